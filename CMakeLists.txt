@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(fp64sim VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FP64SIM_TESTS "Build the tests" OFF)
+option(FP64SIM_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The plan places every FMA; one that the compiler adds would change the bits.
+add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${FP64SIM_WERROR}>:-Werror>)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/modules.cmake)
+
+add_subdirectory(engine)
+add_subdirectory(kernels)
+add_subdirectory(io)
+add_subdirectory(app)
+
+if(FP64SIM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,25 @@
+# fp64sim_module(FOLDER DEPENDENCY...) makes the library fp64sim_FOLDER from the sources in FOLDER.
+function(fp64sim_module folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    add_library(fp64sim_${folder} INTERFACE)
+    target_link_libraries(fp64sim_${folder} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(fp64sim_${folder} STATIC ${sources})
+  target_include_directories(fp64sim_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fp64sim_${folder} PUBLIC ${ARGN})
+endfunction()
+
+# fp64sim_embed(TARGET FUNCTION FILE...) defines `const std::map<std::string_view, std::string_view>& FUNCTION()`,
+# from each file's name to its text.
+function(fp64sim_embed target function)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DOUTPUT=${output} "-DFILES=${ARGN}"
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${ARGN} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

@@ -1,0 +1,7 @@
+fp64sim_module(core fmt::fmt)
+fp64sim_module(expr fp64sim_core PkgConfig::SLEEF)
+target_include_directories(fp64sim_expr SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+fp64sim_module(problem fp64sim_expr)
+fp64sim_module(parallel fp64sim_core MPI::MPI_CXX)
+fp64sim_module(plan fp64sim_problem fp64sim_parallel OpenMP::OpenMP_CXX)
+fp64sim_module(run fp64sim_plan)

@@ -1,0 +1,154 @@
+#include "engine/expr/op.hpp"
+
+#include <Random123/philox.h>
+
+#include <array>
+#include <bit>
+#include <functional>
+
+// SLEEF's deterministic family gives the same bits on every CPU, scalar or vector; libm does not.
+// sleef.h declares these only to a compiler that may assume FMA instructions.
+extern "C" {
+double Sleef_finz_expd1_u10purecfma(double);
+double Sleef_finz_logd1_u10purecfma(double);
+double Sleef_finz_sind1_u10purecfma(double);
+double Sleef_finz_cosd1_u10purecfma(double);
+double Sleef_finz_tand1_u10purecfma(double);
+double Sleef_finz_sinhd1_u10purecfma(double);
+double Sleef_finz_coshd1_u10purecfma(double);
+double Sleef_finz_tanhd1_u10purecfma(double);
+double Sleef_finz_atand1_u10purecfma(double);
+double Sleef_finz_erfd1_u10purecfma(double);
+double Sleef_finz_powd1_u10purecfma(double, double);
+double Sleef_finz_atan2d1_u10purecfma(double, double);
+}
+
+namespace fp64sim {
+namespace {
+
+double modulo(double a, double b) {
+  const double rest = std::fmod(a, b);
+  if (rest == 0) return std::copysign(0.0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+double philox(double seed, double cell, double stream) {
+  const auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
+  const auto key = std::bit_cast<std::uint64_t>(seed + 0.0);  // -0 and 0 are one seed
+  const auto first = static_cast<std::uint64_t>(cell);
+  const auto second = static_cast<std::uint64_t>(stream);
+  const auto words = r123::Philox4x32()({{low(first), low(first >> 32), low(second), low(second >> 32)}},
+                                        {{low(key), low(key >> 32)}});
+  return static_cast<double>((std::uint64_t{words[0]} << 32 | words[1]) >> 12) * 0x1p-52;
+}
+
+using Loop = void (*)(const double*, const double*, const double*, std::span<double>);
+
+struct Entry {
+  OpInfo info;
+  Loop loop;
+};
+
+template <class Function>
+constexpr int kArity = std::is_invocable_v<Function, double>           ? 1
+                       : std::is_invocable_v<Function, double, double> ? 2
+                                                                       : 3;
+
+template <auto function>
+void loop(const double* a, const double* b, const double* c, std::span<double> results) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if constexpr (kArity<decltype(function)> == 1) {
+      results[i] = function(a[i]);
+    } else if constexpr (kArity<decltype(function)> == 2) {
+      results[i] = function(a[i], b[i]);
+    } else {
+      results[i] = function(a[i], b[i], c[i]);
+    }
+  }
+}
+
+template <auto function>
+constexpr Entry entry(Op op, std::string_view name, bool callable = false) {
+  return {{op, name, kArity<decltype(function)>, callable}, loop<function>};
+}
+
+template <auto function>
+constexpr Entry callable(Op op, std::string_view name) {
+  return entry<function>(op, name, true);
+}
+
+// min, max and sign compare and select, since libraries differ on NaN and -0.
+constexpr std::array kEntries{
+    entry<[](double a) { return -a; }>(Op::negate, "negate"),
+    entry<[](double a) { return a == 0; }>(Op::logical_not, "logical_not"),
+    callable<[](double a) { return std::abs(a); }>(Op::abs, "abs"),
+    callable<[](double a) { return std::sqrt(a); }>(Op::sqrt, "sqrt"),
+    callable<Sleef_finz_expd1_u10purecfma>(Op::exp, "exp"),
+    callable<Sleef_finz_logd1_u10purecfma>(Op::log, "log"),
+    callable<Sleef_finz_sind1_u10purecfma>(Op::sin, "sin"),
+    callable<Sleef_finz_cosd1_u10purecfma>(Op::cos, "cos"),
+    callable<Sleef_finz_tand1_u10purecfma>(Op::tan, "tan"),
+    callable<Sleef_finz_sinhd1_u10purecfma>(Op::sinh, "sinh"),
+    callable<Sleef_finz_coshd1_u10purecfma>(Op::cosh, "cosh"),
+    callable<Sleef_finz_tanhd1_u10purecfma>(Op::tanh, "tanh"),
+    callable<Sleef_finz_atand1_u10purecfma>(Op::atan, "atan"),
+    callable<Sleef_finz_erfd1_u10purecfma>(Op::erf, "erf"),
+    callable<[](double a) { return std::floor(a); }>(Op::floor, "floor"),
+    callable<[](double a) { return std::ceil(a); }>(Op::ceil, "ceil"),
+    callable<[](double a) { return 0 < a ? 1.0 : (a < 0 ? -1.0 : a + 0.0); }>(Op::sign, "sign"),
+    entry<[](double a, double b) { return a + b; }>(Op::add, "add"),
+    entry<[](double a, double b) { return a - b; }>(Op::subtract, "subtract"),
+    entry<[](double a, double b) { return a * b; }>(Op::multiply, "multiply"),
+    entry<[](double a, double b) { return a / b; }>(Op::divide, "divide"),
+    callable<Sleef_finz_powd1_u10purecfma>(Op::pow, "pow"),
+    callable<modulo>(Op::mod, "mod"),
+    callable<Sleef_finz_atan2d1_u10purecfma>(Op::atan2, "atan2"),
+    callable<[](double a, double b) { return b < a ? b : a; }>(Op::min, "min"),
+    callable<[](double a, double b) { return a < b ? b : a; }>(Op::max, "max"),
+    entry<[](double a, double b) { return a < b; }>(Op::less, "less"),
+    entry<[](double a, double b) { return a <= b; }>(Op::less_equal, "less_equal"),
+    entry<[](double a, double b) { return b < a; }>(Op::greater, "greater"),
+    entry<[](double a, double b) { return b <= a; }>(Op::greater_equal, "greater_equal"),
+    entry<[](double a, double b) { return a == b; }>(Op::equal, "equal"),
+    entry<[](double a, double b) { return a != b; }>(Op::not_equal, "not_equal"),
+    entry<[](double a, double b) { return a != 0 && b != 0; }>(Op::logical_and, "logical_and"),
+    entry<[](double a, double b) { return a != 0 || b != 0; }>(Op::logical_or, "logical_or"),
+    callable<[](double c, double a, double b) { return c != 0 ? a : b; }>(Op::where, "where"),
+    entry<[](double a, double b, double c) { return std::fma(a, b, c); }>(Op::fma, "fma"),
+    entry<philox>(Op::philox, "philox"),
+};
+
+constexpr auto kInfos = [] {
+  std::array<OpInfo, kEntries.size()> infos{};
+  for (const Entry& each : kEntries) infos[static_cast<int>(each.info.op)] = each.info;
+  return infos;
+}();
+
+constexpr auto kLoops = [] {
+  std::array<Loop, kEntries.size()> loops{};
+  for (const Entry& each : kEntries) loops[static_cast<int>(each.info.op)] = each.loop;
+  return loops;
+}();
+
+}  // namespace
+
+std::span<const OpInfo> all_ops() { return kInfos; }
+const OpInfo& info(Op op) { return kInfos[static_cast<int>(op)]; }
+
+void apply(Op op, const double* a, const double* b, const double* c, std::span<double> results) {
+  kLoops[static_cast<int>(op)](a, b, c, results);
+}
+
+double apply(Op op, double a, double b, double c) {
+  double result = 0;
+  apply(op, &a, &b, &c, {&result, 1});
+  return result;
+}
+
+double fold(Op op, double a, double b, double c) {
+  if (op != Op::pow || !is_whole(b) || b == 0) return apply(op, a, b, c);
+  const double power = whole_power(a, static_cast<std::uint64_t>(std::abs(b)), std::multiplies<>());
+  return b > 0 ? power : 1 / power;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,145 @@
+#include "engine/parallel/communicator.hpp"
+
+#include <mpi.h>
+#if __has_include(<mpi-ext.h>)
+#include <mpi-ext.h>
+#endif
+
+#include <cstdlib>
+#include <new>
+#include <numeric>
+
+namespace fp64sim {
+namespace {
+
+MPI_Comm node_ranks = MPI_COMM_NULL;
+
+bool launched() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}) {
+    if (std::getenv(name) != nullptr) return true;
+  }
+  return false;
+}
+
+int ask(int (*question)(MPI_Comm, int*), MPI_Comm ranks) {
+  int answer = 0;
+  question(ranks, &answer);
+  return answer;
+}
+
+}  // namespace
+
+MpiSession::MpiSession() {
+  if (!launched()) {
+    // Alone, Open MPI would need ssh and spend half a second looking for networks.
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    setenv("OMPI_MCA_pml", "ob1", 0);
+    setenv("OMPI_MCA_btl", "self", 0);
+  }
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_ranks);
+}
+
+MpiSession::~MpiSession() {
+  MPI_Comm_free(&node_ranks);
+  MPI_Finalize();
+}
+
+namespace world {
+
+int rank() { return ask(MPI_Comm_rank, MPI_COMM_WORLD); }
+int size() { return ask(MPI_Comm_size, MPI_COMM_WORLD); }
+int node_rank() { return ask(MPI_Comm_rank, node_ranks); }
+int node_size() { return ask(MPI_Comm_size, node_ranks); }
+
+bool mpi_takes_device_pointers() {
+#ifdef MPIX_CUDA_AWARE_SUPPORT
+  return MPIX_Query_cuda_support() == 1;
+#else
+  return false;
+#endif
+}
+
+void agree(const std::function<void()>& work) {
+  ExitCode code = ExitCode::success;
+  std::string message;
+  const auto keep = [&](const Error& error) {
+    code = error.code();
+    message = error.what();
+  };
+  try {
+    work();
+  } catch (const Error& error) {
+    keep(error);
+  } catch (const std::bad_alloc&) {
+    keep(MachineError("out of memory"));
+  } catch (const std::exception& error) {
+    keep(MachineError(error.what()));
+  }
+  const auto first = static_cast<int>(all_reduce(code == ExitCode::success ? size() : rank(), Combine::min));
+  if (first == size()) return;
+  MPI_Bcast(&code, sizeof code, MPI_BYTE, first, MPI_COMM_WORLD);
+  broadcast(message, first);
+  throw AgreedError(code, message);
+}
+
+void all_reduce(std::span<std::int64_t> values, Combine how) {
+  const auto count = static_cast<int>(values.size());
+  if (how == Combine::sum) {
+    MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+  } else {
+    MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT64_T, how == Combine::min ? MPI_MIN : MPI_MAX,
+                  MPI_COMM_WORLD);
+  }
+}
+
+std::int64_t all_reduce(std::int64_t value, Combine how) {
+  all_reduce({&value, 1}, how);
+  return value;
+}
+
+void all_reduce(std::span<Total> totals) {
+  if (size() == 1) return;
+  const auto merge = [](void* from, void* into, int* count, MPI_Datatype*) {
+    for (int i = 0; i < *count; ++i) static_cast<Total*>(into)[i].merge(static_cast<const Total*>(from)[i]);
+  };
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Op op = MPI_OP_NULL;
+  MPI_Type_contiguous(sizeof(Total) / sizeof(std::int64_t), MPI_INT64_T, &type);
+  MPI_Type_commit(&type);
+  MPI_Op_create(merge, 1, &op);
+  MPI_Allreduce(MPI_IN_PLACE, totals.data(), static_cast<int>(totals.size()), type, op, MPI_COMM_WORLD);
+  MPI_Op_free(&op);
+  MPI_Type_free(&type);
+}
+
+std::int64_t sum_over_node(std::int64_t value) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_SUM, node_ranks);
+  return value;
+}
+
+void broadcast(std::string& text, int from) {
+  auto length = static_cast<int>(text.size());
+  MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
+  text.resize(length);
+  MPI_Bcast(text.data(), length, MPI_CHAR, from, MPI_COMM_WORLD);
+}
+
+std::vector<std::string> gather(const std::string& text) {
+  const auto length = static_cast<int>(text.size());
+  std::vector<int> lengths(is_root() ? size() : 0);
+  MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);
+  std::vector<int> starts(lengths.size());
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string all(std::reduce(lengths.begin(), lengths.end()), '\0');
+  MPI_Gatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR, 0,
+              MPI_COMM_WORLD);
+  std::vector<std::string> texts;
+  texts.reserve(lengths.size());
+  for (std::size_t i = 0; i < lengths.size(); ++i) texts.push_back(all.substr(starts[i], lengths[i]));
+  return texts;
+}
+
+}  // namespace world
+}  // namespace fp64sim

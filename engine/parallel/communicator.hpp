@@ -1,0 +1,54 @@
+// The ranks of this run: all of MPI_COMM_WORLD. MPI is called from the main thread only.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/core/error.hpp"
+#include "engine/parallel/total.hpp"
+
+namespace fp64sim {
+
+// Starts MPI, with or without a launcher, and ends it.
+class MpiSession {
+ public:
+  MpiSession();
+  ~MpiSession();
+  MpiSession(const MpiSession&) = delete;
+  MpiSession& operator=(const MpiSession&) = delete;
+};
+
+// An error that every rank has thrown, so that one can print it and all can leave in order.
+class AgreedError : public Error {
+ public:
+  using Error::Error;
+};
+
+namespace world {
+
+int rank();
+int size();
+inline bool is_root() { return rank() == 0; }
+int node_rank();  // among the ranks that share this node's memory
+int node_size();
+bool mpi_takes_device_pointers();
+
+// All that follows is collective.
+
+// Runs local work that may fail. If it throws on any rank, all ranks throw the first one's error as
+// AgreedError.
+void agree(const std::function<void()>& work);
+
+enum class Combine { sum, min, max };
+void all_reduce(std::span<std::int64_t> values, Combine how);  // sums wrap round
+std::int64_t all_reduce(std::int64_t value, Combine how);
+void all_reduce(std::span<Total> totals);
+std::int64_t sum_over_node(std::int64_t value);
+void broadcast(std::string& text, int from = 0);
+std::vector<std::string> gather(const std::string& text);  // by rank, on the root; empty elsewhere
+
+}  // namespace world
+}  // namespace fp64sim

@@ -1,0 +1,53 @@
+// What a run records. None of it changes the fields' values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/problem/problem.hpp"
+
+namespace fp64sim {
+
+struct Monitor {
+  std::string name;
+  TermPtr value;  // of one channel, and the same in every cell
+  Position where;
+};
+
+struct Monitors {
+  Index every = 100;
+  std::vector<Monitor> values;
+  TermPtr stop_when;  // may be null
+};
+
+struct Probe {
+  std::string name;
+  int field = 0;
+  std::vector<int> channels;
+  Index every = 1;
+  std::vector<Point> points;
+};
+
+struct Snapshots {
+  Index every = 1;
+  std::vector<int> fields;
+  Index3 stride{1, 1, 1};
+  bool single_precision = false;
+  bool compress = false;
+};
+
+struct Checkpoints {
+  std::optional<Index> every;
+  std::optional<double> interval_seconds;
+  int keep = 2;
+};
+
+struct Recording {
+  Monitors monitors;
+  std::vector<Probe> probes;
+  std::optional<Snapshots> snapshots;
+  Checkpoints checkpoints;
+};
+
+}  // namespace fp64sim

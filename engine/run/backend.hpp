@@ -1,0 +1,113 @@
+// A backend owns memory and runs passes on boxes. It chooses the schedule, never the arithmetic,
+// and knows nothing of ranks, files or the config. Its failures are MachineErrors.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/parallel/total.hpp"
+#include "engine/plan/layout.hpp"
+#include "engine/plan/pass.hpp"
+
+namespace fp64sim {
+
+enum class Memory {
+  device,  // what kernels work on; the host may not touch it unless `Backend::on_host`
+  pinned,  // the host's, which `Backend::copy` can reach too
+};
+
+// Work on one lane runs in order, and may still be running when the call returns.
+enum class Lane { compute, halo };
+
+using Buffer = std::unique_ptr<double, std::function<void(double*)>>;  // must not outlive its backend
+
+// A pass made ready to run. Backends derive from it.
+struct Kernel {
+  explicit Kernel(const Pass& source) : pass(source) {}
+  virtual ~Kernel() = default;
+  const Pass& pass;
+};
+
+// A few cells, for a source or a probe.
+struct CellList {
+  std::vector<Index3> cells;  // distinct, in array order
+  Buffer offsets;             // on the device: each cell's Layout::offset, as a double
+  Buffer weights;             // on the device, for a source
+};
+
+struct Launch {
+  const Kernel* kernel;
+  Box box;  // global indices, never empty; it may reach into the halo
+  std::vector<double*> buffers;
+  std::vector<double> uniforms;
+  Total* totals = nullptr;  // on the device, one for each accumulation, to add to
+};
+
+struct Inject {  // cell i += weights[i] * amount, rounded twice
+  const CellList* list;
+  double* channel;
+  double amount;
+};
+
+struct Sample {  // values[i] = cell i
+  const CellList* list;
+  const double* channel;
+  double* values;  // on the device
+};
+
+using Task = std::variant<Launch, Inject, Sample>;
+
+// Moves bits. The axes are channel, z, y, x; strides count doubles, and may be 0 on the side that is read.
+struct BoxCopy {
+  using Index4 = std::array<Index, 4>;
+  const double* from;
+  Index4 from_strides;
+  double* to;
+  Index4 to_strides;
+  Index4 extent;
+};
+
+// What a backend needs to know to choose how many steps it takes in one sweep through memory.
+struct StepProfile {
+  Index3 block;      // the largest rank's extent
+  Index3 reach;      // how far information travels in one step
+  Index channels;    // that the step touches, over all buffers
+  Index operations;  // per cell
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;         // as --backend takes it
+  virtual std::string description() const = 0;  // of the hardware in use
+  virtual bool on_host() const = 0;
+  virtual Index free_bytes() const = 0;  // of device memory, which other ranks may be about to take too
+
+  // Filled with zeros and aligned to 256 bytes.
+  virtual Buffer allocate(Index doubles, Memory memory) = 0;
+
+  // One compiler run for all. The passes outlive the kernels, and the kernels do not outlive the backend.
+  virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) = 0;
+
+  // How many steps to hand to `run` at once, at the price of halos that many times as deep.
+  // 0 asks for one stage at a time, with its halo exchange overlapped.
+  virtual int sweep_depth(const StepProfile&) const { return 0; }
+
+  // Runs on the compute lane, with the result of running the tasks one after another.
+  virtual void run(const Layout& layout, std::span<const Task> tasks) = 0;
+
+  // Either side of a copy is in device or pinned memory. No copy reads or writes what another one writes.
+  virtual void copy(std::span<const BoxCopy> copies, Lane lane) = 0;
+
+  // Later work on `then` waits for the work given to `first` so far.
+  virtual void order(Lane first, Lane then) = 0;
+  virtual void wait(Lane lane) = 0;
+};
+
+}  // namespace fp64sim

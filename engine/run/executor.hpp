@@ -1,0 +1,80 @@
+// Walks a plan on one backend. All calls but State's are collective.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/parallel/decomposition.hpp"
+#include "engine/plan/plan.hpp"
+#include "engine/run/backend.hpp"
+#include "engine/run/state.hpp"
+
+namespace fp64sim {
+
+// How a plan is laid on the ranks. It is the same on all of them, and nothing is allocated to find it.
+struct Placement {
+  Decomposition decomposition;
+  int depth;                 // steps per sweep; 0 is one stage at a time
+  std::string depth_reason;  // if the plan or the split holds it down
+  Index3 halo;
+  double bytes;  // of device memory, on the rank that needs most
+};
+
+// Local. Without `split`, takes the one with the least halo. Ranks on unlike hardware may find different
+// depths: they should then call again with the least as `max_depth`.
+Placement place(const Plan& plan, const Backend& backend, int ranks, const std::optional<Index3>& split = {},
+                std::optional<int> max_depth = {});
+
+struct ProbeRow {
+  int probe;
+  Index step;
+  std::vector<double> values;  // [point][channel]
+};
+
+struct NonFinite {
+  int field;
+  int channel;
+  Index3 cell;  // the first in array order
+};
+
+class Executor : public State {
+ public:
+  // `kernels` are the backend's for `plan.passes`. Allocates every buffer.
+  Executor(const Plan& plan, const Placement& placement, Backend& backend,
+           std::vector<std::unique_ptr<Kernel>> kernels);
+  ~Executor() override;
+
+  // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
+  void initialize();
+  // Says which step the fields hold. At first that is step 0, at time 0.
+  void set_time(const Clock& clock, Index step);
+  Index step() const;
+
+  // Takes `steps` steps, sampling each probe after those that end at a multiple of its `every`.
+  // The backend may still be busy on return.
+  void advance(Index steps);
+  void wait();
+
+  // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
+  // at.
+  void sample_probes();
+  // The samples since the last call, each probe's in step order, on the root; elsewhere, nothing.
+  std::vector<ProbeRow> take_probe_rows();
+
+  std::vector<double> monitors();
+  bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
+  std::optional<NonFinite> find_non_finite();                         // in the written fields
+
+  Box block() const override;
+  void read(int field, int level, const Box& box, std::span<double> values) override;
+  void write(int field, int level, const Box& box, std::span<const double> values) override;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "engine/core/box.hpp"
+
+namespace fp64sim {
+
+// One rank's share of the fields, as files see it. Calls are local, and values are [z][y][x][channel].
+class State {
+ public:
+  virtual ~State() = default;
+  virtual Box block() const = 0;
+  // `box` lies in the block, and `level` is k in u[t-k].
+  virtual void read(int field, int level, const Box& box, std::span<double> values) = 0;
+  virtual void write(int field, int level, const Box& box, std::span<const double> values) = 0;
+};
+
+}  // namespace fp64sim

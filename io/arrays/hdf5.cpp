@@ -1,0 +1,22 @@
+#include "io/arrays/hdf5.hpp"
+
+#include <string>
+
+namespace fp64sim::hdf5 {
+
+void initialize() {
+  H5dont_atexit();  // closing a file whose writes failed crashes the process
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+void throw_last_error() {
+  std::string cause = "HDF5 failed";
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  throw Failure(cause);
+}
+
+}  // namespace fp64sim::hdf5

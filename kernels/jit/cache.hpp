@@ -1,0 +1,20 @@
+// Compiled kernels, kept per user across runs.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace fp64sim {
+
+struct CacheKey {
+  std::string source;  // all that is compiled, templates included
+  std::string target;  // the flags, with the CPU's features or the GPU's architecture spelled out
+  // The compiler and its version. Empty if there is none: then an entry from any compiler will do.
+  std::string compiler;
+};
+
+// The bytes that `build` returns for this key, from the cache if it has them whole. Processes that ask at the
+// same time build once. A cache that cannot be written is no error.
+std::string cached(const CacheKey& key, const std::function<std::string()>& build);
+
+}  // namespace fp64sim

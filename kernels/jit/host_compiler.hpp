@@ -1,0 +1,30 @@
+// C++ text to callable code for this CPU, through the system's compiler and the cache.
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace fp64sim {
+
+// The vector instructions that generated code may use.
+struct CpuTarget {
+  std::string name;  // "AVX-512", "AVX2" or "NEON"
+  int lanes;         // doubles in a vector
+  int registers;     // vector registers
+};
+
+// The best that this CPU has, unless FP64SIM_CPU=avx2 asks for less.
+const CpuTarget& cpu_target();
+
+class HostLibrary {
+ public:
+  // `source` is C++20 that includes no header. It may call functions of the libraries that this program links
+  // to. Throws MachineError if it is not in the cache and there is no compiler that works.
+  explicit HostLibrary(const std::string& source);
+  void* symbol(const std::string& name) const;
+
+ private:
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace fp64sim

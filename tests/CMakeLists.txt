@@ -1,0 +1,32 @@
+find_package(GTest REQUIRED)
+
+add_library(test_main STATIC main.cpp)
+target_link_libraries(test_main PUBLIC GTest::gmock fp64sim_parallel)
+
+# fp64sim_unit_tests(FOLDER DEPENDENCY...) makes the program test_<last part of FOLDER> from FOLDER/*_test.cpp.
+function(fp64sim_unit_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  get_filename_component(name ${folder} NAME)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE test_main ${ARGN})
+  target_compile_definitions(test_${name} PRIVATE FP64SIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_options(test_${name} PRIVATE -O0)  # halves the build time of GoogleTest's macros
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+fp64sim_unit_tests(engine/core fp64sim_core)
+fp64sim_unit_tests(engine/expr fp64sim_expr)
+fp64sim_unit_tests(engine/problem fp64sim_problem)
+fp64sim_unit_tests(engine/parallel fp64sim_parallel)
+fp64sim_unit_tests(engine/plan fp64sim_plan fp64sim_config)
+fp64sim_unit_tests(engine/run fp64sim_reference fp64sim_config)
+
+fp64sim_unit_tests(kernels/jit fp64sim_jit)
+fp64sim_unit_tests(kernels/cpu fp64sim_cpu fp64sim_reference fp64sim_config)
+
+fp64sim_unit_tests(io/arrays fp64sim_arrays)
+fp64sim_unit_tests(io/config fp64sim_config)
+fp64sim_unit_tests(io/records fp64sim_records)
