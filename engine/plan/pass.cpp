@@ -1,0 +1,44 @@
+#include "engine/plan/pass.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace fp64sim {
+namespace {
+
+// Adds the reads of the box of offsets with these two corners.
+void add_reads(Footprint& footprint, const Index3& first, const Index3& last) {
+  Index3 distance{};
+  for (int axis = 0; axis < 3; ++axis) distance[axis] = std::max(std::abs(first[axis]), std::abs(last[axis]));
+  footprint.read = true;
+  footprint.reach = max_each(footprint.reach, distance);
+  footprint.diagonal |= std::count(distance.begin(), distance.end(), 0) < 2;
+}
+
+}  // namespace
+
+Index Wall::source_index(Index i, Index length) const {
+  if (fold == Fold::nearest || length == 1) return std::clamp<Index>(i, 0, length - 1);
+  // The pattern repeats after going up the axis and down again; `mirror` does not repeat the end cells.
+  const Index period = fold == Fold::reflect ? 2 * length : 2 * length - 2;
+  const Index phase = wrap(i, period);
+  return phase < length ? phase : period - phase - (fold == Fold::reflect ? 1 : 0);
+}
+
+std::vector<Footprint> footprints(const Pass& pass) {
+  std::vector<Footprint> result(pass.buffers);
+  for (const Instruction& instruction : pass.code) {
+    const Access& access = instruction.access;
+    if (instruction.kind == Instruction::Kind::load)
+      add_reads(result[access.buffer], access.offset, access.offset);
+  }
+  for (const auto& [table, inputs] : pass.convolutions) {
+    Index3 span{};
+    for (int axis = 0; axis < 3; ++axis) span[axis] = (table->shape[axis] - 1) * table->dilation[axis];
+    for (const Access& input : inputs) add_reads(result[input.buffer], input.offset, input.offset + span);
+  }
+  for (const Store& store : pass.stores) result[store.buffer].written = true;
+  return result;
+}
+
+}  // namespace fp64sim
