@@ -1,0 +1,128 @@
+#include "kernels/codegen/print_pass.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+
+namespace fp64sim {
+
+const std::map<std::string_view, std::string_view>& embedded_templates();
+
+namespace {
+
+constexpr std::array kReduceNames{"sum", "min", "max"};
+constexpr std::array kFoldNames{"reflect", "mirror", "nearest"};
+
+std::string print_constant(std::uint64_t bits) {
+  const auto value = std::bit_cast<double>(bits);
+  return std::isfinite(value) ? fmt::format("{:a}", value) : fmt::format("op::from_bits({:#x}ULL)", bits);
+}
+
+std::string print_access(const Access& access) {
+  return fmt::format("{}, {}, {}, {}", access.channel, access.offset[kZ], access.offset[kY],
+                     access.offset[kX]);
+}
+
+std::string print_value(const Instruction& instruction) {
+  using Kind = Instruction::Kind;
+  switch (instruction.kind) {
+    case Kind::constant:
+      return fmt::format("op::splat<T>({})", print_constant(instruction.bits));
+    case Kind::uniform:
+      return fmt::format("cell.template uniform<{}>()", instruction.index);
+    case Kind::cell_index:
+      return fmt::format("cell.template cell_index<{}>()", instruction.index);
+    case Kind::wrapped_index:
+      return fmt::format("cell.template wrapped_index<{}>()", instruction.index);
+    case Kind::load:
+      return fmt::format("cell.template load<{}, {}>()", instruction.access.buffer,
+                         print_access(instruction.access));
+    case Kind::convolved:
+      return fmt::format("cell.template convolved<{}, {}>()", instruction.index, instruction.access.channel);
+    case Kind::apply:
+      break;
+  }
+  const OpInfo& op = info(instruction.op);
+  std::string text = fmt::format("op::{}(v{}", op.name, instruction.operands[0]);
+  for (int i = 1; i < op.arity; ++i) text += fmt::format(", v{}", instruction.operands[i]);
+  return text + ")";
+}
+
+// A formula where the inputs are neighbouring channels, so that a rolled loop over them needs no table.
+std::string print_inputs(const std::vector<Access>& inputs) {
+  const auto breaks_run = [](const Access& a, const Access& b) {
+    return b.channel != a.channel + 1 || b.offset != a.offset;
+  };
+  if (std::adjacent_find(inputs.begin(), inputs.end(), breaks_run) == inputs.end()) {
+    return fmt::format("return Tap{{i + {}}};", print_access(inputs.front()));
+  }
+  std::string text = "switch (i) { ";
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    text += fmt::format("case {}: return Tap{{{}}}; ", i, print_access(inputs[i]));
+  }
+  return text + fmt::format("default: return Tap{{{}}}; }}", print_access(inputs.front()));
+}
+
+std::string print_convolutions(const Pass& pass) {
+  std::string text;
+  std::string names;
+  for (std::size_t i = 0; i < pass.convolutions.size(); ++i) {
+    const auto& [table, inputs] = pass.convolutions[i];
+    text += fmt::format(
+        "  struct Convolution{0} {{\n"
+        "    static constexpr int index = {0}, buffer = {1}, inputs = {2}, outputs = {3};\n"
+        "    static constexpr int nz = {4}, ny = {5}, nx = {6}, dz = {7}, dy = {8}, dx = {9};\n"
+        "    static FP64SIM_INLINE Tap input(int i) {{ {10} }}\n"
+        "  }};\n",
+        i, inputs.front().buffer, table->inputs, table->outputs, table->shape[kZ], table->shape[kY],
+        table->shape[kX], table->dilation[kZ], table->dilation[kY], table->dilation[kX],
+        print_inputs(inputs));
+    names += fmt::format("{}Convolution{}", i == 0 ? "" : ", ", i);
+  }
+  return text + fmt::format("  using Convolutions = List<{}>;\n", names);
+}
+
+std::string print_body(const Pass& pass) {
+  std::string text;
+  for (std::size_t i = 0; i < pass.code.size(); ++i) {
+    text += fmt::format("    const T v{} = {};\n", i, print_value(pass.code[i]));
+  }
+  for (std::size_t i = 0; i < pass.stores.size(); ++i) {
+    const Store& store = pass.stores[i];
+    text += fmt::format("    cell.template store<{}, {}, {}>(v{});\n", i, store.buffer, store.channel,
+                        store.value);
+  }
+  for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
+    const char* kind = kReduceNames.at(static_cast<int>(pass.accumulations[i].kind));
+    for (const Value value : pass.accumulations[i].values) {
+      text += fmt::format("    cell.template accumulate<{}, Reduce::{}>(v{});\n", i, kind, value);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string_view template_text(std::string_view file_name) { return embedded_templates().at(file_name); }
+
+std::string print_pass(const Pass& pass, std::string_view name) {
+  return fmt::format(
+      "struct {} {{\n"
+      "  static constexpr int buffers = {}, uniforms = {}, stores = {}, accumulations = {}, wall_axis = {};\n"
+      "  static constexpr Fold fold = Fold::{};\n"
+      "{}"
+      "  template <class Cell>\n"
+      "  static FP64SIM_INLINE void body(Cell& cell) {{\n"
+      "    using T = typename Cell::Value;\n"
+      "{}"
+      "  }}\n"
+      "}};\n",
+      name, pass.buffers, pass.uniforms, pass.stores.size(), pass.accumulations.size(),
+      pass.wall ? pass.wall->axis : -1, pass.wall ? kFoldNames.at(static_cast<int>(pass.wall->fold)) : "none",
+      print_convolutions(pass), print_body(pass));
+}
+
+}  // namespace fp64sim

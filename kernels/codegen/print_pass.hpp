@@ -1,0 +1,35 @@
+// Prints what a pass does at one cell, once, for both compilers. A template supplies the loops and the
+// `Cell`.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/plan/pass.hpp"
+
+namespace fp64sim {
+
+// The text of a file in kernels/templates.
+std::string_view template_text(std::string_view file_name);
+
+// A struct of this shape, to follow cell_math.hpp. It holds only our own names and numbers.
+//
+//   struct NAME {
+//     static constexpr int buffers, uniforms, stores, accumulations, wall_axis;  // -1 without a wall
+//     static constexpr Fold fold;
+//     struct Convolution0 {  // its weights are not printed
+//       static constexpr int index, buffer, inputs, outputs, nz, ny, nx, dz, dy, dx;  // shape and dilation
+//       static Tap input(int i);
+//     };
+//     using Convolutions = List<Convolution0>;
+//     template <class Cell> static void body(Cell& cell);
+//   };
+//
+// The body computes in `Cell::Value`, and calls
+//   cell.uniform<index>()    cell.load<buffer, channel, dz, dy, dx>()    cell.convolved<convolution,
+//   output>() cell.cell_index<axis>()  cell.wrapped_index<axis>()
+// and then, in order,
+//   cell.store<number, buffer, channel>(value)    cell.accumulate<number, Reduce>(value)
+std::string print_pass(const Pass& pass, std::string_view name);
+
+}  // namespace fp64sim
