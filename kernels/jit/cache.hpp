@@ -1,6 +1,7 @@
 // Compiled kernels, kept per user across runs.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 
@@ -12,6 +13,9 @@ struct CacheKey {
   // The compiler and its version. Empty if there is none: then an entry from any compiler will do.
   std::string compiler;
 };
+
+// FP64SIM_CACHE_DIR, else fp64sim in the XDG cache folder. Empty for a user without a home.
+std::filesystem::path cache_folder();
 
 // The bytes that `build` returns for this key, from the cache if it has them whole. Processes that ask at the
 // same time build once. A cache that cannot be written is no error.

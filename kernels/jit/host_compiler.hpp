@@ -16,6 +16,9 @@ struct CpuTarget {
 // The best that this CPU has, unless FP64SIM_CPU=avx2 asks for less.
 const CpuTarget& cpu_target();
 
+// The path of FP64SIM_CXX, or else of c++, looked up on PATH. Empty if there is no such program.
+std::string host_compiler();
+
 class HostLibrary {
  public:
   // `source` is C++20 that includes no header. It may call functions of the libraries that this program links

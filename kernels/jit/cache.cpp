@@ -1,0 +1,98 @@
+// An entry is <cache>/<digest of source and target>/<digest of compiler>.bin: a checksum, then the bytes.
+// Readers take no lock, since entries appear by rename and a torn one fails its checksum.
+#include "kernels/jit/cache.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <optional>
+
+#include "kernels/jit/files.hpp"
+
+namespace fp64sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t digest_length = 32;
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+// Covers the folder's name too, so that an entry in the wrong place does not pass.
+std::string checksum(const fs::path& entry, std::string_view bytes) {
+  return digest(entry.parent_path().filename().string() + digest(bytes));
+}
+
+std::optional<std::string> read_entry(const fs::path& entry) {
+  const std::string stored = jit::read_file(entry);
+  if (stored.size() < digest_length) return std::nullopt;
+  std::string bytes = stored.substr(digest_length);
+  if (!stored.starts_with(checksum(entry, bytes))) return std::nullopt;
+  return bytes;
+}
+
+std::optional<std::string> read_any_entry(const fs::path& folder) {
+  std::error_code unreadable;
+  for (const auto& file : fs::directory_iterator(folder, unreadable)) {
+    if (auto bytes = read_entry(file.path())) return bytes;
+  }
+  return std::nullopt;
+}
+
+void publish(const fs::path& entry, const std::string& bytes) {
+  std::string draft = entry.string() + ".XXXXXX";
+  const jit::Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  if (file.number() < 0) return;
+  if (!jit::write_file(draft, checksum(entry, bytes) + bytes) || rename(draft.c_str(), entry.c_str()) != 0) {
+    unlink(draft.c_str());
+  }
+}
+
+// Entries are code that this user will run, so nobody else may add any.
+void make_private_folders(const fs::path& folder) {
+  fs::path partial;
+  for (const fs::path& part : folder) mkdir((partial /= part).c_str(), S_IRWXU);
+}
+
+fs::path from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  if (fs::path chosen = from_environment("FP64SIM_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (const fs::path xdg = from_environment("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg / "fp64sim";
+  if (const fs::path home = from_environment("HOME"); !home.empty()) return home / ".cache/fp64sim";
+  return {};
+}
+
+std::string cached(const CacheKey& key, const std::function<std::string()>& build) {
+  const fs::path root = cache_folder();
+  if (root.empty()) return build();
+  const fs::path folder = root / digest(digest(key.source) + key.target);
+  const fs::path entry = folder / (digest(key.compiler) + ".bin");
+  const auto look = [&] { return key.compiler.empty() ? read_any_entry(folder) : read_entry(entry); };
+  if (auto bytes = look()) return *bytes;
+
+  // The lock only saves work: where it cannot be had, each process builds for itself.
+  make_private_folders(folder);
+  const jit::Descriptor lock(
+      open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  while (flock(lock.number(), LOCK_EX) != 0 && errno == EINTR) continue;
+  if (auto bytes = look()) return *bytes;
+  std::string bytes = build();
+  publish(entry, bytes);
+  return bytes;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,173 @@
+#include "kernels/jit/host_compiler.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "engine/core/error.hpp"
+#include "kernels/jit/cache.hpp"
+#include "kernels/jit/files.hpp"
+#include "kernels/jit/process.hpp"
+
+namespace fp64sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t longest_quoted_log = 2000;
+
+struct InstructionSet {
+  CpuTarget target;
+  std::vector<std::string> flags;
+};
+
+// Features are spelled out, since -march=native would mean different things in one cache. The generic tuning
+// of older compilers splits each unaligned vector load in two.
+InstructionSet detect_instruction_set() {
+#if defined(__x86_64__)
+  const char* variable = std::getenv("FP64SIM_CPU");
+  const std::string asked = variable == nullptr ? "" : variable;
+  if (!asked.empty() && asked != "avx2") {
+    throw ConfigError(fmt::format("FP64SIM_CPU is '{}'", asked), "set it to avx2, or leave it unset");
+  }
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+    throw MachineError("this CPU lacks AVX2 or FMA, which fp64sim needs");
+  }
+  if (asked.empty() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    return {{"AVX-512", 8, 32},
+            {"-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma", "-mtune=skylake-avx512",
+             "-mprefer-vector-width=512"}};
+  }
+  return {{"AVX2", 4, 16}, {"-mavx2", "-mfma", "-mtune=skylake"}};
+#elif defined(__aarch64__)
+  return {{"NEON", 2, 32}, {"-march=armv8-a+simd"}};
+#else
+#error "fp64sim runs on x86-64 and AArch64"
+#endif
+}
+
+const InstructionSet& instruction_set() {
+  static const InstructionSet detected = detect_instruction_set();
+  return detected;
+}
+
+// Without default libraries an entry needs nothing from the node that compiled it, and links faster.
+std::vector<std::string> compiler_flags() {
+  std::vector<std::string> flags{"-std=c++20", "-O2",     "-ffp-contract=off", "-fno-math-errno",
+                                 "-fPIC",      "-shared", "-nodefaultlibs",    "-pipe"};
+  flags.insert(flags.end(), instruction_set().flags.begin(), instruction_set().flags.end());
+  return flags;
+}
+
+std::string compiler_name() {
+  const char* chosen = std::getenv("FP64SIM_CXX");
+  return chosen == nullptr || *chosen == '\0' ? "c++" : chosen;
+}
+
+// An upgrade changes the program's file, so a warm start need not run it to ask for its version.
+std::string identity(const fs::path& compiler) {
+  return fmt::format("{} {} {}", fs::canonical(compiler).string(), fs::file_size(compiler),
+                     fs::last_write_time(compiler).time_since_epoch().count());
+}
+
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    std::error_code missing;
+    std::string name = fs::temp_directory_path(missing) / "fp64sim-XXXXXX";
+    if (missing || mkdtemp(name.data()) == nullptr) {
+      throw MachineError(fmt::format("no temporary folder to compile in: {}",
+                                     std::strerror(missing ? missing.value() : errno)),
+                         "set TMPDIR to a folder that you can write to");
+    }
+    path_ = name;
+  }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  fs::path operator/(const char* name) const { return path_ / name; }
+
+ private:
+  fs::path path_;
+};
+
+std::string compile(const std::string& compiler, const std::string& source) {
+  const ScratchFolder scratch;
+  const fs::path input = scratch / "kernels.cpp";
+  const fs::path output = scratch / "kernels.so";
+  if (!jit::write_file(input, source)) {
+    throw MachineError(fmt::format("cannot write {}: {}", input.string(), std::strerror(errno)),
+                       "set TMPDIR to a folder with room");
+  }
+  std::vector<std::string> command = compiler_flags();
+  command.insert(command.begin(), compiler);
+  command.insert(command.end(), {input.string(), "-o", output.string()});
+  std::string library = jit::run_program(command, scratch / "log") ? jit::read_file(output) : "";
+  if (library.empty()) {
+    throw MachineError(fmt::format("the compiler {} failed\n{}", compiler,
+                                   jit::read_file(scratch / "log").substr(0, longest_quoted_log)),
+                       "FP64SIM_CXX chooses another C++20 compiler");
+  }
+  return library;
+}
+
+std::string library_bytes(const std::string& source) {
+  std::string target;
+  for (const std::string& flag : compiler_flags()) target += flag + ' ';
+  const std::string compiler = host_compiler();
+  try {
+    if (compiler.empty()) {
+      throw MachineError(
+          fmt::format("the C++ compiler '{}' was not found, and the kernel cache lacks these kernels",
+                      compiler_name()),
+          "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
+    }
+    return cached({source, target, identity(compiler)}, [&] { return compile(compiler, source); });
+  } catch (const MachineError&) {
+    // Compute nodes often have no compiler, or half of one. What another node compiled will do.
+    return cached({source, target, ""}, []() -> std::string { throw; });
+  }
+}
+
+// Loads from memory, so that the cache may be absent, read-only or mounted noexec. The loader knows a library
+// by its path, so the descriptor in that path must not be reused for as long as the library stays loaded.
+std::shared_ptr<void> load(const std::string& bytes) {
+  const int file = memfd_create("fp64sim-kernels", MFD_CLOEXEC);
+  const std::string path = fmt::format("/proc/self/fd/{}", file);
+  const bool written = file >= 0 && jit::write_file(path, bytes);
+  void* handle = written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (handle == nullptr) {
+    const std::string cause = written ? dlerror() : std::strerror(errno);
+    close(file);
+    throw MachineError(fmt::format("cannot load the compiled kernels: {}", cause));
+  }
+  return {handle, [file, path](void* library) {
+            dlclose(library);
+            if (dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr) close(file);
+          }};
+}
+
+}  // namespace
+
+const CpuTarget& cpu_target() { return instruction_set().target; }
+
+std::string host_compiler() { return jit::find_program(compiler_name()); }
+
+HostLibrary::HostLibrary(const std::string& source) : handle_(load(library_bytes(source))) {}
+
+void* HostLibrary::symbol(const std::string& name) const {
+  void* address = dlsym(handle_.get(), name.c_str());
+  if (address == nullptr) throw InternalError(fmt::format("the compiled kernels lack '{}'", name));
+  return address;
+}
+
+}  // namespace fp64sim
