@@ -1,0 +1,160 @@
+"""Running fp64sim as a user would, and reading what it leaves."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build").resolve()
+BINARY = BUILD / "fp64sim"
+CASES = {path.stem: path for path in sorted(Path(__file__).parent.glob("cases/*/*.yaml"))}
+BACKENDS = ["reference", "cpu", "cuda"]
+TOLERANCE = 1e-12  # of the array's largest magnitude
+
+
+def full(*values):
+    """A parameter set that runs only with --full."""
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+@functools.cache
+def try_stand_in():
+    return subprocess.run(
+        [ROOT / "scripts/with-stand-in-gpu", "true"], capture_output=True, text=True, check=False
+    )
+
+
+def gpu_launcher():
+    if os.environ.get("FP64SIM_TEST_REAL_GPU"):
+        return []
+    if (trial := try_stand_in()).returncode != 0:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"the CUDA tests need a build with the CUDA Toolkit: {trial.stderr.strip()}")
+    return [str(trial.args[0])]
+
+
+class Product:
+    """A command that has `--backend cuda` among its arguments, or `gpu=True`, runs on the stand-in GPU."""
+
+    def __init__(self, work):
+        self.work, self.count = work, 0
+
+    def folder(self):
+        """A new name for a run folder."""
+        self.count += 1
+        return self.work / f"run{self.count}"
+
+    def config(self, text):
+        path = self.folder().with_suffix(".yaml")
+        path.write_text(text)
+        return path
+
+    def argv(self, *arguments, ranks=1, gpu=False):
+        words = [str(argument) for argument in arguments]
+        gpu = gpu or ("--backend", "cuda") in zip(words, words[1:])
+        mpirun = (
+            ["mpirun", "-q", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
+        )
+        return [*(gpu_launcher() if gpu else []), *mpirun, str(BINARY), *words]
+
+    def call(self, *arguments, expect=0, env=None, timeout=300, **how):
+        """Any command of fp64sim, from the test's folder. `env` adds to the environment; `expect=None` takes any exit."""
+        with subprocess.Popen(
+            self.argv(*arguments, **how),
+            cwd=self.work,
+            env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="backslashreplace",
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            finally:
+                end(process)
+        assert expect in (None, process.returncode), (
+            f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
+        )
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def command(self, config, out, *options, **how):
+        """The argument vector of `fp64sim run`, for a test that starts it by itself."""
+        return self.argv("run", config, "--out", out, *options, **how)
+
+    def attempt(self, config, out, *options, **how):
+        """`fp64sim run` into `out`; returns all that it printed."""
+        done = self.call("run", config, "--out", out, *options, **how)
+        return done.stdout + done.stderr
+
+    def run(self, config, *options, **how):
+        """`fp64sim run` into a new folder, which it returns."""
+        out = self.folder()
+        self.attempt(config, out, *options, **how)
+        return out
+
+
+def end(process):
+    """Asks first, since a killed mpirun leaves its ranks running."""
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+def summary(out):
+    return json.loads((out / "summary.json").read_text())
+
+
+def final(out, field="u"):
+    with h5py.File(out / "final.h5", "r") as file:
+        return file["fields"][field][...]
+
+
+def saved(out, folder="checkpoints"):
+    """The state files that have their final name, by step. A temporary file may be called anything else."""
+    matches = (re.fullmatch(r"step-(\d+)\.h5", path.name) for path in out.glob(f"{folder}/*"))
+    return {int(match[1]): out / folder / match[0] for match in matches if match}
+
+
+def contents(out):
+    return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+
+def records(out):
+    """Every array that a finished run left, by name."""
+    arrays = {
+        str(p.relative_to(out)): np.loadtxt(p, delimiter=",", skiprows=1, ndmin=2) for p in out.rglob("*.csv")
+    }
+    for path in [out / "final.h5", *saved(out, "snapshots").values()]:
+        with h5py.File(path, "r") as file:
+            arrays.update({f"{path.name}/{name}": data[...] for name, data in file["fields"].items()})
+    if (out / "snapshots.xdmf").exists():
+        arrays["snapshots.xdmf"] = np.unique(re.findall(r"step-\d+", (out / "snapshots.xdmf").read_text()))
+    return arrays
+
+
+def same_bits(a, b):
+    return a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
+def assert_same_bits(a, b):
+    """Of two run folders."""
+    a, b = records(a), records(b)
+    assert a.keys() == b.keys(), f"different records: {sorted(a.keys() ^ b.keys())}"
+    different = [name for name in a if not same_bits(a[name], b[name])]
+    assert not different
+
+
+def assert_close(name, got, want, tolerance=TOLERANCE):
+    assert got.shape == want.shape, f"{name} has shape {got.shape}, not {want.shape}"
+    error, largest = np.abs(got - want).max(), np.abs(want).max()
+    assert error <= tolerance * largest, f"{name} is off by {error:.3g} in {largest:.3g}"
