@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import scipy.ndimage
+
 from product import BACKENDS, ROOT, assert_close, final, full, records
 
 

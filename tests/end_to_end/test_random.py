@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.stats
+
 from product import assert_close, assert_same_bits, final, records, same_bits
 
 NOISE = """

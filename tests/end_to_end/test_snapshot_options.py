@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+
 from product import final, same_bits, saved
 
 DRIFT = """
