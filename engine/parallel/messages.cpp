@@ -1,0 +1,51 @@
+#include "engine/parallel/messages.hpp"
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+namespace fp64sim {
+namespace {
+
+// MPI counts in ints, and some networks fail well before those overflow.
+std::size_t longest_message() {
+  constexpr std::size_t kMostBytes = 1 << 30;
+  const char* given = std::getenv("FP64SIM_MESSAGE_BYTES");
+  const std::size_t bytes = given != nullptr ? std::strtoull(given, nullptr, 10) : kMostBytes;
+  return std::clamp(bytes, sizeof(double), kMostBytes) / sizeof(double);
+}
+
+}  // namespace
+
+struct Messages::Requests {
+  std::vector<MPI_Request> open;
+  std::size_t longest = longest_message();
+
+  template <class Value, class Post>
+  void post(Post start, int peer, std::span<Value> values) {
+    for (std::size_t first = 0; first < values.size(); first += longest) {
+      const auto count = static_cast<int>(std::min(longest, values.size() - first));
+      start(values.data() + first, count, MPI_DOUBLE, peer, 0, MPI_COMM_WORLD, &open.emplace_back());
+    }
+  }
+};
+
+Messages::Messages() : requests_(std::make_unique<Requests>()) {}
+Messages::~Messages() = default;
+
+void Messages::send(int peer, std::span<const double> values) { requests_->post(MPI_Isend, peer, values); }
+void Messages::receive(int peer, std::span<double> values) { requests_->post(MPI_Irecv, peer, values); }
+
+void Messages::make_progress() {
+  int done = 0;
+  MPI_Testall(static_cast<int>(requests_->open.size()), requests_->open.data(), &done, MPI_STATUSES_IGNORE);
+}
+
+void Messages::wait() {
+  MPI_Waitall(static_cast<int>(requests_->open.size()), requests_->open.data(), MPI_STATUSES_IGNORE);
+  requests_->open.clear();
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,205 @@
+#include "engine/plan/graph.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace fp64sim {
+namespace {
+
+using Kind = Instruction::Kind;
+
+int arity(const Instruction& node) { return node.kind == Kind::apply ? info(node.op).arity : 0; }
+
+template <class T>
+int place_in(std::vector<T>& list, const T& item) {
+  const auto place = std::find(list.begin(), list.end(), item) - list.begin();
+  if (place == std::ssize(list)) list.push_back(item);
+  return static_cast<int>(place);
+}
+
+bool has_exact_reciprocal(double value) {
+  int exponent = 0;
+  return std::abs(std::frexp(value, &exponent)) == 0.5 && std::isnormal(1 / value);
+}
+
+}  // namespace
+
+Value Graph::intern(const Instruction& instruction) {
+  const auto [entry, is_new] = known_.try_emplace(instruction, static_cast<Value>(nodes_.size()));
+  if (is_new) {
+    bool varies =
+        instruction.kind != Kind::constant && instruction.kind != Kind::uniform && arity(instruction) == 0;
+    for (int i = 0; i < arity(instruction); ++i) varies = varies || varies_[instruction.operands[i]];
+    nodes_.push_back(instruction);
+    varies_.push_back(varies);
+  }
+  return entry->second;
+}
+
+Value Graph::constant(double value) { return intern({.bits = std::bit_cast<std::uint64_t>(value)}); }
+Value Graph::scalar(int index) { return intern({.kind = Kind::uniform, .index = index}); }
+Value Graph::cell_index(int axis) { return intern({.kind = Kind::cell_index, .index = axis}); }
+Value Graph::wrapped_index(int axis) { return intern({.kind = Kind::wrapped_index, .index = axis}); }
+Value Graph::load(const Access& access) { return intern({.kind = Kind::load, .access = access}); }
+
+std::vector<Value> Graph::convolve(const Convolution& convolution) {
+  const int index = place_in(convolutions_, convolution);
+  std::vector<Value> outputs(convolution.table->outputs);
+  for (int output = 0; output < std::ssize(outputs); ++output) {
+    outputs[output] = intern({.kind = Kind::convolved, .index = index, .access = {.channel = output}});
+  }
+  return outputs;
+}
+
+std::optional<double> Graph::constant_of(Value value) const {
+  if (nodes_[value].kind != Kind::constant) return std::nullopt;
+  return std::bit_cast<double>(nodes_[value].bits);
+}
+
+bool Graph::is(Value value, Op op) const {
+  return nodes_[value].kind == Kind::apply && nodes_[value].op == op;
+}
+
+Value Graph::plain(Op op, Value a, Value b, Value c) {
+  const std::array<Value, 3> given{a, b, c};
+  Instruction node{.kind = Kind::apply, .op = op};
+  std::array<double, 3> numbers{};
+  bool all_constant = true;
+  for (int i = 0; i < arity(node); ++i) {
+    node.operands[i] = given[i];
+    all_constant = all_constant && constant_of(given[i]);
+    numbers[i] = constant_of(given[i]).value_or(0);
+  }
+  return all_constant ? constant(fold(op, numbers[0], numbers[1], numbers[2])) : intern(node);
+}
+
+Value Graph::apply(Op op, Value a, Value b, Value c) {
+  if (op == Op::add || op == Op::subtract) return sum(op, a, b);
+  if (op == Op::multiply) return multiply(a, b);
+  if (op == Op::pow) return power(a, b);
+  if (op == Op::negate && is(a, Op::negate)) return nodes_[a].operands[0];
+  if (op == Op::divide) {
+    const double divisor = constant_of(b).value_or(0);
+    if (has_exact_reciprocal(divisor)) return multiply(a, constant(1 / divisor));
+  }
+  if (op == Op::where && constant_of(a)) return constant_of(a) != 0.0 ? b : c;
+  return plain(op, a, b, c);
+}
+
+// A lone product is fused. Two are both rounded, or a*b - a*b would not be 0, nor fluxes cancel.
+Value Graph::sum(Op op, Value a, Value b) {
+  if (is(b, Op::negate)) return sum(op == Op::add ? Op::subtract : Op::add, a, nodes_[b].operands[0]);
+  if (constant_of(b) == 0.0 && varies_[a]) return a;
+  if (constant_of(a) == 0.0 && varies_[b] && op == Op::add) return b;
+  const bool left = is(a, Op::multiply) && varies_[a];
+  const bool right = is(b, Op::multiply) && varies_[b];
+  if (left == right) return plain(op, a, b);
+  const auto signed_as_b = [&](Value value) { return op == Op::add ? value : apply(Op::negate, value); };
+  const std::array<Value, 3> factors = nodes_[left ? a : b].operands;
+  return left ? plain(Op::fma, factors[0], factors[1], signed_as_b(b))
+              : plain(Op::fma, signed_as_b(factors[0]), factors[1], a);
+}
+
+Value Graph::multiply(Value a, Value b) {
+  if (constant_of(b) || (!constant_of(a) && b < a)) std::swap(a, b);
+  if (constant_of(a) == 1.0) return b;
+  if (constant_of(a) == -1.0) return apply(Op::negate, b);
+  return plain(Op::multiply, a, b);
+}
+
+Value Graph::multiply_add(Value a, Value b, Value c) {
+  if (constant_of(a) == 1.0) return plain(Op::add, c, b);
+  if (constant_of(a) == -1.0) return plain(Op::subtract, c, b);
+  return plain(Op::fma, a, b, c);
+}
+
+Value Graph::power(Value base, Value exponent) {
+  const std::optional<double> number = constant_of(exponent);
+  if (!number || !is_whole(*number)) return plain(Op::pow, base, exponent);
+  if (*number == 0) return constant(1);
+  const Value result = whole_power(base, static_cast<std::uint64_t>(std::abs(*number)),
+                                   [&](Value a, Value b) { return multiply(a, b); });
+  return *number > 0 ? result : plain(Op::divide, constant(1), result);
+}
+
+// Depth first, which keeps few values alive at once; with a stack of its own, since chains can be long.
+std::vector<Value> Graph::in_order_of_use(const std::vector<Value>& roots, bool stop_at_uniforms) const {
+  std::vector<Value> order;
+  std::vector<bool> seen(nodes_.size());
+  std::vector<std::pair<Value, int>> path;  // each node with its next operand
+  const auto enter = [&](Value value) {
+    if (!seen[value]) path.emplace_back(value, 0);
+    seen[value] = true;
+  };
+  for (const Value root : roots) {
+    enter(root);
+    while (!path.empty()) {
+      const auto [value, next] = path.back();
+      if (next < arity(nodes_[value]) && (varies_[value] || !stop_at_uniforms)) {
+        ++path.back().second;
+        // An FMA's addend is the chain so far: its factors need not wait in registers for that.
+        enter(nodes_[value].operands[is(value, Op::fma) ? (next + 2) % 3 : next]);
+      } else {
+        order.push_back(value);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+HostCode Graph::host_code(const std::vector<Value>& results) const {
+  HostCode host;
+  std::vector<Value> renamed(nodes_.size());
+  for (const Value value : in_order_of_use(results, false)) {
+    Instruction node = nodes_[value];
+    for (int i = 0; i < arity(node); ++i) node.operands[i] = renamed[node.operands[i]];
+    renamed[value] = static_cast<Value>(host.code.size());
+    host.code.push_back(node);
+  }
+  for (const Value result : results) host.results.push_back(renamed[result]);
+  return host;
+}
+
+Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulation> accumulations) const {
+  std::vector<Value> roots;
+  roots.reserve(stores.size());
+  for (const Store& store : stores) roots.push_back(store.value);
+  for (const auto& accumulation : accumulations) {
+    roots.insert(roots.end(), accumulation.values.begin(), accumulation.values.end());
+  }
+
+  Extract result;
+  Pass& pass = result.pass;
+  std::vector<Value> renamed(nodes_.size());
+  std::vector<Value> uniforms;
+  for (const Value value : in_order_of_use(roots, true)) {
+    Instruction node = nodes_[value];
+    if (!varies_[value] && node.kind != Kind::constant) {
+      node = {.kind = Kind::uniform, .index = place_in(uniforms, value)};
+    } else if (node.kind == Kind::load) {
+      node.access.buffer = place_in(result.slots, node.access.buffer);
+    } else if (node.kind == Kind::convolved) {
+      Convolution convolution = convolutions_[node.index];
+      for (Access& input : convolution.inputs) input.buffer = place_in(result.slots, input.buffer);
+      node.index = place_in(pass.convolutions, convolution);
+    }
+    for (int i = 0; i < arity(node); ++i) node.operands[i] = renamed[node.operands[i]];
+    renamed[value] = static_cast<Value>(pass.code.size());
+    pass.code.push_back(node);
+  }
+  for (Store& store : stores)
+    store = {place_in(result.slots, store.buffer), store.channel, renamed[store.value]};
+  for (auto& accumulation : accumulations) {
+    for (Value& value : accumulation.values) value = renamed[value];
+  }
+  pass.stores = std::move(stores);
+  pass.accumulations = std::move(accumulations);
+  pass.buffers = static_cast<int>(result.slots.size());
+  pass.uniforms = static_cast<int>(uniforms.size());
+  result.uniforms = host_code(uniforms);
+  return result;
+}
+
+}  // namespace fp64sim

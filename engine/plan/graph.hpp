@@ -1,0 +1,53 @@
+// The arithmetic of one stage while it is being lowered. Equal subexpressions are one node, and this is
+// the one place that turns a product and a sum into an FMA.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "engine/plan/plan.hpp"
+
+namespace fp64sim {
+
+class Graph {
+ public:
+  Value constant(double value);
+  Value scalar(int index);
+  Value cell_index(int axis);
+  Value wrapped_index(int axis);
+  Value load(const Access& access);  // here, buffers are slots
+  std::vector<Value> convolve(const Convolution& convolution);
+
+  // Exactly this operation.
+  Value plain(Op op, Value a, Value b = 0, Value c = 0);
+  // The same to rounding, but cheaper where that is possible.
+  Value apply(Op op, Value a, Value b = 0, Value c = 0);
+  Value multiply_add(Value a, Value b, Value c);
+
+  std::optional<double> constant_of(Value value) const;
+
+  struct Extract {
+    Pass pass;
+    std::vector<int> slots;
+    HostCode uniforms;
+  };
+  // The pass that computes these, with whatever is the same in every cell left to the host.
+  Extract extract(std::vector<Store> stores, std::vector<Accumulation> accumulations = {}) const;
+  HostCode host_code(const std::vector<Value>& results) const;
+
+ private:
+  Value intern(const Instruction& instruction);
+  bool is(Value value, Op op) const;
+  Value sum(Op op, Value a, Value b);
+  Value multiply(Value a, Value b);
+  Value power(Value base, Value exponent);
+  std::vector<Value> in_order_of_use(const std::vector<Value>& roots, bool stop_at_uniforms) const;
+
+  std::vector<Instruction> nodes_;
+  std::vector<bool> varies_;  // from cell to cell
+  std::map<Instruction, Value> known_;
+  std::vector<Convolution> convolutions_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,135 @@
+#include "engine/plan/lower_terms.hpp"
+
+#include <numbers>
+
+#include "engine/core/overloaded.hpp"
+
+namespace fp64sim {
+namespace {
+
+// A random number's stream is ((step + 1) * channels + channel) * draws + draw, with step -1 for the start.
+constexpr double kStreamChannels = 256, kStreamDraws = 4;
+
+}  // namespace
+
+const Values& TermLowering::lower(const TermPtr& term) {
+  if (const auto known = known_.find(term.get()); known != known_.end()) return known->second;
+  return known_.emplace(term.get(), compute(*term)).first->second;
+}
+
+Value TermLowering::index(int axis) {
+  if (scope_.index) return scope_.index(axis);
+  return grid_.shape[axis] == 1 ? graph_.constant(0) : graph_.wrapped_index(axis);
+}
+
+Value TermLowering::cell_number() {
+  Value number = index(kZ);
+  for (const int axis : {kY, kX}) {
+    number =
+        graph_.multiply_add(graph_.constant(static_cast<double>(grid_.shape[axis])), number, index(axis));
+  }
+  return number;
+}
+
+Values TermLowering::compute(const Term& term) {
+  return std::visit(
+      Overloaded{
+          [&](const term::Constant& constant) {
+            Values values;
+            for (const double value : constant.values) values.push_back(graph_.constant(value));
+            return values;
+          },
+          [&](const term::Coordinate& coordinate) {
+            // Not fused, so that `z > 120` picks the cells that it picks in NumPy.
+            const Value centre = graph_.plain(Op::add, index(coordinate.axis), graph_.constant(0.5));
+            const Value distance =
+                graph_.plain(Op::multiply, centre, graph_.constant(grid_.spacing[coordinate.axis]));
+            return Values{graph_.plain(Op::add, graph_.constant(grid_.origin[coordinate.axis]), distance)};
+          },
+          [&](const term::CellIndex& cell) { return Values{index(cell.axis)}; },
+          [&](const term::Time&) { return Values{graph_.scalar(HostCode::kTime)}; },
+          [&](const term::StepNumber&) { return Values{graph_.scalar(HostCode::kStep)}; },
+          [&](const term::MonitorValue& value) { return Values{graph_.scalar(value.monitor)}; },
+          [&](const term::FieldRead& read) { return scope_.read(read); },
+          [&](const term::Reduction& reduction) {
+            return Values{scope_.reduce(reduction.kind, term.operands[0])};
+          },
+          [&](const term::Apply& apply) { return arithmetic(term, apply.op); },
+          [&](const term::Random& numbers) { return random(term, numbers); },
+          [&](const term::Stack&) {
+            Values values;
+            for (const TermPtr& operand : term.operands) values.push_back(lower(operand).front());
+            return values;
+          },
+          [&](const term::ChannelSum&) {
+            Value sum = graph_.constant(0);
+            for (const Value value : lower(term.operands[0])) sum = graph_.apply(Op::add, sum, value);
+            return Values{sum};
+          },
+      },
+      term.node);
+}
+
+Values TermLowering::arithmetic(const Term& term, Op op) {
+  std::vector<const Values*> operands;
+  operands.reserve(term.operands.size());
+  for (const TermPtr& operand : term.operands) operands.push_back(&lower(operand));
+  Values results;
+  for (int channel = 0; channel < term.channels; ++channel) {
+    std::array<Value, 3> arguments{};
+    bool zero_weight = false;  // in a list of constants, such as a lattice's directions
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      arguments[i] = channel_of(*operands[i], channel);
+      zero_weight |= op == Op::multiply && operands[i]->size() > 1 && graph_.constant_of(arguments[i]) == 0.0;
+    }
+    results.push_back(zero_weight ? graph_.constant(0)
+                                  : graph_.apply(op, arguments[0], arguments[1], arguments[2]));
+  }
+  return results;
+}
+
+Values TermLowering::random(const Term& term, const term::Random& random) {
+  const Values& seeds = lower(term.operands[0]);
+  const Value per_step = graph_.constant(kStreamChannels * kStreamDraws);
+  const Value first_stream = scope_.starting
+                                 ? graph_.constant(0)
+                                 : graph_.multiply_add(per_step, graph_.scalar(HostCode::kStep), per_step);
+  Values results;
+  for (int channel = 0; channel < term.channels; ++channel) {
+    const auto draw = [&](int number) {
+      const Value place = graph_.constant(channel_of(random.channels, channel) * kStreamDraws + number);
+      return graph_.plain(Op::philox, channel_of(seeds, channel), cell_number(),
+                          graph_.plain(Op::add, first_stream, place));
+    };
+    if (!random.normal) {
+      results.push_back(draw(0));
+      continue;
+    }
+    // Box and Muller: sqrt(-2 log(1 - u1)) cos(2 pi u2).
+    const Value log = graph_.plain(Op::log, graph_.plain(Op::subtract, graph_.constant(1), draw(1)));
+    const Value radius = graph_.plain(Op::sqrt, graph_.plain(Op::multiply, graph_.constant(-2), log));
+    const Value angle = graph_.plain(Op::multiply, graph_.constant(2 * std::numbers::pi), draw(2));
+    results.push_back(graph_.plain(Op::multiply, radius, graph_.plain(Op::cos, angle)));
+  }
+  return results;
+}
+
+InitialPass lower_initial(const Problem& problem, int field, const TermPtr& value) {
+  Graph graph;
+  TermLowering::Scope scope;
+  scope.starting = true;
+  scope.read = [&](const term::FieldRead& read) {
+    Values values;
+    for (const term::ChannelRead& each : read.reads)
+      values.push_back(graph.load({read.field, each.channel, {}}));
+    return values;
+  };
+  const Values values = TermLowering(graph, problem.grid, scope).lower(value);
+  std::vector<Store> stores(problem.fields[field].channels);
+  for (int channel = 0; channel < std::ssize(stores); ++channel)
+    stores[channel] = {field, channel, channel_of(values, channel)};
+  auto [pass, fields, uniforms] = graph.extract(stores);
+  return {std::move(pass), std::move(fields), std::move(uniforms)};
+}
+
+}  // namespace fp64sim

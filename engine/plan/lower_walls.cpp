@@ -1,0 +1,114 @@
+#include "engine/plan/lower_walls.hpp"
+
+#include "engine/plan/stage_builder.hpp"
+
+namespace fp64sim {
+namespace {
+
+class WallLowering {
+ public:
+  WallLowering(const Plan& plan, int field, int axis, bool high)
+      : grid_(plan.problem.grid),
+        field_(plan.problem.fields[field]),
+        field_plan_(plan.fields[field]),
+        face_(field_.faces[axis][high ? 1 : 0]),
+        axis_(axis),
+        high_(high),
+        terms_(graph_, grid_, {nullptr, nullptr, [this](int along) { return index(along); }, false}) {}
+
+  Graph::Extract lower() {
+    const int slot = field_plan_.levels.front();
+    std::vector<Store> stores(field_.channels);
+    for (int channel = 0; channel < field_.channels; ++channel) {
+      stores[channel] = {slot, channel, ghost(graph_.load({slot, channel, {}}), channel)};
+    }
+    Graph::Extract extract = graph_.extract(stores);
+    using Fold = Wall::Fold;
+    const Rule rule = face_.rule;
+    extract.pass.wall = {
+        axis_, rule == Rule::mirror ? Fold::mirror : (rule == Rule::nearest ? Fold::nearest : Fold::reflect)};
+    return extract;
+  }
+
+ private:
+  double wall_index() const { return high_ ? static_cast<double>(grid_.shape[axis_]) - 0.5 : -0.5; }
+
+  // Where the rule's values are taken: on the wall, or for `constant` in the ghost cell.
+  Value index(int along) {
+    if (along == axis_ && face_.rule != Rule::constant) return graph_.constant(wall_index());
+    return field_plan_.periodic[along] ? graph_.wrapped_index(along) : graph_.cell_index(along);
+  }
+
+  // (m - 0.5) * spacing, for the m-th ghost.
+  Value distance_from_wall() {
+    const Value cells = graph_.plain(Op::subtract, graph_.cell_index(axis_), graph_.constant(wall_index()));
+    return times(high_ ? grid_.spacing[axis_] : -grid_.spacing[axis_], cells);
+  }
+
+  Value times(double factor, Value value) {
+    return graph_.apply(Op::multiply, graph_.constant(factor), value);
+  }
+
+  Value ghost(Value inside, int channel) {
+    if (!face_.value) return inside;
+    const Value given = channel_of(terms_.lower(face_.value), channel);
+    if (face_.rule == Rule::constant) return given;
+    if (face_.rule == Rule::dirichlet) return graph_.apply(Op::subtract, times(2, given), inside);
+    if (face_.rule == Rule::neumann)
+      return graph_.multiply_add(times(2, distance_from_wall()), given, inside);
+    const Value one = graph_.constant(1);
+    const Value a =
+        graph_.plain(Op::multiply, distance_from_wall(), channel_of(terms_.lower(face_.transfer), channel));
+    const Value kept = graph_.plain(Op::multiply, inside, graph_.plain(Op::subtract, one, a));
+    return graph_.plain(Op::divide, graph_.multiply_add(times(2, a), given, kept),
+                        graph_.plain(Op::add, one, a));
+  }
+
+  const Grid& grid_;
+  const Field& field_;
+  const FieldPlan& field_plan_;
+  const Face& face_;
+  int axis_;
+  bool high_;
+  Graph graph_;
+  TermLowering terms_;
+};
+
+// A field whose neighbours are never read along an axis follows the others there, whatever its rule.
+void find_periodic_axes(Plan& plan) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto wraps = [&](std::size_t field) {
+      return plan.problem.fields[field].faces[axis][0].rule == Rule::periodic;
+    };
+    bool has_walls = false;
+    for (std::size_t field = 0; field < plan.fields.size(); ++field) {
+      if (plan.fields[field].reach[axis] > 0) (wraps(field) ? plan.periodic[axis] : has_walls) = true;
+    }
+    if (plan.periodic[axis] && has_walls) plan.fields_agree_on_periodic = false;
+    for (std::size_t field = 0; field < plan.fields.size(); ++field) {
+      plan.fields[field].periodic[axis] =
+          plan.fields[field].reach[axis] > 0 ? wraps(field) : plan.periodic[axis];
+    }
+  }
+}
+
+}  // namespace
+
+void lower_walls(Plan& plan) {
+  find_periodic_axes(plan);
+  for (int index = 0; index < std::ssize(plan.fields); ++index) {
+    FieldPlan& field = plan.fields[index];
+    for (int axis = 0; axis < 3; ++axis) {
+      for (const int side : {0, 1}) {
+        const Rule rule = plan.problem.fields[index].faces[axis][side].rule;
+        if (field.reach[axis] == 0 || rule == Rule::none || rule == Rule::zero || rule == Rule::periodic)
+          continue;
+        Call call = add_call(plan, WallLowering(plan, index, axis, side == 1).lower());
+        field.walls_change_with_time |= !call.uniforms.results.empty();
+        field.walls[axis][side] = std::move(call);
+      }
+    }
+  }
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,11 @@
+// Boundary rules as ordinary passes over ghost cells.
+#pragma once
+
+#include "engine/plan/plan.hpp"
+
+namespace fp64sim {
+
+// Fills in every field's `periodic` and `walls`. The fields' reaches must be final.
+void lower_walls(Plan& plan);
+
+}  // namespace fp64sim

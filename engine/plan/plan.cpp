@@ -1,0 +1,252 @@
+// Lowers stages in order, and chooses which buffer each one writes.
+//
+// A field is written in place if its stage reads it at the cell alone, and otherwise into a spare buffer that
+// then changes slots with it. A field with past levels must also keep the value that it had when the step
+// began: its first write goes over the oldest level if nothing needs that any more, or else into one more
+// buffer.
+#include "engine/plan/plan.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <span>
+#include <unordered_set>
+
+#include "engine/plan/lower_walls.hpp"
+#include "engine/plan/stage_builder.hpp"
+
+namespace fp64sim {
+namespace {
+
+bool writes(const Stage& stage, int field) {
+  return std::any_of(stage.assignments.begin(), stage.assignments.end(),
+                     [&](const Assignment& each) { return each.field == field; }) ||
+         std::any_of(stage.body.begin(), stage.body.end(),
+                     [&](const Stage& each) { return writes(each, field); });
+}
+
+class LevelSearch {
+ public:
+  LevelSearch(int field, int level) : field_(field), level_(level) {}
+
+  bool is_read_in(std::span<const Stage> stages) {
+    return std::any_of(stages.begin(), stages.end(), [&](const Stage& stage) {
+      return is_read_in(stage.body) || is_read_in(stage.until) ||
+             std::any_of(stage.assignments.begin(), stage.assignments.end(),
+                         [&](const Assignment& each) { return is_read_in(each.value); });
+    });
+  }
+
+ private:
+  bool is_read_in(const TermPtr& term) {
+    if (!term || !seen_.insert(term.get()).second) return false;
+    const auto* read = std::get_if<term::FieldRead>(&term->node);
+    if (read != nullptr) return read->field == field_ && read->level == level_;
+    return std::any_of(term->operands.begin(), term->operands.end(),
+                       [&](const TermPtr& each) { return is_read_in(each); });
+  }
+
+  int field_;
+  int level_;
+  std::unordered_set<const Term*> seen_;
+};
+
+// The slots that a pass reads away from its own cell.
+std::unordered_set<int> read_at_a_distance(const Graph::Extract& extract) {
+  std::unordered_set<int> slots;
+  const std::vector<Footprint> uses = footprints(extract.pass);
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    if (uses[i].reach != Index3{}) slots.insert(extract.slots[i]);
+  }
+  return slots;
+}
+
+class Planner {
+ public:
+  explicit Planner(Plan& plan) : plan_(plan), problem_(plan.problem) {
+    for (const Stencil& stencil : problem_.stencils) sums_.push_back(tap_sums(stencil));
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) {
+      std::vector<int>& levels = plan_.fields.emplace_back().levels;
+      for (int level = 0; level <= problem_.fields[field].past_levels; ++level)
+        levels.push_back(add_slot(field));
+    }
+  }
+
+  void lower_setup() {
+    starting_ = true;
+    plan_.setup = lower(problem_.setup);
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) {
+      if (first_writer(problem_.setup, field) == nullptr) continue;
+      const std::vector<int> levels = plan_.fields[field].levels;
+      for (std::size_t level = problem_.fields[field].history.size() + 1; level < levels.size(); ++level) {
+        plan_.setup.push_back(copy(levels.front(), levels[level]));
+      }
+    }
+    starting_ = false;
+  }
+
+  void lower_step() {
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) {
+      if (problem_.fields[field].past_levels == 0) continue;
+      const Stage* writer = first_writer(problem_.step, field);
+      if (writer != nullptr && writer->body.empty()) {
+        first_writers_[field] = writer;
+      } else {  // no one write can be counted on to set the old value aside
+        kept_[field] = add_slot(field);
+        plan_.step.push_back(copy(plan_.fields[field].levels.front(), kept_[field]));
+      }
+    }
+    for (Action& action : lower(problem_.step)) plan_.step.push_back(std::move(action));
+    for (const auto& [field, kept] : kept_) {
+      std::vector<int> ring = plan_.fields[field].levels;
+      if (kept != ring.back()) ring.push_back(kept);
+      for (std::size_t i = ring.size() - 1; i > 1; --i) plan_.step.push_back({Swap{ring[i], ring[i - 1]}});
+    }
+  }
+
+  void lower_sources() {
+    for (const Source& source : problem_.sources) {
+      const auto* amount = std::get_if<TermPtr>(&source.amount);
+      plan_.source_amounts.push_back(amount != nullptr ? formula({*amount}).values : HostCode{});
+    }
+  }
+
+  void lower_monitors() {
+    const Monitors& monitors = plan_.recording.monitors;
+    std::vector<TermPtr> terms;
+    terms.reserve(monitors.values.size());
+    for (const Monitor& monitor : monitors.values) terms.push_back(monitor.value);
+    plan_.monitors = formula(terms);
+    if (monitors.stop_when) plan_.stop_when = formula({monitors.stop_when}).values;
+  }
+
+  void lower_finite_check() {
+    StageBuilder stage(plan_, sums_, false);
+    Graph& graph = stage.graph();
+    Values firsts;
+    for (int index = 0; index < std::ssize(problem_.fields); ++index) {
+      const Field& field = problem_.fields[index];
+      if (!field.written || field.scratch) continue;
+      const Value infinity = graph.constant(std::numeric_limits<double>::infinity());
+      Value bad_channel = infinity;
+      for (int channel = field.channels - 1; channel >= 0; --channel) {
+        const Value value = graph.load({plan_.fields[index].levels.front(), channel, {}});
+        const Value finite = graph.plain(Op::less, graph.plain(Op::abs, value), infinity);
+        bad_channel = graph.plain(Op::where, finite, bad_channel, graph.constant(channel));
+      }
+      const Value place =
+          graph.multiply_add(graph.constant(field.channels), stage.terms().cell_number(), bad_channel);
+      firsts.push_back(graph.scalar(stage.accumulate(Accumulation::Kind::min, {place})));
+      plan_.checked_fields.push_back(index);
+    }
+    if (!firsts.empty()) plan_.first_non_finite = {stage.finish(), graph.host_code(firsts)};
+  }
+
+ private:
+  static const Stage* first_writer(const std::vector<Stage>& stages, int field) {
+    const auto found =
+        std::find_if(stages.begin(), stages.end(), [&](const Stage& each) { return writes(each, field); });
+    return found == stages.end() ? nullptr : &*found;
+  }
+
+  int add_slot(int field) {
+    plan_.slots.push_back({problem_.fields[field].channels, field});
+    return static_cast<int>(plan_.slots.size()) - 1;
+  }
+
+  Action copy(int from, int to) {
+    StageBuilder stage(plan_, sums_, starting_);
+    std::vector<Store> stores(plan_.slots[from].channels);
+    for (int channel = 0; channel < std::ssize(stores); ++channel) {
+      stores[channel] = {to, channel, stage.graph().load({from, channel, {}})};
+    }
+    return {stage.finish(stores)};
+  }
+
+  Formula formula(const std::vector<TermPtr>& terms) {
+    StageBuilder stage(plan_, sums_, starting_);
+    Values values;
+    for (const TermPtr& term : terms) {
+      for (const Value value : stage.terms().lower(term)) values.push_back(value);
+    }
+    return {stage.finish_reductions(), stage.graph().host_code(values)};
+  }
+
+  Actions lower(std::span<const Stage> stages) {
+    Actions actions;
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      const Stage& stage = stages[i];
+      if (!stage.assignments.empty()) {
+        lower_assignments(stage, stages.subspan(i + 1), actions);
+        continue;
+      }
+      Repeat loop{stage.repeat, lower(stage.body), std::nullopt};
+      if (stage.until) loop.until = formula({stage.until});
+      actions.push_back({std::move(loop)});
+    }
+    return actions;
+  }
+
+  void lower_assignments(const Stage& stage, std::span<const Stage> later, Actions& actions) {
+    StageBuilder builder(plan_, sums_, starting_);
+    std::vector<Store> stores;
+    for (const auto& [field, term] : stage.assignments) {
+      const Values& values = builder.terms().lower(term);
+      for (int channel = 0; channel < problem_.fields[field].channels; ++channel) {
+        stores.push_back({plan_.fields[field].levels.front(), channel, channel_of(values, channel)});
+      }
+    }
+    const std::unordered_set<int> needed_intact = read_at_a_distance(builder.graph().extract(stores));
+    Actions swaps;
+    for (const Assignment& assignment : stage.assignments) {
+      const int present = plan_.fields[assignment.field].levels.front();
+      const int target = choose_target(assignment.field, stage, later, needed_intact);
+      if (target == present) continue;
+      for (Store& store : stores) {
+        if (store.buffer == present) store.buffer = target;
+      }
+      swaps.push_back({Swap{present, target}});
+    }
+    if (std::optional<Compute> reductions = builder.finish_reductions())
+      actions.push_back({std::move(*reductions)});
+    actions.push_back({builder.finish(stores)});
+    actions.insert(actions.end(), swaps.begin(), swaps.end());
+  }
+
+  int choose_target(int field, const Stage& stage, std::span<const Stage> later,
+                    const std::unordered_set<int>& needed_intact) {
+    const std::vector<int>& levels = plan_.fields[field].levels;
+    if (first_writers_[field] == &stage) {
+      const bool oldest_is_needed = needed_intact.contains(levels.back()) ||
+                                    LevelSearch(field, problem_.fields[field].past_levels).is_read_in(later);
+      return kept_[field] = oldest_is_needed ? add_slot(field) : levels.back();
+    }
+    if (!needed_intact.contains(levels.front())) return levels.front();
+    if (!spares_.contains(field)) spares_[field] = add_slot(field);
+    return spares_[field];
+  }
+
+  Plan& plan_;
+  const Problem& problem_;
+  std::vector<std::vector<TapSum>> sums_;
+  bool starting_ = false;
+  std::map<int, const Stage*> first_writers_;  // these three by field
+  std::map<int, int> kept_;                    // the slot with the value from the step's start
+  std::map<int, int> spares_;
+};
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, const Recording& recording) {
+  Plan plan{problem, recording};
+  Planner planner(plan);
+  planner.lower_setup();
+  planner.lower_step();
+  planner.lower_sources();
+  planner.lower_monitors();
+  planner.lower_finite_check();
+  lower_walls(plan);
+  return plan;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,43 @@
+// The order in which a stencil's taps are added. It depends on the weights alone, never on a backend or a
+// tile.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/plan/graph.hpp"
+#include "engine/problem/stencil.hpp"
+
+namespace fp64sim {
+
+// A stencil that is applied in one pass.
+class TapSum {
+ public:
+  explicit TapSum(const Stencil& stencil);
+
+  // `inputs` are the channels that it is applied to, at the stencil's centre.
+  std::vector<Value> lower(Graph& graph, const std::vector<Access>& inputs) const;
+
+ private:
+  struct Tap {
+    Index3 offset;
+    bool subtracted;
+  };
+  struct Group {  // weight * (the sum of the taps)
+    double weight;
+    std::vector<Tap> taps;
+  };
+
+  Value unrolled(Graph& graph, const Access& input) const;
+
+  std::vector<Group> groups_;
+  std::shared_ptr<const Table> table_;  // in place of the groups
+  Index3 first_offset_;
+  bool mixes_channels_;
+};
+
+// The sums that make up a stencil, each applied to the result of the one before:
+// one for each axis if it is wide and separable, else just one.
+std::vector<TapSum> tap_sums(const Stencil& stencil);
+
+}  // namespace fp64sim
