@@ -69,6 +69,10 @@ int Decomposition::rank_at(const Index3& place) const {
   return static_cast<int>((place[kZ] * split_[kY] + place[kY]) * split_[kX] + place[kX]);
 }
 
+int Decomposition::owner(const Index3& cell) const {
+  return rank_at({place_of(kZ, cell[kZ]), place_of(kY, cell[kY]), place_of(kX, cell[kX])});
+}
+
 Box Decomposition::block(int rank) const {
   const Index3 place{rank / (split_[kY] * split_[kX]), rank / split_[kX] % split_[kY], rank % split_[kX]};
   Box box;

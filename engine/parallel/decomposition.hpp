@@ -18,6 +18,7 @@ class Decomposition {
   int ranks() const { return static_cast<int>(product(split_)); }
   Box block(int rank) const;  // rank 0 has a largest one
   int rank_at(const Index3& place) const;
+  int owner(const Index3& cell) const;
   Index first_cell(int axis, Index place) const;  // of the blocks at this place along the axis
   Index place_of(int axis, Index cell) const;
 

@@ -49,7 +49,9 @@ Values TermLowering::compute(const Term& term) {
           [&](const term::CellIndex& cell) { return Values{index(cell.axis)}; },
           [&](const term::Time&) { return Values{graph_.scalar(HostCode::kTime)}; },
           [&](const term::StepNumber&) { return Values{graph_.scalar(HostCode::kStep)}; },
-          [&](const term::MonitorValue& value) { return Values{graph_.scalar(value.monitor)}; },
+          [&](const term::MonitorValue& value) {
+            return Values{graph_.scalar(HostCode::kFirstResult + value.monitor)};
+          },
           [&](const term::FieldRead& read) { return scope_.read(read); },
           [&](const term::Reduction& reduction) {
             return Values{scope_.reduce(reduction.kind, term.operands[0])};

@@ -93,7 +93,7 @@ struct Plan {
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
   Formula monitors{};
-  HostCode stop_when{};  // its scalars are the monitors' values
+  HostCode stop_when{};  // here the results are the monitors' values
   // For each of `checked_fields`, the least `cell * channels + channel` that is not finite, or infinity.
   Formula first_non_finite{};
   std::vector<int> checked_fields{};

@@ -4,35 +4,15 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "engine/parallel/decomposition.hpp"
 #include "engine/plan/plan.hpp"
 #include "engine/run/backend.hpp"
+#include "engine/run/placement.hpp"
+#include "engine/run/probe_row.hpp"
 #include "engine/run/state.hpp"
 
 namespace fp64sim {
-
-// How a plan is laid on the ranks. It is the same on all of them, and nothing is allocated to find it.
-struct Placement {
-  Decomposition decomposition;
-  int depth;                 // steps per sweep; 0 is one stage at a time
-  std::string depth_reason;  // if the plan or the split holds it down
-  Index3 halo;
-  double bytes;  // of device memory, on the rank that needs most
-};
-
-// Local. Without `split`, takes the one with the least halo. Ranks on unlike hardware may find different
-// depths: they should then call again with the least as `max_depth`.
-Placement place(const Plan& plan, const Backend& backend, int ranks, const std::optional<Index3>& split = {},
-                std::optional<int> max_depth = {});
-
-struct ProbeRow {
-  int probe;
-  Index step;
-  std::vector<double> values;  // [point][channel]
-};
 
 struct NonFinite {
   int field;

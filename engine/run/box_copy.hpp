@@ -1,0 +1,34 @@
+// Describing copies, and making them in the host's memory.
+#pragma once
+
+#include <span>
+
+#include "engine/run/backend.hpp"
+
+namespace fp64sim {
+
+// Strides by channel, z, y and x.
+inline BoxCopy::Index4 strides_of(const Layout& layout) {
+  return {layout.channel, layout.plane, layout.row, 1};
+}
+
+inline BoxCopy::Index4 packed_strides(const Box& box) {
+  return {box.cells(), box.extent()[kY] * box.extent()[kX], box.extent()[kX], 1};
+}
+
+inline BoxCopy::Index4 interleaved_strides(const Box& box, Index channels) {
+  return {1, box.extent()[kY] * box.extent()[kX] * channels, box.extent()[kX] * channels, channels};
+}
+
+inline BoxCopy::Index4 extent_of(const Box& box, Index channels) {
+  return {channels, box.extent()[kZ], box.extent()[kY], box.extent()[kX]};
+}
+
+inline BoxCopy linear_copy(const double* from, double* to, Index doubles) {
+  return {from, {0, 0, 0, 1}, to, {0, 0, 0, 1}, {1, 1, 1, doubles}};
+}
+
+// On OpenMP's threads, if it is large.
+void copy_on_host(const BoxCopy& copy);
+
+}  // namespace fp64sim

@@ -1,0 +1,76 @@
+#include "engine/run/placement.hpp"
+
+#include <algorithm>
+
+#include "engine/plan/cost.hpp"
+
+namespace fp64sim {
+namespace {
+
+// A sweep computes half of its halo again, on average. This bounds that work, as a share of the block's.
+constexpr double kMostRepeatedWork = 0.12;
+
+double cells(const Index3& extent) {
+  return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
+}
+
+void choose_depth(const Plan& plan, const Backend& backend, const StepCost& cost, Placement& placement) {
+  const Index3 block = placement.decomposition.block(0).extent();
+  placement.depth = backend.sweep_depth({block, cost.reach, cost.channels, cost.flops});
+  const auto hold_to = [&](int depth, const char* reason) {
+    if (placement.depth <= depth) return;
+    placement.depth = depth;
+    placement.depth_reason = reason;
+  };
+  if (!plan.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
+  if (cost.has_reductions && !cost.has_loops) hold_to(1, "the step has a reduction");
+
+  double repeated_per_step = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!is_exchanged(plan, placement.decomposition, axis)) continue;
+    repeated_per_step += static_cast<double>(cost.reach[axis]) / static_cast<double>(block[axis]);
+  }
+  if (placement.depth * repeated_per_step > kMostRepeatedWork) {
+    hold_to(static_cast<int>(kMostRepeatedWork / repeated_per_step),
+            "a deeper halo would outweigh the block");
+  }
+}
+
+double bytes_needed(const Plan& plan, const Placement& placement) {
+  const Box block = placement.decomposition.block(0);
+  double messages = 0;  // each cell of a halo that comes from another rank is packed once and received once
+  for (int axis = 0; axis < 3; ++axis) {
+    if (placement.decomposition.split()[axis] == 1) continue;
+    messages += 4 * cells(block.with_range(axis, 0, placement.halo[axis]).extent());
+  }
+  const double padded = cells(block.grown(placement.halo).extent());
+  const bool fits_an_index = padded < 0x1p56;
+  const double per_channel =
+      fits_an_index ? static_cast<double>(Layout(plan.problem.grid.shape, block, placement.halo).channel)
+                    : padded;
+  double doubles = 0;
+  for (const Slot& slot : plan.slots) doubles += slot.channels * per_channel;
+  for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
+  return doubles * sizeof(double);
+}
+
+}  // namespace
+
+Placement place(const Plan& plan, const Backend& backend, int ranks, const std::optional<Index3>& split,
+                std::optional<int> max_depth) {
+  const Index3& shape = plan.problem.grid.shape;
+  const StepCost cost = step_cost(plan);
+  Placement placement{
+      split ? Decomposition(shape, *split, ranks) : Decomposition::least_halo(shape, cost.reach, ranks), 0,
+      "", plan.reach, 0};
+  choose_depth(plan, backend, cost, placement);
+  placement.depth = std::min(placement.depth, max_depth.value_or(placement.depth));
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!is_exchanged(plan, placement.decomposition, axis)) continue;
+    placement.halo[axis] = std::max(plan.reach[axis], placement.depth * cost.reach[axis]);
+  }
+  placement.bytes = bytes_needed(plan, placement);
+  return placement;
+}
+
+}  // namespace fp64sim

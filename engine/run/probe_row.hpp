@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/core/box.hpp"
+
+namespace fp64sim {
+
+struct ProbeRow {
+  int probe;
+  Index step;
+  std::vector<double> values;  // [point][channel]
+};
+
+}  // namespace fp64sim

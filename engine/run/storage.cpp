@@ -1,0 +1,102 @@
+#include "engine/run/storage.hpp"
+
+#include <algorithm>
+
+#include "engine/run/box_copy.hpp"
+
+namespace fp64sim {
+namespace {
+
+// Fields cross to and from a device through two pinned slabs: the host works on one while the other travels.
+constexpr Index kSlabDoubles = 1 << 19;
+
+}  // namespace
+
+double* GrowingBuffer::at_least(Index doubles) {
+  if (doubles > size_) {
+    backend_.wait(Lane::compute);
+    backend_.wait(Lane::halo);
+    buffer_.reset();
+    buffer_ = backend_.allocate(doubles, memory_);
+    size_ = doubles;
+  }
+  return buffer_.get();
+}
+
+Storage::Storage(const Plan& plan, const Layout& layout, Backend& backend)
+    : layout_(layout), backend_(backend), volumes_(plan.slots.size()), staging_(backend, Memory::pinned) {
+  for (std::size_t i = 0; i < volumes_.size(); ++i) {
+    const Slot& slot = plan.slots[i];
+    Volume& volume = volumes_[i];
+    // Huge pages start every allocation in the same cache set; this moves the buffers apart again.
+    const Index stagger = static_cast<Index>(i % 8) * 41 * Layout::kAlignment;
+    volume.memory = backend.allocate(stagger + layout.doubles(slot.channels), Memory::device);
+    volume.cells = volume.memory.get() + stagger + layout.origin;
+    volume.channels = slot.channels;
+    volume.field = slot.field ? &plan.fields[*slot.field] : nullptr;
+    slots_.push_back(&volume);
+  }
+}
+
+void Storage::read(int slot, const Box& box, std::span<double> values) {
+  const Volume& volume = in_slot(slot);
+  const auto fetch = [&](const Box& piece, double* to) {
+    const BoxCopy copy{volume.cells + layout_.offset(piece.lo), strides_of(layout_), to,
+                       interleaved_strides(piece, volume.channels), extent_of(piece, volume.channels)};
+    backend_.copy({&copy, 1}, Lane::compute);
+  };
+  if (backend_.on_host()) return fetch(box, values.data());
+
+  double* pinned = staging_.at_least(2 * kSlabDoubles);
+  const std::vector<Box> pieces = slabs(box, kSlabDoubles / volume.channels);
+  double* to = values.data();
+  for (Index i = 0; i <= std::ssize(pieces); ++i) {
+    backend_.wait(Lane::compute);
+    if (i < std::ssize(pieces)) fetch(pieces[i], pinned + i % 2 * kSlabDoubles);
+    if (i > 0)
+      to = std::copy_n(pinned + (i - 1) % 2 * kSlabDoubles, pieces[i - 1].cells() * volume.channels, to);
+  }
+}
+
+void Storage::write(int slot, const Box& box, std::span<const double> values) {
+  Volume& volume = in_slot(slot);
+  volume.halo = {};
+  volume.walls = {};
+  const auto send = [&](const Box& piece, const double* from) {
+    const BoxCopy copy{from, interleaved_strides(piece, volume.channels),
+                       volume.cells + layout_.offset(piece.lo), strides_of(layout_),
+                       extent_of(piece, volume.channels)};
+    backend_.copy({&copy, 1}, Lane::compute);
+  };
+  if (backend_.on_host()) return send(box, values.data());
+
+  double* pinned = staging_.at_least(2 * kSlabDoubles);
+  Index sent = 0;
+  for (const Box& piece : slabs(box, kSlabDoubles / volume.channels)) {
+    double* slab = pinned + sent++ % 2 * kSlabDoubles;
+    std::copy_n(values.begin(), piece.cells() * volume.channels, slab);
+    values = values.subspan(piece.cells() * volume.channels);
+    backend_.wait(Lane::compute);
+    send(piece, slab);
+  }
+  backend_.wait(Lane::compute);
+}
+
+Buffer Storage::upload(std::span<const double> values) {
+  Buffer buffer = backend_.allocate(std::ssize(values), Memory::device);
+  double* pinned = staging_.at_least(std::ssize(values));
+  std::copy(values.begin(), values.end(), pinned);
+  const BoxCopy copy = linear_copy(pinned, buffer.get(), std::ssize(values));
+  backend_.copy({&copy, 1}, Lane::compute);
+  backend_.wait(Lane::compute);
+  return buffer;
+}
+
+std::span<const double> Storage::download(const double* values, Index count) {
+  const BoxCopy copy = linear_copy(values, staging_.at_least(count), count);
+  backend_.copy({&copy, 1}, Lane::compute);
+  backend_.wait(Lane::compute);
+  return {copy.to, static_cast<std::size_t>(count)};
+}
+
+}  // namespace fp64sim

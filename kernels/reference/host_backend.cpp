@@ -1,0 +1,96 @@
+#include "kernels/reference/host_backend.hpp"
+
+#include <fmt/core.h>
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+
+#include "engine/core/error.hpp"
+#include "engine/run/box_copy.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr Index kPageDoubles = 512;
+constexpr Index kHugePageDoubles = 1 << 18;
+
+Index available_memory() {
+  std::ifstream file("/proc/meminfo");
+  Index kilobytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == "MemAvailable:" && file >> kilobytes) return kilobytes * 1024;
+  }
+  return std::numeric_limits<Index>::max();
+}
+
+// A batch system or a container kills a job that passes the limit of its control group, or of one above it.
+Index control_group_limit() {
+  Index limit = std::numeric_limits<Index>::max();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    std::filesystem::path folder = "/sys/fs";
+    for (const auto& part : "cgroup" / std::filesystem::path(line.substr(4))) {
+      Index bytes = 0;
+      if (std::ifstream((folder /= part) / "memory.max") >> bytes) limit = std::min(limit, bytes);
+    }
+  }
+  return limit;
+}
+
+template <class Visit>
+void for_each_cell(const CellList& list, const Box& box, Visit visit) {
+  const auto first = std::lower_bound(list.cells.begin(), list.cells.end(), box.lo);
+  for (auto cell = first; cell != list.cells.end() && *cell < box.hi - Index3{1, 1, 0}; ++cell) {
+    const auto i = cell - list.cells.begin();
+    if (box.contains(*cell)) visit(i, static_cast<Index>(list.offsets.get()[i]));
+  }
+}
+
+}  // namespace
+
+HostBackend::HostBackend(int threads) : threads_(threads) { omp_set_num_threads(threads); }
+
+std::string HostBackend::threads_in_words() const {
+  return fmt::format("{} thread{}", threads_, threads_ == 1 ? "" : "s");
+}
+
+Index HostBackend::free_bytes() const { return std::min(available_memory(), control_group_limit()); }
+
+Buffer HostBackend::allocate(Index doubles, Memory) {
+  const std::size_t bytes = doubles * sizeof(double);
+  void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) {
+    throw MachineError(
+        fmt::format("out of memory: could not allocate {:.3g} GB", static_cast<double>(bytes) / 1e9),
+        "use more nodes or a smaller grid, or raise the job's memory limit");
+  }
+  auto* values = static_cast<double*>(mapped);
+  if (doubles >= kHugePageDoubles) {
+    madvise(mapped, bytes, MADV_HUGEPAGE);
+    // The first touch is slow, and decides which socket gets the page. Every thread works on every plane.
+#pragma omp parallel for schedule(static, kHugePageDoubles / kPageDoubles)
+    for (Index i = 0; i < doubles; i += kPageDoubles) values[i] = 0;
+  }
+  return {values, [bytes](double* start) { munmap(start, bytes); }};
+}
+
+void HostBackend::copy(std::span<const BoxCopy> copies, Lane) {
+  for (const BoxCopy& each : copies) copy_on_host(each);
+}
+
+void run_points(const Inject& inject, const Box& box) {
+  const double* weights = inject.list->weights.get();
+  for_each_cell(*inject.list, box,
+                [&](Index i, Index offset) { inject.channel[offset] += weights[i] * inject.amount; });
+}
+
+void run_points(const Sample& sample, const Box& box) {
+  for_each_cell(*sample.list, box, [&](Index i, Index offset) { sample.values[i] = sample.channel[offset]; });
+}
+
+}  // namespace fp64sim
