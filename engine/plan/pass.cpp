@@ -6,8 +6,11 @@
 namespace fp64sim {
 namespace {
 
-// Adds the reads of the box of offsets with these two corners.
-void add_reads(Footprint& footprint, const Index3& first, const Index3& last) {
+// Adds the reads from `access` to `span` beyond it.
+void add_reads(Footprint& footprint, const Access& access, const Index3& span = {}) {
+  const Index3& first = access.offset;
+  const Index3 last = first + span;
+  footprint.channels = std::max(footprint.channels, access.channel + 1);
   Index3 distance{};
   for (int axis = 0; axis < 3; ++axis) distance[axis] = std::max(std::abs(first[axis]), std::abs(last[axis]));
   footprint.read = true;
@@ -29,15 +32,17 @@ std::vector<Footprint> footprints(const Pass& pass) {
   std::vector<Footprint> result(pass.buffers);
   for (const Instruction& instruction : pass.code) {
     const Access& access = instruction.access;
-    if (instruction.kind == Instruction::Kind::load)
-      add_reads(result[access.buffer], access.offset, access.offset);
+    if (instruction.kind == Instruction::Kind::load) add_reads(result[access.buffer], access);
   }
   for (const auto& [table, inputs] : pass.convolutions) {
     Index3 span{};
     for (int axis = 0; axis < 3; ++axis) span[axis] = (table->shape[axis] - 1) * table->dilation[axis];
-    for (const Access& input : inputs) add_reads(result[input.buffer], input.offset, input.offset + span);
+    for (const Access& input : inputs) add_reads(result[input.buffer], input, span);
   }
-  for (const Store& store : pass.stores) result[store.buffer].written = true;
+  for (const Store& store : pass.stores) {
+    result[store.buffer].written = true;
+    result[store.buffer].channels = std::max(result[store.buffer].channels, store.channel + 1);
+  }
   return result;
 }
 

@@ -102,6 +102,7 @@ struct Footprint {
   bool written = false;
   Index3 reach{};         // the largest distance read, along each axis
   bool diagonal = false;  // some read is off the cell along two axes or more
+  int channels = 0;       // up to the last one used
 };
 
 std::vector<Footprint> footprints(const Pass& pass);

@@ -1,0 +1,196 @@
+#include "kernels/cpu/cpu_backend.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "engine/core/overloaded.hpp"
+#include "kernels/codegen/print_pass.hpp"
+#include "kernels/cpu/cache_model.hpp"
+#include "kernels/reference/host_backend.hpp"
+#include "kernels/templates/cpu_arguments.hpp"
+
+namespace fp64sim {
+namespace {
+
+struct CompiledPass : Kernel {
+  CompiledPass(const Pass& source, const HostLibrary& code, const std::string& name)
+      : Kernel(source),
+        library(code),
+        function(reinterpret_cast<CpuKernel>(code.symbol(name))),
+        uses(footprints(source)) {
+    for (const Convolution& convolution : source.convolutions)
+      tables.push_back(convolution.table->weights.data());
+  }
+
+  HostLibrary library;
+  CpuKernel function;
+  std::vector<Footprint> uses;
+  std::vector<const double*> tables;
+};
+
+const CompiledPass& compiled(const Launch& launch) {
+  return static_cast<const CompiledPass&>(*launch.kernel);
+}
+
+std::string print_kernel(const Pass& pass, std::size_t number, const RegisterBlock& block) {
+  const std::string name = fmt::format("Pass{}", number);
+  std::string text = print_pass(pass, name);
+  std::string loop = fmt::format("run_rows<{}, 1, 1>", name);
+  if (!pass.convolutions.empty()) {
+    loop = fmt::format("run_strips<{}, {}, {}, {}>", name, block.rows, block.vectors,
+                       sum_registers(cpu_target()));
+  } else if (block.planes * block.rows > 1 && can_write_out(pass)) {
+    text += print_pass(write_out(pass, block.planes, block.rows), name + "Block");
+    loop = fmt::format("run_blocks<{0}, {0}Block, {1}, {2}>", name, block.planes, block.rows);
+  }
+  return text + fmt::format(
+                    "extern \"C\" void pass{}(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& "
+                    "box) {{\n"
+                    "  {}(arguments, box);\n}}\n",
+                    number, loop);
+}
+
+void add_to_total(Total* totals, int number, int reduce, double term) {
+  constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
+  (totals[number].*kAdders[reduce])(term);
+}
+
+// The tasks as the tiling sees them, and how many channels each of their buffers brings into the cache.
+struct Chain {
+  Chain(const Layout& layout, std::span<const Task> given) {
+    for (const Task& task : given) {
+      if (const auto* launch = std::get_if<Launch>(&task)) note_channels(*launch);
+    }
+    const Overloaded describe{
+        [&](const Launch& launch) { add(launch); },
+        [&](const Inject& inject) { add(layout, *inject.list, inject.channel, true); },
+        [&](const Sample& sample) { add(layout, *sample.list, sample.channel, false); }};
+    for (const Task& task : given) std::visit(describe, task);
+  }
+
+  void note_channels(const Launch& launch) {
+    for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
+      Index& most = channels[launch.buffers[i]];
+      most = std::max<Index>(most, compiled(launch).uses[i].channels);
+    }
+  }
+
+  void add(const Launch& launch) {
+    TiledTask& task = tasks.emplace_back(TiledTask{launch.box, {}, {}});
+    if (launch.kernel->pass.wall) task.wall_axis = launch.kernel->pass.wall->axis;
+    for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
+      task.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
+      reach = max_each(reach, compiled(launch).uses[i].reach);
+    }
+  }
+
+  // A channel belongs to the nearest buffer below it. If no launch uses its own, a needless order is all that
+  // follows.
+  void add(const Layout& layout, const CellList& list, const double* channel, bool written) {
+    const auto above = channels.upper_bound(channel);
+    const double* buffer = above == channels.begin() ? nullptr : std::prev(above)->first;
+    Box box{layout.block.hi + layout.halo, layout.block.lo - layout.halo};
+    for (const Index3& cell : list.cells) {
+      for (int axis = 0; axis < 3; ++axis) box.lo[axis] = std::min(box.lo[axis], cell[axis]);
+      box.hi = max_each(box.hi, cell + Index3{1, 1, 1});
+    }
+    tasks.push_back({box, {{buffer, {.read = true, .written = written}}}, {}});
+  }
+
+  std::vector<TiledTask> tasks;
+  std::map<const double*, Index> channels;
+  Index3 reach{};
+};
+
+class CpuBackend : public HostBackend {
+ public:
+  CpuBackend(int threads, const CpuSchedule& schedule) : HostBackend(threads), schedule_(schedule) {}
+
+  std::string name() const override { return "cpu"; }
+  std::string description() const override {
+    return fmt::format("{}, {}", cpu_target().name, threads_in_words());
+  }
+
+  std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
+    std::string source;
+    for (const char* file : {"cpu_arguments.hpp", "cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp",
+                             "cpu_convolve.hpp", "cpu_loops.hpp"}) {
+      source += template_text(file);
+    }
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      source += print_kernel(passes[i], i,
+                             schedule_.block.value_or(choose_register_block(passes[i], cpu_target())));
+    }
+    const HostLibrary library(source);
+    std::vector<std::unique_ptr<Kernel>> kernels;
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      kernels.push_back(std::make_unique<CompiledPass>(passes[i], library, fmt::format("pass{}", i)));
+    }
+    return kernels;
+  }
+
+  int sweep_depth(const StepProfile& step) const override {
+    return schedule_.depth.value_or(choose_depth(step, caches_));
+  }
+
+  void run(const Layout& layout, std::span<const Task> tasks) override {
+    if (tasks.empty()) return;
+    const Chain chain(layout, tasks);
+    Index channels = 0;
+    for (const auto& buffer : chain.channels) channels += buffer.second;
+    const Tiling tiling = schedule_.tiling.value_or(
+        choose_tiling(layout.block.extent(), chain.reach, channels, threads(), caches_));
+
+    std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      if (const auto* launch = std::get_if<Launch>(&tasks[i]))
+        totals[i].resize(launch->kernel->pass.accumulations.size() * threads());
+    }
+    run_tiled(chain.tasks, layout, tiling, threads(), [&](int thread, std::size_t task, const Box& cells) {
+      const std::size_t count = totals[task].size() / threads();
+      const Overloaded run_part{[&](const Launch& launch) {
+                                  call(launch, layout, cells,
+                                       std::span(totals[task]).subspan(thread * count, count));
+                                },
+                                [&](const auto& points) { run_points(points, cells); }};
+      std::visit(run_part, tasks[task]);
+    });
+    for (std::size_t task = 0; task < tasks.size(); ++task) {
+      for (std::size_t i = 0; i < totals[task].size(); ++i) {
+        std::get<Launch>(tasks[task]).totals[i % (totals[task].size() / threads())].merge(totals[task][i]);
+      }
+    }
+  }
+
+ private:
+  static void call(const Launch& launch, const Layout& layout, const Box& cells, std::span<Total> totals) {
+    const CompiledPass& kernel = compiled(launch);
+    const Index3& first = layout.block.lo;
+    const CpuArguments arguments{launch.buffers.data(),
+                                 launch.uniforms.data(),
+                                 kernel.tables.data(),
+                                 totals.data(),
+                                 add_to_total,
+                                 layout.row,
+                                 layout.plane,
+                                 layout.channel,
+                                 {first[kZ], first[kY], first[kX]},
+                                 {layout.shape[kZ], layout.shape[kY], layout.shape[kX]}};
+    kernel.function(arguments,
+                    {{cells.lo[kZ], cells.lo[kY], cells.lo[kX]}, {cells.hi[kZ], cells.hi[kY], cells.hi[kX]}});
+    for (Total& total : totals) total.carry();  // a tile has far fewer than 2^31 terms
+  }
+
+  CpuSchedule schedule_;
+  CacheSizes caches_ = cache_sizes();
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(int threads, const CpuSchedule& schedule) {
+  return std::make_unique<CpuBackend>(threads, schedule);
+}
+
+}  // namespace fp64sim

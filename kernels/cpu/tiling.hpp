@@ -1,0 +1,43 @@
+// Runs a sweep's tasks tile by tile, so that a cell goes through all of them while it is in the cache.
+//
+// Tiles are skewed: each task lags behind the ones that it depends on by their reach, along every axis. Then
+// a tile needs only tiles with lower coordinates, nothing is computed twice, and the usual two buffers are
+// enough. Threads take bands of tiles across one axis, and each marches along another just behind the band
+// before.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "engine/run/backend.hpp"
+
+namespace fp64sim {
+
+struct Tiling {
+  Index3 tile{};
+  Index band = 1;  // tiles
+};
+
+// The axis to march along and the one that bands are cut across, for a block of this extent.
+struct TilingAxes {
+  explicit TilingAxes(const Index3& extent);
+  int march;
+  int across;
+};
+
+struct TiledTask {
+  Box box;
+  struct Use {
+    const double* buffer;
+    Footprint footprint;
+  };
+  std::vector<Use> uses;
+  std::optional<int> wall_axis;
+};
+
+// Calls `run(thread, task, part of its box)` in an order that gives the result of one whole task after
+// another.
+void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Tiling& tiling, int threads,
+               const std::function<void(int, std::size_t, const Box&)>& run);
+
+}  // namespace fp64sim

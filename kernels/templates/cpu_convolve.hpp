@@ -1,0 +1,97 @@
+// A table of weights applied to a strip of `rows` rows and `width` vectors, with the sums in registers.
+// The loops over the taps stay rolled: unrolled, they overflow the instruction cache and take seconds to
+// compile.
+
+template <class Convolution, int outputs, int rows, int width>
+class Strip {
+ public:
+  // `weights` points at the first of this strip's outputs. `results` is [output][row][vector].
+  static FP64SIM_INLINE void compute(const double* cell, const double* weights,
+                                     const fp64sim::CpuArguments& at, Vector* results, int output_stride) {
+    Vector sums[rows][outputs][width] = {};
+    _Pragma("GCC unroll 1") for (int z = 0; z < C::nz; ++z, weights += C::ny * kRowWeights) {
+      const double* plane = cell + z * C::dz * at.plane;
+      // Input row y is tap y - r of output row r, so one load serves up to `rows` sums.
+      ramp<0, rows - 1>(sums, plane, weights, at);
+      _Pragma("GCC unroll 1") for (int y = rows - 1; y < C::ny; ++y)
+          add_row<0, rows>(sums, plane, weights, at, y);
+      ramp<C::ny, C::ny + rows - 1>(sums, plane, weights, at);
+    }
+    FP64SIM_UNROLLED for (int r = 0; r < rows; ++r) {
+      FP64SIM_UNROLLED for (int o = 0; o < outputs; ++o) {
+        FP64SIM_UNROLLED for (int v = 0; v < width; ++v) results[o * output_stride + r * width + v] =
+            sums[r][o][v];
+      }
+    }
+  }
+
+ private:
+  using C = Convolution;
+  using Sums = Vector[rows][outputs][width];
+  static constexpr int kRowWeights = C::inputs * C::nx * C::outputs;
+
+  // The input rows that only some output rows need.
+  template <int y, int end>
+  static FP64SIM_INLINE void ramp(Sums& sums, const double* plane, const double* weights,
+                                  const fp64sim::CpuArguments& at) {
+    if constexpr (y < end) {
+      add_row<(y < C::ny ? 0 : y - C::ny + 1), (y < rows ? y + 1 : rows)>(sums, plane, weights, at, y);
+      ramp<y + 1, end>(sums, plane, weights, at);
+    }
+  }
+
+  template <int first_row, int end_row>
+  static FP64SIM_INLINE void add_row(Sums& sums, const double* plane, const double* weights,
+                                     const fp64sim::CpuArguments& at, int y) {
+    weights += y * kRowWeights;
+    _Pragma("GCC unroll 1") for (int input = 0; input < C::inputs; ++input) {
+      const Tap tap = C::input(input);
+      const double* values =
+          plane + tap.channel * at.channel + tap.z * at.plane + (tap.y + y * C::dy) * at.row + tap.x;
+      if constexpr (C::nx <= 3) {
+        FP64SIM_UNROLLED for (int x = 0; x < C::nx; ++x)
+            add_tap<first_row, end_row>(sums, values + x * C::dx, weights + x * C::outputs);
+      } else {
+        _Pragma("GCC unroll 1") for (int x = 0; x < C::nx; ++x)
+            add_tap<first_row, end_row>(sums, values + x * C::dx, weights + x * C::outputs);
+      }
+      weights += C::nx * C::outputs;
+    }
+  }
+
+  // Whichever are fewer, the weights or the values, wait in registers while the others pass through one.
+  template <int first_row, int end_row>
+  static FP64SIM_INLINE void add_tap(Sums& sums, const double* values, const double* weights) {
+    constexpr int count = (end_row - first_row) * outputs;
+    constexpr bool hold_weights = count < width;
+    FP64SIM_UNROLLED for (int i = 0; i < count * width; ++i) {
+      const int v = hold_weights ? i / count : i % width;
+      const int w = hold_weights ? i % count : i / width;
+      const int r = first_row + w / outputs;
+      const int o = w % outputs;
+      sums[r][o][v] = op::fma(op::splat<Vector>(weights[o - r * kRowWeights]),
+                              load_vector(values + v * kLanes), sums[r][o][v]);
+    }
+  }
+};
+
+// All outputs of one convolution, as many at a time as `registers` sums allow.
+template <class C, int rows, int width, int registers>
+__attribute__((noinline)) void convolve(const double* cell, const double* weights,
+                                        const fp64sim::CpuArguments& at, Vector* results) {
+  constexpr int together = C::dy == 1 && C::ny >= rows ? rows : 1;
+  constexpr int most = registers / (together * width);
+  constexpr int rounds = (C::outputs + most - 1) / most;
+  constexpr int outputs = (C::outputs + rounds - 1) / rounds;
+  constexpr int stride = rows * width;
+  for (int r = 0; r < rows; r += together, cell += together * at.row, results += together * width) {
+    int o = 0;
+    _Pragma("GCC unroll 1") for (; o + outputs <= C::outputs; o += outputs) {
+      Strip<C, outputs, together, width>::compute(cell, weights + o, at, results + o * stride, stride);
+    }
+    if constexpr (C::outputs % outputs != 0) {
+      Strip<C, C::outputs % outputs, together, width>::compute(cell, weights + o, at, results + o * stride,
+                                                               stride);
+    }
+  }
+}

@@ -1,0 +1,193 @@
+// The loops that take a printed pass over a box, on one thread.
+//
+// Vectors are aligned to the block, so the first and last of a row may stick out of the box. Those load
+// whatever lies there, which Layout allows, and store only the lanes inside.
+
+template <class... Convolutions>
+constexpr int outputs_before(int index, List<Convolutions...>) {
+  return (0 + ... + (Convolutions::index < index ? Convolutions::outputs : 0));
+}
+
+// A vector of cells along x in each of `planes` by `rows` rows. A pass for several rows has the stores of one
+// row after another.
+template <class Pass, int planes = 1, int rows = 1>
+class Cells {
+ public:
+  using Value = Vector;
+
+  FP64SIM_INLINE Cells(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box)
+      : arguments_(arguments),
+        row_(arguments.row),
+        plane_(arguments.plane),
+        channel_(arguments.channel),
+        begin_(box.lo[2] - arguments.block[2]),
+        end_(box.hi[2] - arguments.block[2]) {
+    FP64SIM_UNROLLED for (int i = 0; i < Pass::uniforms; ++i) uniforms_[i] = arguments.uniforms[i];
+  }
+
+  FP64SIM_INLINE void move_to_row(Index z, Index y) {
+    z_ = z;
+    y_ = y;
+    const Index offset = (z - arguments_.block[0]) * plane_ + (y - arguments_.block[1]) * row_;
+    FP64SIM_UNROLLED for (int i = 0; i < Pass::buffers; ++i) rows_[i] = arguments_.buffers[i] + offset;
+    if constexpr (Pass::wall_axis == 0)
+      fold_ = (source_index<Pass::fold>(z, arguments_.shape[0]) - z) * plane_;
+    if constexpr (Pass::wall_axis == 1) fold_ = (source_index<Pass::fold>(y, arguments_.shape[1]) - y) * row_;
+  }
+
+  // From here on, x counts from the block's first cell.
+  FP64SIM_INLINE Index first_vector() const { return Pass::wall_axis == 2 ? begin_ : begin_ & -kLanes; }
+  FP64SIM_INLINE Index end() const { return end_; }
+  FP64SIM_INLINE const double* address(int buffer, Index x) const { return rows_[buffer] + x; }
+
+  FP64SIM_INLINE void compute(Index x, const Vector* convolved = nullptr, int convolved_stride = 0) {
+    x_ = x;
+    convolved_ = convolved;
+    convolved_stride_ = convolved_stride;
+    is_whole_ = x >= begin_ && x + kLanes <= end_;
+    if constexpr (Pass::wall_axis == 2) {
+      const Index ghost = x + arguments_.block[2];
+      fold_ = source_index<Pass::fold>(ghost, arguments_.shape[2]) - ghost;
+    }
+    Pass::body(*this);
+  }
+
+  // Along x each ghost has its own source, so such a wall goes cell by cell, in the first lane.
+  FP64SIM_INLINE void compute_row() {
+    for (Index x = first_vector(); x < end_; x += Pass::wall_axis == 2 ? 1 : kLanes) compute(x);
+  }
+
+  FP64SIM_INLINE void finish() {
+    FP64SIM_UNROLLED for (int i = 0; i < Pass::accumulations; ++i) accumulators_[i].finish(arguments_, i);
+  }
+
+  template <int index>
+  FP64SIM_INLINE Vector uniform() const {
+    return op::splat<Vector>(uniforms_[index]);
+  }
+
+  template <int buffer, int channel, int dz, int dy, int dx>
+  FP64SIM_INLINE Vector load() const {
+    return load_vector(rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_ + fold_) + x_ + dx);
+  }
+
+  template <int convolution, int output>
+  FP64SIM_INLINE Vector convolved() const {
+    constexpr int first = outputs_before(convolution, typename Pass::Convolutions{});
+    return convolved_[(first + output) * convolved_stride_];
+  }
+
+  template <int axis>
+  FP64SIM_INLINE Vector cell_index() const {
+    if constexpr (axis < 2) return op::splat<Vector>(static_cast<double>(axis == 0 ? z_ : y_));
+    return lane_numbers() + static_cast<double>(x_ + arguments_.block[2]);
+  }
+
+  template <int axis>
+  FP64SIM_INLINE Vector wrapped_index() const {
+    const Index length = arguments_.shape[axis];
+    if constexpr (axis < 2)
+      return op::splat<Vector>(static_cast<double>(wrap_index(axis == 0 ? z_ : y_, length)));
+    const Vector index = cell_index<2>();
+    const Index first = x_ + arguments_.block[2];
+    if (__builtin_expect(first >= 0 && first + kLanes <= length, 1)) return index;
+    return index - op::floor(index / static_cast<double>(length)) * static_cast<double>(length);
+  }
+
+  template <int number, int buffer, int channel>
+  FP64SIM_INLINE void store(Vector value) {
+    constexpr int place = number / (Pass::stores / (planes * rows));
+    double* to = rows_[buffer] + (channel * channel_ + place / rows * plane_ + place % rows * row_) + x_;
+    if constexpr (Pass::wall_axis == 2) {
+      *to = value[0];
+    } else if (__builtin_expect(is_whole_, 1)) {
+      store_vector(to, value);
+    } else {
+      store_lanes(to, value, lanes_inside());
+    }
+  }
+
+  template <int number, Reduce kind>
+  FP64SIM_INLINE void accumulate(Vector value) {
+    if (__builtin_expect(!is_whole_, 0)) value = lanes_inside() ? value : Accumulator::neutral<kind>();
+    accumulators_[number].template add<kind>(value, arguments_, number);
+  }
+
+ private:
+  FP64SIM_INLINE Integers lanes_inside() const {
+    return (lane_numbers() >= static_cast<double>(begin_ - x_)) &
+           (lane_numbers() < static_cast<double>(end_ - x_));
+  }
+
+  const fp64sim::CpuArguments& arguments_;
+  const Index row_, plane_, channel_, begin_, end_;
+  double uniforms_[Pass::uniforms + 1];
+  double* rows_[Pass::buffers + 1];
+  Accumulator accumulators_[Pass::accumulations + 1];
+  Index z_ = 0, y_ = 0, x_ = 0;
+  Index fold_ = 0;  // from a ghost to the cell that it is made from
+  bool is_whole_ = false;
+  const Vector* convolved_ = nullptr;
+  int convolved_stride_ = 0;
+};
+
+// The box's extents are multiples of `planes` and `rows`.
+template <class Pass, int planes, int rows>
+__attribute__((noinline)) void run_rows(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox box) {
+  Cells<Pass, planes, rows> cells(arguments, box);
+  for (Index z = box.lo[0]; z < box.hi[0]; z += planes) {
+    for (Index y = box.lo[1]; y < box.hi[1]; y += rows) {
+      cells.move_to_row(z, y);
+      cells.compute_row();
+    }
+  }
+  cells.finish();
+}
+
+// `Block` is the pass written out for several planes and rows, which share their loads.
+template <class Pass, class Block, int planes, int rows>
+FP64SIM_INLINE void run_blocks(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box) {
+  const Index z = box.hi[0] - (box.hi[0] - box.lo[0]) % planes;
+  const Index y = box.hi[1] - (box.hi[1] - box.lo[1]) % rows;
+  run_rows<Block, planes, rows>(arguments, {{box.lo[0], box.lo[1], box.lo[2]}, {z, y, box.hi[2]}});
+  if (y < box.hi[1]) run_rows<Pass, 1, 1>(arguments, {{box.lo[0], y, box.lo[2]}, {z, box.hi[1], box.hi[2]}});
+  if (z < box.hi[0])
+    run_rows<Pass, 1, 1>(arguments, {{z, box.lo[1], box.lo[2]}, {box.hi[0], box.hi[1], box.hi[2]}});
+}
+
+// First the strip's convolutions, into the first-level cache, then the rest of the pass.
+template <int rows, int width, int registers, class Pass, class... Convolutions>
+FP64SIM_INLINE void run_strip(Cells<Pass>& cells, const fp64sim::CpuArguments& arguments, Index z, Index y,
+                              Index x, List<Convolutions...> all) {
+  Vector results[outputs_before(sizeof...(Convolutions), all) * rows * width];
+  cells.move_to_row(z, y);
+  (convolve<Convolutions, rows, width, registers>(
+       cells.address(Convolutions::buffer, x), arguments.tables[Convolutions::index], arguments,
+       results + outputs_before(Convolutions::index, all) * rows * width),
+   ...);
+  _Pragma("GCC unroll 1") for (int r = 0; r < rows; ++r) {
+    cells.move_to_row(z, y + r);
+    _Pragma("GCC unroll 1") for (int v = 0; v < width; ++v)
+        cells.compute(x + v * kLanes, results + r * width + v, rows * width);
+  }
+}
+
+template <class Pass, int rows, int width, int registers>
+void run_strips(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box) {
+  Cells<Pass> cells(arguments, box);
+  const typename Pass::Convolutions all;
+  const Index end_y = box.hi[1] - (box.hi[1] - box.lo[1]) % rows;
+  for (Index z = box.lo[0]; z < box.hi[0]; ++z) {
+    for (Index y = box.lo[1]; y < end_y; y += rows) {
+      Index x = cells.first_vector();
+      for (; x + (width - 1) * kLanes < cells.end(); x += width * kLanes)
+        run_strip<rows, width, registers>(cells, arguments, z, y, x, all);
+      for (; x < cells.end(); x += kLanes) run_strip<rows, 1, registers>(cells, arguments, z, y, x, all);
+    }
+  }
+  cells.finish();
+  if constexpr (rows > 1) {
+    run_strips<Pass, 1, width, registers>(arguments,
+                                          {{box.lo[0], end_y, box.lo[2]}, {box.hi[0], box.hi[1], box.hi[2]}});
+  }
+}

@@ -1,0 +1,108 @@
+// The CPU's vector of doubles, from the compiler's own vector types: immintrin.h would double the compile
+// time.
+#define FP64SIM_INLINE inline __attribute__((always_inline))
+#define FP64SIM_UNROLLED _Pragma("GCC unroll 64")
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 8;
+#define FP64SIM_SLEEF(name) Sleef_finz_##name##d8_u10avx512f
+#elif defined(__AVX2__)
+constexpr int kLanes = 4;
+#define FP64SIM_SLEEF(name) Sleef_finz_##name##d4_u10avx2
+#else
+constexpr int kLanes = 2;
+#define FP64SIM_SLEEF(name) Sleef_finz_##name##d2_u10advsimd
+#endif
+
+using Index = long long;
+typedef double Vector __attribute__((vector_size(8 * kLanes)));
+typedef double UnalignedVector __attribute__((vector_size(8 * kLanes), aligned(8)));
+typedef unsigned long long Bits __attribute__((vector_size(8 * kLanes)));
+typedef long long Integers __attribute__((vector_size(8 * kLanes)));  // also a mask, of 0 and -1
+typedef int HalfWords __attribute__((vector_size(8 * kLanes)));
+
+FP64SIM_INLINE Vector load_vector(const double* from) {
+  return *reinterpret_cast<const UnalignedVector*>(from);
+}
+FP64SIM_INLINE void store_vector(double* to, Vector value) {
+  *reinterpret_cast<UnalignedVector*>(to) = value;
+}
+
+template <class Function>
+FP64SIM_INLINE Vector each_lane(Function function) {
+  Vector result{};
+  FP64SIM_UNROLLED for (int lane = 0; lane < kLanes; ++lane) result[lane] = function(lane);
+  return result;
+}
+
+FP64SIM_INLINE Vector lane_numbers() {
+  return each_lane([](int lane) { return lane; });
+}
+
+// clang-format off
+#if defined(__AVX512F__)
+FP64SIM_INLINE unsigned char mask_bits(Integers mask) { return __builtin_ia32_cvtq2mask512(mask); }
+FP64SIM_INLINE bool any(Integers mask) { return mask_bits(mask) != 0; }
+FP64SIM_INLINE void store_lanes(double* to, Vector value, Integers mask) { __builtin_ia32_storeupd512_mask(to, value, mask_bits(mask)); }
+#elif defined(__AVX2__)
+FP64SIM_INLINE bool any(Integers mask) { return __builtin_ia32_movmskpd256((Vector)mask) != 0; }
+FP64SIM_INLINE void store_lanes(double* to, Vector value, Integers mask) { __builtin_ia32_maskstorepd256((Vector*)to, mask, value); }
+#else
+FP64SIM_INLINE bool any(Integers mask) { return (mask[0] | mask[1]) != 0; }
+FP64SIM_INLINE void store_lanes(double* to, Vector value, Integers mask) { if (mask[0]) to[0] = value[0]; if (mask[1]) to[1] = value[1]; }
+#endif
+
+#define FP64SIM_UNARY(name) \
+  extern "C" Vector FP64SIM_SLEEF(name)(Vector); \
+  namespace op { FP64SIM_INLINE Vector name(Vector a) { return FP64SIM_SLEEF(name)(a); } }
+#define FP64SIM_BINARY(name) \
+  extern "C" Vector FP64SIM_SLEEF(name)(Vector, Vector); \
+  namespace op { FP64SIM_INLINE Vector name(Vector a, Vector b) { return FP64SIM_SLEEF(name)(a, b); } }
+FP64SIM_UNARY(exp) FP64SIM_UNARY(log) FP64SIM_UNARY(sin) FP64SIM_UNARY(cos) FP64SIM_UNARY(tan) FP64SIM_UNARY(erf)
+FP64SIM_UNARY(sinh) FP64SIM_UNARY(cosh) FP64SIM_UNARY(tanh) FP64SIM_UNARY(atan) FP64SIM_BINARY(pow) FP64SIM_BINARY(atan2)
+
+namespace op {
+
+constexpr unsigned long long kSignBit = 1ULL << 63;
+
+FP64SIM_INLINE Bits to_bits(Vector a) { return (Bits)a; }
+FP64SIM_INLINE Vector from_bits(Bits a) { return (Vector)a; }
+FP64SIM_INLINE double from_bits(unsigned long long a) { return __builtin_bit_cast(double, a); }
+FP64SIM_INLINE Vector abs(Vector a) { return from_bits(to_bits(a) & ~kSignBit); }
+FP64SIM_INLINE Vector copysign(Vector a, Vector b) { return from_bits(to_bits(abs(a)) | (to_bits(b) & kSignBit)); }
+FP64SIM_INLINE Vector sqrt(Vector a) { return each_lane([&](int i) { return __builtin_sqrt(a[i]); }); }
+
+#if defined(__AVX512F__)
+FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return __builtin_ia32_vfmaddpd512_mask(a, b, c, 255, 4); }
+template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_rndscalepd_mask(a, 8 | mode, a, 255, 4); }
+#elif defined(__AVX2__)
+FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return __builtin_ia32_vfmaddpd256(a, b, c); }
+template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_roundpd256(a, 8 | mode); }
+#else
+FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { asm("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b)); return c; }
+template <int mode> FP64SIM_INLINE Vector round(Vector a) { return each_lane([&](int i) { return mode == 1 ? __builtin_floor(a[i]) : __builtin_ceil(a[i]); }); }
+#endif
+FP64SIM_INLINE Vector floor(Vector a) { return round<1>(a); }
+FP64SIM_INLINE Vector ceil(Vector a) { return round<2>(a); }
+  // clang-format on
+
+  // a - floor(a / b) * b is exact for a quotient below 2^52. One that was rounded up leaves a small negative
+  // rest.
+  FP64SIM_INLINE Vector fmod(Vector a, Vector b) {
+    const Vector quotient = floor(abs(a / b));
+    const Vector rest = fma(-quotient, abs(b), abs(a));
+    if (any(~((quotient < 0x1p52) & (rest == rest)))) {
+      return each_lane([&](int i) { return __builtin_fmod(a[i], b[i]); });
+    }
+    return copysign(rest < 0.0 ? rest + abs(b) : rest, a);
+  }
+
+  FP64SIM_INLINE Bits multiply_low(Bits a, unsigned factor) {
+#if defined(__AVX2__) && !defined(__AVX512F__)  // which has no 64-bit product
+    return (Bits)__builtin_ia32_pmuludq256((HalfWords)a, (HalfWords)(Bits{} + factor));
+#else
+    return (a & 0xffffffffULL) * factor;
+#endif
+  }
+
+}  // namespace op
