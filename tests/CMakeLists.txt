@@ -25,7 +25,7 @@ fp64sim_unit_tests(engine/plan fp64sim_plan fp64sim_config)
 fp64sim_unit_tests(engine/run fp64sim_reference fp64sim_config)
 
 fp64sim_unit_tests(kernels/jit fp64sim_jit)
-fp64sim_unit_tests(kernels/cpu fp64sim_cpu fp64sim_reference fp64sim_config)
+fp64sim_unit_tests(kernels/cpu fp64sim_cpu)
 
 fp64sim_unit_tests(io/arrays fp64sim_arrays)
 fp64sim_unit_tests(io/config fp64sim_config)

@@ -3,18 +3,18 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
+
+#include "engine/core/environment.hpp"
 
 namespace fp64sim {
 namespace {
 
 // MPI counts in ints, and some networks fail well before those overflow.
 std::size_t longest_message() {
-  constexpr std::size_t kMostBytes = 1 << 30;
-  const char* given = std::getenv("FP64SIM_MESSAGE_BYTES");
-  const std::size_t bytes = given != nullptr ? std::strtoull(given, nullptr, 10) : kMostBytes;
-  return std::clamp(bytes, sizeof(double), kMostBytes) / sizeof(double);
+  constexpr Index kMostBytes = 1 << 30;
+  const auto given = numbers_from_environment("FP64SIM_MESSAGE_BYTES", 1, sizeof(double));
+  return std::min(given ? given->front() : kMostBytes, kMostBytes) / sizeof(double);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/core/environment.hpp"
 #include "engine/plan/cost.hpp"
 
 namespace fp64sim {
@@ -9,6 +10,7 @@ namespace {
 
 // A sweep computes half of its halo again, on average. This bounds that work, as a share of the block's.
 constexpr double kMostRepeatedWork = 0.12;
+constexpr Index kMostDepth = 100;
 
 double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
@@ -16,13 +18,16 @@ double cells(const Index3& extent) {
 
 void choose_depth(const Plan& plan, const Backend& backend, const StepCost& cost, Placement& placement) {
   const Index3 block = placement.decomposition.block(0).extent();
-  placement.depth = backend.sweep_depth({block, cost.reach, cost.channels, cost.flops});
+  const auto forced = numbers_from_environment("FP64SIM_DEPTH", 1, 0);
+  placement.depth = forced ? static_cast<int>(std::min<Index>(forced->front(), kMostDepth))
+                           : backend.sweep_depth({block, cost.reach, cost.channels, cost.flops});
   const auto hold_to = [&](int depth, const char* reason) {
     if (placement.depth <= depth) return;
     placement.depth = depth;
     placement.depth_reason = reason;
   };
   if (!plan.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
+  if (forced) return;
   if (cost.has_reductions && !cost.has_loops) hold_to(1, "the step has a reduction");
 
   double repeated_per_step = 0;

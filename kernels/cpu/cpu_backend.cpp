@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/codegen/print_pass.hpp"
 #include "kernels/cpu/cache_model.hpp"
+#include "kernels/cpu/register_block.hpp"
 #include "kernels/reference/host_backend.hpp"
 #include "kernels/templates/cpu_arguments.hpp"
 
@@ -106,7 +108,17 @@ struct Chain {
 
 class CpuBackend : public HostBackend {
  public:
-  CpuBackend(int threads, const CpuSchedule& schedule) : HostBackend(threads), schedule_(schedule) {}
+  explicit CpuBackend(int threads) : HostBackend(threads) {
+    if (const auto tile = numbers_from_environment("FP64SIM_CPU_TILE", 4, 1)) {
+      forced_tiling_ = {{tile->at(kZ), tile->at(kY), tile->at(kX)}, tile->back()};
+    }
+    if (const auto block = numbers_from_environment("FP64SIM_CPU_BLOCK", 3, 1)) {
+      const auto size = [&](int axis) {
+        return static_cast<int>(std::min<Index>(block->at(axis), sum_registers(cpu_target())));
+      };
+      forced_block_ = {size(kZ), size(kY), std::min(size(kX), sum_registers(cpu_target()) / size(kY))};
+    }
+  }
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
@@ -120,8 +132,8 @@ class CpuBackend : public HostBackend {
       source += template_text(file);
     }
     for (std::size_t i = 0; i < passes.size(); ++i) {
-      source += print_kernel(passes[i], i,
-                             schedule_.block.value_or(choose_register_block(passes[i], cpu_target())));
+      source +=
+          print_kernel(passes[i], i, forced_block_.value_or(choose_register_block(passes[i], cpu_target())));
     }
     const HostLibrary library(source);
     std::vector<std::unique_ptr<Kernel>> kernels;
@@ -131,16 +143,14 @@ class CpuBackend : public HostBackend {
     return kernels;
   }
 
-  int sweep_depth(const StepProfile& step) const override {
-    return schedule_.depth.value_or(choose_depth(step, caches_));
-  }
+  int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
     if (tasks.empty()) return;
     const Chain chain(layout, tasks);
     Index channels = 0;
     for (const auto& buffer : chain.channels) channels += buffer.second;
-    const Tiling tiling = schedule_.tiling.value_or(
+    const Tiling tiling = forced_tiling_.value_or(
         choose_tiling(layout.block.extent(), chain.reach, channels, threads(), caches_));
 
     std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
@@ -183,14 +193,13 @@ class CpuBackend : public HostBackend {
     for (Total& total : totals) total.carry();  // a tile has far fewer than 2^31 terms
   }
 
-  CpuSchedule schedule_;
+  std::optional<Tiling> forced_tiling_;
+  std::optional<RegisterBlock> forced_block_;
   CacheSizes caches_ = cache_sizes();
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(int threads, const CpuSchedule& schedule) {
-  return std::make_unique<CpuBackend>(threads, schedule);
-}
+std::unique_ptr<Backend> make_cpu_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
 
 }  // namespace fp64sim

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/core/box.hpp"
+
+namespace fp64sim {
+
+// An environment variable of `count` whole numbers with commas between them, each at least `least`.
+std::optional<std::vector<Index>> numbers_from_environment(const char* name, std::size_t count, Index least);
+
+}  // namespace fp64sim
