@@ -29,6 +29,7 @@ struct Config {
   RunSettings run;
   std::string text;                   // as run: YAML with the overrides applied
   std::vector<std::string> warnings;  // whole diagnostics, ready to print
+  std::string instability;            // the warning that the step is unstable, if there is one
   // Reads every input file through, so one rank calls it, once.
   std::function<Identity()> identity;
 };

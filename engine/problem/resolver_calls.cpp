@@ -1,0 +1,154 @@
+// The built-in functions.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/core/wording.hpp"
+#include "engine/problem/resolver.hpp"
+
+namespace fp64sim {
+namespace {
+
+std::vector<std::string_view> function_names() {
+  std::vector<std::string_view> names{"clamp", "channel_sum", "sum", "mean", "uniform", "normal"};
+  for (const OpInfo& op : all_ops()) {
+    if (op.callable) names.push_back(op.name);
+  }
+  return names;
+}
+
+// What other languages call things.
+constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
+    {"ln", "log"},
+    {"arctan", "atan"},
+    {"arctan2", "atan2"},
+    {"fabs", "abs"},
+    {"power", "pow"},
+    {"clip", "clamp"},
+    {"minimum", "min"},
+    {"maximum", "max"},
+    {"avg", "mean"},
+    {"if", "where"},
+    {"rand", "uniform(seed)"},
+    {"random", "uniform(seed)"},
+    {"e", "exp(1)"},
+    {"log10", "log(v) / log(10)"},
+    {"randn", "normal(seed)"},
+    {"round", "floor(v + 0.5)"},
+    {"relu", "max(v, 0)"},
+    {"step", "it"},
+    {"time", "t"},
+};
+
+}  // namespace
+
+Resolver::Value Resolver::called(const Syntax& call) {
+  const std::string& name = call.name;
+  if (const Symbol* symbol = names_.find(name)) {
+    if (symbol->kind == Symbol::Kind::kernel) return convolved(*symbol, call);
+    fail(call.where, fmt::format("{} is a {}, not a function", in_quotes(name), symbol->noun()),
+         symbol->kind == Symbol::Kind::field
+             ? "indices go in square brackets, as in u[x+1]; a product needs its *"
+             : "a product needs its *");
+  }
+  const bool single = call.operands.size() == 1;
+  if (name == "sum") return reduced(call, ReductionKind::sum);
+  if (name == "mean") return reduced(call, ReductionKind::mean);
+  if (name == "min") return single ? reduced(call, ReductionKind::min) : extreme(call, Op::min);
+  if (name == "max") return single ? reduced(call, ReductionKind::max) : extreme(call, Op::max);
+  if (name == "channel_sum") return channel_sum(call);
+  if (name == "uniform" || name == "normal") return random(call);
+  if (name == "clamp") {
+    const std::vector<Value> values = arguments(call, 3);
+    return applied(Op::min, {applied(Op::max, {values[0], values[1]}, call.where), values[2]}, call.where);
+  }
+  for (const OpInfo& op : all_ops()) {
+    if (op.callable && op.name == name) return applied(op.op, arguments(call, op.arity), call.where);
+  }
+  unknown(call);
+}
+
+std::vector<Resolver::Value> Resolver::arguments(const Syntax& call, std::size_t count) {
+  if (call.operands.size() != count) {
+    const bool seeded = call.name == "uniform" || call.name == "normal";
+    fail(call.where,
+         fmt::format("{} takes {}, not {}", in_quotes(call.name),
+                     counted(static_cast<Index>(count), "argument"), call.operands.size()),
+         seeded                         ? "the argument is a seed; scale the result, as in 2 * uniform(1) - 1"
+         : call.operands.size() > count ? "if one of the commas is a decimal comma, write a point: 0.5"
+                                        : "");
+  }
+  std::vector<Value> values;
+  values.reserve(count);
+  for (const Syntax& operand : call.operands) values.push_back(visit(operand));
+  return values;
+}
+
+Resolver::Value Resolver::reduced(const Syntax& call, ReductionKind kind) {
+  require(Needs::reduction, call);
+  if (in_reduction_) {
+    fail(call.where, "reductions cannot be nested",
+         "compute the inner one into a field in an earlier stage; a variance is mean(u^2) - mean(u)^2");
+  }
+  in_reduction_ = true;
+  const std::vector<Value> operand = arguments(call, 1);
+  in_reduction_ = false;
+  return make(term::Reduction{kind}, operand, 1, call.where);
+}
+
+Resolver::Value Resolver::extreme(const Syntax& call, Op op) {
+  const std::vector<Value> values = arguments(call, std::max<std::size_t>(call.operands.size(), 2));
+  Value result = values[0];
+  for (std::size_t i = 1; i < values.size(); ++i) result = applied(op, {result, values[i]}, call.where);
+  return result;
+}
+
+Resolver::Value Resolver::channel_sum(const Syntax& call) {
+  const std::vector<Value> operand = arguments(call, 1);
+  if (operand[0].term->channels == 1 || place_ == Place::profile) return operand[0];
+  const std::vector<double>* values = values_of(operand[0]);
+  if (values == nullptr) return make(term::ChannelSum{}, operand, 1, call.where);
+  return constant({std::accumulate(values->begin() + 1, values->end(), values->front())}, call.where,
+                  operand);
+}
+
+Resolver::Value Resolver::random(const Syntax& call) {
+  require(Needs::cells, call);
+  const std::vector<Value> seed = arguments(call, 1);
+  if (seed[0].term->channels != 1) {
+    fail(call.operands[0].where, fmt::format("a seed is one number, not {}", seed[0].term->channels),
+         "each channel already gets numbers of its own");
+  }
+  Value value = make(term::Random{call.name == "normal", channels_}, seed, static_cast<int>(channels_.size()),
+                     call.where);
+  value.reads_ic = true;
+  return value;
+}
+
+void Resolver::unknown(const Syntax& syntax) const {
+  const std::string name = in_quotes(syntax.name);
+  const bool is_call = syntax.kind == Syntax::Kind::call;
+  std::vector<std::string_view> candidates = function_names();
+  const bool is_function = std::count(candidates.begin(), candidates.end(), syntax.name) > 0;
+  if (is_function) {
+    fail(syntax.where, fmt::format("{} is a function, not a value", name),
+         fmt::format("write {}(...)", syntax.name));
+  }
+  if (!is_call) candidates.clear();
+  const std::vector<std::string_view> declared = is_call ? names_.all_of(Symbol::Kind::kernel) : names_.all();
+  candidates.insert(candidates.begin(), declared.begin(), declared.end());
+  for (const auto& entry : bound_) candidates.push_back(entry.first);
+  std::string mend = did_you_mean(syntax.name, candidates);
+  for (const auto& [theirs, ours] : kSynonyms) {
+    if (theirs == syntax.name) mend = fmt::format("write {}", ours);
+  }
+  if (mend.empty()) {
+    mend = is_call ? "declare it under 'kernels'; the functions are " + listed(function_names())
+           : place_ == Place::stop_when ? "declare it under monitors.values or 'params'"
+                                        : "declare it under 'params', 'fields' or 'define'";
+  }
+  fail(syntax.where, fmt::format("unknown {} {}", is_call ? "function or kernel" : "name", name), mend);
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,114 @@
+#include "engine/problem/usage.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/limits.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/problem/weights.hpp"
+
+namespace fp64sim {
+namespace {
+
+enum class Phase { setup, step, monitors };
+
+// How many cells from the face inwards the ghosts are made of.
+Index cells_needed(Rule rule, Index ghosts) {
+  if (rule == Rule::zero || rule == Rule::constant || rule == Rule::nearest) return 1;
+  return rule == Rule::mirror ? ghosts + 1 : ghosts;
+}
+
+void check_ghosts(const Field& field, int axis, Index ghosts, Index length, const Position& where) {
+  const char letter = kAxisNames[axis];
+  const auto& [low, high] = field.faces[axis];
+  if (ghosts > limits::kReach) {
+    throw ConfigError(where, fmt::format("this reaches {} cells along {}; the limit is {}", ghosts, letter,
+                                         limits::kReach));
+  }
+  if (low.rule == Rule::none || high.rule == Rule::none) {
+    const std::string_view side = low.rule == high.rule ? "" : (low.rule == Rule::none ? "_low" : "_high");
+    throw ConfigError(
+        where,
+        fmt::format("this reads neighbours of {} along {}, but no boundary rule is given for {}{}",
+                    in_quotes(field.name), letter, letter, side),
+        "give one under 'boundary', for all fields or for this one: zero, periodic, reflect, mirror or "
+        "nearest");
+  }
+  const bool repeats = low.rule == high.rule && !low.value;
+  if (!repeats && std::max(cells_needed(low.rule, ghosts), cells_needed(high.rule, ghosts)) > length) {
+    throw ConfigError(
+        where,
+        fmt::format("this reaches {} along {}, where the grid has only {}: the boundary rule of {} "
+                    "would need a cell past the far end",
+                    counted(ghosts, "cell"), letter, length, in_quotes(field.name)),
+        "use a longer axis or a narrower kernel, or the same rule without a value on both faces");
+  }
+}
+
+class Tracer {
+ public:
+  Tracer(Problem& problem, Phase phase) : problem_(problem), phase_(phase), is_set_(problem.fields.size()) {}
+
+  void follow(const std::vector<Stage>& stages) {
+    for (const Stage& stage : stages) {
+      for (const Assignment& assignment : stage.assignments) follow(*assignment.value);
+      for (const Assignment& assignment : stage.assignments) {
+        is_set_[assignment.field] = true;
+        if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
+      }
+      follow(stage.body);
+      if (stage.until) follow(*stage.until);
+    }
+  }
+
+  // The limit on nodes counts a shared term at each use, so this need not remember what it has seen.
+  void follow(const Term& term) {
+    for (const TermPtr& operand : term.operands) follow(*operand);
+    const auto* read = std::get_if<term::FieldRead>(&term.node);
+    if (read == nullptr) return;
+    Field& field = problem_.fields[read->field];
+    if (field.scratch) check_scratch(*read, term.where);
+    if (read->level > 0 && phase_ == Phase::setup) {
+      throw ConfigError(term.where, "'setup' cannot read a past level",
+                        "past levels start from what 'setup' leaves");
+    }
+    field.past_levels = std::max(field.past_levels, read->level);
+    const Stencil own_cell;
+    const Stencil& stencil = read->stencil ? problem_.stencils[*read->stencil] : own_cell;
+    Index3 ghosts{};
+    for (const term::ChannelRead& channel : read->reads)
+      ghosts = max_each(ghosts, reach(stencil, channel.shift));
+    for (const int axis : {kZ, kY, kX}) {
+      if (ghosts[axis] > 0) check_ghosts(field, axis, ghosts[axis], problem_.grid.shape[axis], term.where);
+    }
+  }
+
+ private:
+  void check_scratch(const term::FieldRead& read, const Position& where) const {
+    if (read.level == 0 && is_set_[read.field]) return;
+    const std::string_view why = read.level > 0 ? "it has no past levels"
+                                 : phase_ == Phase::monitors
+                                     ? "a monitor cannot read it"
+                                     : "an earlier stage must set it before it is read";
+    throw ConfigError(
+        where, fmt::format("{} is a scratch field, so {}", in_quotes(problem_.fields[read.field].name), why),
+        "to keep its value from step to step, remove 'scratch: true'");
+  }
+
+  Problem& problem_;
+  Phase phase_;
+  std::vector<bool> is_set_;
+};
+
+}  // namespace
+
+void trace_field_usage(Problem& problem, const Monitors& monitors) {
+  Tracer(problem, Phase::setup).follow(problem.setup);
+  Tracer(problem, Phase::step).follow(problem.step);
+  for (const Source& source : problem.sources) problem.fields[source.field].written = true;
+  Tracer tracer(problem, Phase::monitors);
+  for (const Monitor& monitor : monitors.values) tracer.follow(*monitor.value);
+}
+
+}  // namespace fp64sim

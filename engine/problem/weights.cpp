@@ -1,0 +1,194 @@
+#include "engine/problem/weights.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fp64sim {
+namespace {
+
+// n (n - step) (n - 2 step) ...
+double factorial(int n, int step = 1) { return n <= 1 ? 1 : n * factorial(n - step, step); }
+
+// Up to order 16 the numerators and denominators below are exact, so each weight is rounded once.
+std::vector<double> central_differences(int degree, int half) {
+  constexpr Index kDenominator = Index{840} * 840;  // a multiple of every k^2
+  std::vector<double> line(2 * half + 1);
+  Index inverse_squares = 0;
+  for (int k = 1; k <= half; ++k) {
+    const double numerator = (k % 2 == 1 ? degree : -degree) * factorial(half) * factorial(half);
+    line[half + k] = numerator / ((degree == 1 ? k : k * k) * factorial(half - k) * factorial(half + k));
+    line[half - k] = degree == 1 ? -line[half + k] : line[half + k];
+    inverse_squares += kDenominator / k / k;
+  }
+  if (degree == 2) line[half] = -2 * static_cast<double>(inverse_squares) / kDenominator;
+  return line;
+}
+
+std::vector<double> staggered_differences(int half) {
+  std::vector<double> line(2 * static_cast<std::size_t>(half));
+  const double odd_product = factorial(2 * half - 1, 2);
+  for (int k = 1; k <= half; ++k) {
+    const double denominator = (2 * k - 1) * (2 * k - 1) * factorial(half + k - 1) * factorial(half - k);
+    line[half + k - 1] =
+        std::ldexp((k % 2 == 1 ? 1 : -1) * odd_product * odd_product / denominator, 2 - 2 * half);
+    line[half - k] = -line[half + k - 1];
+  }
+  return line;
+}
+
+void divide(std::vector<double>& values, double divisor) {
+  for (double& value : values) value /= divisor;
+}
+
+void divide_by_sum(std::vector<double>& line) {
+  divide(line, std::accumulate(line.begin(), line.end(), 0.0));
+}
+
+}  // namespace
+
+Stencil dense(std::span<const Index> shape, std::vector<double> weights) {
+  Stencil stencil;
+  stencil.shape = {shape[0], shape[1], shape[2]};
+  stencil.mixes_channels = shape.size() == 5;
+  if (stencil.mixes_channels) {
+    stencil.inputs = static_cast<int>(shape[3]);
+    stencil.outputs = static_cast<int>(shape[4]);
+  }
+  stencil.weights = std::move(weights);
+  stencil.center = same_padding_center(stencil);
+  return stencil;
+}
+
+Stencil laplacian(const Grid& grid, int order) {
+  const std::vector<double> line = central_differences(2, order / 2);
+  Index3 shape{};
+  for (const int axis : {kZ, kY, kX}) shape[axis] = grid.shape[axis] == 1 ? 1 : order + 1;
+  const Index3 stride{shape[kY] * shape[kX], shape[kX], 1};
+  std::vector<double> weights(product(shape));
+  for (const int axis : {kZ, kY, kX}) {
+    for (int k = 0; shape[axis] > 1 && k <= order; ++k) {
+      weights[product(shape) / 2 + (k - order / 2) * stride[axis]] +=
+          line[k] / (grid.spacing[axis] * grid.spacing[axis]);
+    }
+  }
+  return dense(shape, std::move(weights));
+}
+
+Stencil derivative(const Grid& grid, int axis, int degree, int order, Stagger stagger) {
+  Index3 shape{1, 1, 1};
+  if (grid.shape[axis] == 1) return dense(shape, {0});
+  std::vector<double> line =
+      stagger == Stagger::none ? central_differences(degree, order / 2) : staggered_differences(order / 2);
+  divide(line, fold(Op::pow, grid.spacing[axis], degree));
+  shape[axis] = std::ssize(line);
+  Stencil stencil = dense(shape, std::move(line));
+  if (stagger == Stagger::backward) ++stencil.center[axis];
+  return stencil;
+}
+
+Stencil separable(std::array<std::vector<double>, 3> lines) {
+  const Index3 shape{std::ssize(lines[kZ]), std::ssize(lines[kY]), std::ssize(lines[kX])};
+  std::vector<double> weights;
+  weights.reserve(product(shape));
+  for (const double z : lines[kZ]) {
+    for (const double y : lines[kY]) {
+      for (const double x : lines[kX]) weights.push_back(z * y * x);
+    }
+  }
+  Stencil stencil = dense(shape, std::move(weights));
+  stencil.factors = std::move(lines);
+  return stencil;
+}
+
+Stencil gaussian(const Real3& sigma_in_cells, const Index3& radius) {
+  std::array<std::vector<double>, 3> lines;
+  for (const int axis : {kZ, kY, kX}) {
+    for (Index k = -radius[axis]; k <= radius[axis]; ++k) {
+      const double sigmas = k == 0 ? 0 : static_cast<double>(k) / sigma_in_cells[axis];
+      lines[axis].push_back(apply(Op::exp, -0.5 * sigmas * sigmas));
+    }
+    divide_by_sum(lines[axis]);
+  }
+  return separable(std::move(lines));
+}
+
+Stencil box_mean(const Index3& radius) {
+  std::array<std::vector<double>, 3> lines;
+  for (const int axis : {kZ, kY, kX}) {
+    lines[axis].assign(2 * radius[axis] + 1, 1);
+    divide_by_sum(lines[axis]);
+  }
+  return separable(std::move(lines));
+}
+
+Stencil filled(std::span<const Index> shape, double weight) {
+  using Line = std::vector<double>;
+  if (shape.size() == 3) return separable({Line(shape[kZ], 1), Line(shape[kY], 1), Line(shape[kX], weight)});
+  return dense(shape,
+               Line(std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies<>()), weight));
+}
+
+Stencil adjoint(const Stencil& stencil) {
+  Stencil result = stencil;
+  std::swap(result.inputs, result.outputs);
+  const Index inputs = stencil.inputs;
+  const Index outputs = stencil.outputs;
+  for (Index tap = 0; tap < product(stencil.shape); ++tap) {
+    for (Index in = 0; in < inputs; ++in) {
+      for (Index out = 0; out < outputs; ++out) {
+        result.weights[(tap * outputs + out) * inputs + in] =
+            stencil.weights[(tap * inputs + in) * outputs + out];
+      }
+    }
+  }
+  flip(result);
+  result.center = stencil.offset(stencil.shape - Index3{1, 1, 1});
+  return result;
+}
+
+Index3 same_padding_center(const Stencil& stencil) {
+  Index3 center{};
+  for (const int axis : {kZ, kY, kX}) center[axis] = (stencil.shape[axis] - 1) * stencil.dilation[axis] / 2;
+  return center;
+}
+
+void flip(Stencil& stencil) {
+  const Index per_tap = Index{stencil.inputs} * stencil.outputs;
+  std::reverse(stencil.weights.begin(), stencil.weights.end());
+  for (auto tap = stencil.weights.begin(); tap != stencil.weights.end(); tap += per_tap) {
+    std::reverse(tap, tap + per_tap);
+  }
+  if (!stencil.factors) return;
+  for (std::vector<double>& line : *stencil.factors) std::reverse(line.begin(), line.end());
+}
+
+bool normalize(Stencil& stencil) {
+  std::vector<double>& weights = stencil.weights;
+  for (int out = 0; out < stencil.outputs; ++out) {
+    long double sum = 0;
+    long double magnitude = 0;
+    for (std::size_t i = out; i < weights.size(); i += stencil.outputs) {
+      sum += weights[i];
+      magnitude += std::abs(weights[i]);
+    }
+    if (std::abs(sum) <= 1e-14 * magnitude) return false;
+    for (std::size_t i = out; i < weights.size(); i += stencil.outputs)
+      weights[i] /= static_cast<double>(sum);
+  }
+  if (stencil.factors) std::for_each(stencil.factors->begin(), stencil.factors->end(), divide_by_sum);
+  return true;
+}
+
+void scale(Stencil& stencil, double factor) {
+  for (double& weight : stencil.weights) weight *= factor;
+  if (!stencil.factors) return;
+  for (double& weight : (*stencil.factors)[kX]) weight *= factor;
+}
+
+Index3 reach(const Stencil& stencil, const Index3& shift) {
+  const Index3 first = stencil.offset({}) + shift;
+  const Index3 last = stencil.offset(stencil.shape - Index3{1, 1, 1}) + shift;
+  return max_each(Index3{} - first, last);
+}
+
+}  // namespace fp64sim

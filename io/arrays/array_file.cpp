@@ -1,0 +1,160 @@
+#include "io/arrays/array_file.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "engine/core/wording.hpp"
+#include "io/arrays/flat_array.hpp"
+#include "io/arrays/hdf5_array.hpp"
+#include "io/arrays/npy.hpp"
+
+namespace fp64sim {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+struct Foreign {
+  std::size_t offset;
+  std::string_view signature;
+  std::string_view kind;
+  std::string_view mend;
+};
+
+constexpr std::string_view kFromTiff = "convert it in Python: numpy.save('out.npy', tifffile.imread(FILE))";
+constexpr std::string_view kFromNetcdf3 = "convert it: nccopy -k nc4 FILE out.nc";
+constexpr std::string_view kFromPython = "load it in Python, and write the array with numpy.save";
+
+constexpr Foreign kForeignKinds[] = {
+    {0, "version https://git-lfs", "a Git LFS pointer", "fetch the data that it stands for: git lfs pull"},
+    {0, "PK\3\4", "a zip archive (NumPy's .npz, or a PyTorch or Keras model)",
+     "take the array out in Python: numpy.save('out.npy', numpy.load(FILE)[NAME]), or "
+     "numpy.save('out.npy', torch.load(FILE)[NAME].numpy())"},
+    {0, "II*\0"sv, "a TIFF image", kFromTiff},
+    {0, "MM\0*"sv, "a TIFF image", kFromTiff},
+    {0, "II+\0"sv, "a TIFF image", kFromTiff},
+    {0, "MM\0+"sv, "a TIFF image", kFromTiff},
+    {0, "CDF\1", "a NetCDF-3 file", kFromNetcdf3},
+    {0, "CDF\2", "a NetCDF-3 file", kFromNetcdf3},
+    {0, "CDF\5", "a NetCDF-3 file", kFromNetcdf3},
+    {0, "\x1F\x8B\x08", "compressed with gzip", "unpack it first: gunzip FILE"},
+    {0, "MATLAB 5.0", "a MATLAB file in the old format",
+     "save it with save(FILE, NAME, '-v7.3'), which is HDF5, and read it with axes: xyz"},
+    {0, "\x89PNG", "a PNG image", kFromPython},
+    {0, "\xFF\xD8\xFF", "a JPEG image", kFromPython},
+    {0, "NRRD0", "a NRRD volume", kFromPython},
+    {0, "SIMPLE  =", "a FITS file", kFromPython},
+    {0, "# vtk", "a VTK file", kFromPython},
+    {0, "\x80\x04\x95", "a Python pickle", kFromPython},
+    {128, "DICM", "a DICOM image", kFromPython},
+    {208, "MAP ", "an MRC volume", "convert it in Python: numpy.save('out.npy', mrcfile.read(FILE))"},
+    {344, "n+1\0"sv, "a NIfTI volume",
+     "convert it in Python: numpy.save('out.npy', nibabel.load(FILE).get_fdata()), and read it with axes: "
+     "xyz"},
+};
+
+std::string advice_for_missing(const fs::path& path) {
+  std::vector<std::string> siblings;
+  std::error_code ignored;
+  constexpr std::size_t kMostSiblings = 10'000;
+  for (fs::directory_iterator entry(fs::absolute(path, ignored).parent_path(), ignored);
+       entry != fs::directory_iterator() && siblings.size() < kMostSiblings; entry.increment(ignored)) {
+    siblings.push_back(entry->path().filename());
+  }
+  std::string guess =
+      did_you_mean(path.filename().string(), std::vector<std::string_view>(siblings.begin(), siblings.end()));
+  if (!guess.empty()) return guess;
+  if (const auto lookalike = find_lookalike(path.string())) {
+    return fmt::format("{}: {}", lookalike->cause, lookalike->mend);
+  }
+  if (path.string().find('\\') != std::string::npos) return "separate folders with /, not \\";
+  if (path.string().find('~') != std::string::npos) return "~ is not expanded here: write the whole path";
+  return "a path in a config is relative to the config file's folder";
+}
+
+struct Contents {
+  std::string head;  // enough for any signature or .npy header
+  Index bytes;
+};
+
+Contents look_at(const ArrayFile& file) {
+  std::error_code error;
+  const fs::file_type type = fs::status(file.path, error).type();
+  if (type == fs::file_type::not_found) file.refuse("does not exist", advice_for_missing(file.path));
+  if (type == fs::file_type::directory)
+    file.refuse("is a folder, not a file",
+                "a Zarr store or a stack of images must first be saved as one .npy or HDF5 file");
+  if (!error && type != fs::file_type::regular) file.refuse("is not an ordinary file");
+  std::ifstream stream(file.path, std::ios::binary);
+  if (!stream) file.refuse("cannot be read: " + std::generic_category().message(errno));
+  Contents contents{std::string(npy::kLongestHeader, '\0'),
+                    static_cast<Index>(fs::file_size(file.path, error))};
+  stream.read(contents.head.data(), std::ssize(contents.head));
+  contents.head.resize(stream.gcount());
+  if (contents.head.empty()) file.refuse("is empty", "write or copy it again");
+  return contents;
+}
+
+void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string_view expected) {
+  for (const Foreign& each : kForeignKinds) {
+    if (head.size() > each.offset && head.substr(each.offset).starts_with(each.signature)) {
+      file.refuse(fmt::format("is {}, not {}", each.kind, expected), each.mend);
+    }
+  }
+}
+
+Array open_by_content(const ArrayFile& file) {
+  constexpr std::string_view kExpected = "HDF5, NetCDF-4 or .npy";
+  const Contents contents = look_at(file);
+  if (contents.head.starts_with(npy::kMagic)) {
+    if (file.dataset)
+      file.refuse("is a .npy file, which holds one array and no datasets", "leave the dataset out");
+    return npy::open(file, contents.head, contents.bytes);
+  }
+  if (hdf5::is_hdf5(file.path)) return hdf5::open_dataset(file);
+  refuse_if_foreign(file, contents.head, kExpected);
+  const auto is_binary = [](char c) { return is_control(c) && c != '\n' && c != '\r' && c != '\t'; };
+  if (std::none_of(contents.head.begin(), contents.head.end(), is_binary)) {
+    file.refuse(fmt::format("is text, not {}", kExpected),
+                "convert it in Python: numpy.save('out.npy', numpy.loadtxt(FILE).reshape(SHAPE))");
+  }
+  file.refuse(fmt::format("is not {}", kExpected),
+              "a field can be read from raw bytes if you give their type, as in dtype: float32; for anything "
+              "else, write the array with numpy.save");
+}
+
+}  // namespace
+
+void ArrayFile::refuse(std::string_view predicate, std::string_view mend) const {
+  throw ConfigError(where, fmt::format("'{}' {}", path.string(), predicate), mend);
+}
+
+Array open_array(const ArrayFile& file) {
+  Array array = open_by_content(file);
+  if (element_count(array.shape()) == 0) {
+    file.refuse(fmt::format("holds no values: its shape is {}", shape_text(array.shape())));
+  }
+  return array;
+}
+
+Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool channels_first) {
+  const Contents contents = look_at(file);
+  if (contents.head.starts_with(npy::kMagic) || hdf5::is_hdf5(file.path)) {
+    file.refuse("has a header that gives its type and shape, but 'dtype' is for raw bytes", "remove 'dtype'");
+  }
+  const Index channel_bytes = element_count(shape) * type.bytes;
+  if (contents.bytes % channel_bytes != 0) {
+    refuse_if_foreign(file, contents.head, "raw bytes");
+    file.refuse(
+        fmt::format("has {} bytes, but {} cells of {} each take {} for each channel", contents.bytes,
+                    shape_text(shape), counted(type.bytes, "byte"), channel_bytes),
+        "check 'dtype' and grid.shape, and that the file is whole and has no header or record markers");
+  }
+  shape.insert(channels_first ? shape.begin() : shape.end(), contents.bytes / channel_bytes);
+  return flat_array(file, type, shape, 0);
+}
+
+}  // namespace fp64sim

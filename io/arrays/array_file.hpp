@@ -1,0 +1,29 @@
+// Finds out what an input file is, by its content, and opens it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "engine/core/error.hpp"
+#include "io/arrays/array.hpp"
+#include "io/arrays/number_type.hpp"
+
+namespace fp64sim {
+
+struct ArrayFile {
+  std::filesystem::path path;
+  std::optional<std::string> dataset{};  // of an HDF5 file; needed only if it has several
+  Position where{};                      // at which the user named the file
+
+  // Throws ConfigError: "PATH <predicate>".
+  [[noreturn]] void refuse(std::string_view predicate, std::string_view mend = {}) const;
+};
+
+// HDF5, NetCDF-4 or .npy, with at least one value. Reads the header only.
+Array open_array(const ArrayFile& file);
+
+// Bytes without a header: one or more volumes of this shape. The result has one more axis, for the channels.
+Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool channels_first);
+
+}  // namespace fp64sim

@@ -1,0 +1,13 @@
+// A dataset of an HDF5 or NetCDF-4 file, as input.
+#pragma once
+
+#include "io/arrays/array_file.hpp"
+
+namespace fp64sim::hdf5 {
+
+bool is_hdf5(const std::filesystem::path& path);
+
+// The values come with `scale_factor` and `add_offset` applied, and NaN for `_FillValue`.
+Array open_dataset(const ArrayFile& file);
+
+}  // namespace fp64sim::hdf5

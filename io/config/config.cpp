@@ -1,0 +1,154 @@
+#include "io/config/config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "engine/core/wording.hpp"
+#include "engine/problem/usage.hpp"
+#include "io/config/overrides.hpp"
+#include "io/config/reader.hpp"
+
+namespace fp64sim {
+namespace {
+
+using yaml::Node;
+
+void declare_names(Reader& reader, const Section& top) {
+  using Kind = Symbol::Kind;
+  const auto declare = [&](Kind kind, const Node* section, std::string_view example) {
+    int index = 0;
+    for (const auto& [name, value] : named_entries(section, example)) {
+      Symbol& symbol = reader.names.declare(kind, name->text, name->where());
+      symbol.index = index++;
+      if (kind == Kind::param || kind == Kind::define) symbol.formula = value->expression();
+      if (kind == Kind::define)
+        reader.facts.add("define." + symbol.name, canonical_text(symbol.formula), value->where());
+      if (kind != Kind::field) continue;
+      if (symbol.name == "repeat") name->fail("'repeat' starts a loop, so no field can have that name");
+      if (index > limits::kFields)
+        name->fail(fmt::format("this passes the limit of {} fields", limits::kFields));
+    }
+  };
+  const Node& fields = top.require("fields", "add at least one, as in fields: {u: 0}");
+  if (fields.is_map() && fields.entries.empty()) fields.fail("the config needs at least one field");
+  declare(Kind::param, top.find("params"), "alpha: 0.1");
+  declare(Kind::field, &fields, "u: sin(x)");
+  declare(Kind::kernel, top.find("kernels"), "lap: {type: laplacian}");
+  declare(Kind::define, top.find("define"), "speed: sqrt(u^2 + v^2)");
+}
+
+// A mistake in one should not wait until the day that it is used.
+void check_unused_defines(Names& names) {
+  Resolver resolver(names, Place::stage);
+  for (const std::string_view name : names.all_of(Symbol::Kind::define)) {
+    const Symbol& define = *names.find(name);
+    if (!define.used)
+      resolver.resolve({.kind = Syntax::Kind::name, .where = define.where, .name = define.name});
+  }
+}
+
+void drop_unread_history(Reader& reader, const Node& fields) {
+  for (Field& field : reader.problem.fields) {
+    if (std::ssize(field.history) <= field.past_levels) continue;
+    reader.warn(
+        *fields.find(field.name)->find("history")->items[field.past_levels],
+        fmt::format("nothing reads {}[t-{}], so this level is not used", field.name, field.past_levels + 1),
+        "");
+    field.history.resize(field.past_levels);
+  }
+}
+
+// The command line writes it as Z,Y,X.
+Index3 read_decomposition(Reader& reader, const Node& node) {
+  constexpr Range kBlocks{1, 1 << 20};
+  if (!node.is_scalar()) return reader.integers3(&node, "the number of blocks", {1, 1, 1}, kBlocks);
+  if (std::count(node.text.begin(), node.text.end(), ',') != 2) {
+    node.expected("the number of blocks along each axis", "write Z,Y,X, as in 2,2,1");
+  }
+  Index3 split{};
+  std::size_t start = 0;
+  for (Index& blocks : split) {
+    const std::size_t end = node.text.find(',', start);
+    const Node part{Node::Kind::scalar, node.document, node.offset + start,
+                    node.text.substr(start, end - start)};
+    blocks = reader.integer(part, "the number of blocks", kBlocks);
+    start = end + 1;
+  }
+  return split;
+}
+
+RunSettings read_run(Reader& reader, const Node* node) {
+  constexpr Index kMostThreads = 4096;
+  const Section section(node, "run");
+  RunSettings run;
+  const Words backends{"auto", "cuda", "cpu", "reference"};
+  run.backend = backends[read_choice(section.find("backend"), backends)];
+  if (const Node* out = section.find("out")) run.out = read_text(*out, "a folder's path");
+  if (const Node* threads = section.find("threads")) {
+    run.threads = static_cast<int>(reader.integer(*threads, "the number of threads", {1, kMostThreads}));
+  }
+  if (const Node* split = section.find("decomposition"))
+    run.decomposition = read_decomposition(reader, *split);
+  if (const Node* walltime = section.find("walltime")) run.walltime_seconds = read_duration(*walltime);
+  run.quiet = read_flag(section.find("quiet"));
+  return run;
+}
+
+void read_sections(Reader& reader, const Node& root) {
+  const Section top(&root, "the config");
+  Problem& problem = reader.problem;
+  declare_names(reader, top);
+  read_grid_and_time(reader, top);
+  read_kernels(reader, top.find("kernels"));
+  read_fields(reader, top);
+  problem.setup = read_stages(reader, top.find("setup"), "setup");
+  const Node& step = top.require("step", "say what a step does, as in step: {u: u + dt * lap(u)}");
+  if (!step.is_scalar() && step.items.empty() && step.entries.empty()) step.fail("'step' has no stages");
+  problem.step = read_stages(reader, &step, "step");
+  read_sources(reader, top.find("sources"));
+  read_recording(reader, top);
+  reader.config.run = read_run(reader, top.find("run"));
+  check_unused_defines(reader.names);
+  trace_field_usage(problem, reader.config.recording.monitors);
+  drop_unread_history(reader, top.require("fields"));
+}
+
+}  // namespace
+
+Config parse_config(const SourceFile& source, const std::filesystem::path& folder,
+                    const std::vector<std::string>& overrides) {
+  if (std::ssize(source.text) > limits::kConfigBytes) {
+    throw ConfigError(
+        Position{std::make_shared<SourceFile>(SourceFile{source.name, ""}), 1, 1},
+        "the config is larger than the limit of 1 MiB",
+        "a config is YAML text; volumes and large weights go in .npy or HDF5 files that it names");
+  }
+  Config config;
+  const auto document = std::make_shared<const yaml::Document>(source);
+  yaml::NodePtr root = yaml::parse(document, 0, config.warnings);
+  if (root->is_null())
+    root->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
+  for (const std::string& assignment : overrides) root = with_override(root, assignment, config.warnings);
+  Reader reader(config, folder);
+  read_sections(reader, *root);
+  config.text = overrides.empty() ? document->text() : yaml::emit(*root);
+  config.identity = [facts = std::make_shared<Facts>(std::move(reader.facts))] { return facts->identity(); };
+  return config;
+}
+
+Config load_config(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+  SourceFile source{path.string(), std::string(limits::kConfigBytes + 1, '\0')};
+  std::ifstream stream(path, std::ios::binary);
+  stream.read(source.text.data(), std::ssize(source.text));
+  if (!stream.is_open() || stream.bad()) {
+    const std::string reason = std::generic_category().message(errno);
+    throw ConfigError(fmt::format("cannot read the config '{}': {}", source.name, reason));
+  }
+  source.text.resize(stream.gcount());
+  return parse_config(source, path.parent_path(), overrides);
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,84 @@
+#include "io/config/facts.hpp"
+
+#include <fmt/core.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "engine/core/wording.hpp"
+
+namespace fp64sim {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "stored hashes are of little-endian words");
+
+// Values add their hashes, so they may be read in any order.
+std::uint64_t hash_of(Index first_index, std::span<const double> values) {
+  constexpr std::uint64_t kAnyNan = 0x7FF8'0000'0000'0000;
+  std::uint64_t sum = 0;
+  auto index = static_cast<std::uint64_t>(first_index);
+  for (const double value : values) {
+    const std::array words{index++, std::isnan(value) ? kAnyNan : std::bit_cast<std::uint64_t>(value)};
+    sum += XXH3_64bits(words.data(), sizeof words);
+  }
+  return sum;
+}
+
+std::string hashed_text(std::span<const Index> shape, std::uint64_t hash) {
+  return fmt::format("{} values with hash {:016x}", shape_text(shape), hash);
+}
+
+std::string volume_text(const ArraySource& volume) {
+  constexpr Index kValuesPerPiece = Index{1} << 20;
+  const Index3 shape = volume.shape();
+  const Index channels = volume.channels();
+  std::uint64_t hash = 0;
+  volume.scan({{}, shape}, kValuesPerPiece / channels, [&](const Box& piece, std::span<const double> values) {
+    const Index row = piece.extent()[kX] * channels;
+    for (Index z = piece.lo[kZ]; z < piece.hi[kZ]; ++z) {
+      for (Index y = piece.lo[kY]; y < piece.hi[kY]; ++y) {
+        hash += hash_of(((z * shape[kY] + y) * shape[kX] + piece.lo[kX]) * channels, values.first(row));
+        values = values.subspan(row);
+      }
+    }
+  });
+  return hashed_text(std::array{shape[kZ], shape[kY], shape[kX], channels}, hash);
+}
+
+}  // namespace
+
+void Facts::add(std::string key, std::string value, const Position& where) {
+  facts_.push_back({std::move(key), std::move(value), where});
+}
+
+void Facts::add(std::string key, std::shared_ptr<const ArraySource> volume, const Position& where) {
+  volumes_.push_back({{std::move(key), "", where}, std::move(volume)});
+}
+
+Identity Facts::identity() const {
+  Identity identity = facts_;
+  for (const auto& [fact, volume] : volumes_)
+    identity.push_back({fact.key, volume_text(*volume), fact.where});
+  const auto order = [](const Fact& fact) {
+    return std::pair(!fact.key.starts_with("params."), std::string_view(fact.key));
+  };
+  std::sort(identity.begin(), identity.end(),
+            [&](const Fact& a, const Fact& b) { return order(a) < order(b); });
+  return identity;
+}
+
+std::string list_text(const std::vector<std::string>& items) {
+  constexpr std::size_t kMostShown = 27;
+  const std::string text = listed(std::vector<std::string_view>(items.begin(), items.end()));
+  if (items.size() <= kMostShown) return "[" + text + "]";
+  return hashed_text(std::array{std::ssize(items)}, XXH3_64bits(text.data(), text.size()));
+}
+
+std::string content_text(std::span<const Index> shape, std::span<const double> values) {
+  return hashed_text(shape, hash_of(0, values));
+}
+
+}  // namespace fp64sim

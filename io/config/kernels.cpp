@@ -1,0 +1,383 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/wording.hpp"
+#include "engine/problem/weights.hpp"
+#include "io/config/reader.hpp"
+
+namespace fp64sim {
+namespace {
+
+using yaml::Node;
+
+constexpr Index kWidest = 2 * limits::kReach + 1;
+
+// One kernel in any form but `adjoint`.
+class KernelReader {
+ public:
+  // `room` is how many more weights the config may have.
+  KernelReader(Reader& reader, const yaml::Entry& entry, Index room)
+      : reader_(reader), node_(*entry.value), key_("kernels." + entry.key->text), room_(room) {}
+
+  Stencil read() {
+    const Form form = choose_form();
+    const Section section(&node_, form.section, "any kernel");
+    Stencil stencil = (this->*form.read)(section);
+    check_shape(stencil.shape);
+    modify(stencil, section);
+    return stencil;
+  }
+
+ private:
+  struct Form {
+    std::string_view word;
+    std::string_view section;
+    Stencil (KernelReader::*read)(const Section&);
+  };
+
+  Form choose_form() {
+    static constexpr Form kTypes[] = {{"laplacian", "a laplacian", &KernelReader::read_laplacian},
+                                      {"derivative", "a derivative", &KernelReader::read_derivative},
+                                      {"gaussian", "a gaussian", &KernelReader::read_gaussian},
+                                      {"box", "a box", &KernelReader::read_box}};
+    static constexpr Form kOthers[] = {{"weights", "a kernel of weights", &KernelReader::read_weights},
+                                       {"fill", "a filled kernel", &KernelReader::read_filled},
+                                       {"file", "a kernel's file", &KernelReader::read_file},
+                                       {"separable", "a separable kernel", &KernelReader::read_separable},
+                                       {"profile", "a profile", &KernelReader::read_profile}};
+    if (!node_.is_map())
+      node_.expected("a map that describes the kernel",
+                     "write, for instance, {type: laplacian} or {weights: [[[1, 2, 1]]]}");
+    Words words;
+    if (const Node* type = node_.find("type")) {
+      for (const Form& form : kTypes) words.push_back(form.word);
+      const Form& form = kTypes[read_choice(type, words)];
+      fact("type", type->text);
+      return form;
+    }
+    words = {"type", "adjoint"};
+    for (const Form& form : kOthers) {
+      if (node_.find(form.word) != nullptr) return form;
+      words.push_back(form.word);
+    }
+    for (const yaml::Entry& entry : node_.entries) {
+      const std::string guess = entry.value->is_null() ? "" : did_you_mean(entry.key->text, words);
+      if (!guess.empty())
+        entry.key->fail(fmt::format("unknown key {} in a kernel", in_quotes(entry.key->text)), guess);
+    }
+    node_.fail("this kernel does not say what its weights are", "give it one of " + listed(words));
+  }
+
+  void fact(std::string_view key, std::string value) {
+    const Node* given = node_.find(key);
+    reader_.facts.add(fmt::format("{}.{}", key_, key), std::move(value),
+                      (given != nullptr ? *given : node_).where());
+  }
+
+  const Grid& grid() const { return reader_.problem.grid; }
+
+  // Before the weights are made or read.
+  void check_shape(std::span<const Index> shape) const {
+    const std::string subject = "this kernel has the shape " + shape_text(shape);
+    constexpr std::string_view kLayouts =
+        "five axes are [z, y, x, in, out], or [out, in, z, y, x] from a file with 'layout: pytorch'";
+    if (shape.size() != 3 && shape.size() != 5) {
+      node_.fail(subject + ", but needs three axes, [z, y, x], or five",
+                 shape.size() < 3 ? "give each missing axis the length 1: a line along x is [[[1, 2, 1]]]"
+                                  : kLayouts);
+    }
+    if (*std::max_element(shape.begin(), shape.begin() + 3) > kWidest) {
+      node_.fail(fmt::format("{}, which passes the limit of a reach of {} cells", subject, limits::kReach),
+                 shape.size() == 5 ? kLayouts : "");
+    }
+    if (*std::max_element(shape.begin(), shape.end()) > limits::kChannels) {
+      node_.fail(fmt::format("{}, which passes the limit of {} channels", subject, limits::kChannels),
+                 kLayouts);
+    }
+    if (element_count({shape.begin(), shape.end()}) > room_) {
+      node_.fail(
+          fmt::format("{}, which passes the limit of {} weights in all kernels", subject, limits::kWeights));
+    }
+  }
+
+  int read_order(const Section& section) {
+    const Index order = reader_.integer(section.find("order"), "the order", 2, {2, 16});
+    if (order % 2 != 0) {
+      section.require("order").fail(
+          fmt::format("the order must be even, not {}", order),
+          fmt::format("central differences have order {} or {}", order - 1, order + 1));
+    }
+    fact("order", std::to_string(order));
+    return static_cast<int>(order);
+  }
+
+  Index3 read_radius(const Node* given, const Index3& otherwise = {}) {
+    Index3 radius = reader_.integers3(given, "the radius", otherwise, {.least = 0});
+    for (const int axis : {kZ, kY, kX}) {
+      if (grid().shape[axis] == 1) radius[axis] = 0;
+    }
+    check_shape(radius + radius + Index3{1, 1, 1});
+    fact("radius", shape_text(radius));
+    return radius;
+  }
+
+  Stencil read_laplacian(const Section& section) { return laplacian(grid(), read_order(section)); }
+
+  Stencil read_derivative(const Section& section) {
+    const Node& axis = section.require("axis", "add axis: x, y or z");
+    const int along = kX - read_choice(&axis, {"x", "y", "z"});
+    const Index degree = reader_.integer(section.find("degree"), "the degree", 1, {1, 2});
+    const Node* given = section.find("stagger");
+    const auto stagger = static_cast<Stagger>(read_choice(given, {"none", "forward", "backward"}));
+    if (stagger != Stagger::none) {
+      if (degree != 1)
+        given->fail("only a first derivative can be staggered", "remove 'stagger' or 'degree'");
+      fact("stagger", given->text);
+    }
+    fact("axis", axis.text);
+    fact("degree", std::to_string(degree));
+    return derivative(grid(), along, static_cast<int>(degree), read_order(section), stagger);
+  }
+
+  Stencil read_gaussian(const Section& section) {
+    const Node& given = section.require("sigma");
+    const Numbers3 sigma = reader_.numbers3(&given);
+    fact("sigma", numbers_text(sigma));
+    Real3 cells{};
+    Index3 usual{};
+    for (const int axis : {kZ, kY, kX}) {
+      if (sigma[axis].value < 0)
+        given.fail(fmt::format("sigma must be at least 0, not {}", sigma[axis].value));
+      cells[axis] = sigma[axis].value / grid().spacing[axis];
+      usual[axis] = static_cast<Index>(std::min(4 * cells[axis] + 0.5, 1e15));
+      if (usual[axis] > limits::kReach && grid().shape[axis] > 1 && section.find("radius") == nullptr) {
+        given.fail(fmt::format("four times this sigma is a reach of {} cells; the limit is {}", usual[axis],
+                               limits::kReach),
+                   "sigma is in the grid's units; give a 'radius' to cut the kernel short, or apply a "
+                   "narrower one several times");
+      }
+    }
+    Index3 radius = read_radius(section.find("radius"), usual);
+    for (const int axis : {kZ, kY, kX}) {
+      if (cells[axis] == 0) radius[axis] = 0;
+    }
+    return gaussian(cells, radius);
+  }
+
+  Stencil read_box(const Section& section) { return box_mean(read_radius(&section.require("radius"))); }
+
+  void flatten(const Node& node, std::span<const Index> shape, std::vector<Number>& numbers) {
+    if (shape.empty()) {
+      numbers.push_back(reader_.number(node));
+      return;
+    }
+    if (std::ssize(node.items) != shape[0]) {
+      node.expected(fmt::format("a list of {}, like the first at this depth", shape[0]));
+    }
+    for (const yaml::NodePtr& item : node.items) flatten(*item, shape.subspan(1), numbers);
+  }
+
+  std::vector<double> read_numbers(const Node& node, const Extents& shape, std::string_view key) {
+    std::vector<Number> numbers;
+    flatten(node, shape, numbers);
+    fact(key, numbers_text(numbers));
+    std::vector<double> values;
+    values.reserve(numbers.size());
+    for (const Number& number : numbers) values.push_back(number.value);
+    return values;
+  }
+
+  Stencil read_weights(const Section& section) {
+    const Node& weights = section.require("weights");
+    Extents shape;
+    for (const Node* level = &weights; !level->items.empty(); level = level->items[0].get()) {
+      shape.push_back(std::ssize(level->items));
+    }
+    check_shape(shape);
+    fact("shape", shape_text(shape));
+    return dense(shape, read_numbers(weights, shape, "weights"));
+  }
+
+  Stencil read_filled(const Section& section) {
+    const Node& given = section.require("shape", "add it, as in shape: [3, 3, 3]");
+    Extents shape;
+    if (given.is_list()) {
+      for (const yaml::NodePtr& item : given.items)
+        shape.push_back(reader_.integer(*item, "a kernel's length"));
+    } else {
+      const Index3 triple = reader_.integers3(&given, "a kernel's length", {1, 1, 1});
+      shape.assign(triple.begin(), triple.end());
+    }
+    check_shape(shape);
+    const Number weight = reader_.number(section.require("fill"));
+    fact("shape", shape_text(shape));
+    fact("fill", weight.text);
+    return filled(shape, weight.value);
+  }
+
+  Stencil read_file(const Section& section) {
+    const ArrayFile file = reader_.array_file(section);
+    const bool is_pytorch = read_choice(section.find("layout"), {"tensorflow", "pytorch"}) == 1;
+    Array array = open_array(file);
+    if (is_pytorch && array.axes() == 5) array = array.transposed({2, 3, 4, 1, 0});
+    check_shape(array.shape());
+    Stencil stencil = dense(array.shape(), reader_.finite_values(array, file));
+    fact("file", content_text(array.shape(), stencil.weights));
+    return stencil;
+  }
+
+  Stencil read_separable(const Section& section) {
+    const Section axes(&section.require("separable"), "a triple");
+    std::array<std::vector<double>, 3> lines{{{1}, {1}, {1}}};
+    Index3 shape{1, 1, 1};
+    for (const int axis : {kZ, kY, kX}) {
+      const Node* line = axes.find(kAxisNames.substr(axis, 1));
+      if (line == nullptr) continue;
+      if (line->items.empty()) line->expected("a list of weights, such as [1, 2, 1]");
+      shape[axis] = std::ssize(line->items);
+      lines[axis] = read_numbers(*line, {shape[axis]}, fmt::format("separable.{}", kAxisNames[axis]));
+    }
+    check_shape(shape);
+    return separable(std::move(lines));
+  }
+
+  // A plane of taps at a time is folded as if it were the channels of a constant.
+  Stencil read_profile(const Section& section) {
+    if (const Symbol* r = reader_.names.find("r"); r != nullptr && r->kind == Symbol::Kind::param) {
+      throw ConfigError(r->where,
+                        "in a kernel's profile 'r' is the offset's length, so no param can have that name",
+                        "rename the param");
+    }
+    const Index3 radius = read_radius(&section.require("radius"));
+    const Syntax profile = section.require("profile").expression();
+    fact("profile", canonical_text(profile));
+    const Index3 shape = radius + radius + Index3{1, 1, 1};
+    const Index plane = shape[kY] * shape[kX];
+    const Index spent = reader_.names.usage.nodes;
+    std::vector<double> weights;
+    for (Index z = 0; z < shape[kZ]; ++z) {
+      std::array<std::vector<double>, 4> offsets;
+      for (Index tap = 0; tap < plane; ++tap) {
+        const Index3 cells = Index3{z, tap / shape[kX], tap % shape[kX]} - radius;
+        double squares = 0;
+        for (const int axis : {kZ, kY, kX}) {
+          const double offset =
+              offsets[axis].emplace_back(static_cast<double>(cells[axis]) * grid().spacing[axis]);
+          squares += offset * offset;
+        }
+        offsets[3].push_back(std::sqrt(squares));
+      }
+      Resolver resolver(reader_.names, Place::profile);
+      for (int i = 0; i < 4; ++i) {
+        resolver.bind({"zyxr"[i]},
+                      std::make_shared<Term>(
+                          Term{term::Constant{offsets[i]}, {}, static_cast<int>(plane), profile.where}));
+      }
+      reader_.names.usage.nodes = spent;
+      std::vector<double> values = std::get<term::Constant>(resolver.resolve(profile)->node).values;
+      values.resize(plane, values[0]);
+      for (Index tap = 0; tap < plane; ++tap) {
+        if (std::isfinite(values[tap])) continue;
+        throw ConfigError(profile.where,
+                          fmt::format("this profile is not finite at x = {}, y = {}, z = {}",
+                                      offsets[kX][tap], offsets[kY][tap], offsets[kZ][tap]),
+                          "leave that offset out, as in where(r > 0, 1/r, 0)");
+      }
+      weights.insert(weights.end(), values.begin(), values.end());
+    }
+    return dense(shape, std::move(weights));
+  }
+
+  void modify(Stencil& stencil, const Section& section) {
+    if (read_flag(section.find("flip"))) {
+      flip(stencil);
+      fact("flip", "true");
+    }
+    if (read_flag(section.find("normalize"))) {
+      if (!normalize(stencil))
+        section.require("normalize")
+            .fail("these weights sum to 0, so they cannot be normalized", "use 'scale' instead");
+      fact("normalize", "true");
+    }
+    if (const Node* given = section.find("scale")) {
+      const Number factor = reader_.number(*given);
+      scale(stencil, factor.value);
+      if (factor.text != "1") fact("scale", factor.text);
+    }
+    if (!std::all_of(stencil.weights.begin(), stencil.weights.end(),
+                     [](double w) { return std::isfinite(w); })) {
+      node_.fail("this kernel's weights overflow", "check its scale and the grid's spacing");
+    }
+    const Index3 off_center = stencil.center - same_padding_center(stencil);  // a backward stagger's one tap
+    stencil.dilation = reader_.integers3(section.find("dilation"), "the dilation", {1, 1, 1}, {1, kWidest});
+    Index3 usual = same_padding_center(stencil);
+    for (const int axis : {kZ, kY, kX}) {
+      const Node* stagger = section.find("stagger");
+      if (stagger != nullptr && stagger->text != "none") {
+        usual[axis] = ((stencil.shape[axis] - 1) / 2 + off_center[axis]) * stencil.dilation[axis];
+      }
+    }
+    stencil.center =
+        reader_.integers3(section.find("center"), "the center", usual, {-limits::kSteps, limits::kSteps});
+    const Index3 furthest = reach(stencil);
+    if (const Index most = *std::max_element(furthest.begin(), furthest.end()); most > limits::kReach) {
+      node_.fail(fmt::format("this kernel reaches {} cells away; the limit is {}", most, limits::kReach));
+    }
+    fact("dilation", shape_text(stencil.dilation));
+    fact("center", shape_text(stencil.center));
+  }
+
+  Reader& reader_;
+  const Node& node_;
+  std::string key_;
+  Index room_;
+};
+
+bool is_adjoint(const yaml::Entry& entry) { return entry.value->find("adjoint") != nullptr; }
+
+// An adjoint may name a kernel further down, or another adjoint.
+Stencil read_adjoint(Reader& reader, const std::vector<yaml::Entry>& entries, std::size_t index) {
+  const Node& first = *entries[index].value->find("adjoint");
+  int turns = 0;
+  for (; is_adjoint(entries[index]); ++turns) {
+    const Node& name = Section(entries[index].value.get(), "an adjoint").require("adjoint");
+    const Symbol* symbol = reader.names.find(read_text(name, "a kernel's name"));
+    if (symbol == nullptr || symbol->kind != Symbol::Kind::kernel) {
+      name.fail("unknown kernel " + in_quotes(name.text),
+                did_you_mean(name.text, reader.names.all_of(Symbol::Kind::kernel)));
+    }
+    if (turns == limits::kNesting)
+      first.fail("this adjoint never leads to a kernel with weights: there is a cycle");
+    index = symbol->index;
+  }
+  const Stencil& original = reader.problem.stencils[index];
+  return turns % 2 == 1 ? adjoint(original) : original;
+}
+
+}  // namespace
+
+void read_kernels(Reader& reader, const Node* kernels) {
+  if (kernels == nullptr) return;
+  const std::vector<yaml::Entry>& entries = kernels->entries;
+  std::vector<Stencil>& stencils = reader.problem.stencils;
+  stencils.resize(entries.size());
+  Index room = limits::kWeights;
+  for (const bool adjoints : {false, true}) {
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      const auto& [name, node] = entries[i];
+      if (is_adjoint(entries[i]) != adjoints) continue;
+      stencils[i] =
+          adjoints ? read_adjoint(reader, entries, i) : KernelReader(reader, entries[i], room).read();
+      stencils[i].name = name->text;
+      if (adjoints)
+        reader.facts.add("kernels." + name->text + ".adjoint", node->find("adjoint")->text, node->where());
+      room -= std::ssize(stencils[i].weights);
+      if (room < 0)
+        node->fail(
+            fmt::format("this kernel passes the limit of {} weights in all kernels", limits::kWeights));
+    }
+  }
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,114 @@
+#include "io/config/overrides.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "engine/core/limits.hpp"
+#include "engine/core/wording.hpp"
+
+namespace fp64sim {
+namespace {
+
+using yaml::Node;
+using yaml::NodePtr;
+
+class Override {
+ public:
+  Override(const std::string& assignment, std::vector<std::string>& warnings) {
+    const auto document = std::make_shared<const yaml::Document>(SourceFile{"--set", assignment});
+    const std::string& text = document->text();
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) {
+      throw ConfigError(document->locate(text.size()), "there is no '=' here",
+                        "write KEY=VALUE, as in time.steps=100");
+    }
+    for (std::size_t start = 0; start <= equals; start += path_.back()->text.size() + 1) {
+      const std::size_t end = std::min(text.find('.', start), equals);
+      path_.push_back(
+          std::make_shared<Node>(Node{Node::Kind::scalar, document, start, text.substr(start, end - start)}));
+      if (end == start) path_.back()->fail("a key is missing here", "write KEY=VALUE, as in time.steps=100");
+      if (path_.size() > limits::kNesting) {
+        path_.back()->fail(fmt::format("this key is nested more than {} deep", limits::kNesting));
+      }
+    }
+    value_ = yaml::parse(document, equals + 1, warnings);
+  }
+
+  NodePtr applied(const NodePtr& old, std::size_t depth) const {
+    if (depth == path_.size()) return value_;
+    const Node& key = *path_[depth];
+    const auto node = std::make_shared<Node>(container(old, depth));
+    if (node->is_list()) {
+      NodePtr& item = node->items[item_number(*node, key)];
+      item = applied(item, depth + 1);
+      return node;
+    }
+    if (!node->is_map()) {
+      key.fail(
+          fmt::format("{} is a single value, so it has no {}",
+                      depth == 0 ? "the config" : in_quotes(path_[depth - 1]->text), in_quotes(key.text)),
+          "set the whole of it");
+    }
+    if (under("time", depth, 1) && (key.text == "steps" || key.text == "end")) {
+      std::erase_if(node->entries, [&](const yaml::Entry& entry) {
+        return entry.key->text == (key.text == "end" ? "steps" : "end");
+      });
+    }
+    for (yaml::Entry& entry : node->entries) {
+      if (entry.key->text != key.text) continue;
+      entry.value = applied(entry.value, depth + 1);
+      return node;
+    }
+    if (under("params", depth, 1)) refuse_new_param(*node, key);
+    node->entries.push_back({path_[depth], applied(nullptr, depth + 1)});
+    return node;
+  }
+
+ private:
+  bool under(std::string_view section, std::size_t depth, std::size_t wanted) const {
+    return depth == wanted && path_[0]->text == section;
+  }
+
+  // What the key at `depth` is looked up in. A field in its short form is first written out as {init: ...}.
+  Node container(const NodePtr& old, std::size_t depth) const {
+    const Node& key = *path_[depth];
+    Node map{Node::Kind::map, key.document, key.offset};
+    if (!old || old->is_null()) return map;
+    const bool is_short = !old->is_map() || old->entry("file") != nullptr;
+    const bool is_field_key = key.text == "init" || key.text == "channels" || key.text == "boundary" ||
+                              key.text == "history" || key.text == "scratch";
+    if (!under("fields", depth, 2) || !is_short || !is_field_key) return *old;
+    map.entries.push_back(
+        {std::make_shared<Node>(Node{Node::Kind::scalar, key.document, key.offset, "init"}), old});
+    return map;
+  }
+
+  static std::size_t item_number(const Node& list, const Node& key) {
+    std::size_t number = list.items.size();
+    const char* end = key.text.data() + key.text.size();
+    if (std::from_chars(key.text.data(), end, number).ptr == end && number < list.items.size()) return number;
+    key.fail(fmt::format("the list here has {}, and none is {}", counted(std::ssize(list.items), "item"),
+                         in_quotes(key.text)),
+             "items are numbered from 0");
+  }
+
+  [[noreturn]] static void refuse_new_param(const Node& params, const Node& key) {
+    std::vector<std::string_view> names;
+    names.reserve(params.entries.size());
+    for (const yaml::Entry& entry : params.entries) names.push_back(entry.key->text);
+    key.fail(fmt::format("the config has no param {}", in_quotes(key.text)), did_you_mean(key.text, names));
+  }
+
+  std::vector<NodePtr> path_;
+  NodePtr value_;
+};
+
+}  // namespace
+
+NodePtr with_override(const NodePtr& root, const std::string& assignment,
+                      std::vector<std::string>& warnings) {
+  return Override(assignment, warnings).applied(root, 0);
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/config/yaml.hpp"
+
+namespace fp64sim {
+
+// The config with one `a.b=VALUE` applied. Other users of an anchor that it reaches into keep their values.
+yaml::NodePtr with_override(const yaml::NodePtr& root, const std::string& assignment,
+                            std::vector<std::string>& warnings);
+
+}  // namespace fp64sim

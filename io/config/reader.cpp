@@ -1,0 +1,201 @@
+#include "io/config/reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/wording.hpp"
+
+namespace fp64sim {
+
+using yaml::Node;
+
+std::string constants_text(const Constants& constants, const Syntax& formula) {
+  if (!constants.lasting) return canonical_text(formula);
+  std::vector<std::string> items;
+  items.reserve(constants.values.size());
+  for (const double value : constants.values) items.push_back(canonical_text(value));
+  return items.size() == 1 ? items[0] : list_text(items);
+}
+
+std::string numbers_text(std::span<const Number> numbers) {
+  std::vector<std::string> items;
+  for (const Number& number : numbers) items.push_back(number.text);
+  return list_text(items);
+}
+
+Real3 values_of(const Numbers3& numbers) { return {numbers[0].value, numbers[1].value, numbers[2].value}; }
+
+Index whole_in_range(double value, std::string_view what, Range range, const Position& where) {
+  const std::optional<Index> whole = as_whole(value);
+  if (whole && *whole >= range.least && *whole <= range.most) return *whole;
+  if (value > static_cast<double>(range.most)) {
+    throw ConfigError(where, fmt::format("{} is {}; the limit is {}", what, value, range.most));
+  }
+  if (value < static_cast<double>(range.least)) {
+    throw ConfigError(where, fmt::format("{} must be at least {}, not {}", what, range.least, value));
+  }
+  throw ConfigError(where, fmt::format("{} must be a whole number, not {}", what, value),
+                    "round it with floor(...) or ceil(...)");
+}
+
+std::array<const Node*, 3> axes_of(const Node* triple) {
+  if (triple == nullptr || triple->is_scalar()) return {triple, triple, triple};
+  if (triple->is_map()) {
+    const Section axes(triple, "a triple");
+    return {axes.find("z"), axes.find("y"), axes.find("x")};
+  }
+  if (triple->items.size() != 3) {
+    triple->expected("one number, three as [z, y, x], or a map {x: .., y: .., z: ..}",
+                     triple->items.size() == 2
+                         ? "for two dimensions, name the axes: {x: .., y: ..}"
+                         : "if one of the commas is a decimal comma, write a point: 0.5");
+  }
+  return {triple->items[0].get(), triple->items[1].get(), triple->items[2].get()};
+}
+
+Number Reader::number(const Node& node) {
+  if (!node.is_scalar()) node.expected("a number");
+  const Syntax formula = node.expression();
+  const Constants constants = Resolver(names, Place::constant).constants(formula);
+  if (constants.values.size() != 1) {
+    node.fail(fmt::format("expected one number, but this is a list of {}", constants.values.size()),
+              "pick one, as in b[0]");
+  }
+  return {constants.values[0], constants_text(constants, formula)};
+}
+
+Index Reader::integer(const Node& node, std::string_view what, Range range) {
+  return whole_in_range(number(node).value, what, range, node.where());
+}
+
+Index Reader::integer(const Node* node, std::string_view what, Index otherwise, Range range) {
+  return node == nullptr ? otherwise : integer(*node, what, range);
+}
+
+Numbers3 Reader::numbers3(const Node* triple) {
+  const auto nodes = axes_of(triple);
+  Numbers3 numbers;
+  for (const int axis : {kZ, kY, kX}) {
+    if (nodes[axis] != nullptr) numbers[axis] = number(*nodes[axis]);
+  }
+  return numbers;
+}
+
+Index3 Reader::integers3(const Node* triple, std::string_view what, const Index3& otherwise, Range range) {
+  const auto nodes = axes_of(triple);
+  Index3 values{};
+  for (const int axis : {kZ, kY, kX}) values[axis] = integer(nodes[axis], what, otherwise[axis], range);
+  return values;
+}
+
+Numbers3 Reader::point(const Node& node) {
+  if (!node.is_map()) node.expected("a point", "a point names its axes: {x: .., y: .., z: ..}");
+  const Section axes(&node, "a point");
+  const Grid& grid = problem.grid;
+  Numbers3 numbers;
+  for (const int axis : {kX, kY, kZ}) {
+    const std::string_view letter = kAxisNames.substr(axis, 1);
+    const double low = grid.origin[axis];
+    const double high = low + static_cast<double>(grid.shape[axis]) * grid.spacing[axis];
+    const std::string extent = fmt::format("{} runs from {:.9g} to {:.9g}", letter, low, high);
+    const Node& given = axes.require(letter, "a point has all three axes; " + extent);
+    numbers[axis] = number(given);
+    const double slack = 1e-6 * grid.spacing[axis];
+    if (numbers[axis].value < low - slack || numbers[axis].value > high + slack) {
+      given.fail(fmt::format("{} = {} is outside the box, in which {}", letter, numbers[axis].value, extent),
+                 "a point is in the grid's units, not in cells");
+    }
+  }
+  return numbers;
+}
+
+Point Reader::between_centres(const Point& point) const {
+  const Grid& grid = problem.grid;
+  Point moved{};
+  for (const int axis : {kZ, kY, kX}) {
+    const auto centre = [&](Index i) {
+      return grid.origin[axis] + (static_cast<double>(i) + 0.5) * grid.spacing[axis];
+    };
+    moved[axis] = std::clamp(point[axis], centre(0), centre(grid.shape[axis] - 1));
+  }
+  return moved;
+}
+
+TermPtr Reader::field_value(Resolver& resolver, const Node& node, const Field& field,
+                            const std::vector<int>& channels, const std::string& key) {
+  const Syntax syntax = node.expression();
+  TermPtr value = resolver.resolve(syntax, channels);
+  const int wanted = static_cast<int>(channels.size());
+  if (value->channels != wanted && (value->channels != 1 || node.is_list())) {
+    node.fail(fmt::format("this gives {}, but {} of {} {} being set", counted(value->channels, "channel"),
+                          wanted, in_quotes(field.name), wanted == 1 ? "is" : "are"),
+              fmt::format("declare the field with 'channels: {}', or pick one channel, as in u[0]",
+                          value->channels));
+  }
+  facts.add(key, canonical_text(syntax), node.where());
+  return value;
+}
+
+TermPtr Reader::single_value(Resolver& resolver, const Syntax& syntax) {
+  TermPtr value = resolver.resolve(syntax);
+  if (value->channels == 1) return value;
+  throw ConfigError(syntax.where,
+                    fmt::format("one number is needed here, but this has {} channels", value->channels),
+                    "pick one, as in b[0], or add them up with channel_sum(...)");
+}
+
+int Reader::field_named(const Node& name) {
+  const Symbol* symbol = names.find(read_text(name, "a field's name"));
+  if (symbol != nullptr && symbol->kind == Symbol::Kind::field) return symbol->index;
+  if (symbol != nullptr)
+    name.fail(fmt::format("{} is a {}, not a field", in_quotes(name.text), symbol->noun()));
+  std::string mend = did_you_mean(name.text, names.all_of(Symbol::Kind::field));
+  if (name.text.find('[') != std::string::npos) {
+    mend = "name the whole field here; a stage sets its channels from a list, with one expression for each";
+  }
+  name.fail("unknown field " + in_quotes(name.text), mend.empty() ? "declare it under 'fields'" : mend);
+}
+
+FieldChannels Reader::stored_channels(const Node& node) {
+  const TermPtr term = Resolver(names, Place::stage).resolve(node.expression());
+  const auto* read = std::get_if<term::FieldRead>(&term->node);
+  const auto is_shifted = [](const term::ChannelRead& each) { return each.shift != Index3{}; };
+  if (read == nullptr || read->stencil || read->level > 0 ||
+      std::any_of(read->reads.begin(), read->reads.end(), is_shifted)) {
+    node.expected("a field, or one of its channels as in v[2]",
+                  "compute anything else into a field, in a stage");
+  }
+  if (problem.fields[read->field].scratch) {
+    node.fail(fmt::format("{} is a scratch field, which does not outlast the stages",
+                          in_quotes(problem.fields[read->field].name)),
+              "remove 'scratch: true'");
+  }
+  FieldChannels result{read->field, {}};
+  for (const term::ChannelRead& each : read->reads) result.channels.push_back(each.channel);
+  return result;
+}
+
+ArrayFile Reader::array_file(const Section& section) const {
+  const Node& path = section.require("file");
+  ArrayFile file{folder_ / read_text(path, "a file's path"), std::nullopt, path.where()};
+  if (const Node* dataset = section.find("dataset")) file.dataset = read_text(*dataset, "a dataset's name");
+  return file;
+}
+
+std::vector<double> Reader::finite_values(const Array& array, const ArrayFile& file) const {
+  std::vector<double> values = array.values();
+  const auto bad =
+      std::find_if(values.begin(), values.end(), [](double value) { return !std::isfinite(value); });
+  if (bad != values.end()) {
+    file.refuse(
+        fmt::format("holds {} as value number {}, but all must be finite", *bad, bad - values.begin()));
+  }
+  return values;
+}
+
+void Reader::warn(const Node& node, std::string_view cause, std::string_view mend) {
+  config.warnings.push_back(diagnostic(node.where(), "warning", cause, mend));
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,93 @@
+// What the readers of a config's sections share, and the values that they all read.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+
+#include "engine/core/limits.hpp"
+#include "engine/problem/resolver.hpp"
+#include "io/arrays/array_file.hpp"
+#include "io/config/config.hpp"
+#include "io/config/facts.hpp"
+#include "io/config/section.hpp"
+
+namespace fp64sim {
+
+// A number, and how the problem's identity spells it: by value or, if a later release might round it
+// differently, as its formula.
+struct Number {
+  double value = 0;
+  std::string text = "0";
+};
+using Numbers3 = std::array<Number, 3>;
+
+std::string constants_text(const Constants& constants, const Syntax& formula);
+std::string numbers_text(std::span<const Number> numbers);
+Real3 values_of(const Numbers3& numbers);
+
+struct Range {
+  Index least = 1;
+  Index most = limits::kSteps;
+};
+Index whole_in_range(double value, std::string_view what, Range range, const Position& where);
+
+// A triple's node for each axis; null where a map leaves one out.
+std::array<const yaml::Node*, 3> axes_of(const yaml::Node* triple);
+
+struct FieldChannels {
+  int field;
+  std::vector<int> channels;
+};
+
+class Reader {
+ public:
+  Reader(Config& into, std::filesystem::path folder) : config(into), folder_(std::move(folder)) {}
+
+  Number number(const yaml::Node& node);
+  Index integer(const yaml::Node& node, std::string_view what, Range range = {});
+  Index integer(const yaml::Node* node, std::string_view what, Index otherwise, Range range = {});
+  Numbers3 numbers3(const yaml::Node* triple);  // 0 where left out
+  Index3 integers3(const yaml::Node* triple, std::string_view what, const Index3& otherwise,
+                   Range range = {});
+
+  Numbers3 point(const yaml::Node& node);  // inside the box
+  Point between_centres(const Point& point) const;
+
+  // The value of `channels` of a field; `key` is its place in the identity.
+  TermPtr field_value(Resolver& resolver, const yaml::Node& node, const Field& field,
+                      const std::vector<int>& channels, const std::string& key);
+  TermPtr single_value(Resolver& resolver, const Syntax& syntax);
+
+  int field_named(const yaml::Node& name);
+  FieldChannels stored_channels(const yaml::Node& node);  // `v` or `v[2]`, and no scratch field
+  ArrayFile array_file(const Section& section) const;
+  std::vector<double> finite_values(const Array& array, const ArrayFile& file) const;
+  void warn(const yaml::Node& node, std::string_view cause, std::string_view mend);
+
+  Config& config;
+  Problem& problem = config.problem;
+  Names names{problem};
+  Facts facts;
+
+ private:
+  std::filesystem::path folder_;
+};
+
+// The sections, in the order in which they are read.
+void read_grid_and_time(Reader& reader, const Section& top);  // and params, since all may use each other
+void read_kernels(Reader& reader, const yaml::Node* kernels);
+void read_fields(Reader& reader, const Section& top);
+std::vector<Stage> read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
+void read_sources(Reader& reader, const yaml::Node* sources);
+void read_recording(Reader& reader, const Section& top);
+
+// The shape of the first field that is read from a file with a header, and where that is named.
+std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader, const yaml::Node& fields);
+
+// For each axis and side, the node that gives its rule, or null.
+using FaceNodes = std::array<std::array<const yaml::Node*, 2>, 3>;
+FaceNodes shared_faces(const yaml::Node* boundary);
+void read_faces(Reader& reader, Field& field, const yaml::Node* boundary, const FaceNodes& shared);
+
+}  // namespace fp64sim

@@ -1,0 +1,153 @@
+// monitors, probes, snapshots and checkpoint.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "engine/core/wording.hpp"
+#include "io/config/reader.hpp"
+
+namespace fp64sim {
+namespace {
+
+using yaml::Node;
+
+const Node* unless_empty(const Node* section) {
+  return section != nullptr && section->is_map() && section->entries.empty() ? nullptr : section;
+}
+
+Monitors read_monitors(Reader& reader, const Node& node) {
+  const Section section(&node, "monitors");
+  Monitors monitors;
+  monitors.every = reader.integer(section.find("every"), "'every'", monitors.every);
+  Resolver resolver(reader.names, Place::monitor);
+  Resolver by_name(reader.names, Place::stop_when);
+  const Node& values = section.require("values", "add them, as in values: {total: sum(u)}");
+  for (const auto& [name, value] : named_entries(&values, "total: sum(u)")) {
+    if (!is_name(name->text) || name->text == "step" || name->text == "time") {
+      name->fail(
+          fmt::format("{} cannot be the name of a monitor", in_quotes(name->text)),
+          "a name is letters, digits and _, with no digit first; 'step' and 'time' are always recorded");
+    }
+    const term::MonitorValue own{static_cast<int>(monitors.values.size())};
+    by_name.bind(name->text, std::make_shared<Term>(Term{own, {}, 1, name->where()}));
+    monitors.values.push_back(
+        {name->text, reader.single_value(resolver, value->expression()), value->where()});
+  }
+  if (const Node* condition = section.find("stop_when")) {
+    if (monitors.values.empty()) values.fail("stop_when reads the monitors' values, but there are none");
+    monitors.stop_when = reader.single_value(by_name, condition->expression());
+  }
+  return monitors;
+}
+
+std::vector<Point> read_points(Reader& reader, const Section& section, Index room) {
+  std::vector<Point> points;
+  if (section.find("from") == nullptr && section.find("to") == nullptr && section.find("count") == nullptr) {
+    const Node& at = section.require("at", "give 'at', or 'from', 'to' and 'count' for a line");
+    if (at.is_list() && (at.items.empty() || at.items[0]->is_scalar())) {
+      at.expected("a point, or a list of points", "a point names its axes: {x: .., y: .., z: ..}");
+    }
+    for (const Node* point : one_or_many(at)) points.push_back(values_of(reader.point(*point)));
+    return points;
+  }
+  for (const char* key : {"from", "to", "count"}) section.refuse_both("at", key);
+  const Point from = values_of(reader.point(section.require("from")));
+  const Point to = values_of(reader.point(section.require("to")));
+  const Index count = reader.integer(section.require("count"), "the number of points");
+  if (count > room) {
+    section.require("count").fail(
+        fmt::format("this line passes the limit of {} points in all probes", limits::kProbePoints));
+  }
+  points.assign(count, from);
+  for (Index i = 1; i < count; ++i) {
+    for (const int axis : {kZ, kY, kX}) {
+      const double step = (to[axis] - from[axis]) / static_cast<double>(count - 1);
+      points[i][axis] = i == count - 1 ? to[axis] : from[axis] + static_cast<double>(i) * step;
+    }
+  }
+  return points;
+}
+
+bool is_safe_file_name(std::string name) {
+  constexpr std::size_t kLongest = 100;
+  if (name.empty() || name.size() > kLongest || name[0] == '-') return false;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return is_name("_" + name);
+}
+
+std::vector<Probe> read_probes(Reader& reader, const Node* node) {
+  std::vector<Probe> probes;
+  Index room = limits::kProbePoints;
+  for (const auto& [name, value] : named_entries(node, "middle: {field: u, at: {x: 1, y: 1, z: 1}}")) {
+    if (!is_safe_file_name(name->text)) {
+      name->fail(fmt::format("{} cannot be the name of a probe", in_quotes(name->text)),
+                 "it names a file, so use up to 100 letters, digits, _ and -");
+    }
+    const Section section(value.get(), "a probe");
+    const auto [field, channels] = reader.stored_channels(section.require("field"));
+    Probe probe{name->text, field, channels, reader.integer(section.find("every"), "'every'", 1),
+                read_points(reader, section, room)};
+    for (Point& point : probe.points) point = reader.between_centres(point);
+    room -= std::ssize(probe.points);
+    probes.push_back(std::move(probe));
+  }
+  return probes;
+}
+
+Snapshots read_snapshots(Reader& reader, const Node& node) {
+  const Section section(&node, "snapshots");
+  const std::vector<Field>& fields = reader.problem.fields;
+  Snapshots snapshots;
+  snapshots.every = reader.integer(
+      section.require("every", "add the steps between snapshots, as in every: 100"), "'every'");
+  snapshots.stride = reader.integers3(section.find("stride"), "the stride", {1, 1, 1}, {1, limits::kCells});
+  snapshots.single_precision = read_choice(section.find("precision"), {"float64", "float32"}) == 1;
+  snapshots.compress = read_flag(section.find("compress"));
+  if (const Node* chosen = section.find("fields")) {
+    for (const Node* name : one_or_many(*chosen)) {
+      const int field = reader.field_named(*name);
+      if (fields[field].scratch) {
+        name->fail(fmt::format("{} is a scratch field, which is never recorded", in_quotes(name->text)),
+                   "remove 'scratch: true'");
+      }
+      if (std::count(snapshots.fields.begin(), snapshots.fields.end(), field) > 0) {
+        name->fail(fmt::format("{} is listed twice", in_quotes(name->text)));
+      }
+      snapshots.fields.push_back(field);
+    }
+  } else {
+    for (int field = 0; field < std::ssize(fields); ++field) {
+      if (!fields[field].scratch) snapshots.fields.push_back(field);
+    }
+  }
+  if (snapshots.fields.empty()) node.fail("these snapshots would hold no field");
+  return snapshots;
+}
+
+Checkpoints read_checkpoints(Reader& reader, const Node* node) {
+  constexpr double kUsualInterval = 30 * 60;
+  const Section section(node, "checkpoint");
+  Checkpoints checkpoints;
+  if (const Node* every = section.find("every")) checkpoints.every = reader.integer(*every, "'every'");
+  if (const Node* interval = section.find("interval"))
+    checkpoints.interval_seconds = read_duration(*interval);
+  if (!checkpoints.every && !checkpoints.interval_seconds) checkpoints.interval_seconds = kUsualInterval;
+  checkpoints.keep = static_cast<int>(
+      reader.integer(section.find("keep"), "'keep'", checkpoints.keep, {1, std::numeric_limits<int>::max()}));
+  return checkpoints;
+}
+
+}  // namespace
+
+void read_recording(Reader& reader, const Section& top) {
+  Recording& recording = reader.config.recording;
+  if (const Node* node = unless_empty(top.find("monitors")))
+    recording.monitors = read_monitors(reader, *node);
+  recording.probes = read_probes(reader, top.find("probes"));
+  if (const Node* node = unless_empty(top.find("snapshots")))
+    recording.snapshots = read_snapshots(reader, *node);
+  recording.checkpoints = read_checkpoints(reader, top.find("checkpoint"));
+}
+
+}  // namespace fp64sim

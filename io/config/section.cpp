@@ -1,0 +1,176 @@
+#include "io/config/section.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+
+#include "engine/core/wording.hpp"
+
+namespace fp64sim {
+namespace {
+
+bool contains(const Words& words, std::string_view word) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+[[noreturn]] void refuse_key(const yaml::Node& key, std::string_view section, const Words& keys) {
+  if (key.text.find_first_of(":=") != std::string::npos) key.expected("a key");
+  std::string mend = did_you_mean(key.text, keys);
+  if (mend.empty() && contains(config_keys().at("the config"), key.text)) {
+    mend = fmt::format("'{}' belongs at the top level: check its indent", key.text);
+  }
+  key.fail(fmt::format("unknown key {} in {}", in_quotes(key.text), section),
+           mend.empty() ? "the keys here are " + listed(keys) : mend);
+}
+
+std::optional<double> plain_number(std::string_view text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(value) || value < 0)
+    return std::nullopt;
+  return value;
+}
+
+std::optional<double> seconds_of(std::string_view text) {
+  if (std::count(text.begin(), text.end(), ':') == 2) {
+    const std::size_t first = text.find(':');
+    const std::size_t second = text.rfind(':');
+    const auto hours = plain_number(text.substr(0, first));
+    const auto minutes = plain_number(text.substr(first + 1, second - first - 1));
+    const auto seconds = plain_number(text.substr(second + 1));
+    if (hours && minutes && seconds) return *hours * 3600 + *minutes * 60 + *seconds;
+    return std::nullopt;
+  }
+  for (const auto& [unit, seconds] : {std::pair{'s', 1}, {'m', 60}, {'h', 3600}}) {
+    if (!text.ends_with(unit)) continue;
+    text.remove_suffix(text.size() > 1 && text[text.size() - 2] == ' ' ? 2 : 1);
+    if (const auto count = plain_number(text)) return *count * seconds;
+    break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const std::map<std::string_view, Words>& config_keys() {
+  static const std::map<std::string_view, Words> keys{
+      {"the config",
+       {"grid", "params", "time", "boundary", "fields", "kernels", "define", "setup", "step", "sources",
+        "monitors", "probes", "snapshots", "checkpoint", "run"}},
+      {"grid", {"shape", "spacing", "size", "origin"}},
+      {"time", {"dt", "steps", "end"}},
+      {"a triple", {"x", "y", "z"}},
+      {"a point", {"x", "y", "z"}},
+      {"a field", {"init", "channels", "boundary", "history", "scratch"}},
+      {"a field's file", {"file", "dataset", "layout", "axes", "dtype"}},
+      {"boundary", {"x", "y", "z", "x_low", "x_high", "y_low", "y_high", "z_low", "z_high", "default"}},
+      {"a rule with a value", {"constant", "dirichlet", "neumann", "robin"}},
+      {"robin", {"h", "ambient"}},
+      {"any kernel", {"flip", "normalize", "scale", "dilation", "center"}},
+      {"a laplacian", {"type", "order"}},
+      {"a derivative", {"type", "axis", "degree", "order", "stagger"}},
+      {"a gaussian", {"type", "sigma", "radius"}},
+      {"a box", {"type", "radius"}},
+      {"a kernel of weights", {"weights"}},
+      {"a filled kernel", {"shape", "fill"}},
+      {"a kernel's file", {"file", "dataset", "layout"}},
+      {"a separable kernel", {"separable"}},
+      {"a profile", {"radius", "profile"}},
+      {"an adjoint", {"adjoint"}},
+      {"a loop", {"repeat", "do", "until"}},
+      {"a source", {"field", "at", "add", "rate"}},
+      {"a source's file", {"file", "dataset"}},
+      {"monitors", {"every", "values", "stop_when"}},
+      {"a probe", {"field", "every", "at", "from", "to", "count"}},
+      {"snapshots", {"every", "fields", "stride", "precision", "compress"}},
+      {"checkpoint", {"every", "interval", "keep"}},
+      {"run", {"out", "backend", "threads", "decomposition", "walltime", "quiet"}},
+  };
+  return keys;
+}
+
+Section::Section(const yaml::Node* node, std::string_view name, std::string_view also)
+    : node_(node), name_(name) {
+  if (node == nullptr) return;
+  Words keys = config_keys().at(name);
+  if (!also.empty()) keys.insert(keys.end(), config_keys().at(also).begin(), config_keys().at(also).end());
+  if (!node->is_map()) node->expected(fmt::format("a map for {} (with the keys {})", name, listed(keys)));
+  for (const yaml::Entry& entry : node->entries) {
+    if (contains(keys, entry.key->text)) continue;
+    if ((name == "the config" && entry.key->text == "images") ||
+        (name == "run" && entry.key->text == "devices")) {
+      entry.key->fail(
+          fmt::format("'{}' is not supported yet", entry.key->text),
+          name == "run" ? "choose GPUs with CUDA_VISIBLE_DEVICES" : "record 'snapshots', and plot those");
+    }
+    refuse_key(*entry.key, name, keys);
+  }
+}
+
+const yaml::Node& Section::require(std::string_view key, std::string_view mend) const {
+  if (const yaml::Node* value = find(key)) return *value;
+  const yaml::Entry* empty = node_->entry(key);
+  (empty != nullptr ? *empty->key : *node_).fail(fmt::format("{} needs a value for '{}'", name_, key), mend);
+}
+
+void Section::refuse_both(std::string_view one, std::string_view other) const {
+  if (find(one) == nullptr || find(other) == nullptr) return;
+  node_->entry(other)->key->fail(fmt::format("{} takes '{}' or '{}', not both", name_, one, other),
+                                 "remove one of them");
+}
+
+const std::vector<yaml::Entry>& named_entries(const yaml::Node* node, std::string_view example) {
+  static const std::vector<yaml::Entry> none;
+  if (node == nullptr) return none;
+  if (!node->is_map()) node->expected(fmt::format("a map such as {}", example));
+  for (const yaml::Entry& entry : node->entries) {
+    if (find_lookalike(entry.key->text) || entry.key->text.find_first_of(":=") != std::string::npos) {
+      entry.key->expected("a name");
+    }
+  }
+  return node->entries;
+}
+
+std::vector<const yaml::Node*> one_or_many(const yaml::Node& node) {
+  if (!node.is_list()) return {&node};
+  std::vector<const yaml::Node*> items;
+  items.reserve(node.items.size());
+  for (const yaml::NodePtr& item : node.items) items.push_back(item.get());
+  return items;
+}
+
+const std::string& read_text(const yaml::Node& node, std::string_view what) {
+  if (!node.is_scalar() || node.text.empty() || node.text.find('\0') != std::string::npos)
+    node.expected(what);
+  return node.text;
+}
+
+bool read_flag(const yaml::Node* node) {
+  if (node == nullptr) return false;
+  std::string word = node->text;
+  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (contains({"true", "yes", "on", "1"}, word)) return true;
+  if (!contains({"false", "no", "off", "0"}, word)) node->expected("true or false");
+  return false;
+}
+
+int read_choice(const yaml::Node* node, const Words& choices) {
+  if (node == nullptr) return 0;
+  const auto found = std::find(choices.begin(), choices.end(), node->text);
+  if (found == choices.end()) node->expected("one of " + listed(choices), did_you_mean(node->text, choices));
+  return static_cast<int>(found - choices.begin());
+}
+
+double read_duration(const yaml::Node& node) {
+  constexpr double kLongest = 1e9;  // clocks count nanoseconds in 63 bits
+  const std::optional<double> seconds = seconds_of(node.text);
+  if (!seconds || *seconds <= 0 || *seconds > kLongest) {
+    node.expected("a duration", "write it as 90s, 30m, 1.5h or HH:MM:SS");
+  }
+  return *seconds;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,167 @@
+#include "io/config/yaml_mistakes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/wording.hpp"
+
+namespace fp64sim::yaml {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+bool follows_tight_comma(const Node& scalar) {
+  const Document& document = *scalar.document;
+  const std::size_t at = scalar.offset;
+  return is_digit(document.at(at)) && document.at(at - 1) == ',' && is_digit(document.at(at - 2));
+}
+
+std::size_t closing_quote(std::string_view text, std::size_t opening) {
+  const char quote = text[opening];
+  for (std::size_t at = opening + 1; at < text.size(); ++at) {
+    const bool escapes = quote == '"' ? text[at] == '\\' : text.substr(at, 2) == "''";
+    if (!escapes && text[at] == quote) return at;
+    if (escapes) ++at;
+  }
+  return kNone;
+}
+
+[[noreturn]] void refuse_open_quote(const Document& document, std::size_t opening) {
+  const std::string_view rest = std::string_view(document.text()).substr(opening);
+  if (const auto lookalike = find_lookalike(rest.substr(0, rest.find('\n')))) {
+    throw ConfigError(document.locate(opening + lookalike->offset), lookalike->cause, lookalike->mend);
+  }
+  throw ConfigError(document.locate(opening), "this quote is never closed",
+                    fmt::format("add the closing {} on this line", document.at(opening)));
+}
+
+// Reads the text up to the end of the line of `offset` as a person would, for what was opened and not closed.
+void refuse_what_is_open(const Document& document, std::size_t offset) {
+  const std::string_view text =
+      std::string_view(document.text()).substr(0, document.text().find('\n', offset));
+  std::vector<std::size_t> brackets;
+  for (std::size_t at = 0; at < text.size(); at = std::min(at, text.size()) + 1) {
+    const char c = text[at];
+    const char before = at == 0 ? '\n' : text[at - 1];
+    const bool starts_word = std::string_view(" \t\n[{,:").find(before) != kNone;
+    if (c == '#' && starts_word) {
+      at = text.find('\n', at);
+    } else if ((c == '"' || c == '\'') && starts_word) {
+      const std::size_t closing = closing_quote(text, at);
+      if (closing == kNone || closing > text.find('\n', at)) refuse_open_quote(document, at);
+      at = closing;
+    } else if (c == '[' || c == '{') {
+      brackets.push_back(at);
+    } else if ((c == ']' || c == '}') && !brackets.empty()) {
+      if (text[brackets.back()] != (c == ']' ? '[' : '{')) break;
+      brackets.pop_back();
+    }
+  }
+  if (brackets.empty()) return;
+  const char opening = text[brackets.back()];
+  throw ConfigError(
+      document.locate(brackets.back()),
+      fmt::format("this '{}' is not closed, or a comma is missing, by line {}", opening,
+                  document.locate(offset).line),
+      fmt::format("separate the items with commas, and end with '{}'", opening == '[' ? ']' : '}'));
+}
+
+}  // namespace
+
+void check_characters(const Document& document) {
+  const std::string& text = document.text();
+  const auto found =
+      std::find_if(text.begin(), text.end(), [](char c) { return is_control(c) && c != '\n' && c != '\t'; });
+  if (found == text.end()) return;
+  throw ConfigError(
+      document.locate(found - text.begin()),
+      fmt::format("there is a control character (byte {}) here, so this is not a text file in UTF-8",
+                  int{*found}),
+      "a config is YAML text; save it as UTF-8");
+}
+
+void check_scalar(const Node& scalar, bool in_braces) {
+  const Document& document = *scalar.document;
+  const char first = document.at(scalar.offset);
+  if (first == '"' || first == '\'') {
+    if (closing_quote(document.text(), scalar.offset) == kNone) refuse_open_quote(document, scalar.offset);
+    return;
+  }
+  const std::string& text = scalar.text;
+  if (!in_braces || document.text().compare(scalar.offset, text.size(), text) != 0) return;
+  const std::size_t end = document.text().find_first_not_of(' ', scalar.offset + text.size());
+  const bool is_open = std::count(text.begin(), text.end(), '(') > std::count(text.begin(), text.end(), ')');
+  if (document.at(end) == '[' || (document.at(end) == ',' && is_open)) {
+    const bool lacks_space = text.ends_with(':');
+    if (lacks_space) scalar.fail("a key needs a space after its colon");
+    throw ConfigError(
+        document.locate(end),
+        fmt::format("inside {{...}} or [...], YAML splits an expression at this '{}'", document.at(end)),
+        "quote the expression, as in {u: \"max(u[x+1], 0)\"}");
+  }
+}
+
+void check_key(const Node& key) {
+  if (!key.is_scalar()) key.expected("a name as the key");
+  if (follows_tight_comma(key)) {
+    throw ConfigError(key.document->locate(key.offset - 1),
+                      "this looks like a decimal comma, or one between thousands",
+                      "write numbers as 0.5 and 10000; a list goes in [...]");
+  }
+}
+
+void explain_syntax_error(const Document& document, std::size_t offset, std::string_view message) {
+  const std::string_view text = document.text();
+  offset = std::min(offset, text.size());
+  const std::size_t start = text.substr(0, offset).rfind('\n') + 1;
+  const std::string_view line = text.substr(start, text.find('\n', start) - start);
+  if (const std::size_t tab = line.find('\t'); tab < line.find_first_not_of(" \t-")) {
+    throw ConfigError(document.locate(start + tab),
+                      "this line is indented with a tab, which YAML does not allow", "indent with spaces");
+  }
+  // The parser often stumbles one line after the mistake.
+  const std::size_t previous = start < 2 ? 0 : text.rfind('\n', start - 2) + 1;
+  for (const std::size_t from : {start, previous}) {
+    const std::string_view code = text.substr(from, text.find_first_of("#\n", from) - from);
+    if (const auto lookalike = find_lookalike(code)) {
+      throw ConfigError(document.locate(from + lookalike->offset), lookalike->cause, lookalike->mend);
+    }
+  }
+  const Position where = document.locate(offset);
+  const std::string cause = fmt::format("this is not valid YAML: {}", message);
+  if (message.find("escape") != kNone || message.find("hex") != kNone) {
+    throw ConfigError(where, cause, "inside \"...\" a backslash starts an escape; separate folders with /");
+  }
+  if (message.find("anchor") != kNone || message.find("alias") != kNone) {
+    throw ConfigError(where, cause, "a value that starts with * refers to an anchor, &name, further up");
+  }
+  refuse_what_is_open(document, offset);
+  throw ConfigError(
+      where, cause,
+      "check this line and the one before: keys beside each other need the same indent, and each "
+      "a colon and a space");
+}
+
+std::optional<std::string> decimal_comma_warning(const Node& list) {
+  const Node* suspect = nullptr;
+  bool has_spaced_comma = false;
+  bool after_tight = false;
+  for (std::size_t i = 0; i < list.items.size(); ++i) {
+    const Node& item = *list.items[i];
+    const bool tight = i > 0 && follows_tight_comma(item);
+    if (!item.is_scalar() || item.text.find('.') != kNone || (tight && after_tight)) return std::nullopt;
+    if (tight && suspect == nullptr) suspect = &item;
+    has_spaced_comma = has_spaced_comma || (i > 0 && !tight);
+    after_tight = tight;
+  }
+  if (suspect == nullptr || !has_spaced_comma) return std::nullopt;
+  return diagnostic(
+      list.document->locate(suspect->offset - 1), "warning",
+      fmt::format("this may be a decimal comma; as written, the list has {} numbers", list.items.size()),
+      "write numbers as 0.5, and put a space after each comma between them");
+}
+
+}  // namespace fp64sim::yaml
