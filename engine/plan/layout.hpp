@@ -14,7 +14,8 @@ struct Layout {
   // load.
   static constexpr Index kSlack = 64;
 
-  Layout(const Index3& grid_shape, const Box& own_block, const Index3& halo_width);
+  // The strides leave room for a block of extent `room`, so that all ranks can have the same ones.
+  Layout(const Index3& grid_shape, const Box& own_block, const Index3& halo_width, const Index3& room = {});
 
   Index3 shape;  // of the whole grid
   Box block;     // this rank's cells, in global indices

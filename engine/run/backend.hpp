@@ -95,6 +95,10 @@ class Backend {
   // One compiler run for all. The passes outlive the kernels, and the kernels do not outlive the backend.
   virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) = 0;
 
+  // A chance to make the kernels better for the one layout that they will run on. It must not fail for lack
+  // of a compiler, and costs time, so it is for large blocks.
+  virtual void specialize(std::span<const std::unique_ptr<Kernel>>, const Layout&) {}
+
   // How many steps to hand to `run` at once, at the price of halos that many times as deep.
   // 0 asks for one stage at a time, with its halo exchange overlapped.
   virtual int sweep_depth(const StepProfile&) const { return 0; }

@@ -50,9 +50,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   }
   const double padded = cells(block.grown(placement.halo).extent());
   const bool fits_an_index = padded < 0x1p56;
-  const double per_channel =
-      fits_an_index ? static_cast<double>(Layout(plan.problem.grid.shape, block, placement.halo).channel)
-                    : padded;
+  const double per_channel = fits_an_index ? static_cast<double>(placement.layout(0).channel) : padded;
   double doubles = 0;
   for (const Slot& slot : plan.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;

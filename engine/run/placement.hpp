@@ -16,6 +16,10 @@ struct Placement {
   std::string depth_reason;  // if the plan or the split holds it down
   Index3 halo;
   double bytes;  // of device memory, on the rank that needs most
+
+  Layout layout(int rank) const {
+    return {decomposition.shape(), decomposition.block(rank), halo, decomposition.block(0).extent()};
+  }
 };
 
 // Local. Without `split`, takes the one with the least halo. Ranks on unlike hardware may find different

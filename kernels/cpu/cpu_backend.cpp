@@ -6,52 +6,33 @@
 #include <map>
 
 #include "engine/core/environment.hpp"
+#include "engine/core/error.hpp"
+#include "engine/core/log.hpp"
 #include "engine/core/overloaded.hpp"
-#include "kernels/codegen/print_pass.hpp"
 #include "kernels/cpu/cache_model.hpp"
-#include "kernels/cpu/register_block.hpp"
+#include "kernels/cpu/cpu_source.hpp"
 #include "kernels/reference/host_backend.hpp"
 #include "kernels/templates/cpu_arguments.hpp"
 
 namespace fp64sim {
 namespace {
 
+constexpr Index kCellsWorthSpecializing = 1 << 20;
+
 struct CompiledPass : Kernel {
-  CompiledPass(const Pass& source, const HostLibrary& code, const std::string& name)
-      : Kernel(source),
-        library(code),
-        function(reinterpret_cast<CpuKernel>(code.symbol(name))),
-        uses(footprints(source)) {
+  explicit CompiledPass(const Pass& source) : Kernel(source), uses(footprints(source)) {
     for (const Convolution& convolution : source.convolutions)
       tables.push_back(convolution.table->weights.data());
   }
 
-  HostLibrary library;
-  CpuKernel function;
+  std::optional<HostLibrary> library;
+  CpuKernel function = nullptr;
   std::vector<Footprint> uses;
   std::vector<const double*> tables;
 };
 
 const CompiledPass& compiled(const Launch& launch) {
   return static_cast<const CompiledPass&>(*launch.kernel);
-}
-
-std::string print_kernel(const Pass& pass, std::size_t number, const RegisterBlock& block) {
-  const std::string name = fmt::format("Pass{}", number);
-  std::string text = print_pass(pass, name);
-  std::string loop = fmt::format("run_rows<{}, 1, 1>", name);
-  if (!pass.convolutions.empty()) {
-    loop = fmt::format("run_strips<{}, {}, {}, {}>", name, block.rows, block.vectors,
-                       sum_registers(cpu_target()));
-  } else if (block.planes * block.rows > 1 && can_write_out(pass)) {
-    text += print_pass(write_out(pass, block.planes, block.rows), name + "Block");
-    loop = fmt::format("run_blocks<{0}, {0}Block, {1}, {2}>", name, block.planes, block.rows);
-  }
-  return text + fmt::format(
-                    "extern \"C\" void pass{}(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& "
-                    "box) {{\n"
-                    "  {}(arguments, box);\n}}\n",
-                    number, loop);
 }
 
 void add_to_total(Total* totals, int number, int reduce, double term) {
@@ -126,21 +107,20 @@ class CpuBackend : public HostBackend {
   }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
-    std::string source;
-    for (const char* file : {"cpu_arguments.hpp", "cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp",
-                             "cpu_convolve.hpp", "cpu_loops.hpp"}) {
-      source += template_text(file);
-    }
-    for (std::size_t i = 0; i < passes.size(); ++i) {
-      source +=
-          print_kernel(passes[i], i, forced_block_.value_or(choose_register_block(passes[i], cpu_target())));
-    }
-    const HostLibrary library(source);
     std::vector<std::unique_ptr<Kernel>> kernels;
-    for (std::size_t i = 0; i < passes.size(); ++i) {
-      kernels.push_back(std::make_unique<CompiledPass>(passes[i], library, fmt::format("pass{}", i)));
-    }
+    for (const Pass& pass : passes) kernels.push_back(std::make_unique<CompiledPass>(pass));
+    build(kernels, nullptr);
     return kernels;
+  }
+
+  void specialize(std::span<const std::unique_ptr<Kernel>> kernels, const Layout& layout) override {
+    if (layout.channel < kCellsWorthSpecializing && !forced_block_) return;
+    try {
+      build(kernels, &layout);
+    } catch (const MachineError&) {
+      if (forced_block_) throw;
+      log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
+    }
   }
 
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
@@ -175,6 +155,21 @@ class CpuBackend : public HostBackend {
   }
 
  private:
+  void build(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout) const {
+    std::vector<KernelChoice> choices;
+    for (const auto& kernel : kernels) {
+      const bool is_plain = layout == nullptr && kernel->pass.convolutions.empty();
+      const RegisterBlock best = forced_block_.value_or(choose_register_block(kernel->pass, cpu_target()));
+      choices.push_back({kernel->pass, is_plain ? RegisterBlock{} : best});
+    }
+    const HostLibrary library(cpu_source(choices, layout));
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      auto& kernel = static_cast<CompiledPass&>(*kernels[i]);
+      kernel.function = reinterpret_cast<CpuKernel>(library.symbol(kernel_name(i)));
+      kernel.library = library;
+    }
+  }
+
   static void call(const Launch& launch, const Layout& layout, const Box& cells, std::span<Total> totals) {
     const CompiledPass& kernel = compiled(launch);
     const Index3& first = layout.block.lo;

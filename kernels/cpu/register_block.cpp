@@ -8,6 +8,8 @@ namespace {
 
 using Kind = Instruction::Kind;
 
+constexpr Index kNowhere = 1 << 20;
+
 // Two FMAs start per cycle and each takes four; two loads start per cycle, and one in three straddles a line.
 double cycles_per_fma(int weights, int vectors) {
   const double fmas = weights * vectors;
@@ -39,7 +41,47 @@ RegisterBlock choose_strip(const Table& table, const CpuTarget& target) {
   return best;
 }
 
+Index count(const Pass& pass, Kind kind) {
+  return std::count_if(pass.code.begin(), pass.code.end(),
+                       [&](const Instruction& each) { return each.kind == kind; });
+}
+
+using Turn = std::vector<std::pair<std::size_t, std::size_t>>;  // instruction and cell
+
+// The cells go through the pass side by side, so that their chains of dependent operations overlap. A dense
+// stencil has too many weights for that: it takes one turn for each row and column of its input, which feeds
+// every cell that needs it and is then let go.
+std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& cells) {
+  const bool by_input = is_dense_stencil(pass);
+  std::map<Index3, Turn> turns;
+  Index3 furthest{-kNowhere, -kNowhere, -kNowhere};
+  for (std::size_t number = 0; number < pass.code.size(); ++number) {
+    // A weight comes just before its load.
+    const Instruction& next = pass.code[std::min(number + (pass.code[number].kind == Kind::constant ? 1 : 0),
+                                                 pass.code.size() - 1)];
+    if (next.kind == Kind::load) furthest = std::max(furthest, next.access.offset);
+    for (std::size_t cell = 0; cell < cells.size(); ++cell) {
+      turns[by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0} : Index3{}].emplace_back(number,
+                                                                                                       cell);
+    }
+  }
+  if (!by_input) return turns;
+  for (auto& entry : turns) {
+    const auto rank = [&](const auto& item) {
+      return pass.code[item.first].kind == Kind::constant ? -1 : cells[item.second][kX];
+    };
+    std::stable_sort(entry.second.begin(), entry.second.end(),
+                     [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  }
+  return turns;
+}
+
 }  // namespace
+
+bool is_dense_stencil(const Pass& pass) {
+  const Index loads = count(pass, Kind::load);
+  return pass.stores.size() == 1 && loads >= 9 && 3 * count(pass, Kind::constant) > 2 * loads;
+}
 
 bool can_write_out(const Pass& pass) {
   return !pass.wall && pass.convolutions.empty() &&
@@ -56,24 +98,36 @@ RegisterBlock choose_register_block(const Pass& pass, const CpuTarget& target) {
     return choose_strip(
         *std::max_element(pass.convolutions.begin(), pass.convolutions.end(), is_lighter)->table, target);
   }
-  return {};
+  Index3 reach{};
+  for (const Footprint& use : footprints(pass)) reach = max_each(reach, use.reach);
+  const bool has_room = target.registers > 16;
+  if (is_dense_stencil(pass))
+    return reach[kY] == 0 ? RegisterBlock{1, 1, 8} : RegisterBlock{1, has_room ? 4 : 2, 4};
+
+  // Rows along z save loads from the second-level cache, and those along y only from the first.
+  const Index loads = count(pass, Kind::load);
+  const int cells = (loads <= 8 ? 4 : (loads <= 32 ? 2 : 1)) * (has_room && loads <= 64 ? 2 : 1);
+  const int planes = reach[kZ] == 0 ? 1 : (reach[kY] == 0 || cells <= 2 ? std::min(cells, 4) : cells / 2);
+  return {planes, reach[kY] == 0 ? 1 : std::min(cells / planes, 4), 1};
 }
 
-Pass write_out(const Pass& pass, int planes, int rows) {
+Pass write_out(const Pass& pass, const RegisterBlock& shape, const CpuTarget& target) {
+  std::vector<Index3> cells;
+  for (const Box& cell : slabs({{}, {shape.planes, shape.rows, shape.vectors}}, 1)) {
+    cells.push_back({cell.lo[kZ], cell.lo[kY], cell.lo[kX] * target.lanes});
+  }
   Pass block{pass.buffers, pass.uniforms, {}, {}, {}, pass.accumulations, {}};
-  std::map<Instruction, Value> known;
-  std::vector<std::vector<Value>> renamed(static_cast<std::size_t>(planes) * rows);
-  // The cells take turns, so that their chains of dependent operations overlap.
-  for (const Instruction& original : pass.code) {
-    for (int cell = 0; cell < planes * rows; ++cell) {
-      Instruction copy = original;
-      if (copy.kind == Kind::load)
-        copy.access.offset = copy.access.offset + Index3{cell / rows, cell % rows, 0};
+  std::vector<std::vector<Value>> renamed(cells.size(), std::vector<Value>(pass.code.size()));
+  for (const auto& [offset, turn] : take_turns(pass, cells)) {
+    std::map<Instruction, Value> known;
+    for (const auto& [number, cell] : turn) {
+      Instruction copy = pass.code[number];
+      if (copy.kind == Kind::load) copy.access.offset = copy.access.offset + cells[cell];
       for (int i = 0; copy.kind == Kind::apply && i < info(copy.op).arity; ++i)
         copy.operands[i] = renamed[cell][copy.operands[i]];
       const auto [entry, is_new] = known.try_emplace(copy, static_cast<Value>(block.code.size()));
       if (is_new) block.code.push_back(copy);
-      renamed[cell].push_back(entry->second);
+      renamed[cell][number] = entry->second;
     }
   }
   for (Accumulation& accumulation : block.accumulations) accumulation.values.clear();

@@ -6,8 +6,8 @@ template <class Convolution, int outputs, int rows, int width>
 class Strip {
  public:
   // `weights` points at the first of this strip's outputs. `results` is [output][row][vector].
-  static FP64SIM_INLINE void compute(const double* cell, const double* weights,
-                                     const fp64sim::CpuArguments& at, Vector* results, int output_stride) {
+  static FP64SIM_INLINE void compute(const double* cell, const double* weights, const Arguments& at,
+                                     Vector* results, int output_stride) {
     Vector sums[rows][outputs][width] = {};
     _Pragma("GCC unroll 1") for (int z = 0; z < C::nz; ++z, weights += C::ny * kRowWeights) {
       const double* plane = cell + z * C::dz * at.plane;
@@ -33,7 +33,7 @@ class Strip {
   // The input rows that only some output rows need.
   template <int y, int end>
   static FP64SIM_INLINE void ramp(Sums& sums, const double* plane, const double* weights,
-                                  const fp64sim::CpuArguments& at) {
+                                  const Arguments& at) {
     if constexpr (y < end) {
       add_row<(y < C::ny ? 0 : y - C::ny + 1), (y < rows ? y + 1 : rows)>(sums, plane, weights, at, y);
       ramp<y + 1, end>(sums, plane, weights, at);
@@ -42,12 +42,15 @@ class Strip {
 
   template <int first_row, int end_row>
   static FP64SIM_INLINE void add_row(Sums& sums, const double* plane, const double* weights,
-                                     const fp64sim::CpuArguments& at, int y) {
+                                     const Arguments& at, int y) {
     weights += y * kRowWeights;
     _Pragma("GCC unroll 1") for (int input = 0; input < C::inputs; ++input) {
       const Tap tap = C::input(input);
       const double* values =
           plane + tap.channel * at.channel + tap.z * at.plane + (tap.y + y * C::dy) * at.row + tap.x;
+      // There are more rows than the hardware's prefetcher can follow.
+      FP64SIM_UNROLLED for (int line = 0; line < width * kLanes; line += 8)
+          __builtin_prefetch(values + 2 * width * kLanes + 8 + line, 0, 2);
       if constexpr (C::nx <= 3) {
         FP64SIM_UNROLLED for (int x = 0; x < C::nx; ++x)
             add_tap<first_row, end_row>(sums, values + x * C::dx, weights + x * C::outputs);
@@ -77,8 +80,8 @@ class Strip {
 
 // All outputs of one convolution, as many at a time as `registers` sums allow.
 template <class C, int rows, int width, int registers>
-__attribute__((noinline)) void convolve(const double* cell, const double* weights,
-                                        const fp64sim::CpuArguments& at, Vector* results) {
+__attribute__((noinline)) void convolve(const double* cell, const double* weights, const Arguments& at,
+                                        Vector* results) {
   constexpr int together = C::dy == 1 && C::ny >= rows ? rows : 1;
   constexpr int most = registers / (together * width);
   constexpr int rounds = (C::outputs + most - 1) / most;

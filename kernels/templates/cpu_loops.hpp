@@ -3,6 +3,19 @@
 // Vectors are aligned to the block, so the first and last of a row may stick out of the box. Those load
 // whatever lies there, which Layout allows, and store only the lanes inside.
 
+// A pass printed in this namespace loads each constant into a register where it stands. Otherwise the
+// compiler moves them all out of the loop, finds no registers for them, and reads one from memory for every
+// FMA.
+namespace fresh_constants::op {
+using namespace ::op;
+template <class T>
+FP64SIM_INLINE T splat(double value) {
+  T lanes = ::op::splat<T>(value);
+  asm volatile("" : FP64SIM_IN_A_REGISTER(lanes));
+  return lanes;
+}
+}  // namespace fresh_constants::op
+
 template <class... Convolutions>
 constexpr int outputs_before(int index, List<Convolutions...>) {
   return (0 + ... + (Convolutions::index < index ? Convolutions::outputs : 0));
@@ -10,12 +23,12 @@ constexpr int outputs_before(int index, List<Convolutions...>) {
 
 // A vector of cells along x in each of `planes` by `rows` rows. A pass for several rows has the stores of one
 // row after another.
-template <class Pass, int planes = 1, int rows = 1>
+template <class Pass, int planes = 1, int rows = 1, int vectors = 1>
 class Cells {
  public:
   using Value = Vector;
 
-  FP64SIM_INLINE Cells(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box)
+  FP64SIM_INLINE Cells(const Arguments& arguments, const fp64sim::CpuBox& box)
       : arguments_(arguments),
         row_(arguments.row),
         plane_(arguments.plane),
@@ -36,25 +49,38 @@ class Cells {
   }
 
   // From here on, x counts from the block's first cell.
-  FP64SIM_INLINE Index first_vector() const { return Pass::wall_axis == 2 ? begin_ : begin_ & -kLanes; }
+  FP64SIM_INLINE Index first_vector() const { return begin_ & -kLanes; }
   FP64SIM_INLINE Index end() const { return end_; }
   FP64SIM_INLINE const double* address(int buffer, Index x) const { return rows_[buffer] + x; }
 
-  FP64SIM_INLINE void compute(Index x, const Vector* convolved = nullptr, int convolved_stride = 0) {
+  FP64SIM_INLINE bool is_whole(Index x) const { return x >= begin_ && x + kLanes <= end_; }
+
+  FP64SIM_INLINE void compute(Index x, bool whole, const Vector* convolved = nullptr,
+                              int convolved_stride = 0) {
     x_ = x;
+    is_whole_ = whole;
     convolved_ = convolved;
     convolved_stride_ = convolved_stride;
-    is_whole_ = x >= begin_ && x + kLanes <= end_;
-    if constexpr (Pass::wall_axis == 2) {
-      const Index ghost = x + arguments_.block[2];
-      fold_ = source_index<Pass::fold>(ghost, arguments_.shape[2]) - ghost;
-    }
     Pass::body(*this);
   }
 
-  // Along x each ghost has its own source, so such a wall goes cell by cell, in the first lane.
   FP64SIM_INLINE void compute_row() {
-    for (Index x = first_vector(); x < end_; x += Pass::wall_axis == 2 ? 1 : kLanes) compute(x);
+    if constexpr (Pass::wall_axis ==
+                  2) {  // each ghost has its own source, so they go one by one, in the first lane
+      for (Index x = begin_; x < end_; ++x) {
+        const Index ghost = x + arguments_.block[2];
+        fold_ = source_index<Pass::fold>(ghost, arguments_.shape[2]) - ghost;
+        compute(x, false);
+      }
+    } else {
+      for (Index x = first_vector(); x < end_; x += kLanes) {
+        if (is_whole(x)) {
+          for (; x + kLanes <= end_; x += kLanes) compute(x, true);
+          if (x == end_) break;
+        }
+        compute(x, false);
+      }
+    }
   }
 
   FP64SIM_INLINE void finish() {
@@ -96,8 +122,9 @@ class Cells {
 
   template <int number, int buffer, int channel>
   FP64SIM_INLINE void store(Vector value) {
-    constexpr int place = number / (Pass::stores / (planes * rows));
-    double* to = rows_[buffer] + (channel * channel_ + place / rows * plane_ + place % rows * row_) + x_;
+    constexpr int place = number / (Pass::stores / (planes * rows * vectors));
+    constexpr int z = place / (rows * vectors), y = place / vectors % rows, x = place % vectors * kLanes;
+    double* to = rows_[buffer] + (channel * channel_ + z * plane_ + y * row_) + x_ + x;
     if constexpr (Pass::wall_axis == 2) {
       *to = value[0];
     } else if (__builtin_expect(is_whole_, 1)) {
@@ -119,7 +146,7 @@ class Cells {
            (lane_numbers() < static_cast<double>(end_ - x_));
   }
 
-  const fp64sim::CpuArguments& arguments_;
+  const Arguments& arguments_;
   const Index row_, plane_, channel_, begin_, end_;
   double uniforms_[Pass::uniforms + 1];
   double* rows_[Pass::buffers + 1];
@@ -131,12 +158,11 @@ class Cells {
   int convolved_stride_ = 0;
 };
 
-// The box's extents are multiples of `planes` and `rows`.
-template <class Pass, int planes, int rows>
-__attribute__((noinline)) void run_rows(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox box) {
-  Cells<Pass, planes, rows> cells(arguments, box);
-  for (Index z = box.lo[0]; z < box.hi[0]; z += planes) {
-    for (Index y = box.lo[1]; y < box.hi[1]; y += rows) {
+template <class Pass>
+__attribute__((noinline)) void run_rows(const Arguments& arguments, const fp64sim::CpuBox box) {
+  Cells<Pass> cells(arguments, box);
+  for (Index z = box.lo[0]; z < box.hi[0]; ++z) {
+    for (Index y = box.lo[1]; y < box.hi[1]; ++y) {
       cells.move_to_row(z, y);
       cells.compute_row();
     }
@@ -144,21 +170,41 @@ __attribute__((noinline)) void run_rows(const fp64sim::CpuArguments& arguments, 
   cells.finish();
 }
 
-// `Block` is the pass written out for several planes and rows, which share their loads.
-template <class Pass, class Block, int planes, int rows>
-FP64SIM_INLINE void run_blocks(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box) {
-  const Index z = box.hi[0] - (box.hi[0] - box.lo[0]) % planes;
-  const Index y = box.hi[1] - (box.hi[1] - box.lo[1]) % rows;
-  run_rows<Block, planes, rows>(arguments, {{box.lo[0], box.lo[1], box.lo[2]}, {z, y, box.hi[2]}});
-  if (y < box.hi[1]) run_rows<Pass, 1, 1>(arguments, {{box.lo[0], y, box.lo[2]}, {z, box.hi[1], box.hi[2]}});
-  if (z < box.hi[0])
-    run_rows<Pass, 1, 1>(arguments, {{z, box.lo[1], box.lo[2]}, {box.hi[0], box.hi[1], box.hi[2]}});
+// `Block` is the pass written out for several cells, which share their loads. What whole blocks leave goes by
+// rows.
+template <class Pass, class Block, int planes, int rows, int vectors>
+FP64SIM_INLINE void run_blocks(const Arguments& arguments, const fp64sim::CpuBox& box) {
+  constexpr Index size[3] = {planes, rows, vectors * kLanes};
+  const Index x0 = arguments.block[2];
+  fp64sim::CpuBox whole = box;
+  whole.lo[2] = x0 + ((box.lo[2] - x0 + kLanes - 1) & -kLanes);
+  if (whole.lo[2] >= box.hi[2]) return run_rows<Pass>(arguments, box);
+  FP64SIM_UNROLLED for (int axis = 0; axis < 3; ++axis) whole.hi[axis] -=
+      (whole.hi[axis] - whole.lo[axis]) % size[axis];
+
+  Cells<Block, planes, rows, vectors> cells(arguments, whole);
+  for (Index z = whole.lo[0]; z < whole.hi[0]; z += planes) {
+    for (Index y = whole.lo[1]; y < whole.hi[1]; y += rows) {
+      cells.move_to_row(z, y);
+      for (Index x = cells.first_vector(); x < cells.end(); x += size[2]) cells.compute(x, true);
+    }
+  }
+  cells.finish();
+
+  fp64sim::CpuBox rest = box;
+  for (int axis = 0; axis < 3; ++axis) {
+    fp64sim::CpuBox low = rest, high = rest;
+    low.hi[axis] = rest.lo[axis] = whole.lo[axis];
+    high.lo[axis] = rest.hi[axis] = whole.hi[axis];
+    if (low.lo[axis] < low.hi[axis]) run_rows<Pass>(arguments, low);
+    if (high.lo[axis] < high.hi[axis]) run_rows<Pass>(arguments, high);
+  }
 }
 
 // First the strip's convolutions, into the first-level cache, then the rest of the pass.
 template <int rows, int width, int registers, class Pass, class... Convolutions>
-FP64SIM_INLINE void run_strip(Cells<Pass>& cells, const fp64sim::CpuArguments& arguments, Index z, Index y,
-                              Index x, List<Convolutions...> all) {
+FP64SIM_INLINE void run_strip(Cells<Pass>& cells, const Arguments& arguments, Index z, Index y, Index x,
+                              List<Convolutions...> all) {
   Vector results[outputs_before(sizeof...(Convolutions), all) * rows * width];
   cells.move_to_row(z, y);
   (convolve<Convolutions, rows, width, registers>(
@@ -168,12 +214,12 @@ FP64SIM_INLINE void run_strip(Cells<Pass>& cells, const fp64sim::CpuArguments& a
   _Pragma("GCC unroll 1") for (int r = 0; r < rows; ++r) {
     cells.move_to_row(z, y + r);
     _Pragma("GCC unroll 1") for (int v = 0; v < width; ++v)
-        cells.compute(x + v * kLanes, results + r * width + v, rows * width);
+        cells.compute(x + v * kLanes, cells.is_whole(x + v * kLanes), results + r * width + v, rows * width);
   }
 }
 
 template <class Pass, int rows, int width, int registers>
-void run_strips(const fp64sim::CpuArguments& arguments, const fp64sim::CpuBox& box) {
+void run_strips(const Arguments& arguments, const fp64sim::CpuBox& box) {
   Cells<Pass> cells(arguments, box);
   const typename Pass::Convolutions all;
   const Index end_y = box.hi[1] - (box.hi[1] - box.lo[1]) % rows;

@@ -3,7 +3,7 @@
 class Accumulator {
  public:
   template <Reduce kind>
-  FP64SIM_INLINE void add(Vector terms, const fp64sim::CpuArguments& arguments, int number) {
+  FP64SIM_INLINE void add(Vector terms, const Arguments& arguments, int number) {
     kind_ = kind;
     if constexpr (kind == Reduce::sum) {
       add_exactly(terms, arguments, number);
@@ -15,7 +15,7 @@ class Accumulator {
     }
   }
 
-  FP64SIM_INLINE void finish(const fp64sim::CpuArguments& arguments, int number) const {
+  FP64SIM_INLINE void finish(const Arguments& arguments, int number) const {
     if (kind_ == Reduce::sum) {
       hand_over(high_, arguments, number, kind_);
       hand_over(low_, arguments, number, kind_);
@@ -43,7 +43,7 @@ class Accumulator {
   }
 
   // Two doubles a lane hold nearly every sum whole. What they cannot hold goes to the Total at once.
-  FP64SIM_INLINE void add_exactly(Vector terms, const fp64sim::CpuArguments& arguments, int number) {
+  FP64SIM_INLINE void add_exactly(Vector terms, const Arguments& arguments, int number) {
     Vector error;
     Vector rest;
     Vector high = two_sum(high_, terms, error);
@@ -58,8 +58,8 @@ class Accumulator {
     low_ = low;
   }
 
-  __attribute__((noinline, cold)) static void hand_over(Vector terms, const fp64sim::CpuArguments& arguments,
-                                                        int number, Reduce kind) {
+  __attribute__((noinline, cold)) static void hand_over(Vector terms, const Arguments& arguments, int number,
+                                                        Reduce kind) {
     for (int lane = 0; lane < kLanes; ++lane) {
       if (kind == Reduce::sum && terms[lane] == 0) continue;
       arguments.add_to_total(arguments.totals, number, static_cast<int>(kind), terms[lane]);

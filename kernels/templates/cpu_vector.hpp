@@ -14,6 +14,12 @@ constexpr int kLanes = 2;
 #define FP64SIM_SLEEF(name) Sleef_finz_##name##d2_u10advsimd
 #endif
 
+#if defined(__x86_64__)
+#define FP64SIM_IN_A_REGISTER "+v"
+#else
+#define FP64SIM_IN_A_REGISTER "+w"
+#endif
+
 using Index = long long;
 typedef double Vector __attribute__((vector_size(8 * kLanes)));
 typedef double UnalignedVector __attribute__((vector_size(8 * kLanes), aligned(8)));
