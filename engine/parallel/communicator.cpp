@@ -36,6 +36,8 @@ MpiSession::MpiSession() {
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
   }
+  // Shared file pointers, which HDF5 does not use, need lock files and semaphores that outlive a kill.
+  setenv("OMPI_MCA_sharedfp", "^sm,lockedfile,individual", 0);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_ranks);
@@ -84,6 +86,12 @@ void agree(const std::function<void()>& work) {
   throw AgreedError(code, message);
 }
 
+void on_root(const std::function<void()>& work) {
+  agree([&] {
+    if (is_root()) work();
+  });
+}
+
 void all_reduce(std::span<std::int64_t> values, Combine how) {
   const auto count = static_cast<int>(values.size());
   if (how == Combine::sum) {
@@ -114,8 +122,13 @@ void all_reduce(std::span<Total> totals) {
   MPI_Type_free(&type);
 }
 
+void sum_over_node(std::span<std::int64_t> values) {
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM,
+                node_ranks);
+}
+
 std::int64_t sum_over_node(std::int64_t value) {
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_SUM, node_ranks);
+  sum_over_node({&value, 1});
   return value;
 }
 
@@ -124,6 +137,10 @@ void broadcast(std::string& text, int from) {
   MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
   text.resize(length);
   MPI_Bcast(text.data(), length, MPI_CHAR, from, MPI_COMM_WORLD);
+}
+
+void broadcast_bytes(std::span<std::byte> bytes) {
+  MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD);
 }
 
 std::vector<std::string> gather(const std::string& text) {

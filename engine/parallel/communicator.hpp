@@ -25,6 +25,7 @@ class MpiSession {
 class AgreedError : public Error {
  public:
   using Error::Error;
+  explicit AgreedError(const Error& error) : Error(error) {}
 };
 
 namespace world {
@@ -41,13 +42,16 @@ bool mpi_takes_device_pointers();
 // Runs local work that may fail. If it throws on any rank, all ranks throw the first one's error as
 // AgreedError.
 void agree(const std::function<void()>& work);
+void on_root(const std::function<void()>& work);  // the same, for work that the root does alone
 
 enum class Combine { sum, min, max };
 void all_reduce(std::span<std::int64_t> values, Combine how);  // sums wrap round
 std::int64_t all_reduce(std::int64_t value, Combine how);
 void all_reduce(std::span<Total> totals);
+void sum_over_node(std::span<std::int64_t> values);
 std::int64_t sum_over_node(std::int64_t value);
 void broadcast(std::string& text, int from = 0);
+void broadcast_bytes(std::span<std::byte> bytes);          // from the root
 std::vector<std::string> gather(const std::string& text);  // by rank, on the root; empty elsewhere
 
 }  // namespace world

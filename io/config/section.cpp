@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
+#include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 
 namespace fp64sim {
@@ -23,34 +23,6 @@ bool contains(const Words& words, std::string_view word) {
   }
   key.fail(fmt::format("unknown key {} in {}", in_quotes(key.text), section),
            mend.empty() ? "the keys here are " + listed(keys) : mend);
-}
-
-std::optional<double> plain_number(std::string_view text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(value) || value < 0)
-    return std::nullopt;
-  return value;
-}
-
-std::optional<double> seconds_of(std::string_view text) {
-  if (std::count(text.begin(), text.end(), ':') == 2) {
-    const std::size_t first = text.find(':');
-    const std::size_t second = text.rfind(':');
-    const auto hours = plain_number(text.substr(0, first));
-    const auto minutes = plain_number(text.substr(first + 1, second - first - 1));
-    const auto seconds = plain_number(text.substr(second + 1));
-    if (hours && minutes && seconds) return *hours * 3600 + *minutes * 60 + *seconds;
-    return std::nullopt;
-  }
-  for (const auto& [unit, seconds] : {std::pair{'s', 1}, {'m', 60}, {'h', 3600}}) {
-    if (!text.ends_with(unit)) continue;
-    text.remove_suffix(text.size() > 1 && text[text.size() - 2] == ' ' ? 2 : 1);
-    if (const auto count = plain_number(text)) return *count * seconds;
-    break;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -165,9 +137,8 @@ int read_choice(const yaml::Node* node, const Words& choices) {
 }
 
 double read_duration(const yaml::Node& node) {
-  constexpr double kLongest = 1e9;  // clocks count nanoseconds in 63 bits
-  const std::optional<double> seconds = seconds_of(node.text);
-  if (!seconds || *seconds <= 0 || *seconds > kLongest) {
+  const std::optional<double> seconds = parse_duration(node.text);
+  if (!seconds) {
     node.expected("a duration", "write it as 90s, 30m, 1.5h or HH:MM:SS");
   }
   return *seconds;

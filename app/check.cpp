@@ -1,0 +1,174 @@
+// `fp64sim check`: a run's preparation, which leaves its kernels in the cache, and what the run would cost.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "app/commands.hpp"
+#include "app/prepare.hpp"
+#include "engine/core/units.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/plan/cost.hpp"
+#include "engine/run/simulation.hpp"
+#include "io/records/resume.hpp"
+#include "io/records/states.hpp"
+
+namespace fp64sim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr double kBytesPerNumberAsText = 22;
+
+double cells_of(const Index3& shape) {
+  return static_cast<double>(shape[kZ]) * static_cast<double>(shape[kY]) * static_cast<double>(shape[kX]);
+}
+
+// At its fullest, before any compression.
+Json disk_bytes(const Config& config, Index first_step, Index last_step) {
+  const Recording& recording = config.recording;
+  const auto multiples = [&](Index every) {
+    return static_cast<double>(last_step / every - ceil_div(first_step, every) + 1);
+  };
+  const auto with_last = [&](Index every) { return multiples(every) + (last_step % every != 0 ? 1 : 0); };
+
+  double files = recording.checkpoints.keep + 1;  // an old one goes only once the new one is whole
+  if (const auto& every = recording.checkpoints.every; every && !recording.checkpoints.interval_seconds) {
+    files = std::min(files, with_last(*every));
+  }
+  const double checkpoints = files * checkpoint_bytes(config.problem);
+
+  double snapshots = 0;
+  if (const auto& settings = recording.snapshots) {
+    for (const int field : settings->fields) snapshots += config.problem.fields[field].channels;
+    snapshots *= (settings->single_precision ? 4 : 8) * with_last(settings->every) *
+                 cells_of(strided(config.problem.grid, settings->stride).shape);
+  }
+
+  const auto row_bytes = [](std::size_t values) {
+    return kBytesPerNumberAsText * static_cast<double>(values + 2);
+  };
+  const Monitors& monitors = recording.monitors;
+  double tables = monitors.values.empty() ? 0 : with_last(monitors.every) * row_bytes(monitors.values.size());
+  for (const Probe& probe : recording.probes) {
+    tables += multiples(probe.every) * row_bytes(probe.points.size() * probe.channels.size());
+  }
+  return {{"total", checkpoints + snapshots + tables},
+          {"checkpoints", checkpoints},
+          {"snapshots", snapshots},
+          {"tables", tables}};
+}
+
+Json describe(const Config& config, const Plan& plan, const Prepared& prepared, const Clock& clock) {
+  const Problem& problem = config.problem;
+  const Placement& placement = prepared.placement;
+  const StepCost cost = step_cost(plan);
+  const Index last_step = problem.time.last_step(clock);
+  Json json{{"shape", problem.grid.shape},    {"spacing", problem.grid.spacing},
+            {"origin", problem.grid.origin},  {"dt", clock.dt},
+            {"first_step", clock.first_step}, {"last_step", last_step},
+            {"fields", Json::object()},       {"stencils", Json::object()}};
+  for (std::size_t i = 0; i < problem.fields.size(); ++i) {
+    const Field& field = problem.fields[i];
+    json["fields"][field.name] = {
+        {"kind", field.scratch ? "scratch" : (field.written ? "written" : "static")},
+        {"channels", field.channels},
+        {"past_levels", field.past_levels},
+        {"reach", plan.fields[i].reach}};
+  }
+  for (const Stencil& stencil : problem.stencils) {
+    json["stencils"][stencil.name] = {
+        {"shape", stencil.shape},
+        {"inputs", stencil.inputs},
+        {"outputs", stencil.outputs},
+        {"nonzero_weights", std::ssize(stencil.weights) - std::ranges::count(stencil.weights, 0.0)}};
+  }
+  json.update(
+      {{"backend", prepared.backend->name()},
+       {"device", prepared.backend->description()},
+       {"threads", prepared.threads},
+       {"ranks", placement.decomposition.ranks()},
+       {"decomposition", placement.decomposition.split()},
+       {"block", placement.decomposition.block(0).extent()},
+       {"halo", placement.halo},
+       {"depth", std::max(placement.depth, 1)},
+       {"depth_reason", placement.depth_reason.empty() ? "the backend's choice" : placement.depth_reason},
+       {"has_loops", cost.has_loops},
+       {"flops_per_step", static_cast<double>(cost.flops) * cells_of(problem.grid.shape)},
+       {"bytes_per_step", static_cast<double>(cost.bytes) * cells_of(problem.grid.shape)},
+       {"memory_bytes_per_rank", placement.bytes},
+       {"free_bytes", prepared.backend->free_bytes()},
+       {"disk_bytes", disk_bytes(config, clock.first_step, last_step)}});
+  return json;
+}
+
+void print_table(const Json& plan) {
+  const auto row = [](std::string_view label, const std::string& text) {
+    fmt::print("{:<10}{}\n", label, text);
+  };
+  const auto shape = [](const Json& value) { return shape_text(value.get<Index3>()); };
+  const auto bytes = [](const Json& value) { return format_si(value.get<double>(), "B"); };
+  const auto count = [](const Json& value, const char* noun) { return counted(value.get<Index>(), noun); };
+  const auto text = [](const Json& value) { return value.get<std::string>(); };
+  const auto spacing = plan["spacing"].get<Real3>();
+  row("grid", fmt::format("{} cells (z, y, x), spaced [{:g}, {:g}, {:g}]", shape(plan["shape"]), spacing[kZ],
+                          spacing[kY], spacing[kX]));
+  row("time", fmt::format("steps {} to {}, dt = {:g}", plan["first_step"].dump(), plan["last_step"].dump(),
+                          plan["dt"].get<double>()));
+  for (const auto& [name, field] : plan["fields"].items()) {
+    row("field", fmt::format("{}: {}, {}, {}, read up to {} cells away", name, text(field["kind"]),
+                             count(field["channels"], "channel"), count(field["past_levels"], "past level"),
+                             shape(field["reach"])));
+  }
+  for (const auto& [name, stencil] : plan["stencils"].items()) {
+    const bool mixes = stencil["inputs"] != 1 || stencil["outputs"] != 1;
+    row("stencil", fmt::format("{}: {}{}, {}", name, shape(stencil["shape"]),
+                               mixes ? fmt::format(" from {} to {}", stencil["inputs"].dump(),
+                                                   count(stencil["outputs"], "channel"))
+                                     : "",
+                               count(stencil["nonzero_weights"], "non-zero weight")));
+  }
+  row("backend", fmt::format("{} ({})", text(plan["backend"]), text(plan["device"])));
+  row("split", fmt::format("{} as {}, in blocks of up to {}", count(plan["ranks"], "rank"),
+                           shape(plan["decomposition"]), shape(plan["block"])));
+  row("halo", shape(plan["halo"]));
+  row("depth", fmt::format("{} per sweep: {}", count(plan["depth"], "step"), text(plan["depth_reason"])));
+  row("per step",
+      fmt::format("{}, and {} of memory traffic before fusing{}",
+                  format_si(plan["flops_per_step"].get<double>(), "FLOP"), bytes(plan["bytes_per_step"]),
+                  plan["has_loops"] == true ? ", with one pass of each `repeat`" : ""));
+  row("memory", fmt::format("{} per rank; {} is free here", bytes(plan["memory_bytes_per_rank"]),
+                            bytes(plan["free_bytes"])));
+  const Json& disk = plan["disk_bytes"];
+  row("disk", fmt::format("up to {}: checkpoints {}, snapshots {}, tables about {}", bytes(disk["total"]),
+                          bytes(disk["checkpoints"]), bytes(disk["snapshots"]), bytes(disk["tables"])));
+}
+
+}  // namespace
+
+ExitCode check_command(const CheckOptions& options) {
+  const Config config = configure(options.run);
+  std::optional<Origin> origin;
+  world::on_root([&] {
+    if (options.run.restart) origin = read_origin(*options.run.restart, RunFolder({}, false), config.problem);
+  });
+  std::optional<int> ranks;
+  if (options.ranks > 0) {
+    ranks = options.ranks;
+  } else if (config.run.decomposition && world::size() == 1 && product(*config.run.decomposition) > 1) {
+    ranks = static_cast<int>(product(*config.run.decomposition));
+  }
+  const Plan plan = agreed_plan(config);
+  const Prepared prepared = prepare(plan, config.run, ranks);
+  world::on_root([&] {
+    const Json json = describe(config, plan, prepared, clock_from(origin, config.problem));
+    if (options.json) {
+      fmt::print("{}\n", json.dump(2));
+    } else {
+      print_table(json);
+    }
+  });
+  return ExitCode::success;
+}
+
+}  // namespace fp64sim

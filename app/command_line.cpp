@@ -1,0 +1,152 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "app/command_line.hpp"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "app/commands.hpp"
+#include "engine/core/version.hpp"
+#include "engine/parallel/communicator.hpp"
+
+namespace fp64sim {
+namespace {
+
+// Adds a command that calls `action` with the options returned.
+template <class Options>
+std::pair<CLI::App*, Options*> add_command(CLI::App& app, Command& chosen, const char* name,
+                                           const char* description, ExitCode (*action)(const Options&)) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand(name, description);
+  command->callback(
+      [&chosen, action, options] { chosen.action = [action, options] { return action(*options); }; });
+  return {command, options.get()};
+}
+
+void add_text(CLI::App& command, const char* flag, std::optional<std::string>& value, const char* type,
+              const char* description) {
+  command
+      .add_option_function<std::string>(
+          flag, [&value](const std::string& text) { value = text; }, description)
+      ->type_name(type)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void add_count(CLI::App& command, const char* flag, int& value, const char* description, int least = 1) {
+  command.add_option(flag, value, description)
+      ->type_name("N")
+      ->check(CLI::Range(least, 1 << 20).description(""));
+}
+
+void add_run_options(CLI::App& command, RunOptions& options) {
+  command.add_option("CONFIG", options.config, "The YAML file that describes the run")
+      ->required()
+      ->type_name("");
+  command.add_option("--set", options.overrides, "Override one key of the config; may be repeated")
+      ->type_name("a.b=VALUE")
+      ->allow_extra_args(false);
+  command.add_flag("--fresh", options.fresh, "First remove what an earlier run wrote in the run folder");
+  add_text(command, "--restart", options.restart, "FILE", "Start a new run from another run's checkpoint");
+  add_text(command, "--out", options.out, "DIR", "The run folder (default: runs/<config's name>)");
+  add_text(command, "--backend", options.backend, "NAME", "auto (the default), cuda, cpu or reference");
+  add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");
+  add_text(command, "--decomposition", options.decomposition, "Z,Y,X",
+           "Blocks along each axis (default: the least halo)");
+  add_text(command, "--walltime", options.walltime, "DURATION",
+           "Checkpoint and stop within this time: 90s, 30m, 2h or HH:MM:SS");
+  command.add_flag("--quiet", options.quiet, "Show no progress");
+}
+
+void add_run(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "run", "Run a config, or continue its run", run_command);
+  add_run_options(*command, *options);
+  command->footer(R"(Examples:
+  fp64sim run heat.yaml
+  fp64sim run heat.yaml --set time.steps=5000       take the same run further
+  mpirun -n 4 fp64sim run heat.yaml --walltime 2h
+
+Exit codes: 0 finished, 1 the machine failed, 2 bad input, 3 diverged, 75 stopped with a checkpoint.)");
+}
+
+void add_check(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "check", "Validate and compile a config, and print its plan", check_command);
+  add_run_options(*command, options->run);
+  add_count(*command, "--ranks", options->ranks, "Plan for this many ranks");
+  command->add_flag("--json", options->json, "Print JSON");
+  command->footer("Example:\n  fp64sim check heat.yaml --set grid.shape=2048 --ranks 16");
+}
+
+void add_sbatch(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "sbatch", "Print a Slurm script that requeues itself until the run is done",
+                  sbatch_command);
+  add_run_options(*command, options->run);
+  add_count(*command, "--nodes", options->nodes, "Nodes (default: 1)");
+  add_count(*command, "--gpus-per-node", options->gpus_per_node, "GPUs on each node, with a rank for each",
+            0);
+  add_count(*command, "--ranks-per-node", options->ranks_per_node,
+            "Ranks on each node (default: one, or one per GPU)");
+  add_text(*command, "--time", options->time, "T", "Each job's time limit: 2h, or as Slurm writes it");
+  command->add_flag("--submit", options->submit, "Hand the script to sbatch");
+  command->footer("Example:\n  fp64sim sbatch heat.yaml --nodes 2 --gpus-per-node 4 --time 12h > job.sh");
+}
+
+void add_inspect(CLI::App& app, Command& chosen) {
+  const auto [command, options] = add_command(
+      app, chosen, "inspect", "Describe a checkpoint or snapshot, and verify it", inspect_command);
+  command->add_option("FILE", options->file, "The state file")->required()->type_name("");
+  command->add_flag("--json", options->json, "Print JSON");
+  command->footer("Example:\n  fp64sim inspect runs/heat/final.h5\n\nExits 1 if the file is damaged.");
+}
+
+void add_diff(CLI::App& app, Command& chosen) {
+  const auto [command, options] = add_command(app, chosen, "diff", "Compare two state files", diff_command);
+  command->add_option("A", options->first, "A checkpoint or snapshot")->required()->type_name("");
+  command->add_option("B", options->second, "Another")->required()->type_name("");
+  command
+      ->add_option("--tol", options->tolerance, "The largest absolute difference that is equal (default: 0)")
+      ->type_name("X");
+  command->footer(
+      "Example:\n  fp64sim diff runs/cpu/final.h5 runs/gpu/final.h5\n\n"
+      "Exit codes: 0 equal, 1 different, 2 a file cannot be read.");
+}
+
+Command printing(const std::string& text) {
+  return {[text] {
+    if (world::is_root()) fmt::print("{}", text);
+    return ExitCode::success;
+  }};
+}
+
+Command refusing(const std::string& cause, const CLI::App& app) {
+  const auto given = app.get_subcommands();
+  const std::string mend =
+      fmt::format("see `fp64sim {}--help`", given.empty() ? "" : given[0]->get_name() + " ");
+  return {[cause, mend]() -> ExitCode { throw AgreedError(ConfigError(cause, mend)); }};
+}
+
+}  // namespace
+
+Command parse_command_line(int argc, char** argv) {
+  CLI::App app("Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.", "fp64sim");
+  app.set_version_flag("--version", fmt::format("fp64sim {}", release()));
+  app.require_subcommand(0, 1);
+  Command chosen;
+  for (const auto add : {add_run, add_check, add_sbatch, add_inspect, add_diff}) add(app, chosen);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    return printing(fmt::format("{}\n", version.what()));
+  } catch (const CLI::CallForHelp&) {
+    return printing(app.help());
+  } catch (const CLI::ParseError& error) {
+    return refusing(error.what(), app);
+  }
+  if (!chosen.action) return refusing("a command is missing, as in `fp64sim run CONFIG`", app);
+  chosen.stops_gracefully = app.got_subcommand("run");
+  return chosen;
+}
+
+}  // namespace fp64sim

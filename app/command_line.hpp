@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/core/error.hpp"
+
+namespace fp64sim {
+
+struct Command {
+  std::function<ExitCode()> action;  // for all ranks to call, once MPI has started
+  bool stops_gracefully = false;     // on a signal
+};
+
+// Bad usage and --help give actions too, so that one rank prints.
+Command parse_command_line(int argc, char** argv);
+
+}  // namespace fp64sim

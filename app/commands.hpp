@@ -1,0 +1,44 @@
+// Each command is a file of its own. All ranks call it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "app/run_options.hpp"
+#include "engine/core/error.hpp"
+
+namespace fp64sim {
+
+ExitCode run_command(const RunOptions& options);
+
+struct CheckOptions {
+  RunOptions run;
+  int ranks = 0;  // 0: the ones that this command runs on
+  bool json = false;
+};
+ExitCode check_command(const CheckOptions& options);
+
+struct SbatchOptions {
+  RunOptions run;
+  int nodes = 1;
+  int gpus_per_node = 0;
+  int ranks_per_node = 0;  // 0: what the decomposition or the GPUs imply
+  std::optional<std::string> time;
+  bool submit = false;
+};
+ExitCode sbatch_command(const SbatchOptions& options);
+
+struct InspectOptions {
+  std::string file;
+  bool json = false;
+};
+ExitCode inspect_command(const InspectOptions& options);
+
+struct DiffOptions {
+  std::string first;
+  std::string second;
+  double tolerance = 0;
+};
+ExitCode diff_command(const DiffOptions& options);
+
+}  // namespace fp64sim

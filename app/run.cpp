@@ -1,0 +1,158 @@
+// `fp64sim run`. Whatever can refuse the run comes before the first change to its folder.
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "app/commands.hpp"
+#include "app/console.hpp"
+#include "app/prepare.hpp"
+#include "engine/core/units.hpp"
+#include "engine/core/version.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/run/simulation.hpp"
+#include "io/records/names.hpp"
+#include "io/records/records.hpp"
+
+namespace fp64sim {
+namespace {
+
+bool starts_fresh(const RunOptions& options) {
+  const char* requeues = std::getenv("SLURM_RESTART_COUNT");
+  if (!options.fresh || requeues == nullptr || std::string_view(requeues) == "0") return options.fresh;
+  log::notice("ignoring --fresh, since Slurm has requeued this job");
+  return false;
+}
+
+// Sees that the folder can take this run, and returns the run's clock.
+Clock admit(const Config& config, const RunOptions& options, RunFolder& folder) {
+  Clock clock;
+  world::on_root([&] {
+    folder.look();
+    std::optional<Origin> origin;
+    if (options.restart) origin = read_origin(*options.restart, folder, config.problem);
+    folder.admit(config.identity(), origin, files_of(config.recording));
+    clock = clock_from(origin, config.problem);
+  });
+  world::broadcast_bytes(std::as_writable_bytes(std::span(&clock, 1)));
+  return clock;
+}
+
+void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, std::string_view mend) {
+  if (span.last_step(clock) >= step) return;
+  throw AgreedError(ConfigError(
+      span.where,
+      fmt::format("the run is to end at step {}, but is already at step {}", span.last_step(clock), step),
+      mend));
+}
+
+std::optional<Resumed> load_first_state(const Problem& problem, const RunOptions& options,
+                                        const RunFolder& folder, const Clock& clock, Executor& executor) {
+  std::optional<Resumed> resumed = load_newest(folder, problem, executor);
+  if (resumed) {
+    require_not_passed(problem.time, clock, resumed->step,
+                       "let it end later, or start over with --fresh, or elsewhere with --out DIR");
+  } else {
+    executor.initialize();
+    if (options.restart) load_origin(*options.restart, problem, executor);
+  }
+  executor.set_time(clock, resumed ? resumed->step : clock.first_step);
+  return resumed;
+}
+
+void announce(const Config& config, const Machine& machine, const RunFolder& folder, const Course& course,
+              Index step) {
+  log::info(fmt::format("fp64sim {}: {} cells on the {} backend ({}), {}{}", release(),
+                        shape_text(config.problem.grid.shape), machine.backend, machine.device,
+                        counted(world::size(), "rank"),
+                        world::size() > 1 ? " split " + shape_text(machine.decomposition) : ""));
+  if (course.resumed) {
+    log::info(fmt::format("continuing {} from its checkpoint of step {}", folder.path().string(), step));
+  } else if (folder.earlier() != nullptr) {
+    log::notice(fmt::format("{} has no checkpoint, so its run starts again", folder.path().string()));
+  }
+}
+
+Error divergence(const Problem& problem, Index step, const NonFinite& found) {
+  const Field& field = problem.fields[found.field];
+  const std::string cause =
+      fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
+                  field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
+                  found.cell[kY], found.cell[kX]);
+  return {
+      ExitCode::diverged,
+      diagnostic({}, "error", cause,
+                 step == 0 ? "see to its starting values"
+                           : "the usual cause is a time step too large for the scheme; after changing the "
+                             "config, run it with --fresh")};
+}
+
+ExitCode conclude(const Progress& progress, const Course& course, const RunFolder& folder) {
+  if (progress.steps_taken > 0) {
+    log::info(fmt::format("took {} in {}: {}", counted(progress.steps_taken, "step"),
+                          format_duration(progress.step_seconds),
+                          format_si(progress.points_per_second(), "points/s")));
+  }
+  if (progress.status == Status::interrupted) {
+    log::notice(fmt::format("stopped by {} with a checkpoint of step {}; the same command continues the run",
+                            progress.stopped_by, progress.step));
+    return ExitCode::interrupted;
+  }
+  const std::string state = fmt::format("{} at step {}; the results are in {}", status_name(progress.status),
+                                        progress.step, folder.path().string());
+  if (course.resumed && progress.steps_taken == 0) {
+    log::notice("nothing to do: the run is already " + state);
+  } else {
+    log::info(state);
+  }
+  return ExitCode::success;
+}
+
+}  // namespace
+
+ExitCode run_command(const RunOptions& options) {
+  Console console;
+  const Config config = configure(options);
+  const Problem& problem = config.problem;
+  console.set_quiet(config.run.quiet);
+
+  RunFolder folder(config.run.out.value(), starts_fresh(options));
+  const Clock clock = admit(config, options, folder);
+  require_not_passed(problem.time, clock, clock.first_step,
+                     "a restarted run counts on from its checkpoint's step");
+
+  const Plan plan = agreed_plan(config);
+  Prepared prepared = prepare(plan, config.run);
+  Executor executor(plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
+  const std::optional<Resumed> resumed = load_first_state(problem, options, folder, clock, executor);
+
+  const auto write_log = [&] { world::on_root([&] { console.append_to(folder / names::kLog); }); };
+  const Course course{clock, resumed.has_value(), prepared.placement.depth, config.run.walltime_seconds,
+                      [&](const Progress& progress) {
+                        console.show(progress);
+                        write_log();
+                      }};
+  const Machine machine{prepared.backend->name(), prepared.backend->description(),
+                        prepared.placement.decomposition.split(), prepared.threads};
+  announce(config, machine, folder, course, executor.step());
+  world::on_root([&] { folder.open(machine.backend); });
+
+  Records records(folder, {problem, config.text, clock}, config.recording, machine, resumed);
+  try {
+    write_log();
+    const Progress progress = simulate(problem, config.recording, course, executor, records);
+    if (progress.non_finite) throw AgreedError(divergence(problem, progress.step, *progress.non_finite));
+    if (progress.status == Status::complete && config.recording.monitors.stop_when) {
+      log::warning(fmt::format("the run reached its last step, {}, and stop_when never held", progress.step));
+    }
+    const ExitCode code = conclude(progress, course, folder);
+    write_log();
+    return code;
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::diverged) records.note_failure();
+    console.keep_last_words(error.what(), folder / names::kLog);
+    throw;
+  }
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,76 @@
+#include "app/run_options.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "engine/core/log.hpp"
+#include "engine/core/units.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "io/config/config.hpp"
+
+namespace fp64sim {
+namespace {
+
+[[noreturn]] void refuse(std::string_view flag, std::string_view given, std::string_view wanted) {
+  throw ConfigError(fmt::format("{} takes {}, not '{}'", flag, wanted, given));
+}
+
+std::optional<int> positive(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < 1) return std::nullopt;
+  return value;
+}
+
+Index3 split_of(const std::string& given) {
+  Index3 split{};
+  std::string_view rest = given;
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::size_t end = axis < 2 ? rest.find(',') : rest.size();
+    const auto blocks = positive(rest.substr(0, end));
+    if (end == std::string_view::npos || !blocks)
+      refuse("--decomposition", given, "three counts, such as 2,2,1");
+    split[axis] = *blocks;
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return split;
+}
+
+void apply(const RunOptions& options, RunSettings& run) {
+  if (options.out && options.out->empty()) refuse("--out", "", "a folder");
+  if (options.out) run.out = *options.out;
+  if (!run.out) run.out = "runs" / std::filesystem::path(options.config).stem();
+  if (const auto& name = options.backend) {
+    if (name != "auto" && name != "cuda" && name != "cpu" && name != "reference") {
+      refuse("--backend", *name, "auto, cuda, cpu or reference");
+    }
+    run.backend = *name;
+  }
+  if (options.threads) {
+    run.threads = positive(*options.threads);
+    if (!run.threads || *run.threads > 4096) refuse("--threads", *options.threads, "a count from 1 to 4096");
+  }
+  if (options.decomposition) run.decomposition = split_of(*options.decomposition);
+  if (options.walltime) {
+    run.walltime_seconds = parse_duration(*options.walltime);
+    if (!run.walltime_seconds)
+      refuse("--walltime", *options.walltime, "a duration: 90s, 30m, 2h or HH:MM:SS");
+  }
+  run.quiet = run.quiet || options.quiet;
+}
+
+}  // namespace
+
+Config configure(const RunOptions& options) {
+  Config config;
+  world::agree([&] {
+    config = load_config(options.config, options.overrides);
+    apply(options, config.run);
+  });
+  for (const std::string& warning : config.warnings) log::diagnostic(warning);
+  return config;
+}
+
+}  // namespace fp64sim

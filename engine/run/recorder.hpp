@@ -1,0 +1,43 @@
+// What keeps a run's results. All calls but `next_due` are collective.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/run/executor.hpp"
+#include "engine/run/progress.hpp"
+
+namespace fp64sim {
+
+inline Index next_multiple(Index step, Index every) { return (step / every + 1) * every; }
+
+// A step at which the loop has stopped.
+struct Moment {
+  Index step = 0;
+  bool last = false;             // the run is complete or has converged
+  std::vector<double> monitors;  // empty unless they are due
+};
+
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+
+  // The first step after `step` at which `record` wants the fields.
+  virtual std::optional<Index> next_due(Index step) const = 0;
+
+  // Comes first, once. Drops what an earlier process recorded after the state that this one starts from.
+  virtual void begin(const Progress& progress) = 0;
+
+  // Records what is due, and is not on record yet.
+  virtual void record(const Moment& moment, State& state) = 0;
+  virtual void add_probe_rows(std::span<const ProbeRow> rows) = 0;
+
+  // Makes the records so far durable, then the state.
+  virtual void checkpoint(const Progress& progress, State& state) = 0;
+
+  // Comes about once a second, and last of all with the final status.
+  virtual void report(const Progress& progress) = 0;
+};
+
+}  // namespace fp64sim

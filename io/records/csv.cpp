@@ -1,0 +1,118 @@
+#include "io/records/csv.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+#include <fstream>
+#include <iterator>
+
+namespace fp64sim {
+namespace {
+
+struct Scan {
+  std::string header;
+  std::string last_row;
+  std::optional<Index> last_step;
+  std::int64_t length = 0;  // up to the end of that row
+};
+
+// A kill can leave half a row at the end, and a power cut any bytes at all.
+Scan scan(const disk::Path& path, Index through_step) {
+  Scan found;
+  if (!disk::exists(path)) return found;
+  std::ifstream file(path, std::ios::binary);
+  if (!file) disk::fail("read", path, errno);
+  std::int64_t offset = 0;
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    const bool first = offset == 0;
+    offset += std::ssize(line) + 1;
+    if (line.ends_with('\r')) line.pop_back();
+    Index step = 0;
+    const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), step);
+    if (first) {
+      found.header = line;
+    } else if (error == std::errc() && *end == ',' && step <= through_step) {
+      found.last_step = step;
+      found.last_row = line;
+    } else {
+      continue;
+    }
+    found.length = offset;
+  }
+  if (file.bad()) disk::fail("read", path, errno);
+  return found;
+}
+
+std::vector<double> values_of(const std::string& row) {
+  std::vector<double> values;
+  for (auto comma = row.find(',', row.find(',') + 1); comma != std::string::npos;
+       comma = row.find(',', comma + 1)) {
+    values.push_back(std::strtod(row.c_str() + comma + 1, nullptr));
+  }
+  return values;
+}
+
+}  // namespace
+
+void drop_rows_after(const disk::Path& path, Index step) {
+  if (!disk::exists(path)) return;
+  const std::int64_t length = scan(path, step).length;
+  disk::File file(path, O_WRONLY);
+  if (file.size() == length) return;
+  file.truncate(length);
+  file.sync();
+}
+
+CsvTable::CsvTable(RunFolder& folder, std::string name, std::span<const std::string> columns, Index step)
+    : folder_(folder), name_(std::move(name)), header_("step,time"), resumed_step_(step) {
+  for (const std::string& column : columns) header_ += "," + column;
+  const Scan earlier = scan(folder_ / name_, step);
+  other_columns_ = earlier.header != header_;
+  last_step_ = earlier.last_step;
+  earlier_rows_ = last_step_.has_value();
+  if (!other_columns_) last_values_ = values_of(earlier.last_row);
+}
+
+void CsvTable::add(Index step, double time, std::span<const double> values) {
+  auto out = std::back_inserter(pending_);
+  fmt::format_to(out, "{},{}", step, time);
+  // The sign of a NaN differs between processors.
+  for (const double value : values) fmt::format_to(out, ",{}", std::isnan(value) ? std::abs(value) : value);
+  pending_ += '\n';
+  last_step_ = step;
+  last_values_.assign(values.begin(), values.end());
+}
+
+void CsvTable::set_aside() {
+  const std::string stem = fmt::format("{}.until-{}", name_.substr(0, name_.rfind('.')), resumed_step_);
+  std::string name = stem + ".csv";
+  for (int copy = 2; disk::exists(folder_ / name); ++copy) name = fmt::format("{}-{}.csv", stem, copy);
+  folder_.claim(name);
+  disk::rename(folder_ / name_, folder_ / name);
+}
+
+void CsvTable::flush() {
+  const disk::Path path = folder_ / name_;
+  if (pending_.empty() && disk::exists(path)) return;
+  if (other_columns_ && earlier_rows_ && disk::exists(path)) set_aside();
+  if (other_columns_ || !disk::exists(path)) {
+    disk::make_folder(path.parent_path());
+    disk::replace(path, header_ + "\n");
+    other_columns_ = false;
+  }
+  disk::File file(path, O_WRONLY);
+  file.append(pending_);
+  file.close();
+  pending_.clear();
+  synced_ = false;
+}
+
+void CsvTable::sync() {
+  flush();
+  if (!synced_) disk::File(folder_ / name_, O_WRONLY).sync();
+  synced_ = true;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,135 @@
+#include "io/records/disk.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "engine/core/error.hpp"
+
+namespace fp64sim::disk {
+namespace {
+
+void sync_parent(const Path& path) {
+  const Path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const File file(folder, O_RDONLY | O_DIRECTORY);
+  if (fsync(file.descriptor()) != 0 && errno != EINVAL) fail("sync", folder, errno);  // EINVAL: it cannot
+}
+
+}  // namespace
+
+void fail(std::string_view verb, const Path& path, std::string_view reason) {
+  throw MachineError(fmt::format("cannot {} {}: {}", verb, path.string(), reason));
+}
+
+void fail(std::string_view verb, const Path& path, int error_number) {
+  fail(verb, path, std::strerror(error_number));
+}
+
+File::File(const Path& path, int flags)
+    : path_(path), descriptor_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path, errno);
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+std::int64_t File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail("read", path_, errno);
+  return status.st_size;
+}
+
+void File::write(std::string_view bytes, std::int64_t offset) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (written < 0) fail("write", path_, errno);
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+}
+
+void File::truncate(std::int64_t size) {
+  if (ftruncate(descriptor_, size) != 0) fail("write", path_, errno);
+}
+
+void File::reserve() {
+  // Not posix_fallocate, which falls back to one rank writing to every block.
+  while (fallocate(descriptor_, 0, 0, size()) != 0 && errno != EOPNOTSUPP) {
+    if (errno != EINTR) fail("write", path_, errno);
+  }
+}
+
+void File::start_syncing() { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+void File::sync() {
+  if (fsync(descriptor_) != 0) fail("write", path_, errno);
+}
+
+void File::close() {
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail("write", path_, errno);
+}
+
+Path partial(const Path& path) { return Path(path) += kPartialSuffix; }
+
+void publish(const Path& path) { disk::rename(partial(path), path); }
+
+void replace(const Path& path, std::string_view text) {
+  if (read(path) == text) return;
+  File file(partial(path), O_WRONLY | O_CREAT | O_TRUNC);
+  file.write(text, 0);
+  file.sync();
+  publish(path);
+}
+
+std::optional<std::string> read(const Path& path) {
+  if (!disk::exists(path)) return std::nullopt;
+  const File file(path, O_RDONLY);
+  std::string text(file.size(), '\0');
+  const ssize_t length = pread(file.descriptor(), text.data(), text.size(), 0);
+  if (length < 0) fail("read", path, errno);
+  text.resize(length);
+  return text;
+}
+
+bool exists(const Path& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0) return true;
+  if (errno != ENOENT) fail("read", path, errno);
+  return false;
+}
+
+void make_folder(const Path& path) {
+  std::error_code error;
+  const bool created = std::filesystem::create_directories(path, error);
+  if (error) fail("create", path, error.value());
+  if (created) sync_parent(path);
+}
+
+void rename(const Path& from, const Path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail("write", to, errno);
+  sync_parent(to);
+}
+
+void remove(const Path& path) {
+  if (disk::exists(path) && unlink(path.c_str()) != 0) fail("remove", path, errno);
+}
+
+void link(const Path& target, const Path& name) {
+  std::error_code missing;
+  if (std::filesystem::equivalent(target, name, missing)) return;
+  const Path temporary = partial(name);
+  if (::link(target.c_str(), temporary.c_str()) != 0) {
+    if (errno != EPERM && errno != EXDEV && errno != EOPNOTSUPP) fail("write", name, errno);
+    const Path relative = std::filesystem::relative(target, name.parent_path());
+    if (symlink(relative.c_str(), temporary.c_str()) != 0) fail("write", name, errno);
+  }
+  publish(name);
+}
+
+}  // namespace fp64sim::disk

@@ -1,0 +1,199 @@
+#include "io/records/records.hpp"
+
+#include <fmt/core.h>
+
+#include "engine/parallel/communicator.hpp"
+#include "engine/run/signals.hpp"
+#include "io/records/names.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr double kSummarySeconds = 10;
+
+std::vector<std::string> columns_of(const Probe& probe) {
+  std::vector<std::string> columns;
+  for (std::size_t point = 0; point < probe.points.size(); ++point) {
+    for (const int channel : probe.channels) {
+      columns.push_back(probe.channels.size() > 1 ? fmt::format("p{}c{}", point, channel)
+                                                  : fmt::format("p{}", point));
+    }
+  }
+  return columns;
+}
+
+disk::Path prepared(const disk::Path& path) {
+  world::on_root([&] { disk::make_folder(path.parent_path()); });
+  return path;
+}
+
+}  // namespace
+
+std::set<std::string> files_of(const Recording& recording) {
+  std::set<std::string> files{
+      names::kConfig,    names::kLog,         names::kSummary,           names::kFinal,
+      names::kFinalXdmf, names::kCheckpoints, names::kDamagedCheckpoints};
+  if (!recording.monitors.values.empty()) files.insert(names::kMonitors);
+  for (const Probe& probe : recording.probes) files.insert(names::probe(probe.name));
+  if (recording.snapshots) files.insert({names::kSnapshots, names::kSnapshotsXdmf});
+  return files;
+}
+
+Records::Records(RunFolder& folder, const StateSaver& saver, const Recording& recording, Machine machine,
+                 std::optional<Resumed> resumed)
+    : folder_(folder),
+      saver_(saver),
+      recording_(recording),
+      machine_(std::move(machine)),
+      resumed_(std::move(resumed)) {}
+
+std::optional<Index> Records::next_due(Index step) const {
+  if (!recording_.snapshots) return std::nullopt;
+  return next_multiple(step, recording_.snapshots->every);
+}
+
+void Records::begin(const Progress& progress) {
+  progress_ = progress;
+  world::on_root([&] {
+    const bool over = resumed_ && is_finished(progress.status);
+    const Index kept = resumed_ ? progress.step : -1;
+    disk::replace(folder_ / names::kConfig, saver_.config);
+    tidy_checkpoints();
+    if (!over) {
+      disk::remove(folder_ / names::kFinalXdmf);
+      disk::remove(folder_ / names::kFinal);
+    }
+    folder_.rewind(kept, over);
+    open_tables(kept);
+    const Manifest* earlier = folder_.earlier();
+    if (recording_.snapshots || (earlier != nullptr && earlier->files.contains(names::kSnapshots))) {
+      series_.emplace(folder_);
+    }
+    if (!over) {
+      Progress starting = progress;
+      starting.status = Status::running;  // even with no step to take, until its files are there
+      summarize(starting);
+    }
+  });
+}
+
+void Records::tidy_checkpoints() {
+  if (!resumed_) return;
+  for (const Index step : resumed_->damaged) {
+    disk::rename(folder_ / names::at_step(names::kCheckpoints, step),
+                 folder_ / names::at_step(names::kDamagedCheckpoints, step));
+  }
+  if (resumed_->from_final) {
+    const disk::Path path = folder_ / names::at_step(names::kCheckpoints, resumed_->step);
+    disk::make_folder(path.parent_path());
+    disk::rename(folder_ / names::kFinal, path);
+  }
+}
+
+void Records::open_tables(Index step) {
+  std::vector<std::string> columns;
+  for (const Monitor& monitor : recording_.monitors.values) columns.push_back(monitor.name);
+  if (!columns.empty()) monitors_.emplace(folder_, names::kMonitors, columns, step);
+  for (const Probe& probe : recording_.probes) {
+    probes_.emplace_back(folder_, names::probe(probe.name), columns_of(probe), step);
+  }
+}
+
+void Records::record(const Moment& moment, State& state) {
+  const Index step = moment.step;
+  const auto& snapshots = recording_.snapshots;
+  const auto snapshot_path = [&] { return folder_ / names::at_step(names::kSnapshots, step); };
+  bool monitor = !moment.monitors.empty();
+  bool snapshot = snapshots && (moment.last || step % snapshots->every == 0);
+  if (resumed_ && resumed_->step == step) {
+    // The checkpoint came after this step's records, unless the run has only now been told to end here.
+    if (!moment.last) return;
+    world::on_root([&] {
+      monitor = monitors_ && !monitors_->has_row_at(step);
+      snapshot = snapshot && !disk::exists(snapshot_path());
+    });
+    snapshot = world::all_reduce(snapshot ? 1 : 0, world::Combine::min) == 1;
+  }
+  if (moment.last) {
+    std::set<std::string> closing;
+    if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
+    if (snapshot && step % snapshots->every != 0) closing.insert(names::kSnapshots);
+    world::on_root([&] { folder_.note_closing(step, closing); });
+  }
+  if (monitor && monitors_) monitors_->add(step, saver_.clock.time_at(step), moment.monitors);
+  if (snapshots && snapshot) {
+    const StateHeader header = saver_.save_snapshot(prepared(snapshot_path()), step, *snapshots, state);
+    world::on_root([&] { series_->add(header); });
+  }
+}
+
+void Records::add_probe_rows(std::span<const ProbeRow> rows) {
+  for (const ProbeRow& row : rows)
+    probes_[row.probe].add(row.step, saver_.clock.time_at(row.step), row.values);
+}
+
+void Records::write_tables(bool durably) {
+  const auto write = durably ? &CsvTable::sync : &CsvTable::flush;
+  if (monitors_) std::invoke(write, *monitors_);
+  for (CsvTable& table : probes_) std::invoke(write, table);
+}
+
+void Records::checkpoint(const Progress& progress, State& state) {
+  progress_ = progress;
+  world::on_root([&] { write_tables(true); });
+  const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
+  saver_.save_checkpoint(path, progress.step, state);
+  world::on_root([&] {
+    prune();
+    if (progress.status == Status::running) summarize(progress);
+  });
+}
+
+void Records::prune() {
+  const std::vector<Index> steps = folder_.steps(names::kCheckpoints);
+  for (Index i = 0; i < std::ssize(steps) - recording_.checkpoints.keep; ++i) {
+    disk::remove(folder_ / names::at_step(names::kCheckpoints, steps[i]));
+  }
+}
+
+void Records::report(const Progress& progress) {
+  progress_ = progress;
+  world::on_root([&] {
+    const bool running = progress.status == Status::running;
+    write_tables(!running);
+    if (is_finished(progress.status)) {
+      prune();
+      disk::link(folder_ / names::at_step(names::kCheckpoints, progress.step), folder_ / names::kFinal);
+      disk::replace(folder_ / names::kFinalXdmf,
+                    xdmf_document(saver_.checkpoint_header(progress.step), names::kFinal));
+      // With nothing left to do, the figures of the process that did it are worth more.
+      if (progress.steps_taken == 0 &&
+          summary_says(folder_ / names::kSummary, progress.status, progress.step))
+        return;
+    }
+    if (!running || seconds_since_start() - last_summary_ >= kSummarySeconds) summarize(progress);
+  });
+}
+
+void Records::summarize(const Progress& progress) {
+  Summary summary{progress, saver_.clock.time_at(progress.step), {}, machine_};
+  if (monitors_ && monitors_->last_values().size() == recording_.monitors.values.size()) {
+    for (const double value : monitors_->last_values()) {
+      summary.monitors.emplace_back(recording_.monitors.values[summary.monitors.size()].name, value);
+    }
+  }
+  write_summary(folder_ / names::kSummary, summary);
+  last_summary_ = seconds_since_start();
+}
+
+void Records::note_failure() noexcept {
+  if (!world::is_root()) return;
+  progress_.status = Status::failed;
+  try {
+    summarize(progress_);
+  } catch (const std::exception&) {
+    return;  // the first failure is the one to report
+  }
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,221 @@
+#include "io/records/run_folder.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "engine/core/log.hpp"
+#include "engine/core/version.hpp"
+#include "io/records/csv.hpp"
+#include "io/records/names.hpp"
+
+namespace fp64sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_series(std::string_view name) { return name.find('*') != std::string_view::npos; }
+
+std::string_view whole_name(std::string_view name) {
+  if (name.ends_with(disk::kPartialSuffix)) name.remove_suffix(disk::kPartialSuffix.size());
+  return name;
+}
+
+std::string describe(const std::optional<Origin>& origin) {
+  return origin ? fmt::format("step {} of {}", origin->step, origin->file) : "its config's starting values";
+}
+
+[[noreturn]] void refuse_second_run(const disk::Path& folder) {
+  throw ConfigError(fmt::format("another run is using {}", folder.string()),
+                    "wait for it to end, or give this one its own folder with --out DIR");
+}
+
+}  // namespace
+
+void RunFolder::look() {
+  std::error_code error;
+  const fs::file_status status = fs::status(path_, error);
+  if (error == std::errc::not_a_directory || (fs::exists(status) && !fs::is_directory(status))) {
+    throw ConfigError(fmt::format("the run folder {} is a file, or lies under one", path_.string()),
+                      "name another with --out DIR");
+  }
+  if (disk::exists(*this / names::kLock)) lock();
+  found_ = read_manifest(*this / names::kManifest);
+}
+
+void RunFolder::lock() {
+  if (flock(lock_.emplace(*this / names::kLock, O_RDWR | O_CREAT).descriptor(), LOCK_EX | LOCK_NB) == 0)
+    return;
+  if (errno == EWOULDBLOCK) refuse_second_run(path_);
+  log::warning(fmt::format("cannot lock {} ({}), so nothing keeps a second run out of it", path_.string(),
+                           std::strerror(errno)));
+}
+
+const Manifest* RunFolder::earlier() const { return found_ && !fresh_ ? &*found_ : nullptr; }
+
+bool RunFolder::owns(const disk::Path& file) const {
+  std::error_code missing;
+  const auto same = [&](const std::string& name) {
+    const disk::Path own = *this / name;
+    return own.filename() == file.filename() &&
+           fs::equivalent(own.parent_path(), fs::absolute(file).parent_path(), missing);
+  };
+  return found_ && std::ranges::any_of(found_->files, [&](const std::string& name) {
+           return std::ranges::any_of(present(name), same);
+         });
+}
+
+std::vector<std::string> RunFolder::present(const std::string& name) const {
+  std::vector<std::string> files;
+  if (!is_series(name)) {
+    for (const std::string& file : {name, disk::partial(name).string()}) {
+      if (disk::exists(*this / file)) files.push_back(file);
+    }
+    return files;
+  }
+  const disk::Path folder = disk::Path(name).parent_path();
+  if (!disk::exists(path_ / folder)) return files;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(path_ / folder, error)) {
+    const std::string file = folder / entry.path().filename();
+    if (names::step_of(name, whole_name(file))) files.push_back(file);
+  }
+  if (error) disk::fail("read", path_ / folder, error.value());
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<Index> RunFolder::steps(std::string_view series) const {
+  std::vector<Index> steps;
+  for (const std::string& file : present(std::string(series))) {
+    if (const auto step = names::step_of(series, file)) steps.push_back(*step);
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+void RunFolder::refuse(const Position& where, const std::string& difference) const {
+  throw ConfigError(
+      where, fmt::format("{} holds a run of another problem: {}", path_.string(), difference),
+      "start over there with --fresh, or elsewhere with --out DIR; add --restart CHECKPOINT to that "
+      "to go on from the old run's fields");
+}
+
+void RunFolder::compare(const Identity& problem, const std::optional<Origin>& origin) const {
+  const Manifest& old = *earlier();
+  std::map<std::string, std::string> unmatched(old.problem.begin(), old.problem.end());
+  for (const Fact& fact : problem) {
+    const auto was = unmatched.extract(fact.key);
+    if (was.empty()) refuse(fact.where, fmt::format("it has no {}", fact.key));
+    if (was.mapped() != fact.value) {
+      refuse(fact.where,
+             fmt::format("{} was {:.200} and is now {:.200}", fact.key, was.mapped(), fact.value));
+    }
+  }
+  if (!unmatched.empty())
+    refuse({}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first));
+
+  const auto content = [](const std::optional<Origin>& of) {
+    return of ? std::tuple(of->step, of->time, of->checksums) : std::tuple<Index, double, std::string>();
+  };
+  if (content(old.origin) == content(origin)) return;
+  if (describe(old.origin) == describe(origin)) {
+    refuse({}, fmt::format("it started from {}, which held other values then", describe(origin)));
+  }
+  refuse({}, fmt::format("it started from {}, not from {}", describe(old.origin), describe(origin)));
+}
+
+void RunFolder::admit(const Identity& problem, const std::optional<Origin>& origin,
+                      const std::set<std::string>& files) {
+  if (earlier() != nullptr) {
+    compare(problem, origin);
+    manifest_ = *earlier();
+  } else {
+    for (const Fact& fact : problem) manifest_.problem.emplace_back(fact.key, fact.value);
+    manifest_.origin = origin;
+  }
+  for (const std::string& name : files) {
+    manifest_.files.insert(name);
+    if (found_ && found_->files.contains(name)) continue;
+    if (const auto strangers = present(name); !strangers.empty()) {
+      throw ConfigError(
+          fmt::format("{} is in the way: no run in this folder wrote it", (*this / strangers[0]).string()),
+          "move it away, or give the run its own folder with --out DIR");
+    }
+  }
+}
+
+void RunFolder::open(const std::string& backend) {
+  disk::make_folder(path_);
+  if (!lock_) {
+    lock();
+    if (!found_ && disk::exists(*this / names::kManifest)) refuse_second_run(path_);  // one came and went
+  }
+  if (found_ && fresh_) clear();
+  if (earlier() != nullptr && manifest_.backend != backend) {
+    log::notice(
+        fmt::format("this run was on the {} backend so far, and is now on {}", manifest_.backend, backend));
+  }
+  if (earlier() != nullptr && manifest_.release != release()) {
+    log::notice(
+        fmt::format("this run was made by release {} so far, and this is {}: the last bits may differ",
+                    manifest_.release, release()));
+  }
+  manifest_.backend = backend;
+  manifest_.release = release();
+  save();
+  for (const std::string& name : manifest_.files) {
+    for (const std::string& file : present(name)) {
+      if (whole_name(file) != file) disk::remove(*this / file);
+    }
+  }
+  disk::remove(disk::partial(*this / names::kManifest));
+}
+
+void RunFolder::clear() {
+  // The states go first: a kill must not leave one to continue from, with half of its records gone.
+  std::vector<std::string> names{names::kFinal, names::kCheckpoints};
+  if (found_) names.insert(names.end(), found_->files.begin(), found_->files.end());
+  for (const std::string& name : names) {
+    for (const std::string& file : present(name)) disk::remove(*this / file);
+    const disk::Path subfolder = disk::Path(name).parent_path();
+    if (!subfolder.empty()) rmdir((path_ / subfolder).c_str());  // if it is empty
+  }
+}
+
+void RunFolder::save() const { write_manifest(*this / names::kManifest, manifest_); }
+
+void RunFolder::claim(const std::string& name) {
+  manifest_.files.insert(name);
+  save();
+}
+
+void RunFolder::note_closing(Index step, const std::set<std::string>& names) {
+  if (names.empty()) return;
+  manifest_.closing_step = step;
+  manifest_.closing.insert(names.begin(), names.end());
+  save();
+}
+
+void RunFolder::rewind(Index step, bool ends_there) {
+  const bool at_closing = manifest_.closing_step == step;
+  for (const std::string& name : manifest_.files) {
+    const Index kept = at_closing && !ends_there && manifest_.closing.contains(name) ? step - 1 : step;
+    if (name.ends_with(".csv")) drop_rows_after(*this / name, kept);
+    if (!is_series(name) || name == names::kCheckpoints || name == names::kDamagedCheckpoints) continue;
+    for (const Index recorded : steps(name)) {
+      if (recorded > kept) disk::remove(*this / names::at_step(name, recorded));
+    }
+  }
+  if (at_closing && ends_there) return;
+  manifest_.closing = {};
+  manifest_.closing_step = 0;
+  save();
+}
+
+}  // namespace fp64sim

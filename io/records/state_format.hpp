@@ -1,0 +1,56 @@
+// What a checkpoint or a snapshot holds, and the parts of the format that its writer and its reader share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/core/box.hpp"
+#include "io/arrays/hdf5.hpp"
+
+namespace fp64sim {
+
+inline constexpr Index kStateFormatVersion = 1;
+inline constexpr Index kSlabValues = Index{1} << 20;  // 8 MB: long for a disk, and still in the cache
+
+struct StoredArray {
+  std::string field;
+  int level = 0;  // k in u[t-k]
+  Index3 shape{};
+  int channels = 1;
+  bool single_precision = false;
+  std::uint64_t checksum = 0;
+
+  std::string dataset() const;  // its path in the file
+  std::string label() const;    // "u" or "u[t-1]"
+  std::vector<hsize_t> dimensions(const Index3& extent) const;
+  Index place_of(const Index3& cell) const;  // of its first channel, in the flattened array
+};
+
+struct StateHeader {
+  Index step = 0;
+  double time = 0;
+  double dt = 1;
+  Real3 spacing{};
+  Real3 origin{};
+  std::string config;
+  std::vector<StoredArray> arrays;
+
+  const StoredArray* find(std::string_view field, int level) const;
+};
+
+// Without HDF5's own locks, which would let a reader of the folder's files make the run fail.
+hdf5::Handle state_file_access();
+
+// A box of an array, as H5Dread and H5Dwrite take it.
+struct Selection {
+  Selection(const StoredArray& array, const Box& box);
+  hdf5::Handle in_memory;
+  hdf5::Handle in_file;
+};
+
+// The system's words, if it was a system call that failed and not the file's content.
+std::optional<std::string> system_reason(const hdf5::Failure& failure);
+
+}  // namespace fp64sim

@@ -1,0 +1,101 @@
+#include "io/records/states.hpp"
+
+#include <algorithm>
+
+#include "io/records/state_writer.hpp"
+
+namespace fp64sim {
+namespace {
+
+Index3 ceil_div(const Index3& a, const Index3& b) {
+  return {fp64sim::ceil_div(a[0], b[0]), fp64sim::ceil_div(a[1], b[1]), fp64sim::ceil_div(a[2], b[2])};
+}
+
+StateHeader header_for(const StateSaver& saver, const Grid& grid, Index step) {
+  return {step, saver.clock.time_at(step), saver.clock.dt, grid.spacing, grid.origin, saver.config, {}};
+}
+
+// `box` counts kept cells. Whole rows are fetched, many at a time, since each fetch from a GPU has its price.
+void read_strided(State& state, int field, int channels, const Index3& stride, const Box& box,
+                  std::span<double> values) {
+  const auto unstrided = [&](const Index3& cell) {
+    return Index3{cell[kZ] * stride[kZ], cell[kY] * stride[kY], cell[kX] * stride[kX]};
+  };
+  const Index skipped = stride[kY] * stride[kX] * channels;
+  const Index most_cells = std::clamp<Index>(kSlabValues / skipped, 1, box.extent()[kY] * box.extent()[kX]);
+  std::vector<double> dense;
+  auto out = values.begin();
+  for (const Box& part : slabs(box, most_cells)) {
+    const Box source{unstrided(part.lo), unstrided(part.hi - Index3{1, 1, 1}) + Index3{1, 1, 1}};
+    const Index3 extent = source.extent();
+    dense.resize(source.cells() * channels);
+    state.read(field, 0, source, dense);
+    for (Index y = 0; y < extent[kY]; y += stride[kY]) {
+      for (Index x = 0; x < extent[kX]; x += stride[kX]) {
+        out = std::copy_n(dense.begin() + (y * extent[kX] + x) * channels, channels, out);
+      }
+    }
+  }
+}
+
+void save(const std::filesystem::path& path, const Problem& problem, const StateHeader& header,
+          const Index3& stride, bool compress, State& state) {
+  const auto read = [&](std::size_t number, const Box& box, std::span<double> values) {
+    const StoredArray& array = header.arrays[number];
+    const int field = field_number(problem, array.field);
+    if (product(stride) == 1) {
+      state.read(field, array.level, box, values);
+    } else {
+      read_strided(state, field, array.channels, stride, box, values);
+    }
+  };
+  const Box block = state.block();
+  write_state_file(path, header, {{ceil_div(block.lo, stride), ceil_div(block.hi, stride)}, read}, compress);
+}
+
+}  // namespace
+
+StateHeader StateSaver::checkpoint_header(Index step) const {
+  StateHeader header = header_for(*this, problem.grid, step);
+  for (const Field& field : problem.fields) {
+    for (int level = 0; level <= field.past_levels && !field.scratch; ++level) {
+      header.arrays.push_back({field.name, level, problem.grid.shape, field.channels});
+    }
+  }
+  return header;
+}
+
+void StateSaver::save_checkpoint(const std::filesystem::path& path, Index step, State& state) const {
+  save(path, problem, checkpoint_header(step), {1, 1, 1}, false, state);
+}
+
+StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, Index step,
+                                      const Snapshots& settings, State& state) const {
+  const Grid grid = strided(problem.grid, settings.stride);
+  StateHeader header = header_for(*this, grid, step);
+  for (const int number : settings.fields) {
+    const Field& field = problem.fields[number];
+    header.arrays.push_back({field.name, 0, grid.shape, field.channels, settings.single_precision});
+  }
+  Index3 stride{};  // no longer than the axis, so that products of strides stay small
+  for (int axis = 0; axis < 3; ++axis)
+    stride[axis] = std::min(settings.stride[axis], problem.grid.shape[axis]);
+  save(path, problem, header, stride, settings.compress, state);
+  return header;
+}
+
+Grid strided(const Grid& grid, const Index3& stride) {
+  Grid kept = grid;
+  kept.shape = ceil_div(grid.shape, stride);
+  for (int axis = 0; axis < 3; ++axis) {
+    kept.spacing[axis] *= static_cast<double>(stride[axis]);
+    kept.origin[axis] -= (kept.spacing[axis] - grid.spacing[axis]) / 2;
+  }
+  return kept;
+}
+
+int field_number(const Problem& problem, std::string_view name) {
+  return static_cast<int>(std::ranges::find(problem.fields, name, &Field::name) - problem.fields.begin());
+}
+
+}  // namespace fp64sim

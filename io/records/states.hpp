@@ -1,0 +1,30 @@
+// A problem's fields as state files: which arrays a checkpoint or a snapshot holds.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "engine/problem/recording.hpp"
+#include "engine/run/state.hpp"
+#include "io/records/state_format.hpp"
+
+namespace fp64sim {
+
+// Writes one run's state files. Saving is collective. The headers returned lack their checksums.
+struct StateSaver {
+  const Problem& problem;
+  const std::string& config;
+  Clock clock;
+
+  StateHeader checkpoint_header(Index step) const;
+  void save_checkpoint(const std::filesystem::path& path, Index step, State& state) const;
+  StateHeader save_snapshot(const std::filesystem::path& path, Index step, const Snapshots& settings,
+                            State& state) const;
+};
+
+// The grid of the cells 0, s, 2s, ..., with their centres where they were.
+Grid strided(const Grid& grid, const Index3& stride);
+
+int field_number(const Problem& problem, std::string_view name);
+
+}  // namespace fp64sim
