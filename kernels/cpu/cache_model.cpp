@@ -1,19 +1,96 @@
 #include "kernels/cpu/cache_model.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <fstream>
 
 namespace fp64sim {
+namespace {
 
-CacheSizes cache_sizes() { return {512 << 10, 8 << 20}; }
+constexpr Index kDeepest = 16;
+constexpr Index kShortestRow = 512;  // below this, the partial vectors at a row's ends begin to count
+// A core streams about a byte for every three operations. Past this, per channel, fusing has little to hide.
+constexpr Index kOperationsThatHideMemory = 100;
 
-int choose_depth(const StepProfile& step, const CacheSizes&) {
-  if (step.operations > 100 * step.channels) return 0;
-  return static_cast<int>(std::max<Index>(1, 16 / std::max<Index>({step.reach[kZ], step.reach[kY], 1})));
+// How many cores have a bit in a mask such as "00ff,000000ff".
+Index cores_in(const std::string& mask) {
+  Index cores = 0;
+  for (const char digit : mask) {
+    if (digit != ',') cores += std::popcount(std::stoul(std::string(1, digit), nullptr, 16));
+  }
+  return std::max<Index>(cores, 1);
 }
 
-Tiling choose_tiling(const Index3& block, const Index3&, Index, int, const CacheSizes&) {
-  return {{4, 8, TilingAxes(block).across == kX ? 512 : block[kX]}, 4};
+Index share_of_cache(int index, Index usual) {
+  const std::string folder = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
+  Index kilobytes = 0;
+  std::string mask;
+  const bool known =
+      std::ifstream(folder + "size") >> kilobytes && std::ifstream(folder + "shared_cpu_map") >> mask;
+  return known ? kilobytes * 1024 / cores_in(mask) : usual;
+}
+
+// Whole rows where they fit, and an even number of planes and rows for the register blocks.
+Index3 choose_tile(const Index3& block, Index channels, int threads, const CacheSizes& caches) {
+  const Index cells = caches.near / 2 / (8 * channels);
+  const TilingAxes axes(block);
+  Index3 tile = block;
+  if (axes.across == kX) {
+    tile[kX] = std::clamp(round_up(ceil_div(block[kX], threads), Layout::kAlignment), kShortestRow,
+                          2 * kShortestRow);
+    if (block[axes.march] == 1) tile[kX] = std::max(tile[kX], cells);
+    tile[axes.march] = std::max<Index>(4, cells / std::min(tile[kX], block[kX]) / 4 * 4);
+    return tile;
+  }
+  const Index longest = std::max(2 * kShortestRow, cells / 8);
+  tile[kX] = ceil_div(block[kX], ceil_div(block[kX], longest));
+  const Index rows = cells / tile[kX];
+  tile[kY] = std::max<Index>(4, std::min(rows / 4, ceil_div(block[kY], threads)) / 4 * 4);
+  tile[kZ] = std::clamp<Index>(rows / tile[kY] / 4 * 4, 4, 8);
+  return tile;
+}
+
+// What a band keeps in the cache for each cell of its width: a tile's thickness, and the lag of all the
+// tasks.
+Index bytes_per_width(const Index3& block, const Index3& tile, const Index3& reach, Index channels) {
+  const TilingAxes axes(block);
+  const Index thickness = std::min(block[axes.march], tile[axes.march] + reach[axes.march] + 2);
+  return 8 * channels * thickness * block[3 - axes.march - axes.across];
+}
+
+}  // namespace
+
+CacheSizes cache_sizes() {
+  // A virtual machine sees all of a last-level cache that it shares with others.
+  constexpr Index kMostOfLastLevel = 8 << 20;
+  const Index near = std::max<Index>(share_of_cache(2, 512 << 10), 256 << 10);
+  return {near, near + std::min(share_of_cache(3, 1 << 20), kMostOfLastLevel)};
+}
+
+// A sweep of d steps moves 1/d of the data, and at each step the cells that one band leaves for the next.
+// So a band should be about twice as wide as the sweep reaches.
+int choose_depth(const StepProfile& step, const CacheSizes& caches) {
+  if (step.channels == 0 || step.operations > kOperationsThatHideMemory * step.channels) return 0;
+  const Index3 tile = choose_tile(step.block, step.channels, 1, caches);
+  const int across = TilingAxes(step.block).across;
+  Index depth = kDeepest;
+  for (; depth > 1; --depth) {
+    const Index3 reach{depth * step.reach[kZ], depth * step.reach[kY], depth * step.reach[kX]};
+    const Index width = std::min(step.block[across], std::max(tile[across], 2 * reach[across]));
+    if (width * bytes_per_width(step.block, tile, reach, step.channels) <= caches.far) break;
+  }
+  return static_cast<int>(depth);
+}
+
+Tiling choose_tiling(const Index3& block, const Index3& reach, Index channels, int threads,
+                     const CacheSizes& caches) {
+  channels = std::max<Index>(channels, 1);
+  const Index3 tile = choose_tile(block, channels, threads, caches);
+  const int across = TilingAxes(block).across;
+  const Index width = std::min(caches.far / bytes_per_width(block, tile, reach, channels), 2 * reach[across]);
+  return {tile, std::max<Index>(1, ceil_div(width, tile[across]))};
 }
 
 }  // namespace fp64sim

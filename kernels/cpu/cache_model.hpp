@@ -1,21 +1,21 @@
-// Depths and tiles from the sizes of the caches. A search on the machine gained too little to pay for itself.
+// Depths and tiles from the sizes of the caches.
 #pragma once
 
 #include "kernels/cpu/tiling.hpp"
 
 namespace fp64sim {
 
-// Bytes, for one core.
+// The bytes that one core can count on.
 struct CacheSizes {
-  Index second_level;
-  Index last_level;
+  Index near;  // its own: one task's part of a tile should fit
+  Index far;   // with its share of the last level: what a band keeps from one front to the next should fit
 };
 
 CacheSizes cache_sizes();
 
 int choose_depth(const StepProfile& step, const CacheSizes& caches);
 
-// For a sweep that touches this many channels, and whose passes read at most `reach` away.
+// For a sweep that touches this many channels, and whose passes together reach this far.
 Tiling choose_tiling(const Index3& block, const Index3& reach, Index channels, int threads,
                      const CacheSizes& caches);
 

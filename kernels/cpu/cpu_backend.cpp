@@ -63,10 +63,12 @@ struct Chain {
   void add(const Launch& launch) {
     TiledTask& task = tasks.emplace_back(TiledTask{launch.box, {}, {}});
     if (launch.kernel->pass.wall) task.wall_axis = launch.kernel->pass.wall->axis;
+    Index3 furthest{};
     for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
       task.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
-      reach = max_each(reach, compiled(launch).uses[i].reach);
+      furthest = max_each(furthest, compiled(launch).uses[i].reach);
     }
+    reach = reach + furthest;
   }
 
   // A channel belongs to the nearest buffer below it. If no launch uses its own, a needless order is all that

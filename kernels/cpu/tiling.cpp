@@ -12,6 +12,7 @@ namespace fp64sim {
 namespace {
 
 constexpr Index kFar = std::numeric_limits<Index>::max() / 4;
+constexpr Index kCellsWorthThreads = 2048;
 constexpr int kSpinsBeforeYielding = 2000;
 
 // A task lags a buffer's last writer by what it reads, and the buffer's readers by what they read.
@@ -106,18 +107,50 @@ struct alignas(128) Progress {
   }
 };
 
+void run_in_turn(std::span<const TiledTask> tasks, const Layout& layout, const Index3& tile, int threads,
+                 const RunPart& run) {
+  for (std::size_t task = 0; task < tasks.size(); ++task) {
+    const TileGrid grid(tasks.subspan(task, 1), layout, tile);
+    const Index3& count = grid.count();
+    // Consecutive tiles lie along z, where they share the most input.
+#pragma omp parallel for collapse(3) schedule(static) \
+    num_threads(threads) if (tasks[task].box.cells() > kCellsWorthThreads)
+    for (Index x = 0; x < count[kX]; ++x) {
+      for (Index y = 0; y < count[kY]; ++y) {
+        for (Index z = 0; z < count[kZ]; ++z) {
+          const Box cells = grid.part(0, Box{{}, {1, 1, 1}}.shifted({z, y, x}));
+          if (!cells.empty()) run(omp_get_thread_num(), task, cells);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 TilingAxes::TilingAxes(const Index3& extent)
     : march(extent[kZ] > 1 ? kZ : kY), across(extent[kZ] > 1 && extent[kY] > 1 ? kY : kX) {}
 
 void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Tiling& tiling, int threads,
-               const std::function<void(int, std::size_t, const Box&)>& run) {
+               const RunPart& run) {
   const TileGrid grid(tasks, layout, tiling.tile);
   const Box all{{}, grid.count()};
   const TilingAxes axes(layout.block.extent());
   const Index tiles_across = all.hi[axes.across];
   const Index bands = std::min(round_up(ceil_div(tiles_across, tiling.band), threads), tiles_across);
+
+  // Skewing needs two passes to gain anything, and enough tiles that the threads do not mostly wait for each
+  // other.
+  const auto is_pass = [&](const TiledTask& task) {
+    return !task.wall_axis && 2 * task.box.cells() > layout.block.cells();
+  };
+  const Index fronts = all.hi[axes.march];
+  const Index turns =
+      std::max(ceil_div(bands, threads) * fronts + std::min<Index>(bands, threads) - 1, bands + fronts - 1);
+  if (std::count_if(tasks.begin(), tasks.end(), is_pass) < 2 || 5 * bands * fronts < 3 * turns * threads) {
+    return run_in_turn(tasks, layout, tiling.tile, threads, run);
+  }
+
   std::vector<Progress> progress(bands);
   std::atomic<Index> next_band{0};
 
@@ -129,8 +162,8 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
     for (std::size_t task = 0; task < tasks.size(); ++task) {
       if (!grid.part(task, tiles).empty()) present.push_back(task);
     }
-    for (Index front = 0; front < all.hi[axes.march]; ++front) {
-      if (band > 0 && tasks.size() > 1) progress[band - 1].wait_past(front);
+    for (Index front = 0; front < fronts; ++front) {
+      if (band > 0) progress[band - 1].wait_past(front);
       for (const Box& tile : slabs(tiles.with_range(axes.march, front, front + 1), 1)) {
         for (const std::size_t task : present) {
           if (const Box cells = grid.part(task, tile); !cells.empty()) run(omp_get_thread_num(), task, cells);

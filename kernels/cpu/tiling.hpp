@@ -35,9 +35,11 @@ struct TiledTask {
   std::optional<int> wall_axis;
 };
 
-// Calls `run(thread, task, part of its box)` in an order that gives the result of one whole task after
+using RunPart = std::function<void(int thread, std::size_t task, const Box& part)>;
+
+// Runs the parts of all tasks in an order that gives the result of one whole task after
 // another.
 void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Tiling& tiling, int threads,
-               const std::function<void(int, std::size_t, const Box&)>& run);
+               const RunPart& run);
 
 }  // namespace fp64sim
