@@ -36,8 +36,10 @@ MpiSession::MpiSession() {
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
   }
-  // Shared file pointers, which HDF5 does not use, need lock files and semaphores that outlive a kill.
-  setenv("OMPI_MCA_sharedfp", "^sm,lockedfile,individual", 0);
+  // Shared file pointers, which HDF5 does not use, need lock files or a semaphore that outlive a kill.
+  // Open MPI insists on having a component for them, but lets that one decline every file.
+  setenv("OMPI_MCA_sharedfp", "sm", 0);
+  setenv("OMPI_MCA_sharedfp_sm_priority", "-1", 0);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_ranks);
