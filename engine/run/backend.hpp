@@ -4,6 +4,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -46,6 +47,9 @@ struct Launch {
   std::vector<double*> buffers;
   std::vector<double> uniforms;
   Total* totals = nullptr;  // on the device, one for each accumulation, to add to
+  // Of all passes but walls, only the next one reads what this one stores. If no wall pass comes between the
+  // two, it reads zeros outside `box`. So a backend that fuses them need not store it.
+  bool is_transient = false;
 };
 
 struct Inject {  // cell i += weights[i] * amount, rounded twice
@@ -78,6 +82,11 @@ struct StepProfile {
   Index3 reach;      // how far information travels in one step
   Index channels;    // that the step touches, over all buffers
   Index operations;  // per cell
+
+  // If a step is one transient launch, with no wall passes, sources or probes: its pass, and for each buffer
+  // that it reads from the step before, the buffer that was stored to.
+  const Pass* only_pass = nullptr;
+  std::map<int, int> feeds{};
 };
 
 class Backend {

@@ -16,11 +16,35 @@ double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
 }
 
+void find_only_pass(const Plan& plan, const StepCost& cost, StepProfile& profile) {
+  const auto* stage = plan.step.empty() ? nullptr : std::get_if<Compute>(&plan.step.front().node);
+  const auto is_plain = [](const FieldPlan& field) {
+    return field.levels.size() == 1 &&
+           std::ranges::none_of(field.walls, [](const auto& sides) { return sides[0] || sides[1]; });
+  };
+  if (stage == nullptr || cost.stages != 1 || stage->calls.size() != 1 || !plan.problem.sources.empty() ||
+      std::ranges::any_of(plan.recording.probes, [](const auto& probe) { return probe.every == 1; }) ||
+      !std::ranges::all_of(plan.fields, is_plain)) {
+    return;
+  }
+  const Call& call = stage->calls.front();
+  const auto buffer_in = [&](int slot) {
+    return static_cast<int>(std::ranges::find(call.slots, slot) - call.slots.begin());
+  };
+  profile.only_pass = &plan.passes[call.pass];
+  for (const Action& action : plan.step) {
+    if (const auto* swap = std::get_if<Swap>(&action.node))
+      profile.feeds[buffer_in(swap->first)] = buffer_in(swap->second);
+  }
+}
+
 void choose_depth(const Plan& plan, const Backend& backend, const StepCost& cost, Placement& placement) {
   const Index3 block = placement.decomposition.block(0).extent();
+  StepProfile profile{block, cost.reach, cost.channels, cost.flops};
+  find_only_pass(plan, cost, profile);
   const auto forced = numbers_from_environment("FP64SIM_DEPTH", 1, 0);
-  placement.depth = forced ? static_cast<int>(std::min<Index>(forced->front(), kMostDepth))
-                           : backend.sweep_depth({block, cost.reach, cost.channels, cost.flops});
+  placement.depth =
+      forced ? static_cast<int>(std::min<Index>(forced->front(), kMostDepth)) : backend.sweep_depth(profile);
   const auto hold_to = [&](int depth, const char* reason) {
     if (placement.depth <= depth) return;
     placement.depth = depth;

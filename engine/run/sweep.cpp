@@ -103,6 +103,37 @@ std::vector<HaloExchange::Request> Sweep::find_growths() {
   return requests;
 }
 
+// Whether these items, or anything after the sweep, may read what the volume holds before them.
+bool Sweep::is_read_from(std::span<const Item> items, const Volume& volume) const {
+  for (const Item& item : items) {
+    if (const auto* sample = std::get_if<Sample>(&item.task)) {
+      if (sample->channel >= volume.cells &&
+          sample->channel < volume.cells + volume.channels * layout_.channel)
+        return true;
+    }
+    const auto use = std::ranges::find(item.volumes, &volume) - item.volumes.begin();
+    if (use < std::ssize(item.volumes))
+      return !is_launch(item.task) || item.uses[use].read || !item.uses[use].written;
+  }
+  // A field without past levels has no use for what is in its other buffers.
+  return volume.field == nullptr || volume.field->levels.size() > 1 ||
+         &storage_.in_slot(volume.field->levels.front()) == &volume;
+}
+
+void Sweep::mark_transient_launches() {
+  for (std::size_t i = 0; i + 1 < items_.size(); ++i) {
+    Item& item = items_[i];
+    auto* launch = std::get_if<Launch>(&item.task);
+    if (launch == nullptr || !is_launch(items_[i + 1].task)) continue;
+    launch->is_transient = true;
+    for (std::size_t use = 0; use < item.uses.size(); ++use) {
+      if (item.uses[use].written && is_read_from(std::span(items_).subspan(i + 2), *item.volumes[use])) {
+        launch->is_transient = false;
+      }
+    }
+  }
+}
+
 // Pads along z, then y, then x: each axis takes in the ghosts of the ones before.
 void Sweep::append_walls(Volume& volume, const Index3& width, const Item& reader,
                          std::vector<Task>& tasks) const {
@@ -196,6 +227,7 @@ void Sweep::run() {
   const bool is_one_pass =
       is_launch(items_.front().task) &&
       std::none_of(items_.begin() + 1, items_.end(), [](const Item& item) { return is_launch(item.task); });
+  mark_transient_launches();
   std::vector<Task> tasks;
   for (Item& item : items_) append(item, tasks);
 

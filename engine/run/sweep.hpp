@@ -35,6 +35,8 @@ class Sweep {
   };
 
   std::vector<HaloExchange::Request> find_growths();
+  bool is_read_from(std::span<const Item> items, const Volume& volume) const;
+  void mark_transient_launches();
   void append(Item& item, std::vector<Task>& tasks);
   void append_walls(Volume& volume, const Index3& width, const Item& reader, std::vector<Task>& tasks) const;
   void run_overlapped(const std::vector<Task>& tasks);
