@@ -15,3 +15,8 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+
+option(FP64SIM_CUDA "Build the CUDA backend, if the Toolkit is found" ON)
+if(FP64SIM_CUDA)
+  find_package(CUDAToolkit 12.1)  # the first with kernel arguments past 4 KB
+endif()

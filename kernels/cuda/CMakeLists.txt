@@ -1,3 +1,16 @@
-add_library(fp64sim_cuda STATIC without_toolkit/cuda_backend.cpp)
-target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run)
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "Building without the CUDA backend")
+  add_library(fp64sim_cuda STATIC without_toolkit/cuda_backend.cpp)
+  target_include_directories(fp64sim_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run)
+  return()
+endif()
+
+# Only the Toolkit's headers are used here: its libraries are loaded when a GPU is asked for.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fp64sim_cuda STATIC ${sources})
 target_include_directories(fp64sim_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(fp64sim_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run fp64sim_codegen fp64sim_jit ${CMAKE_DL_LIBS})
+get_filename_component(library_dir "${CUDA_nvrtc_LIBRARY}" DIRECTORY)
+set_source_files_properties(libraries.cpp PROPERTIES COMPILE_DEFINITIONS FP64SIM_CUDA_LIBRARY_DIR="${library_dir}")

@@ -1,0 +1,188 @@
+#include "kernels/cuda/device.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "engine/core/error.hpp"
+
+namespace fp64sim::cuda {
+namespace {
+
+constexpr double kGigabyte = 1e9;
+
+int count_devices() {
+  const CUresult started = driver().cuInit(0);
+  if (started != CUDA_SUCCESS && started != CUDA_ERROR_NO_DEVICE) {
+    throw MachineError(fmt::format("the NVIDIA driver does not start: {}", describe(started)),
+                       "see whether nvidia-smi works; a driver that was just updated needs a reboot");
+  }
+  int count = 0;
+  if (started == CUDA_SUCCESS) check(driver().cuDeviceGetCount(&count), "counting the GPUs");
+  if (count > 0) return count;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    throw MachineError(fmt::format("no GPU is visible with CUDA_VISIBLE_DEVICES='{}'", visible),
+                       "unset it, or set it to the numbers of GPUs that this node has");
+  }
+  throw MachineError("the NVIDIA driver finds no GPU",
+                     "ask the batch system for one (Slurm: --gpus-per-node), or use --backend cpu");
+}
+
+CUdevice pick_device(int node_rank) {
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, node_rank % count_devices()), "being chosen");
+  return device;
+}
+
+// Machine code also runs on later cards of the same major version.
+int architecture_for(const std::string& name, int capability) {
+  int count = 0;
+  nvrtc().nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);  // in rising order
+  nvrtc().nvrtcGetSupportedArchs(known.data());
+  const auto past = std::upper_bound(known.begin(), known.end(), capability);
+  if (past != known.begin() && past[-1] / 10 == capability / 10) return past[-1];
+  throw MachineError(fmt::format("the {} has compute capability {}.{}, which {} does not support", name,
+                                 capability / 10, capability % 10, nvrtc_version()),
+                     fmt::format("build fp64sim with {} CUDA Toolkit, or use --backend cpu",
+                                 past == known.begin() ? "an older" : "a newer"));
+}
+
+Traits read_traits(CUdevice device) {
+  const auto ask = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, attribute, device), "describing itself");
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), device), "describing itself");
+  const int capability = 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  const int multiprocessors = ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  const double fp32_per_clock = capability <= 80 ? 64 : 128;
+  const double bytes_per_memory_clock = 2.0 * ask(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+  const double memory_clocks = static_cast<double>(ask(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)) /
+                               std::max(1, ask(CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
+  return {name.data(),
+          architecture_for(name.data(), capability),
+          multiprocessors,
+          ask(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+          ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+          ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+          fp32_per_clock / ask(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO),
+          std::max(1.0, bytes_per_memory_clock * memory_clocks / multiprocessors)};  // some report no clock
+}
+
+// The primary context is the one that a CUDA-aware MPI uses. It is never released, since MPI outlives us.
+std::string open_context(CUdevice device, const Traits& traits) {
+  std::array<char, 32> bus{};
+  check(driver().cuDeviceGetPCIBusId(bus.data(), bus.size(), device), "describing itself");
+  std::string description = fmt::format("{} at {} (sm_{})", traits.name, bus.data(), traits.architecture);
+  CUcontext context = nullptr;
+  if (const CUresult result = driver().cuDevicePrimaryCtxRetain(&context, device); result != CUDA_SUCCESS) {
+    throw MachineError(fmt::format("cannot use the {}: {}", description, describe(result)),
+                       "see with nvidia-smi whether it is full or held by another process, and start no more "
+                       "ranks on a node than it has GPUs");
+  }
+  check(driver().cuCtxSetCurrent(context), "starting");
+  return description;
+}
+
+}  // namespace
+
+// The halo lane has the higher priority, so that its short kernels do not queue behind an interior.
+Device::Device(int node_rank)
+    : device_(pick_device(node_rank)),
+      traits_(read_traits(device_)),
+      description_(open_context(device_, traits_)),
+      streams_{make_stream(0), make_stream(-1)},
+      ordering_(make_event(CU_EVENT_DISABLE_TIMING)) {}
+
+Device::Stream Device::make_stream(int priority) {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, priority), "making a stream");
+  return {stream, driver().cuStreamDestroy};
+}
+
+Device::Event Device::make_event(unsigned flags) {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, flags), "making an event");
+  return {event, driver().cuEventDestroy};
+}
+
+Index Device::free_bytes() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(driver().cuMemGetInfo(&free, &total), "counting its memory");
+  return static_cast<Index>(free);
+}
+
+void Device::finish_quietly() {
+  for (const Stream& stream : streams_) driver().cuStreamSynchronize(stream.get());
+}
+
+Buffer Device::allocate(Index doubles, Memory memory) {
+  doubles = std::max<Index>(doubles, 1);
+  const std::size_t bytes = doubles * sizeof(double);
+  const double gigabytes = static_cast<double>(bytes) / kGigabyte;
+  if (memory == Memory::pinned) {
+    void* start = nullptr;
+    if (const CUresult result = driver().cuMemHostAlloc(&start, bytes, 0); result != CUDA_SUCCESS) {
+      throw MachineError(
+          fmt::format("cannot pin {:.3g} GB of the host's memory: {}", gigabytes, describe(result)),
+          "ask the batch system for more memory");
+    }
+    auto* values = static_cast<double*>(start);
+    std::fill_n(values, doubles, 0.0);
+    pinned_[values + doubles] = values;
+    return {values, [this, doubles](double* pointer) {
+              finish_quietly();
+              pinned_.erase(pointer + doubles);
+              driver().cuMemFreeHost(pointer);
+            }};
+  }
+
+  CUdeviceptr start = 0;
+  const CUresult result = driver().cuMemAlloc(&start, bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw MachineError(
+        fmt::format("the {} is out of memory: {:.3g} GB more did not fit", description_, gigabytes),
+        "run on more GPUs or use a smaller grid; nvidia-smi shows what else uses this one");
+  }
+  check(result, "allocating memory");
+  Buffer buffer(reinterpret_cast<double*>(start), [this](double* pointer) {
+    finish_quietly();
+    driver().cuMemFree(address_of(pointer));
+  });
+  check(driver().cuMemsetD8Async(start, 0, bytes, stream(Lane::compute)), "clearing memory");
+  wait(Lane::compute);  // the other lane, or MPI, may be the first to use it
+  return buffer;
+}
+
+bool Device::is_pinned(const double* pointer) const {
+  const auto found = pinned_.upper_bound(pointer);
+  return found != pinned_.end() && found->second <= pointer;
+}
+
+void Device::order(Lane first, Lane then) {
+  check(driver().cuEventRecord(ordering_.get(), stream(first)), "ordering its streams");
+  check(driver().cuStreamWaitEvent(stream(then), ordering_.get(), 0), "ordering its streams");
+}
+
+void Device::wait(Lane lane) { check(driver().cuStreamSynchronize(stream(lane)), "running"); }
+
+double Device::seconds_for(const std::function<void()>& work) {
+  const Event start = make_event(CU_EVENT_DEFAULT);
+  const Event end = make_event(CU_EVENT_DEFAULT);
+  check(driver().cuEventRecord(start.get(), stream(Lane::compute)), "being timed");
+  work();
+  check(driver().cuEventRecord(end.get(), stream(Lane::compute)), "being timed");
+  wait(Lane::compute);
+  float milliseconds = 0;
+  check(driver().cuEventElapsedTime(&milliseconds, start.get(), end.get()), "being timed");
+  return milliseconds / 1e3;
+}
+
+}  // namespace fp64sim::cuda

@@ -1,0 +1,41 @@
+// Moves values without a pass: copies of boxes, sources and probes.
+//
+// Kernels never touch the host's memory. What is there crosses the bus once, by the copy engine and in as few
+// runs as its strides allow, to or from a staging buffer on the device. One launch then moves every box, and
+// changes the order of axes and channels on the way.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "kernels/cuda/module.hpp"
+
+namespace fp64sim::cuda {
+
+class Mover {
+ public:
+  explicit Mover(Device& device);
+
+  void copy(std::span<const BoxCopy> copies, Lane lane);
+  void inject(const Inject& source);
+  void sample(const Sample& probe);
+
+ private:
+  struct Staging {
+    Buffer buffer;
+    Index doubles = 0;
+  };
+
+  double* staging_for(std::span<const BoxCopy> copies, Lane lane);
+  void copy_on_device(std::span<const BoxCopy> copies, Lane lane);
+
+  Device& device_;
+  Module module_;
+  Function copy_few_;
+  Function copy_many_;
+  Function inject_;
+  Function sample_;
+  std::array<Staging, 2> staging_;  // by lane
+};
+
+}  // namespace fp64sim::cuda
