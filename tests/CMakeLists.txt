@@ -30,3 +30,8 @@ fp64sim_unit_tests(kernels/cpu fp64sim_cpu)
 fp64sim_unit_tests(io/arrays fp64sim_arrays)
 fp64sim_unit_tests(io/config fp64sim_config)
 fp64sim_unit_tests(io/records fp64sim_records)
+
+if(CUDAToolkit_FOUND)
+  add_subdirectory(stand_in)
+  add_subdirectory(kernels/cuda)
+endif()

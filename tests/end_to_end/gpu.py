@@ -1,0 +1,107 @@
+"""Runs on the cuda backend, with what the stand-in GPU saw of them; and NVIDIA's own compiler."""
+
+import ctypes
+import functools
+import json
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from product import BUILD, ROOT
+
+WORKLOADS = {path.stem: path for path in sorted(ROOT.glob("bench/workloads/*.yaml"))}
+CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1")}
+
+
+def needs_stand_in():
+    if os.environ.get("FP64SIM_TEST_REAL_GPU"):
+        pytest.skip("needs the stand-in GPU")
+
+
+@dataclass
+class Observed:
+    out: Path
+    counters: list  # by rank, in no order
+    sources: list  # of the modules that were loaded
+
+    @property
+    def kernels(self):
+        return {name for rank in self.counters for name in rank["launches"]}
+
+    @property
+    def tuned_kernels(self):
+        return {name for name in self.kernels if name.startswith(("stream", "convolve"))}
+
+
+def observe(product, config, *options, env=None, **how):
+    folder = Path(tempfile.mkdtemp(dir=product.work))
+    counters = folder / "counters"
+    counters.touch()
+    watch = {"FP64SIM_STAND_IN_COUNTERS": counters, "FP64SIM_STAND_IN_SOURCES": folder}
+    out = product.run(config, "--backend", "cuda", *options, env={**watch, **(env or {})}, **how)
+    return Observed(
+        out,
+        [json.loads(line) for line in counters.read_text().splitlines()],
+        [path.read_text() for path in sorted(folder.glob("*.cu"))],
+    )
+
+
+def every_schedule(product, config, *options, env=None, **how):
+    """A run for each schedule but the plain one. A real card does not say which it ran, so it takes six."""
+    seen = set()
+    for number in range(1, 7 if os.environ.get("FP64SIM_TEST_REAL_GPU") else 99):
+        run = observe(product, config, *options, env={**(env or {}), "FP64SIM_CUDA_SCHEDULE": number}, **how)
+        if run.counters and run.tuned_kernels <= seen:
+            return
+        seen |= run.tuned_kernels
+        yield run
+
+
+@functools.cache
+def real_nvrtc():
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    path = Path(re.search(r"^CUDA_nvrtc_LIBRARY:\w+=(.*)$", cache, re.M)[1])
+    for builtins in path.parent.glob("libnvrtc-builtins.so"):
+        ctypes.CDLL(str(builtins))
+    return ctypes.CDLL(str(path))
+
+
+@dataclass
+class Compiled:
+    cubin: bytes
+    registers: dict  # by kernel
+    local_bytes: dict  # of stack and spills, by kernel
+
+
+@functools.cache
+def compile_for_real(source, architecture):
+    """`source` is one that the stand-in kept, with its options on the first line."""
+    nvrtc, program = real_nvrtc(), ctypes.c_void_p()
+    options = re.sub(r"sm_\d+", f"sm_{architecture}", source.partition("\n")[0]).split()[1:]
+    options = [option.encode() for option in [*options, "--ptxas-options=-v"]]
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"fp64sim.cu", 0, None, None) == 0
+    result = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+
+    def fetch(what):
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.raw
+
+    log, cubin = fetch("ProgramLog").decode(), fetch("CUBIN")
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    assert result == 0, log
+    assert "error" not in log, log
+    report = r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    found = re.findall(report, log, re.S)
+    assert len(found) == source.count("__global__"), log
+    return Compiled(
+        cubin,
+        {name: int(registers) for name, _, _, registers in found},
+        {name: int(stack) + int(spilled) for name, stack, spilled, _ in found},
+    )

@@ -1,0 +1,7 @@
+add_executable(test_cuda cuda_test.cpp)
+target_link_libraries(test_cuda PRIVATE test_main fp64sim_cuda)
+target_include_directories(test_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_options(test_cuda PRIVATE -O0)
+add_dependencies(test_cuda stand_in)
+add_test(NAME cuda COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-stand-in-gpu $<TARGET_FILE:test_cuda>)
+set_tests_properties(cuda PROPERTIES ENVIRONMENT FP64SIM_BUILD_DIR=${PROJECT_BINARY_DIR})

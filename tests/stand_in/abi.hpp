@@ -1,0 +1,28 @@
+// What a kernel compiled for the host shares with the stand-in driver. This text precedes prelude.hpp.
+namespace stand_in {
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+
+// The thread that is running. Each module exports one, as `stand_in_thread`.
+struct Thread {
+  Dim3 index, block, block_size, grid_size;
+  void* shared;
+  void (*barrier)(int line);
+};
+
+// Each module exports one for every kernel, as `stand_in_<name>`.
+struct Entry {
+  void (*call)(const void* argument);
+  unsigned long argument_bytes;
+  unsigned most_threads;
+};
+
+// What stands for a cubin: this header, the source, then a shared library.
+struct Image {
+  static constexpr unsigned long kMagic = 0x6e692d646e617473;
+  unsigned long magic, architecture, source_bytes, library_bytes;
+};
+
+}  // namespace stand_in

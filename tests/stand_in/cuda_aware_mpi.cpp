@@ -1,0 +1,78 @@
+// Preloaded, this makes MPI say that it takes device pointers, and stages them through the host. Like a real
+// CUDA-aware MPI it waits for no stream: a send reads at once, and a receive may write from the start.
+#include <mpi.h>
+
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include "tests/stand_in/machine.hpp"
+
+namespace {
+
+struct Staged {
+  std::vector<char> bytes;
+  void* destination = nullptr;  // of a receive
+};
+
+std::map<MPI_Request, Staged> open_requests;
+
+std::size_t size_of(int count, MPI_Datatype type) {
+  int bytes = 0;
+  PMPI_Type_size(type, &bytes);
+  return static_cast<std::size_t>(count) * bytes;
+}
+
+void complete(const std::vector<MPI_Request>& requests) {
+  for (MPI_Request request : requests) {
+    const auto node = open_requests.extract(request);
+    if (!node || node.mapped().destination == nullptr) continue;
+    const Staged& staged = node.mapped();
+    stand_in::as_copy_engine(
+        [&] { std::memcpy(staged.destination, staged.bytes.data(), staged.bytes.size()); });
+  }
+}
+
+}  // namespace
+
+extern "C" int MPIX_Query_cuda_support() { return 1; }
+
+int MPI_Isend(const void* from, int count, MPI_Datatype type, int peer, int tag, MPI_Comm ranks,
+              MPI_Request* request) {
+  const std::size_t bytes = size_of(count, type);
+  if (!stand_in::holds(stand_in::Space::device, from, bytes)) {
+    return PMPI_Isend(from, count, type, peer, tag, ranks, request);
+  }
+  Staged staged{std::vector<char>(bytes)};
+  stand_in::as_copy_engine([&] { std::memcpy(staged.bytes.data(), from, bytes); });
+  const int result = PMPI_Isend(staged.bytes.data(), count, type, peer, tag, ranks, request);
+  open_requests[*request] = std::move(staged);  // sends that are over already may share a request
+  return result;
+}
+
+int MPI_Irecv(void* to, int count, MPI_Datatype type, int peer, int tag, MPI_Comm ranks,
+              MPI_Request* request) {
+  const std::size_t bytes = size_of(count, type);
+  if (!stand_in::holds(stand_in::Space::device, to, bytes)) {
+    return PMPI_Irecv(to, count, type, peer, tag, ranks, request);
+  }
+  stand_in::as_copy_engine([&] { std::memset(to, 0xff, bytes); });
+  Staged staged{std::vector<char>(bytes), to};
+  const int result = PMPI_Irecv(staged.bytes.data(), count, type, peer, tag, ranks, request);
+  open_requests[*request] = std::move(staged);
+  return result;
+}
+
+int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
+  const std::vector<MPI_Request> before(requests, requests + count);
+  const int result = PMPI_Waitall(count, requests, statuses);
+  complete(before);
+  return result;
+}
+
+int MPI_Testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
+  const std::vector<MPI_Request> before(requests, requests + count);
+  const int result = PMPI_Testall(count, requests, done, statuses);
+  if (*done != 0) complete(before);
+  return result;
+}

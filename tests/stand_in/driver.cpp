@@ -1,0 +1,326 @@
+// A stand-in for libcuda: the calls that fp64sim makes, with a card's limits. docs/gpu.md lists its settings.
+#include <cuda.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <memory>
+#include <sstream>
+#include <utility>
+#include <vector>
+
+#include "tests/stand_in/machine.hpp"
+
+using stand_in::setting;
+using stand_in::Space;
+
+struct CUstream_st : stand_in::Stream {};
+
+struct CUevent_st {
+  using Time = std::chrono::steady_clock::time_point;
+  CUstream stream = nullptr;
+  std::uint64_t count = 0;
+  std::shared_ptr<Time> time;
+};
+
+struct CUfunc_st {
+  std::string name;
+  const stand_in::Entry* entry;
+  stand_in::Thread* thread;
+  unsigned most_shared_bytes = 48 << 10;
+};
+
+struct CUmod_st {
+  void* library;
+  std::map<std::string, CUfunc_st> functions{};
+};
+
+struct CUctx_st {
+  int bus;
+};
+
+namespace {
+
+constexpr std::size_t kMostArgumentBytes = 32764;
+
+std::vector<CUctx_st> cards;  // the visible ones, by ordinal
+CUcontext current = nullptr;
+std::map<CUdeviceptr, std::size_t> module_variables;
+
+// Appended as a line of JSON to the file FP64SIM_STAND_IN_COUNTERS when the process ends.
+struct Counters {
+  ~Counters() {
+    const char* path = std::getenv("FP64SIM_STAND_IN_COUNTERS");
+    if (path == nullptr || current == nullptr) return;
+    std::ostringstream line;
+    line << R"({"bus": )" << current->bus << R"(, "to_device": )" << to_device << R"(, "to_host": )"
+         << to_host << R"(, "waits": )" << waits << R"(, "launches": {)";
+    const char* comma = "";
+    for (const auto& [name, count] : launches)
+      line << std::exchange(comma, ", ") << '"' << name << "\": " << count;
+    std::ofstream(path, std::ios::app) << line.str() + "}}\n";
+  }
+  std::size_t to_device = 0, to_host = 0, waits = 0;
+  std::map<std::string, std::size_t> launches;
+} counters;
+
+long architecture() { return setting("ARCHITECTURE", 90); }
+std::size_t memory_bytes() { return setting("MEMORY_MB", 8192) << 20; }
+bool is_for_graphics() { return architecture() != 80 && architecture() != 90 && architecture() != 100; }
+int shared_bytes_per_block() { return (is_for_graphics() ? 99 : (architecture() == 80 ? 163 : 227)) << 10; }
+
+void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+bool on_device(CUdeviceptr address, std::size_t bytes) {
+  const auto variable = module_variables.find(address);
+  return variable != module_variables.end() ? bytes <= variable->second
+                                            : stand_in::holds(Space::device, pointer(address), bytes);
+}
+
+CUresult enqueue_copy(CUstream stream, std::function<void()> copy) {
+  stream->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
+  return CUDA_SUCCESS;
+}
+
+template <class T, class Value>
+CUresult give(T* result, Value value) {
+  *result = static_cast<T>(value);
+  return CUDA_SUCCESS;
+}
+
+CUresult valid_if(bool holds) { return holds ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+
+}  // namespace
+
+CUresult cuDriverGetVersion(int* version) { return give(version, setting("DRIVER", CUDA_VERSION)); }
+CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "refused by the stand-in GPU"); }
+
+// Ordinals run against the order on the bus, as they may where the cards differ.
+CUresult cuInit(unsigned) {
+  if (!cards.empty()) return CUDA_SUCCESS;
+  const int count = static_cast<int>(setting("GPUS", 4));
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    std::istringstream list(visible);
+    for (int ordinal = 0; list >> ordinal && ordinal >= 0 && ordinal < count; list.ignore()) {
+      cards.push_back({count - ordinal});
+    }
+  } else {
+    for (int ordinal = 0; ordinal < count; ++ordinal) cards.push_back({count - ordinal});
+  }
+  return cards.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return cards.empty() ? CUDA_ERROR_NOT_INITIALIZED : give(count, cards.size());
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return ordinal < std::ssize(cards) ? give(device, ordinal) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  return valid_if(std::snprintf(name, length, "Stand-in GPU") < length);
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
+  return valid_if(std::snprintf(text, length, "0000:%02X:00.0", cards.at(device).bus) < length);
+}
+
+// Two multiprocessors of a card of this architecture, so that small grids fill it.
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  const std::map<CUdevice_attribute, long> values{
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture() / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture() % 10},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_bytes_per_block()},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, shared_bytes_per_block() + 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
+      {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, is_for_graphics() ? 64 : 2},
+      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 2000000},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, is_for_graphics() ? 1000000 : 3200000},
+      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 64}};
+  return values.contains(attribute) ? give(value, values.at(attribute)) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return give(context, &cards.at(device));
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  *total = memory_bytes();
+  return give(free, memory_bytes() - stand_in::device_bytes_in_use());
+}
+
+// FP64SIM_STAND_IN_TAKEN_MB is what another process takes after this one has asked how much is free.
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (stand_in::device_bytes_in_use() + (setting("TAKEN_MB", 0) << 20) + bytes > memory_bytes()) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  return give(address, reinterpret_cast<CUdeviceptr>(stand_in::allocate(bytes, Space::device)));
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+  return bytes == 0 ? CUDA_ERROR_INVALID_VALUE : give(address, stand_in::allocate(bytes, Space::pinned));
+}
+
+// These wait for no stream, which a driver need not do either.
+CUresult cuMemFree(CUdeviceptr address) {
+  return valid_if(stand_in::release(pointer(address), Space::device));
+}
+CUresult cuMemFreeHost(void* address) { return valid_if(stand_in::release(address, Space::pinned)); }
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
+  if (!on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return enqueue_copy(stream, [=] { std::memset(pointer(to), byte, bytes); });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  if (!on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  counters.to_device += bytes;
+  if (stand_in::holds(Space::pinned, from, bytes)) {
+    return enqueue_copy(stream, [=] { std::memcpy(pointer(to), from, bytes); });
+  }
+  const std::string staged(static_cast<const char*>(from), bytes);  // pageable memory is read at once
+  return enqueue_copy(stream, [=] { staged.copy(static_cast<char*>(pointer(to)), bytes); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  if (!on_device(from, bytes) || !stand_in::holds(Space::pinned, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  counters.to_host += bytes;
+  return enqueue_copy(stream, [=] { std::memcpy(to, pointer(from), bytes); });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  if (!on_device(from, bytes) || !on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return enqueue_copy(stream, [=] { std::memcpy(pointer(to), pointer(from), bytes); });
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
+  return current == nullptr ? CUDA_ERROR_INVALID_CONTEXT : give(stream, new CUstream_st);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  ++counters.waits;
+  stream->wait_until(stream->enqueued);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  *event = {stream, stream->enqueued + 1, std::make_shared<CUevent_st::Time>()};
+  stream->enqueue([time = event->time] { *time = std::chrono::steady_clock::now(); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  if (event->stream != nullptr) stream->enqueue([seen = *event] { seen.stream->run_until(seen.count); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  if (*start->time == CUevent_st::Time() || *end->time == CUevent_st::Time()) return CUDA_ERROR_NOT_READY;
+  return give(milliseconds, std::chrono::duration<float, std::milli>(*end->time - *start->time).count());
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  stand_in::Image header{};
+  std::memcpy(&header, image, sizeof header);
+  if (header.magic != stand_in::Image::kMagic) return CUDA_ERROR_INVALID_IMAGE;
+  const auto built_for = static_cast<long>(header.architecture);
+  if (built_for / 10 != architecture() / 10 || built_for > architecture())
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+
+  const std::string source(static_cast<const char*>(image) + sizeof header, header.source_bytes);
+  if (const char* folder = std::getenv("FP64SIM_STAND_IN_SOURCES")) {
+    std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string>()(source)) + ".cu")
+        << source;
+  }
+  const int file = memfd_create("module", MFD_CLOEXEC);  // left open, so that no two modules have one name
+  if (write(file, static_cast<const char*>(image) + sizeof header + source.size(), header.library_bytes) <
+      0) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  void* library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  if (library == nullptr) stand_in::fail(dlerror());
+  return give(module, new CUmod_st{library});
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  dlclose(module->library);
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  const void* entry = dlsym(module->library, (std::string("stand_in_") + name).c_str());
+  if (entry == nullptr) return CUDA_ERROR_NOT_FOUND;
+  module->functions[name] = {name, static_cast<const stand_in::Entry*>(entry),
+                             static_cast<stand_in::Thread*>(dlsym(module->library, "stand_in_thread"))};
+  return give(function, &module->functions[name]);
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  void* variable = dlsym(module->library, name);
+  Dl_info info;
+  ElfW(Sym)* symbol = nullptr;
+  if (dladdr1(variable, &info, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0) {
+    return CUDA_ERROR_NOT_FOUND;
+  }
+  *address = reinterpret_cast<CUdeviceptr>(variable);
+  return give(bytes, module_variables[*address] = symbol->st_size);
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > shared_bytes_per_block()) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return give(&function->most_shared_bytes, value);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
+                        CUstream stream, void** parameters, void** extra) {
+  if (parameters != nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER ||
+      extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != CU_LAUNCH_PARAM_END) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  const std::string argument(static_cast<const char*>(extra[1]), *static_cast<const size_t*>(extra[3]));
+  const std::size_t threads = std::size_t{threads_x} * threads_y * threads_z;
+  if (argument.size() != function->entry->argument_bytes || argument.size() > kMostArgumentBytes ||
+      threads == 0 || threads > std::min(1024U, function->entry->most_threads) || threads_z > 64 ||
+      std::min({blocks_x, blocks_y, blocks_z}) == 0 || blocks_x >= 1U << 31 ||
+      std::max(blocks_y, blocks_z) > 65535 || shared_bytes > function->most_shared_bytes) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  ++counters.launches[function->name];
+  stream->enqueue([grid = stand_in::Grid{function->name,
+                                         function->entry,
+                                         function->thread,
+                                         {blocks_x, blocks_y, blocks_z},
+                                         {threads_x, threads_y, threads_z},
+                                         shared_bytes,
+                                         argument}] { stand_in::run_grid(grid); });
+  return CUDA_SUCCESS;
+}

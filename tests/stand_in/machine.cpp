@@ -1,0 +1,250 @@
+#include "tests/stand_in/machine.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <numeric>
+#include <random>
+#include <utility>
+#include <vector>
+
+namespace stand_in {
+namespace {
+
+constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kGuardBytes = 1 << 20;
+constexpr std::size_t kMostSharedBytes = 256 << 10;
+constexpr std::size_t kStackBytes = 512 << 10;
+constexpr std::size_t kQueueDepth = 1024;
+constexpr char kNanByte = '\xff';
+constexpr char kCanary = '\x7b';
+
+std::size_t round_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+std::minstd_rand& luck() {
+  static std::minstd_rand engine(setting("SEED", 1));
+  return engine;
+}
+
+bool toss() { return std::bernoulli_distribution()(luck()); }
+
+char* guarded_pages(std::size_t bytes) {
+  void* mapping = mmap(nullptr, bytes + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) fail("the host is out of memory");
+  char* pages = static_cast<char*>(mapping) + kGuardBytes;
+  mprotect(pages, bytes, PROT_READ | PROT_WRITE);
+  return pages;
+}
+
+// It ends as near to the guard page as its alignment allows. Canaries fill the rest of its pages.
+struct Allocation {
+  Space space;
+  char* pages;
+  std::size_t page_bytes;
+  char* start;
+  std::size_t bytes;
+
+  bool has_its_canaries() const {
+    const auto intact = [](const char* from, const char* to) {
+      return from == to || (*from == kCanary && std::memcmp(from, from + 1, to - from - 1) == 0);
+    };
+    return intact(pages, start) && intact(start + bytes, pages + page_bytes);
+  }
+};
+
+std::map<const void*, Allocation> allocations;
+std::vector<Stream*> streams;
+
+void set_reachable(Space space, bool reachable) {
+  static std::array now{false, true};
+  if (std::exchange(now.at(static_cast<int>(space)), reachable) == reachable) return;
+  for (const auto& [start, each] : allocations) {
+    if (each.space == space) mprotect(each.pages, each.page_bytes, reachable ? PROT_READ | PROT_WRITE : 0);
+  }
+}
+
+void return_to_host() {
+  set_reachable(Space::device, false);
+  set_reachable(Space::pinned, true);
+}
+
+// A fiber for each thread of a block, kept from kernel to kernel.
+struct Fiber {
+  static constexpr int kReturned = 0;
+  boost::context::fiber self;
+  boost::context::fiber scheduler;
+  int stopped_at = kReturned;  // the line of a barrier
+};
+
+const Grid* running_grid = nullptr;
+Fiber* running_fiber = nullptr;
+
+void yield(int line) {
+  Fiber& fiber = *running_fiber;
+  fiber.stopped_at = line;
+  fiber.scheduler = std::move(fiber.scheduler).resume();
+}
+
+int resume(unsigned thread) {
+  static auto& fibers = *new std::array<Fiber, 1024>;  // never unwound
+  Fiber& fiber = *(running_fiber = &fibers.at(thread));
+  if (!fiber.self) {
+    fiber.self = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes),
+                  [&fiber](boost::context::fiber&& scheduler) -> boost::context::fiber {
+                    fiber.scheduler = std::move(scheduler);
+                    for (;;) {
+                      running_grid->entry->call(running_grid->argument.data());
+                      yield(Fiber::kReturned);
+                    }
+                  }};
+  }
+  fiber.self = std::move(fiber.self).resume();
+  return fiber.stopped_at;
+}
+
+struct Place {
+  unsigned number;
+  Dim3 index;
+};
+
+std::vector<Place> shuffled_places(Dim3 size) {
+  std::vector<Place> places;
+  for (unsigned i = 0; i < size.x * size.y * size.z; ++i) {
+    places.push_back({i, {i % size.x, i / size.x % size.y, i / size.x / size.y}});
+  }
+  std::shuffle(places.begin(), places.end(), luck());
+  return places;
+}
+
+void run_block(const Grid& grid, std::vector<Place>& threads) {
+  static char* const arena = guarded_pages(kMostSharedBytes);
+  const std::size_t bytes = round_up(grid.shared_bytes, 16);
+  grid.thread->shared = toss() ? arena : arena + kMostSharedBytes - bytes;  // against either guard page
+  std::memset(grid.thread->shared, kNanByte, bytes);
+  for (int stop = -1; stop != Fiber::kReturned;) {
+    stop = -1;
+    if (toss()) std::reverse(threads.begin(), threads.end());
+    for (const Place& thread : threads) {
+      grid.thread->index = thread.index;
+      const int line = resume(thread.number);
+      if (stop != -1 && line != stop) fail("the threads of " + grid.name + " do not meet at one barrier");
+      stop = line;
+    }
+  }
+}
+
+void report_fault(int signal) {
+  fail(running_grid->name +
+       (signal == SIGSEGV ? " touched memory out of bounds" : " made a misaligned or out-of-range access"));
+}
+
+}  // namespace
+
+void fail(const std::string& cause) {
+  std::fprintf(stderr, "stand-in GPU: %s\n", cause.c_str());
+  _exit(70);
+}
+
+long setting(const std::string& name, long otherwise) {
+  const char* value = std::getenv(("FP64SIM_STAND_IN_" + name).c_str());
+  return value == nullptr ? otherwise : std::stol(value);
+}
+
+void* allocate(std::size_t bytes, Space space) {
+  const std::size_t page_bytes = round_up(bytes, getpagesize());
+  char* pages = guarded_pages(page_bytes);
+  char* start = pages + page_bytes - round_up(bytes, kAlignment);
+  std::memset(pages, kCanary, page_bytes);
+  std::memset(start, kNanByte, bytes);
+  if (space == Space::device) mprotect(pages, page_bytes, PROT_NONE);
+  allocations[start] = {space, pages, page_bytes, start, bytes};
+  return start;
+}
+
+bool release(void* start, Space space) {
+  const auto found = allocations.find(start);
+  if (found == allocations.end() || found->second.space != space) return false;
+  munmap(found->second.pages - kGuardBytes, found->second.page_bytes + 2 * kGuardBytes);
+  allocations.erase(found);
+  return true;
+}
+
+bool holds(Space space, const void* start, std::size_t bytes) {
+  const auto after = allocations.upper_bound(start);
+  if (after == allocations.begin()) return false;
+  const Allocation& found = std::prev(after)->second;
+  return found.space == space && static_cast<const char*>(start) + bytes <= found.start + found.bytes;
+}
+
+std::size_t device_bytes_in_use() {
+  std::size_t bytes = 0;
+  for (const auto& [start, each] : allocations) bytes += each.space == Space::device ? each.bytes : 0;
+  return bytes;
+}
+
+void as_copy_engine(const std::function<void()>& work) {
+  set_reachable(Space::device, true);
+  set_reachable(Space::pinned, true);
+  work();
+  return_to_host();
+}
+
+Stream::Stream() { streams.push_back(this); }
+
+Stream::~Stream() {
+  for (Stream* stream : streams) stream->wait_until(stream->enqueued);  // they may be waiting for this one
+  std::erase(streams, this);
+}
+
+void Stream::enqueue(std::function<void()> work) {
+  queue.push_back(std::move(work));
+  if (++enqueued % kQueueDepth == 0) wait_until(enqueued - kQueueDepth);
+}
+
+void Stream::run_until(std::uint64_t count) {
+  while (enqueued - queue.size() < count) {
+    const auto work = std::move(queue.front());
+    queue.pop_front();
+    work();
+  }
+}
+
+void Stream::wait_until(std::uint64_t count) {
+  for (Stream* other : streams) {
+    if (other != this && toss()) other->run_until(other->enqueued);
+  }
+  run_until(count);
+  return_to_host();
+}
+
+void run_grid(const Grid& grid) {
+  set_reachable(Space::device, true);
+  set_reachable(Space::pinned, false);
+  running_grid = &grid;
+  struct sigaction ours {};
+  ours.sa_handler = report_fault;
+  std::array<std::pair<int, struct sigaction>, 3> theirs{{{SIGSEGV, {}}, {SIGILL, {}}, {SIGTRAP, {}}}};
+  for (auto& [signal, action] : theirs) sigaction(signal, &ours, &action);
+
+  *grid.thread = {{}, {}, grid.threads, grid.blocks, nullptr, yield};
+  std::vector<Place> threads = shuffled_places(grid.threads);
+  for (const Place& block : shuffled_places(grid.blocks)) {
+    grid.thread->block = block.index;
+    run_block(grid, threads);
+  }
+
+  for (auto& [signal, action] : theirs) sigaction(signal, &action, nullptr);
+  for (const auto& [start, each] : allocations) {
+    if (each.space == Space::device && !each.has_its_canaries()) fail(grid.name + " wrote out of bounds");
+  }
+}
+
+}  // namespace stand_in
