@@ -15,6 +15,8 @@
 namespace fp64sim {
 namespace {
 
+constexpr double kMostBytesOfAnyNode = 1e15;
+
 std::unique_ptr<Backend> make_backend(std::string_view name, int threads) {
   if (name == "cuda") return make_cuda_backend({.node_rank = world::node_rank()});
   return name == "cpu" ? make_cpu_backend(threads) : make_reference_backend(threads);
@@ -53,7 +55,11 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
       agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
-  world::agree([&] { kernels = backend->compile(plan.passes); });
+  world::agree([&] {
+    kernels = backend->compile(plan.passes);
+    if (placement.bytes > kMostBytesOfAnyNode) return;  // only `check` gets here with such a grid
+    backend->specialize(kernels, placement.layout(planned_ranks ? 0 : world::rank()));
+  });
   return {std::move(backend), std::move(placement), std::move(kernels), threads};
 }
 

@@ -35,6 +35,8 @@ MpiSession::MpiSession() {
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
+    // All lone processes on a node would share one session folder, and remove it under each other.
+    setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
   }
   // Shared file pointers, which HDF5 does not use, need lock files or a semaphore that outlive a kill.
   // Open MPI insists on having a component for them, but lets that one decline every file.

@@ -40,7 +40,6 @@ Sweep::Sweep(const Plan& plan, const Placement& placement, Storage& storage, Bac
       kernels_(std::move(kernels)),
       exchange_(placement.decomposition, layout_, backend),
       most_stages_(std::max<Index>(1, placement.depth * step_cost(plan).stages)) {
-  backend.specialize(kernels_, layout_);
   for (const Pass& pass : plan.passes) footprints_.push_back(footprints(pass));
 }
 

@@ -7,6 +7,7 @@ cases         the configs of cases/ by name, beside their input files
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -32,6 +33,14 @@ def pytest_configure(config):
     )
     if config.getoption("--real-gpu"):
         os.environ["FP64SIM_TEST_REAL_GPU"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_mpi_folder():
+    """An mpirun that ends removes the folder in which one of another worker is just starting."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["OMPI_MCA_orte_tmpdir_base"] = folder
+        yield
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from product import assert_same_bits, summary
+from product import assert_same_bits, final, summary
 
 HEAT = """
 grid: {shape: [17, 18, 19]}
@@ -102,3 +102,11 @@ def test_without_a_compiler_cpu_fails(product, site):
     env = site.env | NO_COMPILER
     message = product.attempt(site.config, product.folder(), "--backend", "cpu", env=env, ranks=2, expect=1)
     assert message.count("no-such-compiler") == 1
+
+
+def test_many_lone_runs_can_start_and_end_together(product):
+    config = product.config("grid: {shape: 2}\ntime: {steps: 1}\nfields: {u: 1}\nstep: {u: u + 1}")
+    folders = [product.folder() for _ in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda out: product.attempt(config, out, "--backend", "reference"), folders))
+    assert all((final(out) == 2).all() for out in folders)
