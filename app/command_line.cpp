@@ -38,20 +38,36 @@ void add_count(CLI::App& command, const char* flag, int& value, const char* desc
       ->check(CLI::Range(least, 1 << 20).description(""));
 }
 
-void add_run_options(CLI::App& command, RunOptions& options) {
-  command.add_option("CONFIG", options.config, "The YAML file that describes the run")
-      ->required()
-      ->type_name("");
+void add_choice(CLI::App& command, const char* flag, std::string& value,
+                const std::array<std::string, 2>& choices, const char* description) {
+  command.add_option(flag, value, description)
+      ->type_name(choices[0] + "|" + choices[1])
+      ->transform(
+          CLI::IsMember(std::vector(choices.begin(), choices.end()), CLI::ignore_case).description(""));
+}
+
+void add_overrides(CLI::App& command, RunOptions& options) {
   command.add_option("--set", options.overrides, "Override one key of the config; may be repeated")
       ->type_name("a.b=VALUE")
       ->allow_extra_args(false);
-  command.add_flag("--fresh", options.fresh, "First remove what an earlier run wrote in the run folder");
-  add_text(command, "--restart", options.restart, "FILE", "Start a new run from another run's checkpoint");
-  add_text(command, "--out", options.out, "DIR", "The run folder (default: runs/<config's name>)");
+}
+
+void add_hardware_options(CLI::App& command, RunOptions& options) {
   add_text(command, "--backend", options.backend, "NAME", "auto (the default), cuda, cpu or reference");
   add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");
   add_text(command, "--decomposition", options.decomposition, "Z,Y,X",
            "Blocks along each axis (default: the least halo)");
+}
+
+void add_run_options(CLI::App& command, RunOptions& options) {
+  command.add_option("CONFIG", options.config, "The YAML file that describes the run")
+      ->required()
+      ->type_name("");
+  add_overrides(command, options);
+  command.add_flag("--fresh", options.fresh, "First remove what an earlier run wrote in the run folder");
+  add_text(command, "--restart", options.restart, "FILE", "Start a new run from another run's checkpoint");
+  add_text(command, "--out", options.out, "DIR", "The run folder (default: runs/<config's name>)");
+  add_hardware_options(command, options);
   add_text(command, "--walltime", options.walltime, "DURATION",
            "Checkpoint and stop within this time: 90s, 30m, 2h or HH:MM:SS");
   command.add_flag("--quiet", options.quiet, "Show no progress");
@@ -113,6 +129,50 @@ void add_diff(CLI::App& app, Command& chosen) {
       "Exit codes: 0 equal, 1 different, 2 a file cannot be read.");
 }
 
+void add_conv(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "conv", "One float64 conv3d, from file to file", conv_command);
+  command->add_option("INPUT", options->input, "A .npy file, or HDF5 as FILE or FILE:DATASET")
+      ->required()
+      ->type_name("");
+  command->add_option("WEIGHTS", options->weights, "Likewise")->required()->type_name("");
+  command->add_option("OUTPUT", options->output, "Likewise; the default dataset is `output`")
+      ->required()
+      ->type_name("");
+  add_choice(*command, "--padding", options->padding, {"same", "valid"}, "As in TensorFlow (default: same)");
+  command->add_option("--strides", options->strides, "One number, or three (default: 1)")->type_name("Z,Y,X");
+  command->add_option("--dilations", options->dilations, "Likewise")->type_name("Z,Y,X");
+  add_choice(*command, "--layout", options->layout, {"tensorflow", "pytorch"},
+             "The order of the axes (default: tensorflow)");
+  add_hardware_options(*command, options->run);
+  command->footer(R"(Layouts:
+  tensorflow  data [batch, z, y, x, channels]  weights [z, y, x, in, out]
+  pytorch     data [batch, channels, z, y, x]  weights [out, in, z, y, x]
+
+Example:
+  fp64sim conv volume.npy model.h5:conv1/kernel result.npy --padding valid --strides 1,2,2)");
+}
+
+void add_bench(CLI::App& app, Command& chosen) {
+  const auto [command, options] = add_command(
+      app, chosen, "bench", "Time workloads against this machine's measured limits", bench_command);
+  command
+      ->add_option("WORKLOAD", options->workloads,
+                   "A standard workload or a config's path (default: all six)")
+      ->type_name("");
+  add_overrides(*command, options->run);
+  add_hardware_options(*command, options->run);
+  add_count(*command, "--runs", options->runs, "Take the median of this many runs (default: 3)");
+  command->add_flag("--json", options->json, "Print JSON");
+  command->footer(
+      R"(The standard workloads are heat7, box27, wave25, grayscott, dense7 and conv9. They need 3 GB of memory
+and, on a laptop, a few minutes. Monitors and probes are computed; no file is written.
+
+Examples:
+  fp64sim bench heat7 --set boundary=periodic
+  mpirun -n 2 fp64sim bench ./heat.yaml --json)");
+}
+
 Command printing(const std::string& text) {
   return {[text] {
     if (world::is_root()) fmt::print("{}", text);
@@ -134,7 +194,8 @@ Command parse_command_line(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("fp64sim {}", release()));
   app.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add : {add_run, add_check, add_sbatch, add_inspect, add_diff}) add(app, chosen);
+  for (const auto add : {add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench})
+    add(app, chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {

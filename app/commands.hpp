@@ -28,6 +28,26 @@ struct SbatchOptions {
 };
 ExitCode sbatch_command(const SbatchOptions& options);
 
+struct BenchOptions {
+  std::vector<std::string> workloads;
+  RunOptions run;  // but for the config
+  int runs = 3;
+  bool json = false;
+};
+ExitCode bench_command(const BenchOptions& options);
+
+struct ConvOptions {
+  std::string input;
+  std::string weights;
+  std::string output;
+  std::string padding = "same";
+  std::string strides = "1";
+  std::string dilations = "1";
+  std::string layout = "tensorflow";
+  RunOptions run;  // the backend, the threads and the decomposition
+};
+ExitCode conv_command(const ConvOptions& options);
+
 struct InspectOptions {
   std::string file;
   bool json = false;

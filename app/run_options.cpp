@@ -24,21 +24,22 @@ std::optional<int> positive(std::string_view text) {
   return value;
 }
 
-Index3 split_of(const std::string& given) {
+}  // namespace
+
+Index3 three_counts(std::string_view flag, const std::string& given) {
   Index3 split{};
   std::string_view rest = given;
   for (int axis = 0; axis < 3; ++axis) {
     const std::size_t end = axis < 2 ? rest.find(',') : rest.size();
     const auto blocks = positive(rest.substr(0, end));
-    if (end == std::string_view::npos || !blocks)
-      refuse("--decomposition", given, "three counts, such as 2,2,1");
+    if (end == std::string_view::npos || !blocks) refuse(flag, given, "three counts, such as 2,2,1");
     split[axis] = *blocks;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return split;
 }
 
-void apply(const RunOptions& options, RunSettings& run) {
+void apply_options(const RunOptions& options, RunSettings& run) {
   if (options.out && options.out->empty()) refuse("--out", "", "a folder");
   if (options.out) run.out = *options.out;
   if (!run.out) run.out = "runs" / std::filesystem::path(options.config).stem();
@@ -52,7 +53,7 @@ void apply(const RunOptions& options, RunSettings& run) {
     run.threads = positive(*options.threads);
     if (!run.threads || *run.threads > 4096) refuse("--threads", *options.threads, "a count from 1 to 4096");
   }
-  if (options.decomposition) run.decomposition = split_of(*options.decomposition);
+  if (options.decomposition) run.decomposition = three_counts("--decomposition", *options.decomposition);
   if (options.walltime) {
     run.walltime_seconds = parse_duration(*options.walltime);
     if (!run.walltime_seconds)
@@ -61,13 +62,12 @@ void apply(const RunOptions& options, RunSettings& run) {
   run.quiet = run.quiet || options.quiet;
 }
 
-}  // namespace
-
-Config configure(const RunOptions& options) {
+Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in) {
   Config config;
   world::agree([&] {
-    config = load_config(options.config, options.overrides);
-    apply(options, config.run);
+    config = built_in ? parse_config(*built_in, ".", options.overrides)
+                      : load_config(options.config, options.overrides);
+    apply_options(options, config.run);
   });
   for (const std::string& warning : config.warnings) log::diagnostic(warning);
   return config;

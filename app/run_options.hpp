@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "engine/core/box.hpp"
+#include "engine/core/error.hpp"
+
 namespace fp64sim {
 
 struct Config;
+struct RunSettings;
 
 // As typed.
 struct RunOptions {
@@ -25,6 +29,11 @@ struct RunOptions {
 };
 
 // Collective. The config with the options applied, and `run.out` set. Its warnings have been printed.
-Config configure(const RunOptions& options);
+// A `built_in` config takes the place of the file.
+Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in = {});
+
+// These two are local, and throw ConfigError.
+void apply_options(const RunOptions& options, RunSettings& run);
+Index3 three_counts(std::string_view flag, const std::string& given);  // "Z,Y,X"
 
 }  // namespace fp64sim

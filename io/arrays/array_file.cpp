@@ -56,7 +56,8 @@ constexpr Foreign kForeignKinds[] = {
      "xyz"},
 };
 
-std::string advice_for_missing(const fs::path& path) {
+std::string advice_for_missing(const ArrayFile& file) {
+  const fs::path& path = file.path;
   std::vector<std::string> siblings;
   std::error_code ignored;
   constexpr std::size_t kMostSiblings = 10'000;
@@ -72,7 +73,7 @@ std::string advice_for_missing(const fs::path& path) {
   }
   if (path.string().find('\\') != std::string::npos) return "separate folders with /, not \\";
   if (path.string().find('~') != std::string::npos) return "~ is not expanded here: write the whole path";
-  return "a path in a config is relative to the config file's folder";
+  return file.where.file ? "a path in a config is relative to the config file's folder" : "";
 }
 
 struct Contents {
@@ -83,7 +84,7 @@ struct Contents {
 Contents look_at(const ArrayFile& file) {
   std::error_code error;
   const fs::file_type type = fs::status(file.path, error).type();
-  if (type == fs::file_type::not_found) file.refuse("does not exist", advice_for_missing(file.path));
+  if (type == fs::file_type::not_found) file.refuse("does not exist", advice_for_missing(file));
   if (type == fs::file_type::directory)
     file.refuse("is a folder, not a file",
                 "a Zarr store or a stack of images must first be saved as one .npy or HDF5 file");

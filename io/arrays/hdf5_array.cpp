@@ -58,7 +58,9 @@ std::string choose_dataset(const ArrayFile& file, hid_t handle) {
   const std::string choices = listed(std::span(all).first(std::min(all.size(), kMostShown))) +
                               (all.size() > kMostShown ? ", ..." : "");
   if (!file.dataset) {
-    file.refuse(fmt::format("holds {} datasets", names.size()), "choose one with 'dataset': " + choices);
+    file.refuse(
+        fmt::format("holds {} datasets", names.size()),
+        (file.where.file ? "choose one with 'dataset': " : "choose one, as FILE:DATASET: ") + choices);
   }
   const std::string guess = did_you_mean(file.dataset->substr(file.dataset->starts_with('/') ? 1 : 0), all);
   file.refuse("has no dataset " + in_quotes(*file.dataset), guess.empty() ? "it holds " + choices : guess);

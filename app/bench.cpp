@@ -1,0 +1,203 @@
+// `fp64sim bench`: configs go through the loop of `fp64sim run`, with nothing written to disk.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "app/bench_limits.hpp"
+#include "app/commands.hpp"
+#include "app/prepare.hpp"
+#include "engine/core/units.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/plan/cost.hpp"
+#include "engine/run/simulation.hpp"
+
+namespace fp64sim {
+
+const std::map<std::string_view, std::string_view>& embedded_workloads();
+
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+class NoRecords : public Recorder {
+ public:
+  std::optional<Index> next_due(Index) const override { return std::nullopt; }
+  void begin(const Progress&) override {}
+  void record(const Moment&, State&) override {}
+  void add_probe_rows(std::span<const ProbeRow>) override {}
+  void checkpoint(const Progress&, State&) override {}
+  void report(const Progress&) override {}
+};
+
+std::vector<std::string_view> standard_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [file, text] : embedded_workloads()) names.push_back(file.substr(0, file.rfind('.')));
+  return names;
+}
+
+Config load_workload(const std::string& name, RunOptions options) {
+  options.config = name;
+  std::optional<SourceFile> text;
+  if (const auto found = embedded_workloads().find(name + ".yaml"); found != embedded_workloads().end()) {
+    text = {std::string(found->first), std::string(found->second)};
+  } else if (name.find_first_of("./") == std::string::npos) {
+    throw AgreedError(
+        ConfigError(fmt::format("there is no workload {}", in_quotes(name)),
+                    fmt::format("give a config's path, or one of {}", listed(standard_names()))));
+  }
+  Config config = configure(options, text);
+  const TimeSpan& span = config.problem.time;
+  if (span.last_step({span.dt}) <= 0) throw AgreedError(ConfigError(span.where, "there is no step to time"));
+  return config;
+}
+
+// Each run starts from the config's own starting values.
+std::vector<Progress> time_runs(const Plan& plan, Prepared& prepared, int runs) {
+  Executor executor(plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
+  Course course;
+  course.clock = {plan.problem.time.dt};
+  course.depth = prepared.placement.depth;
+  course.show = [](const Progress&) {};
+  NoRecords records;
+  std::vector<Progress> results;
+  for (int run = 0; run < runs; ++run) {
+    executor.set_time(course.clock, 0);
+    executor.initialize();
+    const Progress& result =
+        results.emplace_back(simulate(plan.problem, plan.recording, course, executor, records));
+    if (result.non_finite) {
+      const std::string cause = fmt::format("diverged: {} is NaN or infinite at step {}",
+                                            plan.problem.fields[result.non_finite->field].name, result.step);
+      throw AgreedError(ExitCode::diverged, diagnostic({}, "error", cause));
+    }
+  }
+  return results;
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
+  return {{"backend", prepared.backend->name()},
+          {"device", prepared.backend->description()},
+          {"ranks", world::size()},
+          {"threads", prepared.threads},
+          {"limits",
+           {{"copy_bytes_per_second", limits.copy_bytes},
+            {"read_bytes_per_second", limits.read_bytes ? Json(*limits.read_bytes) : Json()},
+            {"flops_per_second", limits.flops}}},
+          {"workloads", Json::array()}};
+}
+
+Json measure(const std::string& name, const Plan& plan, Prepared& prepared, const MachineLimits& limits,
+             int runs) {
+  const std::vector<Progress> results = time_runs(plan, prepared, runs);
+  std::vector<double> rates(results.size());
+  std::transform(results.begin(), results.end(), rates.begin(), std::mem_fn(&Progress::points_per_second));
+  const double rate = median(rates);
+  const StepCost cost = step_cost(plan);
+  // The cost counts one pass of a loop, so it does not tell the work done.
+  const auto ratio = [&](Index per_point, double limit) {
+    return cost.has_loops ? Json() : Json(rate * static_cast<double>(per_point) / limit);
+  };
+  return {{"name", name},
+          {"shape", plan.problem.grid.shape},
+          {"steps", results.front().steps_taken},
+          {"decomposition", prepared.placement.decomposition.split()},
+          {"steps_per_sweep", std::max(prepared.placement.depth, 1)},
+          {"bytes_per_point", cost.bytes},
+          {"flops_per_point", cost.flops},
+          {"points_per_second", rate},
+          {"points_per_second_by_run", rates},
+          {"ratio_to_ceiling", ratio(cost.bytes, limits.copy_bytes)},
+          {"ratio_to_fma_peak", ratio(cost.flops, limits.flops)}};
+}
+
+class Printout {
+ public:
+  explicit Printout(const std::vector<std::string>& names) {
+    for (const std::string& name : names) name_width_ = std::max(name_width_, name.size());
+  }
+
+  void print_head(const Prepared& prepared, const MachineLimits& limits) const {
+    fmt::print("{} backend ({}), {}\n", prepared.backend->name(), prepared.backend->description(),
+               counted(world::size(), "rank"));
+    fmt::print("  copy      {}, read plus written\n", format_si(limits.copy_bytes, "B/s"));
+    if (limits.read_bytes) fmt::print("  read      {}\n", format_si(*limits.read_bytes, "B/s"));
+    fmt::print("  FMA peak  {}\n\n", format_si(limits.flops, "FLOP/s"));
+    print({"workload", "grid", "steps", "Mpoints/s", "B/point", "ceiling", "FLOP/point", "FMA peak"});
+  }
+
+  void print_row(const Json& result) const {
+    const Json& ceiling = result["ratio_to_ceiling"];
+    const Json& peak = result["ratio_to_fma_peak"];
+    print({result["name"], shape_text(result["shape"].get<Index3>()), result["steps"].dump(),
+           fmt::format("{:.1f}", result["points_per_second"].get<double>() / 1e6),
+           result["bytes_per_point"].dump(),
+           ceiling.is_null() ? "-" : fmt::format("{:.2f}x", ceiling.get<double>()),
+           result["flops_per_point"].dump(),
+           peak.is_null() ? "-" : fmt::format("{:.0f}%", 100 * peak.get<double>())});
+  }
+
+  static void print_foot(int runs) {
+    fmt::print(
+        "\nEach rate is the median of {}. The ceiling is the copy bandwidth over the bytes per point:\n"
+        "the most that one step per sweep through memory could reach.\n",
+        counted(runs, "run"));
+  }
+
+ private:
+  void print(const std::array<std::string, 8>& cells) const {
+    fmt::print("{:{}}  {:17}", cells[0], name_width_, cells[1]);
+    for (const std::string& cell : std::span(cells).subspan(2)) fmt::print(" {:>10}", cell);
+    fmt::print("\n");
+    std::fflush(stdout);
+  }
+
+  std::size_t name_width_ = 8;
+};
+
+}  // namespace
+
+ExitCode bench_command(const BenchOptions& options) {
+  std::vector<std::string> names = options.workloads;
+  if (names.empty()) {
+    for (const std::string_view name : standard_names()) names.emplace_back(name);
+  }
+  std::vector<Config> configs;
+  configs.reserve(names.size());
+  for (const std::string& name : names) configs.push_back(load_workload(name, options.run));
+
+  const Printout printout(names);
+  const bool prints_table = world::is_root() && !options.json;
+  MachineLimits limits;
+  Json report;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    RunSettings settings = configs[i].run;
+    if (i > 0) {  // the limits hold for the first workload's hardware
+      settings.backend = report["backend"];
+      settings.threads = report["threads"].get<int>();
+    }
+    const Plan plan = agreed_plan(configs[i]);
+    Prepared prepared = prepare(plan, settings);
+    if (i == 0) {
+      limits = measure_limits(*prepared.backend, prepared.threads);
+      report = describe_machine(prepared, limits);
+      if (prints_table) printout.print_head(prepared, limits);
+    }
+    report["workloads"].push_back(measure(names[i], plan, prepared, limits, options.runs));
+    if (prints_table) printout.print_row(report["workloads"].back());
+  }
+  if (prints_table) Printout::print_foot(options.runs);
+  if (world::is_root() && options.json) {
+    fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+  }
+  return ExitCode::success;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,20 @@
+// How fast this machine can move bytes and multiply, measured on the spot.
+#pragma once
+
+#include <optional>
+
+#include "engine/run/backend.hpp"
+
+namespace fp64sim {
+
+// Per second, of all ranks together.
+struct MachineLimits {
+  double copy_bytes = 0;             // read plus written
+  std::optional<double> read_bytes;  // of a CPU
+  double flops = 0;                  // in FMAs, at two each
+};
+
+// Collective. Of the hardware that `backend` runs on.
+MachineLimits measure_limits(Backend& backend, int threads);
+
+}  // namespace fp64sim

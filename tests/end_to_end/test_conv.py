@@ -1,0 +1,163 @@
+"""`fp64sim conv` against SciPy and, with --full, against PyTorch."""
+
+import os
+import pickle
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import scipy.signal
+
+from product import assert_close, contents, same_bits
+
+TO_PYTORCH = {"data": (0, 4, 1, 2, 3), "weights": (4, 3, 0, 1, 2)}
+PYTORCH_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
+PYTORCH_SCRIPT = """
+import pickle, sys, numpy, torch
+def conv(data, weights, pads, strides, dilations):
+    data, weights = (torch.tensor(array, dtype=torch.float64) for array in (data, weights))
+    padded = torch.nn.functional.pad(data, [n for pair in reversed(pads) for n in pair])
+    return torch.nn.functional.conv3d(padded, weights, stride=strides, dilation=dilations).tolist()
+pickle.dump([conv(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
+"""
+
+
+class Case:
+    """A random convolution, in TensorFlow's layout."""
+
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        size, self.strides, self.dilations = rng.integers(1, [[5], [4], [3]], (3, 3))
+        self.padding, self.layout = ["same", "valid"][seed % 2], ["tensorflow", "pytorch"][seed // 2 % 2]
+        self.window = (size - 1) * self.dilations + 1
+        shape = rng.integers(2, 12, 3) + (self.window if self.padding == "valid" else 0)
+        batch, inputs, outputs = rng.integers(1, [4, 5, 6])
+        self.data, self.weights = (
+            rng.normal(size=(batch, *shape, inputs)),
+            rng.normal(size=(*size, inputs, outputs)),
+        )
+
+    def pads(self):
+        """As TensorFlow documents them."""
+        pads = []
+        for n, window, stride in zip(self.data.shape[1:], self.window.tolist(), self.strides.tolist()):
+            total = max(window - (n % stride or stride), 0) if self.padding == "same" else 0
+            pads.append((total // 2, total - total // 2))
+        return pads
+
+    def by_scipy(self):
+        padded = np.pad(self.data, [(0, 0), *self.pads(), (0, 0)])
+        dilated = np.zeros((*self.window, *self.weights.shape[3:]))
+        dilated[every(self.dilations)] = self.weights
+        outputs = [
+            scipy.signal.correlate(padded, w[None], "valid", "direct") for w in np.moveaxis(dilated, 4, 0)
+        ]
+        return np.concatenate(outputs, axis=4)[(slice(None), *every(self.strides))]
+
+    def by_fp64sim(self, product, backend, ranks=1):
+        for name, order in TO_PYTORCH.items():
+            array = getattr(self, name)
+            np.save(
+                product.work / f"{name}.npy",
+                array.transpose(order).copy() if self.layout == "pytorch" else array,
+            )
+        options = [f"--padding={self.padding}", f"--layout={self.layout}", "--backend", backend]
+        options += [
+            f"--{name}={','.join(map(str, getattr(self, name)))}" for name in ("strides", "dilations")
+        ]
+        product.call("conv", "data.npy", "weights.npy", "out.npy", *options, ranks=ranks)
+        out = np.load(product.work / "out.npy")
+        return np.moveaxis(out, 1, 4) if self.layout == "pytorch" else out
+
+
+def every(steps):
+    return tuple(slice(None, None, step) for step in steps)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_agrees_with_scipy(product, seed):
+    case = Case(seed)
+    assert_close("output", case.by_fp64sim(product, "reference"), case.by_scipy(), 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("seed", "backend", "ranks"), [(0, "cpu", 1), (2, "cpu", 2), (3, "cpu", 6), (1, "cuda", 2)]
+)
+def test_same_bits_on_any_backend_and_ranks(product, seed, backend, ranks):
+    case = Case(seed)
+    assert same_bits(case.by_fp64sim(product, backend, ranks), case.by_fp64sim(product, "reference"))
+
+
+@pytest.mark.full
+@pytest.mark.skipif(
+    not PYTORCH_PYTHON.exists(), reason="needs the PyTorch that `bench/compare --help` installs"
+)
+def test_agrees_with_pytorch(product):
+    cases = [Case(seed) for seed in range(100, 300)]
+    assert any(low != high and stride > 1 for c in cases for (low, high), stride in zip(c.pads(), c.strides))
+    asked = [
+        [getattr(c, name).transpose(order).tolist() for name, order in TO_PYTORCH.items()]
+        + [c.pads(), c.strides.tolist(), c.dilations.tolist()]
+        for c in cases
+    ]
+    answers = subprocess.check_output([PYTORCH_PYTHON, "-c", PYTORCH_SCRIPT], input=pickle.dumps(asked))
+    for number, (case, answer) in enumerate(zip(cases, pickle.loads(answers), strict=True)):
+        assert_close(
+            f"case {number}", case.by_fp64sim(product, "cpu"), np.moveaxis(np.array(answer), 1, 4), 1e-13
+        )
+
+
+@pytest.fixture
+def conv(product):
+    """Runs in a folder with a volume of 2s and weights of 1s."""
+    np.save(product.work / "x.npy", np.full((1, 4, 5, 6, 3), 2, "i2"))
+    np.save(product.work / "w.npy", np.ones((3, 3, 3, 3, 2), "f4"))
+    return lambda *arguments, **how: product.call("conv", *arguments, "--backend", "reference", **how)
+
+
+def test_the_output_has_the_inputs_axes(product, conv):
+    np.save(product.work / "alone.npy", np.ones((3, 3, 3)))
+    for shape, weights, want in [
+        ((4, 5, 6, 3), "w.npy", np.full((1, 2, 2, 2), 81.0)),
+        ((4, 5, 6, 3), "alone.npy", np.full((1, 2, 2, 3), 27.0)),
+        ((4, 5, 6), "alone.npy", np.full((1, 2, 2), 27.0)),
+    ]:
+        np.save(product.work / "x.npy", np.ones(shape))
+        conv("x.npy", weights, "out.npy", "--padding", "VALID", "--strides", 2)
+        assert same_bits(np.load(product.work / "out.npy"), want)
+
+
+def test_an_hdf5_output_keeps_what_else_the_file_holds(product, conv):
+    conv("x.npy", "w.npy", "new.h5", "--padding=valid")
+    with h5py.File(product.work / "new.h5", "r+") as file:
+        assert same_bits(file["output"][...], np.full((1, 2, 3, 4, 2), 162.0))
+        file["half"] = np.full((1, 1, 1), 0.5)
+    for source in "output", "layer/2":
+        conv(f"new.h5:{source}", "new.h5:half", "new.h5:layer/2", ranks=2)
+    with h5py.File(product.work / "new.h5", "r") as file:
+        assert sorted(file) == ["half", "layer", "output"]
+        assert same_bits(file["layer/2"][...], file["output"][...] / 4)
+    assert "group" in conv("x.npy", "w.npy", "new.h5:layer", expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("nowhere.npy w.npy out.npy", "does not exist"),
+        ("x.npy w.npy out.npy --layout pytorch", "--layout tensorflow"),
+        ("x.npy w.npy out.npy --padding valid --dilations 2,1,1", "5 cells along z"),
+        ("x.npy w.npy out.npy --dilations 65", "limit of 64"),
+        ("x.npy w.npy out.npy --strides 1,0,1", "--strides"),
+        ("x.npy w.npy out.npy --padding full", "--padding"),
+        ("x.npy w.npy out.txt", ".npy, .h5"),
+        ("x.npy w.npy nowhere/out.npy", "folder"),
+        ("x.npy w.npy notes.h5", "no HDF5 file"),
+    ],
+)
+def test_a_refusal_changes_no_file(product, conv, arguments, words):
+    (product.work / "notes.h5").write_text("mine")
+    before = contents(product.work)
+    assert words in conv(*arguments.split(), expect=2).stderr
+    assert contents(product.work) == before
