@@ -39,7 +39,7 @@ void copy_doubles(Device& device, const double* from, double* to, std::size_t co
 double time_schedule(Device& device, Schedule& schedule, const Layout& layout, Steps steps) {
   constexpr int kMostTrials = 5;
   constexpr double kEnoughSeconds = 0.02;
-  schedule.run(layout, steps);  // compiles it
+  schedule.run(layout, steps);  // warms the caches
   double least = kNever;
   for (int trials = 0; trials == 0 || (trials < kMostTrials && trials * least < kEnoughSeconds); ++trials) {
     least = std::min(least, device.seconds_for([&] { schedule.run(layout, steps); }));
@@ -48,6 +48,17 @@ double time_schedule(Device& device, Schedule& schedule, const Layout& layout, S
 }
 
 }  // namespace
+
+std::vector<Schedule*> Choice::Ranking::finalists() const {
+  std::vector<Schedule*> best;
+  for (const auto& [clocks, schedule] : by_estimate) {
+    const double least = by_estimate.front().first;
+    if (least < kClocksWorthTiming || clocks > kWorstEstimateError * least || best.size() == kMostFinalists)
+      break;
+    best.push_back(schedule);
+  }
+  return best;
+}
 
 Choice::Ranking& Choice::ranking(const Index3& extent) {
   const auto [entry, is_new] = rankings_.try_emplace(extent);
@@ -63,6 +74,10 @@ double Choice::clocks(const Index3& extent) {
   return schedules_.empty() ? kNever : ranking(extent).by_estimate.front().first;
 }
 
+void Choice::compile_finalists(const Index3& extent) {
+  for (Schedule* schedule : ranking(extent).finalists()) schedule->compile();
+}
+
 Schedule& Choice::fastest(const Layout& layout, Steps steps) {
   Ranking& ranked = ranking(steps.back()->box.extent());
   if (ranked.fastest == nullptr) ranked.fastest = search(ranked, layout, steps);
@@ -70,18 +85,12 @@ Schedule& Choice::fastest(const Layout& layout, Steps steps) {
 }
 
 Schedule* Choice::search(const Ranking& ranking, const Layout& layout, Steps steps) {
-  const auto [least_clocks, favourite] = ranking.by_estimate.front();
-  std::vector<Schedule*> finalists;
-  for (const auto& [clocks, schedule] : ranking.by_estimate) {
-    if (clocks <= kWorstEstimateError * least_clocks && finalists.size() < kMostFinalists)
-      finalists.push_back(schedule);
-  }
+  const std::vector<Schedule*> finalists = ranking.finalists();
   const std::vector<std::span<double>> updated = updated_in_place(layout, *steps.back());
   const Index each = updated.empty() ? 0 : std::ssize(updated.front());
   const Index to_save = each * std::ssize(updated);
-  if (finalists.size() == 1 || least_clocks < kClocksWorthTiming ||
-      2 * to_save * Index{sizeof(double)} > device_.free_bytes()) {
-    return favourite;
+  if (finalists.size() <= 1 || 2 * to_save * Index{sizeof(double)} > device_.free_bytes()) {
+    return ranking.by_estimate.front().second;
   }
 
   const Index3 extent = steps.back()->box.extent();

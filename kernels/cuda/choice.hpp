@@ -17,6 +17,9 @@ class Choice {
   // The least estimate; infinity if there is no schedule.
   double clocks(const Index3& extent);
 
+  // Compiles what `fastest` would time for this extent.
+  void compile_finalists(const Index3& extent);
+
   // There must be a schedule. The first call for an extent may run the steps several times, which leaves
   // what they read as it was. The result is cached across runs.
   Schedule& fastest(const Layout& layout, Steps steps);
@@ -25,6 +28,8 @@ class Choice {
   struct Ranking {
     std::vector<std::pair<double, Schedule*>> by_estimate;
     Schedule* fastest = nullptr;
+
+    std::vector<Schedule*> finalists() const;  // none if timing cannot pay
   };
 
   Ranking& ranking(const Index3& extent);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kHeight = 16;  // half a warp
 constexpr int kMostOutputsPerThread = 10;
-constexpr int kMostSums = 40;
+constexpr int kMostSums = 72;
 constexpr int kMostUnrolledFmas = 2048;
 constexpr int kMostThreads = 512;
 constexpr int kOtherRegisters = 44;
@@ -68,7 +68,9 @@ class Convolve : public Schedule {
         pass_(pass),
         shape_(shape),
         needs_(pass, shape),
-        resident_(resident_blocks(device.traits(), shape.threads(), needs_.registers, needs_.shared_bytes)) {}
+        resident_(std::min<int>(
+            resident_blocks(device.traits(), shape.threads(), needs_.registers, needs_.shared_bytes),
+            ceil_div(kEnoughThreads, shape.threads()))) {}
 
   bool fits() const { return needs_.suits_tables && shape_.threads() <= kMostThreads && resident_ > 0; }
 
@@ -91,14 +93,14 @@ class Convolve : public Schedule {
   }
 
   void run(const Layout& layout, Steps steps) override {
-    if (!module_) compile();
+    compile();
     const Index3 tiles = tiles_over(steps.front()->box.extent(), shape_.tile());
     function_.launch(product(tiles), {1, 1, shape_.threads()}, pass_arguments(layout, *steps.front(), tiles),
                      device_.stream(Lane::compute));
   }
 
- private:
-  void compile() {
+  void compile() override {
+    if (module_) return;
     // Constant memory serves one address at a time, which suits it only while all threads take all outputs.
     const PrintedPass printed = print_with_tables(pass_, "", shape_.groups == 1);
     const std::string shape = fmt::format(
@@ -114,6 +116,7 @@ class Convolve : public Schedule {
     function_ = module_->function(name(), needs_.shared_bytes);
   }
 
+ private:
   Device& device_;
   const Pass& pass_;
   Shape shape_;

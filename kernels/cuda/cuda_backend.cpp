@@ -86,6 +86,14 @@ class CudaKernel : public Kernel {
     return 1;
   }
 
+  void compile_single_steps(const Index3& extent) const { single_.compile_finalists(extent); }
+
+  void compile_fused_steps(const Index3& extent, const Feeds& feeds, int deepest) const {
+    for (const int depth : kFusedDepths) {
+      if (depth <= deepest) fused(feeds, depth).compile_finalists(extent);
+    }
+  }
+
  private:
   Schedules with_plain(std::unique_ptr<Schedule> plain) const {
     Schedules first;
@@ -144,7 +152,19 @@ class CudaBackend : public Backend {
       best_depth = depth;
       best_clocks = clocks;
     }
+    planned_ = {&pass, profile.feeds, best_depth};
     return best_depth;
+  }
+
+  // Keeps the compiler out of the time that steps take.
+  void specialize(std::span<const std::unique_ptr<Kernel>> kernels, const Layout& layout) override {
+    if (forced_) return;
+    for (const auto& each : kernels) {
+      const auto& kernel = static_cast<const CudaKernel&>(*each);
+      kernel.compile_single_steps(layout.block.extent());
+      if (&kernel.pass == planned_.pass)
+        kernel.compile_fused_steps(layout.block.extent(), planned_.feeds, planned_.depth);
+    }
   }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
@@ -168,6 +188,11 @@ class CudaBackend : public Backend {
  private:
   mutable Device device_;  // schedules hold it even to give an estimate
   Mover mover_;
+  mutable struct {
+    const Pass* pass = nullptr;
+    Feeds feeds;
+    int depth = 0;
+  } planned_;                    // the last sweep that `sweep_depth` asked for
   std::optional<Index> forced_;  // 0 is the plain kernel, and the other schedules count from 1
 };
 

@@ -73,7 +73,6 @@ int resident_blocks(const Traits& traits, int threads, int registers_per_thread,
 }
 
 double clocks_in_waves(const Traits& traits, Index blocks, double clocks_each, int resident_threads) {
-  constexpr double kEnoughThreads = 384;
   const double busy = std::min(1.0, 0.5 + 0.5 * resident_threads / kEnoughThreads);
   return static_cast<double>(ceil_div(blocks, traits.multiprocessors)) * clocks_each / busy;
 }

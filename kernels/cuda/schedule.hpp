@@ -22,7 +22,9 @@ class Schedule {
   virtual std::string name() const = 0;
   // An estimate, in clocks of the GPU, good only for ranking schedules.
   virtual double clocks(const Index3& extent) const = 0;
-  // On the compute lane. The kernel is compiled when it is first needed.
+  // Unless that is done already. `run` calls it.
+  virtual void compile() {}
+  // On the compute lane.
   virtual void run(const Layout& layout, Steps steps) = 0;
 };
 
@@ -41,6 +43,9 @@ struct Work {
 // Clocks that a multiprocessor needs for one double.
 inline constexpr double kSharedClocks = 1.0 / 16;  // from shared memory or the first cache
 inline constexpr double kCacheClocks = 1.0 / 3;    // from the second cache
+
+// To keep a multiprocessor busy, when each has many independent sums.
+inline constexpr int kEnoughThreads = 384;
 
 // How many blocks a multiprocessor holds at once; 0 if one is too large.
 int resident_blocks(const Traits& traits, int threads, int registers_per_thread, Index shared_bytes);

@@ -14,8 +14,8 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr Index kSector = 4;  // doubles that memory moves together
-constexpr int kOtherRegisters = 40;
-constexpr std::size_t kMostInstructions = 4000;  // in a thread's move, for the instruction cache
+constexpr int kOtherRegisters = 42;
+constexpr std::size_t kMostInstructions = 2500;  // in a thread's move, for the instruction cache
 
 struct Shape {
   int threads_y;
@@ -75,8 +75,35 @@ class Stream : public Schedule {
 
   double clocks(const Index3& extent) const override { return best_chunk(extent).first; }
 
+  void compile() override {
+    if (module_) return;
+    std::string source = module_text({"stream.cuh"});
+    for (int i = 0; i < depth(); ++i) {
+      source += print_pass(pipeline_->levels[i].pass, fmt::format("Step{}", i));
+      source += fmt::format(
+          "struct Level{0} : Step{0} {{ static constexpr int lag = {1}, first_uniform = {2}; }};\n", i,
+          pipeline_->levels[i].lag, i * pass_.uniforms);
+    }
+    source += fmt::format(
+        "struct Shape {{\n"
+        "  static constexpr int threads_y = {}, threads_x = {}, rows = {}, rim_y = {}, rim_x = {};\n"
+        "  static constexpr int slots = {}, planes = {}, padding = {}, buffers = {}, uniforms = {};\n"
+        "  static constexpr int warm_up = {}, drain = {};\n"
+        "  template <class Patch>\n"
+        "  static FP64SIM_INLINE void move(Patch& patch) {{\n"
+        "{}"
+        "  }}\n"
+        "}};\n",
+        shape_.threads_y, shape_.threads_x, shape_.rows, rim_y_, rim_x_, pipeline_->slots,
+        pipeline_->published.size(), padding(), pass_.buffers, depth() * pass_.uniforms, pipeline_->warm_up,
+        drain(), print_move());
+    module_.emplace(device_, source + print_kernel(name(), "run_stream<Shape>", "StreamArguments<Shape>",
+                                                   shape_.threads(), resident_));
+    function_ = module_->function(name(), shared_bytes());
+  }
+
   void run(const Layout& layout, Steps steps) override {
-    if (!module_) compile();
+    compile();
     const Box& box = steps.back()->box;
     if (box.extent() != last_extent_) chunk_ = best_chunk(last_extent_ = box.extent()).second;
     const gpu::March march = march_for(layout, steps);
@@ -105,11 +132,10 @@ class Stream : public Schedule {
     return 2 * half * Index{sizeof(double)};
   }
 
-  // Besides the queues: what is being fetched, and some of a step's neighbours.
+  // Fitted to what the compiler takes: the queues and the fetches, an eighth more, and some neighbours.
   int registers() const {
-    const int fetching = static_cast<int>(pipeline_->fetches.size());
-    return kOtherRegisters + 2 * shape_.cells() * (pipeline_->live_slots + fetching) +
-           std::min(shared_reads_.second, 16);
+    const int values = shape_.cells() * (pipeline_->live_slots + static_cast<int>(pipeline_->fetches.size()));
+    return kOtherRegisters + 2 * values + values / 4 + std::min(shared_reads_.second, 16);
   }
 
   // Short chunks of z give every multiprocessor its share, and long ones repeat less of the warm-up.
@@ -132,7 +158,8 @@ class Stream : public Schedule {
     for (Index chunks = 1; chunks <= std::min(extent[kZ], kMostChunks); ++chunks) {
       const Index chunk = ceil_div(extent[kZ], chunks);
       const Index blocks = product(tiles_over(extent, own_part(chunk)));
-      const auto moves = static_cast<double>(pipeline_->warm_up + chunk + drain());
+      const auto moves =
+          static_cast<double>(round_up(pipeline_->warm_up + chunk + drain(), gpu::kMovesPerRound));
       const Index sharing = std::min<Index>(resident_, ceil_div(blocks, traits.multiprocessors));
       best =
           std::min(best, {clocks_in_waves(traits, blocks, moves * move, sharing * shape_.threads()), chunk});
@@ -175,32 +202,6 @@ class Stream : public Schedule {
       text += fmt::format("    patch.template publish<{}, {}>();\n", i, pipeline_->published[i]);
     }
     return text;
-  }
-
-  void compile() {
-    std::string source = module_text({"stream.cuh"});
-    for (int i = 0; i < depth(); ++i) {
-      source += print_pass(pipeline_->levels[i].pass, fmt::format("Step{}", i));
-      source += fmt::format(
-          "struct Level{0} : Step{0} {{ static constexpr int lag = {1}, first_uniform = {2}; }};\n", i,
-          pipeline_->levels[i].lag, i * pass_.uniforms);
-    }
-    source += fmt::format(
-        "struct Shape {{\n"
-        "  static constexpr int threads_y = {}, threads_x = {}, rows = {}, rim_y = {}, rim_x = {};\n"
-        "  static constexpr int slots = {}, planes = {}, padding = {}, buffers = {}, uniforms = {};\n"
-        "  static constexpr int warm_up = {}, drain = {};\n"
-        "  template <class Patch>\n"
-        "  static FP64SIM_INLINE void move(Patch& patch) {{\n"
-        "{}"
-        "  }}\n"
-        "}};\n",
-        shape_.threads_y, shape_.threads_x, shape_.rows, rim_y_, rim_x_, pipeline_->slots,
-        pipeline_->published.size(), padding(), pass_.buffers, depth() * pass_.uniforms, pipeline_->warm_up,
-        drain(), print_move());
-    module_.emplace(device_, source + print_kernel(name(), "run_stream<Shape>", "StreamArguments<Shape>",
-                                                   shape_.threads(), resident_));
-    function_ = module_->function(name(), shared_bytes());
   }
 
   Device& device_;

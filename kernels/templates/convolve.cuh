@@ -37,7 +37,10 @@ struct ConvolutionTile {
   template <class C>
   FP64SIM_INLINE void stage(int plane) const {
     using S = Staging<C>;
-    constexpr int kInputsAtOnce = least(C::inputs, 12), kPlacesAtOnce = 12 / kInputsAtOnce;
+    // Unrolled whole, this also lets the compiler hold the weights in uniform registers.
+    constexpr int kPlaces = (S::rows * S::columns + kThreads - 1) / kThreads;
+    constexpr int kInputsAtOnce = least(C::inputs, 12);
+    constexpr int kPlacesAtOnce = kPlaces * C::inputs <= 64 ? kPlaces : 12 / kInputsAtOnce;
     const Index* extent = arguments.frame.extent;
     const Index z = least<Index>(corner[0] + plane * C::dz, extent[0] - 1 + (C::nz - 1) * C::dz);
     const int last_row = least<Index>(Shape::height, extent[1] - corner[1]) - 1 + (C::ny - 1) * C::dy;

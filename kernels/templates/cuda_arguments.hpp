@@ -23,6 +23,9 @@ struct March {
   int inner_hi[3];
 };
 
+// A queue of three planes is back in the same registers after this many moves, so it is never copied.
+constexpr int kMovesPerRound = 3;
+
 // The axes are in the order that threads take them, fastest first.
 struct CopiedBox {
   const double* from;

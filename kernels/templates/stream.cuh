@@ -144,14 +144,16 @@ struct Patch {
   template <int slot, int buffer, int channel, int lag>
   FP64SIM_INLINE void write() const {
     double* plane = plane_of(buffer, channel, z - lag);
-    const unsigned cells = z - lag >= z_begin ? written : 0;
+    const unsigned cells = within(z - lag, z_begin, z_end) ? written : 0;
 #pragma unroll
     for (int row = 0; row < Shape::rows; ++row) {
       const double2 pair{slots[2 * row][slot], slots[2 * row + 1][slot]};
-      const unsigned columns = cells >> 2 * row & 3;
-      if (columns == 3) *reinterpret_cast<double2*>(plane + offsets[row]) = pair;
-      if (columns == 1) plane[offsets[row]] = pair.x;
-      if (columns == 2) plane[offsets[row] + 1] = pair.y;
+      if ((cells & cells >> 1) >> 2 * row & 1) *reinterpret_cast<double2*>(plane + offsets[row]) = pair;
+    }
+    if (((cells ^ cells >> 1) & 0x55555555) == 0) return;  // no edge of the box cuts a pair
+#pragma unroll
+    for (int cell = 0; cell < kCells; ++cell) {
+      if (cells >> cell & 1) plane[offsets[cell / 2] + cell % 2] = slots[cell][slot];
     }
   }
 
@@ -180,8 +182,11 @@ template <class Shape>
 FP64SIM_INLINE void run_stream(const StreamArguments<Shape>& arguments) {
   Patch<Shape> patch(arguments);
 #pragma unroll 1
-  for (patch.z = patch.z_begin - Shape::warm_up; patch.z < patch.z_end + Shape::drain; ++patch.z) {
-    Shape::move(patch);
-    patch.advance();
+  for (patch.z = patch.z_begin - Shape::warm_up; patch.z < patch.z_end + Shape::drain;) {
+#pragma unroll
+    for (int i = 0; i < gpu::kMovesPerRound; ++i, ++patch.z) {
+      Shape::move(patch);
+      patch.advance();
+    }
   }
 }
