@@ -40,6 +40,21 @@ void add_to_total(Total* totals, int number, int reduce, double term) {
   (totals[number].*kAdders[reduce])(term);
 }
 
+// Where a box ends in the halo, nothing needs the cells further out, and whole vectors are quicker than
+// parts.
+Box in_whole_vectors(Box box, const Layout& layout) {
+  const Index lanes = cpu_target().lanes;
+  const Index first = layout.block.lo[kX];
+  const Box padded = layout.block.grown(layout.halo);
+  Index& lo = box.lo[kX];
+  Index& hi = box.hi[kX];
+  const Index least = lo < 0 ? padded.lo[kX] : std::max<Index>(padded.lo[kX], 0);  // never across a wall
+  const Index most = hi > layout.shape[kX] ? padded.hi[kX] : std::min(padded.hi[kX], layout.shape[kX]);
+  if (lo < first) lo = std::max(first - round_up(first - lo, lanes), least);
+  if (hi > layout.block.hi[kX]) hi = std::min(first + round_up(hi - first, lanes), most);
+  return box;
+}
+
 // The tasks as the tiling sees them, and how many channels each of their buffers brings into the cache.
 struct Chain {
   Chain(const Layout& layout, std::span<const Task> given) {
@@ -47,7 +62,7 @@ struct Chain {
       if (const auto* launch = std::get_if<Launch>(&task)) note_channels(*launch);
     }
     const Overloaded describe{
-        [&](const Launch& launch) { add(launch); },
+        [&](const Launch& launch) { add(layout, launch); },
         [&](const Inject& inject) { add(layout, *inject.list, inject.channel, true); },
         [&](const Sample& sample) { add(layout, *sample.list, sample.channel, false); }};
     for (const Task& task : given) std::visit(describe, task);
@@ -60,8 +75,9 @@ struct Chain {
     }
   }
 
-  void add(const Launch& launch) {
-    TiledTask& task = tasks.emplace_back(TiledTask{launch.box, {}, {}});
+  void add(const Layout& layout, const Launch& launch) {
+    TiledTask& task = tasks.emplace_back(
+        TiledTask{launch.kernel->pass.wall ? launch.box : in_whole_vectors(launch.box, layout), {}, {}});
     if (launch.kernel->pass.wall) task.wall_axis = launch.kernel->pass.wall->axis;
     Index3 furthest{};
     for (std::size_t i = 0; i < launch.buffers.size(); ++i) {

@@ -98,6 +98,7 @@ RegisterBlock choose_register_block(const Pass& pass, const CpuTarget& target) {
     return choose_strip(
         *std::max_element(pass.convolutions.begin(), pass.convolutions.end(), is_lighter)->table, target);
   }
+  if (!can_write_out(pass)) return {};
   Index3 reach{};
   for (const Footprint& use : footprints(pass)) reach = max_each(reach, use.reach);
   const bool has_room = target.registers > 16;
@@ -108,7 +109,10 @@ RegisterBlock choose_register_block(const Pass& pass, const CpuTarget& target) {
   const Index loads = count(pass, Kind::load);
   const int cells = (loads <= 8 ? 4 : (loads <= 32 ? 2 : 1)) * (has_room && loads <= 64 ? 2 : 1);
   const int planes = reach[kZ] == 0 ? 1 : (reach[kY] == 0 || cells <= 2 ? std::min(cells, 4) : cells / 2);
-  return {planes, reach[kY] == 0 ? 1 : std::min(cells / planes, 4), 1};
+  const RegisterBlock block{planes, reach[kY] == 0 ? 1 : std::min(cells / planes, 4), 1};
+  const bool shares_loads =
+      10 * count(write_out(pass, block, target), Kind::load) <= 9 * loads * block.cells();
+  return shares_loads ? block : RegisterBlock{};
 }
 
 Pass write_out(const Pass& pass, const RegisterBlock& shape, const CpuTarget& target) {

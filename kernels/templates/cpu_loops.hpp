@@ -21,6 +21,17 @@ constexpr int outputs_before(int index, List<Convolutions...>) {
   return (0 + ... + (Convolutions::index < index ? Convolutions::outputs : 0));
 }
 
+template <int buffer_, int channel_, int dz_, int dy_>
+struct Row {
+  static constexpr int buffer = buffer_, channel = channel_, dz = dz_, dy = dy_;
+};
+
+// Specialised for a pass that walks along more rows than the hardware's prefetcher can follow.
+template <class Pass>
+struct Prefetched {
+  using Rows = List<>;
+};
+
 // A vector of cells along x in each of `planes` by `rows` rows. A pass for several rows has the stores of one
 // row after another.
 template <class Pass, int planes = 1, int rows = 1, int vectors = 1>
@@ -61,6 +72,7 @@ class Cells {
     is_whole_ = whole;
     convolved_ = convolved;
     convolved_stride_ = convolved_stride;
+    prefetch(typename Prefetched<Pass>::Rows{});
     Pass::body(*this);
   }
 
@@ -141,6 +153,14 @@ class Cells {
   }
 
  private:
+  template <class... Rows>
+  FP64SIM_INLINE void prefetch(List<Rows...>) const {
+    constexpr int ahead = 32;
+    (__builtin_prefetch(rows_[Rows::buffer] +
+                        (Rows::channel * channel_ + Rows::dz * plane_ + Rows::dy * row_) + x_ + ahead),
+     ...);
+  }
+
   FP64SIM_INLINE Integers lanes_inside() const {
     return (lane_numbers() >= static_cast<double>(begin_ - x_)) &
            (lane_numbers() < static_cast<double>(end_ - x_));
