@@ -73,8 +73,8 @@ void announce(const Config& config, const Machine& machine, const RunFolder& fol
   }
 }
 
-Error divergence(const Problem& problem, Index step, const NonFinite& found) {
-  const Field& field = problem.fields[found.field];
+Error divergence(const Config& config, Index step, const NonFinite& found) {
+  const Field& field = config.problem.fields[found.field];
   const std::string cause =
       fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
                   field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
@@ -84,7 +84,8 @@ Error divergence(const Problem& problem, Index step, const NonFinite& found) {
       diagnostic({}, "error", cause,
                  step == 0 ? "see to its starting values"
                            : "the usual cause is a time step too large for the scheme; after changing the "
-                             "config, run it with --fresh")};
+                             "config, run it with --fresh") +
+          (step == 0 || config.instability.empty() ? "" : "\n" + config.instability)};
 }
 
 ExitCode conclude(const Progress& progress, const Course& course, const RunFolder& folder) {
@@ -141,7 +142,7 @@ ExitCode run_command(const RunOptions& options) {
   try {
     write_log();
     const Progress progress = simulate(problem, config.recording, course, executor, records);
-    if (progress.non_finite) throw AgreedError(divergence(problem, progress.step, *progress.non_finite));
+    if (progress.non_finite) throw AgreedError(divergence(config, progress.step, *progress.non_finite));
     if (progress.status == Status::complete && config.recording.monitors.stop_when) {
       log::warning(fmt::format("the run reached its last step, {}, and stop_when never held", progress.step));
     }

@@ -23,6 +23,9 @@ class SlabInitializer {
   }
 
   void run() {
+    for (const Level& level : levels_) {
+      if (level.file != nullptr) load(level);
+    }
     Index channels = 0;
     for (const Field& field : problem_.fields) channels = std::max<Index>(channels, field.channels);
     for (const auto& read : starting_values_) channels += problem_.fields[read.first].channels;
@@ -51,26 +54,37 @@ class SlabInitializer {
     }
   }
 
+  // In the pieces that suit the file, which need not be slabs.
+  void load(const Level& level) {
+    const int channels = problem_.fields[level.field].channels;
+    level.file->scan(state_.block(), kSlabDoubles / channels,
+                     [&](const Box& piece, std::span<const double> read) {
+                       if (level.file->channels() != channels) {
+                         values_.resize(piece.cells() * channels);
+                         BoxCopy::Index4 stretched = packed_strides(piece);
+                         stretched[0] = 0;
+                         copy_on_host({read.data(), stretched, values_.data(),
+                                       interleaved_strides(piece, channels), extent_of(piece, channels)});
+                         read = values_;
+                       }
+                       state_.write(level.field, level.level, piece, read);
+                     });
+  }
+
   void fill(const Level& level, const Layout& slab) {
+    const auto kept = level.level == 0 ? starting_values_.find(level.field) : starting_values_.end();
+    if (level.file != nullptr && kept == starting_values_.end()) return;
     const int channels = problem_.fields[level.field].channels;
     const BoxCopy::Index4 interleaved = interleaved_strides(slab.block, channels);
     const BoxCopy::Index4 extent = extent_of(slab.block, channels);
     values_.resize(slab.block.cells() * channels);
     if (level.file == nullptr) {
       copy_on_host({compute(level, slab), strides_of(slab), values_.data(), interleaved, extent});
-    } else if (level.file->channels() == channels) {
-      level.file->read(slab.block, values_);
+      state_.write(level.field, level.level, slab.block, values_);
     } else {
-      scratch_.resize(slab.block.cells());
-      level.file->read(slab.block, scratch_);
-      BoxCopy::Index4 stretched = packed_strides(slab.block);
-      stretched[0] = 0;
-      copy_on_host({scratch_.data(), stretched, values_.data(), interleaved, extent});
+      state_.read(level.field, level.level, slab.block, values_);
     }
-    state_.write(level.field, level.level, slab.block, values_);
-
-    if (const auto kept = starting_values_.find(level.field);
-        level.level == 0 && kept != starting_values_.end()) {
+    if (kept != starting_values_.end()) {
       kept->second.resize(slab.doubles(channels));
       copy_on_host({values_.data(), interleaved, kept->second.data(), strides_of(slab), extent});
     }

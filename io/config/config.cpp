@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "engine/core/wording.hpp"
+#include "engine/problem/stability.hpp"
 #include "engine/problem/usage.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"
@@ -97,8 +98,7 @@ RunSettings read_run(Reader& reader, const Node* node) {
   return run;
 }
 
-void read_sections(Reader& reader, const Node& root) {
-  const Section top(&root, "the config");
+void read_up_to_step(Reader& reader, const Section& top) {
   Problem& problem = reader.problem;
   declare_names(reader, top);
   read_grid_and_time(reader, top);
@@ -108,12 +108,55 @@ void read_sections(Reader& reader, const Node& root) {
   const Node& step = top.require("step", "say what a step does, as in step: {u: u + dt * lap(u)}");
   if (!step.is_scalar() && step.items.empty() && step.entries.empty()) step.fail("'step' has no stages");
   problem.step = read_stages(reader, &step, "step");
+}
+
+void read_sections(Reader& reader, const Section& top) {
+  read_up_to_step(reader, top);
   read_sources(reader, top.find("sources"));
   read_recording(reader, top);
   reader.config.run = read_run(reader, top.find("run"));
   check_unused_defines(reader.names);
-  trace_field_usage(problem, reader.config.recording.monitors);
+  trace_field_usage(reader.problem, reader.config.recording.monitors);
   drop_unread_history(reader, top.require("fields"));
+}
+
+// Params and kernels may depend on dt in any way, so the config is read again for each one that is tried.
+std::optional<Amplification> amplification_at(double dt, const yaml::NodePtr& root,
+                                              const std::filesystem::path& folder) {
+  Config trial;
+  Reader reader(trial, folder);
+  try {
+    const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt), trial.warnings);
+    read_up_to_step(reader,
+                    Section(with_override(changed, "time.steps=0", trial.warnings).get(), "the config"));
+  } catch (const ConfigError&) {
+    return std::nullopt;  // the config allows only some time steps
+  }
+  return amplification(trial.problem);
+}
+
+std::string instability(const Problem& problem, const yaml::NodePtr& root,
+                        const std::filesystem::path& folder) {
+  const std::optional<Amplification> found = amplification(problem);
+  if (!found || !found->is_unstable()) return "";
+  const double dt = problem.time.dt;
+  const std::optional<double> stable =
+      largest_stable_dt(dt, [&](double tried) { return amplification_at(tried, root, folder); });
+  const auto& [field, value] = problem.step[0].assignments[0];
+  const std::string growth = fmt::format("some waves in {} grow by a factor of {:.7g} in each step",
+                                         in_quotes(problem.fields[field].name), found->largest);
+  if (stable) {
+    const Node* given = root->find("time")->find("dt");
+    return diagnostic(given != nullptr ? given->where() : value->where, "warning",
+                      fmt::format("the step is unstable at dt = {:g}: {}", dt, growth),
+                      fmt::format("the largest stable dt is {}", *stable));
+  }
+  // Without a time step to blame this may be a filter that is meant to amplify, applied a few times.
+  constexpr double kFewSteps = 10, kHarmlessGrowth = 1e3;
+  const auto steps = static_cast<double>(problem.time.last_step({.dt = dt}));
+  if (steps < kFewSteps || std::pow(found->largest / found->allowed, steps) < kHarmlessGrowth) return "";
+  return diagnostic(value->where, "warning", "the step is unstable: " + growth,
+                    "no smaller dt makes it stable: check the signs and sizes of its coefficients");
 }
 
 }  // namespace
@@ -133,7 +176,9 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
     root->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
   for (const std::string& assignment : overrides) root = with_override(root, assignment, config.warnings);
   Reader reader(config, folder);
-  read_sections(reader, *root);
+  read_sections(reader, Section(root.get(), "the config"));
+  config.instability = instability(config.problem, root, folder);
+  if (!config.instability.empty()) config.warnings.push_back(config.instability);
   config.text = overrides.empty() ? document->text() : yaml::emit(*root);
   config.identity = [facts = std::make_shared<Facts>(std::move(reader.facts))] { return facts->identity(); };
   return config;

@@ -134,6 +134,7 @@ class KernelReader {
       if (degree != 1)
         given->fail("only a first derivative can be staggered", "remove 'stagger' or 'degree'");
       fact("stagger", given->text);
+      is_staggered_ = true;
     }
     fact("axis", axis.text);
     fact("degree", std::to_string(degree));
@@ -309,15 +310,10 @@ class KernelReader {
                      [](double w) { return std::isfinite(w); })) {
       node_.fail("this kernel's weights overflow", "check its scale and the grid's spacing");
     }
-    const Index3 off_center = stencil.center - same_padding_center(stencil);  // a backward stagger's one tap
     stencil.dilation = reader_.integers3(section.find("dilation"), "the dilation", {1, 1, 1}, {1, kWidest});
-    Index3 usual = same_padding_center(stencil);
-    for (const int axis : {kZ, kY, kX}) {
-      const Node* stagger = section.find("stagger");
-      if (stagger != nullptr && stagger->text != "none") {
-        usual[axis] = ((stencil.shape[axis] - 1) / 2 + off_center[axis]) * stencil.dilation[axis];
-      }
-    }
+    // A staggered derivative keeps the same tap on the cell, however far apart its taps are.
+    const Index3 usual =
+        is_staggered_ ? stencil.offset(stencil.center) + stencil.center : same_padding_center(stencil);
     stencil.center =
         reader_.integers3(section.find("center"), "the center", usual, {-limits::kSteps, limits::kSteps});
     const Index3 furthest = reach(stencil);
@@ -332,6 +328,7 @@ class KernelReader {
   const Node& node_;
   std::string key_;
   Index room_;
+  bool is_staggered_ = false;
 };
 
 bool is_adjoint(const yaml::Entry& entry) { return entry.value->find("adjoint") != nullptr; }
