@@ -1,0 +1,16 @@
+option(FP64SIM_FUZZ "Link the fuzz targets with libFuzzer, as scripts/fuzz does" OFF)
+
+if(NOT FP64SIM_FUZZ)
+  add_library(fuzz_replay OBJECT replay.cpp)
+endif()
+
+foreach(name expression config npy)
+  add_executable(fuzz_${name} ${name}_target.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE fp64sim_config)
+  if(FP64SIM_FUZZ)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(fuzz_${name} PRIVATE fuzz_replay)
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name})
+  endif()
+endforeach()
