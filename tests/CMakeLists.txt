@@ -31,6 +31,12 @@ fp64sim_unit_tests(io/arrays fp64sim_arrays)
 fp64sim_unit_tests(io/config fp64sim_config)
 fp64sim_unit_tests(io/records fp64sim_records)
 
+add_subdirectory(fuzz)
+
+add_library(fault_shim MODULE end_to_end/shims/faults.cpp)
+target_compile_options(fault_shim PRIVATE -U_FORTIFY_SOURCE)  # which would define some of its functions inline
+target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
+
 if(CUDAToolkit_FOUND)
   add_subdirectory(stand_in)
   add_subdirectory(kernels/cuda)

@@ -1,0 +1,170 @@
+"""The script from `fp64sim sbatch`: under stand-ins for Slurm's commands, and with --full on Slurm itself."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from product import assert_same_bits, saved, summary
+
+WAVE = """
+grid: {shape: [20, 24, 28]}
+time: {steps: 20}
+boundary: periodic
+fields: {u: uniform(7)}
+kernels: {lap: {type: laplacian, order: 4}}
+step:
+  u: 1.99*u - 0.99*u[t-1] + 0.1*lap(u) + 1e-3*(uniform(8) - 0.5)
+monitors: {every: 700, values: {total: sum(u)}}
+probes: {p: {field: u, every: 50, at: {x: 14, y: 12, z: 10}}}
+run: {backend: reference}
+"""
+AWKWARD = "it's \"my\" $HOME `run` %j"
+ENDLESS = ("--set", "time.steps=1e9")
+
+
+@pytest.fixture
+def config(product):
+    product.work /= AWKWARD
+    product.work.mkdir()
+    (product.work / "a wave's.yaml").write_text(WAVE)
+    return "a wave's.yaml"
+
+
+def stand_ins(product, **scripts):
+    folder = product.work.parent / "bin"
+    folder.mkdir(exist_ok=True)
+    for name, body in scripts.items():
+        (folder / name).write_text(f"#!/bin/bash\n{body}\n")
+        (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def run_job(product, config, *options, launch='exec "$@"', seconds=3600):
+    """Returns the job's exit code, and whether it asked to be requeued."""
+    script = product.call("sbatch", config, "--out", "the run", *options).stdout
+    env = stand_ins(
+        product,
+        srun=f"while [[ $1 == --* ]]; do shift; done\n{launch}",
+        squeue=f"echo $(($(date +%s) + {seconds}))",
+        scontrol='echo "scontrol $*"',
+    )
+    env = {**os.environ, **env, "SLURM_JOB_ID": "7"}
+    done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, timeout=60)
+    return done.returncode, "scontrol requeue 7" in done.stdout
+
+
+def test_the_script_runs_its_config_from_anywhere(product, config):
+    setting = ("--set", "fields.u='x * 2' # `it's` $HOME")
+    assert run_job(product, config, *setting) == (0, False)
+    assert_same_bits(product.work / "the run", product.run(config, *setting))
+
+
+def test_the_script_requeues_before_the_limit(product, config):
+    assert run_job(product, config, *ENDLESS, seconds=11) == (0, True)
+    assert summary(product.work / "the run")["stopped_by"] == "walltime"
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("USR1", (0, True)), ("TERM", (75, False))])
+def test_which_signal_to_the_ranks_requeues(product, config, name, outcome):
+    launch = f'"$@" &\nuntil [[ -e "the run/summary.json" ]]; do sleep 0.05; done\nkill -{name} $!\nwait $!'
+    assert run_job(product, config, *ENDLESS, launch=launch) == outcome
+
+
+def test_the_script_never_requeues_a_failed_or_cancelled_job(product, config):
+    assert run_job(product, config, "--set", "step.u=u * 1e300") == (3, False)
+    assert run_job(product, config, launch="kill -TERM $PPID; exit 75") == (75, False)
+
+
+def test_the_resources_asked_for(product, config):
+    script = product.call("sbatch", config, "--nodes", 2, "--gpus-per-node", 4, "--time", "1.5h", "--set", "run=").stdout
+    wanted = {"nodes=2", "ntasks-per-node=4", "gpus-per-node=4", "time=01:30:00", "job-name=a_wave_s", "requeue"}
+    assert wanted <= set(re.findall(r"^#SBATCH --(.*)", script, re.M))
+    assert "--backend cuda" in script
+    assert "ntasks-per-node=3\n" in product.call("sbatch", config, "--nodes", 2, "--decomposition", "3,2,1").stdout
+    product.call("sbatch", config, "--nodes", 4, "--decomposition", "3,2,1", expect=2)
+    product.call("sbatch", config, "--time", "1\nreboot", expect=2)
+    if shutil.which("shellcheck"):  # SC2016 is about the `$` in the folder's name
+        subprocess.run(["shellcheck", "--exclude=SC2016", "-"], input=script, text=True, check=True)
+
+
+def test_submit_hands_the_script_over(product, config):
+    script = product.call("sbatch", config).stdout
+    assert product.call("sbatch", config, "--submit", env=stand_ins(product, sbatch="cat")).stdout == script
+    product.call("sbatch", config, "--submit", env=stand_ins(product, sbatch="exit 1"), expect=1)
+
+
+class Cluster:
+    SCRIPT = Path(__file__).with_name("slurm-local.sh")
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def call(self, *command, **how):
+        words = [self.SCRIPT, "run", self.folder, *command]
+        return subprocess.run(words, capture_output=True, text=True, check=True, **how).stdout.strip()
+
+    def submit(self, product, config, *options):
+        command = product.argv("sbatch", config, "--ranks-per-node", 2, "--threads", 1, "--submit", *options)
+        return self.call(*command, cwd=product.work).split()[-1]
+
+    def state(self, job):
+        text = self.call("scontrol", "show", "job", job)
+        return re.search(r"JobState=(\w+)", text)[1], int(re.search(r"Restarts=(\d+)", text)[1])
+
+    def wait_for_end(self, job):
+        wait_until(lambda: not self.call("squeue", "--noheader"))
+        return self.state(job)
+
+
+def wait_until(condition, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.5)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if os.geteuid() != 0 or not all(map(shutil.which, ["slurmd", "slurmctld", "sbatch", "munged", "ip"])):
+        pytest.skip("needs root, and `scripts/install-deps slurm`")
+    with tempfile.TemporaryDirectory() as folder:  # short, since it holds a socket
+        subprocess.run([Cluster.SCRIPT, "start", folder], check=True)
+        yield Cluster(folder)
+        subprocess.run([Cluster.SCRIPT, "stop", folder], check=True)
+
+
+@pytest.mark.full
+def test_slurm_takes_a_run_through_requeues(product, config, cluster):
+    trial = product.folder()
+    product.attempt(config, trial, *ENDLESS, "--walltime", "3s", "--threads", 1, ranks=2, expect=75)
+    steps = ("--set", f"time.steps={5 * summary(trial)['step']}")
+    state, requeues = cluster.wait_for_end(cluster.submit(product, config, *steps, "--fresh", "--walltime", "3s"))
+    print(f"{requeues} requeues")
+    assert state == "COMPLETED" and requeues >= 2
+    out = product.work / "runs/a wave's"
+    assert summary(out)["ranks"] == 2
+    assert_same_bits(product.run(config, *steps), out)
+
+
+@pytest.mark.full
+def test_slurms_time_limit_requeues_and_scancel_does_not(product, config, cluster):
+    out = product.work / "runs/a wave's"
+    job = cluster.submit(product, config, *ENDLESS, "--time", "1")
+    wait_until(lambda: saved(out) and "continuing" in (out / "run.log").read_text())
+    assert "stopped by walltime" in (out / "run.log").read_text()
+    time.sleep(1)
+    cluster.call("scancel", job)
+    assert cluster.wait_for_end(job) == ("CANCELLED", 1)
+    assert (summary(out)["stopped_by"], len(saved(out))) == ("SIGTERM", 2)
+
+
+@pytest.mark.full
+def test_slurm_does_not_requeue_a_failure(product, config, cluster):
+    job = cluster.submit(product, config, "--set", "step.u=u * 1e300")
+    assert cluster.wait_for_end(job) == ("FAILED", 0)
