@@ -2,6 +2,7 @@ option(FP64SIM_FUZZ "Link the fuzz targets with libFuzzer, as scripts/fuzz does"
 
 if(NOT FP64SIM_FUZZ)
   add_library(fuzz_replay OBJECT replay.cpp)
+  target_include_directories(fuzz_replay PRIVATE ${PROJECT_SOURCE_DIR})
 endif()
 
 foreach(name expression config npy)
