@@ -59,7 +59,9 @@ def run(program: list[str], folder: Path, config: str, *options: str) -> Path:
 
 
 def logged_seconds(out: Path, verb: str) -> float:
-    return float(re.findall(rf"{verb} the checkpoint of step \d+ in ([\d.]+) s", (out / "run.log").read_text())[-1])
+    return float(
+        re.findall(rf"{verb} the checkpoint of step \d+ in ([\d.]+) s", (out / "run.log").read_text())[-1]
+    )
 
 
 def one_round(program: list[str], folder: Path) -> tuple[float, float, float]:
@@ -71,7 +73,9 @@ def one_round(program: list[str], folder: Path) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("binary")
     parser.add_argument("folder", help="on the file system to measure; it needs 2 GiB")
     parser.add_argument("--launcher", default="", help="what to put before the binary")

@@ -26,7 +26,10 @@ class RandomConfig:
                 for _ in range(rng.choice([0, 0, 1, 2]))
             ],
             "probes": {"p": {"field": rng.choice(names), "every": rng.randint(1, 3), "at": self.points(3)}},
-            "monitors": {"every": rng.choice([5, 100]), "values": {"a": "sum(abs(u))", "b": "1 + max(u[t-1]^2)"}},
+            "monitors": {
+                "every": rng.choice([5, 100]),
+                "values": {"a": "sum(abs(u))", "b": "1 + max(u[t-1]^2)"},
+            },
         }
 
     def point(self):
@@ -60,7 +63,9 @@ class RandomConfig:
         rng = self.rng
 
         def weights(shape):
-            return [weights(shape[1:]) for _ in range(shape[0])] if shape else rng.choice([0.5, 1, rng.random()])
+            return (
+                [weights(shape[1:]) for _ in range(shape[0])] if shape else rng.choice([0.5, 1, rng.random()])
+            )
 
         def sizes(most):
             return [rng.randint(1, most) for _ in AXES]
@@ -89,7 +94,13 @@ class RandomConfig:
         if rng.random() < 0.6:
             return f"{self.kernel(self.channels[name], channels)}({read()})"
         value = read() if self.channels[name] in (1, channels) else read("1")
-        forms = ["{0}", "{0}", "{0} / (1 + {0}^2)", "min({0}, 1 + x/50)", "where(mod(ix + iy + iz, 2), {0}, t/9)"]
+        forms = [
+            "{0}",
+            "{0}",
+            "{0} / (1 + {0}^2)",
+            "min({0}, 1 + x/50)",
+            "where(mod(ix + iy + iz, 2), {0}, t/9)",
+        ]
         return rng.choice([*forms, "{0} - mean({0}) / 2"] if rng.random() < 0.2 else forms).format(value)
 
     def stage(self):

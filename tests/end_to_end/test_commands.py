@@ -63,7 +63,9 @@ def test_ranks_share_the_cores(product, config, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def threads(**how):
-        return json.loads(product.call("check", config, "--json", "--backend", "reference", **how).stdout)["threads"]
+        return json.loads(product.call("check", config, "--json", "--backend", "reference", **how).stdout)[
+            "threads"
+        ]
 
     alone = threads()
     assert 1 <= alone <= len(os.sched_getaffinity(0))
@@ -74,8 +76,21 @@ def test_ranks_share_the_cores(product, config, monkeypatch):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core to leave idle")
 def test_idle_cores_get_a_notice(config):
     def messages(binding):
-        command = ["mpirun", "-n", "1", "--bind-to", binding, BINARY, "check", config, "--backend", "reference"]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stderr
+        command = [
+            "mpirun",
+            "-n",
+            "1",
+            "--bind-to",
+            binding,
+            BINARY,
+            "check",
+            config,
+            "--backend",
+            "reference",
+        ]
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+        ).stderr
 
     assert "--bind-to none" in messages("hwthread")
     assert "--bind-to none" not in messages("none")
@@ -84,7 +99,9 @@ def test_idle_cores_get_a_notice(config):
 def test_a_terminal_gets_a_bar(product, config):
     ours, theirs = pty.openpty()
     endless = ("--set", "time.steps=1e9", "--set", "snapshots=", "--set", "checkpoint=", "--walltime", "60s")
-    process = subprocess.Popen(product.command(config, product.folder(), *endless, "--backend", "reference"), stderr=theirs)
+    process = subprocess.Popen(
+        product.command(config, product.folder(), *endless, "--backend", "reference"), stderr=theirs
+    )
     os.close(theirs)
     text = b""
     try:

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 import yaml
+
 from product import ROOT, final, same_bits
 
 CLEAN = """grid: {shape: 6}
@@ -112,7 +113,12 @@ def test_past_a_limit_is_refused_within_a_gigabyte_and_two_seconds_of_cpu(produc
         header = {"descr": "<f8", "fortran_order": False, "shape": (50_000,) * 3}
         np.lib.format.write_array_header_1_0(file, header)
     text, words = PAST_LIMITS[name]
-    command = ["prlimit", "--as=1000000000", "--cpu=2", *product.command(product.config(text), tmp_path / "out")]
+    command = [
+        "prlimit",
+        "--as=1000000000",
+        "--cpu=2",
+        *product.command(product.config(text), tmp_path / "out"),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
     assert done.returncode == 2, done.stderr
     assert re.search(rf"\.yaml:\d+:\d+: error: .*{words}", done.stderr)

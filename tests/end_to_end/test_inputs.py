@@ -7,6 +7,7 @@ import netCDF4
 import numpy as np
 import pytest
 import yaml
+
 from product import final
 
 SHAPE = (5, 6, 7)

@@ -4,14 +4,18 @@ import json
 import math
 import random
 
-import model
 import pytest
+
+import model
 from product import assert_close, assert_same_bits, final, full
 from random_config import RandomConfig
 
 
 def random_schedule(rng, shape):
-    split = [min(n, k) for n, k in zip(shape, rng.sample(rng.choice([(1, 1, 1), (1, 1, 2), (1, 1, 3), (1, 2, 2)]), 3))]
+    split = [
+        min(n, k)
+        for n, k in zip(shape, rng.sample(rng.choice([(1, 1, 1), (1, 1, 2), (1, 1, 3), (1, 2, 2)]), 3))
+    ]
     environment = {
         "FP64SIM_DEPTH": rng.choice([0, 1, 2, 3, 5, 8]),
         "FP64SIM_CPU_TILE": f"{rng.randint(1, 5)},{rng.randint(1, 9)},{rng.choice([7, 16, 999])},{rng.randint(1, 3)}",
@@ -41,7 +45,9 @@ def test_any_schedule_gives_the_bits_of_reference(product, seed):
 
 
 @pytest.mark.parametrize("boundary", ["periodic", full("zero"), "reflect"])
-@pytest.mark.parametrize("shape", [[70, 90, 301], [1, 500, 2500], full([300, 1, 2100]), full([1, 1, 900_000])])
+@pytest.mark.parametrize(
+    "shape", [[70, 90, 301], [1, 500, 2500], full([300, 1, 2100]), full([1, 1, 900_000])]
+)
 def test_the_chosen_schedule_on_a_grid_of_many_tiles(product, shape, boundary):
     config = product.config(f"""
 grid: {{shape: {shape}}}

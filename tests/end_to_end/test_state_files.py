@@ -39,7 +39,9 @@ def test_the_manuals_checksum_is_the_files(product):
     (code,) = re.findall(r"```python\n(.*?def checksum.*?)```", (ROOT / "docs/files.md").read_text(), re.S)
     manual = {}
     exec(code, manual)
-    out = product.run(product.config(MIXED), "--set", "snapshots.precision=float32", "--set", "fields.w=x/3", ranks=2)
+    out = product.run(
+        product.config(MIXED), "--set", "snapshots.precision=float32", "--set", "fields.w=x/3", ranks=2
+    )
     with h5py.File(out / "final.h5", "r") as last, h5py.File(saved(out, "snapshots")[1], "r") as snapshot:
         assert np.isnan(last["fields/holes"]).any()
         for data in [*last["fields"].values(), last["history/u/1"], *snapshot["fields"].values()]:
@@ -49,7 +51,11 @@ def test_the_manuals_checksum_is_the_files(product):
 
 @pytest.mark.parametrize(
     ("shape", "split", "precision"),
-    [([7, 301, 310], "1,3,1", "float64"), ([2, 3, 300001], "1,2,2", "float32"), ([1, 2, 600001], "1,1,3", "float64")],
+    [
+        ([7, 301, 310], "1,3,1", "float64"),
+        ([2, 3, 300001], "1,2,2", "float32"),
+        ([1, 2, 600001], "1,1,3", "float64"),
+    ],
 )
 def test_large_files_from_and_to_any_split(product, shape, split, precision):
     config = product.config(NUMBERED % shape)
@@ -97,7 +103,10 @@ def pair(product):
 
 def test_inspect(product, pair):
     original, copy = pair
-    assert "u[t-1]: [4, 5, 6], 1 channel, float64, from 1 to 346, checksum good" in product.call("inspect", original).stdout
+    assert (
+        "u[t-1]: [4, 5, 6], 1 channel, float64, from 1 to 346, checksum good"
+        in product.call("inspect", original).stdout
+    )
     with h5py.File(copy, "r+") as file:
         file["fields/w"][1, 2, 3, 0] = -7
     done = product.call("inspect", copy, "--json", expect=1)

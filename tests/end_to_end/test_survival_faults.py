@@ -91,7 +91,11 @@ class Trial:
 
 
 # Without --full, a sample of the points.
-SCENES = [("new", 11), ("extended", 11), *(full(scene, 1) for scene in ("new", "extended", "damaged", "fresh"))]
+SCENES = [
+    ("new", 11),
+    ("extended", 11),
+    *(full(scene, 1) for scene in ("new", "extended", "damaged", "fresh")),
+]
 
 
 @pytest.mark.parametrize(("scene", "stride"), SCENES)
@@ -116,7 +120,9 @@ def test_a_failure_of_each_call(product, scene, stride, capsys):
         named = trial.out / "final.h5" if call == "link" else path.removesuffix(".part")
         assert str(named) in message and os.strerror(number) in message, f"{call} {path}: {message}"
         assert message.count("error:") == 1
-        published = [line for line in trial.calls[: point - 1] if re.match(r"rename .*checkpoints.*part", line)]
+        published = [
+            line for line in trial.calls[: point - 1] if re.match(r"rename .*checkpoints.*part", line)
+        ]
         assert not published or Path(published[-1].split(" ", 1)[1].removesuffix(".part")).exists()
         trial.recovers(point)
     with capsys.disabled():
@@ -145,7 +151,14 @@ def test_the_order_on_disk(product):
 @pytest.mark.parametrize(("rank", "call"), [(0, "fallocate"), (1, "pwrite"), (2, "fsync")])
 def test_a_failure_on_one_rank_ends_all(product, rank, call):
     config, out = product.config(WAVE), product.folder()
-    large = ("--set", "grid.shape=[48, 256, 256]", "--set", "snapshots=", "--set", "time.steps=1")  # three slabs
+    large = (
+        "--set",
+        "grid.shape=[48, 256, 256]",
+        "--set",
+        "snapshots=",
+        "--set",
+        "time.steps=1",
+    )  # three slabs
     env = fault(out, product.work / "trace", at=1, only=call, rank=rank, errno=errno.EIO)
     message = product.attempt(config, out, *large, ranks=3, env=env, expect=1, timeout=60)
     assert len(re.findall("error: cannot write .*step-00000000.h5", message)) == 1
@@ -180,7 +193,9 @@ def test_a_file_system_without_hard_links_gets_a_symbolic_one(product):
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True, text=True)
+    mount = subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True, text=True
+    )
     if mount.returncode != 0:
         pytest.skip(f"only root can mount a small file system: {mount.stderr.strip()}")
     yield disk
@@ -188,7 +203,9 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
-@pytest.mark.parametrize(("compress", "room", "victim"), [(False, 2.3, "checkpoints"), (True, 1.9, "snapshots")])
+@pytest.mark.parametrize(
+    ("compress", "room", "victim"), [(False, 2.3, "checkpoints"), (True, 1.9, "snapshots")]
+)
 def test_a_full_disk(product, small_disk, ranks, compress, room, victim):
     """A snapshot is 0.5 MiB and a checkpoint 1 MiB, so there is room for step 0 and little more."""
     config, out = product.config(WAVE), small_disk / "out"

@@ -88,7 +88,14 @@ def test_ending_at_the_step_of_the_newest_checkpoint(product, config):
 
 def test_another_stop_when_extends_a_converged_run(product, config):
     def until(limit):
-        return "--set", "time.steps=99", "--set", "snapshots.every=5", "--set", f"monitors.stop_when=top < {limit}"
+        return (
+            "--set",
+            "time.steps=99",
+            "--set",
+            "snapshots.every=5",
+            "--set",
+            f"monitors.stop_when=top < {limit}",
+        )
 
     out = product.run(config, *until(5))
     assert "already converged at step 8" in product.attempt(config, out, *until(5))
@@ -100,7 +107,9 @@ def test_another_stop_when_extends_a_converged_run(product, config):
 
 def test_new_cadences_apply_after_the_resumed_step(product, config):
     out = product.run(config, "--set", "time.steps=8")
-    product.attempt(config, out, "--set", "time.steps=14", "--set", "monitors.every=5", "--set", "snapshots.every=7")
+    product.attempt(
+        config, out, "--set", "time.steps=14", "--set", "monitors.every=5", "--set", "snapshots.every=7"
+    )
     assert steps(out / "monitors.csv") == [0, 4, 8, 10, 14]
     assert sorted(saved(out, "snapshots")) == [0, 4, 8, 14]
     assert len(records(out)["snapshots.xdmf"]) == 4
@@ -202,7 +211,9 @@ def test_a_restart_that_does_not_fit_is_refused(product, config, options, words)
 def test_a_restart_into_its_own_folder_is_refused(product, config):
     out = product.run(config)
     before = contents(out)
-    assert "another folder" in product.attempt(config, out, "--restart", out / "final.h5", "--fresh", expect=2)
+    assert "another folder" in product.attempt(
+        config, out, "--restart", out / "final.h5", "--fresh", expect=2
+    )
     assert contents(out) == before
 
 
@@ -219,7 +230,9 @@ def test_a_format_1_run_goes_on(product):
 
 
 def start(product, config, out, *options, ready, ranks=1):
-    process = subprocess.Popen(product.command(config, out, *ENDLESS, *options, ranks=ranks), stdin=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        product.command(config, out, *ENDLESS, *options, ranks=ranks), stdin=subprocess.DEVNULL
+    )
     deadline = time.monotonic() + 60
     while not ready():
         if process.poll() is not None or time.monotonic() > deadline:

@@ -48,10 +48,14 @@ def test_a_long_run_with_a_probe_at_every_step_does_not_grow(product):
     short = peak_bytes(product, config, product.folder(), "--set", "time.steps=2000")
     assert peak_bytes(product, config, out, "--set", "time.steps=100000") < short + 4e6
     assert (out / "probes/line.csv").stat().st_size > 8e6
-    assert (np.loadtxt(out / "probes/line.csv", delimiter=",", skiprows=1, usecols=0) == np.arange(100001)).all()
+    assert (
+        np.loadtxt(out / "probes/line.csv", delimiter=",", skiprows=1, usecols=0) == np.arange(100001)
+    ).all()
 
 
-@pytest.mark.parametrize("shape", [full([512, 512, 520]), full([1291, 1290, 1291])], ids=["1 GiB", "2^31 cells"])
+@pytest.mark.parametrize(
+    "shape", [full([512, 512, 520]), full([1291, 1290, 1291])], ids=["1 GiB", "2^31 cells"]
+)
 def test_a_huge_field_is_saved_and_continues(product, shape):
     config, out, cells = product.config(NUMBERED % shape), product.folder(), math.prod(shape)
     memory = 1024 * int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
@@ -61,8 +65,13 @@ def test_a_huge_field_is_saved_and_continues(product, shape):
     assert planned < 1.1 * 8 * cells
     try:
         for steps in 1, 2:
-            assert planned < peak_bytes(product, config, out, "--set", f"time.steps={steps}") < planned + 256e6
-            assert (summary(out)["steps_taken"], summary(out)["monitors"]["top"]) == (1, cells - 1 + steps / 4)
+            assert (
+                planned < peak_bytes(product, config, out, "--set", f"time.steps={steps}") < planned + 256e6
+            )
+            assert (summary(out)["steps_taken"], summary(out)["monitors"]["top"]) == (
+                1,
+                cells - 1 + steps / 4,
+            )
         plane = np.arange(shape[1] * shape[2]).reshape(shape[1:]) + 0.5
         with h5py.File(out / "final.h5", "r") as file:
             for z in range(shape[0]):

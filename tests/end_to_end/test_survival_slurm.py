@@ -24,7 +24,7 @@ monitors: {every: 700, values: {total: sum(u)}}
 probes: {p: {field: u, every: 50, at: {x: 14, y: 12, z: 10}}}
 run: {backend: reference}
 """
-AWKWARD = "it's \"my\" $HOME `run` %j"
+AWKWARD = 'it\'s "my" $HOME `run` %j'
 ENDLESS = ("--set", "time.steps=1e9")
 
 
@@ -82,11 +82,23 @@ def test_the_script_never_requeues_a_failed_or_cancelled_job(product, config):
 
 
 def test_the_resources_asked_for(product, config):
-    script = product.call("sbatch", config, "--nodes", 2, "--gpus-per-node", 4, "--time", "1.5h", "--set", "run=").stdout
-    wanted = {"nodes=2", "ntasks-per-node=4", "gpus-per-node=4", "time=01:30:00", "job-name=a_wave_s", "requeue"}
+    script = product.call(
+        "sbatch", config, "--nodes", 2, "--gpus-per-node", 4, "--time", "1.5h", "--set", "run="
+    ).stdout
+    wanted = {
+        "nodes=2",
+        "ntasks-per-node=4",
+        "gpus-per-node=4",
+        "time=01:30:00",
+        "job-name=a_wave_s",
+        "requeue",
+    }
     assert wanted <= set(re.findall(r"^#SBATCH --(.*)", script, re.M))
     assert "--backend cuda" in script
-    assert "ntasks-per-node=3\n" in product.call("sbatch", config, "--nodes", 2, "--decomposition", "3,2,1").stdout
+    assert (
+        "ntasks-per-node=3\n"
+        in product.call("sbatch", config, "--nodes", 2, "--decomposition", "3,2,1").stdout
+    )
     product.call("sbatch", config, "--nodes", 4, "--decomposition", "3,2,1", expect=2)
     product.call("sbatch", config, "--time", "1\nreboot", expect=2)
     if shutil.which("shellcheck"):  # SC2016 is about the `$` in the folder's name
@@ -144,7 +156,9 @@ def test_slurm_takes_a_run_through_requeues(product, config, cluster):
     trial = product.folder()
     product.attempt(config, trial, *ENDLESS, "--walltime", "3s", "--threads", 1, ranks=2, expect=75)
     steps = ("--set", f"time.steps={5 * summary(trial)['step']}")
-    state, requeues = cluster.wait_for_end(cluster.submit(product, config, *steps, "--fresh", "--walltime", "3s"))
+    state, requeues = cluster.wait_for_end(
+        cluster.submit(product, config, *steps, "--fresh", "--walltime", "3s")
+    )
     print(f"{requeues} requeues")
     assert state == "COMPLETED" and requeues >= 2
     out = product.work / "runs/a wave's"
