@@ -212,6 +212,10 @@ class Parser {
                         "write numbers as 0.5 and 10000; a list goes in [...]");
     }
     refuse_foreign_token();
+    const std::size_t end = start_ + token_.size();
+    if (const auto sign = find_lookalike(text_.substr(end)); follows_digit && sign && sign->offset == 0) {
+      throw ConfigError(locate_(end), sign->cause, sign->mend);  // in an exponent
+    }
     if (token_ == ")" || token_ == "]")
       throw ConfigError(here(), fmt::format("this '{}' closes nothing", token_));
     std::string mend;

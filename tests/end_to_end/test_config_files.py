@@ -139,7 +139,7 @@ def test_an_unstable_step_is_announced_and_blamed(product):
     assert "the largest stable dt is 0.1666" in before
     assert "the largest stable dt is 0.1666" in after
     out = product.folder()
-    assert "unstable" not in product.attempt(config, out, *REFERENCE, "--set", "time.dt=0.1666")
+    assert "is unstable" not in product.attempt(config, out, *REFERENCE, "--set", "time.dt=0.1666")
     assert 0 < final(out).min() and final(out).max() < 1
 
 

@@ -19,7 +19,7 @@ fields:
   v: [ix, iy, iz]
   w: [-1, ix]
   holes: where(ix == 1, sqrt(-ix), 2)
-step: {u: u[t-1] + 1}
+step: {u: "u[t-1] + 1"}
 snapshots: {every: 1}
 run: {backend: reference, threads: 1}
 """
@@ -36,7 +36,7 @@ run: {backend: reference, threads: 1}
 
 
 def test_the_manuals_checksum_is_the_files(product):
-    (code,) = re.findall(r"```python\n(.*?def checksum.*?)```", (ROOT / "docs/files.md").read_text(), re.S)
+    (code,) = re.findall(r"```python\n([^`]*def checksum.*?)```", (ROOT / "docs/files.md").read_text(), re.S)
     manual = {}
     exec(code, manual)
     out = product.run(
