@@ -8,5 +8,7 @@ set_target_properties(fp64sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 set_property(SOURCE command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/workloads/*.yaml)
 fp64sim_embed(fp64sim embedded_workloads ${workloads})
+file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
+fp64sim_embed(fp64sim embedded_configs ${configs})
 fp64sim_embed(fp64sim embedded_limit_loops ${CMAKE_CURRENT_SOURCE_DIR}/templates/limit_loops.hpp)
 install(TARGETS fp64sim)

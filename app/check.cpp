@@ -10,6 +10,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/run/simulation.hpp"
+#include "io/records/picture.hpp"
 #include "io/records/resume.hpp"
 #include "io/records/states.hpp"
 
@@ -45,6 +46,12 @@ Json disk_bytes(const Config& config, Index first_step, Index last_step) {
                  cells_of(strided(config.problem.grid, settings->stride).shape);
   }
 
+  double images = 0;
+  if (const auto& settings = recording.images) {
+    for (const int field : settings->fields)
+      images += with_last(settings->every) * picture_pixels(outline_of(config.problem, *settings, field));
+  }
+
   const auto row_bytes = [](std::size_t values) {
     return kBytesPerNumberAsText * static_cast<double>(values + 2);
   };
@@ -53,9 +60,10 @@ Json disk_bytes(const Config& config, Index first_step, Index last_step) {
   for (const Probe& probe : recording.probes) {
     tables += multiples(probe.every) * row_bytes(probe.points.size() * probe.channels.size());
   }
-  return {{"total", checkpoints + snapshots + tables},
+  return {{"total", checkpoints + snapshots + images + tables},
           {"checkpoints", checkpoints},
           {"snapshots", snapshots},
+          {"images", images},
           {"tables", tables}};
 }
 
@@ -140,8 +148,9 @@ void print_table(const Json& plan) {
   row("memory", fmt::format("{} per rank; {} is free here", bytes(plan["memory_bytes_per_rank"]),
                             bytes(plan["free_bytes"])));
   const Json& disk = plan["disk_bytes"];
-  row("disk", fmt::format("up to {}: checkpoints {}, snapshots {}, tables about {}", bytes(disk["total"]),
-                          bytes(disk["checkpoints"]), bytes(disk["snapshots"]), bytes(disk["tables"])));
+  row("disk", fmt::format("up to {}: checkpoints {}, snapshots {}, images {}, tables about {}",
+                          bytes(disk["total"]), bytes(disk["checkpoints"]), bytes(disk["snapshots"]),
+                          bytes(disk["images"]), bytes(disk["tables"])));
 }
 
 }  // namespace

@@ -73,6 +73,13 @@ void add_run_options(CLI::App& command, RunOptions& options) {
   command.add_flag("--quiet", options.quiet, "Show no progress");
 }
 
+void add_init(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "init", "List the built-in configs, or write one to start from", init_command);
+  add_text(*command, "NAME", options->name, "", "Write NAME.yaml here, unless that exists");
+  command->footer("Example:\n  fp64sim init heat && fp64sim run heat.yaml");
+}
+
 void add_run(CLI::App& app, Command& chosen) {
   const auto [command, options] =
       add_command(app, chosen, "run", "Run a config, or continue its run", run_command);
@@ -194,7 +201,8 @@ Command parse_command_line(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("fp64sim {}", release()));
   app.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add : {add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench})
+  for (const auto add :
+       {add_init, add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench})
     add(app, chosen);
   try {
     app.parse(argc, argv);

@@ -11,6 +11,11 @@ namespace fp64sim {
 
 ExitCode run_command(const RunOptions& options);
 
+struct InitOptions {
+  std::optional<std::string> name;
+};
+ExitCode init_command(const InitOptions& options);
+
 struct CheckOptions {
   RunOptions run;
   int ranks = 0;  // 0: the ones that this command runs on

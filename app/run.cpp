@@ -31,7 +31,7 @@ Clock admit(const Config& config, const RunOptions& options, RunFolder& folder) 
     folder.look();
     std::optional<Origin> origin;
     if (options.restart) origin = read_origin(*options.restart, folder, config.problem);
-    folder.admit(config.identity(), origin, files_of(config.recording));
+    folder.admit(config.identity(), origin, files_of(config.problem, config.recording));
     clock = clock_from(origin, config.problem);
   });
   world::broadcast_bytes(std::as_writable_bytes(std::span(&clock, 1)));
@@ -86,6 +86,15 @@ Error divergence(const Config& config, Index step, const NonFinite& found) {
                            : "the usual cause is a time step too large for the scheme; after changing the "
                              "config, run it with --fresh") +
           (step == 0 || config.instability.empty() ? "" : "\n" + config.instability)};
+}
+
+void point_to_pictures(const Config& config, const RunFolder& folder, Index step) {
+  if (!config.recording.images) return;
+  for (const int field : config.recording.images->fields) {
+    const std::string& name = config.problem.fields[field].name;
+    log::info(fmt::format("the last picture of {} is {}", name,
+                          (folder / names::at_step(names::images(name), step)).string()));
+  }
 }
 
 ExitCode conclude(const Progress& progress, const Course& course, const RunFolder& folder) {
@@ -147,6 +156,7 @@ ExitCode run_command(const RunOptions& options) {
       log::warning(fmt::format("the run reached its last step, {}, and stop_when never held", progress.step));
     }
     const ExitCode code = conclude(progress, course, folder);
+    if (code == ExitCode::success) point_to_pictures(config, folder, progress.step);
     write_log();
     return code;
   } catch (const Error& error) {

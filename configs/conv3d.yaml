@@ -1,4 +1,5 @@
-# One FP64 conv3d with SAME padding: a [200,200,200,9] volume of 2s through a [3,3,3,9,9] filter of 1s.
+# One FP64 conv3d with SAME padding, as in TensorFlow and PyTorch.
+# A [200,200,200,9] volume of 2s goes through a [3,3,3,9,9] filter of 1s.
 # The result is 486 inside, 324 on faces, 216 on edges and 144 in corners.
 grid: {shape: 200}
 time: {steps: 1}

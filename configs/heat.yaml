@@ -1,4 +1,5 @@
-# A hot spot spreads through a periodic box: the heat equation, du/dt = alpha * laplacian(u).
+# The heat equation: a hot spot spreads through a periodic box.
+#   du/dt = alpha * laplacian(u)
 grid: {shape: 128, size: 1.0}
 params: {alpha: 0.01}
 time: {steps: 1000, dt: dx^2 / (8 * alpha)}  # stable up to dx^2 / (6 * alpha)
@@ -14,4 +15,5 @@ monitors:
   values:
     heat: sum(u) * dx * dy * dz  # conserved
     peak: max(u)
+images: {every: 250}  # of the middle of z
 checkpoint: {every: 250}

@@ -37,6 +37,15 @@ struct Snapshots {
   bool compress = false;
 };
 
+struct Images {
+  Index every = 1;
+  std::vector<int> fields;
+  int axis = kZ;  // across the slice
+  Index layer = 0;
+  int channel = 0;  // of the fields that have several
+  std::optional<std::array<double, 2>> range;
+};
+
 struct Checkpoints {
   std::optional<Index> every;
   std::optional<double> interval_seconds;
@@ -47,6 +56,7 @@ struct Recording {
   Monitors monitors;
   std::vector<Probe> probes;
   std::optional<Snapshots> snapshots;
+  std::optional<Images> images;
   Checkpoints checkpoints;
 };
 

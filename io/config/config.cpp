@@ -117,6 +117,7 @@ void read_sections(Reader& reader, const Section& top) {
   reader.config.run = read_run(reader, top.find("run"));
   check_unused_defines(reader.names);
   trace_field_usage(reader.problem, reader.config.recording.monitors);
+  read_images(reader, top);
   drop_unread_history(reader, top.require("fields"));
 }
 

@@ -89,24 +89,27 @@ Index3 Reader::integers3(const Node* triple, std::string_view what, const Index3
   return values;
 }
 
+Number Reader::coordinate(const Section& axes, int axis) {
+  const Grid& grid = problem.grid;
+  const std::string_view letter = kAxisNames.substr(axis, 1);
+  const double low = grid.origin[axis];
+  const double high = low + static_cast<double>(grid.shape[axis]) * grid.spacing[axis];
+  const std::string extent = fmt::format("{} runs from {:.9g} to {:.9g}", letter, low, high);
+  const Node& given = axes.require(letter, "a point has all three axes; " + extent);
+  Number position = number(given);
+  const double slack = 1e-6 * grid.spacing[axis];
+  if (position.value < low - slack || position.value > high + slack) {
+    given.fail(fmt::format("{} = {} is outside the box, in which {}", letter, position.value, extent),
+               "a point is in the grid's units, not in cells");
+  }
+  return position;
+}
+
 Numbers3 Reader::point(const Node& node) {
   if (!node.is_map()) node.expected("a point", "a point names its axes: {x: .., y: .., z: ..}");
   const Section axes(&node, "a point");
-  const Grid& grid = problem.grid;
   Numbers3 numbers;
-  for (const int axis : {kX, kY, kZ}) {
-    const std::string_view letter = kAxisNames.substr(axis, 1);
-    const double low = grid.origin[axis];
-    const double high = low + static_cast<double>(grid.shape[axis]) * grid.spacing[axis];
-    const std::string extent = fmt::format("{} runs from {:.9g} to {:.9g}", letter, low, high);
-    const Node& given = axes.require(letter, "a point has all three axes; " + extent);
-    numbers[axis] = number(given);
-    const double slack = 1e-6 * grid.spacing[axis];
-    if (numbers[axis].value < low - slack || numbers[axis].value > high + slack) {
-      given.fail(fmt::format("{} = {} is outside the box, in which {}", letter, numbers[axis].value, extent),
-                 "a point is in the grid's units, not in cells");
-    }
-  }
+  for (const int axis : {kX, kY, kZ}) numbers[axis] = coordinate(axes, axis);
   return numbers;
 }
 

@@ -51,7 +51,8 @@ class Reader {
   Index3 integers3(const yaml::Node* triple, std::string_view what, const Index3& otherwise,
                    Range range = {});
 
-  Numbers3 point(const yaml::Node& node);  // inside the box
+  Number coordinate(const Section& axes, int axis);  // inside the box
+  Numbers3 point(const yaml::Node& node);            // likewise
   Point between_centres(const Point& point) const;
 
   // The value of `channels` of a field; `key` is its place in the identity.
@@ -81,6 +82,7 @@ void read_fields(Reader& reader, const Section& top);
 std::vector<Stage> read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
 void read_sources(Reader& reader, const yaml::Node* sources);
 void read_recording(Reader& reader, const Section& top);
+void read_images(Reader& reader, const Section& top);  // once it is known which fields are written
 
 // The shape of the first field that is read from a file with a header, and where that is named.
 std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader, const yaml::Node& fields);

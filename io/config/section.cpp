@@ -31,7 +31,7 @@ const std::map<std::string_view, Words>& config_keys() {
   static const std::map<std::string_view, Words> keys{
       {"the config",
        {"grid", "params", "time", "boundary", "fields", "kernels", "define", "setup", "step", "sources",
-        "monitors", "probes", "snapshots", "checkpoint", "run"}},
+        "monitors", "probes", "snapshots", "images", "checkpoint", "run"}},
       {"grid", {"shape", "spacing", "size", "origin"}},
       {"time", {"dt", "steps", "end"}},
       {"a triple", {"x", "y", "z"}},
@@ -58,6 +58,8 @@ const std::map<std::string_view, Words>& config_keys() {
       {"monitors", {"every", "values", "stop_when"}},
       {"a probe", {"field", "every", "at", "from", "to", "count"}},
       {"snapshots", {"every", "fields", "stride", "precision", "compress"}},
+      {"images", {"every", "fields", "slice", "channel", "range"}},
+      {"a slice", {"x", "y", "z"}},
       {"checkpoint", {"every", "interval", "keep"}},
       {"run", {"out", "backend", "threads", "decomposition", "walltime", "quiet"}},
   };
@@ -72,12 +74,8 @@ Section::Section(const yaml::Node* node, std::string_view name, std::string_view
   if (!node->is_map()) node->expected(fmt::format("a map for {} (with the keys {})", name, listed(keys)));
   for (const yaml::Entry& entry : node->entries) {
     if (contains(keys, entry.key->text)) continue;
-    if ((name == "the config" && entry.key->text == "images") ||
-        (name == "run" && entry.key->text == "devices")) {
-      entry.key->fail(
-          fmt::format("'{}' is not supported yet", entry.key->text),
-          name == "run" ? "choose GPUs with CUDA_VISIBLE_DEVICES" : "record 'snapshots', and plot those");
-    }
+    if (name == "run" && entry.key->text == "devices")
+      entry.key->fail("'devices' is not supported yet", "choose GPUs with CUDA_VISIBLE_DEVICES");
     refuse_key(*entry.key, name, keys);
   }
 }

@@ -8,6 +8,8 @@ namespace fp64sim::names {
 
 std::string probe(std::string_view name) { return fmt::format("probes/{}.csv", name); }
 
+std::string images(std::string_view field) { return fmt::format("images/{}-*.png", field); }
+
 std::string at_step(std::string_view series, Index step) {
   const std::size_t star = series.find('*');
   return fmt::format("{}{:08}{}", series.substr(0, star), step, series.substr(star + 1));

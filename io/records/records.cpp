@@ -5,6 +5,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
 #include "io/records/names.hpp"
+#include "io/records/picture.hpp"
 
 namespace fp64sim {
 namespace {
@@ -29,13 +30,16 @@ disk::Path prepared(const disk::Path& path) {
 
 }  // namespace
 
-std::set<std::string> files_of(const Recording& recording) {
+std::set<std::string> files_of(const Problem& problem, const Recording& recording) {
   std::set<std::string> files{
       names::kConfig,    names::kLog,         names::kSummary,           names::kFinal,
       names::kFinalXdmf, names::kCheckpoints, names::kDamagedCheckpoints};
   if (!recording.monitors.values.empty()) files.insert(names::kMonitors);
   for (const Probe& probe : recording.probes) files.insert(names::probe(probe.name));
   if (recording.snapshots) files.insert({names::kSnapshots, names::kSnapshotsXdmf});
+  if (recording.images) {
+    for (const int field : recording.images->fields) files.insert(names::images(problem.fields[field].name));
+  }
   return files;
 }
 
@@ -48,8 +52,13 @@ Records::Records(RunFolder& folder, const StateSaver& saver, const Recording& re
       resumed_(std::move(resumed)) {}
 
 std::optional<Index> Records::next_due(Index step) const {
-  if (!recording_.snapshots) return std::nullopt;
-  return next_multiple(step, recording_.snapshots->every);
+  std::optional<Index> due;
+  if (recording_.snapshots) due = next_multiple(step, recording_.snapshots->every);
+  if (recording_.images) {
+    const Index next = next_multiple(step, recording_.images->every);
+    due = std::min(due.value_or(next), next);
+  }
+  return due;
 }
 
 void Records::begin(const Progress& progress) {
@@ -99,31 +108,58 @@ void Records::open_tables(Index step) {
   }
 }
 
+bool Records::is_missing(std::string_view series, Index step) const {
+  bool present = false;
+  world::on_root([&] { present = disk::exists(folder_ / names::at_step(series, step)); });
+  return world::all_reduce(present ? 1 : 0, world::Combine::max) == 0;
+}
+
 void Records::record(const Moment& moment, State& state) {
   const Index step = moment.step;
+  const double time = saver_.clock.time_at(step);
+  // The checkpoint came after this step's records, unless the run has only now been told to end here.
+  const bool again = resumed_ && resumed_->step == step;
+  if (again && !moment.last) return;
+
+  std::set<std::string> closing;
+  const auto is_due = [&](const std::string& series, Index every) {
+    if (step % every != 0 && !moment.last) return false;
+    if (again && !is_missing(series, step)) return false;
+    if (step % every != 0) closing.insert(series);
+    return true;
+  };
   const auto& snapshots = recording_.snapshots;
-  const auto snapshot_path = [&] { return folder_ / names::at_step(names::kSnapshots, step); };
+  const bool snapshot = snapshots && is_due(names::kSnapshots, snapshots->every);
+  const auto& images = recording_.images;
+  std::vector<std::pair<int, std::string>> pictures;  // a field and its series
+  if (images) {
+    for (const int field : images->fields) {
+      const std::string series = names::images(saver_.problem.fields[field].name);
+      if (is_due(series, images->every)) pictures.emplace_back(field, series);
+    }
+  }
   bool monitor = !moment.monitors.empty();
-  bool snapshot = snapshots && (moment.last || step % snapshots->every == 0);
-  if (resumed_ && resumed_->step == step) {
-    // The checkpoint came after this step's records, unless the run has only now been told to end here.
-    if (!moment.last) return;
-    world::on_root([&] {
-      monitor = monitors_ && !monitors_->has_row_at(step);
-      snapshot = snapshot && !disk::exists(snapshot_path());
-    });
-    snapshot = world::all_reduce(snapshot ? 1 : 0, world::Combine::min) == 1;
-  }
   if (moment.last) {
-    std::set<std::string> closing;
-    if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
-    if (snapshot && step % snapshots->every != 0) closing.insert(names::kSnapshots);
-    world::on_root([&] { folder_.note_closing(step, closing); });
+    world::on_root([&] {
+      if (again) monitor = monitors_ && !monitors_->has_row_at(step);
+      if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
+      folder_.note_closing(step, closing);
+    });
   }
-  if (monitor && monitors_) monitors_->add(step, saver_.clock.time_at(step), moment.monitors);
+
+  const auto path_in = [&](std::string_view series) {
+    return prepared(folder_ / names::at_step(series, step));
+  };
+  if (monitor && monitors_) monitors_->add(step, time, moment.monitors);
   if (snapshots && snapshot) {
-    const StateHeader header = saver_.save_snapshot(prepared(snapshot_path()), step, *snapshots, state);
+    const StateHeader header = saver_.save_snapshot(path_in(names::kSnapshots), step, *snapshots, state);
     world::on_root([&] { series_->add(header); });
+  }
+  if (!images) return;
+  for (const auto& [field, series] : pictures) {
+    const Slice slice = gather_slice(saver_.problem, *images, field, state);
+    const disk::Path path = path_in(series);
+    world::on_root([&] { disk::replace(path, picture_png(slice, images->range, step, time)); });
   }
 }
 

@@ -16,7 +16,7 @@
 namespace fp64sim {
 
 // The names and series that a run with these settings writes.
-std::set<std::string> files_of(const Recording& recording);
+std::set<std::string> files_of(const Problem& problem, const Recording& recording);
 
 class Records : public Recorder {
  public:
@@ -35,6 +35,8 @@ class Records : public Recorder {
   void note_failure() noexcept;
 
  private:
+  bool is_missing(std::string_view series, Index step) const;
+
   // These run on the root.
   void tidy_checkpoints();
   void open_tables(Index step);

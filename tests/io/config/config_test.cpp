@@ -274,6 +274,7 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a loop", "## step and setup"},
                                                          {"a source", "## sources"},
                                                          {"a source's file", "## sources"},
+                                                         {"a slice", "## images"},
                                                          {"a probe", "## probes"}};
   for (const auto& [section, keys] : config_keys()) {
     std::string heading = section.starts_with('a') ? "## kernels" : "## " + std::string(section);
