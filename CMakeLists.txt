@@ -24,6 +24,7 @@ add_subdirectory(engine)
 add_subdirectory(kernels)
 add_subdirectory(io)
 add_subdirectory(app)
+include(cmake/packages.cmake)
 
 if(FP64SIM_TESTS)
   enable_testing()

@@ -14,9 +14,8 @@ fields:
 kernels:
   smooth: {type: box, radius: 1}
 step:
-  - scene: ball + noise * normal(1)
-  # After its stage, `scene` is the new frame, and scene[t-1] still is the one before the step's first.
-  - steady: (scene + scene[t-1] + scene[t-2] + scene[t-3]) / 4
+  - steady: (scene + scene[t-1] + scene[t-2] + scene[t-3]) / 4  # the last four frames
+    scene: ball + noise * normal(1)                             # the next one
   - clean: smooth(steady)
 monitors:
   every: 20

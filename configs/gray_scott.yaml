@@ -4,7 +4,7 @@ grid: {shape: {x: 288, y: 192}}  # add z for a sponge in 3D
 params:
   Du: 0.16
   Dv: 0.08
-  feed: 0.037  # 0.03 and 0.062 give dividing spots
+  feed: 0.037  # feed 0.03 with kill 0.062 gives spots
   kill: 0.06
 time: {steps: 6000}
 boundary: periodic

@@ -38,4 +38,4 @@ monitors:
     # With H half a step before E times H half a step after it, this is conserved to rounding.
     energy: >-
       (sum(eps * E^2 + H^2) - dt * sum(H[0]*curl_E_x + H[1]*curl_E_y + H[2]*curl_E_z)) * dx * dy * dz / 2
-images: {every: 40, fields: [E], channel: 2}
+images: {every: 40, fields: [E], channel: 2, range: [-2, 2]}

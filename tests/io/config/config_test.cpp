@@ -261,9 +261,26 @@ TEST(Stability, IsSilentWhereItCannotTellOrGrowthIsMeant) {
   EXPECT_THAT(sample({"step.u=lap(u)", "time.steps=1"}).warnings, IsEmpty());
 }
 
+std::string shipped(const std::string& path) {
+  std::ifstream stream(FP64SIM_SOURCE_DIR "/" + path);
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+TEST(Manual, HasEveryKeyInTheSchemaAndInTheTour) {
+  const std::string schema = shipped("configs/fp64sim.schema.json");
+  std::string tour = shipped("configs/everything.yaml");
+  std::ranges::replace_if(
+      tour, [](char letter) { return letter == '{' || letter == '\n'; }, ' ');
+  for (const auto& [section, keys] : config_keys()) {
+    for (const std::string_view key : keys) {
+      EXPECT_NE(schema.find('"' + std::string(key) + "\":"), std::string::npos) << key << " of " << section;
+      EXPECT_NE(tour.find(' ' + std::string(key) + ":"), std::string::npos) << key << " of " << section;
+    }
+  }
+}
+
 TEST(Manual, HasEveryKeyUnderItsHeading) {
-  std::ifstream stream(FP64SIM_SOURCE_DIR "/docs/config.md");
-  const std::string manual(std::istreambuf_iterator<char>(stream), {});
+  const std::string manual = shipped("docs/config.md");
   const std::map<std::string_view, std::string> headings{{"the config", "# The config file"},
                                                          {"a triple", "## Writing values"},
                                                          {"a point", "## Writing values"},

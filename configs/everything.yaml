@@ -1,0 +1,87 @@
+# Every key, in a tour: heat flows through a plate with a heater in it.
+# Keys that need an input file, or that replace another, stand in comments.
+grid:
+  shape: [16, 24, 32]  # z, y, x; or one number; or {x: 32, y: 24}
+  size: {x: 2, y: 1.5, z: 1}  # or spacing: 1/16
+  origin: {x: -1}
+params:
+  alpha: 0.5
+  wind: [0.4, 0.1, 0]  # a list has one value for each channel
+time:
+  dt: dx^2 / (10 * alpha)
+  steps: 200  # or end: 0.15
+boundary: {x: nearest, y: periodic, z: reflect}  # or one rule for all; there are zero and mirror too
+define:
+  bump: exp(-20 * (x^2 + (y - 0.75)^2 + (z - 0.5)^2))
+
+fields:
+  T:
+    init: bump
+    history: [0.9 * bump]  # the level T[t-1] at the start
+    boundary:  # these replace the top-level rules, face by face
+      x_low: {dirichlet: 1}
+      x_high: {robin: {h: 5, ambient: 0}}
+      y_low: periodic
+      y_high: periodic
+      z_low: {neumann: 0}
+      z_high: {constant: 0}
+  gradient: {channels: 3}
+  warming: {boundary: {default: zero}}
+  speed:
+  blurred:
+  filtered:
+  change: {scratch: true}  # a temporary
+  # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
+  # mask: {file: mask.raw, dtype: uint8}
+
+kernels:
+  lap: {type: laplacian, order: 2}
+  ddx: &slope {type: derivative, axis: x, degree: 1, order: 2, stagger: none}
+  ddy: {<<: *slope, axis: y}
+  ddz: {<<: *slope, axis: z}
+  gauss: {type: gaussian, sigma: dx, radius: 2}
+  average: {type: box, radius: 1}
+  flat: {shape: [3, 3, 3], fill: 1, scale: 1/27, dilation: 2}
+  binomial: {separable: {x: [1, 2, 1], y: [1, 2, 1]}, normalize: true}
+  ball: {radius: 2, profile: r < 2.1 * dx, normalize: true}
+  trail: {weights: [[[0.5, 0.3, 0.2]]], flip: true, center: {x: 2}}
+  lead: {adjoint: trail}
+  # learned: {file: weights.npy, layout: pytorch}
+
+setup:  # once, before step 0
+  speed: sqrt(channel_sum(wind^2))
+step:  # stages, in order
+  - gradient: [ddx(T), ddy(T), ddz(T)]
+  - change: alpha * lap(T) - channel_sum(wind * gradient)
+  - T: T + dt * change
+    warming: (T - T[t-1]) / dt
+  - blurred: (gauss(T) + flat(T) + ball(T)) / 3
+    filtered: (binomial(T) + trail(T) + lead(T)) / 3
+  - repeat: 3
+    until: max(abs(blurred - average(blurred))) < 0.01
+    do: {blurred: average(blurred)}
+sources:
+  - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2}
+  - {field: T, at: {x: 0, y: 1.2, z: 0.5}, add: 0.05 * sin(100 * t)}  # or add: {file: series.npy}
+
+monitors:
+  every: 50
+  values:
+    average_T: mean(T)
+    unrest: max(abs(warming))
+  # stop_when: unrest < 1e-3
+probes:
+  centre: {field: T, every: 10, at: {x: 0, y: 0.75, z: 0.5}}
+  line: {field: "gradient[0]", every: 100, from: {x: -1, y: 0.4, z: 0.5}, to: {x: 1, y: 0.4, z: 0.5}, count: 9}
+snapshots: {every: 100, fields: [T, gradient], stride: 2, precision: float32, compress: true}
+images: {every: 100, fields: [T, gradient], slice: {z: 0.5}, channel: 1, range: [-1, 1]}
+checkpoint: {every: 100, interval: 10m, keep: 2}
+
+run:  # the command line overrides these
+  out: runs/everything
+  backend: auto
+  walltime: 1h
+  quiet: false
+  # devices: [0, 1]
+  # threads: 4
+  # decomposition: [2, 1, 1]

@@ -1,0 +1,181 @@
+"""`init`, the configs that it writes, their schema, and the examples.
+
+test_closed_forms.py checks the results of heat and conv3d.
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+
+import jsonschema
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from scipy import ndimage
+
+from product import BINARY, CASES, ROOT, assert_close, final, records, summary
+from test_cases import assert_matches_model
+
+CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
+SCHEMA = json.loads((ROOT / "configs/fp64sim.schema.json").read_text())
+
+
+def test_init_lists_and_writes_the_configs(product):
+    listing = product.call("init").stdout
+    assert [line.split()[0] for line in listing.split("\n\n")[0].splitlines()] == list(CONFIGS)
+    assert not list(product.work.iterdir())
+    for name, path in CONFIGS.items():
+        product.call("init", name)
+        assert (product.work / path.name).read_text() == path.read_text()
+    assert "did you mean 'heat'" in product.call("init", "haet", expect=2).stderr
+
+
+def test_init_overwrites_nothing(product):
+    (product.work / "heat.yaml").write_text("mine")
+    (product.work / "wave.yaml").symlink_to("elsewhere")
+    product.call("init", "heat", expect=2)
+    product.call("init", "wave.yaml", expect=2)
+    assert (product.work / "heat.yaml").read_text() == "mine" and not (product.work / "elsewhere").exists()
+    product.call("init", "frames", ranks=2)
+
+
+def run(product, name):
+    """Returns the run folder and the monitors' columns."""
+    out = product.folder()
+    assert "warning" not in product.attempt(CONFIGS[name], out, "--backend", "cpu")
+    assert list(out.glob(f"images/*-{summary(out)['step']:08}.png"))
+    return out, records(out).get("monitors.csv", np.empty((0, 2))).T[2:]
+
+
+def test_wave_reaches_the_receivers_as_from_a_point(product):
+    out, _ = run(product, "wave")
+    _, time, *traces = records(out)["probes/receivers.csv"].T
+    for distance, trace in zip(range(100, 401, 50), traces):
+        phase = (math.pi * 15 * (time - 0.08 - distance / 1500)) ** 2
+        wanted = (1 - 2 * phase) * np.exp(-phase) / (4 * math.pi * distance)
+        direct = time < 0.16 + distance / 1500
+        assert_close(f"at {distance} m", trace[direct], wanted[direct], tolerance=0.05)
+
+
+def test_gray_scott_fills_the_plane_with_stripes(product):
+    out, (covered,) = run(product, "gray_scott")
+    assert covered[0] < 0.02 and covered[-1] > 0.5
+    ridges = final(out, "v")[0] > 0.25
+    assert ridges.mean() > 0.15 and ndimage.distance_transform_edt(ridges).max() < 6
+
+
+def test_cahn_hilliard_separates_and_loses_energy(product):
+    out, (mixture, energy) = run(product, "cahn_hilliard")
+    np.testing.assert_allclose(mixture, mixture[0], rtol=0, atol=1e-14)
+    assert (np.diff(energy) < 0).all()
+    c = final(out, "c")
+    assert c.min() < -0.9 and c.max() > 0.9 and np.abs(c).max() < 1.1
+
+
+def test_maxwell_keeps_its_energy_and_focuses(product):
+    out, (energy,) = run(product, "maxwell")
+    x = np.linspace(-2, 2, 4001)
+    pulse = np.exp(-((x / 0.25) ** 2)) * np.sin(2 * np.pi * x / 0.6)
+    assert energy[0] == pytest.approx(4 * (pulse**2).sum() * 1e-3, rel=0.02)
+    np.testing.assert_allclose(energy, energy[0], rtol=1e-12)
+    field = np.abs(final(out, "E")[..., 2])
+    z, y, x = np.unravel_index(field.argmax(), field.shape)
+    assert field.max() > 1.5 * pulse.max() and max(abs(z - 32), abs(y - 32)) <= 2 and x > 64
+
+
+def test_lattice_boltzmann_has_its_viscosity(product):
+    _, (mass, energy) = run(product, "lattice_boltzmann")
+    np.testing.assert_allclose(mass, 1, rtol=1e-12)
+    decay = np.exp(-4 * 0.02 * (2 * math.pi / 64) ** 2 * np.arange(0, 501, 100))
+    np.testing.assert_allclose(energy, 0.02**2 / 4 * decay, rtol=0.01)
+
+
+def test_deconvolution_nears_the_specimen(product):
+    out, (light, error) = run(product, "deconvolution")
+    np.testing.assert_allclose(light, final(out, "specimen").sum(), rtol=1e-12)
+    assert (np.diff(error) < 0).all() and error[-1] < 0.75 * error[0]
+
+
+def test_frames_average_the_noise_away(product):
+    _, (scene, steady, clean) = run(product, "frames")
+    np.testing.assert_allclose([scene[-1], steady[-1]], [0.3, 0.3 / 2], rtol=0.01)
+    assert clean[-1] == pytest.approx(0.3 / math.sqrt(4 * 27), rel=0.1)
+
+
+def test_everything_matches_the_model(product):
+    assert_matches_model(run(product, "everything")[0], CONFIGS["everything"])
+
+
+def test_the_schema_takes_the_configs():
+    jsonschema.Draft7Validator.check_schema(SCHEMA)
+    for path in [*CONFIGS.values(), *CASES.values(), *ROOT.glob("bench/*/*.yaml")]:
+        jsonschema.Draft7Validator(SCHEMA).validate(yaml.safe_load(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "monitor: {}",
+        "grid: {shape: [64, 64]}",
+        "boundary: wrap",
+        "boundary: {dirichlet: 0}",
+        "fields: {u: {inital: 0}}",
+        "kernels: {lap: {type: laplace}}",
+        "step: [{repeat: 3}]",
+        "sources: [{field: u, at: {x: 0.5}, add: 1}]",
+        "images: {every: 1, slice: {x: 0.5, y: 0.5}}",
+    ],
+)
+def test_the_schema_refuses_what_the_program_does(product, mistake):
+    config = yaml.safe_load(CONFIGS["heat"].read_text()) | yaml.safe_load(mistake)
+    assert not jsonschema.Draft7Validator(SCHEMA).is_valid(config)
+    product.call("check", product.config(json.dumps(config)), expect=2)
+
+
+def example(product, name, *arguments, expect=0):
+    """Programs in the test's folder come first on the PATH."""
+    done = subprocess.run(
+        [*([sys.executable] if name.endswith(".py") else []), ROOT / "examples" / name, *arguments],
+        cwd=product.work,
+        env={
+            **os.environ,
+            "PATH": f"{product.work}:{BINARY.parent}:{os.environ['PATH']}",
+            "SLURM_JOB_ID": "7",
+        },
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == expect, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_the_conv3d_example(product):
+    assert example(product, "from_conv3d.py").count("from SciPy") == 2
+
+
+def test_the_example_that_stops_and_continues(product):
+    said = example(product, "stop_and_continue.sh")
+    assert "stopped by walltime" in said and "continuing runs/stopped" in said
+    assert summary(product.work / "runs/stopped")["ranks"] == 2
+
+
+def test_the_slurm_example(product):
+    for name, body in ("srun", 'while [[ $1 == --* ]]; do shift; done; exec "$@"'), ("scontrol", 'echo "$*"'):
+        (product.work / name).write_text(f"#!/bin/bash\n{body}\n")
+        (product.work / name).chmod(0o755)
+    job = ("slurm_job.sh", CONFIGS["everything"], "--backend", "reference")
+    assert "requeue 7" in example(product, *job, "--walltime", "0.01s")
+    assert "requeue" not in example(product, *job)
+    assert summary(product.work / "runs/everything")["status"] == "complete"
+    assert "requeue" not in example(product, *job, "--set", "params.alpha=1", expect=2)
+
+
+def test_the_plotting_example(product):
+    out = product.run(CONFIGS["everything"], "--backend", "reference", "--set", "time.steps=3")
+    length = np.linalg.norm(final(out, "gradient")[8], axis=-1)
+    assert f"to {length.max():.6g} " in example(product, "plot_run.py", out, "gradient")
+    assert Image.open(product.work / "gradient.png").width > 1000  # three panels
