@@ -36,7 +36,7 @@ fields:
 
 kernels:
   lap: {type: laplacian, order: 2}
-  ddx: &slope {type: derivative, axis: x, degree: 1, order: 2, stagger: none}
+  ddx: &slope {type: derivative, axis: x, degree: 1, order: 2}  # with stagger: forward, half a cell on
   ddy: {<<: *slope, axis: y}
   ddz: {<<: *slope, axis: z}
   gauss: {type: gaussian, sigma: dx, radius: 2}
