@@ -21,6 +21,7 @@ class CostCounter {
       if (const auto* compute = std::get_if<Compute>(&action.node)) add(*compute);
       if (const auto* loop = std::get_if<Repeat>(&action.node)) {
         cost_.has_loops = true;
+        cost_.has_fixed_loops |= !loop->until;
         add(loop->body);
         if (loop->until && loop->until->reductions) add(*loop->until->reductions);
       }

@@ -13,6 +13,7 @@ struct StepCost {
   Index channels = 0;  // of the buffers that it touches
   bool has_reductions = false;
   bool has_loops = false;
+  bool has_fixed_loops = false;  // with no `until`, so that their passes can share a sweep
 };
 
 StepCost step_cost(const Plan& plan);

@@ -52,7 +52,7 @@ void choose_depth(const Plan& plan, const Backend& backend, const StepCost& cost
   };
   if (!plan.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
   if (forced) return;
-  if (cost.has_reductions && !cost.has_loops) hold_to(1, "the step has a reduction");
+  if (cost.has_reductions && !cost.has_fixed_loops) hold_to(1, "the step has a reduction");
 
   double repeated_per_step = 0;
   for (int axis = 0; axis < 3; ++axis) {
