@@ -4,8 +4,8 @@ target_link_libraries(fp64sim PRIVATE fp64sim_config fp64sim_records fp64sim_ref
                                       CLI11::CLI11)
 set_target_properties(fp64sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                          INSTALL_RPATH_USE_LINK_PATH ON)
-# Optimizing CLI11 takes longer than all its uses ever will.
-set_property(SOURCE command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
+# Optimizing these takes longer than all their uses ever will.
+set_property(SOURCE command_line.cpp devices.cpp doctor.cpp PROPERTY COMPILE_OPTIONS -O0)
 file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/workloads/*.yaml)
 fp64sim_embed(fp64sim embedded_workloads ${workloads})
 file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)

@@ -83,6 +83,8 @@ double median(std::vector<double> values) {
 }
 
 Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
+  Json uploads = Json::object();
+  for (const auto& [channels, rate] : limits.upload_bytes) uploads[std::to_string(channels)] = rate;
   return {{"backend", prepared.backend->name()},
           {"device", prepared.backend->description()},
           {"ranks", world::size()},
@@ -90,7 +92,8 @@ Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
           {"limits",
            {{"copy_bytes_per_second", limits.copy_bytes},
             {"read_bytes_per_second", limits.read_bytes ? Json(*limits.read_bytes) : Json()},
-            {"flops_per_second", limits.flops}}},
+            {"flops_per_second", limits.flops},
+            {"upload_bytes_per_second_by_channels", uploads}}},
           {"workloads", Json::array()}};
 }
 
@@ -129,6 +132,8 @@ class Printout {
                counted(world::size(), "rank"));
     fmt::print("  copy      {}, read plus written\n", format_si(limits.copy_bytes, "B/s"));
     if (limits.read_bytes) fmt::print("  read      {}\n", format_si(*limits.read_bytes, "B/s"));
+    for (const auto& [channels, rate] : limits.upload_bytes)
+      fmt::print("  upload    {} with {} channels\n", format_si(rate, "B/s"), channels);
     fmt::print("  FMA peak  {}\n\n", format_si(limits.flops, "FLOP/s"));
     print({"workload", "grid", "steps", "Mpoints/s", "B/point", "ceiling", "FLOP/point", "FMA peak"});
   }
@@ -181,11 +186,13 @@ ExitCode bench_command(const BenchOptions& options) {
     RunSettings settings = configs[i].run;
     if (i > 0) {  // the limits hold for the first workload's hardware
       settings.backend = report["backend"];
+      settings.devices = configs[0].run.devices;
       settings.threads = report["threads"].get<int>();
     }
     const Plan plan = agreed_plan(configs[i]);
     Prepared prepared = prepare(plan, settings);
     if (i == 0) {
+      log_gpus_of_ranks(prepared.gpu);
       limits = measure_limits(*prepared.backend, prepared.threads);
       report = describe_machine(prepared, limits);
       if (prints_table) printout.print_head(prepared, limits);

@@ -10,6 +10,7 @@
 
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
+#include "engine/run/storage.hpp"
 #include "kernels/jit/host_compiler.hpp"
 
 namespace fp64sim {
@@ -113,6 +114,28 @@ Pass chains_of_fmas(int chains, int length) {
   return pass;
 }
 
+// The way that a file's values take: from the host's ordinary memory, with the channels last.
+double upload_rate(Backend& backend, int channels, Index doubles) {
+  const Box box{{}, {ceil_div(doubles / channels, 16 * 256), 16, 256}};
+  const Layout layout(box.hi, box, {1, 1, 1});
+  const Problem nothing;
+  const Recording unrecorded;
+  Plan plan{nothing, unrecorded};
+  plan.slots.push_back({channels, std::nullopt});
+  std::optional<Storage> storage;
+  std::vector<double> values;
+  world::agree([&] {
+    storage.emplace(plan, layout, backend);
+    values.assign(box.cells() * channels, 0.7);
+  });
+  return best_of(kTries,
+                 [&] {
+                   storage.value().write(0, box, values);
+                   return 8 * std::ssize(values);
+                 })
+      .rate;
+}
+
 // On arrays that grow to 1 GiB, unless the device is so slow that smaller ones already take long.
 MachineLimits gpu_limits(Backend& backend) {
   constexpr int kChains = 8;
@@ -145,7 +168,11 @@ MachineLimits gpu_limits(Backend& backend) {
       backend.wait(Lane::compute);
       return 16 * box.cells();
     });
-    return {std::max(copied.rate, launches(*kernels[0], 16).rate), std::nullopt, arithmetic.rate};
+    MachineLimits limits{std::max(copied.rate, launches(*kernels[0], 16).rate), std::nullopt,
+                         arithmetic.rate};
+    for (const int channels : {3, 4, 18})
+      limits.upload_bytes[channels] = upload_rate(backend, channels, box.cells() / 4);
+    return limits;
   }
 }
 

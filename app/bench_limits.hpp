@@ -1,6 +1,7 @@
 // How fast this machine can move bytes and multiply, measured on the spot.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "engine/run/backend.hpp"
@@ -9,9 +10,10 @@ namespace fp64sim {
 
 // Per second, of all ranks together.
 struct MachineLimits {
-  double copy_bytes = 0;             // read plus written
-  std::optional<double> read_bytes;  // of a CPU
-  double flops = 0;                  // in FMAs, at two each
+  double copy_bytes = 0;                 // read plus written
+  std::optional<double> read_bytes;      // of a CPU
+  double flops = 0;                      // in FMAs, at two each
+  std::map<int, double> upload_bytes{};  // of a field to a GPU, by its channels
 };
 
 // Collective. Of the hardware that `backend` runs on.

@@ -54,6 +54,8 @@ void add_overrides(CLI::App& command, RunOptions& options) {
 
 void add_hardware_options(CLI::App& command, RunOptions& options) {
   add_text(command, "--backend", options.backend, "NAME", "auto (the default), cuda, cpu or reference");
+  add_text(command, "--devices", options.devices, "LIST",
+           "The GPUs that each node's ranks take in turn, as `fp64sim devices` names them");
   add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");
   add_text(command, "--decomposition", options.decomposition, "Z,Y,X",
            "Blocks along each axis (default: the least halo)");
@@ -180,6 +182,29 @@ Examples:
   mpirun -n 2 fp64sim bench ./heat.yaml --json)");
 }
 
+void add_devices(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "devices", "List this node's GPUs", devices_command);
+  command->add_flag("--json", options->json, "Print JSON");
+  command->footer(R"(--devices takes a GPU's ordinal, nvidia-smi index, PCI address or the start of its UUID.
+
+Examples:
+  fp64sim devices
+  fp64sim run heat.yaml --devices 1
+  mpirun -n 3 fp64sim run heat.yaml --devices smi:0,3b:00.0,GPU-5f3a)");
+}
+
+void add_doctor(CLI::App& app, Command& chosen) {
+  const auto [command, options] =
+      add_command(app, chosen, "doctor", "Test this installation, and say what to mend", doctor_command);
+  command->add_flag("--json", options->json, "Print JSON");
+  command->footer(R"(Examples:
+  fp64sim doctor
+  mpirun -n 4 fp64sim doctor       also messages between ranks, and each rank's cores
+
+Exits 1 only if a run could not work. No GPU is a warning.)");
+}
+
 Command printing(const std::string& text) {
   return {[text] {
     if (world::is_root()) fmt::print("{}", text);
@@ -201,8 +226,8 @@ Command parse_command_line(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("fp64sim {}", release()));
   app.require_subcommand(0, 1);
   Command chosen;
-  for (const auto add :
-       {add_init, add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench})
+  for (const auto add : {add_init, add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench,
+                         add_devices, add_doctor})
     add(app, chosen);
   try {
     app.parse(argc, argv);

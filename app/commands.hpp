@@ -49,9 +49,15 @@ struct ConvOptions {
   std::string strides = "1";
   std::string dilations = "1";
   std::string layout = "tensorflow";
-  RunOptions run;  // the backend, the threads and the decomposition
+  RunOptions run;  // the backend, the devices, the threads and the decomposition
 };
 ExitCode conv_command(const ConvOptions& options);
+
+struct ReportOptions {
+  bool json = false;
+};
+ExitCode devices_command(const ReportOptions& options);
+ExitCode doctor_command(const ReportOptions& options);
 
 struct InspectOptions {
   std::string file;

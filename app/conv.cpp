@@ -199,6 +199,7 @@ ExitCode conv_command(const ConvOptions& options) {
   std::optional<Plan> plan;
   world::agree([&] { plan.emplace(make_plan(job.emplace(options).problem, nothing)); });
   Prepared prepared = prepare(*plan, job->settings);
+  log_gpus_of_ranks(prepared.gpu);
   Executor executor(*plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
   write_output(array_file_named(options.output), job->output_shape(), [&](OutputWriter& writer) {
     for (Index item = 0; item < job->items(); ++item) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <omp.h>
 
+#include "app/advice.hpp"
 #include "app/cores.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
@@ -17,8 +18,9 @@ namespace {
 
 constexpr double kMostBytesOfAnyNode = 1e15;
 
-std::unique_ptr<Backend> make_backend(std::string_view name, int threads) {
-  if (name == "cuda") return make_cuda_backend({.node_rank = world::node_rank()});
+std::unique_ptr<Backend> make_backend(std::string_view name, int threads,
+                                      const std::optional<cuda::Gpu>& gpu) {
+  if (gpu) return make_cuda_backend(gpu->ordinal.value());
   return name == "cpu" ? make_cpu_backend(threads) : make_reference_backend(threads);
 }
 
@@ -50,7 +52,11 @@ void require_memory(const Grid& grid, const Backend& backend, const Placement& p
 Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& settings, int threads,
                     std::optional<int> planned_ranks) {
   std::unique_ptr<Backend> backend;
-  world::agree([&] { backend = make_backend(name, threads); });
+  std::optional<cuda::Gpu> gpu;
+  world::agree([&] {
+    if (name == "cuda") gpu = choose_gpu(settings.devices, settings.devices_where);
+    backend = make_backend(name, threads, gpu);
+  });
   Placement placement =
       agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
@@ -60,14 +66,7 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
     if (placement.bytes > kMostBytesOfAnyNode) return;  // only `check` gets here with such a grid
     backend->specialize(kernels, placement.layout(planned_ranks ? 0 : world::rank()));
   });
-  return {std::move(backend), std::move(placement), std::move(kernels), threads};
-}
-
-std::string_view cause_of(const Error& error) {
-  constexpr std::string_view kSeverity = "error: ";
-  std::string_view text = error.what();
-  if (text.starts_with(kSeverity)) text.remove_prefix(kSeverity.size());
-  return text;
+  return {std::move(backend), std::move(placement), std::move(kernels), threads, gpu};
 }
 
 Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int threads,
@@ -77,11 +76,13 @@ Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int thre
       return prepare_on(name, plan, settings, threads, planned_ranks);
     } catch (const AgreedError& error) {
       if (error.code() != ExitCode::machine_failed) throw;
-      const std::string_view cause = cause_of(error);
+      const auto [cause, mend] = advice_in(error);
       if (name == "cuda") {
-        log::info(fmt::format("not using a GPU: {}", cause.substr(0, cause.find('\n'))));
+        (settings.devices ? log::warning
+                          : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
       } else {
-        log::warning(fmt::format("falling back from cpu to the far slower reference backend: {}", cause));
+        log::warning(fmt::format("falling back from cpu to the far slower reference backend: {}{}{}", cause,
+                                 mend.empty() ? "" : "\n  ", mend));
       }
     }
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "app/gpu_choice.hpp"
 #include "engine/run/executor.hpp"
 #include "io/config/config.hpp"
 
@@ -18,6 +19,7 @@ struct Prepared {
   Placement placement;
   std::vector<std::unique_ptr<Kernel>> kernels;
   int threads;
+  std::optional<cuda::Gpu> gpu;
 };
 
 // Collective: all ranks get the same backend and depth, or all throw. Refuses a grid that cannot fit in

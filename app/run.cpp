@@ -145,6 +145,7 @@ ExitCode run_command(const RunOptions& options) {
   const Machine machine{prepared.backend->name(), prepared.backend->description(),
                         prepared.placement.decomposition.split(), prepared.threads};
   announce(config, machine, folder, course, executor.step());
+  log_gpus_of_ranks(prepared.gpu);
   world::on_root([&] { folder.open(machine.backend); });
 
   Records records(folder, {problem, config.text, clock}, config.recording, machine, resumed);

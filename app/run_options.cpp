@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "app/gpu_choice.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -49,6 +50,11 @@ void apply_options(const RunOptions& options, RunSettings& run) {
     }
     run.backend = *name;
   }
+  if (options.devices) {
+    run.devices = options.devices;
+    run.devices_where = {};
+  }
+  if (run.devices) check_gpu_names(*run.devices, run.devices_where);
   if (options.threads) {
     run.threads = positive(*options.threads);
     if (!run.threads || *run.threads > 4096) refuse("--threads", *options.threads, "a count from 1 to 4096");

@@ -110,6 +110,7 @@ std::string run_words(const SbatchOptions& options, const RunSettings& settings)
   // A job that has paid for GPUs should fail rather than fall back to its few cores.
   const bool wants_gpus = options.gpus_per_node > 0 && settings.backend == "auto";
   add("--backend", wants_gpus ? "cuda" : run.backend);
+  add("--devices", run.devices);
   add("--threads", run.threads);
   add("--decomposition", run.decomposition);
   add("--walltime", run.walltime);

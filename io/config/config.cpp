@@ -88,6 +88,12 @@ RunSettings read_run(Reader& reader, const Node* node) {
   const Words backends{"auto", "cuda", "cpu", "reference"};
   run.backend = backends[read_choice(section.find("backend"), backends)];
   if (const Node* out = section.find("out")) run.out = read_text(*out, "a folder's path");
+  if (const Node* devices = section.find("devices")) {
+    if (devices->is_list() && devices->items.empty()) devices->expected("at least one GPU");
+    for (const Node* name : one_or_many(*devices))
+      run.devices = (run.devices ? *run.devices + "," : "") + read_text(*name, "a GPU, or a list of them");
+    run.devices_where = devices->where();
+  }
   if (const Node* threads = section.find("threads")) {
     run.threads = static_cast<int>(reader.integer(*threads, "the number of threads", {1, kMostThreads}));
   }

@@ -17,6 +17,8 @@ namespace fp64sim {
 struct RunSettings {
   std::optional<std::filesystem::path> out;
   std::string backend = "auto";
+  std::optional<std::string> devices;  // with commas between them
+  Position devices_where;
   std::optional<int> threads;
   std::optional<Index3> decomposition;
   std::optional<double> walltime_seconds;

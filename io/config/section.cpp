@@ -61,7 +61,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"images", {"every", "fields", "slice", "channel", "range"}},
       {"a slice", {"x", "y", "z"}},
       {"checkpoint", {"every", "interval", "keep"}},
-      {"run", {"out", "backend", "threads", "decomposition", "walltime", "quiet"}},
+      {"run", {"out", "backend", "devices", "threads", "decomposition", "walltime", "quiet"}},
   };
   return keys;
 }

@@ -1,8 +1,8 @@
 if(NOT CUDAToolkit_FOUND)
   message(STATUS "Building without the CUDA backend")
-  add_library(fp64sim_cuda STATIC without_toolkit/cuda_backend.cpp)
+  add_library(fp64sim_cuda STATIC gpus.cpp nvml.cpp without_toolkit/cuda_backend.cpp)
   target_include_directories(fp64sim_cuda PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run)
+  target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run ${CMAKE_DL_LIBS})
   return()
 endif()
 

@@ -116,7 +116,7 @@ class CudaKernel : public Kernel {
 
 class CudaBackend : public Backend {
  public:
-  explicit CudaBackend(const CudaOptions& options) : device_(options.node_rank), mover_(device_) {
+  explicit CudaBackend(int ordinal) : device_(ordinal), mover_(device_) {
     if (const auto numbers = numbers_from_environment("FP64SIM_CUDA_SCHEDULE", 1, 0))
       forced_ = numbers->front();
   }
@@ -201,8 +201,8 @@ class CudaBackend : public Backend {
 
 namespace fp64sim {
 
-std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options) {
-  return std::make_unique<cuda::CudaBackend>(options);
+std::unique_ptr<Backend> make_cuda_backend(int ordinal) {
+  return std::make_unique<cuda::CudaBackend>(ordinal);
 }
 
 }  // namespace fp64sim

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include "engine/core/error.hpp"
@@ -15,25 +14,54 @@ constexpr double kGigabyte = 1e9;
 
 int count_devices() {
   const CUresult started = driver().cuInit(0);
-  if (started != CUDA_SUCCESS && started != CUDA_ERROR_NO_DEVICE) {
+  if (started == CUDA_ERROR_NO_DEVICE) return 0;
+  if (started != CUDA_SUCCESS) {
     throw MachineError(fmt::format("the NVIDIA driver does not start: {}", describe(started)),
-                       "see whether nvidia-smi works; a driver that was just updated needs a reboot");
+                       started == CUDA_ERROR_INVALID_DEVICE
+                           ? "see that CUDA_VISIBLE_DEVICES names no GPU twice"
+                           : "see whether nvidia-smi works; a driver that was just updated needs a reboot");
   }
   int count = 0;
-  if (started == CUDA_SUCCESS) check(driver().cuDeviceGetCount(&count), "counting the GPUs");
-  if (count > 0) return count;
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
-    throw MachineError(fmt::format("no GPU is visible with CUDA_VISIBLE_DEVICES='{}'", visible),
-                       "unset it, or set it to the numbers of GPUs that this node has");
-  }
-  throw MachineError("the NVIDIA driver finds no GPU",
-                     "ask the batch system for one (Slurm: --gpus-per-node), or use --backend cpu");
+  check(driver().cuDeviceGetCount(&count), "counting the GPUs");
+  return count;
 }
 
-CUdevice pick_device(int node_rank) {
+CUdevice device_at(int ordinal) {
   CUdevice device = 0;
-  check(driver().cuDeviceGet(&device, node_rank % count_devices()), "being chosen");
+  check(driver().cuInit(0), "starting");
+  check(driver().cuDeviceGet(&device, ordinal), "being chosen");
   return device;
+}
+
+int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, attribute, device), "describing itself");
+  return value;
+}
+
+std::string uuid_of(CUdevice device) {
+  CUuuid uuid{};
+  check(driver().cuDeviceGetUuid(&uuid, device), "describing itself");
+  std::string text = "GPU";
+  for (int i = 0; const unsigned char byte : uuid.bytes) {
+    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    text += fmt::format("{}{:02x}", starts_group ? "-" : "", byte);
+    ++i;
+  }
+  return text;
+}
+
+Gpu identify(CUdevice device) {
+  std::array<char, 256> name{};
+  std::array<char, 32> bus{};
+  check(driver().cuDeviceGetName(name.data(), name.size(), device), "describing itself");
+  check(driver().cuDeviceGetPCIBusId(bus.data(), bus.size(), device), "describing itself");
+  return {.name = name.data(),
+          .uuid = uuid_of(device),
+          .pci_address = canonical_pci_address(bus.data()).value_or(bus.data()),
+          .capability = 10 * attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                        attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+          .fp32_per_fp64 = attribute_of(device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)};
 }
 
 // Machine code also runs on later cards of the same major version.
@@ -51,35 +79,28 @@ int architecture_for(const std::string& name, int capability) {
 }
 
 Traits read_traits(CUdevice device) {
-  const auto ask = [&](CUdevice_attribute attribute) {
-    int value = 0;
-    check(driver().cuDeviceGetAttribute(&value, attribute, device), "describing itself");
-    return value;
-  };
-  std::array<char, 256> name{};
-  check(driver().cuDeviceGetName(name.data(), name.size(), device), "describing itself");
-  const int capability = 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                         ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  const auto ask = [&](CUdevice_attribute attribute) { return attribute_of(device, attribute); };
+  const Gpu gpu = identify(device);
+  const int capability = gpu.capability.value();
   const int multiprocessors = ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   const double fp32_per_clock = capability <= 80 ? 64 : 128;
   const double bytes_per_memory_clock = 2.0 * ask(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   const double memory_clocks = static_cast<double>(ask(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)) /
                                std::max(1, ask(CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
-  return {name.data(),
-          architecture_for(name.data(), capability),
+  return {gpu.name,
+          architecture_for(gpu.name, capability),
           multiprocessors,
           ask(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
           ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
           ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-          fp32_per_clock / ask(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO),
+          fp32_per_clock / gpu.fp32_per_fp64.value(),
           std::max(1.0, bytes_per_memory_clock * memory_clocks / multiprocessors)};  // some report no clock
 }
 
 // The primary context is the one that a CUDA-aware MPI uses. It is never released, since MPI outlives us.
 std::string open_context(CUdevice device, const Traits& traits) {
-  std::array<char, 32> bus{};
-  check(driver().cuDeviceGetPCIBusId(bus.data(), bus.size(), device), "describing itself");
-  std::string description = fmt::format("{} at {} (sm_{})", traits.name, bus.data(), traits.architecture);
+  std::string description =
+      fmt::format("{} at {} (sm_{})", traits.name, identify(device).pci_address, traits.architecture);
   CUcontext context = nullptr;
   if (const CUresult result = driver().cuDevicePrimaryCtxRetain(&context, device); result != CUDA_SUCCESS) {
     throw MachineError(fmt::format("cannot use the {}: {}", description, describe(result)),
@@ -92,9 +113,16 @@ std::string open_context(CUdevice device, const Traits& traits) {
 
 }  // namespace
 
+std::vector<Gpu> visible_gpus() {
+  std::vector<Gpu> gpus;
+  for (int ordinal = 0, count = count_devices(); ordinal < count; ++ordinal)
+    gpus.emplace_back(identify(device_at(ordinal))).ordinal = ordinal;
+  return gpus;
+}
+
 // The halo lane has the higher priority, so that its short kernels do not queue behind an interior.
-Device::Device(int node_rank)
-    : device_(pick_device(node_rank)),
+Device::Device(int ordinal)
+    : device_(device_at(ordinal)),
       traits_(read_traits(device_)),
       description_(open_context(device_, traits_)),
       streams_{make_stream(0), make_stream(-1)},

@@ -28,8 +28,8 @@ inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUd
 
 class Device {
  public:
-  // A node's ranks take its GPUs in turn. Throws MachineError, with the mend, if this rank's cannot be used.
-  explicit Device(int node_rank);
+  // Throws MachineError, with the mend, if the card cannot be used.
+  explicit Device(int ordinal);
 
   const Traits& traits() const { return traits_; }
   const std::string& description() const { return description_; }

@@ -14,10 +14,15 @@ namespace {
 
 constexpr int kMajor = CUDA_VERSION / 1000;
 constexpr int kMinor = CUDA_VERSION % 1000 / 10;
+constexpr int kFirstWithLargeArguments = 12010;
+
+std::string version_text(int version) {
+  return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
+}
 
 std::string newer_driver() {
-  return fmt::format("update the NVIDIA driver to one for CUDA {}.{}, or build fp64sim with an older Toolkit",
-                     kMajor, kMinor);
+  return fmt::format("update the NVIDIA driver to one for {}, or build fp64sim with an older Toolkit",
+                     version_text(CUDA_VERSION));
 }
 
 template <class Function>
@@ -35,11 +40,16 @@ Driver load_driver() {
   }
   decltype(&cuDriverGetVersion) get_version = nullptr;
   load(library, "cuDriverGetVersion", get_version);
+  int version = 0;
+  if (get_version(&version) == CUDA_ERROR_STUB_LIBRARY) {
+    throw MachineError("there is no NVIDIA driver: the libcuda.so.1 that was found is the Toolkit's stub",
+                       "take the folder `stubs` off LD_LIBRARY_PATH");
+  }
   // A driver runs the machine code of any Toolkit with its own major version or an earlier one.
-  if (int version = 0; get_version(&version) == CUDA_SUCCESS && version / 1000 < kMajor) {
+  if (version / 1000 < kMajor || version < kFirstWithLargeArguments) {
     throw MachineError(
-        fmt::format("the NVIDIA driver is for CUDA {}.{}, but fp64sim was built with CUDA {}.{}",
-                    version / 1000, version % 1000 / 10, kMajor, kMinor),
+        fmt::format("the NVIDIA driver is too old: it is for {}, and fp64sim was built with {}",
+                    version_text(version), version_text(CUDA_VERSION)),
         newer_driver());
   }
   Driver calls;
@@ -75,6 +85,12 @@ const Driver& driver() {
 const Nvrtc& nvrtc() {
   static const Nvrtc calls = load_nvrtc();
   return calls;
+}
+
+std::string driver_version() {
+  int version = 0;
+  driver().cuDriverGetVersion(&version);
+  return version_text(version);
 }
 
 std::string nvrtc_version() {

@@ -6,12 +6,14 @@
 
 #include <string>
 
+#include "kernels/cuda/gpus.hpp"
+
 namespace fp64sim::cuda {
 
 // clang-format off
 #define FP64SIM_DRIVER_CALLS(X) \
-  X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetPCIBusId) \
-  X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) \
+  X(cuDeviceGetPCIBusId) X(cuDeviceGetUuid) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
   X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) \
   X(cuMemsetD8Async) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
@@ -33,7 +35,6 @@ struct Nvrtc { FP64SIM_NVRTC_CALLS(FP64SIM_DECLARE_CALL) };
 const Driver& driver();
 const Nvrtc& nvrtc();
 
-std::string nvrtc_version();
 std::string describe(CUresult result);
 
 // Throws MachineError unless the call succeeded. A kernel's fault shows up in some later call.

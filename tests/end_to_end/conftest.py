@@ -2,6 +2,7 @@
 
 product       runs configs in the test's own temporary folder (see product.py)
 gpu           skips the test if the cuda backend cannot be tested
+stand_in      the same, and skips it on a real GPU too
 cases         the configs of cases/ by name, beside their input files
 """
 
@@ -16,6 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("product")
 
+from gpu import needs_stand_in  # noqa: E402
 from product import BINARY, BUILD, CASES, Product, gpu_launcher  # noqa: E402
 
 
@@ -53,6 +55,11 @@ def product(tmp_path):
 def gpu():
     """What to put before a command so that it sees GPUs."""
     return gpu_launcher()
+
+
+@pytest.fixture
+def stand_in(gpu):
+    needs_stand_in()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Runs on the cuda backend, with what the stand-in GPU saw of them; and NVIDIA's own compiler."""
 
 import ctypes
+import ctypes.util
 import functools
 import json
 import os
@@ -20,6 +21,11 @@ CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1")}
 def needs_stand_in():
     if os.environ.get("FP64SIM_TEST_REAL_GPU"):
         pytest.skip("needs the stand-in GPU")
+
+
+def needs_no_driver():
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has a driver")
 
 
 @dataclass
@@ -61,13 +67,16 @@ def every_schedule(product, config, *options, env=None, **how):
         yield run
 
 
+def toolkit_libraries():
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return Path(re.search(r"^CUDA_nvrtc_LIBRARY:\w+=(.*)$", cache, re.M)[1]).parent
+
+
 @functools.cache
 def real_nvrtc():
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    path = Path(re.search(r"^CUDA_nvrtc_LIBRARY:\w+=(.*)$", cache, re.M)[1])
-    for builtins in path.parent.glob("libnvrtc-builtins.so"):
+    for builtins in toolkit_libraries().glob("libnvrtc-builtins.so"):
         ctypes.CDLL(str(builtins))
-    return ctypes.CDLL(str(path))
+    return ctypes.CDLL(str(toolkit_libraries() / "libnvrtc.so"))
 
 
 @dataclass
@@ -97,7 +106,9 @@ def compile_for_real(source, architecture):
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     assert result == 0, log
     assert "error" not in log, log
-    report = r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    report = (
+        r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    )
     found = re.findall(report, log, re.S)
     assert len(found) == source.count("__global__"), log
     return Compiled(

@@ -47,10 +47,15 @@ def test_any_config_runs_to_its_own_end_and_leaves_no_file(product):
 
 
 def test_a_gpu_has_limits_of_its_own(product):
-    report = json.loads(product.call("bench", "heat7", "--json", "--backend", "cuda", *SMALL).stdout)
+    report = json.loads(
+        product.call("bench", "heat7", "--json", "--backend", "cuda", "--devices", 0, *SMALL).stdout
+    )
     assert report["backend"] == "cuda"
     assert report["limits"]["read_bytes_per_second"] is None
     assert report["workloads"][0]["ratio_to_ceiling"] > 0
+    uploads = report["limits"]["upload_bytes_per_second_by_channels"]
+    assert sorted(map(int, uploads)) == [3, 4, 18]
+    assert min(uploads.values()) > 0
 
 
 @pytest.mark.parametrize(

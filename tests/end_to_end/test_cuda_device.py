@@ -1,11 +1,9 @@
 """What the cuda backend asks of the driver: which GPU, which transfers, and what it says when there is none."""
 
-import ctypes.util
-
 import numpy as np
 import pytest
 
-from gpu import needs_stand_in, observe
+from gpu import needs_no_driver, observe
 from product import final, summary
 
 pytestmark = pytest.mark.usefixtures("stand_in")
@@ -18,11 +16,6 @@ fields: {u: uniform(1)}
 kernels: {lap: {type: laplacian}}
 step: {u: "u + 0.1 * lap(u) + 0.01 * u[t-5]"}
 """
-
-
-@pytest.fixture
-def stand_in(gpu):
-    needs_stand_in()
 
 
 def test_steps_move_no_field_and_wait_for_nothing(product):
@@ -55,7 +48,7 @@ def test_ranks_take_the_gpus_in_turn(product, visible, buses):
 @pytest.mark.parametrize(
     ("env", "cause", "mend"),
     [
-        ({"FP64SIM_STAND_IN_DRIVER": 11040}, "driver is for CUDA 11.4", "update the NVIDIA driver"),
+        ({"FP64SIM_STAND_IN_DRIVER": 11040}, "too old: it is for CUDA 11.4", "update the NVIDIA driver"),
         ({"FP64SIM_STAND_IN_GPUS": 0}, "finds no GPU", "--gpus-per-node"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES=''", "unset it"),
         ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "compute capability 6.1", "an older CUDA Toolkit"),
@@ -70,8 +63,7 @@ def test_an_unusable_gpu_is_explained(product, env, cause, mend):
 
 
 def test_a_missing_driver_is_explained(product):
-    if ctypes.util.find_library("cuda"):
-        pytest.skip("this machine has a driver")
+    needs_no_driver()
     message = product.attempt(product.config(SMALL), product.folder(), "--backend=cuda", expect=1)
     assert "no NVIDIA driver" in message
     assert "--backend cpu" in message

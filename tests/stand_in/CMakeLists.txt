@@ -12,6 +12,8 @@ endfunction()
 stand_in_library(cuda 1 driver.cpp machine.cpp)
 target_link_libraries(stand_in_cuda PRIVATE Boost::context ${CMAKE_DL_LIBS})
 
+stand_in_library(nvidia-ml 1 nvml.cpp)
+
 stand_in_library(nvrtc ${CUDAToolkit_VERSION_MAJOR} nvrtc.cpp)
 fp64sim_embed(stand_in_nvrtc stand_in_texts
   ${CMAKE_CURRENT_SOURCE_DIR}/abi.hpp ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp)
@@ -25,4 +27,4 @@ target_compile_definitions(stand_in_cuda_aware_mpi PRIVATE ${MPI_CXX_COMPILE_DEF
 target_link_libraries(stand_in_cuda_aware_mpi PRIVATE stand_in_cuda)
 target_link_options(stand_in_cuda_aware_mpi PRIVATE -Wl,-z,lazy)
 
-add_custom_target(stand_in DEPENDS stand_in_cuda stand_in_nvrtc stand_in_cuda_aware_mpi)
+add_custom_target(stand_in DEPENDS stand_in_cuda stand_in_nvidia-ml stand_in_nvrtc stand_in_cuda_aware_mpi)

@@ -18,6 +18,7 @@
 
 #include "tests/stand_in/machine.hpp"
 
+using stand_in::memory_bytes;
 using stand_in::setting;
 using stand_in::Space;
 
@@ -61,18 +62,22 @@ struct Counters {
     if (path == nullptr || current == nullptr) return;
     std::ostringstream line;
     line << R"({"bus": )" << current->bus << R"(, "to_device": )" << to_device << R"(, "to_host": )"
-         << to_host << R"(, "waits": )" << waits << R"(, "launches": {)";
-    const char* comma = "";
-    for (const auto& [name, count] : launches)
-      line << std::exchange(comma, ", ") << '"' << name << "\": " << count;
-    std::ofstream(path, std::ios::app) << line.str() + "}}\n";
+         << to_host << R"(, "waits": )" << waits;
+    for (const auto& [key, by_kernel] : {std::pair{"launches", launches}, {"shared_bytes", shared_bytes}}) {
+      line << ", \"" << key << "\": {";
+      const char* comma = "";
+      for (const auto& [name, count] : by_kernel)
+        line << std::exchange(comma, ", ") << '"' << name << "\": " << count;
+      line << '}';
+    }
+    std::ofstream(path, std::ios::app) << line.str() + "}\n";
   }
   std::size_t to_device = 0, to_host = 0, waits = 0;
-  std::map<std::string, std::size_t> launches;
+  std::map<std::string, std::size_t> launches, shared_bytes;
 } counters;
 
 long architecture() { return setting("ARCHITECTURE", 90); }
-std::size_t memory_bytes() { return setting("MEMORY_MB", 8192) << 20; }
+long multiprocessors() { return setting("MULTIPROCESSORS", 2); }
 bool is_for_graphics() { return architecture() != 80 && architecture() != 90 && architecture() != 100; }
 int shared_bytes_per_block() { return (is_for_graphics() ? 99 : (architecture() == 80 ? 163 : 227)) << 10; }
 
@@ -105,14 +110,15 @@ CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "refu
 // Ordinals run against the order on the bus, as they may where the cards differ.
 CUresult cuInit(unsigned) {
   if (!cards.empty()) return CUDA_SUCCESS;
-  const int count = static_cast<int>(setting("GPUS", 4));
+  const int count = stand_in::card_count();
+  const char* order = std::getenv("CUDA_DEVICE_ORDER");
+  const bool by_bus = order != nullptr && std::string_view(order) == "PCI_BUS_ID";
+  const auto add = [&](int ordinal) { cards.push_back({by_bus ? ordinal + 1 : count - ordinal}); };
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
     std::istringstream list(visible);
-    for (int ordinal = 0; list >> ordinal && ordinal >= 0 && ordinal < count; list.ignore()) {
-      cards.push_back({count - ordinal});
-    }
+    for (int ordinal = 0; list >> ordinal && ordinal >= 0 && ordinal < count; list.ignore()) add(ordinal);
   } else {
-    for (int ordinal = 0; ordinal < count; ++ordinal) cards.push_back({count - ordinal});
+    for (int ordinal = 0; ordinal < count; ++ordinal) add(ordinal);
   }
   return cards.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
@@ -126,26 +132,31 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
-  return valid_if(std::snprintf(name, length, "Stand-in GPU") < length);
+  return valid_if(std::snprintf(name, length, "%s", stand_in::kCardName) < length);
 }
 
 CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
   return valid_if(std::snprintf(text, length, "0000:%02X:00.0", cards.at(device).bus) < length);
 }
 
-// Two multiprocessors of a card of this architecture, so that small grids fill it.
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  std::ranges::copy(stand_in::uuid_of(cards.at(device).bus), uuid->bytes);
+  return CUDA_SUCCESS;
+}
+
+// A few multiprocessors of a card of this architecture, so that small grids fill it.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   const std::map<CUdevice_attribute, long> values{
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture() / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture() % 10},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, multiprocessors()},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_bytes_per_block()},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, shared_bytes_per_block() + 1024},
       {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
       {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, is_for_graphics() ? 64 : 2},
       {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 2000000},
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, is_for_graphics() ? 1000000 : 3200000},
-      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 64}};
+      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 32 * multiprocessors()}};
   return values.contains(attribute) ? give(value, values.at(attribute)) : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -198,7 +209,10 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   if (!on_device(from, bytes) || !stand_in::holds(Space::pinned, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   counters.to_host += bytes;
-  return enqueue_copy(stream, [=] { std::memcpy(to, pointer(from), bytes); });
+  return enqueue_copy(stream, [=] {
+    std::memcpy(to, pointer(from), bytes);
+    if (setting("FAULTY_BUS", 0) == current->bus) static_cast<char*>(to)[bytes / 16 * 8] ^= 1;
+  });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
@@ -315,6 +329,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
     return CUDA_ERROR_INVALID_VALUE;
   }
   ++counters.launches[function->name];
+  counters.shared_bytes[function->name] = shared_bytes;
   stream->enqueue([grid = stand_in::Grid{function->name,
                                          function->entry,
                                          function->thread,

@@ -153,11 +153,6 @@ void fail(const std::string& cause) {
   _exit(70);
 }
 
-long setting(const std::string& name, long otherwise) {
-  const char* value = std::getenv(("FP64SIM_STAND_IN_" + name).c_str());
-  return value == nullptr ? otherwise : std::stol(value);
-}
-
 void* allocate(std::size_t bytes, Space space) {
   const std::size_t page_bytes = round_up(bytes, getpagesize());
   char* pages = guarded_pages(page_bytes);

@@ -9,14 +9,12 @@
 #include <string>
 
 #include "tests/stand_in/abi.hpp"
+#include "tests/stand_in/cards.hpp"
 
 namespace stand_in {
 
 // Prints the cause and ends the process, as a fault would.
 [[noreturn]] void fail(const std::string& cause);
-
-// The value of FP64SIM_STAND_IN_<name>.
-long setting(const std::string& name, long otherwise);
 
 enum class Space { device, pinned };
 

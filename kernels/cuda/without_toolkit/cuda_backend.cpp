@@ -1,13 +1,21 @@
-// All of the CUDA backend in a build without the CUDA Toolkit.
+// All that needs the CUDA Toolkit, in a build without it.
 #include "kernels/cuda/cuda_backend.hpp"
 
-#include "engine/core/error.hpp"
+#include "kernels/cuda/gpus.hpp"
 
 namespace fp64sim {
+namespace {
 
-std::unique_ptr<Backend> make_cuda_backend(const CudaOptions&) {
+[[noreturn]] void refuse() {
   throw MachineError("this fp64sim was built without CUDA",
                      "install the CUDA Toolkit and build again, or run with --backend cpu");
 }
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(int) { refuse(); }
+std::vector<cuda::Gpu> cuda::visible_gpus() { refuse(); }
+std::string cuda::driver_version() { refuse(); }
+std::string cuda::nvrtc_version() { refuse(); }
 
 }  // namespace fp64sim

@@ -1,0 +1,324 @@
+#include "app/doctor_checks.hpp"
+
+#include <fmt/core.h>
+#include <mpi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <numeric>
+
+#include "app/advice.hpp"
+#include "app/cores.hpp"
+#include "app/gpu_choice.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/messages.hpp"
+#include "engine/run/box_copy.hpp"
+#include "io/arrays/hdf5.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
+#include "kernels/jit/cache.hpp"
+#include "kernels/jit/host_compiler.hpp"
+#include "kernels/reference/reference_backend.hpp"
+
+namespace fp64sim {
+namespace {
+
+using Values = std::vector<double>;
+
+Finding trouble(const std::string& check, Verdict verdict, const Error& error,
+                const std::string& before = "") {
+  const auto [cause, mend] = advice_in(error);
+  return {check, verdict, before + cause, mend};
+}
+
+void transfer(Backend& backend, const double* from, double* to, Index count) {
+  backend.copy(std::array{linear_copy(from, to, count)}, Lane::compute);
+  backend.wait(Lane::compute);
+}
+
+// What `work` writes to its second buffer, given `values` in its first.
+Values through(Backend& backend, Memory memory, const Values& values,
+               const std::function<void(double* from, double* to)>& work,
+               const std::function<void(const std::function<void()>&)>& guarded) {
+  const Index count = std::ssize(values);
+  Buffer pinned;
+  Buffer from;
+  Buffer to;
+  guarded([&] {
+    pinned = backend.allocate(count, Memory::pinned);
+    from = backend.allocate(count, memory);
+    to = backend.allocate(count, memory);
+    std::ranges::copy(values, pinned.get());
+    transfer(backend, pinned.get(), from.get(), count);
+  });
+  work(from.get(), to.get());
+  guarded([&] { transfer(backend, to.get(), pinned.get(), count); });
+  return {pinned.get(), pinned.get() + count};
+}
+
+// fma(u, u, -1) / sqrt(u), which comes out wrong in single precision, unfused, or without subnormals.
+Pass trial_pass() {
+  using Kind = Instruction::Kind;
+  Pass pass;
+  pass.buffers = 2;
+  pass.code = {{.kind = Kind::load},
+               {.kind = Kind::constant, .bits = std::bit_cast<std::uint64_t>(-1.0)},
+               {.kind = Kind::apply, .op = Op::fma, .operands = {0, 0, 1}},
+               {.kind = Kind::apply, .op = Op::sqrt, .operands = {0}},
+               {.kind = Kind::apply, .op = Op::divide, .operands = {2, 3}}};
+  pass.stores.push_back({.buffer = 1, .value = 4});
+  return pass;
+}
+
+bool gives_the_right_bits(Backend& backend, const Kernel& kernel) {
+  const Box row{{}, {1, 1, 4096}};
+  const Layout layout(row.hi, row, {});
+  Values values(layout.doubles(1));
+  for (Index i = 0; i < row.cells(); ++i)
+    values[layout.origin + i] = i == 0 ? 0x1p-1060 : 1 + static_cast<double>(i) * 0x1p-40;
+  const auto launch = [&](double* from, double* to) {
+    const Task task = Launch{&kernel, row, {from + layout.origin, to + layout.origin}, {}};
+    backend.run(layout, {&task, 1});
+  };
+  const Values results = through(backend, Memory::device, values, launch, [](const auto& work) { work(); });
+  const auto first = values.begin() + layout.origin;
+  return std::equal(first, first + row.cells(), results.begin() + layout.origin,
+                    [](double u, double result) { return result == std::fma(u, u, -1) / std::sqrt(u); });
+}
+
+// `--backend auto` passes over a backend that does not start or compile, but not one that goes wrong later.
+Finding try_kernel(const std::string& check, const std::string& subject, const std::string& mend,
+                   const std::function<std::unique_ptr<Backend>()>& make_backend) {
+  const Pass pass = trial_pass();
+  Verdict if_it_throws = Verdict::warn;
+  try {
+    const std::unique_ptr<Backend> backend = make_backend();
+    const auto kernels = backend->compile({&pass, 1});
+    if_it_throws = Verdict::fail;
+    const std::string what = fmt::format("{}: an FP64 kernel on {}", subject, backend->description());
+    if (gives_the_right_bits(*backend, *kernels.front())) return {check, Verdict::pass, what + " is right"};
+    return {check, Verdict::fail, what + " gives wrong values", mend};
+  } catch (const Error& error) {
+    return trouble(check, error.code() == ExitCode::bad_input ? Verdict::fail : if_it_throws, error,
+                   subject + ": ");
+  }
+}
+
+Finding check_library(const std::string& check, const std::function<std::string()>& describe) {
+  try {
+    return {check, Verdict::pass, describe()};
+  } catch (const MachineError& error) {
+    return trouble(check, Verdict::warn, error);
+  }
+}
+
+void check_gpus(const cuda::Survey& survey, std::vector<Finding>& findings) {
+  const Finding driver = check_library("driver", [] {
+    const std::optional<std::string> release = cuda::driver_release();
+    return fmt::format("NVIDIA driver{} for {}", release ? " " + *release : "", cuda::driver_version());
+  });
+  const Finding nvrtc = check_library("nvrtc", cuda::nvrtc_version);
+  findings.push_back(driver);
+  if (nvrtc.text != driver.text) findings.push_back(nvrtc);
+  if (driver.verdict != Verdict::pass) return;
+  if (survey.fault) findings.push_back(trouble("gpu", Verdict::warn, *survey.fault));
+  if (nvrtc.verdict != Verdict::pass) return;
+  const int sharers = std::min(world::node_size(), survey.visible);
+  for (int ordinal = 0; ordinal < survey.visible; ++ordinal) {
+    if (ordinal % sharers != world::node_rank() % sharers) continue;
+    const cuda::Gpu& gpu = survey.gpus[ordinal];
+    findings.push_back(try_kernel("gpu", gpu_label(gpu), "leave it out with --devices, and have it looked at",
+                                  [&] { return make_cuda_backend(ordinal); }));
+    if (!gpu.has_slow_fp64()) continue;
+    findings.push_back({"gpu", Verdict::warn, fmt::format("{}: {}", gpu_label(gpu), slow_fp64_warning(gpu)),
+                        "compare `fp64sim bench CONFIG` under --backend cuda and --backend cpu"});
+  }
+}
+
+Finding check_cache() {
+  const std::string mend = "set FP64SIM_CACHE_DIR to a folder that you can write to";
+  if (cache_folder().empty()) return {"cache", Verdict::warn, "there is no HOME to keep kernels in", mend};
+  const CacheKey key{"doctor", "", "none"};
+  cached(key, [] { return "kept"; });
+  const bool is_kept = cached(key, [] { return "lost"; }) == "kept";  // maybe since an earlier call
+  const std::string folder = cache_folder();
+  if (is_kept && access(folder.c_str(), W_OK) == 0)
+    return {"cache", Verdict::pass, "kernels are kept in " + folder};
+  return {"cache", Verdict::warn, fmt::format("cannot write to {}, so each run compiles anew", folder), mend};
+}
+
+// Leaves the cache off, since an entry in it would hide a compiler that is broken.
+Finding check_compiler() {
+  if (host_compiler().empty()) {
+    return {"compiler", Verdict::warn,
+            "there is no C++ compiler, so the cpu backend runs only kernels that are in the cache",
+            "install g++, or name a compiler in FP64SIM_CXX"};
+  }
+  setenv("FP64SIM_CACHE_DIR", "/dev/null", 1);
+  return try_kernel("compiler", host_compiler(), "FP64SIM_CXX chooses another compiler",
+                    [] { return make_cpu_backend(1); });
+}
+
+Finding check_mpi(const cuda::Survey& survey) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string library(text.data(), std::strcspn(text.data(), ",\n"));
+  for (const char* variable : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* started = std::getenv(variable);
+    if (world::size() > 1 || started == nullptr || std::strtol(started, nullptr, 10) < 2) continue;
+    return {"mpi", Verdict::fail,
+            fmt::format("{} processes were started, but each is alone in {}", started, library),
+            "use the mpirun of that library, or `srun --mpi=pmix`"};
+  }
+  if (world::mpi_takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
+  if (survey.visible == 0 || survey.visible * world::size() == 1)
+    return {"mpi", Verdict::pass, library + ", not CUDA-aware"};
+  return {"mpi", Verdict::warn,
+          library + ", not CUDA-aware: halos between GPUs pass through the host's memory",
+          "for speed on several GPUs, build fp64sim with a CUDA-aware Open MPI"};
+}
+
+// Collective. From the memory that halos would be sent from.
+Finding check_ring() {
+  std::unique_ptr<Backend> backend;
+  try {
+    if (world::mpi_takes_device_pointers())
+      world::agree([&] { backend = make_cuda_backend(choose_gpu({}, {}).ordinal.value()); });
+  } catch (const AgreedError&) {
+    backend.reset();  // the GPUs have lines of their own
+  }
+  if (!backend) backend = make_reference_backend(1);
+
+  constexpr std::size_t kCount = 1 << 17;  // past the size that MPI sends eagerly
+  const auto message_of = [&](int rank) {
+    Values values(kCount);
+    std::iota(values.begin(), values.end(), rank / (world::size() + 1.0));
+    return values;
+  };
+  const int previous = (world::rank() + world::size() - 1) % world::size();
+  const auto exchange = [&](double* from, double* to) {
+    Messages messages;
+    messages.receive(previous, {to, kCount});
+    messages.send((world::rank() + 1) % world::size(), {from, kCount});
+    messages.wait();
+  };
+  const std::string what = fmt::format("1 MiB passed round {} in {} memory", counted(world::size(), "rank"),
+                                       backend->on_host() ? "the host's" : "the GPUs'");
+  try {
+    const Values got = through(*backend, Memory::device, message_of(world::rank()), exchange, world::agree);
+    if (world::all_reduce(got == message_of(previous) ? 0 : 1, world::Combine::sum) == 0)
+      return {"ring", Verdict::pass, what};
+  } catch (const AgreedError& error) {
+    return trouble("ring", Verdict::fail, error);
+  }
+  return {"ring", Verdict::fail, what + " arrived damaged",
+          "try another of MPI's transports, or another MPI"};
+}
+
+Finding check_cores() {  // collective
+  constexpr std::string_view kKey = "Cpus_allowed_list:\t";
+  std::ifstream status("/proc/self/status");
+  std::string allowed = "unknown";
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(kKey)) allowed = line.substr(kKey.size());
+  }
+  const Cores cores = count_cores();
+  const std::string text =
+      fmt::format("rank {} runs {} on cores {}", world::rank(), counted(cores.threads, "thread"), allowed);
+  if (cores.idle == 0 || world::node_rank() > 0) return {"cores", Verdict::pass, text};
+  return {"cores", Verdict::warn, fmt::format("{}, and no rank is bound to {} more", text, cores.idle),
+          "for the cpu backend, give mpirun `--bind-to none`"};
+}
+
+// Collective. Each rank writes its number, and the root reads them all back.
+void write_and_read_in_parallel(const std::string& path) {
+  using hdf5::check;
+  using hdf5::Handle;
+  const hsize_t ranks = world::size();
+  world::agree([&] {
+    if (access(path.c_str(), W_OK) == 0) return;
+    throw MachineError(fmt::format("{} does not share this folder with rank 0", host_name()));
+  });
+  world::agree([&] {
+    const Handle properties(H5Pcreate(H5P_FILE_ACCESS));
+    check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
+    const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
+    const Handle space(H5Screate_simple(1, &ranks, nullptr));
+    const Handle data(
+        H5Dcreate2(file, "ranks", H5T_NATIVE_INT, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    const hsize_t place = world::rank();
+    const hsize_t one = 1;
+    const int number = world::rank() + 1;
+    check(H5Sselect_hyperslab(space, H5S_SELECT_SET, &place, nullptr, &one, nullptr));
+    check(H5Dwrite(data, H5T_NATIVE_INT, Handle(H5Screate_simple(1, &one, nullptr)), space, H5P_DEFAULT,
+                   &number));
+  });
+  world::on_root([&] {
+    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+    std::vector<int> numbers(ranks);
+    check(H5Dread(Handle(H5Dopen2(file, "ranks", H5P_DEFAULT)), H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                  numbers.data()));
+    for (int expected = 0; const int number : numbers) {
+      if (number != ++expected) throw MachineError("the file does not hold what was written");
+    }
+  });
+}
+
+// Collective. In the working directory, where run folders go.
+Finding check_hdf5() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned patch = 0;
+  H5get_libversion(&major, &minor, &patch);
+  const std::string library = fmt::format("parallel HDF5 {}.{}.{}", major, minor, patch);
+  std::string path = ".fp64sim-doctor-XXXXXX";
+  if (world::is_root()) {
+    const int file = mkstemp(path.data());
+    if (file < 0) path.clear();
+    if (file >= 0) close(file);
+  }
+  world::broadcast(path);
+  if (path.empty()) {
+    return {"hdf5", Verdict::warn, library + " was not tried, since no file can be made in this folder",
+            "work in another folder, or give runs --out DIR"};
+  }
+  Finding finding{"hdf5", Verdict::pass,
+                  fmt::format("{} wrote a file here from {}", library, counted(world::size(), "rank"))};
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    write_and_read_in_parallel(path);
+  } catch (const AgreedError& error) {
+    finding = {"hdf5", Verdict::fail,
+               fmt::format("{} cannot write here: {}", library, advice_in(error).cause),
+               "work in a folder that has room, and that all nodes share"};
+  }
+  if (world::is_root()) unlink(path.c_str());
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> examine_installation() {
+  std::vector<Finding> findings;
+  const cuda::Survey survey = cuda::survey_gpus();
+  check_gpus(survey, findings);
+  findings.push_back(check_mpi(survey));
+  if (world::size() > 1) findings.push_back(check_ring());
+  findings.push_back(check_cores());
+  findings.push_back(check_hdf5());
+  if (world::node_rank() == 0) {
+    findings.push_back(check_cache());
+    findings.push_back(check_compiler());
+  }
+  return findings;
+}
+
+}  // namespace fp64sim
