@@ -102,9 +102,11 @@ Finding try_kernel(const std::string& check, const std::string& subject, const s
     const std::unique_ptr<Backend> backend = make_backend();
     const auto kernels = backend->compile({&pass, 1});
     if_it_throws = Verdict::fail;
-    const std::string what = fmt::format("{}: an FP64 kernel on {}", subject, backend->description());
-    if (gives_the_right_bits(*backend, *kernels.front())) return {check, Verdict::pass, what + " is right"};
-    return {check, Verdict::fail, what + " gives wrong values", mend};
+    const std::string what = fmt::format("{}: an FP64 kernel", subject);
+    if (gives_the_right_bits(*backend, *kernels.front()))
+      return {check, Verdict::pass, fmt::format("{} is right on {}", what, backend->description())};
+    return {check, Verdict::fail, fmt::format("{} gives wrong values on {}", what, backend->description()),
+            mend};
   } catch (const Error& error) {
     return trouble(check, error.code() == ExitCode::bad_input ? Verdict::fail : if_it_throws, error,
                    subject + ": ");
@@ -249,7 +251,7 @@ void write_and_read_in_parallel(const std::string& path) {
   });
   world::agree([&] {
     const Handle properties(H5Pcreate(H5P_FILE_ACCESS));
-    check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
+    if (ranks > 1) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
     const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
     const Handle space(H5Screate_simple(1, &ranks, nullptr));
     const Handle data(

@@ -1,7 +1,6 @@
 """Runs on the cuda backend, with what the stand-in GPU saw of them; and NVIDIA's own compiler."""
 
 import ctypes
-import ctypes.util
 import functools
 import json
 import os
@@ -24,8 +23,11 @@ def needs_stand_in():
 
 
 def needs_no_driver():
-    if ctypes.util.find_library("cuda"):
-        pytest.skip("this machine has a driver")
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return
+    pytest.skip("this machine has a driver")
 
 
 @dataclass

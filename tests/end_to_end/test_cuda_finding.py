@@ -157,7 +157,7 @@ def test_doctor_tries_everything_on_a_sound_machine(product):
     lines = doctor(product, gpu=True, ranks=2, env=CUDA_AWARE_MPI)
     assert list(lines) == ["driver", "nvrtc", "gpu", "compiler", "cache", "mpi", "ring", "cores", "hdf5"]
     assert all(line.startswith("pass") for text in lines.values() for line in text.splitlines())
-    assert sorted(re.findall(r"at 0000:0(\d).* is right", lines["gpu"])) == list("1234")
+    assert sorted(re.findall(r"is right on .* at 0000:0(\d)", lines["gpu"])) == list("1234")
     assert ", CUDA-aware" in lines["mpi"]
     assert "2 ranks in the GPUs' memory" in lines["ring"]
     assert re.findall(r"rank (\d) runs \d+ threads? on cores \d", lines["cores"]) == ["0", "1"]
@@ -212,7 +212,7 @@ def test_doctor_fails_a_card_that_gives_wrong_values(product):
     env = {**NO_COMPILER, "FP64SIM_STAND_IN_FAULTY_BUS": 2}
     lines = doctor(product, expect=1, gpu=True, env=env)["gpu"].splitlines()
     assert [line[:4] for line in lines] == ["pass", "pass", "fail", "pass"]
-    assert re.search("GPU 2 .*wrong values; leave it out with --devices", lines[2])
+    assert re.search("GPU 2 .*wrong values.*; leave it out with --devices", lines[2])
 
 
 @on_stand_in

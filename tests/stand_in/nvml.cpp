@@ -48,7 +48,7 @@ int nvmlDeviceGetUUID(std::uintptr_t card, char* text, unsigned length) {
   std::string uuid = "GPU-";
   for (const unsigned char byte : stand_in::uuid_of(static_cast<int>(card)))
     uuid += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
-  for (const int place : {12, 17, 22, 27}) uuid.insert(place, "-");
+  for (const int place : {12, 17, 22, 27}) uuid.insert(place, 1, '-');
   return give_text(text, length, uuid);
 }
 
