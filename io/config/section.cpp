@@ -73,10 +73,7 @@ Section::Section(const yaml::Node* node, std::string_view name, std::string_view
   if (!also.empty()) keys.insert(keys.end(), config_keys().at(also).begin(), config_keys().at(also).end());
   if (!node->is_map()) node->expected(fmt::format("a map for {} (with the keys {})", name, listed(keys)));
   for (const yaml::Entry& entry : node->entries) {
-    if (contains(keys, entry.key->text)) continue;
-    if (name == "run" && entry.key->text == "devices")
-      entry.key->fail("'devices' is not supported yet", "choose GPUs with CUDA_VISIBLE_DEVICES");
-    refuse_key(*entry.key, name, keys);
+    if (!contains(keys, entry.key->text)) refuse_key(*entry.key, name, keys);
   }
 }
 

@@ -4,6 +4,7 @@
 nvdisasm is in the CUDA Toolkit, and on PyPI as nvidia-cuda-nvdisasm.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -12,9 +13,17 @@ from collections import Counter
 from pathlib import Path
 
 from gpu import WORKLOADS, compile_for_real, every_schedule
-from product import Product
+from product import BUILD, Product
 
-DEPTHS = {"heat7": [3, 5], "box27": [3], "grayscott": [3], "wave25": [1], "dense7": [1], "conv9": [1]}
+SWEEPS = [
+    ("heat7", 3),
+    ("heat7", 5),
+    ("box27", 3),
+    ("grayscott", 3),
+    ("wave25", 1),
+    ("dense7", 1),
+    ("conv9", 1),
+]
 FMAS_PER_POINT = {"dense7": 343, "conv9": 2187}
 COLUMNS = {"FP64": "DADD DMUL DFMA", "shared": "LDS STS", "global": "LDG STG", "constant": "LDC ULDC LDCU"}
 MOVES_PER_ROUND = 3
@@ -25,7 +34,9 @@ def main_loop(sass):
     lines = sass.splitlines()
     labels = {line[:-1]: number for number, line in enumerate(lines) if line.startswith(".L_")}
     loops = [
-        Counter(re.findall(r"\*/\s+(?:@!?\w+\s+)?([A-Z0-9]+)", "\n".join(lines[labels[branch[1]] : number + 1])))
+        Counter(
+            re.findall(r"\*/\s+(?:@!?\w+\s+)?([A-Z0-9]+)", "\n".join(lines[labels[branch[1]] : number + 1]))
+        )
         for number, line in enumerate(lines)
         if (branch := re.search(r"BRA.*\((\.L_\w+)\)", line))
     ]
@@ -55,15 +66,20 @@ def row(name, depth, run, nvdisasm, architecture, work):
 
 
 def main(nvdisasm, architecture="90"):
+    os.environ["FP64SIM_CACHE_DIR"] = str(BUILD / "kernel-cache")
     head = ["workload", "kernel", "threads", "registers", "shared KiB", "warps", *COLUMNS, "all"]
     print("|", " | ".join(head), "|\n" + "|---" * len(head) + "|")
     with tempfile.TemporaryDirectory() as folder:
         product = Product(Path(folder))
-        for name, depth in ((name, depth) for name in DEPTHS for depth in DEPTHS[name]):
+        for name, depth in SWEEPS:
             options = ("--set", "grid.shape=[4, 8, 8]", "--set", f"time.steps={depth}")
             env = {"FP64SIM_DEPTH": depth, "FP64SIM_STAND_IN_ARCHITECTURE": architecture}
             for run in every_schedule(product, WORKLOADS[name], *options, env=env):
-                print("|", " | ".join(map(str, row(name, depth, run, nvdisasm, int(architecture), product.work))), "|")
+                print(
+                    "|",
+                    " | ".join(map(str, row(name, depth, run, nvdisasm, int(architecture), product.work))),
+                    "|",
+                )
 
 
 if __name__ == "__main__":

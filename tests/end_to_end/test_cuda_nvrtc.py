@@ -3,17 +3,19 @@
 import pytest
 
 from gpu import WORKLOADS, compile_for_real, every_schedule, needs_stand_in, observe
-from product import CASES
+from product import CASES, full
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("architecture", [90, full(80)])
 @pytest.mark.parametrize("name", CASES)
 def test_the_kernels_of_the_cases_compile(product, cases, name, architecture):
     needs_stand_in()
     run = observe(product, cases[name])
-    compiled = {kernel for source in run.sources for kernel in compile_for_real(source, architecture).registers}
+    compiled = {
+        kernel for source in run.sources for kernel in compile_for_real(source, architecture).registers
+    }
     assert run.kernels
     assert run.kernels <= compiled
 
@@ -25,7 +27,9 @@ def test_the_tuned_kernels_of_the_cases_compile(product, cases, name, architectu
     needs_stand_in()
     env = {"FP64SIM_STAND_IN_ARCHITECTURE": architecture, "FP64SIM_CUDA_SCHEDULE": 1}
     run = observe(product, cases[name], env=env)
-    assert run.kernels <= {k for source in run.sources for k in compile_for_real(source, architecture).registers}
+    assert run.kernels <= {
+        k for source in run.sources for k in compile_for_real(source, architecture).registers
+    }
 
 
 def small(name, depth):
@@ -34,7 +38,9 @@ def small(name, depth):
 
 def assert_no_spills(run, architecture):
     for source in run.sources:
-        spilling = {name: n for name, n in compile_for_real(source, architecture).local_bytes.items() if n > 0}
+        spilling = {
+            name: n for name, n in compile_for_real(source, architecture).local_bytes.items() if n > 0
+        }
         assert not spilling
 
 

@@ -48,11 +48,15 @@ def test_halos_through_device_pointers(product, cases, name):
         full("dense7", 0, "convolve"),
     ],
 )
-def test_every_schedule_of_the_workloads(product, name, depth, kernel):
+@pytest.mark.parametrize(
+    ("split", "through_device"), [((1, 1, 1), False), full((1, 1, 2), False), full((1, 2, 1), True)]
+)
+def test_every_schedule_of_the_workloads(product, name, depth, kernel, split, through_device):
     shape = [3, 19, 43] if name == "conv9" else [13, 53, 71]
     options = (WORKLOADS[name], "--set", f"grid.shape={shape}", "--set", f"time.steps={max(2 * depth, 2)}")
     base = product.run(*options, "--backend", "reference")
-    runs = list(every_schedule(product, *options, env={"FP64SIM_DEPTH": depth}))
+    env = {"FP64SIM_DEPTH": depth, **halos(through_device)}
+    runs = list(every_schedule(product, *options, *split_options(split), env=env, ranks=math.prod(split)))
     assert runs
     for run in runs:
         assert not run.counters or any(each.startswith(kernel) for each in run.kernels)
@@ -64,7 +68,9 @@ def fusable_config(rng):
     shape = [rng.randint(1, 24), rng.randint(9, 70), rng.randint(17, 140)]
 
     def neighbour(field):
-        offsets = [f"{axis}{rng.choice('+-')}{rng.choice([1, 1, 1, 2])}" for axis in "zyx" if rng.random() < 0.4]
+        offsets = [
+            f"{axis}{rng.choice('+-')}{rng.choice([1, 1, 1, 2])}" for axis in "zyx" if rng.random() < 0.4
+        ]
         return f"{field}[{', '.join(offsets)}]" if offsets else field
 
     def expression(field):
@@ -72,7 +78,9 @@ def fusable_config(rng):
         terms += ["mod(ix + 2*iy + 3*iz + it, 5) / 5", f"min({neighbour('u')}, t + z / 9)", "uniform(3)"]
         return f"0.1 * ({neighbour(field)}) + " + " + ".join(f"0.2 * {term}" for term in rng.sample(terms, 2))
 
-    weights = [[[rng.choice([0, 0.5, rng.random()]) for _ in range(3)] for _ in range(rng.choice([1, 3]))]] * 3
+    weights = [
+        [[rng.choice([0, 0.5, rng.random()]) for _ in range(3)] for _ in range(rng.choice([1, 3]))]
+    ] * 3
     fields = {"c": "uniform(1)", "u": "uniform(2)"}
     if rng.random() < 0.3:
         fields["v"] = {"init": "uniform(4)", "channels": rng.randint(1, 2)}
@@ -94,8 +102,14 @@ def assert_random_schedules_agree(product, rng, shape, config, depths):
     schedule = rng.randint(1, 6)
     for split in (1, 1, 1), rng.sample(rng.choice([(1, 1, 2), (1, 1, 3), (1, 2, 2)]), 3):
         split = [min(n, k) for n, k in zip(shape, split)]
-        env = {"FP64SIM_DEPTH": rng.choice(depths), "FP64SIM_CUDA_SCHEDULE": schedule, **halos(rng.random() < 0.5)}
-        assert_same_bits(base, observe(product, path, *split_options(split), ranks=math.prod(split), env=env).out)
+        env = {
+            "FP64SIM_DEPTH": rng.choice(depths),
+            "FP64SIM_CUDA_SCHEDULE": schedule,
+            **halos(rng.random() < 0.5),
+        }
+        assert_same_bits(
+            base, observe(product, path, *split_options(split), ranks=math.prod(split), env=env).out
+        )
 
 
 @pytest.mark.parametrize("seed", [*range(3), *map(full, range(3, 40))])
@@ -107,7 +121,9 @@ def test_fused_steps_of_random_configs(product, seed):
 @pytest.mark.parametrize("seed", [*range(2), *map(full, range(2, 40))])
 def test_random_configs(product, seed):
     drawn = RandomConfig(seed)
-    assert_random_schedules_agree(product, random.Random(seed), drawn.shape, drawn.config, depths=[0, 0, 1, 3])
+    assert_random_schedules_agree(
+        product, random.Random(seed), drawn.shape, drawn.config, depths=[0, 0, 1, 3]
+    )
 
 
 HEAT = """
@@ -130,7 +146,12 @@ def test_an_axis_past_65535_cells(product, shape, schedule):
 
 
 @pytest.mark.parametrize(
-    "step", ["u + 0.1 * lap(u) + u[t-2] / 9", full("2*u - u[t-1] + 0.1 * lap(u)"), full("u + 0.1 * lap(u) + u[t-1, x+1] / 9")]
+    "step",
+    [
+        "u + 0.1 * lap(u) + u[t-2] / 9",
+        full("2*u - u[t-1] + 0.1 * lap(u)"),
+        full("u + 0.1 * lap(u) + u[t-1, x+1] / 9"),
+    ],
 )
 def test_past_levels_survive_deep_sweeps(product, step):
     config = product.config(HEAT % ([9, 20, 30], "periodic", step))
@@ -143,7 +164,12 @@ def test_past_levels_survive_deep_sweeps(product, step):
 def test_threads_share_many_output_channels(product, channels):
     inputs, outputs = channels
     rng = random.Random(1)
-    weights = [[[[[rng.random() for _ in range(outputs)] for _ in range(inputs)] for _ in range(3)] for _ in range(3)]]
+    weights = [
+        [
+            [[[rng.random() for _ in range(outputs)] for _ in range(inputs)] for _ in range(3)]
+            for _ in range(3)
+        ]
+    ]
     config = {
         "grid": {"shape": [2, 18, 21]},
         "time": {"steps": 1},
@@ -162,7 +188,9 @@ def test_the_search_leaves_the_fields_alone_and_is_remembered(product, tmp_path)
     """A wave overwrites its past level, so each trial of a schedule changes what the next step reads."""
     needs_stand_in()
     options = (WORKLOADS["wave25"], "--set", "grid.shape=[64, 48, 56]", "--set", "time.steps=2")
-    first, second = (observe(product, *options, env={"FP64SIM_CACHE_DIR": tmp_path / "cache"}) for _ in range(2))
+    first, second = (
+        observe(product, *options, env={"FP64SIM_CACHE_DIR": tmp_path / "cache"}) for _ in range(2)
+    )
     assert len(second.kernels) < len(first.kernels)
     base = product.run(*options, "--backend", "reference")
     assert_same_bits(base, first.out)
