@@ -29,7 +29,8 @@ double cells_of(const Index3& shape) {
 Json disk_bytes(const Config& config, Index first_step, Index last_step) {
   const Recording& recording = config.recording;
   const auto multiples = [&](Index every) {
-    return static_cast<double>(last_step / every - ceil_div(first_step, every) + 1);
+    const Index count = last_step / every - ceil_div(first_step, every) + 1;
+    return static_cast<double>(count);
   };
   const auto with_last = [&](Index every) { return multiples(every) + (last_step % every != 0 ? 1 : 0); };
 

@@ -1,5 +1,4 @@
-# Elastic waves on a staggered grid, fourth order: 12 channels, 1.6 GB.
-# Velocity and stress on a staggered grid, fourth order: 9 channels and 3 of material, 1.6 GB.
+# Elastic waves, as velocity and stress on a staggered grid, fourth order: 9 channels and 3 of material, 1.6 GB.
 grid: {shape: 256}
 time: {steps: 32, dt: 0.2}
 boundary: zero

@@ -68,7 +68,7 @@ class Resolver {
   [[noreturn]] void unknown(const Syntax& syntax) const;
 
   // resolver_reads.cpp
-  Value whole_field(const Symbol& field, const Syntax& syntax);
+  Value whole_field(const Symbol& symbol, const Syntax& syntax);
   Value indexed(const Syntax& syntax);
   Indices indices(const Syntax& syntax);
   Value moved(const Value& base, const Indices& indices, const Syntax& syntax);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <ranges>
 
 #include "engine/core/environment.hpp"
 #include "kernels/cuda/choice.hpp"
@@ -144,7 +143,8 @@ class CudaBackend : public Backend {
     double best_clocks =
         std::min(plain_clocks(device_.traits(), Work(pass), profile.block),
                  Choice(device_, single_step_schedules(device_, pass)).clocks(profile.block));
-    for (const int depth : kFusedDepths | std::views::reverse) {
+    for (auto shallowest = kFusedDepths.rbegin(); shallowest != kFusedDepths.rend(); ++shallowest) {
+      const int depth = *shallowest;
       const double clocks =
           Choice(device_, stream_schedules(device_, pass, profile.feeds, depth)).clocks(profile.block) /
           depth;
