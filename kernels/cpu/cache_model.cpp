@@ -10,7 +10,8 @@ namespace fp64sim {
 namespace {
 
 constexpr Index kDeepest = 16;
-constexpr Index kShortestRow = 512;  // below this, the partial vectors at a row's ends begin to count
+constexpr Index kShortestRow = 512;   // below this, the partial vectors at a row's ends begin to count
+constexpr Index kNarrowestBand = 32;  // below this, so do the rows that come from another core
 // A core streams about a byte for every three operations. Past this, per channel, fusing has little to hide.
 constexpr Index kOperationsThatHideMemory = 100;
 
@@ -89,7 +90,8 @@ Tiling choose_tiling(const Index3& block, const Index3& reach, Index channels, i
   channels = std::max<Index>(channels, 1);
   const Index3 tile = choose_tile(block, channels, threads, caches);
   const int across = TilingAxes(block).across;
-  const Index width = std::min(caches.far / bytes_per_width(block, tile, reach, channels), 2 * reach[across]);
+  const Index width = std::min(caches.far / bytes_per_width(block, tile, reach, channels),
+                               std::max(2 * reach[across], kNarrowestBand));
   return {tile, std::max<Index>(1, ceil_div(width, tile[across]))};
 }
 

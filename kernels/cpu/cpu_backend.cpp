@@ -18,6 +18,7 @@ namespace fp64sim {
 namespace {
 
 constexpr Index kCellsWorthSpecializing = 1 << 20;
+constexpr Index kPassesThatKeepCellsNear = 8;
 
 struct CompiledPass : Kernel {
   explicit CompiledPass(const Pass& source) : Kernel(source), uses(footprints(source)) {
@@ -79,6 +80,7 @@ struct Chain {
     TiledTask& task = tasks.emplace_back(
         TiledTask{launch.kernel->pass.wall ? launch.box : in_whole_vectors(launch.box, layout), {}, {}});
     if (launch.kernel->pass.wall) task.wall_axis = launch.kernel->pass.wall->axis;
+    if (!task.wall_axis) ++passes;
     Index3 furthest{};
     for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
       task.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
@@ -103,6 +105,7 @@ struct Chain {
   std::vector<TiledTask> tasks;
   std::map<const double*, Index> channels;
   Index3 reach{};
+  Index passes = 0;  // but for walls
 };
 
 class CpuBackend : public HostBackend {
@@ -110,6 +113,9 @@ class CpuBackend : public HostBackend {
   explicit CpuBackend(int threads) : HostBackend(threads) {
     if (const auto tile = numbers_from_environment("FP64SIM_CPU_TILE", 4, 1)) {
       forced_tiling_ = {{tile->at(kZ), tile->at(kY), tile->at(kX)}, tile->back()};
+    }
+    if (const auto stream = numbers_from_environment("FP64SIM_CPU_STREAM", 1, 0)) {
+      forced_streaming_ = stream->front() != 0;
     }
     if (const auto block = numbers_from_environment("FP64SIM_CPU_BLOCK", 3, 1)) {
       const auto size = [&](int axis) {
@@ -132,11 +138,12 @@ class CpuBackend : public HostBackend {
   }
 
   void specialize(std::span<const std::unique_ptr<Kernel>> kernels, const Layout& layout) override {
-    if (layout.channel < kCellsWorthSpecializing && !forced_block_) return;
+    const bool is_forced = forced_block_ || forced_streaming_;
+    if (layout.channel < kCellsWorthSpecializing && !is_forced) return;
     try {
       build(kernels, &layout);
     } catch (const MachineError&) {
-      if (forced_block_) throw;
+      if (is_forced) throw;
       log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
     }
   }
@@ -151,20 +158,24 @@ class CpuBackend : public HostBackend {
     const Tiling tiling = forced_tiling_.value_or(
         choose_tiling(layout.block.extent(), chain.reach, channels, threads(), caches_));
 
+    const Reuse reuse_in_tiles = chain.passes < kPassesThatKeepCellsNear ? Reuse::little : Reuse::much;
+
     std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
     for (std::size_t i = 0; i < tasks.size(); ++i) {
       if (const auto* launch = std::get_if<Launch>(&tasks[i]))
         totals[i].resize(launch->kernel->pass.accumulations.size() * threads());
     }
-    run_tiled(chain.tasks, layout, tiling, threads(), [&](int thread, std::size_t task, const Box& cells) {
-      const std::size_t count = totals[task].size() / threads();
-      const Overloaded run_part{[&](const Launch& launch) {
-                                  call(launch, layout, cells,
-                                       std::span(totals[task]).subspan(thread * count, count));
-                                },
-                                [&](const auto& points) { run_points(points, cells); }};
-      std::visit(run_part, tasks[task]);
-    });
+    run_tiled(chain.tasks, layout, tiling, threads(),
+              [&](int thread, std::size_t task, const Box& cells, bool is_alone) {
+                const std::size_t count = totals[task].size() / threads();
+                const Overloaded run_part{[&](const Launch& launch) {
+                                            call(launch, layout, cells,
+                                                 is_alone ? Reuse::none : reuse_in_tiles,
+                                                 std::span(totals[task]).subspan(thread * count, count));
+                                          },
+                                          [&](const auto& points) { run_points(points, cells); }};
+                std::visit(run_part, tasks[task]);
+              });
     for (std::size_t task = 0; task < tasks.size(); ++task) {
       for (std::size_t i = 0; i < totals[task].size(); ++i) {
         std::get<Launch>(tasks[task]).totals[i % (totals[task].size() / threads())].merge(totals[task][i]);
@@ -173,12 +184,21 @@ class CpuBackend : public HostBackend {
   }
 
  private:
+  // A convolution is bound by arithmetic, and a wall is too small.
+  bool may_stream(const Pass& pass, const Layout& layout) const {
+    if (pass.wall || !pass.convolutions.empty() || layout.row % Layout::kAlignment != 0) return false;
+    Index bytes = 0;
+    for (const Footprint& use : footprints(pass)) bytes += 8 * use.channels * layout.channel;
+    return forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
+  }
+
   void build(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout) const {
     std::vector<KernelChoice> choices;
     for (const auto& kernel : kernels) {
       const bool is_plain = layout == nullptr && kernel->pass.convolutions.empty();
       const RegisterBlock best = forced_block_.value_or(choose_register_block(kernel->pass, cpu_target()));
-      choices.push_back({kernel->pass, is_plain ? RegisterBlock{} : best});
+      choices.push_back({kernel->pass, is_plain ? RegisterBlock{} : best,
+                         layout != nullptr && may_stream(kernel->pass, *layout)});
     }
     const HostLibrary library(cpu_source(choices, layout));
     for (std::size_t i = 0; i < kernels.size(); ++i) {
@@ -188,7 +208,8 @@ class CpuBackend : public HostBackend {
     }
   }
 
-  static void call(const Launch& launch, const Layout& layout, const Box& cells, std::span<Total> totals) {
+  static void call(const Launch& launch, const Layout& layout, const Box& cells, Reuse reuse,
+                   std::span<Total> totals) {
     const CompiledPass& kernel = compiled(launch);
     const Index3& first = layout.block.lo;
     const CpuArguments arguments{launch.buffers.data(),
@@ -200,7 +221,8 @@ class CpuBackend : public HostBackend {
                                  layout.plane,
                                  layout.channel,
                                  {first[kZ], first[kY], first[kX]},
-                                 {layout.shape[kZ], layout.shape[kY], layout.shape[kX]}};
+                                 {layout.shape[kZ], layout.shape[kY], layout.shape[kX]},
+                                 reuse};
     kernel.function(arguments,
                     {{cells.lo[kZ], cells.lo[kY], cells.lo[kX]}, {cells.hi[kZ], cells.hi[kY], cells.hi[kX]}});
     for (Total& total : totals) total.carry();  // a tile has far fewer than 2^31 terms
@@ -208,6 +230,7 @@ class CpuBackend : public HostBackend {
 
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
+  std::optional<bool> forced_streaming_;
   CacheSizes caches_ = cache_sizes();
 };
 

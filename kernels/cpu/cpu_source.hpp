@@ -12,6 +12,7 @@ namespace fp64sim {
 struct KernelChoice {
   const Pass& pass;
   RegisterBlock block;
+  bool may_stream = false;  // adds a second loop, for Reuse::none
 };
 
 // With a layout its strides become constants, so that all of a buffer's loads go through one register.

@@ -119,7 +119,7 @@ void run_in_turn(std::span<const TiledTask> tasks, const Layout& layout, const I
       for (Index y = 0; y < count[kY]; ++y) {
         for (Index z = 0; z < count[kZ]; ++z) {
           const Box cells = grid.part(0, Box{{}, {1, 1, 1}}.shifted({z, y, x}));
-          if (!cells.empty()) run(omp_get_thread_num(), task, cells);
+          if (!cells.empty()) run(omp_get_thread_num(), task, cells, true);
         }
       }
     }
@@ -166,7 +166,8 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
       if (band > 0) progress[band - 1].wait_past(front);
       for (const Box& tile : slabs(tiles.with_range(axes.march, front, front + 1), 1)) {
         for (const std::size_t task : present) {
-          if (const Box cells = grid.part(task, tile); !cells.empty()) run(omp_get_thread_num(), task, cells);
+          if (const Box cells = grid.part(task, tile); !cells.empty())
+            run(omp_get_thread_num(), task, cells, false);
         }
       }
       progress[band].done.store(front + 1, std::memory_order_release);

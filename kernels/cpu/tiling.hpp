@@ -35,7 +35,8 @@ struct TiledTask {
   std::optional<int> wall_axis;
 };
 
-using RunPart = std::function<void(int thread, std::size_t task, const Box& part)>;
+// A task `is_alone` if all of it runs before the next one begins.
+using RunPart = std::function<void(int thread, std::size_t task, const Box& part, bool is_alone)>;
 
 // Runs the parts of all tasks in an order that gives the result of one whole task after
 // another.

@@ -6,6 +6,9 @@ namespace fp64sim {
 
 struct Total;
 
+// How many other passes work on a cell while it is in the cache.
+enum class Reuse { none, little, much };
+
 struct CpuArguments {
   double* const* buffers;
   const double* uniforms;
@@ -15,6 +18,7 @@ struct CpuArguments {
   long long row, plane, channel;  // as in Layout
   long long block[3];             // its first cell
   long long shape[3];
+  Reuse reuse;
 };
 
 struct CpuBox {

@@ -21,16 +21,18 @@ constexpr int outputs_before(int index, List<Convolutions...>) {
   return (0 + ... + (Convolutions::index < index ? Convolutions::outputs : 0));
 }
 
-template <int buffer_, int channel_, int dz_, int dy_>
-struct Row {
-  static constexpr int buffer = buffer_, channel = channel_, dz = dz_, dy = dy_;
-};
+template <int buffer, int channel, int dz, int dy>
+struct Row {};
 
-// Specialised for a pass that walks along more rows than the hardware's prefetcher can follow.
+// A pass that runs alone over more than the caches hold. It stores past them to the buffers that it does not
+// read, which saves reading those in: a third of a plain stencil's traffic.
 template <class Pass>
-struct Prefetched {
-  using Rows = List<>;
-};
+struct Streamed : Pass {};
+
+// Printed for each pass: the rows that are `Prefetched`, whether it `is_streamed`, and for each buffer
+// whether a store `skips_cache`.
+template <class Pass>
+struct Traffic;
 
 // A vector of cells along x in each of `planes` by `rows` rows. A pass for several rows has the stores of one
 // row after another.
@@ -45,13 +47,18 @@ class Cells {
         plane_(arguments.plane),
         channel_(arguments.channel),
         begin_(box.lo[2] - arguments.block[2]),
-        end_(box.hi[2] - arguments.block[2]) {
+        end_(box.hi[2] - arguments.block[2]),
+        first_y_(box.lo[1]),
+        end_y_(box.hi[1]),
+        is_cold_(arguments.reuse != fp64sim::Reuse::much) {
     FP64SIM_UNROLLED for (int i = 0; i < Pass::uniforms; ++i) uniforms_[i] = arguments.uniforms[i];
   }
 
   FP64SIM_INLINE void move_to_row(Index z, Index y) {
     z_ = z;
     y_ = y;
+    const bool stays_in_plane = y + rows < end_y_ || arguments_.shape[0] == 1;
+    to_next_row_ = stays_in_plane ? rows * row_ : planes * plane_ + (first_y_ - y) * row_;
     const Index offset = (z - arguments_.block[0]) * plane_ + (y - arguments_.block[1]) * row_;
     FP64SIM_UNROLLED for (int i = 0; i < Pass::buffers; ++i) rows_[i] = arguments_.buffers[i] + offset;
     if constexpr (Pass::wall_axis == 0)
@@ -72,13 +79,13 @@ class Cells {
     is_whole_ = whole;
     convolved_ = convolved;
     convolved_stride_ = convolved_stride;
-    prefetch(typename Prefetched<Pass>::Rows{});
+    prefetch(typename Traffic<Pass>::Prefetched{});
     Pass::body(*this);
   }
 
   FP64SIM_INLINE void compute_row() {
-    if constexpr (Pass::wall_axis ==
-                  2) {  // each ghost has its own source, so they go one by one, in the first lane
+    if constexpr (Pass::wall_axis == 2) {
+      // Each ghost has its own source, so they go one by one, in the first lane.
       for (Index x = begin_; x < end_; ++x) {
         const Index ghost = x + arguments_.block[2];
         fold_ = source_index<Pass::fold>(ghost, arguments_.shape[2]) - ghost;
@@ -97,6 +104,7 @@ class Cells {
 
   FP64SIM_INLINE void finish() {
     FP64SIM_UNROLLED for (int i = 0; i < Pass::accumulations; ++i) accumulators_[i].finish(arguments_, i);
+    if constexpr (Traffic<Pass>::is_streamed) finish_streaming();
   }
 
   template <int index>
@@ -140,7 +148,7 @@ class Cells {
     if constexpr (Pass::wall_axis == 2) {
       *to = value[0];
     } else if (__builtin_expect(is_whole_, 1)) {
-      store_vector(to, value);
+      Traffic<Pass>::skips_cache[buffer] ? stream_vector(to, value) : store_vector(to, value);
     } else {
       store_lanes(to, value, lanes_inside());
     }
@@ -153,12 +161,19 @@ class Cells {
   }
 
  private:
+  // From memory, a row ahead into the second-level cache; from there, a few lines ahead into the first.
   template <class... Rows>
   FP64SIM_INLINE void prefetch(List<Rows...>) const {
-    constexpr int ahead = 32;
-    (__builtin_prefetch(rows_[Rows::buffer] +
-                        (Rows::channel * channel_ + Rows::dz * plane_ + Rows::dy * row_) + x_ + ahead),
-     ...);
+    if (Traffic<Pass>::is_streamed || is_cold_) {
+      (__builtin_prefetch(cell_in(Rows{}) + to_next_row_, 0, 2), ...);
+    } else {
+      (__builtin_prefetch(cell_in(Rows{}) + 32, 0, 3), ...);
+    }
+  }
+
+  template <int buffer, int channel, int dz, int dy>
+  FP64SIM_INLINE const double* cell_in(Row<buffer, channel, dz, dy>) const {
+    return rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_) + x_;
   }
 
   FP64SIM_INLINE Integers lanes_inside() const {
@@ -167,11 +182,13 @@ class Cells {
   }
 
   const Arguments& arguments_;
-  const Index row_, plane_, channel_, begin_, end_;
+  const Index row_, plane_, channel_, begin_, end_, first_y_, end_y_;
+  const bool is_cold_;
   double uniforms_[Pass::uniforms + 1];
   double* rows_[Pass::buffers + 1];
   Accumulator accumulators_[Pass::accumulations + 1];
   Index z_ = 0, y_ = 0, x_ = 0;
+  Index to_next_row_ = 0;
   Index fold_ = 0;  // from a ghost to the cell that it is made from
   bool is_whole_ = false;
   const Vector* convolved_ = nullptr;

@@ -34,6 +34,17 @@ FP64SIM_INLINE void store_vector(double* to, Vector value) {
   *reinterpret_cast<UnalignedVector*>(to) = value;
 }
 
+// To an aligned address, without reading its cache line first. Arm's cores find such stores by themselves.
+#if defined(__x86_64__)
+FP64SIM_INLINE void stream_vector(double* to, Vector value) {
+  asm("vmovntpd %1, %0" : "=m"(*reinterpret_cast<Vector*>(to)) : "v"(value));
+}
+FP64SIM_INLINE void finish_streaming() { asm volatile("sfence" ::: "memory"); }
+#else
+FP64SIM_INLINE void stream_vector(double* to, Vector value) { store_vector(to, value); }
+FP64SIM_INLINE void finish_streaming() {}
+#endif
+
 template <class Function>
 FP64SIM_INLINE Vector each_lane(Function function) {
   Vector result{};
@@ -90,25 +101,29 @@ template <int mode> FP64SIM_INLINE Vector round(Vector a) { return each_lane([&]
 #endif
 FP64SIM_INLINE Vector floor(Vector a) { return round<1>(a); }
 FP64SIM_INLINE Vector ceil(Vector a) { return round<2>(a); }
-  // clang-format on
 
-  // a - floor(a / b) * b is exact for a quotient below 2^52. One that was rounded up leaves a small negative
-  // rest.
-  FP64SIM_INLINE Vector fmod(Vector a, Vector b) {
-    const Vector quotient = floor(abs(a / b));
-    const Vector rest = fma(-quotient, abs(b), abs(a));
-    if (any(~((quotient < 0x1p52) & (rest == rest)))) {
-      return each_lane([&](int i) { return __builtin_fmod(a[i], b[i]); });
-    }
-    return copysign(rest < 0.0 ? rest + abs(b) : rest, a);
+}  // namespace op
+// clang-format on
+
+namespace op {
+
+// a - floor(a / b) * b is exact for a quotient below 2^52. One that was rounded up leaves a small negative
+// rest.
+FP64SIM_INLINE Vector fmod(Vector a, Vector b) {
+  const Vector quotient = floor(abs(a / b));
+  const Vector rest = fma(-quotient, abs(b), abs(a));
+  if (any(~((quotient < 0x1p52) & (rest == rest)))) {
+    return each_lane([&](int i) { return __builtin_fmod(a[i], b[i]); });
   }
+  return copysign(rest < 0.0 ? rest + abs(b) : rest, a);
+}
 
-  FP64SIM_INLINE Bits multiply_low(Bits a, unsigned factor) {
+FP64SIM_INLINE Bits multiply_low(Bits a, unsigned factor) {
 #if defined(__AVX2__) && !defined(__AVX512F__)  // which has no 64-bit product
-    return (Bits)__builtin_ia32_pmuludq256((HalfWords)a, (HalfWords)(Bits{} + factor));
+  return (Bits)__builtin_ia32_pmuludq256((HalfWords)a, (HalfWords)(Bits{} + factor));
 #else
-    return (a & 0xffffffffULL) * factor;
+  return (a & 0xffffffffULL) * factor;
 #endif
-  }
+}
 
 }  // namespace op

@@ -36,6 +36,7 @@ def test_any_schedule_gives_the_bits_of_reference(product, seed):
     code = {
         "FP64SIM_CPU": rng.choice(["", "avx2"]),
         "FP64SIM_CPU_BLOCK": rng.choice(["", f"{rng.randint(1, 2)},{rng.randint(1, 3)},{rng.randint(1, 4)}"]),
+        "FP64SIM_CPU_STREAM": seed % 2 or "",
     }
     assert_same_bits(base, product.run(config, "--backend", "cpu", env=code))
     for _ in range(3):

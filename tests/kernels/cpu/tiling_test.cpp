@@ -26,17 +26,19 @@ TEST(Tiling, RunsEachCellOnceAndInOrder) {
   std::mutex mutex;
   Index out_of_order = 0;
   Index parts = 0;
-  run_tiled(
-      tasks, Layout(grid.hi, grid, reach), {{2, 3, 8}, 2}, 3, [&](int, std::size_t task, const Box& part) {
-        const std::lock_guard lock(mutex);
-        ++parts;
-        const auto step = static_cast<Index>(task);
-        for (const Box& cell : slabs(intersect(part.grown(reach), grid), 1)) {
-          const Index taken = steps_taken[cell.lo];
-          out_of_order += static_cast<int>(taken != step && (taken != step + 1 || part.contains(cell.lo)));
-        }
-        for (const Box& cell : slabs(part, 1)) ++steps_taken[cell.lo];
-      });
+  run_tiled(tasks, Layout(grid.hi, grid, reach), {{2, 3, 8}, 2}, 3,
+            [&](int, std::size_t task, const Box& part, bool is_alone) {
+              EXPECT_FALSE(is_alone);
+              const std::lock_guard lock(mutex);
+              ++parts;
+              const auto step = static_cast<Index>(task);
+              for (const Box& cell : slabs(intersect(part.grown(reach), grid), 1)) {
+                const Index taken = steps_taken[cell.lo];
+                out_of_order +=
+                    static_cast<int>(taken != step && (taken != step + 1 || part.contains(cell.lo)));
+              }
+              for (const Box& cell : slabs(part, 1)) ++steps_taken[cell.lo];
+            });
   EXPECT_EQ(out_of_order, 0);
   EXPECT_GT(parts, 20 * kSteps);
   EXPECT_THAT(steps_taken, testing::AllOf(testing::SizeIs(grid.cells()),
