@@ -15,7 +15,8 @@ namespace {
 
 constexpr Index kSector = 4;  // doubles that memory moves together
 constexpr int kOtherRegisters = 42;
-constexpr std::size_t kMostInstructions = 2500;  // in a thread's move, for the instruction cache
+// In a thread's move. A longer one strains the instruction cache, and may spill in spite of `registers()`.
+constexpr std::size_t kMostInstructions = 1500;
 
 struct Shape {
   int threads_y;

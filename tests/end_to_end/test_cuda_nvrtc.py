@@ -60,5 +60,7 @@ def test_no_schedule_of_the_workloads_spills(product, name, architecture):
     needs_stand_in()
     for depth in 1, 3, 5:
         env = {"FP64SIM_STAND_IN_ARCHITECTURE": architecture, "FP64SIM_DEPTH": depth}
-        for run in every_schedule(product, *small(name, depth), env=env):
+        runs = list(every_schedule(product, *small(name, depth), env=env))
+        assert runs
+        for run in runs:
             assert_no_spills(run, architecture)
