@@ -117,7 +117,11 @@ def test_a_failure_of_each_call(product, scene, stride, capsys):
         number = errno.ENOSPC if point % 2 else errno.EIO
         message = trial.attempt(at=point, errno=number, expect=1)
         call, path = trial.calls[point - 1].split(" ", 1)
-        named = trial.out / "final.h5" if call == "link" else path.removesuffix(".part")
+        named = path.removesuffix(".part")
+        if call == "link":
+            named = trial.out / "final.h5"
+        elif call == "rename" and path.endswith(".csv"):  # set aside, and the message has its new name
+            named = path.removesuffix("csv") + "until-5.csv"
         assert str(named) in message and os.strerror(number) in message, f"{call} {path}: {message}"
         assert message.count("error:") == 1
         published = [
