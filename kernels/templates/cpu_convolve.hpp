@@ -44,7 +44,8 @@ class Strip {
   static FP64SIM_INLINE void add_row(Sums& sums, const double* plane, const double* weights,
                                      const Arguments& at, int y) {
     weights += y * kRowWeights;
-    _Pragma("GCC unroll 1") for (int input = 0; input < C::inputs; ++input) {
+    // Rolled, each load strides by a channel, and strides near a multiple of 64 MiB are slow on Zen 3.
+    _Pragma("GCC unroll 16") for (int input = 0; input < C::inputs; ++input) {
       const Tap tap = C::input(input);
       const double* values =
           plane + tap.channel * at.channel + tap.z * at.plane + (tap.y + y * C::dy) * at.row + tap.x;
