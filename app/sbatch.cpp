@@ -1,10 +1,13 @@
 // `fp64sim sbatch`: a Slurm script for a run that needs many jobs.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <utility>
+#include <vector>
 
 #include "app/commands.hpp"
 #include "engine/core/units.hpp"
@@ -129,9 +132,18 @@ std::string script(const SbatchOptions& options, const RunSettings& run) {
       run.walltime_seconds ? "" : kTimeLeft, kRunAndRequeue);
 }
 
+// Copied before MPI starts. What that adds says "this process is alone", and a job's ranks would inherit it.
+std::vector<char*> users_environment = []() noexcept {
+  char** last = environ;
+  while (*last != nullptr) ++last;
+  return std::vector<char*>(environ, last + 1);
+}();
+
 void submit(const std::string& text) {
   std::signal(SIGPIPE, SIG_IGN);
+  char** const with_mpi = std::exchange(environ, users_environment.data());
   std::FILE* pipe = popen("sbatch", "w");
+  environ = with_mpi;
   if (pipe != nullptr) std::fputs(text.c_str(), pipe);
   if (pipe == nullptr || pclose(pipe) != 0) {
     throw MachineError("sbatch did not take the job",

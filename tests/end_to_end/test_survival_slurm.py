@@ -111,6 +111,17 @@ def test_submit_hands_the_script_over(product, config):
     product.call("sbatch", config, "--submit", env=stand_ins(product, sbatch="exit 1"), expect=1)
 
 
+def test_a_job_gets_the_users_environment_and_not_mpis(product, config):
+    env = stand_ins(product, sbatch="cat >/dev/null; env -0") | {"OMPI_MCA_mine": "kept"}
+    text = product.call("sbatch", config, "--submit", env=env).stdout
+    got = dict(entry.split("=", 1) for entry in text.split("\0")[:-1])
+
+    def of_mpi(variables):
+        return {name: value for name, value in variables.items() if re.match("OMPI|OPAL|ORTE|PMI", name)}
+
+    assert of_mpi(got) == of_mpi(os.environ | env)
+
+
 class Cluster:
     SCRIPT = Path(__file__).with_name("slurm-local.sh")
 
@@ -182,3 +193,4 @@ def test_slurms_time_limit_requeues_and_scancel_does_not(product, config, cluste
 def test_slurm_does_not_requeue_a_failure(product, config, cluster):
     job = cluster.submit(product, config, "--set", "step.u=u * 1e300")
     assert cluster.wait_for_end(job) == ("FAILED", 0)
+    assert summary(product.work / "runs/a wave's")["status"] == "diverged"
