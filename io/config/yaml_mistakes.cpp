@@ -122,6 +122,10 @@ void explain_syntax_error(const Document& document, std::size_t offset, std::str
     throw ConfigError(document.locate(start + tab),
                       "this line is indented with a tab, which YAML does not allow", "indent with spaces");
   }
+  if (line.starts_with("```")) {
+    throw ConfigError(document.locate(start), "this line is Markdown's code fence, not YAML",
+                      "delete each line that starts with ```");
+  }
   // The parser often stumbles one line after the mistake.
   const std::size_t previous = start < 2 ? 0 : text.rfind('\n', start - 2) + 1;
   for (const std::size_t from : {start, previous}) {

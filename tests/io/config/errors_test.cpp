@@ -64,6 +64,7 @@ TEST(Errors, OfTyping) {
       {"params:\n  a:§\u00a01\n  b: 2", "non-breaking space"},
       {"params:\n  a: 1\n  b:§\u00a02\n", "non-breaking space"},
       {"params:\n  a: 1 +§\u00a02", "non-breaking space"},
+      {"§```yaml\nparams: {a: 1}\n```", "code fence"},
       {"params:\n§\ta: 1", "tab"},
       {"params:\n  a: 1\n§\tb: 2", "tab"},
       {"params:\n  a: 1\n  §\tb: 2", "tab"},
