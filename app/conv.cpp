@@ -10,7 +10,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/problem/weights.hpp"
-#include "io/arrays/volume.hpp"
+#include "io/arrays/file_volume.hpp"
 
 namespace fp64sim {
 namespace {
@@ -102,7 +102,7 @@ Stencil read_weights(const ArrayFile& file, bool pytorch, const Index3& dilation
   return stencil;
 }
 
-Problem one_convolution(const Volume& input, Stencil stencil) {
+Problem one_convolution(const FileVolume& input, Stencil stencil) {
   Problem problem;
   problem.grid.shape = input.shape();
   problem.time.steps = 1;
@@ -128,7 +128,7 @@ struct Job {
     apply_options(options.run, settings);
     const Index3 stride = triple_of("--strides", options.strides);
     const Index3 dilation = triple_of("--dilations", options.dilations);
-    const Volume first = item(0);
+    const FileVolume first = item(0);
     problem = one_convolution(
         first, read_weights(array_file_named(options.weights), channels_first, dilation, first.channels()));
     kept = kept_cells(first.shape(), problem.stencils[0], stride, options.padding == "same");
@@ -140,7 +140,7 @@ struct Job {
   }
 
   Index items() const { return input.axes() == 5 ? input.shape()[0] : 1; }
-  Volume item(Index number) const { return {input, {.channels_first = channels_first}, number}; }
+  FileVolume item(Index number) const { return {input, {.channels_first = channels_first}, number}; }
   Index outputs() const { return problem.fields[kOutput].channels; }
 
   Extents output_shape() const {
@@ -203,7 +203,7 @@ ExitCode conv_command(const ConvOptions& options) {
   Executor executor(*plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
   write_output(array_file_named(options.output), job->output_shape(), [&](OutputWriter& writer) {
     for (Index item = 0; item < job->items(); ++item) {
-      const Volume input = job->item(item);
+      const FileVolume input = job->item(item);
       world::agree([&] {
         input.scan(
             executor.block(), kSlabDoubles / input.channels(),

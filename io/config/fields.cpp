@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "engine/core/wording.hpp"
-#include "io/arrays/volume.hpp"
+#include "io/arrays/file_volume.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -41,7 +41,7 @@ std::string advice_for_shape(const Index3& shape, const Index3& grid, const Exte
 }
 
 // `grid` is null while the shape is still unknown.
-std::shared_ptr<const Volume> open_volume(const Reader& reader, const Node& node, const Index3* grid) {
+std::shared_ptr<const FileVolume> open_volume(const Reader& reader, const Node& node, const Index3* grid) {
   for (const std::string_view key : config_keys().at("a field")) {
     if (const yaml::Entry* entry = node.entry(key)) {
       entry->key->fail(fmt::format("'{}' belongs to the field, not to its file", key),
@@ -62,7 +62,7 @@ std::shared_ptr<const Volume> open_volume(const Reader& reader, const Node& node
                     ? "add the missing axes in NumPy: array[None] makes a picture into a volume"
                     : "a run takes one volume, so a batch axis must have length 1: save array[0]");
   }
-  auto volume = std::make_shared<const Volume>(array, layout);
+  auto volume = std::make_shared<const FileVolume>(array, layout);
   if (grid != nullptr && volume->shape() != *grid) {
     file.refuse(fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(*grid)),
                 advice_for_shape(volume->shape(), *grid, stored, layout));

@@ -1,4 +1,4 @@
-#include "io/arrays/volume.hpp"
+#include "io/arrays/file_volume.hpp"
 
 #include <gmock/gmock.h>
 
@@ -22,12 +22,12 @@ Array counting(const Extents& shape, const Extents& chunk, std::vector<Region>& 
   return {shape, chunk, [read] { return read; }};
 }
 
-TEST(Volume, ScanGivesEachCellOnceInEveryLayout) {
+TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
   const Box box{{1, 2, 3}, {9, 10, 20}};
   for (const VolumeLayout layout : {VolumeLayout{false, false}, {true, false}, {false, true}, {true, true}}) {
     for (const Index max_cells : {7, 100, 5000}) {
       std::vector<Region> reads;
-      const Volume volume(counting({21, 22, 23, 24}, {2, 3, 4, 5}, reads), layout);
+      const FileVolume volume(counting({21, 22, 23, 24}, {2, 3, 4, 5}, reads), layout);
       std::map<Index3, int> visits;
       int wrong = 0;
       volume.scan(box, max_cells, [&](const Box& piece, std::span<const double> values) {
@@ -50,9 +50,9 @@ TEST(Volume, ScanGivesEachCellOnceInEveryLayout) {
   }
 }
 
-TEST(Volume, ScanTouchesEachChunkOnce) {
+TEST(FileVolume, ScanTouchesEachChunkOnce) {
   std::vector<Region> reads;
-  const Volume volume(counting({40, 40, 40, 1}, {10, 8, 8, 1}, reads), {});
+  const FileVolume volume(counting({40, 40, 40, 1}, {10, 8, 8, 1}, reads), {});
   volume.scan({{5, 0, 0}, {40, 40, 40}}, 1600,
               [](const Box&, std::span<const double>) {});  // one plane's worth
   Index touched = 0;
@@ -65,9 +65,9 @@ TEST(Volume, ScanTouchesEachChunkOnce) {
   EXPECT_EQ(touched, 4 * 5 * 5);
 }
 
-TEST(Volume, ScanReadsWholeRowsOfAFileWhoseFastestAxisIsZ) {
+TEST(FileVolume, ScanReadsWholeRowsOfAFileWhoseFastestAxisIsZ) {
   std::vector<Region> reads;
-  const Volume volume(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), {true, true});
+  const FileVolume volume(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), {true, true});
   volume.scan({{}, {40, 40, 40}}, 1600, [](const Box&, std::span<const double>) {});
   ASSERT_FALSE(reads.empty());
   for (const Region& region : reads) EXPECT_EQ(region.count[3], 40);

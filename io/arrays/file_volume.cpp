@@ -1,4 +1,4 @@
-#include "io/arrays/volume.hpp"
+#include "io/arrays/file_volume.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -18,20 +18,20 @@ std::vector<int> standard_order(int axes, VolumeLayout layout) {
 
 }  // namespace
 
-Volume::Volume(const Array& array, VolumeLayout layout, Index item)
+FileVolume::FileVolume(const Array& array, VolumeLayout layout, Index item)
     : array_(array.transposed(standard_order(array.axes(), layout))), item_(item) {}
 
-int Volume::channels() const {
+int FileVolume::channels() const {
   if (array_.axes() == 3) return 1;
   return static_cast<int>(std::min<Index>(array_.shape().back(), std::numeric_limits<int>::max()));
 }
 
-Index3 Volume::spatial(const Extents& extents) const {
+Index3 FileVolume::spatial(const Extents& extents) const {
   const int first = first_spatial_axis();
   return {extents[first], extents[first + 1], extents[first + 2]};
 }
 
-Region Volume::region(const Box& box) const {
+Region FileVolume::region(const Box& box) const {
   Region result{Extents(array_.axes()), array_.shape()};
   result.start[0] = item_;
   result.count[0] = 1;
@@ -42,12 +42,12 @@ Region Volume::region(const Box& box) const {
   return result;
 }
 
-void Volume::read(const Box& box, std::span<double> values) const {
+void FileVolume::read(const Box& box, std::span<double> values) const {
   if (!box.empty()) array_.open()(region(box), values);
 }
 
 // Whole chunks, as many as fit, along the axes that run fastest in the file first.
-Index3 Volume::tile(const Index3& extent, Index max_cells) const {
+Index3 FileVolume::tile(const Index3& extent, Index max_cells) const {
   constexpr Index kShortestRow = 16;  // fields are stored in rows along x, whatever the file does
   Index3 size = spatial(array_.chunk());
   size[kX] = round_up(std::min({kShortestRow, extent[kX], max_cells}), size[kX]);
@@ -61,7 +61,7 @@ Index3 Volume::tile(const Index3& extent, Index max_cells) const {
   return size;
 }
 
-void Volume::scan(const Box& box, Index max_cells, const Consumer& consume) const {
+void FileVolume::scan(const Box& box, Index max_cells, const Consumer& consume) const {
   if (box.empty()) return;
   const Index3 chunk = spatial(array_.chunk());
   Index3 first{};

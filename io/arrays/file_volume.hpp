@@ -11,9 +11,9 @@ struct VolumeLayout {
 };
 
 // An array of three axes, or four with channels, or one item of a batch of those with five.
-class Volume : public ArraySource {
+class FileVolume : public ArraySource {
  public:
-  Volume(const Array& array, VolumeLayout layout, Index item = 0);
+  FileVolume(const Array& array, VolumeLayout layout, Index item = 0);
 
   Index3 shape() const override { return spatial(array_.shape()); }
   int channels() const override;  // saturates
