@@ -4,7 +4,7 @@ set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 set(HDF5_PREFER_PARALLEL ON)
 find_package(HDF5 REQUIRED COMPONENTS C)
-if(NOT HDF5_IS_PARALLEL)
+if(NOT HDF5_IS_PARALLEL AND NOT HDF5_PROVIDES_PARALLEL)  # its name since HDF5 2
   message(FATAL_ERROR "fp64sim needs parallel HDF5 (Debian: libhdf5-openmpi-dev), but found a serial build")
 endif()
 find_package(ZLIB REQUIRED)
