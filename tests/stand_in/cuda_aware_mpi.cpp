@@ -2,6 +2,8 @@
 // CUDA-aware MPI it waits for no stream: a send reads at once, and a receive may write from the start.
 #include <mpi.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -36,6 +38,13 @@ void complete(const std::vector<MPI_Request>& requests) {
 }  // namespace
 
 extern "C" int MPIX_Query_cuda_support() { return 1; }
+
+// The answer of an older Open MPI is not believed.
+int MPI_Get_library_version(char* text, int* length) {
+  const char* release = std::getenv("FP64SIM_STAND_IN_OPEN_MPI");
+  *length = std::snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Open MPI v%s", release ? release : "5.0.0");
+  return MPI_SUCCESS;
+}
 
 int MPI_Isend(const void* from, int count, MPI_Datatype type, int peer, int tag, MPI_Comm ranks,
               MPI_Request* request) {
