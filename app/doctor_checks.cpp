@@ -7,20 +7,20 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <numeric>
 
 #include "app/advice.hpp"
 #include "app/cores.hpp"
 #include "app/gpu_choice.hpp"
+#include "app/launch_advice.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/messages.hpp"
 #include "engine/run/box_copy.hpp"
 #include "io/arrays/hdf5.hpp"
+#include "io/records/state_format.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/jit/cache.hpp"
@@ -169,23 +169,18 @@ Finding check_compiler() {
 }
 
 Finding check_mpi(const cuda::Survey& survey) {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  const std::string library(text.data(), std::strcspn(text.data(), ",\n"));
-  for (const char* variable : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const char* started = std::getenv(variable);
-    if (world::size() > 1 || started == nullptr || std::strtol(started, nullptr, 10) < 2) continue;
-    return {"mpi", Verdict::fail,
-            fmt::format("{} processes were started, but each is alone in {}", started, library),
-            "use the mpirun of that library, or `srun --mpi=pmix`"};
-  }
+  const std::string library = mpi_library();
+  if (const auto advice = unjoined_processes()) return {"mpi", Verdict::fail, advice->cause, advice->mend};
   if (world::mpi_takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
+  if (world::size() == 1 && mpi_knows_if_cuda_aware())
+    return {"mpi", Verdict::pass, library + ", which is tried only on several ranks"};
   if (survey.visible == 0 || survey.visible * world::size() == 1)
     return {"mpi", Verdict::pass, library + ", not CUDA-aware"};
-  return {"mpi", Verdict::warn,
-          library + ", not CUDA-aware: halos between GPUs pass through the host's memory",
-          "for speed on several GPUs, build fp64sim with a CUDA-aware Open MPI"};
+  return {
+      "mpi", Verdict::warn,
+      library + ", not CUDA-aware as far as it can tell: halos between GPUs pass through the host's memory",
+      "for speed, build fp64sim with a CUDA-aware Open MPI 5 or MPICH; if you know that this MPI takes "
+      "device pointers, set FP64SIM_CUDA_AWARE_MPI=1"};
 }
 
 // Collective. From the memory that halos would be sent from.
@@ -250,7 +245,7 @@ void write_and_read_in_parallel(const std::string& path) {
     throw MachineError(fmt::format("{} does not share this folder with rank 0", host_name()));
   });
   world::agree([&] {
-    const Handle properties(H5Pcreate(H5P_FILE_ACCESS));
+    const Handle properties = state_file_access();
     if (ranks > 1) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
     const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
     const Handle space(H5Screate_simple(1, &ranks, nullptr));
@@ -264,7 +259,7 @@ void write_and_read_in_parallel(const std::string& path) {
                    &number));
   });
   world::on_root([&] {
-    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, state_file_access()));
     std::vector<int> numbers(ranks);
     check(H5Dread(Handle(H5Dopen2(file, "ranks", H5P_DEFAULT)), H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   numbers.data()));
@@ -294,7 +289,6 @@ Finding check_hdf5() {
   }
   Finding finding{"hdf5", Verdict::pass,
                   fmt::format("{} wrote a file here from {}", library, counted(world::size(), "rank"))};
-  std::signal(SIGXFSZ, SIG_IGN);
   try {
     write_and_read_in_parallel(path);
   } catch (const AgreedError& error) {

@@ -5,39 +5,44 @@
 #include <mpi-ext.h>
 #endif
 
+#include <array>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 #include <numeric>
+
+#include "engine/core/environment.hpp"
+#include "engine/parallel/launcher.hpp"
 
 namespace fp64sim {
 namespace {
 
 MPI_Comm node_ranks = MPI_COMM_NULL;
 
-bool launched() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}) {
-    if (std::getenv(name) != nullptr) return true;
-  }
-  return false;
+bool has_mpi() { return node_ranks != MPI_COMM_NULL; }
+
+int ask(int (*question)(MPI_Comm, int*), MPI_Comm ranks, int when_alone) {
+  int answer = when_alone;
+  if (has_mpi()) question(ranks, &answer);
+  return answer;
 }
 
-int ask(int (*question)(MPI_Comm, int*), MPI_Comm ranks) {
-  int answer = 0;
-  question(ranks, &answer);
-  return answer;
+bool says_cuda_aware() {
+#if defined(MPIX_CUDA_AWARE_SUPPORT)
+  return MPIX_Query_cuda_support() == 1;
+#elif defined(MPIX_GPU_SUPPORT_CUDA)
+  int supported = 0;  // not MPIX_Query_cuda_support, which fails an assertion in MPICH 4.0
+  return MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == MPI_SUCCESS && supported == 1;
+#else
+  return false;
+#endif
 }
 
 }  // namespace
 
 MpiSession::MpiSession() {
-  if (!launched()) {
-    // Alone, Open MPI would need ssh and spend half a second looking for networks.
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    setenv("OMPI_MCA_pml", "ob1", 0);
-    setenv("OMPI_MCA_btl", "self", 0);
-    // All lone processes on a node would share one session folder, and remove it under each other.
-    setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
-  }
+  if (!launcher::offers_mpi()) return;
   // Shared file pointers, which HDF5 does not use, need lock files or a semaphore that outlive a kill.
   // Open MPI insists on having a component for them, but lets that one decline every file.
   setenv("OMPI_MCA_sharedfp", "sm", 0);
@@ -48,23 +53,36 @@ MpiSession::MpiSession() {
 }
 
 MpiSession::~MpiSession() {
+  if (!has_mpi()) return;
   MPI_Comm_free(&node_ranks);
   MPI_Finalize();
 }
 
+std::string mpi_library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);  // allowed before MPI has started
+  return {text.data(), std::strcspn(text.data(), ",\n")};
+}
+
+bool mpi_knows_if_cuda_aware() {
+  // Before release 5, Open MPI tells only how it was built, not what the transport in use can do.
+  int major = 0;
+  if (std::sscanf(mpi_library().c_str(), "Open MPI v%d", &major) == 1) return major >= 5;
+  return mpi_library().find("MPICH") != std::string::npos;
+}
+
 namespace world {
 
-int rank() { return ask(MPI_Comm_rank, MPI_COMM_WORLD); }
-int size() { return ask(MPI_Comm_size, MPI_COMM_WORLD); }
-int node_rank() { return ask(MPI_Comm_rank, node_ranks); }
-int node_size() { return ask(MPI_Comm_size, node_ranks); }
+int rank() { return ask(MPI_Comm_rank, MPI_COMM_WORLD, 0); }
+int size() { return ask(MPI_Comm_size, MPI_COMM_WORLD, 1); }
+int node_rank() { return ask(MPI_Comm_rank, node_ranks, 0); }
+int node_size() { return ask(MPI_Comm_size, node_ranks, 1); }
 
 bool mpi_takes_device_pointers() {
-#ifdef MPIX_CUDA_AWARE_SUPPORT
-  return MPIX_Query_cuda_support() == 1;
-#else
-  return false;
-#endif
+  if (const auto forced = numbers_from_environment("FP64SIM_CUDA_AWARE_MPI", 1, 0))
+    return forced->front() != 0;
+  return has_mpi() && mpi_knows_if_cuda_aware() && says_cuda_aware();
 }
 
 void agree(const std::function<void()>& work) {
@@ -85,7 +103,7 @@ void agree(const std::function<void()>& work) {
   }
   const auto first = static_cast<int>(all_reduce(code == ExitCode::success ? size() : rank(), Combine::min));
   if (first == size()) return;
-  MPI_Bcast(&code, sizeof code, MPI_BYTE, first, MPI_COMM_WORLD);
+  if (size() > 1) MPI_Bcast(&code, sizeof code, MPI_BYTE, first, MPI_COMM_WORLD);
   broadcast(message, first);
   throw AgreedError(code, message);
 }
@@ -97,6 +115,7 @@ void on_root(const std::function<void()>& work) {
 }
 
 void all_reduce(std::span<std::int64_t> values, Combine how) {
+  if (size() == 1) return;
   const auto count = static_cast<int>(values.size());
   if (how == Combine::sum) {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
@@ -127,6 +146,7 @@ void all_reduce(std::span<Total> totals) {
 }
 
 void sum_over_node(std::span<std::int64_t> values) {
+  if (size() == 1) return;
   MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM,
                 node_ranks);
 }
@@ -137,6 +157,7 @@ std::int64_t sum_over_node(std::int64_t value) {
 }
 
 void broadcast(std::string& text, int from) {
+  if (size() == 1) return;
   auto length = static_cast<int>(text.size());
   MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
   text.resize(length);
@@ -144,10 +165,12 @@ void broadcast(std::string& text, int from) {
 }
 
 void broadcast_bytes(std::span<std::byte> bytes) {
+  if (size() == 1) return;
   MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD);
 }
 
 std::vector<std::string> gather(const std::string& text) {
+  if (size() == 1) return {text};
   const auto length = static_cast<int>(text.size());
   std::vector<int> lengths(is_root() ? size() : 0);
   MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);

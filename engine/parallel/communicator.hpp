@@ -1,4 +1,5 @@
-// The ranks of this run: all of MPI_COMM_WORLD. MPI is called from the main thread only.
+// The ranks of this run: all of MPI_COMM_WORLD, or this process alone, which then makes no call to MPI.
+// MPI is called from the main thread only.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@
 
 namespace fp64sim {
 
-// Starts MPI, with or without a launcher, and ends it.
+// Starts MPI if a launcher has started several processes, and ends it.
 class MpiSession {
  public:
   MpiSession();
@@ -20,6 +21,9 @@ class MpiSession {
   MpiSession(const MpiSession&) = delete;
   MpiSession& operator=(const MpiSession&) = delete;
 };
+
+std::string mpi_library();       // its name and release
+bool mpi_knows_if_cuda_aware();  // once it has started
 
 // An error that every rank has thrown, so that one can print it and all can leave in order.
 class AgreedError : public Error {
@@ -35,7 +39,7 @@ int size();
 inline bool is_root() { return rank() == 0; }
 int node_rank();  // among the ranks that share this node's memory
 int node_size();
-bool mpi_takes_device_pointers();
+bool mpi_takes_device_pointers();  // only if that is certain, or FP64SIM_CUDA_AWARE_MPI says so
 
 // All that follows is collective.
 

@@ -39,11 +39,13 @@ void Messages::send(int peer, std::span<const double> values) { requests_->post(
 void Messages::receive(int peer, std::span<double> values) { requests_->post(MPI_Irecv, peer, values); }
 
 void Messages::make_progress() {
+  if (requests_->open.empty()) return;
   int done = 0;
   MPI_Testall(static_cast<int>(requests_->open.size()), requests_->open.data(), &done, MPI_STATUSES_IGNORE);
 }
 
 void Messages::wait() {
+  if (requests_->open.empty()) return;
   MPI_Waitall(static_cast<int>(requests_->open.size()), requests_->open.data(), MPI_STATUSES_IGNORE);
   requests_->open.clear();
 }

@@ -31,6 +31,7 @@ class Deferred {
 };
 
 std::vector<Box> all_blocks(const Box& own) {
+  if (world::size() == 1) return {own};
   std::vector<Box> blocks(world::size());
   MPI_Allgather(&own, sizeof own, MPI_BYTE, blocks.data(), sizeof own, MPI_BYTE, MPI_COMM_WORLD);
   return blocks;
@@ -109,7 +110,7 @@ void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
     deferred.attempt([&] { visit(part, std::span(data, count)); });
     if (!direct && gathering) MPI_Send(data, count, MPI_DOUBLE, rank, kTag, MPI_COMM_WORLD);
   }
-  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  if (!requests.empty()) MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   deferred.rethrow();
 }
 

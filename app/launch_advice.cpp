@@ -1,0 +1,18 @@
+#include "app/launch_advice.hpp"
+
+#include <fmt/core.h>
+
+#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/launcher.hpp"
+
+namespace fp64sim {
+
+std::optional<Advice> unjoined_processes() {
+  if (world::size() > 1 || launcher::processes() == 1) return std::nullopt;
+  return Advice{
+      fmt::format("{} processes were started, but each is alone in {}", launcher::processes(), mpi_library()),
+      "to make them ranks of one run, use the mpirun of that library, or `srun --mpi=pmix`; "
+      "`srun --mpi=list` shows the other choices"};
+}
+
+}  // namespace fp64sim
