@@ -7,11 +7,12 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <fstream>
 #include <vector>
 
 #include "engine/core/box.hpp"
+#include "engine/core/control_group.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/parallel/launcher.hpp"
 
 namespace fp64sim {
 namespace {
@@ -25,31 +26,23 @@ std::vector<Index> affinity(pid_t process) {
   return cores;
 }
 
-// A container may see every core of its host, and yet get the time of only a few.
-Index container_cores() {
-  Index quota = 0;
-  Index period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : INT_MAX;
-}
-
 }  // namespace
 
 Cores count_cores() {
   const std::vector<Index> own = affinity(0);
   std::vector<Index> users = own;
   world::sum_over_node(users);
-  const std::vector<Index> launcher = affinity(getppid());
+  const std::vector<Index> offered = affinity(getppid());
   Index sharers = 1;
   int idle = 0;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     sharers = std::max(sharers, own[core] * users[core]);
-    if (launcher[core] == 1 && users[core] == 0) ++idle;
+    if (offered[core] == 1 && users[core] == 0) ++idle;
   }
   // With OMP_PROC_BIND the mask is only the first thread's by now, so OpenMP is asked for the count.
-  const Index share = std::min(omp_get_num_procs() / sharers, container_cores() / world::node_size());
-  const bool bound_by_mpirun =
-      std::getenv("OMPI_MCA_orte_bound_at_launch") != nullptr && omp_get_num_places() == 0;
+  const Index share =
+      std::min(omp_get_num_procs() / sharers, control_group_cores().value_or(INT_MAX) / world::node_size());
+  const bool bound_by_mpirun = launcher::is_mpirun() && omp_get_num_places() == 0;
   return {.threads = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads()
                                                                : static_cast<int>(std::max<Index>(share, 1)),
           .idle = bound_by_mpirun ? idle : 0};

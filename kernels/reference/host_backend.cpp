@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 #include <limits>
 
+#include "engine/core/control_group.hpp"
 #include "engine/core/error.hpp"
 #include "engine/run/box_copy.hpp"
 
@@ -25,21 +25,6 @@ Index available_memory() {
     if (word == "MemAvailable:" && file >> kilobytes) return kilobytes * 1024;
   }
   return std::numeric_limits<Index>::max();
-}
-
-// A batch system or a container kills a job that passes the limit of its control group, or of one above it.
-Index control_group_limit() {
-  Index limit = std::numeric_limits<Index>::max();
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    std::filesystem::path folder = "/sys/fs";
-    for (const auto& part : "cgroup" / std::filesystem::path(line.substr(4))) {
-      Index bytes = 0;
-      if (std::ifstream((folder /= part) / "memory.max") >> bytes) limit = std::min(limit, bytes);
-    }
-  }
-  return limit;
 }
 
 template <class Visit>
@@ -59,7 +44,10 @@ std::string HostBackend::threads_in_words() const {
   return fmt::format("{} thread{}", threads_, threads_ == 1 ? "" : "s");
 }
 
-Index HostBackend::free_bytes() const { return std::min(available_memory(), control_group_limit()); }
+Index HostBackend::free_bytes() const {
+  const Index available = available_memory();
+  return std::min(available, control_group_memory().value_or(available));
+}
 
 Buffer HostBackend::allocate(Index doubles, Memory) {
   const std::size_t bytes = doubles * sizeof(double);
