@@ -1,13 +1,10 @@
 // `fp64sim sbatch`: a Slurm script for a run that needs many jobs.
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
-#include <utility>
-#include <vector>
 
 #include "app/commands.hpp"
 #include "engine/core/units.hpp"
@@ -31,8 +28,13 @@ fi
 )script";
 
 constexpr std::string_view kRunAndRequeue = R"script(
+# MPI needs a plug-in of srun's to join the ranks. A choice of yours or the site's comes first.
+if [[ -z ${SLURM_MPI_TYPE:-} ]] && scontrol show config | grep -qE '^MpiDefault *= *(none|\(null\))$' &&
+  srun --mpi=list 2>&1 | grep -qw pmix; then
+  export SLURM_MPI_TYPE=pmix
+fi
+
 # Ranks see all of their node's cores and GPUs, and share them out themselves.
-export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmix} # `srun --mpi=list` shows the choices
 cancelled=no
 trap 'cancelled=yes' TERM
 srun --cpu-bind=none --kill-on-bad-exit=0 --wait=60 "${run[@]}"
@@ -132,18 +134,9 @@ std::string script(const SbatchOptions& options, const RunSettings& run) {
       run.walltime_seconds ? "" : kTimeLeft, kRunAndRequeue);
 }
 
-// Copied before MPI starts. What that adds says "this process is alone", and a job's ranks would inherit it.
-std::vector<char*> users_environment = []() noexcept {
-  char** last = environ;
-  while (*last != nullptr) ++last;
-  return std::vector<char*>(environ, last + 1);
-}();
-
 void submit(const std::string& text) {
   std::signal(SIGPIPE, SIG_IGN);
-  char** const with_mpi = std::exchange(environ, users_environment.data());
   std::FILE* pipe = popen("sbatch", "w");
-  environ = with_mpi;
   if (pipe != nullptr) std::fputs(text.c_str(), pipe);
   if (pipe == nullptr || pclose(pipe) != 0) {
     throw MachineError("sbatch did not take the job",

@@ -1,4 +1,4 @@
-"""The script from `fp64sim sbatch`: under stand-ins for Slurm's commands, and with --full on Slurm itself."""
+"""The script from `fp64sim sbatch`: under stand-ins for Slurm's commands. Then commands and jobs on Slurm itself."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from product import assert_same_bits, saved, summary
+from product import BINARY, assert_same_bits, saved, summary
 
 WAVE = """
 grid: {shape: [20, 24, 28]}
@@ -79,6 +79,28 @@ def test_which_signal_to_the_ranks_requeues(product, config, name, outcome):
 def test_the_script_never_requeues_a_failed_or_cancelled_job(product, config):
     assert run_job(product, config, "--set", "step.u=u * 1e300") == (3, False)
     assert run_job(product, config, launch="kill -TERM $PPID; exit 75") == (75, False)
+
+
+@pytest.mark.parametrize(
+    ("default", "offered", "users", "chosen"),
+    [
+        ("none", "pmi2 pmix", "", "pmix"),
+        ("(null)", "pmix", "", "pmix"),
+        ("cray_shasta", "cray_shasta pmix", "", ""),
+        ("none", "pmi2", "", ""),
+        ("none", "pmi2 pmix", "pmi2", "pmi2"),
+    ],
+)
+def test_the_script_asks_for_pmix_only_if_nobody_has_chosen(product, config, default, offered, users, chosen):
+    script = product.call("sbatch", config, "--walltime", "1h").stdout
+    env = stand_ins(
+        product,
+        scontrol=f"printf '%s\\n' 'MpiDefault              = {default}' 'MpiParams               = (null)'",
+        srun=f'if [[ $1 == --mpi=list ]]; then printf "\\t%s\\n" {offered} >&2; else echo "$SLURM_MPI_TYPE"; fi',
+    )
+    env = {**os.environ, **env, "SLURM_MPI_TYPE": users}
+    done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True)
+    assert done.stdout == chosen + "\n"
 
 
 def test_the_resources_asked_for(product, config):
@@ -156,10 +178,36 @@ def wait_until(condition, seconds=400):
 def cluster():
     if os.geteuid() != 0 or not all(map(shutil.which, ["slurmd", "slurmctld", "sbatch", "munged", "ip"])):
         pytest.skip("needs root, and `scripts/install-deps slurm`")
+    if subprocess.run(["unshare", "--net", "true"], check=False).returncode != 0:
+        pytest.skip("needs a network namespace of its own")
     with tempfile.TemporaryDirectory() as folder:  # short, since it holds a socket
         subprocess.run([Cluster.SCRIPT, "start", folder], check=True)
         yield Cluster(folder)
         subprocess.run([Cluster.SCRIPT, "stop", folder], check=True)
+
+
+def test_commands_inside_slurms_steps(product, config, cluster):
+    def inside(launcher, script):
+        command = [*launcher.split(), "bash", "-ec", f"exec 2>&1; {script}", BINARY, config]
+        return cluster.call(*command, cwd=product.work, stdin=subprocess.DEVNULL, timeout=120)
+
+    expected = product.run(config)
+    # As in an interactive shell: one command after another in the same task.
+    session = '"$0" --version; "$0" check "$1"; "$0" run "$1" --out out --fresh; "$0" inspect out/final.h5'
+    for launcher in "srun", "srun --mpi=pmi2", "srun --mpi=pmix", "salloc --ntasks=2":
+        printed = inside(launcher, session)
+        assert "checksum good" in printed and "warning" not in printed
+        assert_same_bits(expected, product.work / "out")
+
+    inside("srun --ntasks=2 --mpi=pmix", 'exec "$0" run "$1" --out joined')
+    inside("salloc --ntasks=2", 'mpirun --bind-to none "$0" run "$1" --out by-mpirun')
+    for name in "joined", "by-mpirun":
+        assert summary(product.work / name)["ranks"] == 2
+        assert_same_bits(expected, product.work / name)
+
+    printed = inside("srun --ntasks=2", '"$0" run "$1" --out "task$SLURM_PROCID"')
+    assert printed.count("--mpi=pmix") == 1
+    assert [summary(product.work / name)["ranks"] for name in ("task0", "task1")] == [1, 1]
 
 
 @pytest.mark.full
