@@ -207,7 +207,7 @@ Exits 1 only if a run could not work. No GPU is a warning.)");
 
 Command printing(const std::string& text) {
   return {[text] {
-    if (world::is_root()) fmt::print("{}", text);
+    world::on_root([&] { fmt::print("{}", text); });
     return ExitCode::success;
   }};
 }
@@ -239,6 +239,7 @@ Command parse_command_line(int argc, char** argv) {
     return refusing(error.what(), app);
   }
   if (!chosen.action) return refusing("a command is missing, as in `fp64sim run CONFIG`", app);
+  for (const char* name : {"run", "conv", "bench"}) chosen.shares_work |= app.got_subcommand(name);
   chosen.stops_gracefully = app.got_subcommand("run");
   return chosen;
 }

@@ -31,7 +31,6 @@ int terminal_columns() {
 Console::Console()
     : previous_(log::redirect([this](log::Level level, std::string_view line) { say(level, line); })) {
   std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a write past `ulimit -f` fails like any other
 }
 
 Console::~Console() {

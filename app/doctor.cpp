@@ -80,10 +80,7 @@ ExitCode doctor_command(const ReportOptions& options) {
   const Index failures = std::ranges::count(findings, Verdict::fail, &Finding::verdict);
   const bool works = world::all_reduce(failures, world::Combine::sum) == 0;
   const std::vector<Line> lines = gather_lines(findings);
-  world::on_root([&] {
-    (options.json ? print_json : print_table)(lines, works);
-    std::fflush(stdout);  // before another rank's exit code makes the launcher end this one
-  });
+  world::on_root([&] { (options.json ? print_json : print_table)(lines, works); });
   return works ? ExitCode::success : ExitCode::machine_failed;
 }
 

@@ -95,7 +95,6 @@ ExitCode inspect_command(const InspectOptions& options) {
     std::vector<Survey> surveys;
     for (const StoredArray& array : file.header().arrays) surveys.push_back(survey(file, array));
     (options.json ? print_json : print_text)(file.header(), surveys);
-    std::fflush(stdout);
     for (const Survey& found : surveys) {
       if (found.damage) throw Damaged(*found.damage);
     }

@@ -1,11 +1,16 @@
 #include <fmt/core.h>
 #include <mpi.h>
 
+#include <csignal>
 #include <cstdio>
+#include <system_error>
 
 #include "app/command_line.hpp"
+#include "app/launch_advice.hpp"
+#include "app/standard_streams.hpp"
 #include "engine/core/log.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/parallel/launcher.hpp"
 #include "engine/run/signals.hpp"
 #include "io/arrays/hdf5.hpp"
 
@@ -20,29 +25,46 @@ void require_vector_instructions() {
 #endif
 }
 
+// The exit code must come through even if the message cannot. What was printed before goes first.
+void print_error(const std::string& message) {
+  std::fflush(stdout);
+  std::fputs((message + "\n").c_str(), stderr);
+}
+
 // The other ranks know nothing of this error, and may be waiting for this one.
 ExitCode fail_alone(const Error& error) {
   if (world::size() == 1) {
-    fmt::print(stderr, "{}\n", error.what());
+    print_error(error.what());
   } else {
-    fmt::print(stderr, "rank {}: {}\n", world::rank(), error.what());
+    print_error(fmt::format("rank {}: {}", world::rank(), error.what()));
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(error.code()));
   }
   return error.code();
+}
+
+// Only a warning, since each process may have been given a run of its own.
+void warn_if_unjoined() {
+  const std::optional<Advice> advice = unjoined_processes();
+  if (advice && launcher::is_first_process()) log::warning(advice->cause + "\n  " + advice->mend);
 }
 
 ExitCode perform(const Command& command) {
   try {
     if (!world::is_root()) log::redirect([](log::Level, std::string_view) {});
     world::agree(require_vector_instructions);
-    return command.action();
+    if (command.shares_work) warn_if_unjoined();
+    const ExitCode code = command.action();
+    world::on_root(finish_standard_output);  // the launcher may kill the root once another rank has left
+    return code;
   } catch (const AgreedError& error) {
-    if (world::is_root()) fmt::print(stderr, "{}\n", error.what());
+    if (world::is_root()) print_error(error.what());
     return error.code();
   } catch (const Error& error) {
     return fail_alone(error);
   } catch (const std::bad_alloc&) {
     return fail_alone(MachineError("out of memory"));
+  } catch (const std::system_error& error) {
+    return fail_alone(MachineError(error.what()));
   } catch (const std::exception& error) {
     return fail_alone(InternalError(error.what()));
   }
@@ -52,11 +74,11 @@ ExitCode perform(const Command& command) {
 }  // namespace fp64sim
 
 int main(int argc, char** argv) {
+  fp64sim::reserve_standard_streams();
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a write past `ulimit -f` fails like any other
   const fp64sim::Command command = fp64sim::parse_command_line(argc, argv);
   if (command.stops_gracefully) fp64sim::catch_stop_signals();
   fp64sim::hdf5::initialize();  // before MPI, or MPI_Finalize would close the files whose writes failed
   const fp64sim::MpiSession mpi;
-  const fp64sim::ExitCode code = fp64sim::perform(command);
-  std::fflush(stdout);  // the launcher may kill this rank as soon as another has left
-  return static_cast<int>(code);
+  return static_cast<int>(fp64sim::perform(command));
 }
