@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <system_error>
 
 #include "app/command_line.hpp"
@@ -13,6 +14,7 @@
 #include "engine/parallel/launcher.hpp"
 #include "engine/run/signals.hpp"
 #include "io/arrays/hdf5.hpp"
+#include "kernels/jit/background.hpp"
 
 namespace fp64sim {
 namespace {
@@ -70,6 +72,11 @@ ExitCode perform(const Command& command) {
   }
 }
 
+ExitCode perform_on_ranks(const Command& command) {
+  const MpiSession mpi;
+  return perform(command);
+}
+
 }  // namespace
 }  // namespace fp64sim
 
@@ -79,6 +86,7 @@ int main(int argc, char** argv) {
   const fp64sim::Command command = fp64sim::parse_command_line(argc, argv);
   if (command.stops_gracefully) fp64sim::catch_stop_signals();
   fp64sim::hdf5::initialize();  // before MPI, or MPI_Finalize would close the files whose writes failed
-  const fp64sim::MpiSession mpi;
-  return static_cast<int>(fp64sim::perform(command));
+  const int code = static_cast<int>(fp64sim::perform_on_ranks(command));
+  if (fp64sim::jit::has_abandoned_work()) std::_Exit(code);
+  return code;
 }

@@ -50,4 +50,23 @@ void Messages::wait() {
   requests_->open.clear();
 }
 
+struct PendingMaximum::Request {
+  std::vector<std::int64_t> values;
+  MPI_Request handle = MPI_REQUEST_NULL;
+};
+
+PendingMaximum::PendingMaximum(std::vector<std::int64_t> values) : request_(std::make_unique<Request>()) {
+  request_->values = std::move(values);
+  MPI_Iallreduce(MPI_IN_PLACE, request_->values.data(), static_cast<int>(request_->values.size()),
+                 MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD, &request_->handle);
+}
+
+PendingMaximum::~PendingMaximum() = default;
+
+std::optional<std::vector<std::int64_t>> PendingMaximum::poll() {
+  int done = 0;
+  MPI_Test(&request_->handle, &done, MPI_STATUS_IGNORE);
+  return done != 0 ? std::optional(request_->values) : std::nullopt;
+}
+
 }  // namespace fp64sim

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 namespace fp64sim {
 
@@ -19,6 +22,20 @@ class Messages {
  private:
   struct Requests;
   std::unique_ptr<Requests> requests_;
+};
+
+// The largest of each value over several ranks, which do other things meanwhile. Collective, and must be
+// polled until it gives its result.
+class PendingMaximum {
+ public:
+  explicit PendingMaximum(std::vector<std::int64_t> values);
+  ~PendingMaximum();
+
+  std::optional<std::vector<std::int64_t>> poll();
+
+ private:
+  struct Request;
+  std::unique_ptr<Request> request_;
 };
 
 }  // namespace fp64sim

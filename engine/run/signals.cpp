@@ -32,6 +32,8 @@ void catch_stop_signals() {
 
 int caught_signal() { return last_signal; }
 
+void pretend_signal(int number) { last_signal = number; }
+
 std::string signal_name(int number) {
   if (number == SIGUSR1) return "SIGUSR1";
   return number == SIGTERM ? "SIGTERM" : "SIGINT";

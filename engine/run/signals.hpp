@@ -8,7 +8,8 @@ namespace fp64sim {
 // From now on SIGUSR1, SIGTERM and SIGINT are only noted. Ctrl-C again, a second or more later, still kills.
 void catch_stop_signals();
 
-int caught_signal();  // the last one, or 0
+int caught_signal();              // the last one, or 0
+void pretend_signal(int number);  // that another rank has caught
 std::string signal_name(int number);
 
 double seconds_since_start();  // of this process

@@ -12,6 +12,9 @@
 #include <cstdlib>
 #include <optional>
 
+#include "engine/core/heartbeat.hpp"
+#include "engine/core/log.hpp"
+#include "engine/core/waiting.hpp"
 #include "kernels/jit/files.hpp"
 
 namespace fp64sim {
@@ -20,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t digest_length = 32;
+constexpr double kSecondsUntilSuspended = 10;
 
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -62,6 +66,18 @@ void make_private_folders(const fs::path& folder) {
   for (const fs::path& part : folder) mkdir((partial /= part).c_str(), S_IRWXU);
 }
 
+// Takes the lock, unless its holder has stopped working.
+void wait_for_builder(const jit::Descriptor& lock, const fs::path& path) {
+  HeartbeatListener builder(path);
+  wait_for(fmt::format("another process, which holds the kernel cache's lock {}", path.string()), [&] {
+    if (flock(lock.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
+    if (builder.hears_beat() || builder.seconds_of_silence() < kSecondsUntilSuspended) return false;
+    log::notice(fmt::format("the process that holds {} seems suspended, so this one compiles for itself",
+                            path.string()));
+    return true;
+  });
+}
+
 fs::path from_environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -88,8 +104,9 @@ std::string cached(const CacheKey& key, const std::function<std::string()>& buil
   make_private_folders(folder);
   const jit::Descriptor lock(
       open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  while (flock(lock.number(), LOCK_EX) != 0 && errno == EINTR) continue;
+  wait_for_builder(lock, folder / "lock");
   if (auto bytes = look()) return *bytes;
+  const Heartbeat building(lock.number());
   std::string bytes = build();
   publish(entry, bytes);
   return bytes;

@@ -18,7 +18,7 @@ struct CacheKey {
 std::filesystem::path cache_folder();
 
 // The bytes that `build` returns for this key, from the cache if it has them whole. Processes that ask at the
-// same time build once. A cache that cannot be written is no error.
+// same time build once: the others `wait_for` it. A cache that cannot be written is no error.
 std::string cached(const CacheKey& key, const std::function<std::string()>& build);
 
 }  // namespace fp64sim

@@ -76,32 +76,8 @@ std::string identity(const fs::path& compiler) {
                      fs::last_write_time(compiler).time_since_epoch().count());
 }
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::error_code missing;
-    std::string name = fs::temp_directory_path(missing) / "fp64sim-XXXXXX";
-    if (missing || mkdtemp(name.data()) == nullptr) {
-      throw MachineError(fmt::format("no temporary folder to compile in: {}",
-                                     std::strerror(missing ? missing.value() : errno)),
-                         "set TMPDIR to a folder that you can write to");
-    }
-    path_ = name;
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  fs::path operator/(const char* name) const { return path_ / name; }
-
- private:
-  fs::path path_;
-};
-
 std::string compile(const std::string& compiler, const std::string& source) {
-  const ScratchFolder scratch;
+  jit::Workspace scratch;
   const fs::path input = scratch / "kernels.cpp";
   const fs::path output = scratch / "kernels.so";
   if (!jit::write_file(input, source)) {
@@ -111,7 +87,8 @@ std::string compile(const std::string& compiler, const std::string& source) {
   std::vector<std::string> command = compiler_flags();
   command.insert(command.begin(), compiler);
   command.insert(command.end(), {input.string(), "-o", output.string()});
-  std::string library = jit::run_program(command, scratch / "log") ? jit::read_file(output) : "";
+  const bool compiled = scratch.run(command, scratch / "log", "the compiler " + compiler);
+  std::string library = compiled ? jit::read_file(output) : "";
   if (library.empty()) {
     throw MachineError(fmt::format("the compiler {} failed\n{}", compiler,
                                    jit::read_file(scratch / "log").substr(0, longest_quoted_log)),

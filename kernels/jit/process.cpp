@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -13,10 +14,67 @@
 #include <sstream>
 
 #include "engine/core/error.hpp"
+#include "engine/core/waiting.hpp"
+#include "kernels/jit/files.hpp"
 
 namespace fp64sim::jit {
+namespace {
 
 namespace fs = std::filesystem;
+
+// `read` returns when the pipe closes. A program may add a file while the first `rm` is at work.
+constexpr const char* kGuardianScript =
+    R"(trap '' HUP INT TERM USR1; read -r _; command -p rm -rf -- "$1" || command -p rm -rf -- "$1"; kill -9 0)";
+
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// A compiler that is killed cannot remove its own temporary files.
+std::vector<std::string> environment_with(const fs::path& temporary_folder) {
+  std::vector<std::string> variables{"TMPDIR=" + temporary_folder.string()};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
+  }
+  return variables;
+}
+
+// Into the process group `group`, or as the leader of a new one if that is 0.
+pid_t spawn(std::vector<std::string> arguments, int input, const fs::path& log,
+            const fs::path& temporary_folder, pid_t group) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+
+  // Slurm signals every process of a job, and a compiler that died of that would look broken. A blocked
+  // signal stays blocked in the program's own children.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) sigaddset(&blocked, signal);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setpgroup(&attributes, group);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+  // Unlike fork, this copies no page tables, so it is safe with gigabytes pinned by a network card.
+  std::vector<std::string> environment = environment_with(temporary_folder);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, arguments[0].c_str(), &files, &attributes,
+                                null_terminated(arguments).data(), null_terminated(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) throw MachineError(fmt::format("cannot start {}: {}", arguments[0], std::strerror(error)));
+  return child;
+}
+
+}  // namespace
 
 fs::path find_program(const std::string& name) {
   const auto runnable = [](const fs::path& path) {
@@ -32,37 +90,50 @@ fs::path find_program(const std::string& name) {
   return {};
 }
 
-bool run_program(std::vector<std::string> arguments, const fs::path& log) {
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+Workspace::Workspace() {
+  std::error_code missing;
+  std::string name = fs::absolute(fs::temp_directory_path(missing) / "fp64sim-XXXXXX");
+  if (missing || mkdtemp(name.data()) == nullptr) {
+    throw MachineError(fmt::format("no temporary folder to compile in: {}",
+                                   std::strerror(missing ? missing.value() : errno)),
+                       "set TMPDIR to a folder that you can write to");
+  }
+  folder_ = name;
+  try {
+    start_guardian();
+  } catch (...) {
+    clean_up();
+    throw;
+  }
+}
 
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+Workspace::~Workspace() { clean_up(); }
 
-  // Terminals and mpirun signal a process group, and Slurm every process of a job. A blocked signal stays
-  // blocked in the program's own children.
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) sigaddset(&blocked, signal);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+void Workspace::start_guardian() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw MachineError(fmt::format("cannot make a pipe: {}", std::strerror(errno)));
+  const Descriptor input(ends[0]);
+  lifeline_ = ends[1];
+  guardian_ = spawn({"/bin/sh", "-c", kGuardianScript, "fp64sim-guardian", folder_}, input.number(),
+                    "/dev/null", folder_, 0);
+}
 
-  // Unlike fork, this copies no page tables, so it is safe with gigabytes pinned by a network card.
-  pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &files, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw MachineError(fmt::format("cannot start {}: {}", arguments[0], std::strerror(error)));
+void Workspace::clean_up() {
+  if (guardian_ != 0) {
+    kill(-guardian_, SIGKILL);
+    while (waitpid(-guardian_, nullptr, 0) > 0 || errno == EINTR) continue;
+  }
+  if (lifeline_ >= 0) close(lifeline_);
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
 
+bool Workspace::run(std::vector<std::string> arguments, const fs::path& log, std::string_view what) {
+  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const pid_t child = spawn(std::move(arguments), nothing.number(), log, folder_, guardian_);
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  wait_for(what, [&] { return waitpid(child, &status, WNOHANG) != 0; });
   return status == 0;
 }
 
