@@ -9,6 +9,7 @@
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/run/stopping.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/reference/reference_backend.hpp"
@@ -53,7 +54,7 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
                     std::optional<int> planned_ranks) {
   std::unique_ptr<Backend> backend;
   std::optional<cuda::Gpu> gpu;
-  world::agree([&] {
+  agree_sharing_signals([&] {
     if (name == "cuda") gpu = choose_gpu(settings.devices, settings.devices_where);
     backend = make_backend(name, threads, gpu);
   });
@@ -61,7 +62,7 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
       agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
-  world::agree([&] {
+  agree_sharing_signals([&] {
     kernels = backend->compile(plan.passes);
     if (placement.bytes > kMostBytesOfAnyNode) return;  // only `check` gets here with such a grid
     backend->specialize(kernels, placement.layout(planned_ranks ? 0 : world::rank()));

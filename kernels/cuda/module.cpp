@@ -8,6 +8,7 @@
 
 #include "engine/core/error.hpp"
 #include "kernels/codegen/print_pass.hpp"
+#include "kernels/jit/background.hpp"
 #include "kernels/jit/cache.hpp"
 
 namespace fp64sim::cuda {
@@ -75,7 +76,10 @@ Module::Module(Device& device, const std::string& source) : device_(device) {
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}", device.traits().architecture);
   CacheKey key{source, architecture, nvrtc_version()};
   for (const char* option : kOptions) key.target += option;
-  const std::string cubin = cached(key, [&] { return compile(source, architecture); });
+  const std::string cubin = cached(key, [&] {
+    return jit::in_background("CUDA's compiler",
+                              [source, architecture] { return compile(source, architecture); });
+  });
   check(driver().cuModuleLoadData(&handle_, cubin.data()), "loading kernels");
 }
 
