@@ -9,63 +9,25 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
-#include "engine/run/simulation.hpp"
-#include "io/records/picture.hpp"
-#include "io/records/resume.hpp"
-#include "io/records/states.hpp"
+#include "io/records/disk_need.hpp"
+#include "io/records/restart.hpp"
 
 namespace fp64sim {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kBytesPerNumberAsText = 22;
-
 double cells_of(const Index3& shape) {
   return static_cast<double>(shape[kZ]) * static_cast<double>(shape[kY]) * static_cast<double>(shape[kX]);
 }
 
-// At its fullest, before any compression.
 Json disk_bytes(const Config& config, Index first_step, Index last_step) {
-  const Recording& recording = config.recording;
-  const auto multiples = [&](Index every) {
-    const Index count = last_step / every - ceil_div(first_step, every) + 1;
-    return static_cast<double>(count);
-  };
-  const auto with_last = [&](Index every) { return multiples(every) + (last_step % every != 0 ? 1 : 0); };
-
-  double files = recording.checkpoints.keep + 1;  // an old one goes only once the new one is whole
-  if (const auto& every = recording.checkpoints.every; every && !recording.checkpoints.interval_seconds) {
-    files = std::min(files, with_last(*every));
-  }
-  const double checkpoints = files * checkpoint_bytes(config.problem);
-
-  double snapshots = 0;
-  if (const auto& settings = recording.snapshots) {
-    for (const int field : settings->fields) snapshots += config.problem.fields[field].channels;
-    snapshots *= (settings->single_precision ? 4 : 8) * with_last(settings->every) *
-                 cells_of(strided(config.problem.grid, settings->stride).shape);
-  }
-
-  double images = 0;
-  if (const auto& settings = recording.images) {
-    for (const int field : settings->fields)
-      images += with_last(settings->every) * picture_pixels(outline_of(config.problem, *settings, field));
-  }
-
-  const auto row_bytes = [](std::size_t values) {
-    return kBytesPerNumberAsText * static_cast<double>(values + 2);
-  };
-  const Monitors& monitors = recording.monitors;
-  double tables = monitors.values.empty() ? 0 : with_last(monitors.every) * row_bytes(monitors.values.size());
-  for (const Probe& probe : recording.probes) {
-    tables += multiples(probe.every) * row_bytes(probe.points.size() * probe.channels.size());
-  }
-  return {{"total", checkpoints + snapshots + images + tables},
-          {"checkpoints", checkpoints},
-          {"snapshots", snapshots},
-          {"images", images},
-          {"tables", tables}};
+  const DiskNeed need = disk_need(config.problem, config.recording, first_step, last_step);
+  return {{"total", need.total()},
+          {"checkpoints", need.checkpoints},
+          {"snapshots", need.snapshots},
+          {"images", need.images},
+          {"tables", need.tables}};
 }
 
 Json describe(const Config& config, const Plan& plan, const Prepared& prepared, const Clock& clock) {

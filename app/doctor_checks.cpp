@@ -15,6 +15,7 @@
 #include "app/cores.hpp"
 #include "app/gpu_choice.hpp"
 #include "app/launch_advice.hpp"
+#include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/messages.hpp"

@@ -1,14 +1,13 @@
 #include "app/gpu_choice.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <functional>
 #include <map>
 
+#include "engine/core/environment.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -128,12 +127,6 @@ std::string slow_fp64_warning(const Gpu& gpu) {
   return fmt::format(
       "the {} does FP64 at 1/{} of its FP32 rate, so large kernels may be no faster than on a CPU", gpu.name,
       gpu.fp32_per_fp64.value());
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 }  // namespace fp64sim

@@ -19,6 +19,5 @@ void log_gpus_of_ranks(const std::optional<cuda::Gpu>& own);
 
 std::string gpu_label(const cuda::Gpu& gpu);  // "GPU 0 (nvidia-smi 3)", for a visible one
 std::string slow_fp64_warning(const cuda::Gpu& gpu);
-std::string host_name();
 
 }  // namespace fp64sim

@@ -10,9 +10,13 @@
 #include "engine/core/version.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/run/signals.hpp"
 #include "engine/run/simulation.hpp"
+#include "engine/run/stopping.hpp"
+#include "io/records/early_checks.hpp"
 #include "io/records/names.hpp"
 #include "io/records/records.hpp"
+#include "io/records/restart.hpp"
 
 namespace fp64sim {
 namespace {
@@ -35,6 +39,8 @@ Clock admit(const Config& config, const RunOptions& options, RunFolder& folder) 
     clock = clock_from(origin, config.problem);
   });
   world::broadcast_bytes(std::as_writable_bytes(std::span(&clock, 1)));
+  folder.share_digest();
+  require_earlier_run_on_all_ranks(folder);
   return clock;
 }
 
@@ -46,9 +52,23 @@ void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, st
       mend));
 }
 
+// Of the config in an old checkpoint, with its inputs looked for where this config's are.
+std::optional<Identity> identity_of(const std::string& text, const RunOptions& options) try {
+  Identity identity;
+  world::on_root([&] {
+    identity =
+        parse_config({"/config", text}, std::filesystem::path(options.config).parent_path()).identity();
+  });
+  return identity;
+} catch (const AgreedError& error) {
+  if (error.code() != ExitCode::bad_input) throw;
+  return std::nullopt;
+}
+
 std::optional<Resumed> load_first_state(const Problem& problem, const RunOptions& options,
                                         const RunFolder& folder, const Clock& clock, Executor& executor) {
-  std::optional<Resumed> resumed = load_newest(folder, problem, executor);
+  std::optional<Resumed> resumed = load_newest(
+      folder, problem, [&](const std::string& text) { return identity_of(text, options); }, executor);
   if (resumed) {
     require_not_passed(problem.time, clock, resumed->step,
                        "let it end later, or start over with --fresh, or elsewhere with --out DIR");
@@ -118,14 +138,29 @@ ExitCode conclude(const Progress& progress, const Course& course, const RunFolde
   return ExitCode::success;
 }
 
-}  // namespace
+// What ends a run that has given up a wait. Without a step, exit code 75 would requeue the job for ever.
+Error after_giving_up(const Error& stop, bool has_saved_steps) {
+  if (caught_signal() != 0 || has_saved_steps) {
+    return {ExitCode::interrupted, fmt::format("note: {}; the same command continues the run", stop.what())};
+  }
+  return MachineError(fmt::format("no step was finished in time: the run was {}", stop.what()),
+                      "give it a longer walltime, or first run `fp64sim check` with the same options, which "
+                      "leaves the kernels in the cache");
+}
 
-ExitCode run_command(const RunOptions& options) {
-  Console console;
-  const Config config = configure(options);
+// Leaves word of the error that ends the run in its folder.
+void record_end(const Error& error, Records& records, Console& console, const RunFolder& folder) {
+  if (error.code() == ExitCode::interrupted) {
+    records.note_failure(caught_signal() != 0 ? signal_name(caught_signal()) : "walltime");
+  } else if (error.code() != ExitCode::diverged) {
+    records.note_failure();
+  }
+  console.keep_last_words(error.what(), folder / names::kLog);
+}
+
+ExitCode carry_out(const Config& config, const RunOptions& options, Console& console, bool& has_saved_steps) {
   const Problem& problem = config.problem;
-  console.set_quiet(config.run.quiet);
-
+  WaitStopper stopper(config.run.walltime_seconds);
   RunFolder folder(config.run.out.value(), starts_fresh(options));
   const Clock clock = admit(config, options, folder);
   require_not_passed(problem.time, clock, clock.first_step,
@@ -148,7 +183,8 @@ ExitCode run_command(const RunOptions& options) {
   log_gpus_of_ranks(prepared.gpu);
   world::on_root([&] { folder.open(machine.backend); });
 
-  Records records(folder, {problem, config.text, clock}, config.recording, machine, resumed);
+  Records records(folder, {problem, config.text, clock, folder.digest()}, config.recording, machine, resumed);
+  stopper.allow_grace();
   try {
     write_log();
     const Progress progress = simulate(problem, config.recording, course, executor, records);
@@ -159,11 +195,30 @@ ExitCode run_command(const RunOptions& options) {
     const ExitCode code = conclude(progress, course, folder);
     if (code == ExitCode::success) point_to_pictures(config, folder, progress.step);
     write_log();
+    world::on_root([&] { folder.close(); });
     return code;
   } catch (const Error& error) {
-    if (error.code() != ExitCode::diverged) records.note_failure();
-    console.keep_last_words(error.what(), folder / names::kLog);
+    has_saved_steps = records.has_saved_steps();
+    const bool gave_up = error.code() == ExitCode::interrupted;
+    record_end(gave_up ? after_giving_up(error, has_saved_steps) : error, records, console, folder);
     throw;
+  }
+}
+
+}  // namespace
+
+ExitCode run_command(const RunOptions& options) {
+  Console console;
+  const Config config = configure(options);
+  console.set_quiet(config.run.quiet);
+  bool has_saved_steps = false;
+  try {
+    return carry_out(config, options, console, has_saved_steps);
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::interrupted) throw;
+    if (dynamic_cast<const AgreedError*>(&error) == nullptr) throw after_giving_up(error, has_saved_steps);
+    pretend_signal(static_cast<int>(world::all_reduce(caught_signal(), world::Combine::max)));
+    throw AgreedError(after_giving_up(error, has_saved_steps));
   }
 }
 

@@ -1,7 +1,9 @@
 #include "engine/core/environment.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <sstream>
 
@@ -24,6 +26,12 @@ std::optional<std::vector<Index>> numbers_from_environment(const char* name, std
                     least));
   }
   return numbers;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 }  // namespace fp64sim

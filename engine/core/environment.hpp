@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "engine/core/box.hpp"
@@ -9,5 +10,7 @@ namespace fp64sim {
 
 // An environment variable of `count` whole numbers with commas between them, each at least `least`.
 std::optional<std::vector<Index>> numbers_from_environment(const char* name, std::size_t count, Index least);
+
+std::string host_name();
 
 }  // namespace fp64sim

@@ -3,16 +3,23 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <utility>
-
-#include "engine/core/error.hpp"
+#include <vector>
 
 namespace fp64sim::disk {
 namespace {
+
+thread_local std::vector<const Guard*> guards;
+
+int open_guarded(const Path& path, int flags) {
+  if ((flags & O_ACCMODE) != O_RDONLY) check_guards(path);
+  return open(path.c_str(), flags | O_CLOEXEC, 0666);
+}
 
 void sync_parent(const Path& path) {
   const Path folder = path.has_parent_path() ? path.parent_path() : ".";
@@ -22,16 +29,32 @@ void sync_parent(const Path& path) {
 
 }  // namespace
 
+Guard::Guard(Path folder, std::function<void()> check)
+    : folder_(std::move(folder)), check_(std::move(check)) {
+  guards.push_back(this);
+}
+
+Guard::~Guard() { std::erase(guards, this); }
+
+void Guard::check(const Path& path) const {
+  const Path relative = path.lexically_relative(folder_);
+  if (!relative.empty() && *relative.begin() != "..") check_();
+}
+
+void check_guards(const Path& path) {
+  for (const Guard* guard : guards) guard->check(path);
+}
+
 void fail(std::string_view verb, const Path& path, std::string_view reason) {
-  throw MachineError(fmt::format("cannot {} {}: {}", verb, path.string(), reason));
+  check_guards(path);
+  throw Failure(fmt::format("cannot {} {}: {}", verb, path.string(), reason));
 }
 
 void fail(std::string_view verb, const Path& path, int error_number) {
   fail(verb, path, std::strerror(error_number));
 }
 
-File::File(const Path& path, int flags)
-    : path_(path), descriptor_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(const Path& path, int flags) : path_(path), descriptor_(open_guarded(path, flags)) {
   if (descriptor_ < 0) fail((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path, errno);
 }
 
@@ -43,6 +66,14 @@ std::int64_t File::size() const {
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) fail("read", path_, errno);
   return status.st_size;
+}
+
+std::string File::read(std::size_t most_bytes) const {
+  std::string bytes(most_bytes, '\0');
+  const ssize_t length = pread(descriptor_, bytes.data(), bytes.size(), 0);
+  if (length < 0) fail("read", path_, errno);
+  bytes.resize(length);
+  return bytes;
 }
 
 void File::write(std::string_view bytes, std::int64_t offset) {
@@ -58,11 +89,13 @@ void File::truncate(std::int64_t size) {
   if (ftruncate(descriptor_, size) != 0) fail("write", path_, errno);
 }
 
-void File::reserve() {
+bool File::reserve() {
   // Not posix_fallocate, which falls back to one rank writing to every block.
-  while (fallocate(descriptor_, 0, 0, size()) != 0 && errno != EOPNOTSUPP) {
-    if (errno != EINTR) fail("write", path_, errno);
+  while (fallocate(descriptor_, 0, 0, size()) != 0) {
+    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO) fail("write", path_, errno);
+    if (errno != EINTR) return false;  // file systems have many ways to decline; Lustre's is 524
   }
+  return true;
 }
 
 void File::start_syncing() { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
@@ -90,11 +123,7 @@ void replace(const Path& path, std::string_view text) {
 std::optional<std::string> read(const Path& path) {
   if (!disk::exists(path)) return std::nullopt;
   const File file(path, O_RDONLY);
-  std::string text(file.size(), '\0');
-  const ssize_t length = pread(file.descriptor(), text.data(), text.size(), 0);
-  if (length < 0) fail("read", path, errno);
-  text.resize(length);
-  return text;
+  return file.read(file.size());
 }
 
 bool exists(const Path& path) {
@@ -105,6 +134,7 @@ bool exists(const Path& path) {
 }
 
 void make_folder(const Path& path) {
+  check_guards(path);
   std::error_code error;
   const bool created = std::filesystem::create_directories(path, error);
   if (error) fail("create", path, error.value());
@@ -112,18 +142,36 @@ void make_folder(const Path& path) {
 }
 
 void rename(const Path& from, const Path& to) {
+  check_guards(to);
   if (::rename(from.c_str(), to.c_str()) != 0) fail("write", to, errno);
   sync_parent(to);
 }
 
 void remove(const Path& path) {
-  if (disk::exists(path) && unlink(path.c_str()) != 0) fail("remove", path, errno);
+  if (!disk::exists(path)) return;
+  check_guards(path);
+  if (unlink(path.c_str()) != 0) fail("remove", path, errno);
+}
+
+void discard(const Path& path) noexcept {
+  try {
+    disk::remove(path);
+  } catch (const std::exception&) {
+    return;  // an earlier failure is the one to report
+  }
+}
+
+std::optional<double> free_bytes(const Path& path) {
+  struct statvfs status {};
+  if (statvfs(path.c_str(), &status) != 0 || status.f_blocks == 0) return std::nullopt;
+  return static_cast<double>(status.f_bavail) * static_cast<double>(status.f_frsize);
 }
 
 void link(const Path& target, const Path& name) {
   std::error_code missing;
   if (std::filesystem::equivalent(target, name, missing)) return;
   const Path temporary = partial(name);
+  check_guards(temporary);
   if (::link(target.c_str(), temporary.c_str()) != 0) {
     if (errno != EPERM && errno != EXDEV && errno != EOPNOTSUPP) fail("write", name, errno);
     const Path relative = std::filesystem::relative(target, name.parent_path());

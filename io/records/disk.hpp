@@ -3,13 +3,42 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "engine/core/error.hpp"
+
 namespace fp64sim::disk {
 
 using Path = std::filesystem::path;
+
+class Failure : public MachineError {
+ public:
+  explicit Failure(const std::string& cause) : MachineError(cause), cause_(cause) {}
+  const std::string& cause() const { return cause_; }
+
+ private:
+  std::string cause_;
+};
+
+// While it lives, `check` comes before each change that this thread makes under `folder`, and may throw. It
+// also comes before a failure there is reported, since it may know the real cause.
+class Guard {
+ public:
+  Guard(Path folder, std::function<void()> check);
+  ~Guard();
+  Guard(const Guard&) = delete;
+  Guard& operator=(const Guard&) = delete;
+
+  void check(const Path& path) const;
+
+ private:
+  Path folder_;
+  std::function<void()> check_;
+};
+void check_guards(const Path& path);  // for a change that a library makes
 
 [[noreturn]] void fail(std::string_view verb, const Path& path, std::string_view reason);
 [[noreturn]] void fail(std::string_view verb, const Path& path, int error_number);
@@ -23,10 +52,11 @@ class File {
 
   int descriptor() const { return descriptor_; }
   std::int64_t size() const;
+  std::string read(std::size_t most_bytes) const;  // from the start
   void write(std::string_view bytes, std::int64_t offset);
   void append(std::string_view bytes) { write(bytes, size()); }
   void truncate(std::int64_t size);
-  void reserve();        // claims the blocks under the whole file, where the file system can
+  bool reserve();        // claims the blocks under the whole file; false if the file system cannot
   void start_syncing();  // lets the disk work while more is written
   void sync();
   void close();  // where a network file system reports a failed write
@@ -48,7 +78,10 @@ std::optional<std::string> read(const Path& path);  // nothing if there is no su
 bool exists(const Path& path);  // a dangling link does
 void make_folder(const Path& path);
 void rename(const Path& from, const Path& to);
-void remove(const Path& path);  // if it exists
+void remove(const Path& path);            // if it exists
+void discard(const Path& path) noexcept;  // the same, where it can
+
+std::optional<double> free_bytes(const Path& path);  // on its file system, if that tells
 
 // Gives `target` a second name, which outlives the first where the file system has hard links.
 void link(const Path& target, const Path& name);

@@ -4,6 +4,8 @@
 
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
+#include "engine/run/simulation.hpp"
+#include "io/records/early_checks.hpp"
 #include "io/records/names.hpp"
 #include "io/records/picture.hpp"
 
@@ -63,11 +65,12 @@ std::optional<Index> Records::next_due(Index step) const {
 
 void Records::begin(const Progress& progress) {
   progress_ = progress;
+  const bool over = resumed_ && is_finished(progress.status);
   world::on_root([&] {
-    const bool over = resumed_ && is_finished(progress.status);
     const Index kept = resumed_ ? progress.step : -1;
     disk::replace(folder_ / names::kConfig, saver_.config);
     tidy_checkpoints();
+    for (const Index step : folder_.steps(names::kCheckpoints)) checkpoints_.insert(step);
     if (!over) {
       disk::remove(folder_ / names::kFinalXdmf);
       disk::remove(folder_ / names::kFinal);
@@ -83,6 +86,17 @@ void Records::begin(const Progress& progress) {
       starting.status = Status::running;  // even with no step to take, until its files are there
       summarize(starting);
     }
+  });
+  if (!over) check_disk(progress);
+}
+
+void Records::check_disk(const Progress& progress) const {
+  rehearse_checkpoint(folder_, folder_ / names::at_step(names::kCheckpoints, progress.step),
+                      checkpoint_bytes(saver_.problem) + static_cast<double>(saver_.config.size()));
+  world::on_root([&] {
+    const Index first = std::min(progress.step + (resumed_ ? 1 : 0), progress.last_step);
+    warn_if_disk_may_fill(
+        folder_, disk_need(saver_.problem, recording_, first, progress.last_step, std::ssize(checkpoints_)));
   });
 }
 
@@ -179,22 +193,23 @@ void Records::checkpoint(const Progress& progress, State& state) {
   world::on_root([&] { write_tables(true); });
   const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
   saver_.save_checkpoint(path, progress.step, state);
+  has_saved_steps_ = progress.steps_taken > 0;
   world::on_root([&] {
+    checkpoints_.insert(progress.step);
     prune();
     if (progress.status == Status::running) summarize(progress);
   });
 }
 
 void Records::prune() {
-  const std::vector<Index> steps = folder_.steps(names::kCheckpoints);
-  for (Index i = 0; i < std::ssize(steps) - recording_.checkpoints.keep; ++i) {
-    disk::remove(folder_ / names::at_step(names::kCheckpoints, steps[i]));
-  }
+  for (; std::ssize(checkpoints_) > recording_.checkpoints.keep; checkpoints_.erase(checkpoints_.begin()))
+    disk::remove(folder_ / names::at_step(names::kCheckpoints, *checkpoints_.begin()));
 }
 
 void Records::report(const Progress& progress) {
   progress_ = progress;
   world::on_root([&] {
+    folder_.require_still_own();  // even with nothing to write, lest the run compute in vain
     const bool running = progress.status == Status::running;
     write_tables(!running);
     if (is_finished(progress.status)) {
@@ -222,9 +237,10 @@ void Records::summarize(const Progress& progress) {
   last_summary_ = seconds_since_start();
 }
 
-void Records::note_failure() noexcept {
+void Records::note_failure(const std::string& stopped_by) noexcept {
   if (!world::is_root()) return;
-  progress_.status = Status::failed;
+  progress_.status = stopped_by.empty() ? Status::failed : Status::interrupted;
+  progress_.stopped_by = stopped_by;
   try {
     summarize(progress_);
   } catch (const std::exception&) {

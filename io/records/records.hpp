@@ -31,11 +31,15 @@ class Records : public Recorder {
   void checkpoint(const Progress& progress, State& state) override;
   void report(const Progress& progress) override;
 
-  // Local. Says so in summary.json, if the disk still lets it.
-  void note_failure() noexcept;
+  bool has_saved_steps() const { return has_saved_steps_; }  // that this process took
+
+  // Local. Says in summary.json that the run has failed, or was `stopped_by` something while it could write
+  // no checkpoint, if the disk still lets it.
+  void note_failure(const std::string& stopped_by = {}) noexcept;
 
  private:
   bool is_missing(std::string_view series, Index step) const;
+  void check_disk(const Progress& progress) const;
 
   // These run on the root.
   void tidy_checkpoints();
@@ -52,6 +56,8 @@ class Records : public Recorder {
   std::optional<CsvTable> monitors_;
   std::vector<CsvTable> probes_;
   std::optional<XdmfSeries> series_;
+  std::set<Index> checkpoints_;  // their steps, so that the folder is listed only once
+  bool has_saved_steps_ = false;
   Progress progress_;  // the latest heard of
   double last_summary_ = 0;
 };

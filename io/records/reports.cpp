@@ -33,6 +33,8 @@ std::optional<Manifest> read_manifest(const disk::Path& path) {
     json.at("release").get_to(manifest.release);
     json.at("backend").get_to(manifest.backend);
     json.at("problem").get_to(manifest.problem);
+    manifest.digest = json.value("problem_digest", "");
+    manifest.old_config = json.value("old_config", "");
     json.at("files").get_to(manifest.files);
     json.at("closing").at("files").get_to(manifest.closing);
     json.at("closing").at("step").get_to(manifest.closing_step);
@@ -60,6 +62,8 @@ void write_manifest(const disk::Path& path, const Manifest& manifest) {
                        {"time", origin->time},
                        {"checksums", origin->checksums}};
   }
+  if (!manifest.old_config.empty()) json["old_config"] = manifest.old_config;
+  json["problem_digest"] = manifest.digest;
   json["problem"] = manifest.problem;
   write(path, json);
 }

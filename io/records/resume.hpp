@@ -1,6 +1,7 @@
-// Where a run's first state comes from: its own newest checkpoint, or another run's.
+// Continuing a run from its own newest checkpoint.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -16,16 +17,12 @@ struct Resumed {
   std::vector<Index> damaged;  // the newer ones
 };
 
+// Collective, for checkpoints without a digest. The problem of a config's text, if that can be read.
+using IdentityOfConfig = std::function<std::optional<Identity>(const std::string& text)>;
+
 // Collective, and changes nothing on disk. Nothing if the folder has no checkpoint; an error if none
-// verifies.
-std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem, State& state);
-
-Clock clock_from(const std::optional<Origin>& origin, const Problem& problem);
-
-// On the root. Refuses a file that does not suit the problem.
-Origin read_origin(const disk::Path& file, const RunFolder& folder, const Problem& problem);
-
-// Collective. Loads the written fields that the file has.
-void load_origin(const disk::Path& file, const Problem& problem, State& state);
+// verifies, or if it comes to one of another problem.
+std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem,
+                                   const IdentityOfConfig& identity_of, State& state);
 
 }  // namespace fp64sim

@@ -1,17 +1,17 @@
 #include "io/records/run_folder.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cerrno>
 #include <map>
 
 #include "engine/core/log.hpp"
 #include "engine/core/version.hpp"
+#include "engine/parallel/communicator.hpp"
 #include "io/records/csv.hpp"
+#include "io/records/digest.hpp"
 #include "io/records/names.hpp"
 
 namespace fp64sim {
@@ -30,9 +30,31 @@ std::string describe(const std::optional<Origin>& origin) {
   return origin ? fmt::format("step {} of {}", origin->step, origin->file) : "its config's starting values";
 }
 
-[[noreturn]] void refuse_second_run(const disk::Path& folder) {
-  throw ConfigError(fmt::format("another run is using {}", folder.string()),
-                    "wait for it to end, or give this one its own folder with --out DIR");
+struct Difference {
+  Position where;
+  std::string text;
+};
+
+// `old` is "it", and `problem` is "this one".
+std::optional<Difference> first_difference(const std::vector<std::pair<std::string, std::string>>& old,
+                                           const Identity& problem) {
+  std::map<std::string, std::string> unmatched(old.begin(), old.end());
+  for (const Fact& fact : problem) {
+    const auto was = unmatched.extract(fact.key);
+    if (was.empty()) return Difference{fact.where, fmt::format("it has no {}", fact.key)};
+    if (was.mapped() != fact.value) {
+      return Difference{fact.where,
+                        fmt::format("{} was {:.200} and is now {:.200}", fact.key, was.mapped(), fact.value)};
+    }
+  }
+  if (unmatched.empty()) return std::nullopt;
+  return Difference{{}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first)};
+}
+
+std::vector<std::pair<std::string, std::string>> without_places(const Identity& problem) {
+  std::vector<std::pair<std::string, std::string>> facts;
+  for (const Fact& fact : problem) facts.emplace_back(fact.key, fact.value);
+  return facts;
 }
 
 }  // namespace
@@ -49,11 +71,19 @@ void RunFolder::look() {
 }
 
 void RunFolder::lock() {
-  if (flock(lock_.emplace(*this / names::kLock, O_RDWR | O_CREAT).descriptor(), LOCK_EX | LOCK_NB) == 0)
-    return;
-  if (errno == EWOULDBLOCK) refuse_second_run(path_);
-  log::warning(fmt::format("cannot lock {} ({}), so nothing keeps a second run out of it", path_.string(),
-                           std::strerror(errno)));
+  lock_.emplace(path_);
+  guard_.emplace(path_, [this] { require_still_own(); });
+}
+
+void RunFolder::require_still_own() const {
+  if (!lock_) return;
+  // `rm FOLDER/*` leaves the lock.
+  const bool emptied = is_open_ && access((*this / names::kManifest).c_str(), F_OK) != 0 && errno == ENOENT;
+  if (!emptied && lock_->is_held()) return;
+  throw MachineError(
+      fmt::format("the run folder {} was removed, replaced or taken by another run, so this one stops",
+                  path_.string()),
+      "if the folder was only moved, name its new place with --out DIR to go on from its newest checkpoint");
 }
 
 const Manifest* RunFolder::earlier() const { return found_ && !fresh_ ? &*found_ : nullptr; }
@@ -108,17 +138,8 @@ void RunFolder::refuse(const Position& where, const std::string& difference) con
 
 void RunFolder::compare(const Identity& problem, const std::optional<Origin>& origin) const {
   const Manifest& old = *earlier();
-  std::map<std::string, std::string> unmatched(old.problem.begin(), old.problem.end());
-  for (const Fact& fact : problem) {
-    const auto was = unmatched.extract(fact.key);
-    if (was.empty()) refuse(fact.where, fmt::format("it has no {}", fact.key));
-    if (was.mapped() != fact.value) {
-      refuse(fact.where,
-             fmt::format("{} was {:.200} and is now {:.200}", fact.key, was.mapped(), fact.value));
-    }
-  }
-  if (!unmatched.empty())
-    refuse({}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first));
+  if (const auto difference = first_difference(old.problem, problem))
+    refuse(difference->where, difference->text);
 
   const auto content = [](const std::optional<Origin>& of) {
     return of ? std::tuple(of->step, of->time, of->checksums) : std::tuple<Index, double, std::string>();
@@ -135,10 +156,13 @@ void RunFolder::admit(const Identity& problem, const std::optional<Origin>& orig
   if (earlier() != nullptr) {
     compare(problem, origin);
     manifest_ = *earlier();
+    if (manifest_.digest.empty())
+      manifest_.old_config = text_digest(disk::read(*this / names::kConfig).value_or("none"));
   } else {
-    for (const Fact& fact : problem) manifest_.problem.emplace_back(fact.key, fact.value);
+    manifest_.problem = without_places(problem);
     manifest_.origin = origin;
   }
+  manifest_.digest = problem_digest(manifest_);
   for (const std::string& name : files) {
     manifest_.files.insert(name);
     if (found_ && found_->files.contains(name)) continue;
@@ -150,12 +174,27 @@ void RunFolder::admit(const Identity& problem, const std::optional<Origin>& orig
   }
 }
 
+void RunFolder::share_digest() { world::broadcast(manifest_.digest); }
+
+std::optional<std::string> RunFolder::difference_from(const Identity& other) const {
+  Identity own;
+  for (const auto& [key, value] : manifest_.problem) own.push_back({key, value, {}});
+  const auto difference = first_difference(without_places(other), own);
+  return difference ? std::optional(difference->text) : std::nullopt;
+}
+
+bool RunFolder::knows_config(const std::string& text) const {
+  return text_digest(text) == manifest_.old_config;
+}
+
 void RunFolder::open(const std::string& backend) {
   disk::make_folder(path_);
   if (!lock_) {
     lock();
     if (!found_ && disk::exists(*this / names::kManifest)) refuse_second_run(path_);  // one came and went
   }
+  require_still_own();
+  lock_->sign();
   if (found_ && fresh_) clear();
   if (earlier() != nullptr && manifest_.backend != backend) {
     log::notice(
@@ -169,12 +208,18 @@ void RunFolder::open(const std::string& backend) {
   manifest_.backend = backend;
   manifest_.release = release();
   save();
+  is_open_ = true;
   for (const std::string& name : manifest_.files) {
     for (const std::string& file : present(name)) {
       if (whole_name(file) != file) disk::remove(*this / file);
     }
   }
   disk::remove(disk::partial(*this / names::kManifest));
+}
+
+void RunFolder::close() {
+  require_still_own();
+  lock_->erase_signature();
 }
 
 void RunFolder::clear() {

@@ -9,11 +9,12 @@
 
 #include "engine/problem/identity.hpp"
 #include "io/records/disk.hpp"
+#include "io/records/folder_lock.hpp"
 #include "io/records/reports.hpp"
 
 namespace fp64sim {
 
-// All ranks have one, for its paths. Only the root calls the rest.
+// All ranks have one, for its paths and its digest. Only the root calls the rest.
 class RunFolder {
  public:
   // With `fresh`, an earlier run counts for nothing, and `open` removes its files.
@@ -31,8 +32,18 @@ class RunFolder {
              const std::set<std::string>& files);
   std::vector<Index> steps(std::string_view series) const;  // of its files, in order
 
-  // Makes the folder that of the run admitted.
+  // These are about the run admitted.
+  void share_digest();  // collective
+  const std::string& digest() const { return manifest_.digest; }
+  std::optional<std::string> difference_from(const Identity& other) const;  // the first, in words
+  bool knows_config(const std::string& text) const;  // as the one that release 0.1.0 last ran here
+
+  // Makes the folder that of the run admitted, until `close`.
   void open(const std::string& backend);
+  void close();
+  const std::string& signature() const { return lock_.value().signature(); }  // of this process
+  // Throws if the folder was removed or replaced. So does each change to it through `disk`.
+  void require_still_own() const;
   void claim(const std::string& name);
 
   // To call before writing records that are due only because the run ends at `step`.
@@ -50,7 +61,9 @@ class RunFolder {
 
   disk::Path path_;
   bool fresh_;
-  std::optional<disk::File> lock_;
+  bool is_open_ = false;
+  std::optional<FolderLock> lock_;
+  std::optional<disk::Guard> guard_;
   std::optional<Manifest> found_;
   Manifest manifest_;
 };

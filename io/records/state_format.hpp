@@ -36,6 +36,7 @@ struct StateHeader {
   Real3 origin{};
   std::string config;
   std::vector<StoredArray> arrays;
+  std::string digest{};  // of the run's problem; release 0.1.0 wrote none
 
   const StoredArray* find(std::string_view field, int level) const;
 };

@@ -6,6 +6,7 @@
 
 #include "engine/parallel/communicator.hpp"
 #include "io/records/checksum.hpp"
+#include "io/records/digest.hpp"
 #include "io/records/disk.hpp"
 #include "io/records/slab_exchange.hpp"
 
@@ -26,6 +27,16 @@ void read_attribute(hid_t owner, const char* name, hid_t type, void* value, hssi
     throw hdf5::Failure(fmt::format("its attribute `{}` has the wrong length", name));
   }
   check(H5Aread(attribute, type, value));
+}
+
+std::string read_digest(hid_t file) {
+  if (check(H5Aexists(file, "problem_digest")) == 0) return {};
+  std::array<char, kDigestLength + 1> text{};
+  const Handle type(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type, text.size()));
+  read_attribute(file, "problem_digest", type, text.data());
+  text.back() = '\0';
+  return text.data();
 }
 
 std::string read_config(hid_t file) {
@@ -74,6 +85,7 @@ StateHeader read_header(hid_t file) {
   read_attribute(file, "dt", H5T_NATIVE_DOUBLE, &header.dt);
   read_attribute(file, "spacing", H5T_NATIVE_DOUBLE, header.spacing.data(), 3);
   read_attribute(file, "origin", H5T_NATIVE_DOUBLE, header.origin.data(), 3);
+  header.digest = read_digest(file);
   header.config = read_config(file);
   for (const std::string& field : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));

@@ -40,6 +40,12 @@ void add_attribute(hid_t owner, const char* name, hid_t type, const void* value,
   check(H5Awrite(Handle(H5Acreate2(owner, name, type, space, H5P_DEFAULT, H5P_DEFAULT)), type, value));
 }
 
+void add_digest(hid_t file, const std::string& digest) {
+  const Handle type(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type, digest.size() + 1));
+  add_attribute(file, "problem_digest", type, digest.c_str());
+}
+
 void add_config(hid_t file, const std::string& text) {
   const Handle type(H5Tcopy(H5T_C_S1));
   check(H5Tset_size(type, text.size() + 1));
@@ -100,7 +106,10 @@ class Writer {
     on_all([&] {
       if (world::is_root() || parallel()) on_disk_.emplace(partial_, O_WRONLY);
     });
-    if (!compress_) on_root([&] { on_disk_->reserve(); });
+    on_root([&] {
+      if (!compress_) on_disk_->reserve();
+      disk::check_guards(partial_);
+    });
     on_all([&] {
       if (on_disk_) open(parallel());
     });
@@ -156,6 +165,7 @@ class Writer {
   }
 
   void lay_out() {
+    disk::check_guards(partial_);
     file_ = Handle(H5Fcreate(partial_.c_str(), H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access()));
     add_attribute(file_, "format_version", H5T_NATIVE_INT64, &kStateFormatVersion);
     add_attribute(file_, "step", H5T_NATIVE_INT64, &header_.step);
@@ -163,6 +173,7 @@ class Writer {
     add_attribute(file_, "dt", H5T_NATIVE_DOUBLE, &header_.dt);
     add_attribute(file_, "spacing", H5T_NATIVE_DOUBLE, header_.spacing.data(), 3);
     add_attribute(file_, "origin", H5T_NATIVE_DOUBLE, header_.origin.data(), 3);
+    if (!header_.digest.empty()) add_digest(file_, header_.digest);
     add_config(file_, header_.config);
     for (const StoredArray& array : header_.arrays) add_array(file_, array, compress_);
     close();
@@ -234,6 +245,7 @@ class Writer {
   }
 
   void seal(const std::vector<std::int64_t>& checksums) {
+    disk::check_guards(partial_);
     open(false);
     for (std::size_t i = 0; i < checksums.size(); ++i) {
       const Handle dataset = open_dataset(header_.arrays[i]);
@@ -260,8 +272,7 @@ void write_state_file(const std::filesystem::path& path, const StateHeader& head
   try {
     Writer(path, header, share, compress).write();
   } catch (const AgreedError&) {
-    std::error_code ignored;  // the next run removes it otherwise
-    if (world::is_root()) std::filesystem::remove(disk::partial(path), ignored);
+    if (world::is_root()) disk::discard(disk::partial(path));
     throw;
   }
 }

@@ -1,5 +1,7 @@
 #include "io/records/states.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "io/records/state_writer.hpp"
@@ -12,7 +14,8 @@ Index3 ceil_div(const Index3& a, const Index3& b) {
 }
 
 StateHeader header_for(const StateSaver& saver, const Grid& grid, Index step) {
-  return {step, saver.clock.time_at(step), saver.clock.dt, grid.spacing, grid.origin, saver.config, {}};
+  return {step,        saver.clock.time_at(step), saver.clock.dt, grid.spacing, grid.origin, saver.config, {},
+          saver.digest};
 }
 
 // `box` counts kept cells. Whole rows are fetched, many at a time, since each fetch from a GPU has its price.
@@ -82,6 +85,21 @@ StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, Index s
     stride[axis] = std::min(settings.stride[axis], problem.grid.shape[axis]);
   save(path, problem, header, stride, settings.compress, state);
   return header;
+}
+
+void require_past_levels(const StateFile& file, const Field& field, std::string_view mend) {
+  for (int level = 1; level <= field.past_levels; ++level) {
+    if (file.header().find(field.name, level) != nullptr) continue;
+    throw ConfigError(fmt::format("this config reads {}[t-{}], which {} does not hold", field.name, level,
+                                  file.path().string()),
+                      mend);
+  }
+}
+
+void load_field(const StateFile& file, const Problem& problem, const Field& field, State& state) {
+  for (int level = 0; level <= field.past_levels; ++level) {
+    load_array(file, *file.header().find(field.name, level), field_number(problem, field.name), state);
+  }
 }
 
 Grid strided(const Grid& grid, const Index3& stride) {

@@ -6,7 +6,7 @@
 
 #include "engine/problem/recording.hpp"
 #include "engine/run/state.hpp"
-#include "io/records/state_format.hpp"
+#include "io/records/state_reader.hpp"
 
 namespace fp64sim {
 
@@ -15,12 +15,19 @@ struct StateSaver {
   const Problem& problem;
   const std::string& config;
   Clock clock;
+  std::string digest;
 
   StateHeader checkpoint_header(Index step) const;
   void save_checkpoint(const std::filesystem::path& path, Index step, State& state) const;
   StateHeader save_snapshot(const std::filesystem::path& path, Index step, const Snapshots& settings,
                             State& state) const;
 };
+
+// Local. Throws a ConfigError with `mend` unless the file has each past level of the field that is read.
+void require_past_levels(const StateFile& file, const Field& field, std::string_view mend);
+
+// Collective. With its past levels.
+void load_field(const StateFile& file, const Problem& problem, const Field& field, State& state);
 
 // The grid of the cells 0, s, 2s, ..., with their centres where they were.
 Grid strided(const Grid& grid, const Index3& stride);

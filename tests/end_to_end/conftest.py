@@ -3,11 +3,13 @@
 product       runs configs in the test's own temporary folder (see product.py)
 gpu           skips the test if the cuda backend cannot be tested
 stand_in      the same, and skips it on a real GPU too
+small_disk    a file system of 32 MiB, for root alone
 cases         the configs of cases/ by name, beside their input files
 """
 
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -60,6 +62,19 @@ def gpu():
 @pytest.fixture
 def stand_in(gpu):
     needs_stand_in()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True, text=True
+    )
+    if mount.returncode != 0:
+        pytest.skip(f"only root can mount a small file system: {mount.stderr.strip()}")
+    yield disk
+    subprocess.run(["umount", disk], check=True)
 
 
 @pytest.fixture(scope="session")

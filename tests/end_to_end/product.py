@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -108,6 +109,21 @@ def end(process):
         process.wait(10)
     except subprocess.TimeoutExpired:
         process.kill()
+
+
+def wait_until(condition, seconds=120, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+
+
+def fault(out, trace, at=0, **more):
+    """The environment for shims/faults.cpp."""
+    settings = {"folder": out, "trace": trace, "at": at, **more}
+    shim = BUILD / "tests/libfault_shim.so"
+    assert shim.exists(), "build the target fault_shim"
+    return {"LD_PRELOAD": shim, **{f"FAULT_{name.upper()}": value for name, value in settings.items()}}
 
 
 def summary(out):

@@ -12,7 +12,7 @@ from pathlib import Path
 import h5py
 import pytest
 
-from product import BUILD, assert_same_bits, contents, full, saved, summary
+from product import assert_same_bits, contents, fault, full, saved, summary
 
 WAVE = """
 grid: {shape: [6, 5, 4]}
@@ -28,13 +28,6 @@ checkpoint: {every: 4, keep: 2}
 run: {backend: reference, threads: 1}
 """
 FURTHER = ("--set", "time.steps=7", "--set", "monitors.values.top=max(u)", "--set", "snapshots.compress=true")
-
-
-def fault(out, trace, at=0, **more):
-    settings = {"folder": out, "trace": trace, "at": at, **more}
-    shim = BUILD / "tests/libfault_shim.so"
-    assert shim.exists(), "build the target fault_shim"
-    return {"LD_PRELOAD": shim, **{f"FAULT_{name.upper()}": value for name, value in settings.items()}}
 
 
 def files(out):
@@ -182,7 +175,7 @@ def test_a_checkpoint_that_cannot_be_read_is_not_damaged(product):
 
 def test_a_file_system_without_locks_gets_a_warning(product):
     out = product.folder()
-    env = fault(out, product.work / "trace", at=1, only="flock", errno=errno.ENOLCK)
+    env = fault(out, product.work / "trace", at=1, only="fcntl", errno=errno.ENOLCK)
     assert "warning: cannot lock" in product.attempt(product.config(WAVE), out, env=env)
 
 
@@ -191,19 +184,6 @@ def test_a_file_system_without_hard_links_gets_a_symbolic_one(product):
     product.attempt(config, out, env=fault(out, product.work / "trace", at=1, only="link", errno=errno.EPERM))
     assert os.readlink(out / "final.h5") == "checkpoints/step-00000005.h5"
     assert_same_bits(product.run(config), out)
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True, text=True
-    )
-    if mount.returncode != 0:
-        pytest.skip(f"only root can mount a small file system: {mount.stderr.strip()}")
-    yield disk
-    subprocess.run(["umount", disk], check=True)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])

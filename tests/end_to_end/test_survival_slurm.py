@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from product import BINARY, assert_same_bits, saved, summary
+from product import BINARY, assert_same_bits, saved, summary, wait_until
 
 WAVE = """
 grid: {shape: [20, 24, 28]}
@@ -163,15 +163,8 @@ class Cluster:
         return re.search(r"JobState=(\w+)", text)[1], int(re.search(r"Restarts=(\d+)", text)[1])
 
     def wait_for_end(self, job):
-        wait_until(lambda: not self.call("squeue", "--noheader"))
+        wait_until(lambda: not self.call("squeue", "--noheader"), 400, pause=0.5)
         return self.state(job)
-
-
-def wait_until(condition, seconds=400):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.5)
 
 
 @pytest.fixture(scope="module")
@@ -229,7 +222,7 @@ def test_slurm_takes_a_run_through_requeues(product, config, cluster):
 def test_slurms_time_limit_requeues_and_scancel_does_not(product, config, cluster):
     out = product.work / "runs/a wave's"
     job = cluster.submit(product, config, *ENDLESS, "--time", "1")
-    wait_until(lambda: saved(out) and "continuing" in (out / "run.log").read_text())
+    wait_until(lambda: saved(out) and "continuing" in (out / "run.log").read_text(), 400)
     assert "stopped by walltime" in (out / "run.log").read_text()
     time.sleep(1)
     cluster.call("scancel", job)

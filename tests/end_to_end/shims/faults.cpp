@@ -1,11 +1,13 @@
 // Preloaded into fp64sim, this counts the calls that change a folder, and breaks one of them.
 //
 //   FAULT_FOLDER  the folder, as an absolute path
-//   FAULT_AT      the number of the call to break, from 1
-//   FAULT_ERRNO   the error that it returns; without this, the process is killed, halfway through a write
-//   FAULT_ONLY    count only calls of this name, such as pread or flock, which are not counted otherwise
+//   FAULT_AT      the number of the call to break, from 1, or `all`
+//   FAULT_ERRNO   the error that it returns, or 0 to succeed without doing anything
+//                 (without this, the process is killed, halfway through a write)
+//   FAULT_ONLY    count only calls of this name; those that change nothing are not counted otherwise
 //   FAULT_RANK    count only on this rank
 //   FAULT_TRACE   a file that gets one line for each call counted: its name and its path
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -41,14 +43,15 @@ bool is_the_one(const std::string& call, const std::string& path) {
   static int count = 0;
   const std::string only = setting("FAULT_ONLY");
   const std::string rank = setting("FAULT_RANK");
-  if (only.empty() ? call == "pread" || call == "flock" : call != only) return false;
+  const bool changes_nothing = call == "pread" || call == "readdir" || call == "flock" || call == "fcntl";
+  if (only.empty() ? changes_nothing : call != only) return false;
   if (!rank.empty() && rank != setting("OMPI_COMM_WORLD_RANK")) return false;
   if (setting("FAULT_FOLDER").empty() || !path.starts_with(setting("FAULT_FOLDER"))) return false;
   if (std::FILE* trace = std::fopen(setting("FAULT_TRACE").c_str(), "a")) {
     std::fprintf(trace, "%s %s\n", call.c_str(), path.c_str());
     std::fclose(trace);
   }
-  return std::to_string(++count) == setting("FAULT_AT");
+  return std::to_string(++count) == setting("FAULT_AT") || setting("FAULT_AT") == "all";
 }
 
 bool kills() { return setting("FAULT_ERRNO").empty(); }
@@ -56,7 +59,7 @@ bool kills() { return setting("FAULT_ERRNO").empty(); }
 int fail() {
   if (kills()) std::raise(SIGKILL);
   errno = std::stoi(setting("FAULT_ERRNO"));
-  return -1;
+  return errno == 0 ? 0 : -1;
 }
 
 template <class Result, class... Arguments>
@@ -110,6 +113,19 @@ int fallocate(int file, int mode, off_t at, off_t size) {
 }
 int fsync(int file) { return intercept("fsync", file); }
 int flock(int file, int how) noexcept { return intercept("flock", file, how); }
+int fcntl(int file, int command, ...) {
+  std::va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  if (command == F_OFD_SETLK && is_the_one("fcntl", path_of(file))) return fail();
+  return real<int>("fcntl", file, command, argument);
+}
+int fcntl64(int, int, ...) __attribute__((alias("fcntl")));
+dirent* readdir(DIR* folder) {
+  return is_the_one("readdir", path_of(dirfd(folder))) && fail() != 0 ? nullptr
+                                                                      : real<dirent*>("readdir", folder);
+}
 int mkdir(const char* path, mode_t mode) noexcept { return intercept("mkdir", path, mode); }
 int rename(const char* from, const char* to) noexcept { return intercept("rename", from, to); }
 int link(const char* from, const char* to) noexcept { return intercept("link", from, to); }

@@ -1,0 +1,55 @@
+#include "io/records/disk_need.hpp"
+
+#include <algorithm>
+
+#include "engine/run/simulation.hpp"
+#include "io/records/picture.hpp"
+#include "io/records/states.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr double kBytesPerNumberAsText = 22;
+
+double cells_of(const Index3& shape) {
+  return static_cast<double>(shape[kZ]) * static_cast<double>(shape[kY]) * static_cast<double>(shape[kX]);
+}
+
+double row_bytes(std::size_t values) { return kBytesPerNumberAsText * static_cast<double>(values + 2); }
+
+}  // namespace
+
+DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step, Index last_step,
+                   Index checkpoints_there) {
+  const auto multiples = [&](Index every) {
+    const Index count = last_step / every - ceil_div(first_step, every) + 1;
+    return static_cast<double>(count);
+  };
+  const auto with_last = [&](Index every) { return multiples(every) + (last_step % every != 0 ? 1 : 0); };
+  DiskNeed need;
+
+  // An old checkpoint goes only once the new one is whole.
+  auto files = static_cast<double>(std::max<Index>(recording.checkpoints.keep - checkpoints_there, 0) + 1);
+  if (const auto& every = recording.checkpoints.every; every && !recording.checkpoints.interval_seconds) {
+    files = std::min(files, with_last(*every));
+  }
+  need.checkpoints = files * checkpoint_bytes(problem);
+
+  if (const auto& settings = recording.snapshots) {
+    for (const int field : settings->fields) need.snapshots += problem.fields[field].channels;
+    need.snapshots *= (settings->single_precision ? 4 : 8) * with_last(settings->every) *
+                      cells_of(strided(problem.grid, settings->stride).shape);
+  }
+  if (const auto& settings = recording.images) {
+    for (const int field : settings->fields)
+      need.images += with_last(settings->every) * picture_pixels(outline_of(problem, *settings, field));
+  }
+  const Monitors& monitors = recording.monitors;
+  if (!monitors.values.empty()) need.tables = with_last(monitors.every) * row_bytes(monitors.values.size());
+  for (const Probe& probe : recording.probes) {
+    need.tables += multiples(probe.every) * row_bytes(probe.points.size() * probe.channels.size());
+  }
+  return need;
+}
+
+}  // namespace fp64sim

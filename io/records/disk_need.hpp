@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/problem/recording.hpp"
+
+namespace fp64sim {
+
+// The bytes of a run folder at its fullest, before any compression.
+struct DiskNeed {
+  double checkpoints = 0;
+  double snapshots = 0;
+  double images = 0;
+  double tables = 0;
+
+  double total() const { return checkpoints + snapshots + images + tables; }
+};
+
+// For the records from `first_step` to `last_step`, on top of the `checkpoints_there` already.
+DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step, Index last_step,
+                   Index checkpoints_there = 0);
+
+}  // namespace fp64sim

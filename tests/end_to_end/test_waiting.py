@@ -1,0 +1,217 @@
+"""A job ends in time while it compiles or waits for the kernel cache, and leaves nothing behind."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from product import contents, end, final, saved, summary, wait_until
+
+COUNT = """
+grid: {shape: [8, 8, 32]}
+time: {steps: 3}
+boundary: periodic
+fields: {u: 0}
+step: {u: "u[x+1] + 1"}
+"""
+# Like a real one, it has a child that does the work, and a temporary file. It works until `hold` is removed.
+SLOW_TOOL = """#!/bin/bash
+temporary=$(mktemp)
+(while [[ -e {hold} ]]; do sleep 0.05; done) &
+echo $$ $! >>{pids}
+wait
+rm -f "$temporary"
+exec {real} "$@"
+"""
+
+
+class Site:
+    """An empty cache, a temporary folder of its own, and a compiler that takes as long as the test likes."""
+
+    def __init__(self, product):
+        self.product, self.config, self.out = product, product.config(COUNT), product.folder()
+        self.hold, self.pids, self.tools, self.temporary, self.cache = (
+            product.work / name for name in ("hold", "pids", "tools", "tmp", "cache")
+        )
+        self.hold.touch()
+        self.pids.touch()
+        self.tools.mkdir()
+        self.temporary.mkdir()
+        self.env = {"FP64SIM_CACHE_DIR": self.cache, "TMPDIR": self.temporary, "CUDA_VISIBLE_DEVICES": ""}
+        self.env["FP64SIM_CXX"] = self.slow("c++")
+
+    def slow(self, tool):
+        path = self.tools / tool
+        path.write_text(SLOW_TOOL.format(hold=self.hold, pids=self.pids, real=tool))
+        path.chmod(0o755)
+        return path
+
+    def slow_nvrtc(self):
+        """The stand-in's has the host compiler run the assembler."""
+        self.slow("as")
+        self.env = {"FP64SIM_CACHE_DIR": self.cache, "TMPDIR": self.temporary, "COMPILER_PATH": self.tools}
+
+    @contextlib.contextmanager
+    def started(self, *arguments, **how):
+        log = self.product.folder().with_suffix(".log")
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                self.product.argv(*arguments, **how),
+                env=os.environ | {name: str(value) for name, value in self.env.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=file,
+            )
+        process.messages = log.read_text
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGCONT)
+            end(process)
+
+    def running(self, *options, **how):
+        return self.started("run", self.config, "--out", self.out, *options, **how)
+
+    def compilers(self):
+        return [int(word) for word in self.pids.read_text().split()]
+
+    def assert_nothing_is_left(self):
+        wait_until(lambda: not any(map(is_alive, self.compilers())), 30)
+        wait_until(lambda: not list(self.temporary.iterdir()), 30)
+
+
+def is_alive(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+@pytest.fixture
+def site(product):
+    site = Site(product)
+    yield site
+    site.hold.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGUSR1"])
+def test_a_signal_ends_a_run_that_compiles(site, name):
+    with site.running() as run:
+        wait_until(site.compilers)
+        run.send_signal(signal.Signals[name])
+        assert run.wait(30) == 75
+    assert f"stopped by {name} while waiting for the compiler" in run.messages()
+    assert not site.out.exists()
+    site.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize(("command", "name"), [("run", "SIGKILL"), ("check", "SIGINT"), ("check", "SIGHUP")])
+def test_the_compiler_dies_with_the_process(site, command, name):
+    with site.started(command, site.config, "--out", site.out) as process:
+        wait_until(site.compilers)
+        process.send_signal(signal.Signals[name])
+        assert process.wait(30) == -signal.Signals[name]
+    site.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_walltime_spent_on_compiling_is_a_failure_and_loses_nothing(product, site, ranks):
+    product.attempt(site.config, site.out, "--backend", "reference", "--set", "time.steps=1")
+    before = contents(site.out)
+    message = product.attempt(site.config, site.out, "--walltime", "1s", env=site.env, ranks=ranks, expect=1)
+    assert message.count("error: no step was finished") == 1 and "fp64sim check" in message
+    assert "falling back" not in message
+    assert contents(site.out) == before
+    site.assert_nothing_is_left()
+
+
+def test_a_signal_to_the_rank_that_does_not_compile_stops_both(site):
+    with site.running(ranks=2) as mpirun:
+        wait_until(site.compilers)
+        (idle,) = [rank for rank in children(mpirun.pid) if not children(rank)]
+        os.kill(idle, signal.SIGUSR1)
+        assert mpirun.wait(30) == 75
+    assert mpirun.messages().count("stopped by SIGUSR1") == 1
+    site.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("how", ["signal", "walltime"])
+def test_a_run_that_waits_for_the_cache_says_so_and_can_be_stopped(site, how):
+    with site.started("check", site.config):
+        wait_until(site.compilers)
+        (lock,) = site.cache.glob("*/lock")
+        with site.running(*(("--walltime", "1s") if how == "walltime" else ())) as run:
+            if how == "signal":
+                wait_until(lambda: "waiting for" in run.messages())
+                run.terminate()
+            assert run.wait(30) == (75 if how == "signal" else 1)
+    assert f"while waiting for another process, which holds the kernel cache's lock {lock}" in run.messages()
+
+
+@pytest.mark.full
+def test_a_slow_holder_of_the_cache_is_waited_for_and_a_suspended_one_is_not(site):
+    with site.started("check", site.config) as holder:
+        wait_until(site.compilers)
+        with site.running() as run:
+            with pytest.raises(subprocess.TimeoutExpired):
+                run.wait(13)
+            assert "suspended" not in run.messages()
+            holder.send_signal(signal.SIGSTOP)
+            site.hold.unlink()
+            assert run.wait(120) == 0
+    assert "seems suspended" in run.messages() and (final(site.out) == 3).all()
+
+
+def test_a_signal_ends_a_run_inside_nvrtc(site, stand_in):
+    site.slow_nvrtc()
+    with site.running("--backend", "cuda") as run:
+        wait_until(site.compilers)
+        run.terminate()
+        assert run.wait(30) == 75
+    assert "stopped by SIGTERM while waiting for CUDA's compiler" in run.messages()
+
+
+@contextlib.contextmanager
+def held_in_its_first_step(product, site, *options, ranks=1):
+    """A forced schedule is compiled when it is first launched. Here another process seems to be at that."""
+    site.env = {"FP64SIM_CACHE_DIR": site.cache, "FP64SIM_CUDA_SCHEDULE": 1, "FP64SIM_DEPTH": 0}
+    cuda = ("--backend", "cuda")
+    product.call("check", site.config, *cuda, env=site.env, ranks=ranks)
+    early = set(site.cache.glob("*/*.bin"))
+    product.run(site.config, *cuda, env=site.env, ranks=ranks)
+    late = set(site.cache.glob("*/*.bin")) - early
+    assert late
+    with contextlib.ExitStack() as locks:
+        for entry in late:
+            entry.unlink()
+            fcntl.flock(locks.enter_context(entry.with_name("lock").open()), fcntl.LOCK_EX)
+        with site.running(*cuda, *options, ranks=ranks) as run:
+            wait_until((site.out / "summary.json").exists)
+            yield run, locks.close
+
+
+@pytest.mark.full
+def test_a_signal_lets_a_short_wait_in_a_step_end(product, site, stand_in):
+    with held_in_its_first_step(product, site, "--set", "time.steps=1e9") as (run, release):
+        wait_until(lambda: "waiting for" in run.messages())
+        run.terminate()
+        release()
+        assert run.wait(60) == 75
+    assert summary(site.out)["step"] == max(saved(site.out)) > 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_long_wait_in_a_step_is_given_up(product, site, stand_in, ranks):
+    with held_in_its_first_step(product, site, "--walltime", "5s", ranks=ranks) as (run, _):
+        assert run.wait(60) == 1
+    assert "no step was finished" in run.messages()
+    assert ranks > 1 or summary(site.out)["status"] == "failed"
