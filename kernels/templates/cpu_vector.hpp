@@ -89,14 +89,21 @@ FP64SIM_INLINE Vector abs(Vector a) { return from_bits(to_bits(a) & ~kSignBit); 
 FP64SIM_INLINE Vector copysign(Vector a, Vector b) { return from_bits(to_bits(abs(a)) | (to_bits(b) & kSignBit)); }
 FP64SIM_INLINE Vector sqrt(Vector a) { return each_lane([&](int i) { return __builtin_sqrt(a[i]); }); }
 
-#if defined(__AVX512F__)
+#if __has_builtin(__builtin_elementwise_fma)  // clang's, which has replaced its builtins for x86
+FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return __builtin_elementwise_fma(a, b, c); }
+#elif defined(__AVX512F__)
 FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return __builtin_ia32_vfmaddpd512_mask(a, b, c, 255, 4); }
-template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_rndscalepd_mask(a, 8 | mode, a, 255, 4); }
 #elif defined(__AVX2__)
 FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return __builtin_ia32_vfmaddpd256(a, b, c); }
-template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_roundpd256(a, 8 | mode); }
 #else
 FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { asm("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b)); return c; }
+#endif
+
+#if defined(__AVX512F__)
+template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_rndscalepd_mask(a, 8 | mode, a, 255, 4); }
+#elif defined(__AVX2__)
+template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_roundpd256(a, 8 | mode); }
+#else
 template <int mode> FP64SIM_INLINE Vector round(Vector a) { return each_lane([&](int i) { return mode == 1 ? __builtin_floor(a[i]) : __builtin_ceil(a[i]); }); }
 #endif
 FP64SIM_INLINE Vector floor(Vector a) { return round<1>(a); }
