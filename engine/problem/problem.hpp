@@ -40,10 +40,7 @@ struct TimeSpan {
   double end = 0;
   Position where;  // of `steps` or `end`
 
-  Index last_step(const Clock& clock) const {
-    return steps ? *steps
-                 : clock.first_step + static_cast<Index>(std::ceil((end - clock.first_time) / dt - 1e-9));
-  }
+  Index last_step(const Clock& clock) const;
 };
 
 enum class Rule { none, zero, periodic, reflect, mirror, nearest, constant, dirichlet, neumann, robin };
