@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
+#include "io/config/section.hpp"
 
 namespace fp64sim {
 namespace {
@@ -32,9 +34,13 @@ class Override {
         path_.back()->fail(fmt::format("this key is nested more than {} deep", limits::kNesting));
       }
     }
-    value_ = yaml::parse(document, equals + 1, warnings);
+    if (text.find_first_not_of(" \t\n", equals + 1) != std::string::npos)
+      value_ = yaml::parse(document, equals + 1, warnings);
   }
 
+  NodePtr applied_to(const NodePtr& root) const { return value_ ? applied(root, 0) : removed(root, 0); }
+
+ private:
   NodePtr applied(const NodePtr& old, std::size_t depth) const {
     if (depth == path_.size()) return value_;
     const Node& key = *path_[depth];
@@ -44,12 +50,7 @@ class Override {
       item = applied(item, depth + 1);
       return node;
     }
-    if (!node->is_map()) {
-      key.fail(
-          fmt::format("{} is a single value, so it has no {}",
-                      depth == 0 ? "the config" : in_quotes(path_[depth - 1]->text), in_quotes(key.text)),
-          "set the whole of it");
-    }
+    require_map(*node, depth);
     if (under("time", depth, 1) && (key.text == "steps" || key.text == "end")) {
       std::erase_if(node->entries, [&](const yaml::Entry& entry) {
         return entry.key->text == (key.text == "end" ? "steps" : "end");
@@ -60,12 +61,58 @@ class Override {
       entry.value = applied(entry.value, depth + 1);
       return node;
     }
-    if (under("params", depth, 1)) refuse_new_param(*node, key);
+    if (under("params", depth, 1)) {
+      key.fail(fmt::format("the config has no param {}", in_quotes(key.text)),
+               did_you_mean(key.text, keys_of(*node)));
+    }
     node->entries.push_back({path_[depth], applied(nullptr, depth + 1)});
     return node;
   }
 
- private:
+  // Null for the value that goes.
+  NodePtr removed(const NodePtr& old, std::size_t depth) const {
+    if (depth == path_.size()) return nullptr;
+    const Node& key = *path_[depth];
+    const auto node = std::make_shared<Node>(container(old, depth));
+    if (node->is_list()) {
+      NodePtr& item = node->items[item_number(*node, key)];
+      item = removed(item, depth + 1);
+      std::erase(node->items, nullptr);
+      return node;
+    }
+    require_map(*node, depth);
+    if (node->entry(key.text) == nullptr) {
+      refuse_if_misspelt(*node, depth);
+      return old;
+    }
+    for (yaml::Entry& entry : node->entries) {
+      if (entry.key->text == key.text) entry.value = removed(entry.value, depth + 1);
+    }
+    std::erase_if(node->entries, [](const yaml::Entry& entry) { return entry.value == nullptr; });
+    return node;
+  }
+
+  // One of fp64sim's own keys may be absent already. Any other name that is absent is likely a slip.
+  void refuse_if_misspelt(const Node& map, std::size_t depth) const {
+    const Node& key = *path_[depth];
+    for (const auto& [section, keys] : config_keys()) {
+      if (std::ranges::count(keys, key.text) > 0) return;
+    }
+    key.fail(fmt::format("{} has no {} to remove", holder(depth), in_quotes(key.text)),
+             did_you_mean(key.text, keys_of(map)));
+  }
+
+  void require_map(const Node& node, std::size_t depth) const {
+    if (node.is_map()) return;
+    path_[depth]->fail(
+        fmt::format("{} is a single value, so it has no {}", holder(depth), in_quotes(path_[depth]->text)),
+        "set the whole of it");
+  }
+
+  std::string holder(std::size_t depth) const {
+    return depth == 0 ? "the config" : in_quotes(path_[depth - 1]->text);
+  }
+
   bool under(std::string_view section, std::size_t depth, std::size_t wanted) const {
     return depth == wanted && path_[0]->text == section;
   }
@@ -93,22 +140,22 @@ class Override {
              "items are numbered from 0");
   }
 
-  [[noreturn]] static void refuse_new_param(const Node& params, const Node& key) {
-    std::vector<std::string_view> names;
-    names.reserve(params.entries.size());
-    for (const yaml::Entry& entry : params.entries) names.push_back(entry.key->text);
-    key.fail(fmt::format("the config has no param {}", in_quotes(key.text)), did_you_mean(key.text, names));
+  static Words keys_of(const Node& map) {
+    Words keys;
+    keys.reserve(map.entries.size());
+    for (const yaml::Entry& entry : map.entries) keys.push_back(entry.key->text);
+    return keys;
   }
 
   std::vector<NodePtr> path_;
-  NodePtr value_;
+  NodePtr value_;  // null if the key is to go
 };
 
 }  // namespace
 
 NodePtr with_override(const NodePtr& root, const std::string& assignment,
                       std::vector<std::string>& warnings) {
-  return Override(assignment, warnings).applied(root, 0);
+  return Override(assignment, warnings).applied_to(root);
 }
 
 }  // namespace fp64sim

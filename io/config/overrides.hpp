@@ -7,7 +7,8 @@
 
 namespace fp64sim {
 
-// The config with one `a.b=VALUE` applied. Other users of an anchor that it reaches into keep their values.
+// The config with one `a.b=VALUE` applied; an empty VALUE removes the key. Other users of an anchor that it
+// reaches into keep their values.
 yaml::NodePtr with_override(const yaml::NodePtr& root, const std::string& assignment,
                             std::vector<std::string>& warnings);
 
