@@ -31,11 +31,16 @@ Index element_count(const Extents& shape) {
   return count;
 }
 
-Array::Array(Extents shape, Extents chunk, std::function<Reader()> open)
+Array::Array(Extents shape, Extents chunk, std::function<Reader()> open, Findings findings,
+             std::vector<Dimension> dimensions)
     : shape_(std::move(shape)),
       chunk_(std::move(chunk)),
       place_in_file_(shape_.size()),
-      open_(std::move(open)) {
+      is_reversed_(shape_.size()),
+      dimensions_(std::move(dimensions)),
+      open_(std::move(open)),
+      findings_(std::move(findings)) {
+  dimensions_.resize(shape_.size());
   std::iota(place_in_file_.begin(), place_in_file_.end(), 0);
 }
 
@@ -45,27 +50,41 @@ Array Array::transposed(const std::vector<int>& order) const {
     result.shape_[axis] = shape_[order[axis]];
     result.chunk_[axis] = chunk_[order[axis]];
     result.place_in_file_[axis] = place_in_file_[order[axis]];
+    result.is_reversed_[axis] = is_reversed_[order[axis]];
+    result.dimensions_[axis] = dimensions_[order[axis]];
   }
   return result;
 }
 
+Array Array::reversed(int axis) const {
+  Array result = *this;
+  result.is_reversed_[axis].flip();
+  return result;
+}
+
 Array::Reader Array::open() const {
-  if (std::is_sorted(place_in_file_.begin(), place_in_file_.end())) return open_();
-  return [read = open_(), places = place_in_file_, staged = std::vector<double>()](
-             const Region& region, std::span<double> values) mutable {
+  if (std::ranges::is_sorted(place_in_file_) && std::ranges::count(is_reversed_, true) == 0) return open_();
+  return [read = open_(), array = *this, staged = std::vector<double>()](const Region& region,
+                                                                         std::span<double> values) mutable {
     Region stored = region;
-    for (std::size_t axis = 0; axis < places.size(); ++axis) {
-      stored.start[places[axis]] = region.start[axis];
-      stored.count[places[axis]] = region.count[axis];
+    for (int axis = 0; axis < array.axes(); ++axis) {
+      const Index start = region.start[axis], count = region.count[axis];
+      stored.start[array.place_in_file(axis)] =
+          array.is_reversed(axis) ? array.shape_[axis] - start - count : start;
+      stored.count[array.place_in_file(axis)] = count;
     }
     staged.resize(values.size());
     read(stored, staged);
+    const double* first = staged.data();
     std::vector<Walk> walks;
-    for (const int place : places) {
-      const Index stride = element_count({stored.count.begin() + place + 1, stored.count.end()});
-      if (stored.count[place] != 1) walks.push_back({stored.count[place], stride});
+    for (int axis = 0; axis < array.axes(); ++axis) {
+      const Index count = region.count[axis];
+      const Index stride =
+          element_count({stored.count.begin() + array.place_in_file(axis) + 1, stored.count.end()});
+      if (array.is_reversed(axis)) first += (count - 1) * stride;
+      if (count != 1) walks.push_back({count, array.is_reversed(axis) ? -stride : stride});
     }
-    gather(staged.data(), walks, values.data());
+    gather(first, walks, values.data());
   };
 }
 

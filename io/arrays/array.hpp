@@ -1,8 +1,10 @@
 // An array of any number of axes in a file, read a region at a time as doubles.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engine/core/box.hpp"
@@ -18,20 +20,41 @@ struct Region {
   Extents count;
 };
 
+// What a file says about one of its axes. Most formats say nothing.
+struct Dimension {
+  enum class Order { rising, falling, mixed };  // of its coordinates
+
+  std::string name{};
+  char role = 0;  // 'z', 'y', 'x' or 't', if its name or its coordinates tell
+  Order order = Order::rising;
+};
+
+// What was found out when the file was opened.
+struct Findings {
+  std::vector<std::filesystem::path> files;  // all that hold the values
+  std::vector<std::string> warnings{};       // whole diagnostics, ready to print
+  std::vector<std::string> once_ignored{};   // conventions that apply here, and that release 0.1.0 ignored
+};
+
 class Array {
  public:
   // Fills the values of a region in C order. The file stays open as long as its reader lives.
   using Reader = std::function<void(const Region&, std::span<double>)>;
 
   // The axes as they lie in the file, the slowest first. A chunk can only be read whole.
-  Array(Extents shape, Extents chunk, std::function<Reader()> open);
+  Array(Extents shape, Extents chunk, std::function<Reader()> open, Findings findings = {},
+        std::vector<Dimension> dimensions = {});
 
   const Extents& shape() const { return shape_; }
   const Extents& chunk() const { return chunk_; }
   int axes() const { return static_cast<int>(shape_.size()); }
   int place_in_file(int axis) const { return place_in_file_[axis]; }  // 0 for the slowest
+  bool is_reversed(int axis) const { return is_reversed_[axis]; }
+  const std::vector<Dimension>& dimensions() const { return dimensions_; }
+  const Findings& findings() const { return findings_; }
 
   Array transposed(const std::vector<int>& order) const;  // as numpy.transpose
+  Array reversed(int axis) const;                         // as numpy.flip
   Reader open() const;
   std::vector<double> values() const;
 
@@ -39,7 +62,10 @@ class Array {
   Extents shape_;
   Extents chunk_;
   std::vector<int> place_in_file_;
+  std::vector<bool> is_reversed_;
+  std::vector<Dimension> dimensions_;
   std::function<Reader()> open_;
+  Findings findings_;
 };
 
 }  // namespace fp64sim

@@ -9,6 +9,7 @@
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
 #include "io/arrays/hdf5_array.hpp"
+#include "io/arrays/hdf5_file.hpp"
 #include "io/arrays/npy.hpp"
 
 namespace fp64sim {
@@ -73,7 +74,7 @@ std::string advice_for_missing(const ArrayFile& file) {
   }
   if (path.string().find('\\') != std::string::npos) return "separate folders with /, not \\";
   if (path.string().find('~') != std::string::npos) return "~ is not expanded here: write the whole path";
-  return file.where.file ? "a path in a config is relative to the config file's folder" : "";
+  return file.is_in_config() ? "a path in a config is relative to the config file's folder" : "";
 }
 
 struct Contents {
@@ -100,9 +101,15 @@ Contents look_at(const ArrayFile& file) {
 }
 
 void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string_view expected) {
+  // MINC 1 is NetCDF-3, but nccopy would not apply its scaling.
+  if (head.starts_with("CDF") && head.find("image-max") != std::string_view::npos) {
+    file.refuse(fmt::format("is a MINC volume, not {}", expected), hdf5::kFromMinc);
+  }
   for (const Foreign& each : kForeignKinds) {
     if (head.size() > each.offset && head.substr(each.offset).starts_with(each.signature)) {
-      file.refuse(fmt::format("is {}, not {}", each.kind, expected), each.mend);
+      const bool needs_option = !file.is_in_config() && each.mend.ends_with("axes: xyz");
+      file.refuse(fmt::format("is {}, not {}", each.kind, expected),
+                  fmt::format("{}{}", each.mend, needs_option ? ", which here is --axes xyz" : ""));
     }
   }
 }
@@ -131,6 +138,16 @@ Array open_by_content(const ArrayFile& file) {
 
 void ArrayFile::refuse(std::string_view predicate, std::string_view mend) const {
   throw ConfigError(where, fmt::format("'{}' {}", path.string(), predicate), mend);
+}
+
+void ArrayFile::refuse_once_misread(std::string_view predicate, std::string_view mend) const {
+  constexpr std::string_view kForOldRuns =
+      "\n  a run that misread this file can then go on in a new folder, with --out DIR --restart CHECKPOINT";
+  refuse(predicate, fmt::format("{}{}", mend, is_in_config() ? kForOldRuns : ""));
+}
+
+std::string ArrayFile::warning(std::string_view predicate, std::string_view mend) const {
+  return diagnostic(where, "warning", fmt::format("'{}' {}", path.string(), predicate), mend);
 }
 
 Array open_array(const ArrayFile& file) {

@@ -18,6 +18,11 @@ struct ArrayFile {
 
   // Throws ConfigError: "PATH <predicate>".
   [[noreturn]] void refuse(std::string_view predicate, std::string_view mend = {}) const;
+  // The same for a file that release 0.1.0 took and misread, so that a run may be waiting to go on from it.
+  [[noreturn]] void refuse_once_misread(std::string_view predicate, std::string_view mend) const;
+  std::string warning(std::string_view predicate, std::string_view mend) const;  // a whole diagnostic
+
+  bool is_in_config() const { return where.file != nullptr; }  // or else on the command line
 };
 
 // HDF5, NetCDF-4 or .npy, with at least one value. Reads the header only.

@@ -71,7 +71,8 @@ class FlatReader {
 }  // namespace
 
 Array flat_array(const ArrayFile& file, NumberType type, const Extents& shape, Index offset) {
-  return {shape, Extents(shape.size(), 1), [=] { return FlatReader(file, type, shape, offset); }};
+  return {
+      shape, Extents(shape.size(), 1), [=] { return FlatReader(file, type, shape, offset); }, {{file.path}}};
 }
 
 }  // namespace fp64sim

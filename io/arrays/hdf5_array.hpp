@@ -7,7 +7,7 @@ namespace fp64sim::hdf5 {
 
 bool is_hdf5(const std::filesystem::path& path);
 
-// The values come with `scale_factor` and `add_offset` applied, and NaN for `_FillValue`.
+// The values come decoded by NetCDF's conventions, with NaN for those that are missing.
 Array open_dataset(const ArrayFile& file);
 
 }  // namespace fp64sim::hdf5
