@@ -153,6 +153,8 @@ void add_conv(CLI::App& app, Command& chosen) {
   command->add_option("--dilations", options->dilations, "Likewise")->type_name("Z,Y,X");
   add_choice(*command, "--layout", options->layout, {"tensorflow", "pytorch"},
              "The order of the axes (default: tensorflow)");
+  add_text(*command, "--axes", options->axes, "ORDER",
+           "How z, y and x lie in all three files, such as xyz (default: zyx)");
   add_hardware_options(*command, options->run);
   command->footer(R"(Layouts:
   tensorflow  data [batch, z, y, x, channels]  weights [z, y, x, in, out]

@@ -49,6 +49,7 @@ struct ConvOptions {
   std::string strides = "1";
   std::string dilations = "1";
   std::string layout = "tensorflow";
+  std::optional<std::string> axes;
   RunOptions run;  // the backend, the devices, the threads and the decomposition
 };
 ExitCode conv_command(const ConvOptions& options);

@@ -2,6 +2,9 @@
 // Padding and strides only choose which of its cells are kept.
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "app/agreement.hpp"
 #include "app/commands.hpp"
 #include "app/conv_output.hpp"
 #include "app/prepare.hpp"
@@ -70,14 +73,23 @@ Array open_input(const ArrayFile& file, bool pytorch) {
   return input;
 }
 
-Stencil read_weights(const ArrayFile& file, bool pytorch, const Index3& dilation, int channels) {
-  const Array stored = open_array(file);
+AxisOrder order_of(const std::optional<std::string>& axes) {
+  if (!axes) return {};
+  if (std::ranges::count(kAxisOrders, *axes) == 0) {
+    throw ConfigError(fmt::format("--axes takes one of {}, not {}", listed(kAxisOrders), in_quotes(*axes)));
+  }
+  return {*axes};
+}
+
+Stencil read_weights(const ArrayFile& file, const Array& stored, const VolumeLayout& layout,
+                     const Index3& dilation, int channels) {
+  const bool pytorch = layout.channels_first;
   const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
   if (stored.axes() != 3 && stored.axes() != 5) {
     file.refuse(shape, fmt::format("the weights are {}, or [z, y, x] to act on each channel alone",
                                    pytorch ? "[out, in, z, y, x]" : "[z, y, x, in, out]"));
   }
-  const Array weights = pytorch && stored.axes() == 5 ? stored.transposed({2, 3, 4, 1, 0}) : stored;
+  const Array weights = as_weights(stored, pytorch, layout.order);
   if (weights.axes() == 5 && weights.shape()[3] != channels) {
     file.refuse(
         fmt::format("{} and so takes {}, but the input has {}", shape, counted(weights.shape()[3], "channel"),
@@ -123,69 +135,124 @@ Problem one_convolution(const FileVolume& input, Stencil stencil) {
 // All that the command line and the files' headers say.
 struct Job {
   explicit Job(const ConvOptions& options)
-      : channels_first(options.layout == "pytorch"),
-        input(open_input(array_file_named(options.input), channels_first)) {
+      : layout{options.layout == "pytorch", order_of(options.axes)},
+        input_file(array_file_named(options.input)),
+        input(open_input(input_file, layout.channels_first)) {
     apply_options(options.run, settings);
     const Index3 stride = triple_of("--strides", options.strides);
     const Index3 dilation = triple_of("--dilations", options.dilations);
     const FileVolume first = item(0);
-    problem = one_convolution(
-        first, read_weights(array_file_named(options.weights), channels_first, dilation, first.channels()));
+    const ArrayFile weights_file = array_file_named(options.weights);
+    const Array weights = open_array(weights_file);
+    problem = one_convolution(first, read_weights(weights_file, weights, layout, dilation, first.channels()));
     kept = kept_cells(first.shape(), problem.stencils[0], stride, options.padding == "same");
     if (input.axes() == 3 && outputs() > 1) {
       throw ConfigError(
           fmt::format("the weights make {} channels, but the input has no axis for channels", outputs()),
-          fmt::format("add one in NumPy: array[{}]", channels_first ? "None" : "..., None"));
+          fmt::format("add one in NumPy: array[{}]", layout.channels_first ? "None" : "..., None"));
     }
+
+    // The output runs as the input does, so the direction of an axis is of no concern.
+    Reading reading{weight_layouts(weights, layout.channels_first), layout.order, options.axes.has_value(),
+                    true};
+    warnings = input_warnings(weights_file, weights, reading);
+    for (LayoutChoice& each : reading.layouts) each.first = first_spatial_axis(input, each.word == "pytorch");
+    for (std::string& warning : input_warnings(input_file, input, reading))
+      warnings.push_back(std::move(warning));
   }
 
   Index items() const { return input.axes() == 5 ? input.shape()[0] : 1; }
-  FileVolume item(Index number) const { return {input, {.channels_first = channels_first}, number}; }
+  FileVolume item(Index number) const { return {input, layout, number}; }
   Index outputs() const { return problem.fields[kOutput].channels; }
 
+  // From the order z, y, x to that of the files, and back.
+  Index3 as_stored(const Index3& triple) const {
+    return {triple[grid_axis(0)], triple[grid_axis(1)], triple[grid_axis(2)]};
+  }
+  Index3 as_in_grid(const Index3& stored) const {
+    Index3 triple{};
+    for (int axis = 0; axis < 3; ++axis) triple[grid_axis(axis)] = stored[axis];
+    return triple;
+  }
+  std::size_t grid_axis(int stored) const { return kAxisNames.find(layout.order.stored[stored]); }
+
   Extents output_shape() const {
-    Extents shape(kept.shape.begin(), kept.shape.end());
-    if (input.axes() > 3) shape.insert(channels_first ? shape.begin() : shape.end(), outputs());
-    if (input.axes() > 4) shape.insert(shape.begin(), items());
+    const Index3 cells = as_stored(kept.shape);
+    Extents shape(cells.begin(), cells.end());
+    const bool keeps_time = !layout.channels_first && is_one_time_of_a_volume(input);
+    if (keeps_time ? outputs() > 1 : input.axes() > 3) {
+      shape.insert(layout.channels_first ? shape.begin() : shape.end(), outputs());
+    }
+    if (keeps_time || input.axes() > 4) shape.insert(shape.begin(), items());
     return shape;
   }
 
-  bool channels_first;
+  VolumeLayout layout;
+  ArrayFile input_file;
   Array input;
   RunSettings settings;
   Problem problem;
   Kept kept{};
+  std::vector<std::string> warnings;
 };
 
-// `box` is of output indices, in one plane.
+void require_same_job(const ConvOptions& options, const Job& job) {
+  const Stencil& stencil = job.problem.stencils[0];
+  const Extents weights{stencil.shape[kZ], stencil.shape[kY], stencil.shape[kX], stencil.inputs,
+                        stencil.outputs};
+  std::vector<Fact> facts{{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
+                          {"WEIGHTS", content_text(weights, stencil.weights), {}},
+                          {"OUTPUT", options.output, {}},
+                          {"--padding", options.padding, {}},
+                          {"--strides", shape_text(job.kept.stride), {}},
+                          {"--dilations", shape_text(stencil.dilation), {}},
+                          {"--layout", options.layout, {}},
+                          {"--axes", job.layout.order.stored, {}}};
+  for (Fact& fact : options_to_agree_on(options.run, job.settings)) facts.push_back(std::move(fact));
+  require_same_on_all_ranks(facts);
+  require_same_values(job.input_file, job.input.findings(), [&](Share share) {
+    std::uint64_t hash = 0;
+    for (Index item = 0; item < job.items(); ++item) hash += (2 * item + 1) * hash_of(job.item(item), share);
+    return hash;
+  });
+}
+
+// `box` is of output indices in the file's order, within one of its planes.
 void write_box(const Job& job, Index item, const Box& box, State& state, OutputWriter& writer) {
-  const Box cells{job.kept.cell(box.lo), job.kept.cell(box.hi - Index3{1, 1, 1}) + Index3{1, 1, 1}};
+  constexpr Index3 kOne{1, 1, 1};
+  const Box cells{job.kept.cell(job.as_in_grid(box.lo)), job.kept.cell(job.as_in_grid(box.hi) - kOne) + kOne};
   const Index channels = job.outputs();
   std::vector<double> values(cells.cells() * channels);
   state.read(kOutput, 0, cells, values);
+  const Index3 extent = cells.extent(), stride = job.kept.stride;
+  const Index3 apart = job.as_stored({stride[kZ] * extent[kY] * extent[kX] * channels,
+                                      stride[kY] * extent[kX] * channels, stride[kX] * channels});
 
-  // The file's axes are [item][outer][z][y][x][inner], and the channels are one of outer and inner.
-  const Index inner = job.channels_first ? 1 : channels;
+  // The file's axes are [item][outer][plane][row][column][inner], and the channels are one of outer and
+  // inner.
+  const Index inner = job.layout.channels_first ? 1 : channels;
   const Index outer = channels / inner;
-  const auto [nz, ny, nx] = job.kept.shape;
+  const auto [planes, rows, columns] = job.as_stored(job.kept.shape);
+  const Index width = box.extent()[2];
   for (Index channel = 0; channel < outer; ++channel) {
-    for (Index y = box.lo[kY]; y < box.hi[kY]; ++y) {
-      const Index place = (((item * outer + channel) * nz + box.lo[kZ]) * ny + y) * nx + box.lo[kX];
-      double* to = writer.claim(place * inner, box.extent()[kX] * inner).data();
-      const double* row =
-          &values[(y - box.lo[kY]) * job.kept.stride[kY] * cells.extent()[kX] * channels + channel];
-      for (Index x = 0; x < box.extent()[kX]; ++x)
-        to = std::copy_n(row + x * job.kept.stride[kX] * channels, inner, to);
+    for (Index row = box.lo[1]; row < box.hi[1]; ++row) {
+      const Index place =
+          (((item * outer + channel) * planes + box.lo[0]) * rows + row) * columns + box.lo[2];
+      double* to = writer.claim(place * inner, width * inner).data();
+      const double* from = &values[(row - box.lo[1]) * apart[1] + channel];
+      for (Index column = 0; column < width; ++column) to = std::copy_n(from + column * apart[2], inner, to);
     }
   }
 }
 
 void write_item(const Job& job, Index item, State& state, OutputWriter& writer) {
-  const Box own = job.kept.within(state.block());
-  if (own.empty()) return;
-  const Index most = kSlabDoubles / job.outputs() / job.kept.stride[kY] / job.kept.stride[kX];
-  for (Index z = own.lo[kZ]; z < own.hi[kZ]; ++z) {
-    for (const Box& box : slabs(own.with_range(kZ, z, z + 1), std::max<Index>(most, 1))) {
+  const Box in_grid = job.kept.within(state.block());
+  if (in_grid.empty()) return;
+  const Box own{job.as_stored(in_grid.lo), job.as_stored(in_grid.hi)};
+  const Index3 stride = job.as_stored(job.kept.stride);
+  const Index most = kSlabDoubles / job.outputs() / stride[1] / stride[2];
+  for (Index plane = own.lo[0]; plane < own.hi[0]; ++plane) {
+    for (const Box& box : slabs(own.with_range(0, plane, plane + 1), std::max<Index>(most, 1))) {
       write_box(job, item, box, state, writer);
     }
   }
@@ -198,6 +265,8 @@ ExitCode conv_command(const ConvOptions& options) {
   const Recording nothing;
   std::optional<Plan> plan;
   world::agree([&] { plan.emplace(make_plan(job.emplace(options).problem, nothing)); });
+  if (world::size() > 1) require_same_job(options, *job);
+  for (const std::string& warning : job->warnings) log::diagnostic(warning);
   Prepared prepared = prepare(*plan, job->settings);
   log_gpus_of_ranks(prepared.gpu);
   Executor executor(*plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));

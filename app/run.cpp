@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "app/agreement.hpp"
 #include "app/commands.hpp"
 #include "app/console.hpp"
 #include "app/prepare.hpp"
@@ -30,12 +31,13 @@ bool starts_fresh(const RunOptions& options) {
 
 // Sees that the folder can take this run, and returns the run's clock.
 Clock admit(const Config& config, const RunOptions& options, RunFolder& folder) {
+  const Identity identity = agreed_identity(config);
   Clock clock;
   world::on_root([&] {
     folder.look();
     std::optional<Origin> origin;
     if (options.restart) origin = read_origin(*options.restart, folder, config.problem);
-    folder.admit(config.identity(), origin, files_of(config.problem, config.recording));
+    folder.admit(identity, origin, files_of(config.problem, config.recording));
     clock = clock_from(origin, config.problem);
   });
   world::broadcast_bytes(std::as_writable_bytes(std::span(&clock, 1)));
@@ -54,12 +56,12 @@ void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, st
 
 // Of the config in an old checkpoint, with its inputs looked for where this config's are.
 std::optional<Identity> identity_of(const std::string& text, const RunOptions& options) try {
-  Identity identity;
-  world::on_root([&] {
-    identity =
-        parse_config({"/config", text}, std::filesystem::path(options.config).parent_path()).identity();
+  Config old;
+  world::agree([&] {
+    old = parse_config({"/config", text}, std::filesystem::path(options.config).parent_path(), {},
+                       {world::rank(), world::size()});
   });
-  return identity;
+  return agreed_identity(old);
 } catch (const AgreedError& error) {
   if (error.code() != ExitCode::bad_input) throw;
   return std::nullopt;
@@ -105,7 +107,7 @@ Error divergence(const Config& config, Index step, const NonFinite& found) {
                  step == 0 ? "see to its starting values"
                            : "the usual cause is a time step too large for the scheme; after changing the "
                              "config, run it with --fresh") +
-          (step == 0 || config.instability.empty() ? "" : "\n" + config.instability)};
+          (step == 0 || config.instability.warning.empty() ? "" : "\n" + config.instability.warning)};
 }
 
 void point_to_pictures(const Config& config, const RunFolder& folder, Index step) {

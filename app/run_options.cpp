@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <charconv>
 
+#include "app/agreement.hpp"
 #include "app/gpu_choice.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
+#include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "io/config/config.hpp"
 
@@ -25,7 +28,27 @@ std::optional<int> positive(std::string_view text) {
   return value;
 }
 
+// Each rank has judged its own share of the coefficients. Positive doubles are in the order of their bits.
+void take_worst(Instability& instability) {
+  const auto own = std::bit_cast<std::int64_t>(instability.stable_dt);
+  const std::int64_t least = world::all_reduce(own, world::Combine::min);
+  const std::int64_t rank =
+      world::all_reduce(own == least ? world::rank() : world::size(), world::Combine::min);
+  instability.stable_dt = std::bit_cast<double>(least);
+  world::broadcast(instability.warning, static_cast<int>(rank));
+}
+
 }  // namespace
+
+// Threads and GPUs are each rank's own affair.
+std::vector<Fact> options_to_agree_on(const RunOptions& options, const RunSettings& run) {
+  return {{"--out", run.out.value().lexically_normal(), {}},
+          {"--backend", run.backend, {}},
+          {"--decomposition", run.decomposition ? shape_text(*run.decomposition) : "none", {}},
+          {"--walltime", run.walltime_seconds ? fmt::format("{}s", *run.walltime_seconds) : "none", {}},
+          {"--fresh", options.fresh ? "true" : "false", {}},
+          {"--restart", options.restart.value_or("none"), {}}};
+}
 
 Index3 three_counts(std::string_view flag, const std::string& given) {
   Index3 split{};
@@ -71,11 +94,19 @@ void apply_options(const RunOptions& options, RunSettings& run) {
 Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in) {
   Config config;
   world::agree([&] {
+    const Share share{world::rank(), world::size()};
     config = built_in ? parse_config(*built_in, ".", options.overrides)
-                      : load_config(options.config, options.overrides);
+                      : load_config(options.config, options.overrides, share);
     apply_options(options, config.run);
   });
+  if (world::size() > 1) {
+    require_same_on_all_ranks(config.settings());
+    require_same_on_all_ranks(config.facts.known());
+    require_same_on_all_ranks(options_to_agree_on(options, config.run));
+    take_worst(config.instability);
+  }
   for (const std::string& warning : config.warnings) log::diagnostic(warning);
+  if (!config.instability.warning.empty()) log::diagnostic(config.instability.warning);
   return config;
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/core/box.hpp"
-#include "engine/core/error.hpp"
+#include "engine/problem/identity.hpp"
 
 namespace fp64sim {
 
@@ -30,8 +30,10 @@ struct RunOptions {
 };
 
 // Collective. The config with the options applied, and `run.out` set. Its warnings have been printed.
-// A `built_in` config takes the place of the file.
+// A `built_in` config takes the place of the file. Refuses ranks that have read different ones.
 Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in = {});
+
+std::vector<Fact> options_to_agree_on(const RunOptions& options, const RunSettings& run);
 
 // These two are local, and throw ConfigError.
 void apply_options(const RunOptions& options, RunSettings& run);

@@ -32,6 +32,7 @@ fields:
   filtered:
   change: {scratch: true}  # a temporary
   # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
+  # sea: {file: sea.nc, axes: xyz, reverse: y}  # stored as (lon, lat, depth), from north to south
   # mask: {file: mask.raw, dtype: uint8}
 
 kernels:
@@ -47,6 +48,7 @@ kernels:
   trail: {weights: [[[0.5, 0.3, 0.2]]], flip: true, center: {x: 2}}
   lead: {adjoint: trail}
   # learned: {file: weights.npy, layout: pytorch}
+  # psf: {file: psf.npy, axes: xyz, reverse: [y, z]}
 
 setup:  # once, before step 0
   speed: sqrt(channel_sum(wind^2))

@@ -13,6 +13,7 @@ struct Fact {
   std::string key;
   std::string value;
   Position where;
+  std::string if_changed{};  // of an input file: why else its values may differ from those of an earlier run
 };
 
 // The problem by value, input files by content, the end step aside.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <complex>
+#include <map>
 #include <numbers>
 
 namespace fp64sim {
@@ -13,67 +14,8 @@ namespace {
 using Complex = std::complex<double>;
 
 constexpr Index kWaves = 32;  // along an axis; among them are those of 2 and of 4 cells
-constexpr std::size_t kMostTaps = 100'000;
 
-struct Tap {
-  Index3 offset;
-  double weight;
-};
 using Taps = std::vector<Tap>;
-
-// The step as a weighted sum of the field's cells, without what does not depend on the field.
-class LinearPart {
- public:
-  LinearPart(const Problem& problem, int field) : problem_(problem), field_(field) {}
-
-  // False if the term is not linear.
-  bool add(const Term& term, double factor) {
-    const auto* read = std::get_if<term::FieldRead>(&term.node);
-    if (read != nullptr && read->field == field_) return add_taps(*read, factor);
-    const auto* apply = std::get_if<term::Apply>(&term.node);
-    if (apply == nullptr) return !reads_field(term);
-    const Term& left = *term.operands.front();
-    const Term& right = *term.operands.back();
-    if (apply->op == Op::negate) return add(left, -factor);
-    if (apply->op == Op::add) return add(left, factor) && add(right, factor);
-    if (apply->op == Op::subtract) return add(left, factor) && add(right, -factor);
-    const auto* first = std::get_if<term::Constant>(&left.node);
-    const auto* second = std::get_if<term::Constant>(&right.node);
-    if (apply->op == Op::multiply && first != nullptr) return add(right, factor * first->values[0]);
-    if (apply->op == Op::multiply && second != nullptr) return add(left, factor * second->values[0]);
-    if (apply->op == Op::divide && second != nullptr) return add(left, factor / second->values[0]);
-    return !reads_field(term);
-  }
-
-  std::array<Taps, 2> levels;
-
- private:
-  bool reads_field(const Term& term) const {
-    const auto* read = std::get_if<term::FieldRead>(&term.node);
-    return (read != nullptr && read->field == field_) ||
-           std::any_of(term.operands.begin(), term.operands.end(),
-                       [&](const TermPtr& operand) { return reads_field(*operand); });
-  }
-
-  bool add_taps(const term::FieldRead& read, double factor) {
-    const Stencil own_cell{.name = "", .weights = {1}, .factors = {}};
-    const Stencil& stencil = read.stencil ? problem_.stencils[*read.stencil] : own_cell;
-    taps_seen_ += stencil.weights.size();
-    if (read.level > 1 || stencil.inputs > 1 || taps_seen_ > kMostTaps || !std::isfinite(factor))
-      return false;
-    const Index3& shape = stencil.shape;
-    for (Index i = 0; i < product(shape); ++i) {
-      const Index3 tap{i / shape[kX] / shape[kY], i / shape[kX] % shape[kY], i % shape[kX]};
-      if (stencil.weights[i] == 0) continue;
-      levels[read.level].push_back({stencil.offset(tap) + read.reads[0].shift, factor * stencil.weights[i]});
-    }
-    return true;
-  }
-
-  const Problem& problem_;
-  int field_;
-  std::size_t taps_seen_ = 0;
-};
 
 // The taps' discrete Fourier transform, an axis at a time. The uniform wave comes first.
 std::vector<Complex> spectrum(const Taps& taps, const Index3& waves) {
@@ -114,23 +56,52 @@ double decimal(Index digits, int exponent) {
   return value;
 }
 
-}  // namespace
-
-std::optional<Amplification> amplification(const Problem& problem) {
-  if (problem.step.size() != 1 || problem.step[0].assignments.size() != 1) return std::nullopt;
-  const auto& [field, value] = problem.step[0].assignments[0];
-  LinearPart linear(problem, field);
-  if (problem.fields[field].channels != 1 || !linear.add(*value, 1)) return std::nullopt;
+Amplification frozen_amplification(const LinearStep& step, const std::vector<double>& coefficients,
+                                   bool vary) {
+  std::array<Taps, 2> levels;
+  for (std::size_t read = 0; read < coefficients.size(); ++read) {
+    const auto& [level, taps] = step.reads()[read];
+    for (const Tap& tap : taps) levels[level].push_back({tap.offset, coefficients[read] * tap.weight});
+  }
   Index3 waves{};
-  for (const int axis : {kZ, kY, kX}) waves[axis] = problem.grid.shape[axis] == 1 ? 1 : kWaves;
-  const std::vector<Complex> now = spectrum(linear.levels[0], waves);
-  const std::vector<Complex> before = spectrum(linear.levels[1], waves);
+  for (const int axis : {kZ, kY, kX}) waves[axis] = step.problem().grid.shape[axis] == 1 ? 1 : kWaves;
+  std::vector<Complex> now = spectrum(levels[0], waves);
+  std::vector<Complex> before = spectrum(levels[1], waves);
+  // In a wave equation, a first derivative with a varying coefficient, such as 1/r, changes a wave's height
+  // from place to place. Frozen, it would pass for growth in time.
+  if (vary && before[0].real() < -1e-6) {
+    for (Complex& value : now) value.imag(0);
+    for (Complex& value : before) value.imag(0);
+  }
   // A root above 1 on the real line: the uniform field grows without changing sign.
   const bool grows = (now[0] + before[0]).real() > 1;
   Amplification result{0, grows ? growth(now[0], before[0]) : 1};
   for (std::size_t i = 0; i < now.size(); ++i)
     result.largest = std::max(result.largest, growth(now[i], before[i]));
   return result;
+}
+
+}  // namespace
+
+std::optional<Amplification> amplification(const LinearStep& step, const CellSamples& samples) {
+  if (samples.cells.empty()) return std::nullopt;
+  const std::vector<Column> columns = step.coefficients(samples);
+  std::map<std::vector<double>, Index3> distinct;
+  for (std::size_t i = 0; i < samples.cells.size(); ++i) {
+    std::vector<double> coefficients;
+    coefficients.reserve(columns.size());
+    for (const Column& column : columns) coefficients.push_back(column[i]);
+    if (std::ranges::all_of(coefficients, [](double value) { return std::isfinite(value); })) {
+      distinct.emplace(std::move(coefficients), samples.cells[i]);
+    }
+  }
+  std::optional<Amplification> worst;
+  for (const auto& [coefficients, cell] : distinct) {
+    Amplification found = frozen_amplification(step, coefficients, !step.has_constant_coefficients());
+    if (!step.has_constant_coefficients()) found.cell = cell;
+    if (!worst || found.largest / found.allowed > worst->largest / worst->allowed) worst = found;
+  }
+  return worst;
 }
 
 std::optional<double> largest_stable_dt(double unstable_dt,

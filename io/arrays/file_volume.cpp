@@ -7,19 +7,24 @@
 namespace fp64sim {
 namespace {
 
-std::vector<int> standard_order(int axes, VolumeLayout layout) {
-  std::vector<int> order(axes);
+Array in_standard_order(const Array& stored, const VolumeLayout& layout) {
+  const int first = first_spatial_axis(stored, layout.channels_first);
+  const int batch_axes = stored.axes() == 5 ? 1 : 0;
+  std::vector<int> order(stored.axes());
   std::iota(order.begin(), order.end(), 0);
-  const auto first = order.begin() + (axes == 5 ? 1 : 0);
-  if (layout.channels_first && axes > 3) std::rotate(first, first + 1, order.end());
-  if (layout.x_first) std::reverse(first, first + 3);
-  return order;
+  std::rotate(order.begin() + batch_axes, order.begin() + first, order.end());
+  return in_grid_order(stored, first, layout.order).transposed(order);
 }
 
 }  // namespace
 
-FileVolume::FileVolume(const Array& array, VolumeLayout layout, Index item)
-    : array_(array.transposed(standard_order(array.axes(), layout))), item_(item) {}
+// One time of a volume is read as if it were the only channel.
+int first_spatial_axis(const Array& array, bool channels_first) {
+  return channels_first || is_one_time_of_a_volume(array) ? array.axes() - 3 : std::max(array.axes() - 4, 0);
+}
+
+FileVolume::FileVolume(const Array& array, const VolumeLayout& layout, Index item)
+    : array_(in_standard_order(array, layout)), item_(item) {}
 
 int FileVolume::channels() const {
   if (array_.axes() == 3) return 1;
@@ -27,7 +32,7 @@ int FileVolume::channels() const {
 }
 
 Index3 FileVolume::spatial(const Extents& extents) const {
-  const int first = first_spatial_axis();
+  const int first = z_axis();
   return {extents[first], extents[first + 1], extents[first + 2]};
 }
 
@@ -36,8 +41,8 @@ Region FileVolume::region(const Box& box) const {
   result.start[0] = item_;
   result.count[0] = 1;
   for (const int axis : {kZ, kY, kX}) {
-    result.start[first_spatial_axis() + axis] = box.lo[axis];
-    result.count[first_spatial_axis() + axis] = box.extent()[axis];
+    result.start[z_axis() + axis] = box.lo[axis];
+    result.count[z_axis() + axis] = box.extent()[axis];
   }
   return result;
 }
@@ -53,7 +58,7 @@ Index3 FileVolume::tile(const Index3& extent, Index max_cells) const {
   size[kX] = round_up(std::min({kShortestRow, extent[kX], max_cells}), size[kX]);
   std::array axes{kZ, kY, kX};
   std::sort(axes.begin(), axes.end(), [&](int a, int b) {
-    return array_.place_in_file(first_spatial_axis() + a) > array_.place_in_file(first_spatial_axis() + b);
+    return array_.place_in_file(z_axis() + a) > array_.place_in_file(z_axis() + b);
   });
   for (const int axis : axes) {
     size[axis] *= std::clamp<Index>(max_cells / product(size), 1, ceil_div(extent[axis], size[axis]));
@@ -61,23 +66,35 @@ Index3 FileVolume::tile(const Index3& extent, Index max_cells) const {
   return size;
 }
 
-void FileVolume::scan(const Box& box, Index max_cells, const Consumer& consume) const {
-  if (box.empty()) return;
+std::vector<Box> FileVolume::tiles(const Box& box, Index max_cells) const {
+  if (box.empty()) return {};
   const Index3 chunk = spatial(array_.chunk());
   Index3 first{};
-  for (const int axis : {kZ, kY, kX}) first[axis] = box.lo[axis] / chunk[axis] * chunk[axis];
+  for (const int axis : {kZ, kY, kX}) {
+    const Index edge_of_a_chunk = array_.is_reversed(z_axis() + axis) ? shape()[axis] : 0;
+    first[axis] = box.lo[axis] - wrap(box.lo[axis] - edge_of_a_chunk, chunk[axis]);
+  }
   const Index3 size = tile(box.hi - first, max_cells);
-  const Array::Reader reader = array_.open();
-  std::vector<double> values;
+  std::vector<Box> all;
   for (Index z = first[kZ]; z < box.hi[kZ]; z += size[kZ]) {
     for (Index y = first[kY]; y < box.hi[kY]; y += size[kY]) {
       for (Index x = first[kX]; x < box.hi[kX]; x += size[kX]) {
-        for (const Box& piece : slabs(intersect(box, Box{{}, size}.shifted({z, y, x})), max_cells)) {
-          values.resize(piece.cells() * channels());
-          reader(region(piece), values);
-          consume(piece, values);
-        }
+        all.push_back(intersect(box, Box{{}, size}.shifted({z, y, x})));
       }
+    }
+  }
+  return all;
+}
+
+void FileVolume::scan(const Box& box, Index max_cells, const Consumer& consume) const {
+  if (box.empty()) return;
+  const Array::Reader reader = array_.open();
+  std::vector<double> values;
+  for (const Box& tile : tiles(box, max_cells)) {
+    for (const Box& piece : slabs(tile, max_cells)) {
+      values.resize(piece.cells() * channels());
+      reader(region(piece), values);
+      consume(piece, values);
     }
   }
 }

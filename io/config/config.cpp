@@ -7,8 +7,9 @@
 #include <fstream>
 
 #include "engine/core/wording.hpp"
-#include "engine/problem/stability.hpp"
+#include "engine/problem/doubts.hpp"
 #include "engine/problem/usage.hpp"
+#include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"
 
@@ -123,13 +124,13 @@ void read_sections(Reader& reader, const Section& top) {
   reader.config.run = read_run(reader, top.find("run"));
   check_unused_defines(reader.names);
   trace_field_usage(reader.problem, reader.config.recording.monitors);
+  reader.warn(doubts(reader.problem, reader.config.recording.monitors));
   read_images(reader, top);
   drop_unread_history(reader, top.require("fields"));
 }
 
 // Params and kernels may depend on dt in any way, so the config is read again for each one that is tried.
-std::optional<Amplification> amplification_at(double dt, const yaml::NodePtr& root,
-                                              const std::filesystem::path& folder) {
+std::optional<Problem> problem_at(double dt, const yaml::NodePtr& root, const std::filesystem::path& folder) {
   Config trial;
   Reader reader(trial, folder);
   try {
@@ -139,37 +140,25 @@ std::optional<Amplification> amplification_at(double dt, const yaml::NodePtr& ro
   } catch (const ConfigError&) {
     return std::nullopt;  // the config allows only some time steps
   }
-  return amplification(trial.problem);
+  return std::move(trial.problem);
 }
 
-std::string instability(const Problem& problem, const yaml::NodePtr& root,
-                        const std::filesystem::path& folder) {
-  const std::optional<Amplification> found = amplification(problem);
-  if (!found || !found->is_unstable()) return "";
-  const double dt = problem.time.dt;
-  const std::optional<double> stable =
-      largest_stable_dt(dt, [&](double tried) { return amplification_at(tried, root, folder); });
-  const auto& [field, value] = problem.step[0].assignments[0];
-  const std::string growth = fmt::format("some waves in {} grow by a factor of {:.7g} in each step",
-                                         in_quotes(problem.fields[field].name), found->largest);
-  if (stable) {
-    const Node* given = root->find("time")->find("dt");
-    return diagnostic(given != nullptr ? given->where() : value->where, "warning",
-                      fmt::format("the step is unstable at dt = {:g}: {}", dt, growth),
-                      fmt::format("the largest stable dt is {}", *stable));
-  }
-  // Without a time step to blame this may be a filter that is meant to amplify, applied a few times.
-  constexpr double kFewSteps = 10, kHarmlessGrowth = 1e3;
-  const auto steps = static_cast<double>(problem.time.last_step({.dt = dt}));
-  if (steps < kFewSteps || std::pow(found->largest / found->allowed, steps) < kHarmlessGrowth) return "";
-  return diagnostic(value->where, "warning", "the step is unstable: " + growth,
-                    "no smaller dt makes it stable: check the signs and sizes of its coefficients");
+void list_settings(const Node& node, const std::string& key, std::vector<Fact>& settings) {
+  const auto below = [&](const auto& part) { return fmt::format("{:.200}.{:.200}", key, part); };
+  if (node.items.empty() && node.entries.empty()) settings.push_back({key, node.text, node.where()});
+  for (const auto& [name, value] : node.entries) list_settings(*value, below(name->text), settings);
+  for (std::size_t i = 0; i < node.items.size(); ++i)
+    list_settings(*node.items[i], below(std::to_string(i)), settings);
 }
 
 }  // namespace
 
+Identity Config::identity() const {
+  return facts.identity([](const FileVolume& volume, const ArrayFile&) { return hash_of(volume); });
+}
+
 Config parse_config(const SourceFile& source, const std::filesystem::path& folder,
-                    const std::vector<std::string>& overrides) {
+                    const std::vector<std::string>& overrides, Share share) {
   if (std::ssize(source.text) > limits::kConfigBytes) {
     throw ConfigError(
         Position{std::make_shared<SourceFile>(SourceFile{source.name, ""}), 1, 1},
@@ -184,14 +173,23 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
   for (const std::string& assignment : overrides) root = with_override(root, assignment, config.warnings);
   Reader reader(config, folder);
   read_sections(reader, Section(root.get(), "the config"));
-  config.instability = instability(config.problem, root, folder);
-  if (!config.instability.empty()) config.warnings.push_back(config.instability);
+  const Node* dt = root->find("time")->find("dt");
+  config.instability = find_instability(
+      config.problem, dt != nullptr ? dt->where() : Position(),
+      [&](double tried) { return problem_at(tried, root, folder); }, share);
   config.text = overrides.empty() ? document->text() : yaml::emit(*root);
-  config.identity = [facts = std::make_shared<Facts>(std::move(reader.facts))] { return facts->identity(); };
+  config.settings = [root] {
+    std::vector<Fact> settings;
+    for (const auto& [name, value] : root->entries) {
+      if (name->text != "run") list_settings(*value, name->text, settings);
+    }
+    return settings;
+  };
   return config;
 }
 
-Config load_config(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+Config load_config(const std::filesystem::path& path, const std::vector<std::string>& overrides,
+                   Share share) {
   SourceFile source{path.string(), std::string(limits::kConfigBytes + 1, '\0')};
   std::ifstream stream(path, std::ios::binary);
   stream.read(source.text.data(), std::ssize(source.text));
@@ -200,7 +198,7 @@ Config load_config(const std::filesystem::path& path, const std::vector<std::str
     throw ConfigError(fmt::format("cannot read the config '{}': {}", source.name, reason));
   }
   source.text.resize(stream.gcount());
-  return parse_config(source, path.parent_path(), overrides);
+  return parse_config(source, path.parent_path(), overrides, share);
 }
 
 }  // namespace fp64sim

@@ -31,12 +31,23 @@ std::string hashed_text(std::span<const Index> shape, std::uint64_t hash) {
   return fmt::format("{} values with hash {:016x}", shape_text(shape), hash);
 }
 
-std::string volume_text(const ArraySource& volume) {
+std::string if_changed(const Input& input) {
+  const std::vector<std::string>& ignored = input.array.findings().once_ignored;
+  std::vector<std::string_view> conventions(ignored.begin(), ignored.end());
+  if (is_one_time_of_a_volume(input.array)) conventions.emplace_back("time axis");
+  const std::string changed = fmt::format("'{}' has changed", input.file.path.string());
+  if (conventions.empty()) return changed + ", or is read in another way";
+  return fmt::format("{}, or that run misread it: fp64sim once ignored its {}", changed, listed(conventions));
+}
+
+}  // namespace
+
+std::uint64_t hash_of(const ArraySource& volume, Share share) {
   constexpr Index kValuesPerPiece = Index{1} << 20;
   const Index3 shape = volume.shape();
   const Index channels = volume.channels();
   std::uint64_t hash = 0;
-  volume.scan({{}, shape}, kValuesPerPiece / channels, [&](const Box& piece, std::span<const double> values) {
+  const auto add_piece = [&](const Box& piece, std::span<const double> values) {
     const Index row = piece.extent()[kX] * channels;
     for (Index z = piece.lo[kZ]; z < piece.hi[kZ]; ++z) {
       for (Index y = piece.lo[kY]; y < piece.hi[kY]; ++y) {
@@ -44,24 +55,32 @@ std::string volume_text(const ArraySource& volume) {
         values = values.subspan(row);
       }
     }
-  });
-  return hashed_text(std::array{shape[kZ], shape[kY], shape[kX], channels}, hash);
+  };
+  const Index max_cells = kValuesPerPiece / channels;
+  for (const Box& tile : volume.tiles_of(share, max_cells)) volume.scan(tile, max_cells, add_piece);
+  return hash;
 }
-
-}  // namespace
 
 void Facts::add(std::string key, std::string value, const Position& where) {
   facts_.push_back({std::move(key), std::move(value), where});
 }
 
-void Facts::add(std::string key, std::shared_ptr<const ArraySource> volume, const Position& where) {
-  volumes_.push_back({{std::move(key), "", where}, std::move(volume)});
+void Facts::add(std::string key, std::string value, const Position& where, const Input& input) {
+  facts_.push_back({std::move(key), std::move(value), where, if_changed(input)});
 }
 
-Identity Facts::identity() const {
+void Facts::add(std::string key, std::shared_ptr<const FileVolume> volume, const Position& where,
+                const Input& input) {
+  volumes_.push_back({{std::move(key), "", where, if_changed(input)}, std::move(volume), input.file});
+}
+
+Identity Facts::identity(const Hasher& hash) const {
   Identity identity = facts_;
-  for (const auto& [fact, volume] : volumes_)
-    identity.push_back({fact.key, volume_text(*volume), fact.where});
+  for (const auto& [fact, volume, file] : volumes_) {
+    const auto [nz, ny, nx] = volume->shape();
+    identity.emplace_back(fact).value =
+        hashed_text(std::array<Index, 4>{nz, ny, nx, volume->channels()}, hash(*volume, file));
+  }
   const auto order = [](const Fact& fact) {
     return std::pair(!fact.key.starts_with("params."), std::string_view(fact.key));
   };

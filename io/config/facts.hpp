@@ -2,28 +2,46 @@
 // reaches this class is stored in run folders, and must never change.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "engine/problem/array_source.hpp"
 #include "engine/problem/identity.hpp"
+#include "io/arrays/file_volume.hpp"
 
 namespace fp64sim {
+
+// The input file that a fact comes from.
+struct Input {
+  ArrayFile file;
+  Array array;
+};
+
+// The hashes of a volume's shares add up to that of the whole.
+std::uint64_t hash_of(const ArraySource& volume, Share share = {});
 
 class Facts {
  public:
   void add(std::string key, std::string value, const Position& where);
-  void add(std::string key, std::shared_ptr<const ArraySource> volume, const Position& where);
+  void add(std::string key, std::string value, const Position& where, const Input& input);
+  void add(std::string key, std::shared_ptr<const FileVolume> volume, const Position& where,
+           const Input& input);
 
-  // Reads the volumes through. Params come first, since a difference in one causes others; the rest by key.
-  Identity identity() const;
+  // All but the volumes, so that nothing need be read.
+  const std::vector<Fact>& known() const { return facts_; }
+
+  // Params come first, since a difference in one causes others; the rest by key.
+  using Hasher = std::function<std::uint64_t(const FileVolume&, const ArrayFile&)>;
+  Identity identity(const Hasher& hash) const;
 
  private:
   struct Unread {
     Fact fact;
-    std::shared_ptr<const ArraySource> volume;
+    std::shared_ptr<const FileVolume> volume;
+    ArrayFile file;
   };
   std::vector<Fact> facts_;
   std::vector<Unread> volumes_;

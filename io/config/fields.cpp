@@ -16,7 +16,8 @@ const Node* init_of(const Node& field) {
   return field.is_null() ? nullptr : &field;
 }
 
-Array raw_array(const Section& section, const ArrayFile& file, VolumeLayout layout, const Index3& grid) {
+Array raw_array(const Section& section, const ArrayFile& file, const VolumeLayout& layout,
+                const Index3& grid) {
   section.refuse_both("dtype", "dataset");
   const Node& dtype = section.require("dtype");
   const std::optional<NumberType> type = NumberType::parse(dtype.text);
@@ -24,24 +25,43 @@ Array raw_array(const Section& section, const ArrayFile& file, VolumeLayout layo
     dtype.expected("a type of number as NumPy spells it",
                    "write, for instance, uint8, int16, float32, or \">u2\" for big-endian");
   }
-  const Extents shape =
-      layout.x_first ? Extents(grid.rbegin(), grid.rend()) : Extents(grid.begin(), grid.end());
+  Extents shape;
+  for (const char letter : layout.order.stored) shape.push_back(grid[kAxisNames.find(letter)]);
   return open_raw(file, *type, shape, layout.channels_first);
 }
 
-std::string advice_for_shape(const Index3& shape, const Index3& grid, const Extents& stored,
-                             VolumeLayout layout) {
-  if (shape == Index3{grid[kX], grid[kY], grid[kZ]}) {
-    return fmt::format("its axes run the other way: read it with 'axes: {}'", layout.x_first ? "zyx" : "xyz");
+struct OpenedVolume {
+  ArrayFile file;
+  Array array;
+  Reading reading;
+  std::shared_ptr<const FileVolume> volume;
+};
+
+[[noreturn]] void refuse_shape(const OpenedVolume& opened, const Index3& grid) {
+  const auto& [file, array, reading, volume] = opened;
+  const Extents& stored = array.shape();
+  const std::string cause =
+      fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(grid));
+  if (const std::string settings = settings_for_dimensions(file, array, reading); !settings.empty()) {
+    file.refuse(cause, "by the names of its dimensions, read it with " + settings);
   }
-  if (stored.size() > 3 && !layout.channels_first && std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
-    return "its first axis is not z: read it with 'layout: channels_first'";
+  if (is_one_time_of_a_volume(array) && std::equal(grid.begin(), grid.end(), stored.begin())) {
+    file.refuse_once_misread(cause,
+                             "its first axis is a time, not z: make the grid's shape that of the others");
   }
-  return "make them agree; without grid.shape, the first file gives the shape";
+  for (const std::string_view order : kAxisOrders) {
+    const Extents shape = in_grid_order(array, reading.layouts[0].first, {std::string(order)}).shape();
+    if (!std::equal(grid.begin(), grid.end(), shape.begin() + reading.layouts[0].first)) continue;
+    file.refuse(cause, fmt::format("its axes lie in another order: read it with 'axes: {}'", order));
+  }
+  if (std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
+    file.refuse(cause, "its first axis is not z: read it with 'layout: channels_first'");
+  }
+  file.refuse(cause, "make them agree; without grid.shape, the first file gives the shape");
 }
 
 // `grid` is null while the shape is still unknown.
-std::shared_ptr<const FileVolume> open_volume(const Reader& reader, const Node& node, const Index3* grid) {
+OpenedVolume open_volume(const Reader& reader, const Node& node, const Index3* grid) {
   for (const std::string_view key : config_keys().at("a field")) {
     if (const yaml::Entry* entry = node.entry(key)) {
       entry->key->fail(fmt::format("'{}' belongs to the field, not to its file", key),
@@ -50,8 +70,10 @@ std::shared_ptr<const FileVolume> open_volume(const Reader& reader, const Node& 
   }
   const Section section(&node, "a field's file");
   const ArrayFile file = reader.array_file(section);
-  const VolumeLayout layout{read_choice(section.find("layout"), {"channels_last", "channels_first"}) == 1,
-                            read_choice(section.find("axes"), {"zyx", "xyz"}) == 1};
+  const Words layouts{"channels_last", "channels_first"};
+  const int chosen = read_choice(section.find("layout"), layouts);
+  Reading reading = read_axes(section);
+  const VolumeLayout layout{chosen == 1, reading.order};
   const Array array =
       section.find("dtype") != nullptr ? raw_array(section, file, layout, *grid) : open_array(file);
   const Extents& stored = array.shape();
@@ -62,17 +84,20 @@ std::shared_ptr<const FileVolume> open_volume(const Reader& reader, const Node& 
                     ? "add the missing axes in NumPy: array[None] makes a picture into a volume"
                     : "a run takes one volume, so a batch axis must have length 1: save array[0]");
   }
-  auto volume = std::make_shared<const FileVolume>(array, layout);
-  if (grid != nullptr && volume->shape() != *grid) {
-    file.refuse(fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(*grid)),
-                advice_for_shape(volume->shape(), *grid, stored, layout));
+  for (const int choice : {chosen, 1 - chosen}) {
+    reading.layouts.push_back({layouts[choice], first_spatial_axis(array, choice == 1)});
   }
+  const auto volume = std::make_shared<const FileVolume>(array, layout);
+  const OpenedVolume opened{file, array, reading, volume};
+  if (grid != nullptr && volume->shape() != *grid) refuse_shape(opened, *grid);
   if (volume->channels() > limits::kChannels) {
-    file.refuse(fmt::format("has the shape {}, so {} channels; the limit is {}", shape_text(stored),
-                            volume->channels(), limits::kChannels),
-                "check its 'layout', and for raw bytes grid.shape");
+    const std::string settings = settings_for_dimensions(file, array, reading);
+    file.refuse(
+        fmt::format("has the shape {}, so {} channels; the limit is {}", shape_text(stored),
+                    volume->channels(), limits::kChannels),
+        settings.empty() ? "check its 'layout', and for raw bytes grid.shape" : "read it with " + settings);
   }
-  return volume;
+  return opened;
 }
 
 Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field& field,
@@ -86,7 +111,8 @@ Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field
     }
     return reader.field_value(resolver, node, field, all_channels(field.channels), key);
   }
-  const auto volume = open_volume(reader, node, &reader.problem.grid.shape);
+  const auto [file, array, reading, volume] = open_volume(reader, node, &reader.problem.grid.shape);
+  reader.warn(input_warnings(file, array, reading));
   if (counts_channels) field.channels = volume->channels();
   if (volume->channels() != 1 && volume->channels() != field.channels) {
     node.fail(fmt::format("this file holds {} channels, but {} has {}", volume->channels(),
@@ -98,7 +124,7 @@ Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field
         fmt::format("if that is meant, give the field 'channels: {}'; if not, check dtype and grid.shape",
                     field.channels));
   }
-  reader.facts.add(key, volume, node.where());
+  reader.facts.add(key, volume, node.where(), {file, array});
   return volume;
 }
 
@@ -139,7 +165,7 @@ std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader,
   for (const yaml::Entry& entry : fields.entries) {
     const Node* init = init_of(*entry.value);
     if (init == nullptr || !init->is_map() || init->find("dtype") != nullptr) continue;
-    return std::pair(open_volume(reader, *init, nullptr)->shape(), init->where());
+    return std::pair(open_volume(reader, *init, nullptr).volume->shape(), init->where());
   }
   return std::nullopt;
 }

@@ -220,11 +220,16 @@ class KernelReader {
   Stencil read_file(const Section& section) {
     const ArrayFile file = reader_.array_file(section);
     const bool is_pytorch = read_choice(section.find("layout"), {"tensorflow", "pytorch"}) == 1;
-    Array array = open_array(file);
-    if (is_pytorch && array.axes() == 5) array = array.transposed({2, 3, 4, 1, 0});
+    Reading reading = read_axes(section);
+    const Array stored = open_array(file);
+    if (stored.axes() != 3 && stored.axes() != 5) check_shape(stored.shape());
+    reading.layouts = weight_layouts(stored, is_pytorch);
+    const Array array = as_weights(stored, is_pytorch, reading.order);
     check_shape(array.shape());
+    reader_.warn(input_warnings(file, stored, reading));
     Stencil stencil = dense(array.shape(), reader_.finite_values(array, file));
-    fact("file", content_text(array.shape(), stencil.weights));
+    reader_.facts.add(key_ + ".file", content_text(array.shape(), stencil.weights), file.where,
+                      {file, stored});
     return stencil;
   }
 

@@ -54,6 +54,22 @@ std::array<const Node*, 3> axes_of(const Node* triple) {
   return {triple->items[0].get(), triple->items[1].get(), triple->items[2].get()};
 }
 
+Reading read_axes(const Section& file) {
+  const Node* axes = file.find("axes");
+  Reading reading{{}, {}, axes != nullptr};
+  reading.order.stored = kAxisOrders[read_choice(axes, {std::begin(kAxisOrders), std::end(kAxisOrders)})];
+  const Node* reverse = file.find("reverse");
+  if (reverse == nullptr) return reading;
+  for (const Node* axis : one_or_many(*reverse)) {
+    const char letter = kAxisNames[read_choice(axis, {"z", "y", "x"})];
+    if (reading.order.reversed.find(letter) != std::string::npos)
+      axis->fail(fmt::format("{} is listed twice", letter));
+    reading.order.reversed += letter;
+  }
+  reading.may_run_backwards = reading.order.reversed.empty();
+  return reading;
+}
+
 Number Reader::number(const Node& node) {
   if (!node.is_scalar()) node.expected("a number");
   const Syntax formula = node.expression();
@@ -199,6 +215,10 @@ std::vector<double> Reader::finite_values(const Array& array, const ArrayFile& f
 
 void Reader::warn(const Node& node, std::string_view cause, std::string_view mend) {
   config.warnings.push_back(diagnostic(node.where(), "warning", cause, mend));
+}
+
+void Reader::warn(const std::vector<std::string>& diagnostics) {
+  config.warnings.insert(config.warnings.end(), diagnostics.begin(), diagnostics.end());
 }
 
 }  // namespace fp64sim

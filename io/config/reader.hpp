@@ -7,7 +7,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/problem/resolver.hpp"
-#include "io/arrays/array_file.hpp"
+#include "io/arrays/axis_order.hpp"
 #include "io/config/config.hpp"
 #include "io/config/facts.hpp"
 #include "io/config/section.hpp"
@@ -34,6 +34,9 @@ Index whole_in_range(double value, std::string_view what, Range range, const Pos
 
 // A triple's node for each axis; null where a map leaves one out.
 std::array<const yaml::Node*, 3> axes_of(const yaml::Node* triple);
+
+// What a file's `axes` and `reverse` say. The layouts are left to the caller.
+Reading read_axes(const Section& file);
 
 struct FieldChannels {
   int field;
@@ -65,11 +68,12 @@ class Reader {
   ArrayFile array_file(const Section& section) const;
   std::vector<double> finite_values(const Array& array, const ArrayFile& file) const;
   void warn(const yaml::Node& node, std::string_view cause, std::string_view mend);
+  void warn(const std::vector<std::string>& diagnostics);
 
   Config& config;
   Problem& problem = config.problem;
   Names names{problem};
-  Facts facts;
+  Facts& facts = config.facts;
 
  private:
   std::filesystem::path folder_;

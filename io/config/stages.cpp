@@ -57,8 +57,9 @@ std::vector<double> read_series(Reader& reader, const Node& node, const std::str
   if (count > limits::kSourceValues) {
     file.refuse(fmt::format("holds {} values; the limit for a source is {}", count, limits::kSourceValues));
   }
+  reader.warn(array.findings().warnings);
   std::vector<double> values = reader.finite_values(array, file);
-  reader.facts.add(key, content_text(std::array{count}, values), node.where());
+  reader.facts.add(key, content_text(std::array{count}, values), node.where(), {file, array});
   return values;
 }
 

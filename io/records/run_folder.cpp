@@ -39,6 +39,14 @@ struct Difference {
 std::optional<Difference> first_difference(const std::vector<std::pair<std::string, std::string>>& old,
                                            const Identity& problem) {
   std::map<std::string, std::string> unmatched(old.begin(), old.end());
+  // Input files come first: one that is read in another way may change the grid, and all that follows from
+  // it.
+  for (const Fact& fact : problem) {
+    const auto was = unmatched.find(fact.key);
+    if (fact.if_changed.empty() || was == unmatched.end() || was->second == fact.value) continue;
+    return Difference{fact.where, fmt::format("{} was {:.200} and is now {}; {}", fact.key, was->second,
+                                              fact.value, fact.if_changed)};
+  }
   for (const Fact& fact : problem) {
     const auto was = unmatched.extract(fact.key);
     if (was.empty()) return Difference{fact.where, fmt::format("it has no {}", fact.key)};

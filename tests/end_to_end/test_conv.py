@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.signal
 
+from input_files import write_netcdf
 from product import assert_close, contents, same_bits
 
 TO_PYTORCH = {"data": (0, 4, 1, 2, 3), "weights": (4, 3, 0, 1, 2)}
@@ -56,9 +57,11 @@ class Case:
         ]
         return np.concatenate(outputs, axis=4)[(slice(None), *every(self.strides))]
 
-    def by_fp64sim(self, product, backend, ranks=1):
+    def by_fp64sim(self, product, backend, ranks=1, axes=None):
+        space = ["zyx".index(letter) for letter in axes or "zyx"]
+        turns = {"data": [0, *(1 + axis for axis in space), 4], "weights": [*space, 3, 4]}
         for name, order in TO_PYTORCH.items():
-            array = getattr(self, name)
+            array = getattr(self, name).transpose(turns[name])
             np.save(
                 product.work / f"{name}.npy",
                 array.transpose(order).copy() if self.layout == "pytorch" else array,
@@ -67,9 +70,11 @@ class Case:
         options += [
             f"--{name}={','.join(map(str, getattr(self, name)))}" for name in ("strides", "dilations")
         ]
+        options += ["--axes", axes] if axes else []
         product.call("conv", "data.npy", "weights.npy", "out.npy", *options, ranks=ranks)
         out = np.load(product.work / "out.npy")
-        return np.moveaxis(out, 1, 4) if self.layout == "pytorch" else out
+        out = np.moveaxis(out, 1, 4) if self.layout == "pytorch" else out
+        return out.transpose(np.argsort(turns["data"]))
 
 
 def every(steps):
@@ -151,6 +156,7 @@ def test_an_hdf5_output_keeps_what_else_the_file_holds(product, conv):
         ("x.npy w.npy out.npy --dilations 65", "limit of 64"),
         ("x.npy w.npy out.npy --strides 1,0,1", "--strides"),
         ("x.npy w.npy out.npy --padding full", "--padding"),
+        ("x.npy w.npy out.npy --axes xxz", "--axes"),
         ("x.npy w.npy out.txt", ".npy, .h5"),
         ("x.npy w.npy nowhere/out.npy", "folder"),
         ("x.npy w.npy notes.h5", "no HDF5 file"),
@@ -161,3 +167,26 @@ def test_a_refusal_changes_no_file(product, conv, arguments, words):
     before = contents(product.work)
     assert words in conv(*arguments.split(), expect=2).stderr
     assert contents(product.work) == before
+
+
+@pytest.mark.parametrize(
+    ("seed", "axes", "ranks"), [(0, "xyz", 1), (3, "xyz", 4), (5, "yxz", 2), (6, "xzy", 1)]
+)
+def test_all_three_files_have_the_axes_given(product, seed, axes, ranks):
+    case = Case(seed)
+    turned = case.by_fp64sim(product, "reference", ranks, axes)
+    assert_close("output", turned, case.by_scipy(), 1e-13)
+    assert same_bits(turned, case.by_fp64sim(product, "reference"))
+
+
+def test_named_dimensions_count(product, conv):
+    volume = np.random.default_rng(8).normal(size=(1, 3, 4, 5))
+    write_netcdf(product.work / "x.nc", volume, ["time", "x", "y", "z"])
+    for weights, want in [
+        (np.full((1, 1, 1), 2), 2 * volume),
+        (np.ones((1, 1, 1, 1, 2)), np.stack([volume] * 2, 4)),
+    ]:
+        np.save(product.work / "w.npy", weights)
+        assert "warning" not in conv("x.nc", "w.npy", "out.npy", "--axes", "xyz").stderr
+        assert same_bits(np.load(product.work / "out.npy"), want)
+    assert "read it with --axes xyz" in conv("x.nc", "w.npy", "out.npy").stderr

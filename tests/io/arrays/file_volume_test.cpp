@@ -24,7 +24,7 @@ Array counting(const Extents& shape, const Extents& chunk, std::vector<Region>& 
 
 TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
   const Box box{{1, 2, 3}, {9, 10, 20}};
-  for (const VolumeLayout layout : {VolumeLayout{false, false}, {true, false}, {false, true}, {true, true}}) {
+  for (const VolumeLayout& layout : {VolumeLayout{false}, {true}, {false, {"xyz"}}, {true, {"xyz"}}}) {
     for (const Index max_cells : {7, 100, 5000}) {
       std::vector<Region> reads;
       const FileVolume volume(counting({21, 22, 23, 24}, {2, 3, 4, 5}, reads), layout);
@@ -35,7 +35,8 @@ TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
         for (const Box& cell : slabs(piece, 1)) {
           visits[cell.lo] += box.contains(cell.lo) ? 1 : 2;
           const auto [z, y, x] = cell.lo;
-          const Index place = layout.x_first ? (x * 100 + y) * 100 + z : (z * 100 + y) * 100 + x;
+          const Index place =
+              layout.order.stored == "xyz" ? (x * 100 + y) * 100 + z : (z * 100 + y) * 100 + x;
           for (Index c = 0; c < volume.channels(); ++c) {
             const Index wanted = layout.channels_first ? c * 1'000'000 + place : place * 100 + c;
             wrong += values[c] == static_cast<double>(wanted) ? 0 : 1;
@@ -65,9 +66,27 @@ TEST(FileVolume, ScanTouchesEachChunkOnce) {
   EXPECT_EQ(touched, 4 * 5 * 5);
 }
 
+TEST(FileVolume, SharesOfAReversedVolumeHoldEachChunkOnce) {
+  std::vector<Region> reads;
+  const FileVolume volume(counting({37, 30, 20, 1}, {10, 8, 20, 1}, reads), {false, {"zyx", "zy"}});
+  Index cells = 0;
+  for (const Index number : {0, 1, 2}) {
+    for (const Box& tile : volume.tiles_of({number, 3}, 1600)) {
+      volume.scan(tile, 1600, [&](const Box& piece, std::span<const double> values) {
+        const auto [z, y, x] = piece.lo;
+        EXPECT_EQ(values[0], (((36 - z) * 100 + 29 - y) * 100 + x) * 100);
+        cells += piece.cells();
+      });
+    }
+  }
+  EXPECT_EQ(cells, 37 * 30 * 20);
+  EXPECT_EQ(reads.size(), 4 * 4);
+  for (const Region& region : reads) EXPECT_EQ(region.start[0] % 10 + region.start[1] % 8, 0);
+}
+
 TEST(FileVolume, ScanReadsWholeRowsOfAFileWhoseFastestAxisIsZ) {
   std::vector<Region> reads;
-  const FileVolume volume(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), {true, true});
+  const FileVolume volume(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), {true, {"xyz"}});
   volume.scan({{}, {40, 40, 40}}, 1600, [](const Box&, std::span<const double>) {});
   ASSERT_FALSE(reads.empty());
   for (const Region& region : reads) EXPECT_EQ(region.count[3], 40);

@@ -238,27 +238,27 @@ TEST(Stability, NamesTheTextbookLimits) {
       {{"step.u=u - 5 * dt * u"}, "0.4"}};                                    // decay: 2 / rate
   for (auto [overrides, limit] : cases) {
     const Config config = sample(overrides, "params: {k: 2 * dt}");
-    EXPECT_THAT(config.instability, testing::EndsWith(std::string("the largest stable dt is ") + limit));
-    EXPECT_THAT(config.warnings, ElementsAre(config.instability));
+    EXPECT_THAT(config.instability.warning,
+                testing::EndsWith(std::string("the largest stable dt is ") + limit));
     overrides.push_back(std::string("time.dt=") + limit);
-    EXPECT_THAT(sample(overrides, "params: {k: 2 * dt}").warnings, IsEmpty()) << limit;
+    EXPECT_THAT(sample(overrides, "params: {k: 2 * dt}").instability.warning, IsEmpty()) << limit;
   }
 }
 
 TEST(Stability, SaysWhenNoTimeStepHelps) {
   for (const char* step :
        {"step.u=u + 0.2 * lap(u)", "step.u=u - dt * (u[x+1] - u[x-1])", "step.u=u - dt * lap(u)"}) {
-    EXPECT_THAT(sample({step}).instability, HasSubstr("no smaller dt")) << step;
+    EXPECT_THAT(sample({step}).instability.warning, HasSubstr("no smaller dt")) << step;
   }
-  EXPECT_THAT(sample({"step.u=u + 0.2 * lap(u)"}).instability, HasSubstr("factor of 1.4 "));
+  EXPECT_THAT(sample({"step.u=u + 0.2 * lap(u)"}).instability.warning, HasSubstr("factor of 1.4 "));
 }
 
 TEST(Stability, IsSilentWhereItCannotTellOrGrowthIsMeant) {
   for (const char* step :
-       {"step.u=u + u * lap(u)", "step.u=u + x * lap(u)", "step.u=1.5 * u + 0.1 * lap(u)"}) {
-    EXPECT_THAT(sample({step}).warnings, IsEmpty()) << step;
+       {"step.u=u + u * lap(u)", "step.u=u + t * lap(u)", "step.u=1.5 * u + 0.1 * lap(u)"}) {
+    EXPECT_THAT(sample({step}).instability.warning, IsEmpty()) << step;
   }
-  EXPECT_THAT(sample({"step.u=lap(u)", "time.steps=1"}).warnings, IsEmpty());
+  EXPECT_THAT(sample({"step.u=lap(u)", "time.steps=1"}).instability.warning, IsEmpty());
 }
 
 std::string shipped(const std::string& path) {
