@@ -1,0 +1,65 @@
+"""Runs that release 0.1.0 left at step 3, in earlier_runs/. Each adds its input to u in every step."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from input_files import write_netcdf, write_virtual
+from product import contents, final, summary
+
+STORED = np.arange(24).reshape(2, 3, 4)
+GO_ON = ["--set", "time.steps=5", "--backend", "reference"]
+
+
+def write_inputs(folder):
+    with h5py.File(folder / "bytes.h5", "w") as file:
+        file.create_dataset("m", data=(255 - STORED).astype("u1")).attrs["scale_factor"] = np.float32(0.1)
+    write_netcdf(folder / "packed.nc", STORED.astype("i2"), fill_value=5, scale_factor=0.25, add_offset=1.0)
+    write_netcdf(
+        folder / "no_gaps.nc", STORED.astype("f4"), "xyz", {"y": [3, 2, 1]}, missing_value=np.float32(-9)
+    )
+    write_netcdf(folder / "gaps.nc", STORED.astype("f4"), missing_value=np.float32(7))
+    write_netcdf(folder / "one_time.nc", STORED[None].astype("f8"), ["time", "z", "y", "x"])
+    write_netcdf(folder / "unsigned.nc", np.array([[[-1]]], "i1"), _Unsigned="true")
+    write_virtual(
+        folder / "virtual.h5", STORED.shape, (..., h5py.VirtualSource("gone.h5", "m", STORED.shape))
+    )
+
+
+def earlier_run(product, name):
+    """Its config and its folder."""
+    write_inputs(product.work)
+    out = Path(shutil.copytree(Path(__file__).parent / "earlier_runs" / name, product.folder()))
+    return product.config((out / "config.yaml").read_text()), out
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_one_that_read_its_inputs_rightly_goes_on(product, ranks):
+    config, out = earlier_run(product, "read_rightly")
+    product.attempt(config, out, *GO_ON, ranks=ranks)
+    assert summary(out)["steps_taken"] == 2
+    inputs = (255 - STORED) * float(np.float32(0.1)) + np.where(STORED == 5, 0, STORED / 4 + 1) + STORED
+    assert_array_equal(final(out), 5 * inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("gaps", "missing_value"), ("one_time", "time axis"), ("unsigned", "_Unsigned"), ("virtual", "gone.h5")],
+)
+def test_one_that_misread_an_input_is_refused(product, name, cause):
+    config, out = earlier_run(product, name)
+    before = contents(out)
+    said = product.attempt(config, out, *GO_ON, expect=2)
+    error = next(line for line in said.splitlines() if "error:" in line)
+    assert f"/{name}." in error and cause in error and "--restart" in said
+    assert contents(out) == before
+
+
+def test_and_restarts_with_the_right_values(product):
+    config, old = earlier_run(product, "gaps")
+    out = product.run(config, *GO_ON, "--restart", old / "checkpoints/step-00000003.h5")
+    assert_array_equal(final(out), np.where(STORED == 7, 3, 5) * STORED)
