@@ -42,7 +42,7 @@ Index start_npy(const fs::path& draft, const Extents& shape) {
 hdf5::Handle open_copy(const ArrayFile& file, const fs::path& draft, const std::string& dataset) {
   if (!hdf5::is_hdf5(file.path)) file.refuse("exists and is no HDF5 file", "remove it, or name another");
   fs::copy_file(file.path, draft, fs::copy_options::overwrite_existing);
-  hdf5::Handle copy(H5Fopen(draft.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+  hdf5::Handle copy(H5Fopen(draft.c_str(), H5F_ACC_RDWR, hdf5::file_access()));
   if (const hid_t old = H5Oopen(copy, dataset.c_str(), H5P_DEFAULT); old >= 0) {
     if (H5Iget_type(hdf5::Handle(old)) != H5I_DATASET) {
       file.refuse(fmt::format("has a group named {}", in_quotes(dataset)), "name a dataset, as FILE:DATASET");
@@ -57,7 +57,7 @@ Index start_hdf5(const ArrayFile& file, const fs::path& draft, const Extents& sh
   const std::string name = file.dataset.value_or("output");
   Handle output = disk::exists(file.path)
                       ? open_copy(file, draft, name)
-                      : Handle(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
+                      : Handle(H5Fcreate(draft.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, hdf5::file_access()));
   const Handle links(H5Pcreate(H5P_LINK_CREATE));
   check(H5Pset_create_intermediate_group(links, 1));
   const Handle storage(H5Pcreate(H5P_DATASET_CREATE));

@@ -21,7 +21,6 @@
 #include "engine/parallel/messages.hpp"
 #include "engine/run/box_copy.hpp"
 #include "io/arrays/hdf5.hpp"
-#include "io/records/state_format.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/jit/cache.hpp"
@@ -246,7 +245,7 @@ void write_and_read_in_parallel(const std::string& path) {
     throw MachineError(fmt::format("{} does not share this folder with rank 0", host_name()));
   });
   world::agree([&] {
-    const Handle properties = state_file_access();
+    const Handle properties = hdf5::file_access();
     if (ranks > 1) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
     const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
     const Handle space(H5Screate_simple(1, &ranks, nullptr));
@@ -260,7 +259,7 @@ void write_and_read_in_parallel(const std::string& path) {
                    &number));
   });
   world::on_root([&] {
-    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, state_file_access()));
+    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, hdf5::file_access()));
     std::vector<int> numbers(ranks);
     check(H5Dread(Handle(H5Dopen2(file, "ranks", H5P_DEFAULT)), H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   numbers.data()));

@@ -19,4 +19,10 @@ void throw_last_error() {
   throw Failure(cause);
 }
 
+Handle file_access() {
+  Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  check(H5Pset_file_locking(access, false, true));
+  return access;
+}
+
 }  // namespace fp64sim::hdf5

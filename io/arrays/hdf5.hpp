@@ -45,4 +45,8 @@ class Handle {
   hid_t id_ = H5I_INVALID_HID;
 };
 
+// The properties to open or create any file with. They leave out HDF5's locks, which many cluster file
+// systems lack, and which would let a reader of a run's files make the run fail.
+Handle file_access();
+
 }  // namespace fp64sim::hdf5

@@ -118,9 +118,7 @@ std::string find_dataset(const ArrayFile& file, hid_t root) {
 }  // namespace
 
 Handle open_for_reading(const std::filesystem::path& path) {
-  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  check(H5Pset_file_locking(access, false, true));  // many cluster file systems have no locks
-  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
 }
 
 Extents shape_of(hid_t dataset) {

@@ -35,12 +35,6 @@ const StoredArray* StateHeader::find(std::string_view field, int level) const {
   return found == arrays.end() ? nullptr : &*found;
 }
 
-hdf5::Handle state_file_access() {
-  hdf5::Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  hdf5::check(H5Pset_file_locking(access, false, true));
-  return access;
-}
-
 Selection::Selection(const StoredArray& array, const Box& box)
     : in_memory(dataspace(array.dimensions(box.extent()))),
       in_file(dataspace(array.dimensions(array.shape))) {

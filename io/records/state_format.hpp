@@ -41,9 +41,6 @@ struct StateHeader {
   const StoredArray* find(std::string_view field, int level) const;
 };
 
-// Without HDF5's own locks, which would let a reader of the folder's files make the run fail.
-hdf5::Handle state_file_access();
-
 // A box of an array, as H5Dread and H5Dwrite take it.
 struct Selection {
   Selection(const StoredArray& array, const Box& box);

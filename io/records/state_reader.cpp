@@ -122,7 +122,7 @@ StateFile::StateFile(const std::filesystem::path& path) : path_(path) {
   if (!std::filesystem::is_regular_file(path))
     throw ConfigError(fmt::format("there is no file {}", path.string()));
   guarded([&] {
-    file_ = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, state_file_access()));
+    file_ = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, hdf5::file_access()));
     Index version = 0;
     read_attribute(file_, "format_version", H5T_NATIVE_INT64, &version);
     if (version > kStateFormatVersion) {

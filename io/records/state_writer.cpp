@@ -144,7 +144,7 @@ class Writer {
   }
 
   static Handle access() {
-    Handle properties = state_file_access();
+    Handle properties = hdf5::file_access();
     // The format of 1.8 has checksums on the structure too.
     check(H5Pset_libver_bounds(properties, H5F_LIBVER_V18, H5F_LIBVER_V110));
     check(H5Pset_alignment(properties, 1 << 16, 1 << 12));

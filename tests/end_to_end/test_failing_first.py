@@ -4,6 +4,8 @@ import errno
 import shutil
 import subprocess
 
+import h5py
+import numpy as np
 import pytest
 
 from product import BINARY, contents, fault, final, saved, summary
@@ -62,6 +64,16 @@ def test_a_file_system_that_reserves_no_room_will_do(product, config, number):
     env = fault(out, product.work / "trace", at="all", only="fallocate", errno=number)
     product.attempt(config, out, *SHORT, env=env)
     assert (final(out) == 2).all()
+
+
+def test_hdf5_files_need_no_locks(product):
+    env = fault(product.work, product.work / "trace", at="all", only="flock", errno=errno.ENOLCK)
+    product.call("doctor", env=env | {"FP64SIM_CXX": "none"})
+    np.save(product.work / "two.npy", np.full((1, 1, 1, 1, 1), 2.0))
+    for source, result in ("two.npy", "out.h5:four"), ("out.h5:four", "out.h5:eight"):
+        product.call("conv", source, "two.npy", result, "--backend", "reference", env=env)
+    with h5py.File(product.work / "out.h5") as file:
+        assert file["eight"][...].item() == 8
 
 
 def test_a_disk_that_may_fill_later_gets_a_warning(product, config, small_disk):
