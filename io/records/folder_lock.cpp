@@ -131,13 +131,13 @@ bool FolderLock::is_held() const {
   const int named = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   // Any other failure says nothing of the folder, and the next write will report it.
   if (named < 0) return errno != ENOENT && errno != ENOTDIR && errno != ESTALE;
-  struct stat theirs {};
-  struct stat ours {};
-  const bool same = fstat(named, &theirs) == 0 && fstat(file_.descriptor(), &ours) == 0 &&
-                    theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino &&
-                    holds_text(named, signature_);
+  const bool is_signed = holds_text(named, signature_);
   close(named);
-  return same;
+  struct stat ours {};
+  struct stat theirs {};
+  // The look at the name comes last, as near as can be to the change that the caller makes.
+  return is_signed && fstat(file_.descriptor(), &ours) == 0 && stat(path_.c_str(), &theirs) == 0 &&
+         theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
 }  // namespace fp64sim
