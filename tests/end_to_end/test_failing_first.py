@@ -113,7 +113,8 @@ def test_a_folder_that_one_node_cannot_see(product, config, scene):
     command = ["timeout", "60", "mpirun", "-q", "--oversubscribe", "--bind-to", "none", *first, ":", *second]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert done.returncode == 1 and done.stderr.count("error:") == 1
-    assert "rank 1 on" in done.stderr and f"cannot see the run folder that rank 0 has, at {nodes[1]}" in done.stderr
+    assert "rank 1 on" in done.stderr
+    assert f"cannot see the run folder that rank 0 has, at {nodes[1]}" in done.stderr
     assert (saved(nodes[0] / "out"), contents(nodes[1])) == before
 
 

@@ -34,7 +34,9 @@ def slurm_step(tasks, task=0):
         pytest.param({"SLURM_JOB_ID": 1, "SLURM_NTASKS": 8, "SLURM_NODELIST": "localhost"}, id="salloc"),
         pytest.param(slurm_step(1), id="srun"),
         pytest.param(slurm_step(1) | {"PMI_RANK": 0, "PMI_SIZE": 1}, id="srun with pmi2"),
-        pytest.param(slurm_step(1) | {"PMIX_RANK": 0, "PMIX_NAMESPACE": "slurm.pmix.1.1"}, id="srun with pmix"),
+        pytest.param(
+            slurm_step(1) | {"PMIX_RANK": 0, "PMIX_NAMESPACE": "slurm.pmix.1.1"}, id="srun with pmix"
+        ),
     ],
 )
 def test_a_lone_process_needs_no_mpi(product, env):
@@ -116,7 +118,8 @@ def test_long_output_that_is_lost_is_a_failure(product):
 def test_a_run_needs_no_place_for_its_messages(product, redirection):
     config, out = product.config(COUNT), product.folder()
     for options, code in ((), 0), (("--set", "fields.u=2"), 2):
-        shell = ["bash", "-c", f'"$@" {redirection}', "-", *product.command(config, out, *REFERENCE, *options)]
+        command = product.command(config, out, *REFERENCE, *options)
+        shell = ["bash", "-c", f'"$@" {redirection}', "-", *command]
         assert subprocess.run(shell, check=False).returncode == code
     assert (final(out) == 4).all() and (out / ".lock").read_text() == ""
     assert json.loads((out / "fp64sim.json").read_text())["backend"] == "reference"
