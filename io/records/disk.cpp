@@ -17,8 +17,8 @@ namespace {
 thread_local std::vector<const Guard*> guards;
 
 int open_guarded(const Path& path, int flags) {
-  if ((flags & O_ACCMODE) != O_RDONLY) check_guards(path);
-  return open(path.c_str(), flags | O_CLOEXEC, 0666);
+  const Path name = (flags & O_ACCMODE) == O_RDONLY ? path : checked_name(path);
+  return open(name.c_str(), flags | O_CLOEXEC, 0666);
 }
 
 void sync_parent(const Path& path) {
@@ -30,19 +30,39 @@ void sync_parent(const Path& path) {
 }  // namespace
 
 Guard::Guard(Path folder, std::function<void()> check)
-    : folder_(std::move(folder)), check_(std::move(check)) {
+    : folder_(std::move(folder)),
+      check_(std::move(check)),
+      descriptor_(open(folder_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
+  if (descriptor_ < 0) fail("read", folder_, errno);
   guards.push_back(this);
 }
 
-Guard::~Guard() { std::erase(guards, this); }
+Guard::~Guard() {
+  std::erase(guards, this);
+  close(descriptor_);
+}
 
-void Guard::check(const Path& path) const {
+bool Guard::covers(const Path& path) const {
   const Path relative = path.lexically_relative(folder_);
-  if (!relative.empty() && *relative.begin() != "..") check_();
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+Path Guard::pinned(const Path& path) const {
+  return fmt::format("/proc/self/fd/{}", descriptor_) / path.lexically_relative(folder_);
 }
 
 void check_guards(const Path& path) {
-  for (const Guard* guard : guards) guard->check(path);
+  for (const Guard* guard : guards) {
+    if (guard->covers(path)) guard->check();
+  }
+}
+
+Path checked_name(const Path& path) {
+  check_guards(path);
+  for (const Guard* guard : guards) {
+    if (guard->covers(path)) return guard->pinned(path);
+  }
+  return path;
 }
 
 void fail(std::string_view verb, const Path& path, std::string_view reason) {

@@ -32,13 +32,20 @@ class Guard {
   Guard(const Guard&) = delete;
   Guard& operator=(const Guard&) = delete;
 
-  void check(const Path& path) const;
+  bool covers(const Path& path) const;
+  void check() const { check_(); }
+  Path pinned(const Path& path) const;
 
  private:
   Path folder_;
   std::function<void()> check_;
+  int descriptor_;  // of the folder
 };
 void check_guards(const Path& path);  // for a change that a library makes
+
+// Checks the guards, and returns the name to open `path` by. That leads into the folder that was checked,
+// even if this process is suspended now and another folder takes the name meanwhile.
+Path checked_name(const Path& path);
 
 [[noreturn]] void fail(std::string_view verb, const Path& path, std::string_view reason);
 [[noreturn]] void fail(std::string_view verb, const Path& path, int error_number);

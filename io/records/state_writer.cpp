@@ -155,7 +155,8 @@ class Writer {
   void open(bool on_all_ranks) {
     const Handle properties = access();
     if (on_all_ranks) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
-    file_ = Handle(H5Fopen(partial_.c_str(), H5F_ACC_RDWR, properties));
+    const disk::Path name = on_all_ranks ? partial_ : disk::checked_name(partial_);
+    file_ = Handle(H5Fopen(name.c_str(), H5F_ACC_RDWR, properties));
   }
 
   void close() { check(H5Fclose(file_.release())); }
@@ -165,8 +166,8 @@ class Writer {
   }
 
   void lay_out() {
-    disk::check_guards(partial_);
-    file_ = Handle(H5Fcreate(partial_.c_str(), H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access()));
+    file_ = Handle(
+        H5Fcreate(disk::checked_name(partial_).c_str(), H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access()));
     add_attribute(file_, "format_version", H5T_NATIVE_INT64, &kStateFormatVersion);
     add_attribute(file_, "step", H5T_NATIVE_INT64, &header_.step);
     add_attribute(file_, "time", H5T_NATIVE_DOUBLE, &header_.time);
@@ -245,7 +246,6 @@ class Writer {
   }
 
   void seal(const std::vector<std::int64_t>& checksums) {
-    disk::check_guards(partial_);
     open(false);
     for (std::size_t i = 0; i < checksums.size(); ++i) {
       const Handle dataset = open_dataset(header_.arrays[i]);

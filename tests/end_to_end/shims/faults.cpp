@@ -30,13 +30,19 @@ std::string setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
-std::string path_of(const char* path) { return path; }
-
 std::string path_of(int descriptor) {
   std::string path(4096, '\0');
   const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
   path.resize(std::max<ssize_t>(readlink(link.c_str(), path.data(), path.size()), 0));
   return path;
+}
+
+// fp64sim opens its files through a descriptor of their folder.
+std::string path_of(const char* path) {
+  int folder = 0;
+  int length = 0;
+  if (std::sscanf(path, "/proc/self/fd/%d%n", &folder, &length) != 1) return path;
+  return path_of(folder) + (path + length);
 }
 
 bool is_the_one(const std::string& call, const std::string& path) {
@@ -74,7 +80,7 @@ Result intercept(const char* name, File file, Arguments... arguments) {
 
 int open_file(const char* path, int flags, std::va_list rest) {
   const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
-  if ((flags & O_CREAT) != 0 && is_the_one("open", path)) return fail();
+  if ((flags & O_CREAT) != 0 && is_the_one("open", path_of(path))) return fail();
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
 }
 

@@ -72,6 +72,18 @@ TEST_F(InFolder, NumbersAreTheShortestThatReadBack) {
   EXPECT_EQ(disk::read(folder_ / "t.csv"), "step,time,a,b,c\n3,0.30000000000000004,5e-324,nan,-0\n");
 }
 
+TEST_F(InFolder, AFolderThatIsReplacedRightAfterItsCheckGetsNoFile) {
+  const disk::Path run = folder_ / "run";
+  disk::make_folder(run);
+  const disk::Guard guard(run, [&] {
+    std::filesystem::rename(run, folder_ / "moved");
+    std::filesystem::create_directory(run);
+  });
+  disk::File(run / "note", O_WRONLY | O_CREAT).append("mine");
+  EXPECT_TRUE(std::filesystem::is_empty(run));
+  EXPECT_EQ(disk::read(folder_ / "moved/note"), "mine");
+}
+
 // Whichever byte of a state file changes, it is either damaged or as good as before.
 TEST_F(InFolder, NoChangedByteGivesAnotherState) {
   const StateHeader header{7, 3.5, 0.5, {1, 2, 3}, {}, "", {{"u", 0, {1, 2, 3}}, {"u", 1, {1, 2, 3}}}};
