@@ -12,6 +12,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/run/accelerator.hpp"
 #include "engine/run/simulation.hpp"
 
 namespace fp64sim {
@@ -97,6 +98,21 @@ Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
           {"workloads", Json::array()}};
 }
 
+Json describe_candidates(const Accelerator* accelerator) {
+  Json list = Json::array();
+  if (accelerator == nullptr) return list;
+  for (const Candidate& each : accelerator->candidates()) {
+    list.push_back({{"kernel", each.kernel},
+                    {"steps", each.steps},
+                    {"bytes_per_cell", each.bytes_per_cell},
+                    {"estimated_seconds", each.estimated_seconds},
+                    {"measured_seconds", each.measured_seconds ? Json(*each.measured_seconds) : Json()},
+                    {"right_bits", each.has_right_bits},
+                    {"chosen", each.is_chosen}});
+  }
+  return list;
+}
+
 Json measure(const std::string& name, const Plan& plan, Prepared& prepared, const MachineLimits& limits,
              int runs) {
   const std::vector<Progress> results = time_runs(plan, prepared, runs);
@@ -118,7 +134,8 @@ Json measure(const std::string& name, const Plan& plan, Prepared& prepared, cons
           {"points_per_second", rate},
           {"points_per_second_by_run", rates},
           {"ratio_to_ceiling", ratio(cost.bytes, limits.copy_bytes)},
-          {"ratio_to_fma_peak", ratio(cost.flops, limits.flops)}};
+          {"ratio_to_fma_peak", ratio(cost.flops, limits.flops)},
+          {"candidates", describe_candidates(prepared.backend->accelerator())}};
 }
 
 class Printout {
@@ -147,6 +164,15 @@ class Printout {
            ceiling.is_null() ? "-" : fmt::format("{:.2f}x", ceiling.get<double>()),
            result["flops_per_point"].dump(),
            peak.is_null() ? "-" : fmt::format("{:.0f}%", 100 * peak.get<double>())});
+  }
+
+  static void print_candidates(const Json& result) {
+    for (const Json& each : result["candidates"]) {
+      if (each["measured_seconds"].is_null()) continue;
+      fmt::print("  {:26} measured {:9.4f} ms, estimated {:9.4f} ms{}\n", each["kernel"].get<std::string>(),
+                 1e3 * each["measured_seconds"].get<double>(), 1e3 * each["estimated_seconds"].get<double>(),
+                 each["chosen"] == true ? ", chosen" : (each["right_bits"] == true ? "" : ", WRONG BITS"));
+    }
   }
 
   static void print_foot(int runs) {
@@ -197,8 +223,12 @@ ExitCode bench_command(const BenchOptions& options) {
       report = describe_machine(prepared, limits);
       if (prints_table) printout.print_head(prepared, limits);
     }
+    if (Accelerator* accelerator = prepared.backend->accelerator();
+        accelerator != nullptr && options.candidates)
+      accelerator->try_all_candidates();
     report["workloads"].push_back(measure(names[i], plan, prepared, limits, options.runs));
     if (prints_table) printout.print_row(report["workloads"].back());
+    if (prints_table && options.candidates) Printout::print_candidates(report["workloads"].back());
   }
   if (prints_table) Printout::print_foot(options.runs);
   if (world::is_root() && options.json) {

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "engine/parallel/communicator.hpp"
+#include "engine/run/box_copy.hpp"
 #include "engine/run/signals.hpp"
 #include "engine/run/storage.hpp"
 #include "kernels/jit/host_compiler.hpp"
@@ -114,6 +115,17 @@ Pass chains_of_fmas(int chains, int length) {
   return pass;
 }
 
+// A card draws more power on random bits than on zeros, and may lower its clock for that.
+Pass random_values() {
+  using Kind = Instruction::Kind;
+  Pass pass;
+  pass.buffers = 1;
+  for (const int axis : {kZ, kY, kX}) pass.code.push_back({.kind = Kind::cell_index, .index = axis});
+  pass.code.push_back({.kind = Kind::apply, .op = Op::philox, .operands = {0, 1, 2}});
+  pass.stores.push_back({.value = 3});
+  return pass;
+}
+
 // The way that a file's values take: from the host's ordinary memory, with the channels last.
 double upload_rate(Backend& backend, int channels, Index doubles) {
   const Box box{{}, {ceil_div(doubles / channels, 16 * 256), 16, 256}};
@@ -140,7 +152,7 @@ double upload_rate(Backend& backend, int channels, Index doubles) {
 MachineLimits gpu_limits(Backend& backend) {
   constexpr int kChains = 8;
   constexpr int kLength = 128;
-  const std::array passes{chains_of_fmas(0, 0), chains_of_fmas(kChains, kLength)};
+  const std::array passes{chains_of_fmas(0, 0), chains_of_fmas(kChains, kLength), random_values()};
   std::vector<std::unique_ptr<Kernel>> kernels;
   world::agree([&] { kernels = backend.compile(passes); });
   for (Index planes = 2;; planes *= 8) {
@@ -152,6 +164,9 @@ MachineLimits gpu_limits(Backend& backend) {
       from = backend.allocate(layout.doubles(1), Memory::device);
       to = backend.allocate(layout.doubles(1), Memory::device);
     });
+    const Task fill = Launch{kernels[2].get(), box, {from.get() + layout.origin}, {}};
+    backend.run(layout, {&fill, 1});
+    backend.wait(Lane::compute);
     const auto launches = [&](const Kernel& kernel, Index amount_per_cell) {
       const Task launch = Launch{&kernel, box, {from.get() + layout.origin, to.get() + layout.origin}, {}};
       return best_of(kTries, [&] {
@@ -162,7 +177,7 @@ MachineLimits gpu_limits(Backend& backend) {
     };
     const Timing arithmetic = launches(*kernels[1], 2 * kChains * kLength);
     if (arithmetic.seconds < 0.1 && box.cells() < 1024 * kMebibyte) continue;
-    const BoxCopy whole{from.get(), {0, 0, 0, 1}, to.get(), {0, 0, 0, 1}, {1, 1, 1, box.cells()}};
+    const BoxCopy whole = linear_copy(from.get(), to.get(), box.cells());
     const Timing copied = best_of(kTries, [&] {
       backend.copy({&whole, 1}, Lane::compute);
       backend.wait(Lane::compute);

@@ -9,6 +9,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/run/forecast.hpp"
 #include "io/records/disk_need.hpp"
 #include "io/records/restart.hpp"
 
@@ -70,6 +71,13 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
        {"memory_bytes_per_rank", placement.bytes},
        {"free_bytes", prepared.backend->free_bytes()},
        {"disk_bytes", disk_bytes(config, clock.first_step, last_step)}});
+  if (placement.fuses) {
+    const Forecast fused = forecast(plan, placement, *prepared.backend->accelerator());
+    json["fusion"] = {{"launches_per_step", fused.launches},
+                      {"bytes_per_cell_and_step", fused.bytes_per_cell},
+                      {"spare_buffers", placement.slots.size() - plan.slots.size()},
+                      {"obstacle", fused.obstacle.empty() ? Json() : Json(fused.obstacle)}};
+  }
   return json;
 }
 
@@ -104,6 +112,15 @@ void print_table(const Json& plan) {
                            shape(plan["decomposition"]), shape(plan["block"])));
   row("halo", shape(plan["halo"]));
   row("depth", fmt::format("{} per sweep: {}", count(plan["depth"], "step"), text(plan["depth_reason"])));
+  if (plan.contains("fusion")) {
+    const Json& fusion = plan["fusion"];
+    row("fusion", fmt::format("launches per step: {:.3g}, moving {:.3g} bytes per cell{}",
+                              fusion["launches_per_step"].get<double>(),
+                              fusion["bytes_per_cell_and_step"].get<double>(),
+                              fusion["obstacle"].is_null()
+                                  ? ""
+                                  : "; a sweep takes several, since " + text(fusion["obstacle"])));
+  }
   row("per step",
       fmt::format("{}, and {} of memory traffic before fusing{}",
                   format_si(plan["flops_per_step"].get<double>(), "FLOP"), bytes(plan["bytes_per_step"]),

@@ -174,6 +174,8 @@ void add_bench(CLI::App& app, Command& chosen) {
   add_overrides(*command, options->run);
   add_hardware_options(*command, options->run);
   add_count(*command, "--runs", options->runs, "Take the median of this many runs (default: 3)");
+  command->add_flag("--candidates", options->candidates,
+                    "On a GPU, time every kernel that the search could choose");
   command->add_flag("--json", options->json, "Print JSON");
   command->footer(
       R"(The standard workloads are heat7, box27, wave25, grayscott, dense7 and conv9. They need 3 GB of memory

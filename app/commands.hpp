@@ -37,6 +37,7 @@ struct BenchOptions {
   std::vector<std::string> workloads;
   RunOptions run;  // but for the config
   int runs = 3;
+  bool candidates = false;
   bool json = false;
 };
 ExitCode bench_command(const BenchOptions& options);

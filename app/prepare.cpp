@@ -9,6 +9,7 @@
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/run/forecast.hpp"
 #include "engine/run/stopping.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
@@ -25,7 +26,7 @@ std::unique_ptr<Backend> make_backend(std::string_view name, int threads,
   return name == "cpu" ? make_cpu_backend(threads) : make_reference_backend(threads);
 }
 
-Placement agreed_placement(const Plan& plan, const Backend& backend, int ranks,
+Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
                            const std::optional<Index3>& split) {
   std::optional<Placement> placement;
   world::agree([&] { placement = place(plan, backend, ranks, split); });
@@ -66,6 +67,9 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
     kernels = backend->compile(plan.passes);
     if (placement.bytes > kMostBytesOfAnyNode) return;  // only `check` gets here with such a grid
     backend->specialize(kernels, placement.layout(planned_ranks ? 0 : world::rank()));
+    if (!placement.fuses) return;
+    for (const auto& [fusion, share] : forecast(plan, placement, *backend->accelerator()).fusions)
+      backend->accelerator()->compile(fusion, placement.layout(0), share);
   });
   return {std::move(backend), std::move(placement), std::move(kernels), threads, gpu};
 }

@@ -162,7 +162,7 @@ void record_end(const Error& error, Records& records, Console& console, const Ru
 
 ExitCode carry_out(const Config& config, const RunOptions& options, Console& console, bool& has_saved_steps) {
   const Problem& problem = config.problem;
-  WaitStopper stopper(config.run.walltime_seconds);
+  const WaitStopper stopper(config.run.walltime_seconds);
   RunFolder folder(config.run.out.value(), starts_fresh(options));
   const Clock clock = admit(config, options, folder);
   require_not_passed(problem.time, clock, clock.first_step,
@@ -186,7 +186,6 @@ ExitCode carry_out(const Config& config, const RunOptions& options, Console& con
   world::on_root([&] { folder.open(machine.backend); });
 
   Records records(folder, {problem, config.text, clock, folder.digest()}, config.recording, machine, resumed);
-  stopper.allow_grace();
   try {
     write_log();
     const Progress progress = simulate(problem, config.recording, course, executor, records);

@@ -25,6 +25,10 @@ constexpr Index product(const Index3& a) { return a[0] * a[1] * a[2]; }
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 constexpr Index wrap(Index i, Index period) { return (i % period + period) % period; }
+// The cell that has this number in array order.
+constexpr Index3 cell_at(Index number, const Index3& shape) {
+  return {number / (shape[kY] * shape[kX]), number / shape[kX] % shape[kY], number % shape[kX]};
+}
 Index3 max_each(const Index3& a, const Index3& b);
 
 // The cells from `lo` up to but not including `hi`.

@@ -2,6 +2,7 @@
 
 #include <Random123/philox.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <functional>
@@ -134,6 +135,12 @@ constexpr auto kLoops = [] {
 
 std::span<const OpInfo> all_ops() { return kInfos; }
 const OpInfo& info(Op op) { return kInfos[static_cast<int>(op)]; }
+
+bool is_transcendental(Op op) {
+  constexpr std::array kOps{Op::exp,  Op::log,  Op::sin,  Op::cos, Op::tan, Op::sinh,
+                            Op::cosh, Op::tanh, Op::atan, Op::erf, Op::pow, Op::atan2};
+  return std::ranges::count(kOps, op) > 0;
+}
 
 void apply(Op op, const double* a, const double* b, const double* c, std::span<double> results) {
   kLoops[static_cast<int>(op)](a, b, c, results);

@@ -29,6 +29,9 @@ struct OpInfo {
 std::span<const OpInfo> all_ops();
 const OpInfo& info(Op op);
 
+// IEEE 754 fixes the results of all other operations. These are rounded as their library sees fit.
+bool is_transcendental(Op op);
+
 // Operands past the arity are ignored.
 double apply(Op op, double a, double b = 0, double c = 0);
 void apply(Op op, const double* a, const double* b, const double* c, std::span<double> results);

@@ -32,6 +32,8 @@ struct Total {
   double sum() const;  // rounded once, to nearest even
   double min() const;
   double max() const;
+
+  bool operator==(const Total&) const = default;
 };
 
 // Unsigned integers in the order of the doubles: the bits with the sign flipped, or all flipped if negative.

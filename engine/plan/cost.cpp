@@ -39,17 +39,11 @@ class CostCounter {
   }
 
   void add(const Pass& pass) {
-    std::set<std::pair<int, int>> channels_read;
     for (const Instruction& each : pass.code) {
-      if (each.kind == Instruction::Kind::load)
-        channels_read.emplace(each.access.buffer, each.access.channel);
       if (each.kind == Instruction::Kind::apply) cost_.flops += each.op == Op::fma ? 2 : 1;
     }
-    for (const auto& [table, inputs] : pass.convolutions) {
-      cost_.flops += 2 * std::ssize(table->weights);
-      for (const Access& input : inputs) channels_read.emplace(input.buffer, input.channel);
-    }
-    cost_.bytes += 8 * (std::ssize(channels_read) + std::ssize(pass.stores));
+    for (const Convolution& each : pass.convolutions) cost_.flops += 2 * std::ssize(each.table->weights);
+    cost_.bytes += bytes_per_cell(pass);
   }
 
   const Plan& plan_;
@@ -58,6 +52,17 @@ class CostCounter {
 };
 
 }  // namespace
+
+Index bytes_per_cell(const Pass& pass) {
+  std::set<std::pair<int, int>> channels_read;
+  for (const Instruction& each : pass.code) {
+    if (each.kind == Instruction::Kind::load) channels_read.emplace(each.access.buffer, each.access.channel);
+  }
+  for (const Convolution& each : pass.convolutions) {
+    for (const Access& input : each.inputs) channels_read.emplace(input.buffer, input.channel);
+  }
+  return 8 * (std::ssize(channels_read) + std::ssize(pass.stores));
+}
 
 StepCost step_cost(const Plan& plan) { return CostCounter(plan).count(); }
 

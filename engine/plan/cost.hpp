@@ -17,5 +17,6 @@ struct StepCost {
 };
 
 StepCost step_cost(const Plan& plan);
+Index bytes_per_cell(const Pass& pass);
 
 }  // namespace fp64sim

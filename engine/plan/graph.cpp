@@ -9,7 +9,9 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-int arity(const Instruction& node) { return node.kind == Kind::apply ? info(node.op).arity : 0; }
+constexpr std::size_t kMostUniformsWithConstants = 256;
+
+int arity(const Instruction& node) { return static_cast<int>(operands_of(node).size()); }
 
 template <class T>
 int place_in(std::vector<T>& list, const T& item) {
@@ -28,11 +30,14 @@ bool has_exact_reciprocal(double value) {
 Value Graph::intern(const Instruction& instruction) {
   const auto [entry, is_new] = known_.try_emplace(instruction, static_cast<Value>(nodes_.size()));
   if (is_new) {
-    bool varies =
-        instruction.kind != Kind::constant && instruction.kind != Kind::uniform && arity(instruction) == 0;
-    for (int i = 0; i < arity(instruction); ++i) varies = varies || varies_[instruction.operands[i]];
+    const bool is_arithmetic = instruction.kind == Kind::constant || instruction.kind == Kind::apply;
+    Dependence dependence = is_arithmetic ? Dependence::none : Dependence::cell;
+    if (instruction.kind == Kind::uniform)
+      dependence = instruction.index < HostCode::kFirstResult ? Dependence::clock : Dependence::reduction;
+    for (const Value operand : operands_of(instruction))
+      dependence = std::max(dependence, dependences_[operand]);
     nodes_.push_back(instruction);
-    varies_.push_back(varies);
+    dependences_.push_back(dependence);
   }
   return entry->second;
 }
@@ -90,10 +95,10 @@ Value Graph::apply(Op op, Value a, Value b, Value c) {
 // A lone product is fused. Two are both rounded, or a*b - a*b would not be 0, nor fluxes cancel.
 Value Graph::sum(Op op, Value a, Value b) {
   if (is(b, Op::negate)) return sum(op == Op::add ? Op::subtract : Op::add, a, nodes_[b].operands[0]);
-  if (constant_of(b) == 0.0 && varies_[a]) return a;
-  if (constant_of(a) == 0.0 && varies_[b] && op == Op::add) return b;
-  const bool left = is(a, Op::multiply) && varies_[a];
-  const bool right = is(b, Op::multiply) && varies_[b];
+  if (constant_of(b) == 0.0 && varies(a)) return a;
+  if (constant_of(a) == 0.0 && varies(b) && op == Op::add) return b;
+  const bool left = is(a, Op::multiply) && varies(a);
+  const bool right = is(b, Op::multiply) && varies(b);
   if (left == right) return plain(op, a, b);
   const auto signed_as_b = [&](Value value) { return op == Op::add ? value : apply(Op::negate, value); };
   const std::array<Value, 3> factors = nodes_[left ? a : b].operands;
@@ -136,7 +141,7 @@ std::vector<Value> Graph::in_order_of_use(const std::vector<Value>& roots, bool 
     enter(root);
     while (!path.empty()) {
       const auto [value, next] = path.back();
-      if (next < arity(nodes_[value]) && (varies_[value] || !stop_at_uniforms)) {
+      if (next < arity(nodes_[value]) && (varies(value) || !stop_at_uniforms)) {
         ++path.back().second;
         // An FMA's addend is the chain so far: its factors need not wait in registers for that.
         enter(nodes_[value].operands[is(value, Op::fma) ? (next + 2) % 3 : next]);
@@ -162,6 +167,22 @@ HostCode Graph::host_code(const std::vector<Value>& results) const {
   return host;
 }
 
+// Those that follow from reductions come first, and the constants last. 0, 1 and -1 stay in the code, as they
+// have shaped it already; so do all constants where there are too many for a kernel's arguments.
+std::vector<Value> Graph::uniforms_among(const std::vector<Value>& values) const {
+  std::vector<Value> uniforms;
+  std::vector<Value> constants;
+  for (const Value value : values) {
+    const std::optional<double> number = constant_of(value);
+    if (!number && !varies(value)) uniforms.push_back(value);
+    if (number && *number != 0 && std::abs(*number) != 1) constants.push_back(value);
+  }
+  std::ranges::stable_sort(uniforms, std::greater<>(), [&](Value value) { return dependences_[value]; });
+  if (uniforms.size() + constants.size() <= kMostUniformsWithConstants)
+    uniforms.insert(uniforms.end(), constants.begin(), constants.end());
+  return uniforms;
+}
+
 Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulation> accumulations) const {
   std::vector<Value> roots;
   roots.reserve(stores.size());
@@ -173,11 +194,23 @@ Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulatio
   Extract result;
   Pass& pass = result.pass;
   std::vector<Value> renamed(nodes_.size());
-  std::vector<Value> uniforms;
-  for (const Value value : in_order_of_use(roots, true)) {
+  const std::vector<Value> order = in_order_of_use(roots, true);
+  std::map<Value, int> uniform_numbers;
+  std::vector<Value> changing;
+  for (const Value value : uniforms_among(order)) {
+    uniform_numbers[value] = pass.uniforms++;
+    if (dependences_[value] == Dependence::reduction) ++pass.derived_uniforms;
+    if (const std::optional<double> number = constant_of(value)) {
+      result.uniforms.fixed.push_back(*number);
+    } else {
+      changing.push_back(value);
+    }
+  }
+  result.uniforms.changing = host_code(changing);
+  for (const Value value : order) {
     Instruction node = nodes_[value];
-    if (!varies_[value] && node.kind != Kind::constant) {
-      node = {.kind = Kind::uniform, .index = place_in(uniforms, value)};
+    if (const auto uniform = uniform_numbers.find(value); uniform != uniform_numbers.end()) {
+      node = {.kind = Kind::uniform, .index = uniform->second};
     } else if (node.kind == Kind::load) {
       node.access.buffer = place_in(result.slots, node.access.buffer);
     } else if (node.kind == Kind::convolved) {
@@ -197,8 +230,6 @@ Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulatio
   pass.stores = std::move(stores);
   pass.accumulations = std::move(accumulations);
   pass.buffers = static_cast<int>(result.slots.size());
-  pass.uniforms = static_cast<int>(uniforms.size());
-  result.uniforms = host_code(uniforms);
   return result;
 }
 

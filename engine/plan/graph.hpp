@@ -30,22 +30,26 @@ class Graph {
   struct Extract {
     Pass pass;
     std::vector<int> slots;
-    HostCode uniforms;
+    Uniforms uniforms;
   };
-  // The pass that computes these, with whatever is the same in every cell left to the host.
+  // The pass that computes these. Whatever is the same in every cell becomes one of its uniforms.
   Extract extract(std::vector<Store> stores, std::vector<Accumulation> accumulations = {}) const;
   HostCode host_code(const std::vector<Value>& results) const;
 
  private:
+  enum class Dependence : std::uint8_t { none, clock, reduction, cell };  // the last that applies
+
+  bool varies(Value value) const { return dependences_[value] == Dependence::cell; }
   Value intern(const Instruction& instruction);
   bool is(Value value, Op op) const;
   Value sum(Op op, Value a, Value b);
   Value multiply(Value a, Value b);
   Value power(Value base, Value exponent);
   std::vector<Value> in_order_of_use(const std::vector<Value>& roots, bool stop_at_uniforms) const;
+  std::vector<Value> uniforms_among(const std::vector<Value>& values) const;
 
   std::vector<Instruction> nodes_;
-  std::vector<bool> varies_;  // from cell to cell
+  std::vector<Dependence> dependences_;
   std::map<Instruction, Value> known_;
   std::vector<Convolution> convolutions_;
 };

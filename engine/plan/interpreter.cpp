@@ -163,4 +163,10 @@ std::vector<double> evaluate(const HostCode& host, std::span<const double> scala
   return results;
 }
 
+std::vector<double> evaluate(const Uniforms& uniforms, std::span<const double> scalars) {
+  std::vector<double> values = evaluate(uniforms.changing, scalars);
+  values.insert(values.end(), uniforms.fixed.begin(), uniforms.fixed.end());
+  return values;
+}
+
 }  // namespace fp64sim

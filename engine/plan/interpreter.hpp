@@ -15,5 +15,6 @@ void interpret(const Pass& pass, const Layout& layout, const Box& box, std::span
                std::span<const double> uniforms, Total* totals = nullptr);
 
 std::vector<double> evaluate(const HostCode& host, std::span<const double> scalars);
+std::vector<double> evaluate(const Uniforms& uniforms, std::span<const double> scalars);
 
 }  // namespace fp64sim

@@ -116,22 +116,4 @@ Values TermLowering::random(const Term& term, const term::Random& random) {
   return results;
 }
 
-InitialPass lower_initial(const Problem& problem, int field, const TermPtr& value) {
-  Graph graph;
-  TermLowering::Scope scope;
-  scope.starting = true;
-  scope.read = [&](const term::FieldRead& read) {
-    Values values;
-    for (const term::ChannelRead& each : read.reads)
-      values.push_back(graph.load({read.field, each.channel, {}}));
-    return values;
-  };
-  const Values values = TermLowering(graph, problem.grid, scope).lower(value);
-  std::vector<Store> stores(problem.fields[field].channels);
-  for (int channel = 0; channel < std::ssize(stores); ++channel)
-    stores[channel] = {field, channel, channel_of(values, channel)};
-  auto [pass, fields, uniforms] = graph.extract(stores);
-  return {std::move(pass), std::move(fields), std::move(uniforms)};
-}
-
 }  // namespace fp64sim

@@ -104,7 +104,7 @@ void lower_walls(Plan& plan) {
         if (field.reach[axis] == 0 || rule == Rule::none || rule == Rule::zero || rule == Rule::periodic)
           continue;
         Call call = add_call(plan, WallLowering(plan, index, axis, side == 1).lower());
-        field.walls_change_with_time |= !call.uniforms.results.empty();
+        field.walls_change_with_time |= !call.uniforms.changing.results.empty();
         field.walls[axis][side] = std::move(call);
       }
     }

@@ -46,4 +46,15 @@ std::vector<Footprint> footprints(const Pass& pass) {
   return result;
 }
 
+std::span<const Value> operands_of(const Instruction& instruction) {
+  const bool has_operands = instruction.kind == Instruction::Kind::apply;
+  return std::span(instruction.operands).first(has_operands ? info(instruction.op).arity : 0);
+}
+
+bool is_transcendental(std::span<const Instruction> code) {
+  return std::ranges::any_of(code, [](const Instruction& each) {
+    return each.kind == Instruction::Kind::apply && is_transcendental(each.op);
+  });
+}
+
 }  // namespace fp64sim

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/core/box.hpp"
@@ -85,6 +86,8 @@ struct Wall {
   bool operator==(const Wall&) const = default;
 };
 
+// Uniforms are the values that are the same in every cell. They reach a kernel at run time, params and
+// weights too, so one kernel serves all their values.
 struct Pass {
   int buffers = 0;
   int uniforms = 0;
@@ -93,6 +96,7 @@ struct Pass {
   std::vector<Store> stores;
   std::vector<Accumulation> accumulations;  // a pass has these or stores, not both
   std::optional<Wall> wall;
+  int derived_uniforms = 0;  // the first ones, which follow from reductions and may be on the device
   bool operator==(const Pass&) const = default;
 };
 
@@ -106,5 +110,10 @@ struct Footprint {
 };
 
 std::vector<Footprint> footprints(const Pass& pass);
+
+std::span<const Value> operands_of(const Instruction& instruction);
+
+// Whether it uses a function such as `exp`, whose last bit differs from library to library.
+bool is_transcendental(std::span<const Instruction> code);
 
 }  // namespace fp64sim

@@ -69,6 +69,23 @@ class Planner {
       std::vector<int>& levels = plan_.fields.emplace_back().levels;
       for (int level = 0; level <= problem_.fields[field].past_levels; ++level)
         levels.push_back(add_slot(field));
+      if (problem_.fields[field].scratch) plan_.temporaries.push_back(levels.front());
+    }
+  }
+
+  void lower_starts() {
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) {
+      const Field& given = problem_.fields[field];
+      for (int level = 0; level <= given.past_levels; ++level) {
+        const bool has_own = level > 0 && level <= std::ssize(given.history);
+        const Initial& initial = has_own ? given.history[level - 1] : given.init;
+        if (const auto* term = std::get_if<TermPtr>(&initial)) {
+          if (*term)
+            plan_.starts.push_back({field, level, starting_values(*term, plan_.fields[field].levels[level])});
+        } else {
+          plan_.starts.push_back({field, level, std::get<std::shared_ptr<const ArraySource>>(initial)});
+        }
+      }
     }
   }
 
@@ -99,16 +116,31 @@ class Planner {
     for (Action& action : lower(problem_.step)) plan_.step.push_back(std::move(action));
     for (const auto& [field, kept] : kept_) {
       std::vector<int> ring = plan_.fields[field].levels;
-      if (kept != ring.back()) ring.push_back(kept);
+      if (kept != ring.back()) {
+        ring.push_back(kept);
+        plan_.temporaries.push_back(kept);
+      }
       for (std::size_t i = ring.size() - 1; i > 1; --i) plan_.step.push_back({Swap{ring[i], ring[i - 1]}});
     }
   }
 
   void lower_sources() {
-    for (const Source& source : problem_.sources) {
+    for (int number = 0; number < std::ssize(problem_.sources); ++number) {
+      const Source& source = problem_.sources[number];
       const auto* amount = std::get_if<TermPtr>(&source.amount);
       plan_.source_amounts.push_back(amount != nullptr ? formula({*amount}).values : HostCode{});
+      for (int i = 0; i < std::ssize(source.channels); ++i)
+        injection_with_room(source.field, source.channels[i]).terms.push_back({number, i});
     }
+  }
+
+  void lower_probes() {
+    for (int number = 0; number < std::ssize(plan_.recording.probes); ++number) {
+      const Probe& probe = plan_.recording.probes[number];
+      for (int i = 0; i < std::ssize(probe.channels); ++i)
+        plan_.fields[probe.field].samplings.push_back({probe.channels[i], number, i});
+    }
+    for (FieldPlan& field : plan_.fields) std::ranges::stable_sort(field.samplings, {}, &Sampling::channel);
   }
 
   void lower_monitors() {
@@ -152,6 +184,23 @@ class Planner {
   int add_slot(int field) {
     plan_.slots.push_back({problem_.fields[field].channels, field});
     return static_cast<int>(plan_.slots.size()) - 1;
+  }
+
+  Injection& injection_with_room(int field, int channel) {
+    std::vector<Injection>& all = plan_.fields[field].injections;
+    const auto next = std::ranges::upper_bound(all, channel, {}, &Injection::channel);
+    const bool has_room =
+        next != all.begin() && next[-1].channel == channel && next[-1].terms.size() < Injection::kMostSources;
+    return has_room ? next[-1] : *all.insert(next, {channel, {}});
+  }
+
+  Call starting_values(const TermPtr& term, int slot) {
+    StageBuilder stage(plan_, sums_, true);
+    const Values& values = stage.terms().lower(term);
+    std::vector<Store> stores(plan_.slots[slot].channels);
+    for (int channel = 0; channel < std::ssize(stores); ++channel)
+      stores[channel] = {slot, channel, channel_of(values, channel)};
+    return stage.finish(stores).calls.back();
   }
 
   Action copy(int from, int to) {
@@ -222,7 +271,10 @@ class Planner {
       return kept_[field] = oldest_is_needed ? add_slot(field) : levels.back();
     }
     if (!needed_intact.contains(levels.front())) return levels.front();
-    if (!spares_.contains(field)) spares_[field] = add_slot(field);
+    if (!spares_.contains(field)) {
+      spares_[field] = add_slot(field);
+      plan_.slots.back().is_spare = true;
+    }
     return spares_[field];
   }
 
@@ -240,9 +292,11 @@ class Planner {
 Plan make_plan(const Problem& problem, const Recording& recording) {
   Plan plan{problem, recording};
   Planner planner(plan);
+  planner.lower_starts();
   planner.lower_setup();
   planner.lower_step();
   planner.lower_sources();
+  planner.lower_probes();
   planner.lower_monitors();
   planner.lower_finite_check();
   lower_walls(plan);

@@ -24,12 +24,19 @@ struct HostCode {
 struct Slot {
   int channels = 1;
   std::optional<int> field;  // none for an intermediate of a separable kernel, which has no boundary rules
+  bool is_spare = false;     // it is only written to: a value that a swap puts here is of no more use
+};
+
+// Where a pass's uniforms come from, in their order.
+struct Uniforms {
+  HostCode changing;          // from the clock and the results of reductions
+  std::vector<double> fixed;  // params, weights and other numbers
 };
 
 struct Call {
   int pass = 0;
   std::vector<int> slots;  // of the pass's buffers
-  HostCode uniforms;
+  Uniforms uniforms;
 };
 
 // One stage: the passes for its intermediates, then its own, which either stores or accumulates.
@@ -63,6 +70,24 @@ struct Action {
   std::variant<Compute, Swap, Repeat> node;
 };
 
+// Sources that add to one channel of a field. One task takes them all, in the config's order.
+struct Injection {
+  static constexpr std::size_t kMostSources = 64;  // since their amounts are a kernel's arguments
+  struct Term {
+    int source;
+    int amount;  // which of the source's channels this is
+  };
+  int channel = 0;
+  std::vector<Term> terms;
+};
+
+// One of a probe's channels.
+struct Sampling {
+  int channel = 0;
+  int probe = 0;
+  int column = 0;  // among the probe's channels
+};
+
 struct FieldPlan {
   std::vector<int> levels;  // the slots of u, u[t-1], ...
   Index3 reach{};           // how far anything reads beyond a block
@@ -71,24 +96,31 @@ struct FieldPlan {
   // allocated.
   std::array<std::array<std::optional<Call>, 2>, 3> walls;
   bool walls_change_with_time = false;
+  std::vector<Injection> injections;  // both by channel
+  std::vector<Sampling> samplings;
+
+  bool has_wall_pass(int axis) const { return walls[axis][0] || walls[axis][1]; }
 };
 
-// A starting value, which the host interprets a slab at a time. Its buffers are fields, not slots.
-struct InitialPass {
-  Pass pass;
-  std::vector<int> fields;  // the field being set stands for the result
-  HostCode uniforms;
+// The starting values of one level of a field.
+struct Start {
+  int field = 0;
+  int level = 0;
+  std::variant<Call, std::shared_ptr<const ArraySource>> values;
 };
 
 struct Plan {
   const Problem& problem;
   const Recording& recording;
 
-  std::vector<Pass> passes{};  // distinct
+  std::vector<Pass> passes{};                        // distinct
+  std::vector<std::vector<Footprint>> footprints{};  // by pass
   std::vector<Slot> slots{};
+  std::vector<int> temporaries{};  // the slots whose values do not outlast a step
   std::vector<FieldPlan> fields{};
   int scalars = HostCode::kFirstResult;
 
+  std::vector<Start> starts{};  // in order, since one may read the fields before it
   Actions setup{};
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
@@ -106,7 +138,5 @@ struct Plan {
 
 // Both arguments must outlive the plan.
 Plan make_plan(const Problem& problem, const Recording& recording);
-
-InitialPass lower_initial(const Problem& problem, int field, const TermPtr& value);
 
 }  // namespace fp64sim

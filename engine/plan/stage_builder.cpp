@@ -7,7 +7,10 @@ namespace fp64sim {
 
 Call add_call(Plan& plan, Graph::Extract extract) {
   const auto place = std::find(plan.passes.begin(), plan.passes.end(), extract.pass) - plan.passes.begin();
-  if (place == std::ssize(plan.passes)) plan.passes.push_back(std::move(extract.pass));
+  if (place == std::ssize(plan.passes)) {
+    plan.footprints.push_back(footprints(extract.pass));
+    plan.passes.push_back(std::move(extract.pass));
+  }
   return {static_cast<int>(place), std::move(extract.slots), std::move(extract.uniforms)};
 }
 
@@ -97,7 +100,7 @@ Compute StageBuilder::finish(std::vector<Store> stores) {
   // Backwards: an intermediate is computed as far beyond the block as it is read.
   std::map<int, Index3> needed;
   for (auto call = compute_.calls.rbegin(); call != compute_.calls.rend(); ++call) {
-    const std::vector<Footprint> uses = footprints(plan_.passes[call->pass]);
+    const std::vector<Footprint>& uses = plan_.footprints[call->pass];
     Index3 growth{};
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (uses[i].written) growth = std::exchange(needed[call->slots[i]], Index3{});

@@ -33,8 +33,7 @@ std::vector<std::pair<Index3, double>> non_zero_taps(const Stencil& stencil) {
   std::vector<std::pair<Index3, double>> taps;
   const Index3& n = stencil.shape;
   for (Index i = 0; i < product(n); ++i) {
-    const Index3 tap{i / (n[kY] * n[kX]), i / n[kX] % n[kY], i % n[kX]};
-    if (stencil.weights[i] != 0) taps.emplace_back(stencil.offset(tap), stencil.weights[i]);
+    if (stencil.weights[i] != 0) taps.emplace_back(stencil.offset(cell_at(i, n)), stencil.weights[i]);
   }
   return taps;
 }

@@ -53,7 +53,7 @@ struct Face {
 };
 
 // Either kind has one channel or as many as the field. A term reads only earlier fields, at level 0 and its
-// own cell.
+// own cell; a null one leaves the values to whoever runs the problem.
 using Initial = std::variant<TermPtr, std::shared_ptr<const ArraySource>>;
 
 struct Field {

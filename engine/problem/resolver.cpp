@@ -15,12 +15,6 @@ namespace {
 // Enough for the deepest expression that parses, and little enough for the stack.
 constexpr int kDeepestVisit = 10 * limits::kNesting;
 
-bool is_fixed_by_ieee(Op op) {
-  constexpr Op kRoundedByLibraries[] = {Op::exp,  Op::log,  Op::sin,  Op::cos, Op::tan, Op::sinh,
-                                        Op::cosh, Op::tanh, Op::atan, Op::erf, Op::pow, Op::atan2};
-  return std::count(std::begin(kRoundedByLibraries), std::end(kRoundedByLibraries), op) == 0;
-}
-
 struct PlaceWords {
   std::string_view name;
   std::string_view reads;
@@ -219,7 +213,7 @@ Resolver::Value Resolver::applied(Op op, const std::vector<Value>& operands, con
     results[c] = fold(op, in[0], in[1], in[2]);
   }
   Value value = constant(std::move(results), where, operands);
-  value.lasting = value.lasting && is_fixed_by_ieee(op);
+  value.lasting = value.lasting && !is_transcendental(op);
   return value;
 }
 

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -34,11 +33,21 @@ struct Kernel {
   const Pass& pass;
 };
 
-// A few cells, for a source or a probe.
+// The cells of some sources or of a probe, in array order. Sources that share a cell each have an entry.
 struct CellList {
-  std::vector<Index3> cells;  // distinct, in array order
-  Buffer offsets;             // on the device: each cell's Layout::offset, as a double
-  Buffer weights;             // on the device, for a source
+  std::vector<Index3> cells;
+  Box bounds;
+  // On the device, as doubles:
+  Buffer offsets;  // each cell's Layout::offset
+  Buffer weights;  // these two for sources: the cell's share, and which source it is a share of
+  Buffer sources;
+};
+
+// Numbers in device memory that a launch reads or writes besides its buffers.
+struct DeviceScalars {
+  Total* totals = nullptr;          // one for each accumulation, to add to
+  const double* derived = nullptr;  // if set, the pass's `derived_uniforms` are here
+  const double* stopped = nullptr;  // if set and not 0, the launch's loop has ended, and it does nothing
 };
 
 struct Launch {
@@ -46,22 +55,21 @@ struct Launch {
   Box box;  // global indices, never empty; it may reach into the halo
   std::vector<double*> buffers;
   std::vector<double> uniforms;
-  Total* totals = nullptr;  // on the device, one for each accumulation, to add to
-  // Of all passes but walls, only the next one reads what this one stores. If no wall pass comes between the
-  // two, it reads zeros outside `box`. So a backend that fuses them need not store it.
-  bool is_transient = false;
+  DeviceScalars scalars{};
 };
 
-struct Inject {  // cell i += weights[i] * amount, rounded twice
+struct Inject {  // cell i += weights[i] * amounts[sources[i]], in order, and rounded twice
   const CellList* list;
-  double* channel;
-  double amount;
+  int channel;
+  std::vector<double> amounts;
+  double* buffer = nullptr;
 };
 
 struct Sample {  // values[i] = cell i
   const CellList* list;
-  const double* channel;
-  double* values;  // on the device
+  int channel;
+  double* values;  // on the device; null if the probe is not due
+  const double* buffer = nullptr;
 };
 
 using Task = std::variant<Launch, Inject, Sample>;
@@ -82,12 +90,9 @@ struct StepProfile {
   Index3 reach;      // how far information travels in one step
   Index channels;    // that the step touches, over all buffers
   Index operations;  // per cell
-
-  // If a step is one transient launch, with no wall passes, sources or probes: its pass, and for each buffer
-  // that it reads from the step before, the buffer that was stored to.
-  const Pass* only_pass = nullptr;
-  std::map<int, int> feeds{};
 };
+
+class Accelerator;
 
 class Backend {
  public:
@@ -111,6 +116,9 @@ class Backend {
   // How many steps to hand to `run` at once, at the price of halos that many times as deep.
   // 0 asks for one stage at a time, with its halo exchange overlapped.
   virtual int sweep_depth(const StepProfile&) const { return 0; }
+
+  // Null unless the backend fuses kernels. If it does, its cost model chooses the depth.
+  virtual Accelerator* accelerator() { return nullptr; }
 
   // Runs on the compute lane, with the result of running the tasks one after another.
   virtual void run(const Layout& layout, std::span<const Task> tasks) = 0;

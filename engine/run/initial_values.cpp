@@ -1,6 +1,6 @@
 #include "engine/run/initial_values.hpp"
 
-#include <map>
+#include <array>
 
 #include "engine/plan/interpreter.hpp"
 #include "engine/run/box_copy.hpp"
@@ -10,108 +10,79 @@ namespace {
 
 constexpr Index kSlabDoubles = 1 << 20;
 
-class SlabInitializer {
- public:
-  SlabInitializer(const Problem& problem, State& state) : problem_(problem), state_(state) {
-    for (int field = 0; field < std::ssize(problem.fields); ++field) {
-      const Field& given = problem.fields[field];
-      for (int level = 0; level <= given.past_levels; ++level) {
-        const bool has_own = level > 0 && level <= std::ssize(given.history);
-        add_level(field, level, has_own ? given.history[level - 1] : given.init);
-      }
-    }
-  }
+// In the pieces that suit the file, which need not be slabs.
+void load(const ArraySource& file, int slot, Storage& storage) {
+  const int channels = storage.in_slot(slot).channels;
+  std::vector<double> stretched;
+  file.scan(storage.layout().block, kSlabDoubles / channels,
+            [&](const Box& piece, std::span<const double> read) {
+              if (file.channels() != channels) {
+                stretched.resize(piece.cells() * channels);
+                BoxCopy::Index4 strides = packed_strides(piece);
+                strides[0] = 0;
+                copy_on_host({read.data(), strides, stretched.data(), interleaved_strides(piece, channels),
+                              extent_of(piece, channels)});
+                read = stretched;
+              }
+              storage.write(slot, piece, read);
+            });
+}
 
-  void run() {
-    for (const Level& level : levels_) {
-      if (level.file != nullptr) load(level);
-    }
-    Index channels = 0;
-    for (const Field& field : problem_.fields) channels = std::max<Index>(channels, field.channels);
-    for (const auto& read : starting_values_) channels += problem_.fields[read.first].channels;
-    for (const Box& slab : slabs(state_.block(), kSlabDoubles / channels)) {
-      const Layout layout(problem_.grid.shape, slab, {});
-      for (const Level& level : levels_) fill(level, layout);
-    }
-  }
-
- private:
-  struct Level {
-    int field;
-    int level;
-    const ArraySource* file;
-    InitialPass formula;  // if there is no file
-  };
-
-  void add_level(int field, int level, const Initial& initial) {
-    if (const auto* file = std::get_if<std::shared_ptr<const ArraySource>>(&initial)) {
-      levels_.push_back({field, level, file->get(), {}});
-      return;
-    }
-    levels_.push_back({field, level, nullptr, lower_initial(problem_, field, std::get<TermPtr>(initial))});
-    for (const int read : levels_.back().formula.fields) {
-      if (read != field) starting_values_[read] = {};
-    }
-  }
-
-  // In the pieces that suit the file, which need not be slabs.
-  void load(const Level& level) {
-    const int channels = problem_.fields[level.field].channels;
-    level.file->scan(state_.block(), kSlabDoubles / channels,
-                     [&](const Box& piece, std::span<const double> read) {
-                       if (level.file->channels() != channels) {
-                         values_.resize(piece.cells() * channels);
-                         BoxCopy::Index4 stretched = packed_strides(piece);
-                         stretched[0] = 0;
-                         copy_on_host({read.data(), stretched, values_.data(),
-                                       interleaved_strides(piece, channels), extent_of(piece, channels)});
-                         read = values_;
-                       }
-                       state_.write(level.field, level.level, piece, read);
-                     });
-  }
-
-  void fill(const Level& level, const Layout& slab) {
-    const auto kept = level.level == 0 ? starting_values_.find(level.field) : starting_values_.end();
-    if (level.file != nullptr && kept == starting_values_.end()) return;
-    const int channels = problem_.fields[level.field].channels;
-    const BoxCopy::Index4 interleaved = interleaved_strides(slab.block, channels);
-    const BoxCopy::Index4 extent = extent_of(slab.block, channels);
-    values_.resize(slab.block.cells() * channels);
-    if (level.file == nullptr) {
-      copy_on_host({compute(level, slab), strides_of(slab), values_.data(), interleaved, extent});
-      state_.write(level.field, level.level, slab.block, values_);
-    } else {
-      state_.read(level.field, level.level, slab.block, values_);
-    }
-    if (kept != starting_values_.end()) {
-      kept->second.resize(slab.doubles(channels));
-      copy_on_host({values_.data(), interleaved, kept->second.data(), strides_of(slab), extent});
-    }
-  }
-
-  const double* compute(const Level& level, const Layout& slab) {
-    scratch_.resize(slab.doubles(problem_.fields[level.field].channels));
+// A slab at a time, so that no field exists twice.
+void interpret_on_host(const Plan& plan, const Call& call, std::span<const double> uniforms,
+                       Storage& storage) {
+  const std::vector<Footprint>& uses = plan.footprints[call.pass];
+  Index all_channels = 0;
+  for (const int slot : call.slots) all_channels += plan.slots[slot].channels;
+  std::vector<std::vector<double>> copies(uses.size());
+  std::vector<double> interleaved;
+  for (const Box& slab : slabs(storage.layout().block, kSlabDoubles / all_channels)) {
+    const Layout layout(plan.problem.grid.shape, slab, {});
     std::vector<double*> buffers;
-    for (const int field : level.formula.fields) {
-      buffers.push_back(field == level.field ? scratch_.data() : starting_values_.at(field).data());
+    for (std::size_t i = 0; i < uses.size(); ++i) {
+      const int channels = plan.slots[call.slots[i]].channels;
+      copies[i].resize(layout.doubles(channels));
+      buffers.push_back(copies[i].data());
+      if (!uses[i].read) continue;
+      interleaved.resize(slab.cells() * channels);
+      storage.read(call.slots[i], slab, interleaved);
+      copy_on_host({interleaved.data(), interleaved_strides(slab, channels), buffers[i], strides_of(layout),
+                    extent_of(slab, channels)});
     }
-    const auto step = static_cast<double>(-level.level);
-    const std::array clock{step * problem_.time.dt, step};
-    interpret(level.formula.pass, slab, slab.block, buffers, evaluate(level.formula.uniforms, clock));
-    return scratch_.data();
+    interpret(plan.passes[call.pass], layout, slab, buffers, uniforms);
+    const int result = plan.passes[call.pass].stores.front().buffer;
+    const int channels = uses[result].channels;
+    interleaved.resize(slab.cells() * channels);
+    copy_on_host({buffers[result], strides_of(layout), interleaved.data(),
+                  interleaved_strides(slab, channels), extent_of(slab, channels)});
+    storage.write(call.slots[result], slab, interleaved);
   }
-
-  const Problem& problem_;
-  State& state_;
-  std::vector<Level> levels_;
-  std::map<int, std::vector<double>> starting_values_;  // in this slab, of the fields that later ones read
-  std::vector<double> scratch_;
-  std::vector<double> values_;
-};
+}
 
 }  // namespace
 
-void write_initial_values(const Problem& problem, State& state) { SlabInitializer(problem, state).run(); }
+void write_initial_values(const SweepContext& context, Storage& storage, Backend& backend) {
+  const Plan& plan = context.plan;
+  for (const auto& [field, level, values] : plan.starts) {
+    const int slot = plan.fields[field].levels[level];
+    const auto* call = std::get_if<Call>(&values);
+    if (call == nullptr) {
+      load(*std::get<std::shared_ptr<const ArraySource>>(values), slot, storage);
+      continue;
+    }
+    const auto step = static_cast<double>(-level);
+    std::vector<double> uniforms = evaluate(call->uniforms, std::array{step * plan.problem.time.dt, step});
+    // A device has its own library of transcendental functions.
+    if (!backend.on_host() && is_transcendental(plan.passes[call->pass].code)) {
+      interpret_on_host(plan, *call, uniforms, storage);
+      continue;
+    }
+    Launch launch{context.kernels[call->pass].get(), context.layout.block, {}, std::move(uniforms)};
+    for (const int each : call->slots) launch.buffers.push_back(storage.in_slot(each).cells);
+    const Task task = std::move(launch);
+    backend.run(context.layout, {&task, 1});
+    storage.in_slot(slot).forget_surroundings();
+  }
+}
 
 }  // namespace fp64sim

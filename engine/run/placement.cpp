@@ -1,68 +1,25 @@
 #include "engine/run/placement.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/core/environment.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/run/forecast.hpp"
 
 namespace fp64sim {
 namespace {
 
 // A sweep computes half of its halo again, on average. This bounds that work, as a share of the block's.
 constexpr double kMostRepeatedWork = 0.12;
-constexpr Index kMostDepth = 100;
+constexpr int kMostDepth = 100;
+constexpr int kMostFusedDepth = 16;
+constexpr double kLeastGain = 1.03;       // for which a sweep is made deeper
+constexpr double kMostFusedCells = 1e12;  // in a block; only `check` meets larger ones
+constexpr double kShareOfFreeMemory = 0.95;
 
 double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
-}
-
-void find_only_pass(const Plan& plan, const StepCost& cost, StepProfile& profile) {
-  const auto* stage = plan.step.empty() ? nullptr : std::get_if<Compute>(&plan.step.front().node);
-  const auto is_plain = [](const FieldPlan& field) {
-    return field.levels.size() == 1 &&
-           std::ranges::none_of(field.walls, [](const auto& sides) { return sides[0] || sides[1]; });
-  };
-  if (stage == nullptr || cost.stages != 1 || stage->calls.size() != 1 || !plan.problem.sources.empty() ||
-      std::ranges::any_of(plan.recording.probes, [](const auto& probe) { return probe.every == 1; }) ||
-      !std::ranges::all_of(plan.fields, is_plain)) {
-    return;
-  }
-  const Call& call = stage->calls.front();
-  const auto buffer_in = [&](int slot) {
-    return static_cast<int>(std::ranges::find(call.slots, slot) - call.slots.begin());
-  };
-  profile.only_pass = &plan.passes[call.pass];
-  for (const Action& action : plan.step) {
-    if (const auto* swap = std::get_if<Swap>(&action.node))
-      profile.feeds[buffer_in(swap->first)] = buffer_in(swap->second);
-  }
-}
-
-void choose_depth(const Plan& plan, const Backend& backend, const StepCost& cost, Placement& placement) {
-  const Index3 block = placement.decomposition.block(0).extent();
-  StepProfile profile{block, cost.reach, cost.channels, cost.flops};
-  find_only_pass(plan, cost, profile);
-  const auto forced = numbers_from_environment("FP64SIM_DEPTH", 1, 0);
-  placement.depth =
-      forced ? static_cast<int>(std::min<Index>(forced->front(), kMostDepth)) : backend.sweep_depth(profile);
-  const auto hold_to = [&](int depth, const char* reason) {
-    if (placement.depth <= depth) return;
-    placement.depth = depth;
-    placement.depth_reason = reason;
-  };
-  if (!plan.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
-  if (forced) return;
-  if (cost.has_reductions && !cost.has_fixed_loops) hold_to(1, "the step has a reduction");
-
-  double repeated_per_step = 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (!is_exchanged(plan, placement.decomposition, axis)) continue;
-    repeated_per_step += static_cast<double>(cost.reach[axis]) / static_cast<double>(block[axis]);
-  }
-  if (placement.depth * repeated_per_step > kMostRepeatedWork) {
-    hold_to(static_cast<int>(kMostRepeatedWork / repeated_per_step),
-            "a deeper halo would outweigh the block");
-  }
 }
 
 double bytes_needed(const Plan& plan, const Placement& placement) {
@@ -76,28 +33,131 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   const bool fits_an_index = padded < 0x1p56;
   const double per_channel = fits_an_index ? static_cast<double>(placement.layout(0).channel) : padded;
   double doubles = 0;
-  for (const Slot& slot : plan.slots) doubles += slot.channels * per_channel;
+  for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
   return doubles * sizeof(double);
 }
 
+class Placer {
+ public:
+  Placer(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split)
+      : plan_(plan),
+        backend_(backend),
+        cost_(step_cost(plan)),
+        base_(split ? Decomposition(plan.problem.grid.shape, *split, ranks)
+                    : Decomposition::least_halo(plan.problem.grid.shape, cost_.reach, ranks)),
+        block_(base_.decomposition.block(0).extent()) {
+    base_.slots = plan.slots;
+    base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
+    for (int axis = 0; axis < 3; ++axis) {
+      const bool is_split = base_.decomposition.split()[axis] > 1;
+      base_.wrapped[axis] = base_.fuses && plan.fields_agree_on_periodic && plan.periodic[axis] && !is_split;
+      base_.exchanged[axis] = is_split || (plan.periodic[axis] && !base_.wrapped[axis]);
+    }
+  }
+
+  Placement place(std::optional<int> depth) {
+    if (const auto forced = numbers_from_environment("FP64SIM_DEPTH", 1, 0); forced && !depth)
+      depth = static_cast<int>(std::min<Index>(forced->front(), kMostDepth));
+    deepest_ = depth.value_or(base_.fuses
+                                  ? kMostFusedDepth
+                                  : backend_.sweep_depth({block_, cost_.reach, cost_.channels, cost_.flops}));
+    if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
+    if (!depth) hold_to_what_pays();
+    if (!base_.fuses) return at_depth(deepest_);
+
+    const int shallowest = depth ? deepest_ : 0;
+    const Placement roomy = quickest(shallowest, true);
+    const bool fits = roomy.bytes <= kShareOfFreeMemory * static_cast<double>(backend_.free_bytes());
+    return fits ? roomy : quickest(shallowest, false);
+  }
+
+ private:
+  void hold_to(int depth, const char* reason) {
+    if (deepest_ <= depth) return;
+    deepest_ = depth;
+    reason_ = reason;
+  }
+
+  void hold_to_what_pays() {
+    if (cost_.has_reductions && !cost_.has_fixed_loops) hold_to(1, "the step has a reduction");
+    double repeated_per_step = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (base_.exchanged[axis])
+        repeated_per_step += static_cast<double>(cost_.reach[axis]) / static_cast<double>(block_[axis]);
+    }
+    if (deepest_ * repeated_per_step > kMostRepeatedWork)
+      hold_to(static_cast<int>(kMostRepeatedWork / repeated_per_step),
+              "a deeper halo would outweigh the block");
+  }
+
+  Placement at_depth(int depth) const {
+    Placement placement = base_;
+    placement.depth = depth;
+    if (depth == deepest_) placement.depth_reason = reason_;
+    placement.halo = plan_.reach;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (base_.exchanged[axis])
+        placement.halo[axis] = std::max(plan_.reach[axis], depth * cost_.reach[axis]);
+    }
+    placement.bytes = bytes_needed(plan_, placement);
+    return placement;
+  }
+
+  // Offers a spare for every level of every field, and keeps those that the fused kernels would write to.
+  Forecast forecast_with_spares(Placement& placement) const {
+    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
+      placement.slots.insert(placement.slots.end(), plan_.fields[field].levels.size() + 1,
+                             {plan_.problem.fields[field].channels, field, true});
+    }
+    Forecast found = forecast(plan_, placement, *backend_.accelerator());
+    const std::vector<Slot> offered = std::exchange(placement.slots, plan_.slots);
+    for (const int slot : found.slots_written) {
+      if (slot >= std::ssize(plan_.slots)) placement.slots.push_back(offered[slot]);
+    }
+    placement.bytes = bytes_needed(plan_, placement);
+    return found;
+  }
+
+  // Goes deeper for as long as one kernel takes a whole sweep, or nearly.
+  Placement quickest(int shallowest, bool with_spares) const {
+    std::optional<Placement> best;
+    double least_clocks = 0;
+    Obstacle to_deeper;
+    for (int depth = shallowest; depth <= deepest_; ++depth) {
+      Placement placement = at_depth(depth);
+      const Forecast found =
+          with_spares ? forecast_with_spares(placement) : forecast(plan_, placement, *backend_.accelerator());
+      if (!best || found.clocks * kLeastGain < least_clocks) {
+        best = std::move(placement);
+        least_clocks = found.clocks;
+        to_deeper = {};
+      } else if (to_deeper.empty()) {
+        to_deeper = found.obstacle;
+      }
+      if (depth > found.most_steps_fused + 1) break;
+    }
+    if (best.value().depth < deepest_) {
+      best->depth_reason = to_deeper.empty() ? reason_ : "for more, " + std::string(to_deeper);
+      if (to_deeper.empty() && deepest_ > 1) best->depth_reason = "more are estimated to be no faster";
+    }
+    return best.value();
+  }
+
+  const Plan& plan_;
+  Backend& backend_;
+  StepCost cost_;
+  Placement base_;
+  Index3 block_;
+  int deepest_ = 0;
+  std::string reason_;
+};
+
 }  // namespace
 
-Placement place(const Plan& plan, const Backend& backend, int ranks, const std::optional<Index3>& split,
-                std::optional<int> max_depth) {
-  const Index3& shape = plan.problem.grid.shape;
-  const StepCost cost = step_cost(plan);
-  Placement placement{
-      split ? Decomposition(shape, *split, ranks) : Decomposition::least_halo(shape, cost.reach, ranks), 0,
-      "", plan.reach, 0};
-  choose_depth(plan, backend, cost, placement);
-  placement.depth = std::min(placement.depth, max_depth.value_or(placement.depth));
-  for (int axis = 0; axis < 3; ++axis) {
-    if (!is_exchanged(plan, placement.decomposition, axis)) continue;
-    placement.halo[axis] = std::max(plan.reach[axis], placement.depth * cost.reach[axis]);
-  }
-  placement.bytes = bytes_needed(plan, placement);
-  return placement;
+Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split,
+                std::optional<int> depth) {
+  return Placer(plan, backend, ranks, split).place(depth);
 }
 
 }  // namespace fp64sim

@@ -1,140 +1,245 @@
 #include "engine/run/points.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
-#include <map>
+#include <limits>
+#include <utility>
 
+#include "engine/core/limits.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
 namespace {
 
-using Weights = std::map<Index3, double>;
-
 constexpr Index kSampleCapacity = 1 << 17;
 
-// A point in the outer half cell moves to the outermost centre. Cells of weight 0 are left out.
-Weights trilinear(const Grid& grid, const Point& point) {
-  Weights weights{{Index3{}, 1.0}};
-  for (int axis = 0; axis < 3; ++axis) {
-    const double place = std::clamp((point[axis] - grid.origin[axis]) / grid.spacing[axis] - 0.5, 0.0,
-                                    static_cast<double>(grid.shape[axis] - 1));
-    const double fraction = place - std::floor(place);
-    Weights split;
-    for (const auto& [start, weight] : weights) {
-      Index3 cell = start;
-      cell[axis] = static_cast<Index>(place);
-      split[cell] = weight * (1 - fraction);
-      ++cell[axis];
-      if (fraction > 0) split[cell] = weight * fraction;
-    }
-    weights = std::move(split);
-  }
-  return weights;
-}
+struct CellWeight {
+  Index3 cell;
+  double weight;
+  int source = 0;
+};
 
-// The cells that lie in `box`, with their copies across periodic faces.
-Weights images_in(const Box& box, Weights weights, const Index3& shape, const std::array<bool, 3>& periodic) {
-  for (int axis = 0; axis < 3; ++axis) {
-    Weights images;
-    for (const auto& [original, weight] : weights) {
-      Index3 cell = original;
-      for (cell[axis] = box.lo[axis] + wrap(cell[axis] - box.lo[axis], shape[axis]);
-           cell[axis] < box.hi[axis]; cell[axis] += shape[axis]) {
-        if (periodic[axis] || cell == original) images[cell] = weight;
+// The cells round a point, in array order. Those of weight 0 are left out.
+class Trilinear {
+ public:
+  // With `snaps`, a point that misses a cell's centre only by rounding counts as lying on it.
+  Trilinear(const Grid& grid, const Field& field, const Point& point, bool snaps) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const Index length = grid.shape[axis];
+      double place = (point[axis] - grid.origin[axis]) / grid.spacing[axis] - 0.5;
+      const double rounding = 4 * std::numeric_limits<double>::epsilon() *
+                              (std::abs(point[axis]) + std::abs(grid.origin[axis])) / grid.spacing[axis];
+      if (snaps && std::abs(place - std::round(place)) <= rounding) place = std::round(place);
+      // Between a wall and the outermost centre, a point moves to that centre.
+      if (field.faces[axis][0].rule != Rule::periodic || length == 1)
+        place = std::clamp(place, 0.0, static_cast<double>(length - 1));
+      split(axis, static_cast<Index>(std::floor(place)), place - std::floor(place), length);
+    }
+  }
+
+  const CellWeight* begin() const { return shares_.data(); }
+  const CellWeight* end() const { return shares_.data() + count_; }
+
+ private:
+  void split(int axis, Index below, double fraction, Index length) {
+    std::array parts{std::pair{wrap(below, length), 1 - fraction},
+                     std::pair{wrap(below + 1, length), fraction}};
+    if (parts[1] < parts[0]) std::swap(parts[0], parts[1]);
+    const std::array<CellWeight, 8> before = shares_;
+    for (const CellWeight& share : std::span(before).first(std::exchange(count_, 0))) {
+      for (const auto& [index, weight] : parts) {
+        if (weight == 0) continue;
+        shares_[count_] = {share.cell, share.weight * weight};
+        shares_[count_++].cell[axis] = index;
       }
     }
-    weights = std::move(images);
   }
-  return weights;
+
+  std::array<CellWeight, 8> shares_{CellWeight{{}, 1}};
+  std::size_t count_ = 1;
+};
+
+// The shares that lie in `box`, with their copies across the `periodic` faces.
+std::vector<CellWeight> images_in(const Box& box, std::vector<CellWeight> shares, const Index3& shape,
+                                  const std::array<bool, 3>& periodic) {
+  for (int axis = 0; axis < 3; ++axis) {
+    std::vector<CellWeight> images;
+    for (const CellWeight& original : shares) {
+      CellWeight image = original;
+      Index& index = image.cell[axis];
+      for (index = box.lo[axis] + wrap(index - box.lo[axis], shape[axis]); index < box.hi[axis];
+           index += shape[axis]) {
+        if (periodic[axis] || image.cell == original.cell) images.push_back(image);
+      }
+    }
+    shares = std::move(images);
+  }
+  return shares;
 }
 
-CellList make_list(const Weights& cells, Storage& storage) {
+CellList make_list(std::vector<Index3> cells, Storage& storage) {
   CellList list;
   if (cells.empty()) return list;
+  list.bounds = {cells.front(), cells.front()};
   std::vector<double> offsets;
-  std::vector<double> weights;
-  for (const auto& [cell, weight] : cells) {
-    list.cells.push_back(cell);
+  offsets.reserve(cells.size());
+  for (const Index3& cell : cells) {
+    for (int axis = 0; axis < 3; ++axis) list.bounds.lo[axis] = std::min(list.bounds.lo[axis], cell[axis]);
+    list.bounds.hi = max_each(list.bounds.hi, cell + Index3{1, 1, 1});
     offsets.push_back(static_cast<double>(storage.layout().offset(cell)));
-    weights.push_back(weight);
   }
+  list.cells = std::move(cells);
   list.offsets = storage.upload(offsets);
-  list.weights = storage.upload(weights);
   return list;
+}
+
+CellList make_list(std::vector<CellWeight> shares, Storage& storage) {
+  if (shares.empty()) return {};
+  std::ranges::stable_sort(shares, {}, &CellWeight::cell);
+  std::vector<Index3> cells;
+  std::vector<double> weights;
+  std::vector<double> sources;
+  for (const auto& [cell, weight, source] : shares) {
+    cells.push_back(cell);
+    weights.push_back(weight);
+    sources.push_back(source);
+  }
+  CellList list = make_list(std::move(cells), storage);
+  list.weights = storage.upload(weights);
+  list.sources = storage.upload(sources);
+  return list;
+}
+
+Index number_of(const Index3& cell, const Index3& shape) {
+  return (cell[kZ] * shape[kY] + cell[kY]) * shape[kX] + cell[kX];
 }
 
 }  // namespace
 
-Sources::Sources(const Plan& plan, Storage& storage) : plan_(plan), storage_(storage) {
+// A source adds to its cells in every rank's halo too, since a sweep computes there.
+Sources::Sources(const Plan& plan, const SweepRules& rules, Storage& storage) : plan_(plan) {
   const Layout& layout = storage.layout();
-  for (const Source& source : plan.problem.sources) {
-    const Weights cells = images_in(layout.block.grown(layout.halo), trilinear(plan.problem.grid, source.at),
-                                    layout.shape, plan.fields[source.field].periodic);
-    lists_.push_back(make_list(cells, storage));
+  const Box reached = layout.block.grown(rules.exchanged_part(layout.halo));
+  for (std::size_t field = 0; field < plan.fields.size(); ++field) {
+    std::vector<CellList>& lists = lists_.emplace_back();
+    for (const Injection& injection : plan.fields[field].injections) {
+      std::vector<CellWeight> shares;
+      for (int term = 0; term < std::ssize(injection.terms); ++term) {
+        const Point& at = plan.problem.sources[injection.terms[term].source].at;
+        for (const CellWeight& share : Trilinear(plan.problem.grid, plan.problem.fields[field], at, false))
+          shares.push_back({share.cell, share.weight, term});
+      }
+      lists.push_back(
+          make_list(images_in(reached, shares, layout.shape, plan.fields[field].periodic), storage));
+    }
   }
 }
 
-void Sources::add_to(Sweep& sweep, std::span<const double> scalars) {
+std::vector<Inject> Sources::injects(int field,
+                                     const std::function<double(const Injection::Term&)>& amount) const {
+  std::vector<Inject> injects;
+  for (const CellList& list : lists_[field]) {
+    const Injection& injection = plan_.fields[field].injections[injects.size()];
+    Inject& inject = injects.emplace_back(Inject{&list, injection.channel, {}});
+    for (const Injection::Term& term : injection.terms)
+      inject.amounts.push_back(list.cells.empty() ? 0 : amount(term));
+  }
+  return injects;
+}
+
+void Sources::add_to(Sweep& sweep, std::span<const double> scalars) const {
   const auto step = static_cast<std::size_t>(scalars[HostCode::kStep]);
-  for (std::size_t i = 0; i < lists_.size(); ++i) {
-    if (lists_[i].cells.empty()) continue;
-    const Source& source = plan_.problem.sources[i];
-    const auto* series = std::get_if<std::vector<double>>(&source.amount);
-    const std::vector<double> amounts = series != nullptr
-                                            ? std::vector{step < series->size() ? (*series)[step] : 0.0}
-                                            : evaluate(plan_.source_amounts[i], scalars);
-    Volume& volume = storage_.in_slot(plan_.fields[source.field].levels.front());
-    for (std::size_t c = 0; c < source.channels.size(); ++c) {
-      double* channel = volume.cells + source.channels[c] * storage_.layout().channel;
-      sweep.add(Inject{&lists_[i], channel, amounts[amounts.size() == 1 ? 0 : c] * source.scale}, volume);
-    }
+  const auto amount = [&](const Injection::Term& term) {
+    const Source& source = plan_.problem.sources[term.source];
+    if (const auto* series = std::get_if<std::vector<double>>(&source.amount))
+      return (step < series->size() ? (*series)[step] : 0.0) * source.scale;
+    const std::vector<double> amounts = evaluate(plan_.source_amounts[term.source], scalars);
+    return amounts[amounts.size() == 1 ? 0 : term.amount] * source.scale;
+  };
+  for (int field = 0; field < std::ssize(lists_); ++field) {
+    if (!lists_[field].empty())
+      sweep.add_points(Node::Kind::sources, field, {.injects = injects(field, amount)});
   }
 }
 
 Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend)
     : plan_(plan), storage_(storage) {
+  const Grid& grid = plan.problem.grid;
   for (const Probe& probe : plan.recording.probes) {
-    std::map<Index3, std::size_t> numbers;
-    for (const Point& point : probe.points) {
-      for (const auto& share : trilinear(plan.problem.grid, point)) numbers[share.first] = 0;
-    }
     Cells& cells = cells_.emplace_back();
-    Weights own;
-    for (auto& [cell, number] : numbers) {
-      number = cells.owners.size();
-      cells.owners.push_back(decomposition.owner(cell));
-      if (storage.layout().block.contains(cell)) own[cell] = 1;
-    }
+    std::vector<Index>& numbers = cells.numbers;
     for (const Point& point : probe.points) {
-      std::vector<Share>& shares = cells.points.emplace_back();
-      for (const auto& [cell, weight] : trilinear(plan.problem.grid, point))
-        shares.push_back({numbers[cell], weight});
+      for (const CellWeight& share : Trilinear(grid, plan.problem.fields[probe.field], point, true))
+        numbers.push_back(number_of(share.cell, grid.shape));
     }
-    cells.own = make_list(own, storage);
+    std::ranges::sort(numbers);
+    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    numbers.shrink_to_fit();
+    std::vector<Index3> own;
+    for (const Index number : numbers) {
+      const Index3 cell = cell_at(number, grid.shape);
+      if (world::is_root()) cells.owners.push_back(decomposition.owner(cell));
+      if (storage.layout().block.contains(cell)) own.push_back(cell);
+    }
+    cells.own = make_list(std::move(own), storage);
     // The same on every rank, because making room ends the sweep, which all must do together.
-    capacity_ = std::max({capacity_, kSampleCapacity, std::ssize(numbers) * std::ssize(probe.channels)});
+    capacity_ += std::ssize(numbers) * std::ssize(probe.channels);
   }
-  if (capacity_ > 0) on_device_ = backend.allocate(capacity_, Memory::device);
+  if (capacity_ > 0)
+    on_device_ = backend.allocate(capacity_ = std::max(capacity_, kSampleCapacity), Memory::device);
+}
+
+std::vector<Sample> Probes::samples(int field,
+                                    const std::function<double*(const Sampling&, Index cells)>& place) const {
+  std::vector<Sample> samples;
+  for (const Sampling& sampling : plan_.fields[field].samplings) {
+    const CellList& own = cells_[sampling.probe].own;
+    samples.push_back(
+        {&own, sampling.channel, own.cells.empty() ? nullptr : place(sampling, std::ssize(own.cells))});
+  }
+  return samples;
+}
+
+Index Probes::values_in_row(int probe) const {
+  const Probe& given = plan_.recording.probes[probe];
+  return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
 }
 
 void Probes::sample_due(Sweep& sweep, Index step) {
-  for (int index = 0; index < std::ssize(cells_); ++index) {
-    const Probe& probe = plan_.recording.probes[index];
-    if (step % probe.every != 0) continue;
-    const Index most = std::ssize(cells_[index].owners) * std::ssize(probe.channels);
-    if (reserved_ + most > capacity_) fetch(sweep);
-    reserved_ += most;
-    sampled_.emplace_back(index, step);
-    const CellList& own = cells_[index].own;
-    if (own.cells.empty()) continue;
-    const Volume& volume = storage_.in_slot(plan_.fields[probe.field].levels.front());
-    for (const int channel : probe.channels) {
-      sweep.add(Sample{&own, volume.cells + channel * storage_.layout().channel, on_device_.get() + used_});
-      used_ += std::ssize(own.cells);
-    }
+  if (cells_.empty()) return;
+  const std::vector<Probe>& probes = plan_.recording.probes;
+  Index needed = 0;
+  for (std::size_t i = 0; i < probes.size(); ++i) {
+    if (step % probes[i].every == 0) needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
   }
+  if (reserved_ + needed > capacity_) fetch(sweep);
+  reserved_ += needed;
+
+  std::vector<double*> rows(probes.size());
+  for (int i = 0; i < std::ssize(probes); ++i) {
+    if (step % probes[i].every != 0) continue;
+    sampled_.emplace_back(i, step);
+    held_values_ += values_in_row(i);
+    rows[i] = on_device_.get() + used_;
+    used_ += std::ssize(cells_[i].own.cells) * std::ssize(probes[i].channels);
+  }
+  const auto place = [&](const Sampling& sampling, Index cells) {
+    return rows[sampling.probe] == nullptr ? nullptr : rows[sampling.probe] + sampling.column * cells;
+  };
+  for (int field = 0; field < std::ssize(plan_.fields); ++field) {
+    if (!plan_.fields[field].samplings.empty())
+      sweep.add_points(Node::Kind::probes, field, {.samples = samples(field, place)});
+  }
+}
+
+Index Probes::steps_until_full() const {
+  double per_step = 0;
+  for (int i = 0; i < std::ssize(cells_); ++i)
+    per_step += static_cast<double>(values_in_row(i)) / static_cast<double>(plan_.recording.probes[i].every);
+  const auto room = static_cast<double>(std::max<Index>(kMostHeldValues - held_values_, 0));
+  return cells_.empty() ? limits::kSteps : static_cast<Index>(std::min(std::ceil(room / per_step), 1e15));
 }
 
 void Probes::fetch(Sweep& sweep) {
@@ -147,19 +252,24 @@ void Probes::fetch(Sweep& sweep) {
 }
 
 ProbeRow Probes::interpolate(int probe, Index step, std::vector<const char*>& next_by_rank) const {
-  const Cells& cells = cells_[probe];
-  const std::size_t channels = plan_.recording.probes[probe].channels.size();
-  ProbeRow row{probe, step, std::vector<double>(cells.points.size() * channels)};
-  std::vector<double> samples(cells.owners.size());
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    for (std::size_t cell = 0; cell < samples.size(); ++cell) {
-      const char*& next = next_by_rank[cells.owners[cell]];
-      std::memcpy(&samples[cell], next, sizeof(double));
-      next += sizeof(double);
-    }
-    for (std::size_t point = 0; point < cells.points.size(); ++point) {
-      for (const auto& [cell, weight] : cells.points[point])
-        row.values[point * channels + channel] += weight * samples[cell];
+  const Probe& given = plan_.recording.probes[probe];
+  const Grid& grid = plan_.problem.grid;
+  const std::vector<Index>& numbers = cells_[probe].numbers;
+  const std::size_t channels = given.channels.size();
+  std::vector<double> samples(channels * numbers.size());  // [channel][cell]
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const char*& next = next_by_rank[cells_[probe].owners[i % numbers.size()]];
+    std::memcpy(&samples[i], next, sizeof(double));
+    next += sizeof(double);
+  }
+  ProbeRow row{probe, step, std::vector<double>(given.points.size() * channels)};
+  for (std::size_t point = 0; point < given.points.size(); ++point) {
+    for (const CellWeight& share :
+         Trilinear(grid, plan_.problem.fields[given.field], given.points[point], true)) {
+      const auto cell =
+          std::ranges::lower_bound(numbers, number_of(share.cell, grid.shape)) - numbers.begin();
+      for (std::size_t channel = 0; channel < channels; ++channel)
+        row.values[point * channels + channel] += share.weight * samples[channel * numbers.size() + cell];
     }
   }
   return row;
@@ -178,6 +288,7 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
   }
   fetched_.clear();
   sampled_.clear();
+  held_values_ = 0;
   return rows;
 }
 

@@ -8,11 +8,11 @@
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/pacer.hpp"
 #include "engine/run/signals.hpp"
+#include "engine/sweep/rehearsal.hpp"
 
 namespace fp64sim {
 namespace {
 
-constexpr Index kFiniteCheckEvery = 100;
 constexpr double kReportSeconds = 0.9;
 // A slow disk, and a shared one that more than a few nodes do not speed up.
 constexpr double kAssumedBytesPerSecondAndNode = 200e6;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <exception>
 
 #include "engine/parallel/communicator.hpp"
@@ -11,8 +12,6 @@
 
 namespace fp64sim {
 namespace {
-
-constexpr double kGraceSeconds = 5;  // well within the 30 that Slurm leaves by default
 
 [[noreturn]] void give_up(std::string_view cause, std::string_view what) {
   throw Error(ExitCode::interrupted, fmt::format("stopped by {} while waiting for {}", cause, what));
@@ -41,15 +40,13 @@ class SignalRounds {
 WaitStopper::WaitStopper(std::optional<double> walltime_seconds)
     : walltime_seconds_(walltime_seconds), watcher_([this](std::string_view what) { look(what); }) {}
 
-void WaitStopper::allow_grace() { grace_seconds_ = kGraceSeconds; }
+void WaitStopper::look(std::string_view what) const {
+  if (caught_signal() != 0) give_up(signal_name(caught_signal()), what);
+  if (seconds_since_start() >= latest_to_leave(walltime_seconds_)) give_up("walltime", what);
+}
 
-void WaitStopper::look(std::string_view what) {
-  const double now = seconds_since_start();
-  if (caught_signal() != 0 && !signalled_) signalled_ = now;
-  if (signalled_ && now - *signalled_ >= grace_seconds_) give_up(signal_name(caught_signal()), what);
-  if (!walltime_seconds_) return;
-  const double for_leaving = std::min(0.05 * *walltime_seconds_, 5.0);
-  if (now >= *walltime_seconds_ - for_leaving) give_up("walltime", what);
+double latest_to_leave(std::optional<double> walltime_seconds) {
+  return walltime_seconds ? *walltime_seconds - std::min(0.05 * *walltime_seconds, 5.0) : HUGE_VAL;
 }
 
 void agree_sharing_signals(const std::function<void()>& work) {

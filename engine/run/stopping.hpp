@@ -15,17 +15,15 @@ class WaitStopper {
  public:
   explicit WaitStopper(std::optional<double> walltime_seconds);
 
-  // From now on a signal leaves a wait a few seconds to end, since only then can the steps be saved.
-  void allow_grace();
-
  private:
-  void look(std::string_view what);
+  void look(std::string_view what) const;
 
   std::optional<double> walltime_seconds_;
-  double grace_seconds_ = 0;
-  std::optional<double> signalled_;  // when a wait first saw the signal
   WaitWatcher watcher_;
 };
+
+// In seconds since the start, for a run that has nothing to write first.
+double latest_to_leave(std::optional<double> walltime_seconds);
 
 // Collective. Like world::agree, for work that may wait long: a stop signal to any rank reaches all
 // meanwhile.

@@ -1,6 +1,7 @@
 #include "engine/run/storage.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine/run/box_copy.hpp"
 
@@ -24,18 +25,37 @@ double* GrowingBuffer::at_least(Index doubles) {
 }
 
 Storage::Storage(const Plan& plan, const Layout& layout, Backend& backend)
-    : layout_(layout), backend_(backend), volumes_(plan.slots.size()), staging_(backend, Memory::pinned) {
-  for (std::size_t i = 0; i < volumes_.size(); ++i) {
-    const Slot& slot = plan.slots[i];
-    Volume& volume = volumes_[i];
-    // Huge pages start every allocation in the same cache set; this moves the buffers apart again.
-    const Index stagger = static_cast<Index>(i % 8) * 41 * Layout::kAlignment;
-    volume.memory = backend.allocate(stagger + layout.doubles(slot.channels), Memory::device);
-    volume.cells = volume.memory.get() + stagger + layout.origin;
-    volume.channels = slot.channels;
-    volume.field = slot.field ? &plan.fields[*slot.field] : nullptr;
-    slots_.push_back(&volume);
+    : plan_(plan),
+      layout_(layout),
+      backend_(backend),
+      staging_(backend, Memory::pinned),
+      zero_(backend.allocate(1, Memory::device)) {
+  for (const Slot& slot : plan.slots) add_slot(slot);
+}
+
+void Storage::add_slot(const Slot& slot) {
+  // Huge pages start every allocation in the same cache set; this moves the buffers apart again.
+  const Index stagger = std::ssize(volumes_) % 8 * 41 * Layout::kAlignment;
+  Buffer memory = backend_.allocate(stagger + layout_.doubles(slot.channels), Memory::device);
+  Volume& volume = volumes_.emplace_back();
+  volume.cells = memory.get() + stagger + layout_.origin;
+  volume.memory = std::move(memory);
+  volume.channels = slot.channels;
+  volume.field = slot.field ? &plan_.fields[*slot.field] : nullptr;
+  slots_.push_back(&volume);
+}
+
+void Storage::clear() {
+  for (Volume& volume : volumes_) {
+    set_to_zero(volume.cells - layout_.origin, layout_.doubles(volume.channels));
+    volume.forget_surroundings();
   }
+}
+
+void Storage::set_to_zero(double* values, Index count) {
+  BoxCopy copy = linear_copy(zero_.get(), values, count);
+  copy.from_strides = {};
+  backend_.copy({&copy, 1}, Lane::compute);
 }
 
 void Storage::read(int slot, const Box& box, std::span<double> values) {
@@ -60,8 +80,7 @@ void Storage::read(int slot, const Box& box, std::span<double> values) {
 
 void Storage::write(int slot, const Box& box, std::span<const double> values) {
   Volume& volume = in_slot(slot);
-  volume.halo = {};
-  volume.walls = {};
+  volume.forget_surroundings();
   const auto send = [&](const Box& piece, const double* from) {
     const BoxCopy copy{from, interleaved_strides(piece, volume.channels),
                        volume.cells + layout_.offset(piece.lo), strides_of(layout_),
@@ -97,6 +116,14 @@ std::span<const double> Storage::download(const double* values, Index count) {
   backend_.copy({&copy, 1}, Lane::compute);
   backend_.wait(Lane::compute);
   return {copy.to, static_cast<std::size_t>(count)};
+}
+
+std::vector<Total> Storage::take_totals(double* totals, Index count) {
+  std::vector<Total> taken(count);
+  std::memcpy(static_cast<void*>(taken.data()), download(totals, count * kTotalDoubles).data(),
+              count * sizeof(Total));
+  set_to_zero(totals, count * kTotalDoubles);
+  return taken;
 }
 
 }  // namespace fp64sim

@@ -1,24 +1,14 @@
 // This rank's buffers, the slots that they are in, and the way to and from the host.
 #pragma once
 
-#include <optional>
+#include <deque>
 #include <span>
 #include <vector>
 
-#include "engine/plan/plan.hpp"
 #include "engine/run/backend.hpp"
+#include "engine/sweep/graph.hpp"
 
 namespace fp64sim {
-
-// The cells round a block, up to some width.
-struct Margin {
-  Index3 width{};
-  bool corners = false;
-
-  bool covers(const Margin& other) const {
-    return max_each(width, other.width) == width && (corners || !other.corners);
-  }
-};
 
 // One level of a field, or an intermediate.
 struct Volume {
@@ -27,10 +17,18 @@ struct Volume {
   int channels = 1;
   const FieldPlan* field = nullptr;
 
-  Margin halo;           // that holds the neighbours' present values
-  Index3 walls{};        // the ghosts that follow the present values
-  Index walls_step = 0;  // at this step's time
+  // What is up to date round the block, so that it is not filled twice:
+  Margin halo;            // the cells of other ranks
+  Index3 ghosts{};        // the cells beyond walls, and round wrapped axes
+  Index ghosts_step = 0;  // at whose time the walls' values were taken
+
+  void forget_surroundings() {
+    halo = {};
+    ghosts = {};
+  }
 };
+
+inline constexpr Index kTotalDoubles = sizeof(Total) / sizeof(double);
 
 // Memory that grows to the largest size asked of it, losing its content.
 class GrowingBuffer {
@@ -47,11 +45,15 @@ class GrowingBuffer {
 
 class Storage {
  public:
+  // Allocates the plan's slots.
   Storage(const Plan& plan, const Layout& layout, Backend& backend);
+  void add_slot(const Slot& slot);
 
   const Layout& layout() const { return layout_; }
+  // The volume in each slot. Levels rotate by changing these.
+  std::vector<Volume*>& slots() { return slots_; }
   Volume& in_slot(int slot) { return *slots_[slot]; }
-  void swap(const Swap& swap) { std::swap(slots_[swap.first], slots_[swap.second]); }
+  void clear();  // to zeros, as allocated
 
   // Values are [z][y][x][channel].
   void read(int slot, const Box& box, std::span<double> values);
@@ -60,13 +62,18 @@ class Storage {
   Buffer upload(std::span<const double> values);
   // Waits for the compute lane. The result lasts until the next transfer.
   std::span<const double> download(const double* values, Index count);
+  std::vector<Total> take_totals(double* totals, Index count);  // downloads them, and leaves them empty
 
  private:
+  void set_to_zero(double* values, Index count);
+
+  const Plan& plan_;
   Layout layout_;
   Backend& backend_;
-  std::vector<Volume> volumes_;
+  std::deque<Volume> volumes_;
   std::vector<Volume*> slots_;
   GrowingBuffer staging_;
+  Buffer zero_;
 };
 
 }  // namespace fp64sim

@@ -1,60 +1,53 @@
-// Collects stages into a sweep: a run of tasks with one halo exchange before it and none inside.
-//
-// Each pass is computed as far into the halo as later passes of the sweep will read it, so the boxes shrink
-// towards the block. Ghosts beyond a wall are not evolved like that, which would reverse the order of the
-// roundings: they are refilled from each level's own cells. The backend may then tile the whole run.
+// Collects stages into sweeps (engine/sweep/graph.hpp) and runs them: one halo exchange, then all the nodes.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "engine/run/batch.hpp"
 #include "engine/run/halo_exchange.hpp"
 #include "engine/run/placement.hpp"
+#include "engine/sweep/collector.hpp"
 
 namespace fp64sim {
 
+// A kernel for each fusion that may be used.
+using FusedKernels = std::map<Fusion, FusedKernel*>;
+
 class Sweep {
  public:
-  Sweep(const Plan& plan, const Placement& placement, Storage& storage, Backend& backend,
-        std::vector<std::unique_ptr<Kernel>> kernels);
+  Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage, Backend& backend,
+        FusedKernels fused);
 
-  // Takes the buffers that are in the slots now. A sweep with no room for the stage runs first.
-  void add(const Compute& stage, std::span<const double> scalars, Total* totals = nullptr);
-  void add(const Inject& inject, Volume& volume);
-  void add(const Sample& sample);
+  // A sweep with no room for the stage runs first.
+  void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
+  void add_points(Node::Kind kind, int field, NodeValues values);
+  void swap(const Swap& swap) { collector_.swap(swap); }
+  void end_stages() { collector_.end_stages(); }
+  void next_step() { collector_.next_step(); }
+  void enter(const Repeat& loop);
+  void leave_loop();
+
+  // Storage's slots are up to date only after this.
   void run();
 
  private:
-  struct Item {
-    Task task;
-    std::vector<Volume*> volumes{};
-    std::span<const Footprint> uses{};
-    std::array<double, HostCode::kFirstResult> clock{};  // time and step, for the walls
-    Index3 growth{};
-  };
+  std::vector<HaloExchange::Request> halos_to_exchange(const Growths& growths);
+  std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
+  void run_overlapped(Batch& batch, const Index3& halo_width);
+  Box interior_of(const Box& box, const Index3& halo_width, const Index3& least_rim) const;
 
-  std::vector<HaloExchange::Request> find_growths();
-  bool is_read_from(std::span<const Item> items, const Volume& volume) const;
-  void mark_transient_launches();
-  void append(Item& item, std::vector<Task>& tasks);
-  void append_walls(Volume& volume, const Index3& width, const Item& reader, std::vector<Task>& tasks) const;
-  void run_overlapped(const std::vector<Task>& tasks);
-  Index3 exchanged_part(const Index3& width) const;
-
-  const Plan& plan_;
-  const Placement& placement_;
+  SweepContext context_;
+  const Decomposition& decomposition_;
   Storage& storage_;
-  const Layout& layout_;
   Backend& backend_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;
-  std::vector<std::vector<Footprint>> footprints_;
+  FusedKernels fused_;
+  std::map<SweepGraph, std::vector<Group>> partitions_;
   HaloExchange exchange_;
-  Index most_stages_;
-
-  std::vector<Item> items_;
-  Index stages_ = 0;
-  Index3 reach_{};
+  Collector collector_;
+  std::vector<NodeValues> values_;
 };
 
 }  // namespace fp64sim

@@ -26,31 +26,6 @@ std::string print_access(const Access& access) {
                      access.offset[kX]);
 }
 
-std::string print_value(const Instruction& instruction) {
-  using Kind = Instruction::Kind;
-  switch (instruction.kind) {
-    case Kind::constant:
-      return fmt::format("op::splat<T>({})", print_constant(instruction.bits));
-    case Kind::uniform:
-      return fmt::format("cell.template uniform<{}>()", instruction.index);
-    case Kind::cell_index:
-      return fmt::format("cell.template cell_index<{}>()", instruction.index);
-    case Kind::wrapped_index:
-      return fmt::format("cell.template wrapped_index<{}>()", instruction.index);
-    case Kind::load:
-      return fmt::format("cell.template load<{}, {}>()", instruction.access.buffer,
-                         print_access(instruction.access));
-    case Kind::convolved:
-      return fmt::format("cell.template convolved<{}, {}>()", instruction.index, instruction.access.channel);
-    case Kind::apply:
-      break;
-  }
-  const OpInfo& op = info(instruction.op);
-  std::string text = fmt::format("op::{}(v{}", op.name, instruction.operands[0]);
-  for (int i = 1; i < op.arity; ++i) text += fmt::format(", v{}", instruction.operands[i]);
-  return text + ")";
-}
-
 // A formula where the inputs are neighbouring channels, so that a rolled loop over them needs no table.
 std::string print_inputs(const std::vector<Access>& inputs) {
   const auto breaks_run = [](const Access& a, const Access& b) {
@@ -95,23 +70,60 @@ std::string print_body(const Pass& pass) {
     text += fmt::format("    cell.template store<{}, {}, {}>(v{});\n", i, store.buffer, store.channel,
                         store.value);
   }
-  for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
-    const char* kind = kReduceNames.at(static_cast<int>(pass.accumulations[i].kind));
-    for (const Value value : pass.accumulations[i].values) {
-      text += fmt::format("    cell.template accumulate<{}, Reduce::{}>(v{});\n", i, kind, value);
-    }
-  }
-  return text;
+  return text + print_accumulations(pass.accumulations);
 }
 
 }  // namespace
 
 std::string_view template_text(std::string_view file_name) { return embedded_templates().at(file_name); }
 
+std::string print_value(const Instruction& instruction) {
+  using Kind = Instruction::Kind;
+  switch (instruction.kind) {
+    case Kind::constant:
+      return fmt::format("op::splat<T>({})", print_constant(instruction.bits));
+    case Kind::uniform:
+      return fmt::format("op::splat<T>(cell.template uniform<{}>())", instruction.index);
+    case Kind::cell_index:
+      return fmt::format("cell.template cell_index<{}>()", instruction.index);
+    case Kind::wrapped_index:
+      return fmt::format("cell.template wrapped_index<{}>()", instruction.index);
+    case Kind::load:
+      return fmt::format("cell.template load<{}, {}>()", instruction.access.buffer,
+                         print_access(instruction.access));
+    case Kind::convolved:
+      return fmt::format("cell.template convolved<{}, {}>()", instruction.index, instruction.access.channel);
+    case Kind::apply:
+      break;
+  }
+  const OpInfo& op = info(instruction.op);
+  std::string text = fmt::format("op::{}(v{}", op.name, instruction.operands[0]);
+  for (int i = 1; i < op.arity; ++i) text += fmt::format(", v{}", instruction.operands[i]);
+  return text + ")";
+}
+
+std::string print_accumulations(std::span<const Accumulation> accumulations) {
+  std::string text;
+  for (std::size_t i = 0; i < accumulations.size(); ++i) {
+    for (const Value value : accumulations[i].values) {
+      text += fmt::format("    cell.template accumulate<{}, Reduce::{}>(v{});\n", i,
+                          reduce_name(accumulations[i].kind), value);
+    }
+  }
+  return text;
+}
+
+std::string_view reduce_name(Accumulation::Kind kind) { return kReduceNames.at(static_cast<int>(kind)); }
+
+std::string_view fold_name(std::optional<Wall::Fold> fold) {
+  return fold ? kFoldNames.at(static_cast<int>(*fold)) : "none";
+}
+
 std::string print_pass(const Pass& pass, std::string_view name) {
   return fmt::format(
       "struct {} {{\n"
-      "  static constexpr int buffers = {}, uniforms = {}, stores = {}, accumulations = {}, wall_axis = {};\n"
+      "  static constexpr int buffers = {}, uniforms = {}, derived = {};\n"
+      "  static constexpr int stores = {}, accumulations = {}, wall_axis = {};\n"
       "  static constexpr Fold fold = Fold::{};\n"
       "{}"
       "  template <class Cell>\n"
@@ -120,8 +132,8 @@ std::string print_pass(const Pass& pass, std::string_view name) {
       "{}"
       "  }}\n"
       "}};\n",
-      name, pass.buffers, pass.uniforms, pass.stores.size(), pass.accumulations.size(),
-      pass.wall ? pass.wall->axis : -1, pass.wall ? kFoldNames.at(static_cast<int>(pass.wall->fold)) : "none",
+      name, pass.buffers, pass.uniforms, pass.derived_uniforms, pass.stores.size(), pass.accumulations.size(),
+      pass.wall ? pass.wall->axis : -1, fold_name(pass.wall ? std::optional(pass.wall->fold) : std::nullopt),
       print_convolutions(pass), print_body(pass));
 }
 

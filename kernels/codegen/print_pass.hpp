@@ -15,9 +15,8 @@ std::string_view template_text(std::string_view file_name);
 // A struct of this shape, to follow cell_math.hpp. It holds only our own names and numbers.
 //
 //   struct NAME {
-//     static constexpr int buffers, uniforms, stores, accumulations, wall_axis;  // -1 without a wall
-//     static constexpr Fold fold;
-//     struct Convolution0 {  // its weights are not printed
+//     static constexpr int buffers, uniforms, derived, stores, accumulations, wall_axis;  // -1 without a
+//     wall static constexpr Fold fold; struct Convolution0 {  // its weights are not printed
 //       static constexpr int index, buffer, inputs, outputs, nz, ny, nx, dz, dy, dx;  // shape and dilation
 //       static Tap input(int i);
 //     };
@@ -31,5 +30,13 @@ std::string_view template_text(std::string_view file_name);
 // and then, in order,
 //   cell.store<number, buffer, channel>(value)    cell.accumulate<number, Reduce>(value)
 std::string print_pass(const Pass& pass, std::string_view name);
+
+// Parts of such a body, whose values are called v0, v1 and so on, and have the type T.
+std::string print_value(const Instruction& instruction);
+std::string print_accumulations(std::span<const Accumulation> accumulations);
+
+// The members of Reduce and Fold.
+std::string_view reduce_name(Accumulation::Kind kind);
+std::string_view fold_name(std::optional<Wall::Fold> fold);
 
 }  // namespace fp64sim

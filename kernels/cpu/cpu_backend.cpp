@@ -59,21 +59,10 @@ Box in_whole_vectors(Box box, const Layout& layout) {
 // The tasks as the tiling sees them, and how many channels each of their buffers brings into the cache.
 struct Chain {
   Chain(const Layout& layout, std::span<const Task> given) {
-    for (const Task& task : given) {
-      if (const auto* launch = std::get_if<Launch>(&task)) note_channels(*launch);
-    }
-    const Overloaded describe{
-        [&](const Launch& launch) { add(layout, launch); },
-        [&](const Inject& inject) { add(layout, *inject.list, inject.channel, true); },
-        [&](const Sample& sample) { add(layout, *sample.list, sample.channel, false); }};
+    const Overloaded describe{[&](const Launch& launch) { add(layout, launch); },
+                              [&](const Inject& inject) { add(*inject.list, inject.buffer, true); },
+                              [&](const Sample& sample) { add(*sample.list, sample.buffer, false); }};
     for (const Task& task : given) std::visit(describe, task);
-  }
-
-  void note_channels(const Launch& launch) {
-    for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
-      Index& most = channels[launch.buffers[i]];
-      most = std::max<Index>(most, compiled(launch).uses[i].channels);
-    }
   }
 
   void add(const Layout& layout, const Launch& launch) {
@@ -85,21 +74,14 @@ struct Chain {
     for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
       task.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
       furthest = max_each(furthest, compiled(launch).uses[i].reach);
+      Index& most = channels[launch.buffers[i]];
+      most = std::max<Index>(most, compiled(launch).uses[i].channels);
     }
     reach = reach + furthest;
   }
 
-  // A channel belongs to the nearest buffer below it. If no launch uses its own, a needless order is all that
-  // follows.
-  void add(const Layout& layout, const CellList& list, const double* channel, bool written) {
-    const auto above = channels.upper_bound(channel);
-    const double* buffer = above == channels.begin() ? nullptr : std::prev(above)->first;
-    Box box{layout.block.hi + layout.halo, layout.block.lo - layout.halo};
-    for (const Index3& cell : list.cells) {
-      for (int axis = 0; axis < 3; ++axis) box.lo[axis] = std::min(box.lo[axis], cell[axis]);
-      box.hi = max_each(box.hi, cell + Index3{1, 1, 1});
-    }
-    tasks.push_back({box, {{buffer, {.read = true, .written = written}}}, {}});
+  void add(const CellList& list, const double* buffer, bool written) {
+    tasks.push_back({list.bounds, {{buffer, {.read = true, .written = written}}}, {}});
   }
 
   std::vector<TiledTask> tasks;
@@ -173,12 +155,14 @@ class CpuBackend : public HostBackend {
                                                  is_alone ? Reuse::none : reuse_in_tiles,
                                                  std::span(totals[task]).subspan(thread * count, count));
                                           },
-                                          [&](const auto& points) { run_points(points, cells); }};
+                                          [&](const auto& points) { run_points(points, layout, cells); }};
                 std::visit(run_part, tasks[task]);
               });
     for (std::size_t task = 0; task < tasks.size(); ++task) {
       for (std::size_t i = 0; i < totals[task].size(); ++i) {
-        std::get<Launch>(tasks[task]).totals[i % (totals[task].size() / threads())].merge(totals[task][i]);
+        std::get<Launch>(tasks[task])
+            .scalars.totals[i % (totals[task].size() / threads())]
+            .merge(totals[task][i]);
       }
     }
   }

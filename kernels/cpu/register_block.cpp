@@ -46,6 +46,10 @@ Index count(const Pass& pass, Kind kind) {
                        [&](const Instruction& each) { return each.kind == kind; });
 }
 
+bool is_number(const Instruction& instruction) {
+  return instruction.kind == Kind::constant || instruction.kind == Kind::uniform;
+}
+
 using Turn = std::vector<std::pair<std::size_t, std::size_t>>;  // instruction and cell
 
 // The cells go through the pass side by side, so that their chains of dependent operations overlap. A dense
@@ -57,8 +61,8 @@ std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& c
   Index3 furthest{-kNowhere, -kNowhere, -kNowhere};
   for (std::size_t number = 0; number < pass.code.size(); ++number) {
     // A weight comes just before its load.
-    const Instruction& next = pass.code[std::min(number + (pass.code[number].kind == Kind::constant ? 1 : 0),
-                                                 pass.code.size() - 1)];
+    const Instruction& next =
+        pass.code[std::min(number + (is_number(pass.code[number]) ? 1 : 0), pass.code.size() - 1)];
     if (next.kind == Kind::load) furthest = std::max(furthest, next.access.offset);
     for (std::size_t cell = 0; cell < cells.size(); ++cell) {
       turns[by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0} : Index3{}].emplace_back(number,
@@ -68,7 +72,7 @@ std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& c
   if (!by_input) return turns;
   for (auto& entry : turns) {
     const auto rank = [&](const auto& item) {
-      return pass.code[item.first].kind == Kind::constant ? -1 : cells[item.second][kX];
+      return is_number(pass.code[item.first]) ? -1 : cells[item.second][kX];
     };
     std::stable_sort(entry.second.begin(), entry.second.end(),
                      [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
@@ -80,7 +84,7 @@ std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& c
 
 bool is_dense_stencil(const Pass& pass) {
   const Index loads = count(pass, Kind::load);
-  return pass.stores.size() == 1 && loads >= 9 && 3 * count(pass, Kind::constant) > 2 * loads;
+  return pass.stores.size() == 1 && loads >= 9 && 3 * std::ranges::count_if(pass.code, is_number) > 2 * loads;
 }
 
 bool can_write_out(const Pass& pass) {

@@ -1,43 +1,54 @@
 #include "kernels/cuda/arguments.hpp"
 
-#include <array>
+#include <algorithm>
 
 namespace fp64sim::cuda {
 
-gpu::Frame frame_of(const Layout& layout, const Box& box, const Index3& tiles) {
+gpu::Frame frame_of(const Layout& layout, const Box& box, const Index3& tiles,
+                    const std::array<int, 3>& axes) {
   gpu::Frame frame{};
-  for (int axis = 0; axis < 3; ++axis) {
-    frame.shape[axis] = layout.shape[axis];
-    frame.lo[axis] = box.lo[axis];
-    frame.extent[axis] = box.extent()[axis];
-    frame.stride[axis] = Index3{layout.plane, layout.row, 1}[axis];
-    frame.tiles[axis] = static_cast<unsigned>(tiles[axis]);
+  for (int i = 0; i < 3; ++i) {
+    frame.shape[i] = layout.shape[axes[i]];
+    frame.lo[i] = box.lo[axes[i]];
+    frame.extent[i] = box.extent()[axes[i]];
+    frame.stride[i] = Index3{layout.plane, layout.row, 1}[axes[i]];
+    frame.tiles[i] = static_cast<unsigned>(tiles[i]);
   }
   frame.channel = layout.channel;
   frame.all_tiles = static_cast<unsigned>(product(tiles));
   return frame;
 }
 
-void add_operands(Arguments& arguments, const Layout& layout, std::span<const Launch* const> steps) {
-  constexpr Index kSpare = 0;  // ends each array, since none can be empty
-  for (double* buffer : steps.back()->buffers) arguments.add(buffer + layout.offset(steps.back()->box.lo));
-  arguments.add(kSpare);
-  for (const Launch* step : steps) {
-    for (const double uniform : step->uniforms) arguments.add(uniform);
-  }
-  arguments.add(kSpare);
+gpu::Points points_of(const CellList& list) {
+  gpu::Points points{};
+  points.offsets = list.offsets.get();
+  points.weights = list.weights.get();
+  points.sources = list.sources.get();
+  points.count = static_cast<int>(list.cells.size());
+  return points;
 }
 
 Arguments pass_arguments(const Layout& layout, const Launch& launch, const Index3& tiles) {
   Arguments arguments;
-  arguments.add(frame_of(layout, launch.box, tiles)).add(launch.totals);
-  add_operands(arguments, layout, std::array{&launch});
+  arguments.add(frame_of(layout, launch.box, tiles)).add(launch.scalars);
+  for (double* buffer : launch.buffers) arguments.add(buffer + layout.offset(launch.box.lo));
+  arguments.add(kEndOfArray);
+  for (const double uniform : launch.uniforms) arguments.add(uniform);
+  arguments.add(kEndOfArray);
   return arguments;
 }
 
-bool operands_fit(const Pass& pass, int steps) {
-  const std::size_t words = pass.buffers + steps * pass.uniforms + 2;
-  return sizeof(gpu::Frame) + sizeof(gpu::March) + words * sizeof(double) <= Arguments::kMostBytes;
+Arguments pass_arguments(const Layout& layout, const Node& only_node, const FusedLaunch& launch,
+                         const Index3& tiles) {
+  Launch plain{nullptr, launch.box, {}, launch.uniforms, launch.scalars};
+  for (std::size_t i = 0; i < only_node.reads.size(); ++i)
+    plain.buffers.push_back(launch.buffers[std::max(only_node.reads[i], only_node.writes[i])]);
+  return pass_arguments(layout, plain, tiles);
+}
+
+bool pass_arguments_fit(const Pass& pass) {
+  const std::size_t words = pass.buffers + pass.uniforms + 2;
+  return sizeof(gpu::Frame) + sizeof(gpu::Scalars) + words * sizeof(double) <= Arguments::kMostBytes;
 }
 
 }  // namespace fp64sim::cuda

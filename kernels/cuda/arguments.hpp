@@ -1,26 +1,33 @@
 // The arguments of the kernels in kernels/templates, as the host builds them.
 #pragma once
 
-#include <span>
+#include <array>
 
-#include "engine/run/backend.hpp"
+#include "engine/run/accelerator.hpp"
 #include "kernels/cuda/module.hpp"
 #include "kernels/templates/cuda_arguments.hpp"
 
 namespace fp64sim::cuda {
 
 static_assert(sizeof(Total) == gpu::kTotalWords * sizeof(std::uint64_t));
+static_assert(sizeof(DeviceScalars) == sizeof(gpu::Scalars) && sizeof(LoopState) == sizeof(gpu::LoopState));
+static_assert(Injection::kMostSources == gpu::kMostSources);
 
-gpu::Frame frame_of(const Layout& layout, const Box& box, const Index3& tiles);
+// An array that could be empty has one element more.
+inline constexpr Index kEndOfArray = 0;
 
-// Adds the buffers of the last step, then the uniforms of every step.
-void add_operands(Arguments& arguments, const Layout& layout, std::span<const Launch* const> steps);
+// `axes` are those of the grid that the kernel takes as z, y and x. `tiles` is in that order already.
+gpu::Frame frame_of(const Layout& layout, const Box& box, const Index3& tiles,
+                    const std::array<int, 3>& axes = {kZ, kY, kX});
+
+gpu::Points points_of(const CellList& list);
 
 // A PassArguments of plain.cuh.
 Arguments pass_arguments(const Layout& layout, const Launch& launch, const Index3& tiles);
+Arguments pass_arguments(const Layout& layout, const Node& only_node, const FusedLaunch& launch,
+                         const Index3& tiles);
 
-// Whether a kernel's argument has room for this many steps of the pass.
-bool operands_fit(const Pass& pass, int steps);
+bool pass_arguments_fit(const Pass& pass);
 
 inline Index3 tiles_over(const Index3& extent, const Index3& tile) {
   return {ceil_div(extent[kZ], tile[kZ]), ceil_div(extent[kY], tile[kY]), ceil_div(extent[kX], tile[kX])};

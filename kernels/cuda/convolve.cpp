@@ -61,13 +61,12 @@ struct Needs {
   Index shared_reads = 0;
 };
 
-class Convolve : public Schedule {
+class Convolve : public TableSchedule {
  public:
-  Convolve(Device& device, const Pass& pass, const Shape& shape)
-      : device_(device),
-        pass_(pass),
+  Convolve(Device& device, const Fusion& fusion, const Shape& shape)
+      : TableSchedule(device, fusion),
         shape_(shape),
-        needs_(pass, shape),
+        needs_(pass(), shape),
         resident_(std::min<int>(
             resident_blocks(device.traits(), shape.threads(), needs_.registers, needs_.shared_bytes),
             ceil_div(kEnoughThreads, shape.threads()))) {}
@@ -80,8 +79,8 @@ class Convolve : public Schedule {
 
   // Staging overlaps the FMAs only as far as other blocks are resident.
   double clocks(const Index3& extent) const override {
-    const Traits& traits = device_.traits();
-    const Work work(pass_);
+    const Traits& traits = device().traits();
+    const Work work(pass());
     const auto cells = static_cast<double>(product(shape_.tile()));
     const double staging = static_cast<double>(needs_.staged_values) * kCacheClocks;
     const double each =
@@ -92,53 +91,48 @@ class Convolve : public Schedule {
                            resident_ * shape_.threads());
   }
 
-  void run(const Layout& layout, Steps steps) override {
-    compile();
-    const Index3 tiles = tiles_over(steps.front()->box.extent(), shape_.tile());
-    function_.launch(product(tiles), {1, 1, shape_.threads()}, pass_arguments(layout, *steps.front(), tiles),
-                     device_.stream(Lane::compute));
-  }
+  Index3 least_extent() const override { return shape_.tile(); }
 
-  void compile() override {
-    if (module_) return;
-    // Constant memory serves one address at a time, which suits it only while all threads take all outputs.
-    const PrintedPass printed = print_with_tables(pass_, "", shape_.groups == 1);
-    const std::string shape = fmt::format(
-        "struct Shape {{\n"
-        "  static constexpr int planes = {}, height = {}, width = {}, cells = {}, groups = {}, results = "
-        "{};\n"
-        "}};\n",
-        shape_.planes, kHeight, shape_.width(), shape_.cells, shape_.groups, needs_.results);
-    module_.emplace(device_, module_text({"totals.cuh", "plain.cuh", "convolve.cuh"}) + printed.text + shape +
-                                 print_kernel(name(), "run_convolutions<Pass, Tables, Shape>",
-                                              "PassArguments<Pass>", shape_.threads(), resident_));
-    module_->set_variable(printed.variable, printed.weights);
-    function_ = module_->function(name(), needs_.shared_bytes);
+  void run(const Layout& layout, const FusedLaunch& launch) override {
+    launch_tiles(layout, launch, tiles_over(launch.box.extent(), shape_.tile()), shape_.threads());
   }
 
  private:
-  Device& device_;
-  const Pass& pass_;
+  // Constant memory serves one address at a time, which suits it only while all threads take all outputs.
+  bool has_constant_weights() const override { return shape_.groups == 1; }
+  Index shared_bytes() const override { return needs_.shared_bytes; }
+
+  std::string print_rest() const override {
+    return std::string(template_text("convolve.cuh")) +
+           fmt::format(
+               "struct Shape {{\n"
+               "  static constexpr int planes = {}, height = {}, width = {}, cells = {};\n"
+               "  static constexpr int groups = {}, results = {};\n"
+               "}};\n",
+               shape_.planes, kHeight, shape_.width(), shape_.cells, shape_.groups, needs_.results) +
+           print_kernel(name(), "run_convolutions<Pass, Tables, Shape>", "PassArguments<Pass>",
+                        shape_.threads(), resident_, bytes_per_cell(pass()));
+  }
+
   Shape shape_;
   Needs needs_;
   int resident_;
-  std::optional<Module> module_;
-  Function function_;
 };
 
 }  // namespace
 
-Schedules convolve_schedules(Device& device, const Pass& pass) {
+Schedules convolve_schedules(Device& device, const Fusion& fusion) {
   constexpr std::size_t kEnough = 4;
-  if (pass.convolutions.empty() || !pass.accumulations.empty() || pass.wall) return {};
+  const Pass* pass = convolving_pass(fusion);
+  if (pass == nullptr) return {};
   int outputs = 0;
-  for (const Convolution& each : pass.convolutions) outputs = std::max(outputs, each.table->outputs);
+  for (const Convolution& each : pass->convolutions) outputs = std::max(outputs, each.table->outputs);
   const int groups = static_cast<int>(ceil_div(outputs, kMostOutputsPerThread));
 
   Schedules schedules;  // from the most sums in a thread to the fewest
   for (const auto& [cells, planes] : {std::pair{8, 4}, {8, 2}, {8, 1}, {4, 1}}) {
     for (const int warps : {groups == 1 ? 2 : 1, groups == 1 ? 4 : 2, 5}) {
-      auto schedule = std::make_unique<Convolve>(device, pass, Shape{cells, planes, warps, groups});
+      auto schedule = std::make_unique<Convolve>(device, fusion, Shape{cells, planes, warps, groups});
       if (schedule->fits()) schedules.push_back(std::move(schedule));
     }
     if (schedules.size() >= kEnough) break;

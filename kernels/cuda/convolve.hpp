@@ -5,6 +5,6 @@
 namespace fp64sim::cuda {
 
 // The schedules of kernels/templates/convolve.cuh that fit this pass and this card; there may be none.
-Schedules convolve_schedules(Device& device, const Pass& pass);
+Schedules convolve_schedules(Device& device, const Fusion& fusion);
 
 }  // namespace fp64sim::cuda

@@ -39,9 +39,10 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+// Only the second version of the call tells the MIG instances of a card apart.
 std::string uuid_of(CUdevice device) {
   CUuuid uuid{};
-  check(driver().cuDeviceGetUuid(&uuid, device), "describing itself");
+  check(driver().cuDeviceGetUuid_v2(&uuid, device), "describing itself");
   std::string text = "GPU";
   for (int i = 0; const unsigned char byte : uuid.bytes) {
     const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
@@ -66,6 +67,12 @@ Gpu identify(CUdevice device) {
 
 // Machine code also runs on later cards of the same major version.
 int architecture_for(const std::string& name, int capability) {
+  constexpr int kFirstWithGridConstants = 70;
+  if (capability < kFirstWithGridConstants) {
+    throw MachineError(fmt::format("the {} has compute capability {}.{}, and fp64sim needs 7.0 or later",
+                                   name, capability / 10, capability % 10),
+                       "use --backend cpu");
+  }
   int count = 0;
   nvrtc().nvrtcGetNumSupportedArchs(&count);
   std::vector<int> known(count);  // in rising order
@@ -94,7 +101,9 @@ Traits read_traits(CUdevice device) {
           ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
           ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
           fp32_per_clock / gpu.fp32_per_fp64.value(),
-          std::max(1.0, bytes_per_memory_clock * memory_clocks / multiprocessors)};  // some report no clock
+          std::max(1.0, bytes_per_memory_clock * memory_clocks / multiprocessors),  // some report no clock
+          1e3 * std::max(1'000'000, ask(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)),
+          capability >= 80 && gpu.fp32_per_fp64 <= 2};
 }
 
 // The primary context is the one that a CUDA-aware MPI uses. It is never released, since MPI outlives us.

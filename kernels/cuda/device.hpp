@@ -22,6 +22,8 @@ struct Traits {
   int shared_bytes_per_block = 0;
   double fp64_per_clock = 0;   // instructions, each on one value
   double bytes_per_clock = 0;  // to and from device memory
+  double clocks_per_second = 0;
+  bool has_fp64_tensor_cores = false;  // that are faster than its FMA units
 };
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }

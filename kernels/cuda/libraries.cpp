@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "engine/core/error.hpp"
 
 // In two steps, so that cuda.h can first turn a name into that of its present version.
@@ -13,7 +15,6 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr int kMajor = CUDA_VERSION / 1000;
-constexpr int kMinor = CUDA_VERSION % 1000 / 10;
 constexpr int kFirstWithLargeArguments = 12010;
 
 std::string version_text(int version) {
@@ -57,21 +58,30 @@ Driver load_driver() {
   return calls;
 }
 
+// NVRTC opens its built-ins by name alone. Off the library path, that finds them only if they are open
+// already.
+void open_builtins(const Nvrtc& calls) {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(calls.nvrtcVersion), &library);
+  int major = 0;
+  int minor = 0;
+  calls.nvrtcVersion(&major, &minor);
+  const std::filesystem::path path = library.dli_fname;
+  dlopen((path.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(), RTLD_NOW);
+}
+
 Nvrtc load_nvrtc() {
   const std::string name = fmt::format("libnvrtc.so.{}", kMajor);
   void* library = dlopen(name.c_str(), RTLD_NOW);
-  if (library == nullptr) {
-    // NVRTC opens its built-ins by name alone, which finds them here only if they are open already.
-    dlopen(fmt::format("{}/libnvrtc-builtins.so.{}.{}", FP64SIM_CUDA_LIBRARY_DIR, kMajor, kMinor).c_str(),
-           RTLD_NOW);
+  if (library == nullptr)
     library = dlopen(fmt::format("{}/{}", FP64SIM_CUDA_LIBRARY_DIR, name).c_str(), RTLD_NOW);
-  }
   if (library == nullptr) {
     throw MachineError(fmt::format("cannot load CUDA's compiler ({})", dlerror()),
                        fmt::format("add the folder with CUDA {}'s {} to LD_LIBRARY_PATH", kMajor, name));
   }
   Nvrtc calls;
   FP64SIM_NVRTC_CALLS(FP64SIM_LOAD_CALL)
+  open_builtins(calls);
   return calls;
 }
 

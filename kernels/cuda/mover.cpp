@@ -1,9 +1,11 @@
 #include "kernels/cuda/mover.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
+#include "engine/run/box_copy.hpp"
 #include "kernels/cuda/arguments.hpp"
 
 namespace fp64sim::cuda {
@@ -17,8 +19,10 @@ std::string source_text() {
   return module_text({"utilities.cuh"}) +
          print_kernel("copy_few", "copy_boxes", "CopyArguments<gpu::kFewBoxes>", gpu::kCopyThreads) +
          print_kernel("copy_many", "copy_boxes", "CopyArguments<gpu::kManyBoxes>", gpu::kCopyThreads) +
-         print_kernel("inject", "inject_cells", "gpu::CellsArguments", gpu::kCopyThreads) +
-         print_kernel("sample", "sample_cells", "gpu::CellsArguments", gpu::kCopyThreads);
+         print_kernel("inject", "inject_cells", "gpu::PointArguments", gpu::kCopyThreads) +
+         print_kernel("sample", "sample_cells", "gpu::PointArguments", gpu::kCopyThreads) +
+         print_kernel("scramble", "scramble_region", "gpu::Region", gpu::kCopyThreads) +
+         print_kernel("fingerprint", "fingerprint_region", "gpu::Region", gpu::kCopyThreads);
 }
 
 Index elements(const BoxCopy& copy) {
@@ -91,9 +95,9 @@ bool is_one_run(const BoxCopy& copy) {
   return elements(copy) == copy.extent[3] && copy.from_strides[3] == 1 && copy.to_strides[3] == 1;
 }
 
-void launch_on_cells(const Function& function, const gpu::CellsArguments& cells, CUstream stream) {
-  if (cells.count == 0) return;
-  function.launch(ceil_div(cells.count, gpu::kCopyThreads), kThreads, Arguments().add(cells), stream);
+void launch_on_cells(const Function& function, const gpu::PointArguments& cells, CUstream stream) {
+  if (cells.points.count == 0) return;
+  function.launch(ceil_div(cells.points.count, gpu::kCopyThreads), kThreads, Arguments().add(cells), stream);
 }
 
 }  // namespace
@@ -104,7 +108,9 @@ Mover::Mover(Device& device)
       copy_few_(module_.function("copy_few")),
       copy_many_(module_.function("copy_many")),
       inject_(module_.function("inject")),
-      sample_(module_.function("sample")) {}
+      sample_(module_.function("sample")),
+      scramble_(module_.function("scramble")),
+      fingerprint_(module_.function("fingerprint")) {}
 
 double* Mover::staging_for(std::span<const BoxCopy> copies, Lane lane) {
   Index doubles = 0;
@@ -176,18 +182,44 @@ void Mover::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
   (are_few ? copy_few_ : copy_many_).launch(blocks, kThreads, arguments, device_.stream(lane));
 }
 
-void Mover::inject(const Inject& source) {
-  const CellList& list = *source.list;
-  launch_on_cells(
-      inject_,
-      {list.offsets.get(), list.weights.get(), source.channel, source.amount, std::ssize(list.cells)},
-      device_.stream(Lane::compute));
+void Mover::inject(const Inject& source, const Layout& layout) {
+  gpu::PointArguments cells{points_of(*source.list), source.buffer + source.channel * layout.channel, {}};
+  std::ranges::copy(source.amounts, cells.amounts);
+  launch_on_cells(inject_, cells, device_.stream(Lane::compute));
 }
 
-void Mover::sample(const Sample& probe) {
-  const CellList& list = *probe.list;
-  launch_on_cells(sample_, {list.offsets.get(), probe.channel, probe.values, 0, std::ssize(list.cells)},
-                  device_.stream(Lane::compute));
+void Mover::sample(const Sample& probe, const Layout& layout) {
+  gpu::PointArguments cells{
+      points_of(*probe.list), const_cast<double*>(probe.buffer) + probe.channel * layout.channel, {}};
+  cells.points.values = probe.values;
+  launch_on_cells(sample_, cells, device_.stream(Lane::compute));
+}
+
+void Mover::launch_on_regions(const Function& function, std::span<const Trial::Region> regions,
+                              std::uint64_t seed, double* fingerprint) {
+  constexpr Index kBlocksPerMultiprocessor = 8;
+  for (std::uint64_t number = 0; const auto& [first, strides, extent] : regions) {
+    gpu::Region region{
+        first, {}, {}, seed << 32 | number++, reinterpret_cast<unsigned long long*>(fingerprint)};
+    std::ranges::copy(strides, region.strides);
+    std::ranges::copy(extent, region.extent);
+    const Index blocks = ceil_div(extent[0] * extent[1] * extent[2] * extent[3], gpu::kCopyThreads);
+    function.launch(std::min(blocks, kBlocksPerMultiprocessor * device_.traits().multiprocessors), kThreads,
+                    Arguments().add(region), device_.stream(Lane::compute));
+  }
+}
+
+void Mover::scramble(std::span<const Trial::Region> regions, std::uint64_t seed) {
+  launch_on_regions(scramble_, regions, seed, nullptr);
+}
+
+std::uint64_t Mover::fingerprint(std::span<const Trial::Region> regions) {
+  const Buffer sum = device_.allocate(1, Memory::device);
+  const Buffer on_host = device_.allocate(1, Memory::pinned);
+  launch_on_regions(fingerprint_, regions, 0, sum.get());
+  copy(std::array{linear_copy(sum.get(), on_host.get(), 1)}, Lane::compute);
+  device_.wait(Lane::compute);
+  return std::bit_cast<std::uint64_t>(*on_host);
 }
 
 }  // namespace fp64sim::cuda

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/core/error.hpp"
+#include "engine/plan/cost.hpp"
 #include "kernels/cuda/arguments.hpp"
 #include "kernels/cuda/tables.hpp"
 
@@ -29,63 +30,51 @@ Index3 tile_for(const Index3& extent) {
   return tile;
 }
 
-class Plain : public Schedule {
- public:
-  Plain(Device& device, const Pass& pass, std::shared_ptr<Module> module, const std::string& kernel)
-      : device_(device),
-        pass_(pass),
-        module_(std::move(module)),
-        function_(module_->function(
-            kernel, copies_of_totals(pass) * std::ssize(pass.accumulations) * Index{sizeof(Total)})) {}
-
-  std::string name() const override { return "plain"; }
-
-  double clocks(const Index3& extent) const override {
-    return plain_clocks(device_.traits(), Work(pass_), extent);
-  }
-
-  void run(const Layout& layout, Steps steps) override {
-    const Launch& launch = *steps.front();
-    const Index3 tile = tile_for(launch.box.extent());
-    const Index3 tiles = tiles_over(launch.box.extent(), tile);
-    function_.launch(blocks_for(product(tiles)), tile, pass_arguments(layout, launch, tiles),
-                     device_.stream(Lane::compute));
-  }
-
- private:
-  // Totals take few blocks, but enough that a block's limbs cannot overflow.
-  Index blocks_for(Index tiles) const {
-    constexpr Index kBlocksPerMultiprocessor = 16;
-    constexpr Index kMostTermsPerBlock = Index{1} << 29;
-    if (pass_.accumulations.empty()) return tiles;
-    Index terms = 0;
-    for (const Accumulation& each : pass_.accumulations) terms = std::max(terms, std::ssize(each.values));
-    return std::min(tiles, std::max(kBlocksPerMultiprocessor * device_.traits().multiprocessors,
-                                    ceil_div(tiles * kThreads * terms, kMostTermsPerBlock)));
-  }
-
-  Device& device_;
-  const Pass& pass_;
-  std::shared_ptr<Module> module_;
-  Function function_;
-};
-
 }  // namespace
 
-double plain_clocks(const Traits& traits, const Work& work, const Index3& extent) {
-  constexpr double kShareOfPeak = 0.75;  // with one cell for each thread, little overlaps
-  const double per_cell =
-      std::max({work.fp64_instructions / traits.fp64_per_clock, work.loads * kSharedClocks,
-                work.planes * kCacheClocks, work.bytes / traits.bytes_per_clock});
-  const Index blocks = product(tiles_over(extent, tile_for(extent)));
-  return clocks_in_waves(traits, blocks, per_cell * kThreads / kShareOfPeak, 4 * kThreads);
+PlainKernel::PlainKernel(const Pass& source, Device& device, std::shared_ptr<Module> module,
+                         const std::string& name)
+    : Kernel(source),
+      device_(device),
+      module_(std::move(module)),
+      function_(module_->function(
+          name, copies_of_totals(pass) * std::ssize(pass.accumulations) * Index{sizeof(Total)})) {}
+
+void PlainKernel::run(const Layout& layout, const Launch& launch) const {
+  const Index3 tile = tile_for(launch.box.extent());
+  const Index3 tiles = tiles_over(launch.box.extent(), tile);
+  function_.launch(blocks_for(product(tiles)), tile, pass_arguments(layout, launch, tiles),
+                   device_.stream(Lane::compute));
 }
 
-Schedules plain_schedules(Device& device, std::span<const Pass> passes) {
+// Totals take few blocks, but enough that a block's limbs cannot overflow.
+Index PlainKernel::blocks_for(Index tiles) const {
+  constexpr Index kBlocksPerMultiprocessor = 16;
+  constexpr Index kMostTermsPerBlock = Index{1} << 29;
+  if (pass.accumulations.empty()) return tiles;
+  Index terms = 0;
+  for (const Accumulation& each : pass.accumulations) terms = std::max(terms, std::ssize(each.values));
+  return std::min(tiles, std::max(kBlocksPerMultiprocessor * device_.traits().multiprocessors,
+                                  ceil_div(tiles * kThreads * terms, kMostTermsPerBlock)));
+}
+
+double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent) {
+  constexpr double kBookkeeping = 80;  // instructions, to find a thread's cell
+  const Work work(pass);
+  constexpr double kShareOfPeak = 0.75;  // with one cell for each thread, little overlaps
+  const double moving = std::max({work.loads * kSharedClocks, work.planes * kCacheClocks, work.bytes / traits.bytes_per_clock,
+       (work.fp64_instructions + work.other_instructions + work.loads + kBookkeeping) / kInstructionsPerClock});
+  const double per_cell = std::max(work.fp64_instructions / traits.fp64_per_clock, moving / kShareOfPeak);
+  const Index blocks = product(tiles_over(extent, tile_for(extent)));
+  return 2 * kMemoryLatency +
+         clocks_in_waves(traits, blocks, per_cell * kThreads, 4 * kThreads);
+}
+
+std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {
   std::string source = module_text({"totals.cuh", "plain.cuh"});
   std::vector<PrintedPass> printed;
   for (std::size_t i = 0; i < passes.size(); ++i) {
-    if (!operands_fit(passes[i], 1)) {
+    if (!pass_arguments_fit(passes[i])) {
       throw ConfigError(
           "a stage has more than 4,000 values that vary in time alone, the limit of the cuda backend",
           "split the stage, or use --backend cpu");
@@ -94,16 +83,16 @@ Schedules plain_schedules(Device& device, std::span<const Pass> passes) {
     source += printed.back().text +
               print_kernel(fmt::format("plain{}", i),
                            fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(passes[i])),
-                           fmt::format("PassArguments<Pass{}>", i), kThreads);
+                           fmt::format("PassArguments<Pass{}>", i), kThreads, 1, bytes_per_cell(passes[i]));
   }
 
   const auto module = std::make_shared<Module>(device, source);
-  Schedules schedules;
+  std::vector<std::unique_ptr<Kernel>> kernels;
   for (std::size_t i = 0; i < passes.size(); ++i) {
     if (!printed[i].weights.empty()) module->set_variable(printed[i].variable, printed[i].weights);
-    schedules.push_back(std::make_unique<Plain>(device, passes[i], module, fmt::format("plain{}", i)));
+    kernels.push_back(std::make_unique<PlainKernel>(passes[i], device, module, fmt::format("plain{}", i)));
   }
-  return schedules;
+  return kernels;
 }
 
 }  // namespace fp64sim::cuda

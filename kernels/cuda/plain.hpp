@@ -1,12 +1,31 @@
+// The plain kernel of kernels/templates/plain.cuh, which can run any pass.
 #pragma once
 
-#include "kernels/cuda/schedule.hpp"
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/cuda/module.hpp"
 
 namespace fp64sim::cuda {
 
-// The schedule of kernels/templates/plain.cuh for each pass, all compiled at once.
-Schedules plain_schedules(Device& device, std::span<const Pass> passes);
+class PlainKernel : public Kernel {
+ public:
+  PlainKernel(const Pass& source, Device& device, std::shared_ptr<Module> module, const std::string& name);
 
-double plain_clocks(const Traits& traits, const Work& work, const Index3& extent);
+  void run(const Layout& layout, const Launch& launch) const;  // on the compute lane
+
+ private:
+  Index blocks_for(Index tiles) const;
+
+  Device& device_;
+  std::shared_ptr<Module> module_;
+  Function function_;
+};
+
+// A PlainKernel for each pass, all compiled at once.
+std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes);
+
+double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent);
 
 }  // namespace fp64sim::cuda

@@ -3,8 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/plan/cost.hpp"
+
 namespace fp64sim::cuda {
-namespace {
+
+const Function& Schedule::function() {
+  if (!module_) function_ = load(module_.emplace(device_, source()));
+  return function_;
+}
 
 double instructions_for(Op op) {
   switch (op) {
@@ -14,33 +20,24 @@ double instructions_for(Op op) {
     case Op::divide:
     case Op::sqrt:
       return 10;
-    case Op::exp:
-    case Op::log:
-    case Op::sin:
-    case Op::cos:
-    case Op::tan:
-    case Op::sinh:
-    case Op::cosh:
-    case Op::tanh:
-    case Op::atan:
-    case Op::erf:
-    case Op::pow:
     case Op::mod:
-    case Op::atan2:
     case Op::philox:
       return 40;
     default:
-      return 1;
+      return is_transcendental(op) ? 40 : 1;
   }
 }
 
-}  // namespace
+double instructions_for(std::span<const Accumulation> totals) {
+  double instructions = 0;
+  for (const auto& [kind, values] : totals)
+    instructions += (kind == Accumulation::Kind::sum ? 60 : 12) * static_cast<double>(values.size());
+  return instructions;
+}
 
 Work::Work(const Pass& pass) {
-  std::set<Access> channels_read;
   std::set<Access> planes_read;
   const auto read = [&](const Access& access, Index z) {
-    channels_read.insert({access.buffer, access.channel, {}});
     planes_read.insert({access.buffer, access.channel, {access.offset[kZ] + z, 0, 0}});
   };
   for (const Instruction& each : pass.code) {
@@ -58,7 +55,8 @@ Work::Work(const Pass& pass) {
     }
   }
   planes = static_cast<double>(planes_read.size());
-  bytes = static_cast<double>((channels_read.size() + pass.stores.size()) * sizeof(double));
+  bytes = static_cast<double>(bytes_per_cell(pass));
+  other_instructions = instructions_for(pass.accumulations);
 }
 
 int resident_blocks(const Traits& traits, int threads, int registers_per_thread, Index shared_bytes) {

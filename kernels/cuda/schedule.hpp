@@ -1,4 +1,4 @@
-// A schedule is one way to run a pass, or several steps of it. All give the same bits.
+// A schedule is one way to run a fusion as one kernel. All should give the same bits.
 #pragma once
 
 #include <memory>
@@ -7,25 +7,32 @@
 #include <string>
 #include <vector>
 
+#include "engine/run/accelerator.hpp"
 #include "kernels/cuda/module.hpp"
 
 namespace fp64sim::cuda {
 
-// Launches of one pass in a row, each reading what the one before it stored.
-using Steps = std::span<const Launch* const>;
-
-class Schedule {
+class Schedule : public FusedKernel {
  public:
-  virtual ~Schedule() = default;
+  explicit Schedule(Device& device) : device_(device) {}
 
-  // Names the kernel too, so a profiler shows it.
-  virtual std::string name() const = 0;
   // An estimate, in clocks of the GPU, good only for ranking schedules.
   virtual double clocks(const Index3& extent) const = 0;
-  // Unless that is done already. `run` calls it.
-  virtual void compile() {}
-  // On the compute lane.
-  virtual void run(const Layout& layout, Steps steps) = 0;
+  // Estimates compare well only within a family, so a search takes the best of each.
+  virtual int family() const { return 0; }
+  virtual std::string source() const = 0;
+
+  const Function& function();  // compiles it on first use
+
+ protected:
+  Device& device() const { return device_; }
+
+ private:
+  virtual Function load(Module& module) const = 0;
+
+  Device& device_;
+  std::optional<Module> module_;
+  Function function_;
 };
 
 using Schedules = std::vector<std::unique_ptr<Schedule>>;
@@ -35,14 +42,21 @@ struct Work {
   explicit Work(const Pass& pass);
 
   double fp64_instructions = 0;
+  double other_instructions = 0;
   double loads = 0;
   double planes = 0;  // read, counting each channel of each buffer
   double bytes = 0;   // of device memory, if everything is read once
 };
 
+double instructions_for(Op op);                                 // of the FP64 units
+double instructions_for(std::span<const Accumulation> totals);  // of the others
+
 // Clocks that a multiprocessor needs for one double.
 inline constexpr double kSharedClocks = 1.0 / 16;  // from shared memory or the first cache
 inline constexpr double kCacheClocks = 1.0 / 3;    // from the second cache
+inline constexpr double kMemoryLatency = 600;      // clocks
+
+inline constexpr double kInstructionsPerClock = 128;  // of any kind, each for one thread
 
 // To keep a multiprocessor busy, when each has many independent sums.
 inline constexpr int kEnoughThreads = 384;

@@ -4,254 +4,234 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
-#include <set>
+#include <map>
 
-#include "kernels/codegen/print_pass.hpp"
 #include "kernels/cuda/arguments.hpp"
+#include "kernels/cuda/print_pipeline.hpp"
+#include "kernels/cuda/stream_model.hpp"
 
 namespace fp64sim::cuda {
 namespace {
 
 constexpr Index kSector = 4;  // doubles that memory moves together
-constexpr int kOtherRegisters = 42;
-// In a thread's move. A longer one strains the instruction cache, and may spill in spite of `registers()`.
-constexpr std::size_t kMostInstructions = 1500;
+constexpr int kFirstWithAsyncCopies = 80;
 
-struct Shape {
-  int threads_y;
-  int threads_x;
-  int rows;  // of a thread's patch, which is two cells wide
+const std::vector<TileShape> kTiles{{16, 32, 2}, {8, 32, 4},  {12, 32, 3}, {16, 24, 2}, {16, 16, 3},
+                                    {16, 16, 2}, {32, 16, 1}, {24, 16, 1}, {16, 16, 1}, {16, 8, 1}};
+const std::vector<TileShape> kLines{{1, 256, 1}, {1, 192, 1}, {1, 128, 1}, {1, 96, 1}, {1, 64, 1}};
 
-  int threads() const { return threads_y * threads_x; }
-  int cells() const { return 2 * rows; }
-  int height() const { return threads_y * rows; }
-  int width() const { return 2 * threads_x; }
-};
-
-constexpr std::array kShapes{Shape{16, 32, 2}, Shape{8, 32, 4},  Shape{12, 32, 3},
-                             Shape{16, 24, 2}, Shape{16, 16, 3}, Shape{16, 16, 2}};
-
-// The values that a thread reads from other patches in a move: in all, and for its busiest step.
-std::pair<int, int> count_shared_reads(const Pipeline& pipeline, const Shape& shape) {
-  int all = 0;
-  int most = 0;
-  for (const Pipeline::Level& level : pipeline.levels) {
-    std::set<Access> reads;
-    for (const Instruction& each : level.pass.code) {
-      if (each.kind != Instruction::Kind::load) continue;
-      for (int cell = 0; cell < shape.cells(); ++cell) {
-        const Index3 place = each.access.offset + Index3{0, cell / 2, cell % 2};
-        if (!Box{{}, {1, shape.rows, 2}}.contains(place)) reads.insert({each.access.buffer, 0, place});
-      }
-    }
-    all += static_cast<int>(reads.size());
-    most = std::max(most, static_cast<int>(reads.size()));
+int amounts_in(const Fusion& fusion) {
+  std::size_t amounts = 0;
+  for (const Node& node : fusion.nodes) {
+    if (node.kind != Node::Kind::sources) continue;
+    for (const Injection& each : fusion.plan->fields[node.field].injections) amounts += each.terms.size();
   }
-  return {all, most};
+  return static_cast<int>(amounts);
 }
 
 class Stream : public Schedule {
  public:
-  Stream(Device& device, const Pass& pass, std::shared_ptr<const Pipeline> pipeline, const Shape& shape)
-      : device_(device),
-        pass_(pass),
-        pipeline_(std::move(pipeline)),
-        shape_(shape),
-        rim_y_(depth() * pipeline_->reach[kY]),
-        rim_x_(round_up(depth() * pipeline_->reach[kX], 2)),
-        shared_reads_(count_shared_reads(*pipeline_, shape)),
-        resident_(resident_blocks(device.traits(), shape.threads(), registers(), shared_bytes())) {}
-
-  // At least a third of a tile has to be written.
-  bool fits() const {
-    const Index3 own = own_part(1);
-    return resident_ > 0 && own[kY] > 0 && 3 * product(own) >= Index{shape_.height()} * shape_.width() &&
-           depth() * pass_.code.size() * shape_.cells() <= kMostInstructions;
-  }
+  Stream(Device& device, const Fusion& fusion, StreamModel model, bool pairs_are_aligned)
+      : Schedule(device),
+        fusion_(fusion),
+        model_(std::move(model)),
+        pipeline_(model_.pipeline()),
+        pairs_are_aligned_(pairs_are_aligned) {}
 
   std::string name() const override {
-    return fmt::format("stream{}_{}x{}_by{}", depth(), shape_.height(), shape_.width(), shape_.rows);
+    const TileShape& shape = model_.shape();
+    return fmt::format("stream{}_{}x{}_by{}{}", fusion_.steps(), shape.height(), shape.width(), shape.rows,
+                       model_.has_ring() ? "_ring" : "");
   }
 
-  double clocks(const Index3& extent) const override { return best_chunk(extent).first; }
+  int family() const override { return model_.has_ring() ? 1 : 0; }
+  Index3 least_extent() const override { return in_order_of(pipeline_.axes, model_.own_part(1)); }
+  double clocks(const Index3& extent) const override { return chunks_for(extent).clocks; }
 
-  void compile() override {
-    if (module_) return;
-    std::string source = module_text({"stream.cuh"});
-    for (int i = 0; i < depth(); ++i) {
-      source += print_pass(pipeline_->levels[i].pass, fmt::format("Step{}", i));
-      source += fmt::format(
-          "struct Level{0} : Step{0} {{ static constexpr int lag = {1}, first_uniform = {2}; }};\n", i,
-          pipeline_->levels[i].lag, i * pass_.uniforms);
-    }
-    source += fmt::format(
-        "struct Shape {{\n"
-        "  static constexpr int threads_y = {}, threads_x = {}, rows = {}, rim_y = {}, rim_x = {};\n"
-        "  static constexpr int slots = {}, planes = {}, padding = {}, buffers = {}, uniforms = {};\n"
-        "  static constexpr int warm_up = {}, drain = {};\n"
-        "  template <class Patch>\n"
-        "  static FP64SIM_INLINE void move(Patch& patch) {{\n"
-        "{}"
-        "  }}\n"
-        "}};\n",
-        shape_.threads_y, shape_.threads_x, shape_.rows, rim_y_, rim_x_, pipeline_->slots,
-        pipeline_->published.size(), padding(), pass_.buffers, depth() * pass_.uniforms, pipeline_->warm_up,
-        drain(), print_move());
-    module_.emplace(device_, source + print_kernel(name(), "run_stream<Shape>", "StreamArguments<Shape>",
-                                                   shape_.threads(), resident_));
-    function_ = module_->function(name(), shared_bytes());
+  std::string source() const override {
+    return module_text({"totals.cuh", "stream.cuh", "stream_walls.cuh", "stream_points.cuh"}) +
+           print_pipeline(pipeline_, model_.shape().height(), model_.shape().width()) + print_shape() +
+           print_kernel(name(), "run_stream<Shape, Move>", "StreamArguments<Shape>", model_.shape().threads(),
+                        model_.resident_blocks(), model_.bytes_per_cell());
   }
 
-  void run(const Layout& layout, Steps steps) override {
-    compile();
-    const Box& box = steps.back()->box;
-    if (box.extent() != last_extent_) chunk_ = best_chunk(last_extent_ = box.extent()).second;
-    const gpu::March march = march_for(layout, steps);
-    const Index3 tiles = tiles_over(box.extent() + Index3{0, 0, march.shift}, own_part(chunk_));
+  void run(const Layout& layout, const FusedLaunch& launch) override {
+    const gpu::March march = march_for(layout, launch.box);
+    const Index3 tiles =
+        tiles_over(in_order_of(pipeline_.axes, launch.box.extent()) + Index3{0, 0, march.shift},
+                   model_.own_part(march.chunk));
     Arguments arguments;
-    arguments.add(frame_of(layout, box, tiles)).add(march);
-    add_operands(arguments, layout, steps);
-    function_.launch(product(tiles), {1, 1, shape_.threads()}, arguments, device_.stream(Lane::compute));
+    arguments.add(frame_of(layout, launch.box, tiles, pipeline_.axes)).add(launch.scalars).add(march);
+    for (double* buffer : launch.buffers) arguments.add(buffer + march.box_offset);
+    for (const double uniform : launch.uniforms) arguments.add(uniform);
+    add_points(arguments, launch);
+    function().launch(product(tiles), {1, 1, model_.shape().threads()}, arguments,
+                      device().stream(Lane::compute));
   }
 
  private:
-  int depth() const { return static_cast<int>(pipeline_->levels.size()); }
-  int drain() const { return pipeline_->levels.back().lag; }
+  Function load(Module& module) const override { return module.function(name(), model_.shared_bytes()); }
 
-  Index3 own_part(Index planes) const {
-    return {planes, shape_.height() - 2 * rim_y_, shape_.width() - 2 * rim_x_};
+  const StreamModel::Chunks& chunks_for(const Index3& extent) const {
+    const auto [entry, is_new] = chunks_.try_emplace(extent);
+    if (is_new) entry->second = model_.best_chunks(in_order_of(pipeline_.axes, extent));
+    return entry->second;
   }
 
-  // The most threads between one and its farthest neighbour.
-  Index padding() const {
-    return ceil_div(pipeline_->reach[kY], shape_.rows) * shape_.threads_x + ceil_div(pipeline_->reach[kX], 2);
+  template <class Visit>
+  void for_each_entry(Visit visit) const {
+    for (const Pipeline::Fetch& fetch : pipeline_.fetches) visit(fetch.entry);
+    for (const Pipeline::Level& level : pipeline_.levels) std::ranges::for_each(level.entries, visit);
   }
 
-  Index shared_bytes() const {
-    const Index half = std::ssize(pipeline_->published) * shape_.cells() * shape_.threads() + 2 * padding();
-    return 2 * half * Index{sizeof(double)};
+  std::string print_shape() const {
+    int least_lag = 0;
+    for_each_entry([&](const Pipeline::Entry& entry) { least_lag = std::min(least_lag, entry.lag); });
+    const auto has_walls = [&](Pipeline::Ghosts Pipeline::SharedPlane::*axis) {
+      return std::ranges::any_of(pipeline_.shared_planes,
+                                 [&](const auto& plane) { return (plane.*axis).any(); });
+    };
+    const std::array wraps = in_order_of(pipeline_.axes, fusion_.wrapped);
+    const TileShape& shape = model_.shape();
+    return fmt::format(
+        "struct Shape {{\n"
+        "  // The tile, the rim before the part that it writes, and that part.\n"
+        "  static constexpr int threads_y = {}, threads_x = {}, rows = {};\n"
+        "  static constexpr int rim_y = {}, rim_x = {}, own_y = {}, own_x = {};\n"
+        "  // A cell's shift register, and shared memory.\n"
+        "  static constexpr int slots = {}, planes = {}, padding = {}, ring_fetches = {};\n"
+        "  static constexpr int accumulations = {}, copies_of_totals = {}, listed_ghosts = {};\n"
+        "  // The arguments.\n"
+        "  static constexpr int arrays = {}, uniforms = {}, derived = {}, points = {};\n"
+        "  // Moves before the first plane to write and after the last, and the lags that queues have.\n"
+        "  static constexpr int warm_up = {}, drain = {}, least_lag = {}, most_lag = drain;\n"
+        "  static constexpr bool pairs_are_aligned = {};\n"
+        "  static FP64SIM_INLINE constexpr bool wraps(int axis) {{ return axis == 0 ? {} : axis == 1 ? {} : "
+        "{}; }}\n"
+        "  static FP64SIM_INLINE constexpr bool has_walls(int axis) {{ return axis == 1 ? {} : {}; }}\n"
+        "}};\n",
+        shape.threads_y, shape.threads_x, shape.rows, model_.rim()[kRows], model_.rim()[kColumns],
+        model_.own_part(1)[kRows], model_.own_part(1)[kColumns], std::max(pipeline_.slots, 1),
+        pipeline_.shared_planes.size(), model_.padding(), model_.has_ring() ? pipeline_.fetches.size() : 0,
+        model_.accumulations(), model_.copies_of_totals(), model_.listed_ghosts(), fusion_.arrays.size(),
+        UniformList(fusion_).size() + amounts_in(fusion_),
+        fusion_.plan->passes[fusion_.nodes.front().call->pass].derived_uniforms,
+        pipeline_.injects + pipeline_.samples, model_.warm_up(), model_.drain(), least_lag,
+        pairs_are_aligned_, wraps[kPlanes], wraps[kRows], wraps[kColumns],
+        has_walls(&Pipeline::SharedPlane::rows), has_walls(&Pipeline::SharedPlane::columns));
   }
 
-  // Fitted to what the compiler takes: the queues and the fetches, an eighth more, and some neighbours.
-  int registers() const {
-    const int values = shape_.cells() * (pipeline_->live_slots + static_cast<int>(pipeline_->fetches.size()));
-    return kOtherRegisters + 2 * values + values / 4 + std::min(shared_reads_.second, 16);
-  }
-
-  // Short chunks of z give every multiprocessor its share, and long ones repeat less of the warm-up.
-  std::pair<double, Index> best_chunk(const Index3& extent) const {
-    constexpr Index kMostChunks = 256;
-    constexpr double kRimFromMemory = 0.25;  // the cache has most of what the next tile fetches too
-    constexpr double kLatency = 600;         // of a fetch, which a move cannot beat
-    const Traits& traits = device_.traits();
-    const Work work(pass_);
-    const double cells = shape_.cells() * shape_.threads();
-    const auto own = static_cast<double>(product(own_part(1)));
-    const auto shared =
-        static_cast<double>(shared_reads_.first + shape_.cells() * pipeline_->published.size());
-    const double move = std::max(
-        {cells * depth() * work.fp64_instructions / traits.fp64_per_clock,
-         shared * shape_.threads() * kSharedClocks,
-         cells * static_cast<double>(pipeline_->fetches.size()) * kCacheClocks,
-         (own + kRimFromMemory * (cells - own)) * work.bytes / traits.bytes_per_clock, kLatency / resident_});
-    std::pair<double, Index> best{std::numeric_limits<double>::infinity(), 0};
-    for (Index chunks = 1; chunks <= std::min(extent[kZ], kMostChunks); ++chunks) {
-      const Index chunk = ceil_div(extent[kZ], chunks);
-      const Index blocks = product(tiles_over(extent, own_part(chunk)));
-      const auto moves =
-          static_cast<double>(round_up(pipeline_->warm_up + chunk + drain(), gpu::kMovesPerRound));
-      const Index sharing = std::min<Index>(resident_, ceil_div(blocks, traits.multiprocessors));
-      best =
-          std::min(best, {clocks_in_waves(traits, blocks, moves * move, sharing * shape_.threads()), chunk});
-    }
-    return best;
-  }
-
-  gpu::March march_for(const Layout& layout, Steps steps) const {
-    const Index3 corner = steps.back()->box.lo;
-    const Box& inner = steps.front()->box;
-    Box readable = intersect(inner.grown(pipeline_->reach), layout.block.grown(layout.halo));
-    readable.hi = readable.hi - Index3{1, 1, 1};
-    for (Index3* end : {&readable.lo, &readable.hi}) {  // cells are fetched in aligned pairs
-      (*end)[kX] -= wrap((*end)[kX] - layout.block.lo[kX], 2);
-    }
+  gpu::March march_for(const Layout& layout, const Box& box) const {
+    const Axes& axes = pipeline_.axes;
+    const Box needed{box.lo - in_order_of(axes, pipeline_.before),
+                     box.hi + in_order_of(axes, pipeline_.after)};
+    const Box readable = intersect(needed, layout.block.grown(layout.halo));
     gpu::March march{};
-    march.chunk = static_cast<int>(chunk_);
-    march.shift = static_cast<int>(wrap(corner[kX] - layout.block.lo[kX], kSector));
+    march.box_offset = layout.offset(box.lo);
+    march.chunk = static_cast<int>(chunks_for(box.extent()).planes);
+    march.shift = static_cast<int>(wrap(box.lo[kX] - layout.block.lo[kX], kSector));
     for (int axis = 0; axis < 3; ++axis) {
-      march.first_readable[axis] = static_cast<int>(readable.lo[axis] - corner[axis]);
-      march.last_readable[axis] = static_cast<int>(readable.hi[axis] - corner[axis]);
-      march.inner_lo[axis] = static_cast<int>(inner.lo[axis] - corner[axis]);
-      march.inner_hi[axis] = static_cast<int>(inner.hi[axis] - corner[axis]);
+      march.first_readable[axis] = static_cast<int>((readable.lo - box.lo)[axes[axis]]);
+      march.last_readable[axis] = static_cast<int>((readable.hi - box.lo)[axes[axis]] - 1);
     }
+    for (int* end : {&march.first_readable[kColumns], &march.last_readable[kColumns]}) {
+      if (pairs_are_aligned_) *end -= static_cast<int>(wrap(*end + march.shift, 2));
+    }
+
+    // A quiet plane can be fetched as it is, and neither is a ghost nor gives one.
+    const int along = axes[kPlanes];
+    Index begin = readable.lo[along];
+    Index end = readable.hi[along];
+    const auto keep_inside = [&](Index from_low_wall) {
+      begin = std::max(begin, from_low_wall);
+      end = std::min(end, layout.shape[along]);
+    };
+    if (fusion_.wrapped[along]) keep_inside(0);
+    for_each_entry([&](const Pipeline::Entry& entry) {
+      if (entry.ghosts.any()) keep_inside(entry.ghosts.counts[0] + 1);
+    });
+    march.quiet_begin = static_cast<int>(begin - box.lo[along]);
+    march.quiet_end = static_cast<int>(end - box.lo[along]);
     return march;
   }
 
-  std::string print_move() const {
-    std::string text;
-    for (const auto& [slot, buffer, channel, lag, only_if_written] : pipeline_->fetches) {
-      text += fmt::format("    patch.template fetch<{}, {}, {}, {}, {}>();\n", slot, buffer, channel, lag,
-                          only_if_written);
+  // The amounts, which end the uniforms, and then the lists.
+  void add_points(Arguments& arguments, const FusedLaunch& launch) const {
+    std::vector<gpu::Points> lists;
+    const auto add_list = [&](const CellList& list, bool is_due) -> gpu::Points& {
+      gpu::Points& points = lists.emplace_back(points_of(list));
+      if (!is_due) points.count = 0;
+      for (int axis = 0; axis < 3; ++axis) {
+        points.lo[axis] = static_cast<int>((list.bounds.lo - launch.box.lo)[pipeline_.axes[axis]]);
+        points.hi[axis] = static_cast<int>((list.bounds.hi - launch.box.lo)[pipeline_.axes[axis]]);
+      }
+      return points;
+    };
+    auto next_amount = static_cast<int>(launch.uniforms.size());
+    for (const Inject& inject : launch.injects) {
+      add_list(*inject.list, true).first_amount = next_amount;
+      for (const double amount : inject.amounts) arguments.add(amount);
+      next_amount += static_cast<int>(inject.amounts.size());
     }
-    for (int i = 0; i < depth(); ++i) text += fmt::format("    patch.template compute<Level{}>();\n", i);
-    for (const Pipeline::Transfer& each : pipeline_->writes) {
-      text += fmt::format("    patch.template write<{}, {}, {}, {}>();\n", each.slot, each.buffer,
-                          each.channel, each.lag);
-    }
-    for (std::size_t i = 0; i < pipeline_->published.size(); ++i) {
-      text += fmt::format("    patch.template publish<{}, {}>();\n", i, pipeline_->published[i]);
-    }
-    return text;
+    for (const Sample& sample : launch.samples)
+      add_list(*sample.list, sample.values != nullptr).values = sample.values;
+    arguments.add(kEndOfArray);
+    for (const gpu::Points& points : lists) arguments.add(points);
+    arguments.add(gpu::Points{});
   }
 
-  Device& device_;
-  const Pass& pass_;
-  std::shared_ptr<const Pipeline> pipeline_;
-  Shape shape_;
-  Index rim_y_;
-  Index rim_x_;
-  std::pair<int, int> shared_reads_;
-  int resident_;
-  std::optional<Module> module_;
-  Function function_;
-  Index3 last_extent_{};
-  Index chunk_ = 0;
+  const Fusion& fusion_;
+  StreamModel model_;
+  const Pipeline& pipeline_;
+  bool pairs_are_aligned_;
+  mutable std::map<Index3, StreamModel::Chunks> chunks_;
 };
 
-// Each step must leave all that the next one reads, and no tile may write what another one reads.
-bool can_repeat(const Pass& pass, const Feeds& feeds) {
-  std::set<std::pair<int, int>> stored;
-  for (const Store& store : pass.stores) stored.emplace(store.buffer, store.channel);
-  return std::ranges::none_of(footprints(pass),
-                              [](const Footprint& use) { return use.read && use.written; }) &&
-         std::ranges::none_of(pass.code, [&](const Instruction& each) {
-           return each.kind == Instruction::Kind::load && feeds.contains(each.access.buffer) &&
-                  !stored.contains({feeds.at(each.access.buffer), each.access.channel});
-         });
+// A march counts places, and the cells of a plane, in 32 bits.
+bool can_stream(const Fusion& fusion, const Layout& layout, const Axes& axes) {
+  constexpr Index kLargest = Index{1} << 30;
+  constexpr std::size_t kLongestPass = 750;
+  const auto is_short = [&](const Node& node) {
+    if (node.kind != Node::Kind::pass) return true;
+    const Pass& pass = fusion.plan->passes[node.call->pass];
+    return pass.convolutions.empty() && pass.code.size() <= kLongestPass;
+  };
+  return std::ranges::all_of(fusion.nodes, is_short) && std::ranges::max(layout.shape) < kLargest &&
+         (axes[kPlanes] == kZ ? layout.plane : layout.row) < kLargest;
+}
+
+bool arguments_fit(const Fusion& fusion, const Pipeline& pipeline) {
+  const std::size_t words = fusion.arrays.size() + UniformList(fusion).size() + amounts_in(fusion) + 1;
+  return sizeof(gpu::Frame) + sizeof(gpu::Scalars) + sizeof(gpu::March) + words * sizeof(double) +
+             (pipeline.injects + pipeline.samples + 1) * sizeof(gpu::Points) <=
+         Arguments::kMostBytes;
 }
 
 }  // namespace
 
-Schedules stream_schedules(Device& device, const Pass& pass, const Feeds& feeds, int depth) {
-  if (pass.stores.empty() || !pass.convolutions.empty() || pass.wall ||
-      pass.code.size() > kMostInstructions || !operands_fit(pass, depth) ||
-      (depth > 1 && !can_repeat(pass, feeds))) {
-    return {};
-  }
-  const auto pipeline = std::make_shared<const Pipeline>(make_pipeline(pass, feeds, depth));
+Schedules stream_schedules(Device& device, const Fusion& fusion, const Layout& layout) {
+  const Index3 reach = fusion.reach();
+  const auto is_flat = [&](int axis) { return layout.shape[axis] == 1 && reach[axis] == 0; };
+  const Axes axes = is_flat(kZ) ? Axes{kY, kZ, kX} : Axes{kZ, kY, kX};
+  // A lone pass that reads no neighbour gains nothing from a march.
+  if ((fusion.nodes.size() == 1 && reach == Index3{}) || !can_stream(fusion, layout, axes)) return {};
+  const bool pairs_are_aligned =
+      layout.row % Layout::kAlignment == 0 && !(fusion.wrapped[kX] && layout.shape[kX] % 2 != 0);
+
   Schedules schedules;
-  for (const Shape& shape : kShapes) {
-    auto schedule = std::make_unique<Stream>(device, pass, pipeline, shape);
-    if (pipeline->reach != Index3{} && schedule->fits()) schedules.push_back(std::move(schedule));
+  const std::array pipelines{std::make_shared<const Pipeline>(make_pipeline(fusion, axes, 1)),
+                             std::make_shared<const Pipeline>(make_pipeline(fusion, axes, 0))};
+  if (!arguments_fit(fusion, *pipelines[0])) return {};
+  const bool may_have_ring = pairs_are_aligned && device.traits().architecture >= kFirstWithAsyncCopies &&
+                             !pipelines[0]->fetches.empty();
+  for (const TileShape& shape : is_flat(axes[kRows]) ? kLines : kTiles) {
+    for (const bool has_ring : {false, true}) {
+      StreamModel model(device.traits(), pipelines[has_ring ? 1 : 0], shape, has_ring);
+      if (model.fits() && (may_have_ring || !has_ring))
+        schedules.push_back(std::make_unique<Stream>(device, fusion, std::move(model), pairs_are_aligned));
+    }
   }
   return schedules;
-}
-
-bool can_stream(const Layout& layout) {
-  constexpr Index kLargest = Index{1} << 30;
-  return layout.block.extent()[kX] >= Layout::kAlignment && layout.plane < kLargest &&
-         layout.block.extent()[kZ] < kLargest;
 }
 
 }  // namespace fp64sim::cuda

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "kernels/codegen/print_pass.hpp"
+#include "kernels/cuda/arguments.hpp"
 
 namespace fp64sim::cuda {
 namespace {
@@ -44,6 +44,29 @@ PrintedPass print_with_tables(const Pass& pass, const std::string& suffix, bool 
           constant_memory && printed.weights.size() <= kMostConstantWeights ? "__constant__" : "__device__",
           printed.variable, printed.weights.size() + kSpareWeights, suffix, placed, first_outputs.back());
   return printed;
+}
+
+const Pass* convolving_pass(const Fusion& fusion) {
+  if (fusion.fills_ghosts) return nullptr;
+  const Pass& pass = fusion.plan->passes[fusion.nodes.front().call->pass];
+  return pass.convolutions.empty() || pass.stores.empty() ? nullptr : &pass;
+}
+
+std::string TableSchedule::source() const {
+  return module_text({"totals.cuh", "plain.cuh"}) +
+         print_with_tables(pass_, "", has_constant_weights()).text + print_rest();
+}
+
+Function TableSchedule::load(Module& module) const {
+  const PrintedPass printed = print_with_tables(pass_, "", has_constant_weights());
+  module.set_variable(printed.variable, printed.weights);
+  return module.function(name(), shared_bytes());
+}
+
+void TableSchedule::launch_tiles(const Layout& layout, const FusedLaunch& launch, const Index3& tiles,
+                                 int threads) {
+  function().launch(product(tiles), {1, 1, threads}, pass_arguments(layout, node_, launch, tiles),
+                    device().stream(Lane::compute));
 }
 
 }  // namespace fp64sim::cuda

@@ -71,14 +71,18 @@ void HostBackend::copy(std::span<const BoxCopy> copies, Lane) {
   for (const BoxCopy& each : copies) copy_on_host(each);
 }
 
-void run_points(const Inject& inject, const Box& box) {
+void run_points(const Inject& inject, const Layout& layout, const Box& box) {
+  double* channel = inject.buffer + inject.channel * layout.channel;
   const double* weights = inject.list->weights.get();
-  for_each_cell(*inject.list, box,
-                [&](Index i, Index offset) { inject.channel[offset] += weights[i] * inject.amount; });
+  const double* sources = inject.list->sources.get();
+  for_each_cell(*inject.list, box, [&](Index i, Index offset) {
+    channel[offset] += weights[i] * inject.amounts[static_cast<std::size_t>(sources[i])];
+  });
 }
 
-void run_points(const Sample& sample, const Box& box) {
-  for_each_cell(*sample.list, box, [&](Index i, Index offset) { sample.values[i] = sample.channel[offset]; });
+void run_points(const Sample& sample, const Layout& layout, const Box& box) {
+  const double* channel = sample.buffer + sample.channel * layout.channel;
+  for_each_cell(*sample.list, box, [&](Index i, Index offset) { sample.values[i] = channel[offset]; });
 }
 
 }  // namespace fp64sim

@@ -25,7 +25,7 @@ class HostBackend : public Backend {
 };
 
 // The part of a task whose cells lie in `box`.
-void run_points(const Inject& inject, const Box& box);
-void run_points(const Sample& sample, const Box& box);
+void run_points(const Inject& inject, const Layout& layout, const Box& box);
+void run_points(const Sample& sample, const Layout& layout, const Box& box);
 
 }  // namespace fp64sim

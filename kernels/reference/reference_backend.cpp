@@ -21,11 +21,11 @@ class ReferenceBackend : public HostBackend {
   }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
-    const Overloaded run_task{
-        [&](const Launch& launch) {
-          interpret(launch.kernel->pass, layout, launch.box, launch.buffers, launch.uniforms, launch.totals);
-        },
-        [&](const auto& points) { run_points(points, layout.block.grown(layout.halo)); }};
+    const Overloaded run_task{[&](const Launch& launch) {
+                                interpret(launch.kernel->pass, layout, launch.box, launch.buffers,
+                                          launch.uniforms, launch.scalars.totals);
+                              },
+                              [&](const auto& points) { run_points(points, layout, points.list->bounds); }};
     for (const Task& task : tasks) std::visit(run_task, task);
   }
 };

@@ -137,6 +137,7 @@ struct ConvolutionTile {
 
 template <class Pass, class Tables, class Shape>
 FP64SIM_INLINE void run_convolutions(const PassArguments<Pass>& arguments) {
+  if (has_stopped(arguments.scalars)) return;
   const Tile tile = tile_number(arguments.frame, blockIdx.x);
   ConvolutionTile<Pass, Tables, Shape>{
       arguments, {Index{tile.z} * Shape::planes, Index{tile.y} * Shape::height, Index{tile.x} * Shape::width}}

@@ -108,8 +108,8 @@ class Cells {
   }
 
   template <int index>
-  FP64SIM_INLINE Vector uniform() const {
-    return op::splat<Vector>(uniforms_[index]);
+  FP64SIM_INLINE double uniform() const {
+    return uniforms_[index];
   }
 
   template <int buffer, int channel, int dz, int dy, int dx>

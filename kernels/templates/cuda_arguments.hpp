@@ -13,18 +13,53 @@ struct Frame {
   unsigned all_tiles;
 };
 
+// DeviceScalars of engine/run/backend.hpp.
+struct Scalars {
+  unsigned long long* totals;
+  const double* derived;
+  const double* stopped;
+};
+
+// LoopState of engine/run/accelerator.hpp.
+struct LoopState {
+  double stopped, passes, holds, non_finite;
+};
+
+struct Derivation {
+  double* values;
+  LoopState* loop;  // if the first value is a loop's condition
+  long long passes;
+  long long stops_if_non_finite;
+};
+
 // For the streaming kernel, in cells from the box's first.
 struct March {
-  int chunk;  // planes in a tile
-  int shift;  // tiles start this far before the box in x, where a row is aligned
+  long long box_offset;  // from the block's first cell
+  int chunk;             // planes in a tile
+  int shift;             // tiles start this far before the box in x, where a row is aligned
   int first_readable[3];
   int last_readable[3];
-  int inner_lo[3];  // outside this box the steps before the last give zero, like a wall
-  int inner_hi[3];
+  int quiet_begin;  // these planes need no care, but for points
+  int quiet_end;
+};
+
+// A CellList of engine/run/backend.hpp.
+struct Points {
+  const double* offsets;
+  const double* weights;
+  const double* sources;
+  double* values;  // of a probe
+  int count;
+  int first_amount;  // among the uniforms
+  int lo[3];         // its bounds, from the box's first cell
+  int hi[3];
 };
 
 // A queue of three planes is back in the same registers after this many moves, so it is never copied.
+// A ring of asynchronous copies has as many planes.
 constexpr int kMovesPerRound = 3;
+
+constexpr int kListedGhostWords = 2;  // of shared memory
 
 // The axes are in the order that threads take them, fastest first.
 struct CopiedBox {
@@ -41,12 +76,21 @@ constexpr int kCopiesPerThread = 4;
 constexpr int kFewBoxes = 32;
 constexpr int kManyBoxes = 256;
 
-struct CellsArguments {
-  const double* offsets;
-  const double* from;
-  double* to;
-  double amount;
-  long long count;
+constexpr int kMostSources = 64;
+
+struct PointArguments {
+  Points points;
+  double* channel;
+  double amounts[kMostSources];
+};
+
+// Memory to fill with random numbers, or to take a fingerprint of. The axes are channel, z, y and x.
+struct Region {
+  double* first;
+  long long strides[4];
+  long long extent[4];
+  unsigned long long seed;
+  unsigned long long* fingerprint;
 };
 
 constexpr int kTotalWords = 72;

@@ -3,7 +3,7 @@
 template <class Pass>
 struct PassArguments {
   gpu::Frame frame;
-  Word* totals;
+  gpu::Scalars scalars;
   double* buffers[Pass::buffers + 1];  // one more of each, since an array cannot be empty
   double uniforms[Pass::uniforms + 1];
 };
@@ -36,7 +36,8 @@ struct MemoryCell {
 
   template <int number>
   FP64SIM_INLINE double uniform() const {
-    return arguments.uniforms[number];
+    const bool is_on_device = number < Pass::derived && arguments.scalars.derived != nullptr;
+    return is_on_device ? arguments.scalars.derived[number] : arguments.uniforms[number];
   }
 
   template <int axis>
@@ -121,7 +122,9 @@ struct PlainCell : MemoryCell<Pass> {
 template <class Pass, class Tables, int copies_of_totals>
 FP64SIM_INLINE void run_plain(const PassArguments<Pass>& arguments) {
   using Gathering = total::Gathering<Pass::accumulations, copies_of_totals>;
-  Gathering gathering(arguments.totals, (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
+  if (has_stopped(arguments.scalars)) return;
+  Gathering gathering(arguments.scalars.totals,
+                      (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
                       blockDim.z * blockDim.y * blockDim.x);
   const auto run_tile = [&](unsigned number) {
     const Tile tile = tile_number(arguments.frame, number);

@@ -28,6 +28,50 @@ template <class T> FP64SIM_INLINE constexpr T least(T a, T b) { return b < a ? b
 template <class T> FP64SIM_INLINE constexpr T most(T a, T b) { return a < b ? b : a; }
 // clang-format on
 
+// Hides where a value comes from, so that what follows from it is not kept in registers through a long loop.
+FP64SIM_INLINE int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+FP64SIM_INLINE bool has_stopped(const gpu::Scalars& scalars) {
+  return scalars.stopped != nullptr && *scalars.stopped != 0;
+}
+
+// Instructions that CUDA C++ has no words for, without its headers.
+#ifdef __CUDA_ARCH__
+// Two doubles, from device memory to shared memory.
+FP64SIM_INLINE void start_copy(double* to, const double* from) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(address), "l"(from) : "memory");
+}
+
+// The copies since the last call become a group. Waits until only the newest `pending` groups are on their
+// way.
+template <int pending>
+FP64SIM_INLINE void wait_for_copies() {
+  asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" : : "n"(pending) : "memory");
+}
+
+// A warp adds a 16 by 4 matrix times a 4 by 8 one to its sums. Lane 4 i + k has rows i and i + 8 of the first
+// in column k, and column i of the second in row k. Its sums are columns 2 k and 2 k + 1 of those two rows.
+FP64SIM_INLINE void multiply_add_16x8x4(double (&sums)[4], double upper, double lower, double factor) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(upper), "d"(lower), "d"(factor));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
+                 : "d"(half == 0 ? upper : lower), "d"(factor));
+  }
+#endif
+}
+#endif
+
 struct Tile {
   unsigned z, y, x;
 };

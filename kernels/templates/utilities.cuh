@@ -1,4 +1,4 @@
-// The kernels that need no pass: copies of boxes, sources and probes.
+// The kernels that need no pass: copies of boxes, sources and probes, and the data of trials.
 
 template <int capacity>
 struct CopyArguments {
@@ -42,12 +42,56 @@ FP64SIM_INLINE void copy_boxes(const CopyArguments<capacity>& arguments) {
 
 FP64SIM_INLINE Index thread_in_grid() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-FP64SIM_INLINE void inject_cells(const gpu::CellsArguments& cells) {
-  const Index i = thread_in_grid();
-  if (i < cells.count) cells.to[static_cast<Index>(cells.offsets[i])] += cells.from[i] * cells.amount;
+// The first entry of each cell takes the others along, so that they are added in order.
+FP64SIM_INLINE void inject_cells(const gpu::PointArguments& arguments) {
+  const gpu::Points& points = arguments.points;
+  const Index first = thread_in_grid();
+  if (first >= points.count || (first > 0 && points.offsets[first - 1] == points.offsets[first])) return;
+  for (Index i = first; i < points.count && points.offsets[i] == points.offsets[first]; ++i)
+    arguments.channel[Index(points.offsets[i])] +=
+        points.weights[i] * arguments.amounts[int(points.sources[i])];
 }
 
-FP64SIM_INLINE void sample_cells(const gpu::CellsArguments& cells) {
+FP64SIM_INLINE void sample_cells(const gpu::PointArguments& arguments) {
+  const gpu::Points& points = arguments.points;
   const Index i = thread_in_grid();
-  if (i < cells.count) cells.to[i] = cells.from[static_cast<Index>(cells.offsets[i])];
+  if (i < points.count) points.values[i] = arguments.channel[Index(points.offsets[i])];
+}
+
+// One to one, and each bit of the result depends on all of the word's.
+FP64SIM_INLINE Word mixed(Word word) {
+#pragma unroll
+  for (int round = 0; round < 3; ++round) word = (word ^ word >> 31) * 0x9E3779B97F4A7C15ULL;
+  return word ^ word >> 31;
+}
+
+// Calls visit(value, key), with a key that follows from the seed and the value's place in the region.
+template <class Visit>
+FP64SIM_INLINE void for_each_value(const gpu::Region& region, Visit visit) {
+  const Index count = region.extent[0] * region.extent[1] * region.extent[2] * region.extent[3];
+#pragma unroll 1
+  for (Index i = thread_in_grid(); i < count; i += Index{gridDim.x} * blockDim.x) {
+    Index rest = i, offset = 0;
+#pragma unroll
+    for (int axis = 3; axis >= 0; --axis) {
+      offset += rest % region.extent[axis] * region.strides[axis];
+      rest /= region.extent[axis];
+    }
+    visit(region.first[offset], mixed(mixed(region.seed) + i));
+  }
+}
+
+// From 0.5 up to 1.5, where roots, logarithms and quotients are all finite.
+FP64SIM_INLINE void scramble_region(const gpu::Region& region) {
+  for_each_value(region,
+                 [](double& value, Word key) { value = op::from_bits(key >> 12 | Word{0x3ff} << 52) - 0.5; });
+}
+
+// All NaNs count as one.
+FP64SIM_INLINE void fingerprint_region(const gpu::Region& region) {
+  Word sum = 0;
+  for_each_value(region, [&](double value, Word key) {
+    sum += mixed(key ^ (value == value ? op::to_bits(value) : ~Word{0}));
+  });
+  atomicAdd(region.fingerprint, sum);
 }

@@ -1,7 +1,6 @@
 """A job ends in time while it compiles or waits for the kernel cache, and leaves nothing behind."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from product import contents, end, final, saved, summary, wait_until
+from product import contents, end, final, wait_until
 
 COUNT = """
 grid: {shape: [8, 8, 32]}
@@ -177,41 +176,3 @@ def test_a_signal_ends_a_run_inside_nvrtc(site, stand_in):
         run.terminate()
         assert run.wait(30) == 75
     assert "stopped by SIGTERM while waiting for CUDA's compiler" in run.messages()
-
-
-@contextlib.contextmanager
-def held_in_its_first_step(product, site, *options, ranks=1):
-    """A forced schedule is compiled when it is first launched. Here another process seems to be at that."""
-    site.env = {"FP64SIM_CACHE_DIR": site.cache, "FP64SIM_CUDA_SCHEDULE": 1, "FP64SIM_DEPTH": 0}
-    cuda = ("--backend", "cuda")
-    product.call("check", site.config, *cuda, env=site.env, ranks=ranks)
-    early = set(site.cache.glob("*/*.bin"))
-    product.run(site.config, *cuda, env=site.env, ranks=ranks)
-    late = set(site.cache.glob("*/*.bin")) - early
-    assert late
-    with contextlib.ExitStack() as locks:
-        for entry in late:
-            entry.unlink()
-            fcntl.flock(locks.enter_context(entry.with_name("lock").open()), fcntl.LOCK_EX)
-        with site.running(*cuda, *options, ranks=ranks) as run:
-            wait_until((site.out / "summary.json").exists)
-            yield run, locks.close
-
-
-@pytest.mark.full
-def test_a_signal_lets_a_short_wait_in_a_step_end(product, site, stand_in):
-    with held_in_its_first_step(product, site, "--set", "time.steps=1e9") as (run, release):
-        wait_until(lambda: "waiting for" in run.messages())
-        run.terminate()
-        release()
-        assert run.wait(60) == 75
-    assert summary(site.out)["step"] == max(saved(site.out)) > 0
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_a_long_wait_in_a_step_is_given_up(product, site, stand_in, ranks):
-    with held_in_its_first_step(product, site, "--walltime", "5s", ranks=ranks) as (run, _):
-        assert run.wait(60) == 1
-    assert "no step was finished" in run.messages()
-    assert ranks > 1 or summary(site.out)["status"] == "failed"
