@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import pytest
 from product import BUILD, ROOT
 
 WORKLOADS = {path.stem: path for path in sorted(ROOT.glob("bench/workloads/*.yaml"))}
+JOBS = {path.stem: path for path in sorted(ROOT.glob("bench/jobs/*.yaml"))}
+DRY_RUN = {"FP64SIM_STAND_IN_DRY_RUN": 1}
 CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1")}
 
 
@@ -33,6 +36,7 @@ def needs_no_driver():
 @dataclass
 class Observed:
     out: Path
+    printed: str
     counters: list  # by rank, in no order
     sources: list  # of the modules that were loaded
 
@@ -42,26 +46,70 @@ class Observed:
 
     @property
     def tuned_kernels(self):
-        return {name for name in self.kernels if name.startswith(("stream", "convolve"))}
+        return {name for name in self.kernels if name.startswith(("stream", "convolve", "mma"))}
+
+    def source_of(self, kernel):
+        return next(source for source in self.sources if f" {kernel}(" in source)
 
 
-def observe(product, config, *options, env=None, **how):
+def observe(product, config, *options, env=None, command="run", out=None, **how):
     folder = Path(tempfile.mkdtemp(dir=product.work))
     counters = folder / "counters"
     counters.touch()
     watch = {"FP64SIM_STAND_IN_COUNTERS": counters, "FP64SIM_STAND_IN_SOURCES": folder}
-    out = product.run(config, "--backend", "cuda", *options, env={**watch, **(env or {})}, **how)
+    out = out or product.folder()
+    options = (*options, "--out", out) if command == "run" else options
+    done = product.call(command, config, "--backend", "cuda", *options, env={**watch, **(env or {})}, **how)
     return Observed(
         out,
+        done.stdout + done.stderr,
         [json.loads(line) for line in counters.read_text().splitlines()],
         [path.read_text() for path in sorted(folder.glob("*.cu"))],
     )
 
 
+def without_trials(product, config, *options, env=None):
+    """A run that finds its kernels chosen. A dry one goes through `bench`, so as not to write gigabytes of zeros."""
+    is_dry = DRY_RUN.items() <= (env or {}).items()
+    options = (*options, "--runs=1") if is_dry else options
+    for _ in range(2):
+        run = observe(product, config, *options, env=env, command="bench" if is_dry else "run")
+        if "fingerprint" not in run.kernels:
+            return run
+    raise AssertionError("the search was not remembered")
+
+
+@dataclass
+class PerStep:
+    launches: float
+    waits: float
+    bytes_per_cell: float
+    run: Observed
+    main_kernel: str
+
+
+def per_step(product, config, cells, *options, steps=100, env=None):
+    """What `steps` more steps add to a run of that many. A run looks for NaN every 100 steps, which is left out."""
+    runs = [
+        without_trials(product, config, *options, f"--set=time.steps={n}", env=env)
+        for n in (steps, 2 * steps)
+    ]
+    few, many = (run.counters[0] for run in runs)
+    added = Counter(many["launches"]) - Counter(few["launches"])
+    checks = (2 * steps - 1) // 100 - (steps - 1) // 100
+    return PerStep(
+        (added.total() - 2 * checks) / steps,
+        (many["waits"] - few["waits"]) / steps,
+        (many["planned_bytes"] - few["planned_bytes"]) / steps / cells,
+        runs[1],
+        max(runs[1].tuned_kernels or added, key=lambda name: added[name]),
+    )
+
+
 def every_schedule(product, config, *options, env=None, **how):
-    """A run for each schedule but the plain one. A real card does not say which it ran, so it takes six."""
+    """A run for each schedule but the plain one. A real card does not say which it ran, so it takes twenty."""
     seen = set()
-    for number in range(1, 7 if os.environ.get("FP64SIM_TEST_REAL_GPU") else 99):
+    for number in range(1, 21 if os.environ.get("FP64SIM_TEST_REAL_GPU") else 99):
         run = observe(product, config, *options, env={**(env or {}), "FP64SIM_CUDA_SCHEDULE": number}, **how)
         if run.counters and run.tuned_kernels <= seen:
             return

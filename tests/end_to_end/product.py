@@ -141,6 +141,28 @@ def saved(out, folder="checkpoints"):
     return {int(match[1]): out / folder / match[0] for match in matches if match}
 
 
+def newest(out):
+    return max(saved(out), default=0)
+
+
+def stop_at_next_checkpoint(command, out, number, delay=0.0, meanwhile=lambda: None):
+    """Starts a run, waits for a new checkpoint and sends the signal; returns the exit code."""
+    start, deadline, log = newest(out), time.time() + 120, out.with_suffix(".log")
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+    try:
+        while newest(out) <= start:
+            assert process.poll() is None, f"the run ended: {log.read_text()[-400:]}"
+            assert time.time() < deadline, f"the run did not get going: {log.read_text()[-400:]}"
+            time.sleep(0.005)
+        time.sleep(delay)
+        meanwhile()
+        process.send_signal(number)
+        return process.wait(60)
+    finally:
+        end(process)
+
+
 def contents(out):
     return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 

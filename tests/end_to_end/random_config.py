@@ -10,9 +10,9 @@ class RandomConfig:
 
     def __init__(self, seed, longest=(14, 20, 45)):
         self.rng = rng = random.Random(seed)
-        self.shape = [1 if rng.random() < 0.1 else rng.randint(7, n) for n in longest]
+        self.shape = self.draw_shape(longest)
         self.periodic = [rng.random() < 0.35 for _ in AXES]
-        self.channels = {name: rng.choice([1, 1, 2, 3]) for name in "uvw"[: rng.randint(1, 3)]}
+        self.channels = self.draw_channels()
         self.kernels = {}
         names = list(self.channels)
         self.config = {
@@ -31,6 +31,12 @@ class RandomConfig:
                 "values": {"a": "sum(abs(u))", "b": "1 + max(u[t-1]^2)"},
             },
         }
+
+    def draw_shape(self, longest):
+        return [1 if self.rng.random() < 0.1 else self.rng.randint(7, n) for n in longest]
+
+    def draw_channels(self):
+        return {name: self.rng.choice([1, 1, 2, 3]) for name in "uvw"[: self.rng.randint(1, 3)]}
 
     def point(self):
         return {
@@ -111,3 +117,41 @@ class RandomConfig:
             for name in names
         }
         return {"repeat": 2, "do": stage} if rng.random() < 0.1 else stage
+
+
+class FusableConfig(RandomConfig):
+    """Only small stencils, so that whole steps fuse, on grids of several tiles and on flat ones."""
+
+    def __init__(self, seed):
+        super().__init__(seed, longest=random.Random(-seed).choice([(12, 45, 90), (24, 9, 70), (7, 60, 40)]))
+        rng = self.rng
+        self.config["probes"]["q"] = {"field": "u", "from": self.point(), "to": self.point(), "count": 9}
+        self.config["sources"] += self.config["sources"][:1]  # two at one point
+        if rng.random() < 0.25:
+            until = f"max(abs(u[x+1] - u)) + mean(u) / 9 < {rng.random()}"
+            self.config["step"].append({"repeat": rng.choice([3, 19]), "until": until, "do": self.stage()})
+
+    def draw_shape(self, longest):
+        flat = [
+            [1, self.rng.randint(7, 40), self.rng.randint(7, 600)],
+            [self.rng.randint(7, 40), 1, 150],
+            [3, 4, 5],
+        ]
+        return self.rng.choice(flat) if self.rng.random() < 0.3 else super().draw_shape(longest)
+
+    def kernel(self, channels_in, channels_out):
+        rng, name = self.rng, f"K{len(self.kernels)}"
+        sizes = [min(n, rng.choice([1, 3, 3])) for n in self.shape]
+        weights = [
+            [[rng.choice([0.5, rng.random()]) for _ in range(sizes[2])] for _ in range(sizes[1])]
+            for _ in range(sizes[0])
+        ]
+        forms = [{"type": "laplacian", "scale": 0.02}] * 2 + [{"weights": weights, "normalize": True}]
+        if min(self.shape) > 5:
+            forms.append({"type": "laplacian", "order": 4, "scale": 0.02})
+            forms.append({"type": "derivative", "axis": rng.choice(AXES), "stagger": "forward", "scale": 0.2})
+        self.kernels[name] = rng.choice(forms)
+        return name
+
+    def draw_channels(self):
+        return dict.fromkeys("uv"[: self.rng.randint(1, 2)], self.rng.choice([1, 1, 1, 2]))

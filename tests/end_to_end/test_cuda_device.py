@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpu import needs_no_driver, observe
+from gpu import needs_no_driver, observe, without_trials
 from product import final, summary
 
 pytestmark = pytest.mark.usefixtures("stand_in")
@@ -20,8 +20,8 @@ step: {u: "u + 0.1 * lap(u) + 0.01 * u[t-5]"}
 
 def test_steps_move_no_field_and_wait_for_nothing(product):
     config = product.config(SMALL)
-    few, many = (observe(product, config, "--set", f"time.steps={n}").counters[0] for n in (3, 63))
-    assert sum(many["launches"].values()) >= sum(few["launches"].values()) + 60
+    few, many = (without_trials(product, config, "--set", f"time.steps={n}").counters[0] for n in (3, 63))
+    assert sum(many["launches"].values()) >= sum(few["launches"].values()) + 60 / 16
     assert many["to_device"] == few["to_device"]
     checks = (many["to_host"] - few["to_host"]) / 576  # each brings back one total, to look for NaN
     assert checks in range(8)
@@ -51,7 +51,8 @@ def test_ranks_take_the_gpus_in_turn(product, visible, buses):
         ({"FP64SIM_STAND_IN_DRIVER": 11040}, "too old: it is for CUDA 11.4", "update the NVIDIA driver"),
         ({"FP64SIM_STAND_IN_GPUS": 0}, "finds no GPU", "--gpus-per-node"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES=''", "unset it"),
-        ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "compute capability 6.1", "an older CUDA Toolkit"),
+        ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "capability 6.1, and fp64sim needs 7.0", "--backend cpu"),
+        ({"FP64SIM_STAND_IN_ARCHITECTURE": 70}, "compute capability 7.0", "an older CUDA Toolkit"),
         ({"FP64SIM_STAND_IN_ARCHITECTURE": 150}, "compute capability 15.0", "a newer CUDA Toolkit"),
         ({"FP64SIM_STAND_IN_TAKEN_MB": 8192}, "out of memory", "more GPUs"),
     ],

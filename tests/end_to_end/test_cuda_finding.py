@@ -174,7 +174,7 @@ def test_doctor_tries_everything_on_a_sound_machine(product):
         ),
         ({"CUDA_VISIBLE_DEVICES": ""}, "gpu", "all GPUs are hidden.*nvidia-smi sees 4.*; unset it"),
         ({"FP64SIM_STAND_IN_GPUS": 0, "CUDA_VISIBLE_DEVICES": 0}, "gpu", "finds no GPU; .*--gpus-per-node"),
-        ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "gpu", "capability 6.1.*; .*an older CUDA Toolkit"),
+        ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "gpu", "capability 6.1.*; .*--backend cpu"),
         full({"FP64SIM_STAND_IN_ARCHITECTURE": 89}, "gpu", "1/64 of its FP32 rate.*; .*bench"),
         ({}, "mpi", "not CUDA-aware.*; .*CUDA-aware Open MPI"),
         ({"FP64SIM_STAND_IN_GPUS": 0}, "compiler", r"no C\+\+ compiler.*; install g\+\+"),

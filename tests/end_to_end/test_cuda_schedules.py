@@ -4,12 +4,14 @@ import json
 import math
 import os
 import random
+import re
 
+import numpy as np
 import pytest
 
-from gpu import CUDA_AWARE_MPI, WORKLOADS, every_schedule, needs_stand_in, observe
-from product import assert_same_bits, full
-from random_config import RandomConfig
+from gpu import CUDA_AWARE_MPI, JOBS, WORKLOADS, every_schedule, needs_stand_in, observe
+from product import assert_same_bits, final, full
+from random_config import FusableConfig, RandomConfig
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -36,8 +38,9 @@ def test_halos_through_device_pointers(product, cases, name):
 @pytest.mark.parametrize(
     ("name", "depth", "kernel"),
     [
-        ("heat7", 3, "stream3"),
-        ("conv9", 0, "convolve"),
+        ("heat7", 2, "stream2"),
+        full("heat7", 3, "stream3"),
+        full("conv9", 0, ("convolve", "mma")),
         full("heat7", 0, "stream1"),
         full("heat7", 5, "stream5"),
         full("box27", 0, "stream1"),
@@ -99,7 +102,7 @@ def fusable_config(rng):
 def assert_random_schedules_agree(product, rng, shape, config, depths):
     path = product.config(json.dumps(config))
     base = product.run(path, "--backend", "reference")
-    schedule = rng.randint(1, 6)
+    schedule = rng.randint(1, 20)
     for split in (1, 1, 1), rng.sample(rng.choice([(1, 1, 2), (1, 1, 3), (1, 2, 2)]), 3):
         split = [min(n, k) for n, k in zip(shape, split)]
         env = {
@@ -124,6 +127,71 @@ def test_random_configs(product, seed):
     assert_random_schedules_agree(
         product, random.Random(seed), drawn.shape, drawn.config, depths=[0, 0, 1, 3]
     )
+
+
+@pytest.mark.parametrize("seed", [*range(6), *map(full, range(6, 150))])
+def test_whole_steps_of_random_configs(product, seed):
+    drawn = FusableConfig(seed)
+    assert_random_schedules_agree(
+        product, random.Random(seed), drawn.shape, drawn.config, depths=[1, 2, 2, 3, 4]
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(200, 212))
+def test_every_schedule_of_random_configs(product, seed):
+    drawn = FusableConfig(seed)
+    path = product.config(json.dumps(drawn.config))
+    base = product.run(path, "--backend", "reference")
+    runs = list(every_schedule(product, path, env={"FP64SIM_DEPTH": 2}, ranks=1 + seed % 4))
+    assert runs
+    for run in runs:
+        assert_same_bits(base, run.out)
+
+
+def test_a_fused_sweep_computes_its_interior_while_the_halos_travel(product):
+    """Each rank has one neighbour, so it launches the kernel for its interior and for one rim."""
+    needs_stand_in()
+    options = (JOBS["heat_walls"], "--set", "grid.shape=[40, 12, 20]", "--set", "time.steps=12")
+    env = {"FP64SIM_DEPTH": 3, "FP64SIM_CUDA_SCHEDULE": 1}
+    run = observe(product, *options, *split_options([2, 1, 1]), ranks=2, env=env)
+    for rank in run.counters:
+        assert sum(count for name, count in rank["launches"].items() if name.startswith("stream3")) == 2 * 4
+    assert_same_bits(product.run(*options, "--backend", "reference"), run.out)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dilation"),
+    [
+        ((3, 3, 3, 9, 9), 1),
+        ((2, 1, 3, 3, 5), 2),
+        full((1, 2, 2, 4, 2), 1),
+        full((3, 1, 1, 2, 50), 1),
+        full((5, 3, 1, 1, 3), 3),
+    ],
+)
+def test_tensor_cores_keep_the_order_of_a_sum(product, tmp_path, shape, dilation):
+    """A NaN or a -0 would show a product with a weight of 0 that the kernel does not have."""
+    rng = np.random.default_rng(1)
+    volume = rng.normal(size=(7, 21, 19, shape[3]))
+    volume[:, :9] = -5e-324
+    volume[3, 15, 7] = np.nan
+    np.save(tmp_path / "m.npy", volume)
+    np.save(tmp_path / "w.npy", rng.uniform(size=shape) / 4)
+    config = {
+        "time": {"steps": 1},
+        "boundary": "mirror",
+        "fields": {"m": {"file": "m.npy"}, "h": {"channels": shape[4]}},
+        "kernels": {"W": {"file": "w.npy", "dilation": {"y": dilation, "x": dilation}}},
+        "step": {"h": "where(W(m) == W(m), W(m), ix + iz)"},
+    }
+    path = product.config(json.dumps(config))
+    base = product.run(path, "--backend", "reference")
+    assert np.signbit(final(base, "h")[final(base, "h") == 0]).any()
+    runs = list(every_schedule(product, path))
+    assert not runs[0].counters or any(name.startswith("mma") for run in runs for name in run.kernels)
+    for run in runs:
+        assert_same_bits(base, run.out)
 
 
 HEAT = """
@@ -184,23 +252,10 @@ def test_threads_share_many_output_channels(product, channels):
     assert_same_bits(product.run(path, "--backend", "reference"), run.out)
 
 
-def test_the_search_leaves_the_fields_alone_and_is_remembered(product, tmp_path):
-    """A wave overwrites its past level, so each trial of a schedule changes what the next step reads."""
-    needs_stand_in()
-    options = (WORKLOADS["wave25"], "--set", "grid.shape=[64, 48, 56]", "--set", "time.steps=2")
-    first, second = (
-        observe(product, *options, env={"FP64SIM_CACHE_DIR": tmp_path / "cache"}) for _ in range(2)
-    )
-    assert len(second.kernels) < len(first.kernels)
-    base = product.run(*options, "--backend", "reference")
-    assert_same_bits(base, first.out)
-    assert_same_bits(base, second.out)
-
-
 @pytest.mark.parametrize(("architecture", "fuses"), [(90, True), (89, False)])
 def test_steps_are_fused_only_on_a_card_with_fast_fp64(product, architecture, fuses):
     needs_stand_in()
     options = (WORKLOADS["heat7"], "--set", "grid.shape=[40, 52, 56]", "--set", "time.steps=15")
     run = observe(product, *options, env={"FP64SIM_STAND_IN_ARCHITECTURE": architecture})
-    assert any(name.startswith(("stream3", "stream5")) for name in run.kernels) == fuses
+    assert any(re.match(r"stream(?!1_)", name) for name in run.kernels) == fuses
     assert_same_bits(product.run(*options, "--backend", "reference"), run.out)

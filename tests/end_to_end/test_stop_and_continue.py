@@ -3,13 +3,23 @@
 import os
 import random
 import signal
-import subprocess
 import time
 
 import h5py
 import pytest
 
-from product import assert_same_bits, contents, end, final, full, records, same_bits, saved, summary
+from product import (
+    assert_same_bits,
+    contents,
+    final,
+    full,
+    newest,
+    records,
+    same_bits,
+    saved,
+    stop_at_next_checkpoint,
+    summary,
+)
 
 NOISY_WAVE = """
 grid: {shape: [20, 24, 28]}
@@ -53,30 +63,13 @@ class Wave:
 
     def stop(self, out, number, ranks=1, delay=0.0, meanwhile=lambda: None):
         """Start, wait for a new checkpoint, send the signal; returns the exit code."""
-        start, deadline, log = newest(out), time.time() + 120, out.with_suffix(".log")
         command = self.product.command(self.config, out, *self.backend, ranks=ranks)
-        with log.open("w") as file:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-        try:
-            while newest(out) <= start:
-                assert process.poll() is None, f"the run ended: {log.read_text()[-400:]}"
-                assert time.time() < deadline, f"the run did not get going: {log.read_text()[-400:]}"
-                time.sleep(0.005)
-            time.sleep(delay)
-            meanwhile()
-            process.send_signal(number)
-            return process.wait(60)
-        finally:
-            end(process)
+        return stop_at_next_checkpoint(command, out, number, delay, meanwhile)
 
     def assert_finishes_as_if_never_stopped(self, out):
         steps = ("--set", f"time.steps={newest(out) + 50}")
         self.continues(out, *steps)
         assert_same_bits(self.run(*steps), out)
-
-
-def newest(out):
-    return max(saved(out), default=0)
 
 
 @pytest.fixture(params=["cpu", full("cuda")])

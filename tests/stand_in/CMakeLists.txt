@@ -9,7 +9,7 @@ function(stand_in_library name version)
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endfunction()
 
-stand_in_library(cuda 1 driver.cpp machine.cpp)
+stand_in_library(cuda 1 counters.cpp driver.cpp machine.cpp)
 target_link_libraries(stand_in_cuda PRIVATE Boost::context ${CMAKE_DL_LIBS})
 
 stand_in_library(nvidia-ml 1 nvml.cpp)
@@ -17,7 +17,9 @@ stand_in_library(nvidia-ml 1 nvml.cpp)
 stand_in_library(nvrtc ${CUDAToolkit_VERSION_MAJOR} nvrtc.cpp)
 fp64sim_embed(stand_in_nvrtc stand_in_texts
   ${CMAKE_CURRENT_SOURCE_DIR}/abi.hpp ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp)
-target_compile_definitions(stand_in_nvrtc PRIVATE
+get_filename_component(real_nvrtc_folder "${CUDA_nvrtc_LIBRARY}" DIRECTORY)
+target_link_libraries(stand_in_nvrtc PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(stand_in_nvrtc PRIVATE FP64SIM_REAL_NVRTC_FOLDER="${real_nvrtc_folder}"
   FP64SIM_HOST_COMPILER="${CMAKE_CXX_COMPILER}" FP64SIM_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
 
 # Preloaded into every process, so it leaves MPI's symbols to the program that has them.

@@ -10,6 +10,9 @@ struct Thread {
   Dim3 index, block, block_size, grid_size;
   void* shared;
   void (*barrier)(int line);
+  void (*start_copy)(double* to, const double* from);
+  void (*wait_for_copies)(unsigned pending);
+  void (*multiply_add)(double* sums, double upper, double lower, double factor);
 };
 
 // Each module exports one for every kernel, as `stand_in_<name>`.
@@ -19,7 +22,7 @@ struct Entry {
   unsigned most_threads;
 };
 
-// What stands for a cubin: this header, the source, then a shared library.
+// What stands for a cubin: this header, the source, then a shared library, or in a dry run a real cubin.
 struct Image {
   static constexpr unsigned long kMagic = 0x6e692d646e617473;
   unsigned long magic, architecture, source_bytes, library_bytes;

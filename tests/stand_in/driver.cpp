@@ -16,8 +16,10 @@
 #include <utility>
 #include <vector>
 
+#include "tests/stand_in/counters.hpp"
 #include "tests/stand_in/machine.hpp"
 
+using stand_in::is_dry_run;
 using stand_in::memory_bytes;
 using stand_in::setting;
 using stand_in::Space;
@@ -33,13 +35,15 @@ struct CUevent_st {
 
 struct CUfunc_st {
   std::string name;
-  const stand_in::Entry* entry;
-  stand_in::Thread* thread;
+  std::size_t bytes_per_cell = 0;
+  const stand_in::Entry* entry = nullptr;  // these two unless it is a dry run
+  stand_in::Thread* thread = nullptr;
   unsigned most_shared_bytes = 48 << 10;
 };
 
 struct CUmod_st {
-  void* library;
+  std::string source;
+  void* library = nullptr;
   std::map<std::string, CUfunc_st> functions{};
 };
 
@@ -55,29 +59,10 @@ std::vector<CUctx_st> cards;  // the visible ones, by ordinal
 CUcontext current = nullptr;
 std::map<CUdeviceptr, std::size_t> module_variables;
 
-// Appended as a line of JSON to the file FP64SIM_STAND_IN_COUNTERS when the process ends.
-struct Counters {
-  ~Counters() {
-    const char* path = std::getenv("FP64SIM_STAND_IN_COUNTERS");
-    if (path == nullptr || current == nullptr) return;
-    std::ostringstream line;
-    line << R"({"bus": )" << current->bus << R"(, "to_device": )" << to_device << R"(, "to_host": )"
-         << to_host << R"(, "waits": )" << waits;
-    for (const auto& [key, by_kernel] : {std::pair{"launches", launches}, {"shared_bytes", shared_bytes}}) {
-      line << ", \"" << key << "\": {";
-      const char* comma = "";
-      for (const auto& [name, count] : by_kernel)
-        line << std::exchange(comma, ", ") << '"' << name << "\": " << count;
-      line << '}';
-    }
-    std::ofstream(path, std::ios::app) << line.str() + "}\n";
-  }
-  std::size_t to_device = 0, to_host = 0, waits = 0;
-  std::map<std::string, std::size_t> launches, shared_bytes;
-} counters;
+stand_in::Counters counters;
 
 long architecture() { return setting("ARCHITECTURE", 90); }
-long multiprocessors() { return setting("MULTIPROCESSORS", 2); }
+long multiprocessors() { return setting("MULTIPROCESSORS", is_dry_run() ? 132 : 2); }
 bool is_for_graphics() { return architecture() != 80 && architecture() != 90 && architecture() != 100; }
 int shared_bytes_per_block() { return (is_for_graphics() ? 99 : (architecture() == 80 ? 163 : 227)) << 10; }
 
@@ -90,7 +75,7 @@ bool on_device(CUdeviceptr address, std::size_t bytes) {
 }
 
 CUresult enqueue_copy(CUstream stream, std::function<void()> copy) {
-  stream->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
+  if (!is_dry_run()) stream->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
   return CUDA_SUCCESS;
 }
 
@@ -106,6 +91,9 @@ CUresult valid_if(bool holds) { return holds ? CUDA_SUCCESS : CUDA_ERROR_INVALID
 
 CUresult cuDriverGetVersion(int* version) { return give(version, setting("DRIVER", CUDA_VERSION)); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "refused by the stand-in GPU"); }
+
+// The real NVRTC of a dry run looks here for the driver's own cache, and does without.
+CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
 
 // Ordinals run against the order on the bus, as they may where the cards differ.
 CUresult cuInit(unsigned) {
@@ -132,21 +120,21 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
-  return valid_if(std::snprintf(name, length, "%s", stand_in::kCardName) < length);
+  return valid_if(std::snprintf(name, length, "%s", stand_in::card_name()) < length);
 }
 
 CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
   return valid_if(std::snprintf(text, length, "0000:%02X:00.0", cards.at(device).bus) < length);
 }
 
-CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   std::ranges::copy(stand_in::uuid_of(cards.at(device).bus), uuid->bytes);
   return CUDA_SUCCESS;
 }
 
 // A few multiprocessors of a card of this architecture, so that small grids fill it.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  const std::map<CUdevice_attribute, long> values{
+  std::map<CUdevice_attribute, long> values{
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, architecture() / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, architecture() % 10},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, multiprocessors()},
@@ -157,6 +145,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 2000000},
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, is_for_graphics() ? 1000000 : 3200000},
       {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 32 * multiprocessors()}};
+  if (is_dry_run()) {
+    values[CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1980000;
+    values[CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000;
+    values[CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120;
+  }
   return values.contains(attribute) ? give(value, values.at(attribute)) : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -164,7 +157,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return give(context, &cards.at(device));
 }
 
-CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  counters.bus = context->bus;
+  return give(&current, context);
+}
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *total = memory_bytes();
@@ -209,6 +205,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   if (!on_device(from, bytes) || !stand_in::holds(Space::pinned, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   counters.to_host += bytes;
+  if (is_dry_run()) std::memset(to, 0, bytes);
   return enqueue_copy(stream, [=] {
     std::memcpy(to, pointer(from), bytes);
     if (setting("FAULTY_BUS", 0) == current->bus) static_cast<char*>(to)[bytes / 16 * 8] ^= 1;
@@ -255,6 +252,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   if (*start->time == CUevent_st::Time() || *end->time == CUevent_st::Time()) return CUDA_ERROR_NOT_READY;
+  if (is_dry_run()) return give(milliseconds, 1);  // a tie, so that estimates decide a search
   return give(milliseconds, std::chrono::duration<float, std::milli>(*end->time - *start->time).count());
 }
 
@@ -271,6 +269,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string>()(source)) + ".cu")
         << source;
   }
+  if (is_dry_run()) return give(module, new CUmod_st{source});
   const int file = memfd_create("module", MFD_CLOEXEC);  // left open, so that no two modules have one name
   if (write(file, static_cast<const char*>(image) + sizeof header + source.size(), header.library_bytes) <
       0) {
@@ -278,24 +277,34 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   }
   void* library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
   if (library == nullptr) stand_in::fail(dlerror());
-  return give(module, new CUmod_st{library});
+  return give(module, new CUmod_st{source, library});
 }
 
 CUresult cuModuleUnload(CUmodule module) {
-  dlclose(module->library);
+  if (module->library != nullptr) dlclose(module->library);
   delete module;
   return CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  const void* entry = dlsym(module->library, (std::string("stand_in_") + name).c_str());
-  if (entry == nullptr) return CUDA_ERROR_NOT_FOUND;
-  module->functions[name] = {name, static_cast<const stand_in::Entry*>(entry),
-                             static_cast<stand_in::Thread*>(dlsym(module->library, "stand_in_thread"))};
-  return give(function, &module->functions[name]);
+  if (module->source.find(std::string(") ") + name + "(") == std::string::npos) return CUDA_ERROR_NOT_FOUND;
+  CUfunc_st& found = module->functions[name] = {name};
+  const std::string traffic = "// " + found.name + " moves ";
+  if (const std::size_t at = module->source.find(traffic); at != std::string::npos)
+    found.bytes_per_cell = std::stoul(module->source.substr(at + traffic.size(), 20));
+  if (module->library != nullptr) {
+    found.entry =
+        static_cast<const stand_in::Entry*>(dlsym(module->library, ("stand_in_" + found.name).c_str()));
+    found.thread = static_cast<stand_in::Thread*>(dlsym(module->library, "stand_in_thread"));
+  }
+  return give(function, &found);
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  if (is_dry_run()) {
+    *address = reinterpret_cast<CUdeviceptr>(module);
+    return give(bytes, module_variables[*address] = memory_bytes());
+  }
   void* variable = dlsym(module->library, name);
   Dl_info info;
   ElfW(Sym)* symbol = nullptr;
@@ -322,14 +331,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
   }
   const std::string argument(static_cast<const char*>(extra[1]), *static_cast<const size_t*>(extra[3]));
   const std::size_t threads = std::size_t{threads_x} * threads_y * threads_z;
-  if (argument.size() != function->entry->argument_bytes || argument.size() > kMostArgumentBytes ||
-      threads == 0 || threads > std::min(1024U, function->entry->most_threads) || threads_z > 64 ||
+  if (argument.size() > kMostArgumentBytes || threads == 0 || threads > 1024 || threads_z > 64 ||
       std::min({blocks_x, blocks_y, blocks_z}) == 0 || blocks_x >= 1U << 31 ||
       std::max(blocks_y, blocks_z) > 65535 || shared_bytes > function->most_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  ++counters.launches[function->name];
-  counters.shared_bytes[function->name] = shared_bytes;
+  counters.count_launch(function->name, shared_bytes, function->bytes_per_cell, argument);
+  if (is_dry_run()) return CUDA_SUCCESS;
+  if (argument.size() != function->entry->argument_bytes || threads > function->entry->most_threads)
+    return CUDA_ERROR_INVALID_VALUE;
   stream->enqueue([grid = stand_in::Grid{function->name,
                                          function->entry,
                                          function->thread,

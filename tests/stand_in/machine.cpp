@@ -7,11 +7,13 @@
 #include <array>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <utility>
 #include <vector>
@@ -23,6 +25,8 @@ constexpr std::size_t kAlignment = 256;
 constexpr std::size_t kGuardBytes = 1 << 20;
 constexpr std::size_t kMostSharedBytes = 256 << 10;
 constexpr std::size_t kStackBytes = 512 << 10;
+constexpr std::size_t kWarp = 32;
+constexpr std::size_t kCopyBytes = 16;
 constexpr std::size_t kQueueDepth = 1024;
 constexpr char kNanByte = '\xff';
 constexpr char kCanary = '\x7b';
@@ -36,10 +40,14 @@ std::minstd_rand& luck() {
 
 bool toss() { return std::bernoulli_distribution()(luck()); }
 
-char* guarded_pages(std::size_t bytes) {
+char* reserve_pages(std::size_t bytes) {
   void* mapping = mmap(nullptr, bytes + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) fail("the host is out of memory");
-  char* pages = static_cast<char*>(mapping) + kGuardBytes;
+  return static_cast<char*>(mapping) + kGuardBytes;
+}
+
+char* guarded_pages(std::size_t bytes) {
+  char* pages = reserve_pages(bytes);
   mprotect(pages, bytes, PROT_READ | PROT_WRITE);
   return pages;
 }
@@ -65,7 +73,7 @@ std::vector<Stream*> streams;
 
 void set_reachable(Space space, bool reachable) {
   static std::array now{false, true};
-  if (std::exchange(now.at(static_cast<int>(space)), reachable) == reachable) return;
+  if (is_dry_run() || std::exchange(now.at(static_cast<int>(space)), reachable) == reachable) return;
   for (const auto& [start, each] : allocations) {
     if (each.space == space) mprotect(each.pages, each.page_bytes, reachable ? PROT_READ | PROT_WRITE : 0);
   }
@@ -78,11 +86,28 @@ void return_to_host() {
 
 // A fiber for each thread of a block, kept from kernel to kernel.
 struct Fiber {
-  static constexpr int kReturned = 0;
+  static constexpr int kReturned = 0, kWaitsForWarp = -1;
   boost::context::fiber self;
   boost::context::fiber scheduler;
   int stopped_at = kReturned;  // the line of a barrier
+
+  struct Copy {
+    double* to;
+    const double* from;
+    unsigned long group;
+  };
+  std::deque<Copy> copies;  // on their way
+  unsigned long groups = 0;
+
+  // Of its last two mmas, since a lane may come to the next before the others have finished this one.
+  struct Operands {
+    double upper, lower, factor;
+  };
+  std::array<Operands, 2> operands{};
+  int turn = 0;
 };
+
+auto& fibers = *new std::array<Fiber, 1024>;  // never unwound
 
 const Grid* running_grid = nullptr;
 Fiber* running_fiber = nullptr;
@@ -93,8 +118,40 @@ void yield(int line) {
   fiber.scheduler = std::move(fiber.scheduler).resume();
 }
 
+// The copy arrives as late as it may, and until then its place holds NaN.
+void start_copy(double* to, const double* from) {
+  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % kCopyBytes != 0)
+    fail(running_grid->name + " started a misaligned copy");
+  std::memset(to, kNanByte, kCopyBytes);
+  running_fiber->copies.push_back({to, from, running_fiber->groups});
+}
+
+void wait_for_copies(unsigned pending) {
+  Fiber& fiber = *running_fiber;
+  ++fiber.groups;
+  for (; !fiber.copies.empty() && fiber.copies.front().group + pending < fiber.groups;
+       fiber.copies.pop_front())
+    std::memcpy(fiber.copies.front().to, fiber.copies.front().from, kCopyBytes);
+}
+
+// As a chain of FMAs in rising k.
+void multiply_add(double* sums, double upper, double lower, double factor) {
+  Fiber& fiber = *running_fiber;
+  const int turn = fiber.turn ^= 1;
+  fiber.operands.at(turn) = {upper, lower, factor};
+  yield(Fiber::kWaitsForWarp);
+  const auto lane = static_cast<std::size_t>(&fiber - fibers.data()) % kWarp;
+  const Fiber* warp = &fiber - lane;
+  for (std::size_t i = 0; i < 4; ++i) {
+    for (std::size_t k = 0; k < 4; ++k) {
+      const Fiber::Operands& row = warp[lane / 4 * 4 + k].operands.at(turn);
+      const Fiber::Operands& column = warp[(lane % 4 * 2 + i % 2) * 4 + k].operands.at(turn);
+      sums[i] = std::fma(i < 2 ? row.upper : row.lower, column.factor, sums[i]);
+    }
+  }
+}
+
 int resume(unsigned thread) {
-  static auto& fibers = *new std::array<Fiber, 1024>;  // never unwound
   Fiber& fiber = *(running_fiber = &fibers.at(thread));
   if (!fiber.self) {
     fiber.self = {std::allocator_arg, boost::context::protected_fixedsize_stack(kStackBytes),
@@ -102,6 +159,8 @@ int resume(unsigned thread) {
                     fiber.scheduler = std::move(scheduler);
                     for (;;) {
                       running_grid->entry->call(running_grid->argument.data());
+                      if (!fiber.copies.empty()) fail(running_grid->name + " left copies on their way");
+                      fiber.turn = 0;
                       yield(Fiber::kReturned);
                     }
                   }};
@@ -124,21 +183,47 @@ std::vector<Place> shuffled_places(Dim3 size) {
   return places;
 }
 
+// Takes the threads to their next stop, where all must be.
+int run_to_one_stop(const Grid& grid, const std::vector<Place>& threads,
+                    const std::function<int(const Place&)>& run) {
+  std::optional<int> stop;
+  for (const Place& thread : threads) {
+    const int line = run(thread);
+    if (stop && line != stop) fail("the threads of " + grid.name + " do not meet at one barrier");
+    stop = line;
+  }
+  return stop.value();
+}
+
 void run_block(const Grid& grid, std::vector<Place>& threads) {
   static char* const arena = guarded_pages(kMostSharedBytes);
   const std::size_t bytes = round_up(grid.shared_bytes, 16);
   grid.thread->shared = toss() ? arena : arena + kMostSharedBytes - bytes;  // against either guard page
   std::memset(grid.thread->shared, kNanByte, bytes);
-  for (int stop = -1; stop != Fiber::kReturned;) {
-    stop = -1;
+  const auto run_thread = [&](const Place& thread) {
+    grid.thread->index = thread.index;
+    return resume(thread.number);
+  };
+  // A thread that comes to an mma takes its warp along, as far as the block's next barrier.
+  std::vector<bool> has_gone_ahead;
+  const auto run_with_warp = [&](const Place& thread) {
+    if (has_gone_ahead[thread.number / kWarp]) return fibers.at(thread.number).stopped_at;
+    int stop = run_thread(thread);
+    if (stop != Fiber::kWaitsForWarp) return stop;
+    std::vector<Place> warp;
+    std::ranges::copy_if(threads, std::back_inserter(warp),
+                         [&](const Place& each) { return each.number / kWarp == thread.number / kWarp; });
+    stop = run_to_one_stop(grid, warp, [&](const Place& each) {
+      return each.number == thread.number ? stop : run_thread(each);
+    });
+    while (stop == Fiber::kWaitsForWarp) stop = run_to_one_stop(grid, warp, run_thread);
+    has_gone_ahead[thread.number / kWarp] = true;
+    return stop;
+  };
+  do {
     if (toss()) std::reverse(threads.begin(), threads.end());
-    for (const Place& thread : threads) {
-      grid.thread->index = thread.index;
-      const int line = resume(thread.number);
-      if (stop != -1 && line != stop) fail("the threads of " + grid.name + " do not meet at one barrier");
-      stop = line;
-    }
-  }
+    has_gone_ahead.assign(fibers.size() / kWarp, false);
+  } while (run_to_one_stop(grid, threads, run_with_warp) != Fiber::kReturned);
 }
 
 void report_fault(int signal) {
@@ -155,10 +240,13 @@ void fail(const std::string& cause) {
 
 void* allocate(std::size_t bytes, Space space) {
   const std::size_t page_bytes = round_up(bytes, getpagesize());
-  char* pages = guarded_pages(page_bytes);
+  const bool has_content = space == Space::pinned || !is_dry_run();
+  char* pages = has_content ? guarded_pages(page_bytes) : reserve_pages(page_bytes);
   char* start = pages + page_bytes - round_up(bytes, kAlignment);
-  std::memset(pages, kCanary, page_bytes);
-  std::memset(start, kNanByte, bytes);
+  if (has_content) {
+    std::memset(pages, kCanary, page_bytes);
+    std::memset(start, kNanByte, bytes);
+  }
   if (space == Space::device) mprotect(pages, page_bytes, PROT_NONE);
   allocations[start] = {space, pages, page_bytes, start, bytes};
   return start;
@@ -229,9 +317,13 @@ void run_grid(const Grid& grid) {
   std::array<std::pair<int, struct sigaction>, 3> theirs{{{SIGSEGV, {}}, {SIGILL, {}}, {SIGTRAP, {}}}};
   for (auto& [signal, action] : theirs) sigaction(signal, &ours, &action);
 
-  *grid.thread = {{}, {}, grid.threads, grid.blocks, nullptr, yield};
+  *grid.thread = {{},    {},         grid.threads,    grid.blocks, nullptr,
+                  yield, start_copy, wait_for_copies, multiply_add};
   std::vector<Place> threads = shuffled_places(grid.threads);
-  for (const Place& block : shuffled_places(grid.blocks)) {
+  std::vector<Place> blocks = shuffled_places(grid.blocks);
+  const char* faulty = std::getenv("FP64SIM_STAND_IN_FAULTY_KERNEL");
+  if (faulty != nullptr && grid.name.find(faulty) != std::string::npos) blocks.pop_back();
+  for (const Place& block : blocks) {
     grid.thread->block = block.index;
     run_block(grid, threads);
   }

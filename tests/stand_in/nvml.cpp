@@ -41,7 +41,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, std::uintptr_t* card) {
 }
 
 int nvmlDeviceGetName(std::uintptr_t, char* text, unsigned length) {
-  return give_text(text, length, stand_in::kCardName);
+  return give_text(text, length, stand_in::card_name());
 }
 
 int nvmlDeviceGetUUID(std::uintptr_t card, char* text, unsigned length) {

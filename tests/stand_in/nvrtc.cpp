@@ -1,4 +1,6 @@
-// A stand-in for libnvrtc, which compiles the same text with the host compiler.
+// A stand-in for libnvrtc, which compiles the same text with the host compiler, or in a dry run with the real
+// NVRTC.
+#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -12,6 +14,7 @@
 #include <string>
 
 #include "tests/stand_in/abi.hpp"
+#include "tests/stand_in/cards.hpp"
 
 namespace fp64sim {
 const std::map<std::string_view, std::string_view>& stand_in_texts();
@@ -57,12 +60,50 @@ std::string read_file(const std::string& path) {
   return text.str();
 }
 
+// Both give nothing if they fail.
+std::string compile_for_host(nvrtcProgram program) {
+  std::string folder = std::filesystem::temp_directory_path() / "stand-in-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) return "";
+  std::ofstream(folder + "/kernels.cpp") << prelude() << program->source << entries(program->source);
+  const std::string command = "cd '" + folder + "' && " + kCompile + " kernels.cpp -o kernels.so -lm 2>log";
+  std::string library = std::system(command.c_str()) == 0 ? read_file(folder + "/kernels.so") : "";
+  program->log = read_file(folder + "/log");
+  std::filesystem::remove_all(folder);
+  return library;
+}
+
+std::string compile_for_card(nvrtcProgram program, int count, const char* const* options) {
+  dlopen(FP64SIM_REAL_NVRTC_FOLDER "/libnvrtc-builtins.so", RTLD_NOW);
+  void* real = dlopen(FP64SIM_REAL_NVRTC_FOLDER "/libnvrtc.so", RTLD_NOW);
+  if (real == nullptr) {
+    program->log = dlerror();
+    return "";
+  }
+#define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(real, #name))
+  nvrtcProgram compiled = nullptr;
+  REAL(nvrtcCreateProgram)(&compiled, program->source.c_str(), "fp64sim.cu", 0, nullptr, nullptr);
+  REAL(nvrtcCompileProgram)(compiled, count, options);
+  const auto fetch = [&](auto get_size, auto get_bytes) {
+    std::size_t size = 0;
+    get_size(compiled, &size);
+    std::string bytes(size, '\0');
+    get_bytes(compiled, bytes.data());
+    return bytes;
+  };
+  program->log = fetch(REAL(nvrtcGetProgramLogSize), REAL(nvrtcGetProgramLog));
+  std::string cubin = fetch(REAL(nvrtcGetCUBINSize), REAL(nvrtcGetCUBIN));
+  REAL(nvrtcDestroyProgram)(&compiled);
+#undef REAL
+  return cubin;
+}
+
 }  // namespace
 
 // The minor version is no real one's and follows the prelude, so a cache never mixes up their kernels.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
   *major = FP64SIM_CUDA_MAJOR;
-  *minor = 1000 + static_cast<int>(std::hash<std::string>()(prelude() + kCompile) % 1000000);
+  *minor = 1000 + static_cast<int>(
+                      std::hash<std::string>()(stand_in::is_dry_run() ? "" : prelude() + kCompile) % 1000000);
   return NVRTC_SUCCESS;
 }
 
@@ -104,18 +145,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   if (architecture == 0 || contracts) return NVRTC_ERROR_INVALID_OPTION;  // the host's bits would hide that
   kept += "\n" + program->source;
 
-  std::string folder = std::filesystem::temp_directory_path() / "stand-in-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return NVRTC_ERROR_INTERNAL_ERROR;
-  std::ofstream(folder + "/kernels.cpp") << prelude() << program->source << entries(program->source);
-  const std::string command = "cd '" + folder + "' && " + kCompile + " kernels.cpp -o kernels.so -lm 2>log";
-  const bool compiled = std::system(command.c_str()) == 0;
-  program->log = read_file(folder + "/log");
-  const std::string library = read_file(folder + "/kernels.so");
-  std::filesystem::remove_all(folder);
-
+  const std::string library =
+      stand_in::is_dry_run() ? compile_for_card(program, count, options) : compile_for_host(program);
   const stand_in::Image header{stand_in::Image::kMagic, architecture, kept.size(), library.size()};
   program->image = std::string(reinterpret_cast<const char*>(&header), sizeof header) + kept + library;
-  return compiled ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+  return library.empty() ? NVRTC_ERROR_COMPILATION : NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* bytes) {

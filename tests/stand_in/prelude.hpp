@@ -35,6 +35,18 @@ double fabs(double), sqrt(double), floor(double), ceil(double), exp(double), log
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 
+inline int __clzll(long long bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
+
+// What prelude.cuh writes in PTX.
+inline void start_copy(double* to, const double* from) { stand_in_thread.start_copy(to, from); }
+template <int pending>
+void wait_for_copies() {
+  stand_in_thread.wait_for_copies(pending);
+}
+inline void multiply_add_16x8x4(double (&sums)[4], double upper, double lower, double factor) {
+  stand_in_thread.multiply_add(sums, upper, lower, factor);
+}
+
 // Threads take turns only at barriers, so these are atomic.
 inline void atomicAdd(unsigned long long* word, unsigned long long value) { *word += value; }
 inline void atomicMax(unsigned long long* word, unsigned long long value) {

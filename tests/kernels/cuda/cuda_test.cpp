@@ -30,6 +30,13 @@ FP64SIM_INLINE void write_value(const Trial& trial) { trial.values[trial.option]
 FP64SIM_INLINE void write_pair(const Trial& trial) {
   *reinterpret_cast<double2*>(trial.values + trial.option) = {1, 1};
 }
+FP64SIM_INLINE void copy_ahead(const Trial& trial) {
+  start_copy(shared_arena, trial.values);
+  wait_for_copies<1>();
+  if (trial.option == 1) wait_for_copies<1>();
+  trial.values[2] = shared_arena[0];
+  wait_for_copies<0>();
+}
 )";
 
 // The stand-in is worth something only if it can fail. Each test runs the right code beside the wrong one.
@@ -51,6 +58,7 @@ class StandIn : public testing::Test {
   Mover mover{device};
   Module module{device, module_text({}) + kTrialKernels +
                             print_kernel("reverse", "reverse_values", "Trial", kCells) +
+                            print_kernel("copy", "copy_ahead", "Trial", kCells) +
                             print_kernel("write_one", "write_value", "Trial", kCells) +
                             print_kernel("write_two", "write_pair", "Trial", kCells)};
   Buffer values = device.allocate(kCells, Memory::device);
@@ -79,6 +87,14 @@ TEST_F(StandIn, CatchesAMissingEventBetweenStreams) {
   };
   EXPECT_EQ(count_stale_reads(0, true), 0);
   EXPECT_GT(count_stale_reads(kCells / 2, false), 0);
+}
+
+TEST_F(StandIn, DelaysAnAsynchronousCopyUntilItsWait) {
+  launch("write_one", 0);
+  launch("copy", 1, Lane::compute, 1);
+  EXPECT_EQ(download()[2], 1);
+  launch("copy", 0, Lane::compute, 1);
+  EXPECT_THAT(download()[2], testing::IsNan());
 }
 
 TEST_F(StandIn, CatchesAWriteOutOfBounds) {

@@ -1,0 +1,88 @@
+"""The machine code that NVIDIA's compiler makes of a streaming kernel."""
+
+import functools
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from gpu import compile_for_real
+from product import BUILD
+
+PACKAGE = "nvidia-cuda-nvdisasm==13.5.76"
+MOVES_PER_ROUND = 3
+
+
+@functools.cache
+def nvdisasm():
+    """The Toolkit's, or else the one on PyPI."""
+    if found := shutil.which("nvdisasm"):
+        return found
+    folder = BUILD / PACKAGE
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=BUILD) as work:
+            subprocess.run([sys.executable, "-m", "venv", f"{work}/venv"], check=True)
+            install = [f"{work}/venv/bin/pip", "install", "--quiet", "--target", f"{work}/made", PACKAGE]
+            subprocess.run(install, check=True)
+            subprocess.run(
+                ["mv", "--no-target-directory", f"{work}/made", folder], check=False
+            )  # may be there
+    return next(folder.rglob("nvdisasm"))
+
+
+def disassemble(source, architecture):
+    """Its instructions, and the place of each label among them."""
+    with tempfile.TemporaryDirectory() as folder:
+        cubin = Path(folder) / "kernel.cubin"
+        cubin.write_bytes(compile_for_real(source, architecture).cubin)
+        text = subprocess.check_output([nvdisasm(), "-c", cubin], text=True)
+    instructions, labels = [], {}
+    for line in text.splitlines():
+        if line.startswith(".L_"):
+            labels[line[:-1]] = len(instructions)
+        elif found := re.search(r"/\*[0-9a-f]+\*/\s+(.*?)\s*;", line):
+            instructions.append(found[1])
+    return instructions, labels
+
+
+def quiet_round(source, architecture):
+    """The instructions of three moves far from any wall or point.
+
+    That is the way round a loop which has the most 16-byte loads and stores, and then the fewest instructions.
+    """
+    instructions, labels = disassemble(source, architecture)
+    targets = {
+        place: labels[found[1]]
+        for place, text in enumerate(instructions)
+        if (found := re.search(r"BRA.*\((\.L_\w+)\)", text))
+    }
+
+    def rank(way):
+        return sum(bool(re.search(r"\b(LDG|STG)\S*\.128", instructions[place])) for place in way), -len(way)
+
+    def best_way(head, tail):
+        ways = {head: ((0, 0), ())}
+        for place in range(head, tail + 1):
+            if place not in ways:
+                continue
+            (wide, short), way = ways[place]
+            (is_wide, _), text = rank([place]), instructions[place]
+            falls_through = place not in targets or not text.startswith("BRA `")
+            for following in [place + 1] * falls_through + [targets.get(place, 0)]:
+                longer = (wide + is_wide, short - 1), (*way, place)
+                if following > place and longer[0] > ways.get(following, ((-1, 0),))[0]:
+                    ways[following] = longer
+        return (*ways[tail][1], tail) if tail in ways else ()
+
+    loops = [best_way(head, tail) for tail, head in targets.items() if head < tail]
+    return [instructions[place] for place in max(loops, key=rank)]
+
+
+def instructions_per_cell_and_step(kernel, source, architecture):
+    """With the tiles' rims counted in."""
+    threads = int(re.search(r"__launch_bounds__\((\d+)", source)[1])
+    own_y, own_x = map(int, re.search(r"own_y = (\d+), own_x = (\d+)", source).groups())
+    steps = int(re.match(r"stream(\d+)", kernel)[1])
+    return len(quiet_round(source, architecture)) * threads / (MOVES_PER_ROUND * steps * own_y * own_x)

@@ -1,0 +1,27 @@
+// What the stand-in driver has been asked to do. It is appended, as a line of JSON, to the file
+// FP64SIM_STAND_IN_COUNTERS when the process ends.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+namespace stand_in {
+
+struct Counters {
+  ~Counters();
+
+  // `bytes_per_cell` is what the kernel's source says that it moves, if it says so.
+  void count_launch(const std::string& kernel, std::size_t shared, std::size_t bytes_per_cell,
+                    const std::string& argument);
+
+  int bus = 0;  // of the card in use
+  std::size_t to_device = 0;
+  std::size_t to_host = 0;
+  std::size_t waits = 0;
+  std::size_t planned_bytes = 0;  // that kernels move if they read and write each of their cells once
+  std::map<std::string, std::size_t> launches;
+  std::map<std::string, std::size_t> shared_bytes;
+};
+
+}  // namespace stand_in
