@@ -1,12 +1,14 @@
 """scripts/gpu-check, on the stand-in."""
 
+import json
 import os
+import shutil
 import subprocess
 
 import pytest
 
-from gpu import needs_stand_in
-from product import ROOT
+from gpu import needs_stand_in, toolkit_libraries
+from product import BUILD, ROOT
 
 
 def run_check(launcher, script, folder, *parts, **env):
@@ -27,15 +29,30 @@ def test_a_packed_copy_runs_to_its_report_from_another_folder(gpu, tmp_path):
 
     code, report = run_check(gpu, packed / "gpu-check", tmp_path)
     assert code == 0, report
-    for words in (
-        "timings mean nothing",
-        "== bits: passed",
-        "== bench: passed",
-        "conv9",
-        "upload",
-        "== peers: skipped",
-    ):
-        assert words in report
+    assert "timings mean nothing" in report
+    parts = json.loads((tmp_path / "gpu-check.json").read_text())
+    for name in "bits", "bench", "candidates", "depths", "full-size":
+        assert parts[name]["status"] == "passed"
+        assert parts[name]["results"]
+    assert list(parts)[-1] == "sanitizer"
+
+
+@pytest.mark.full
+def test_a_packed_copy_finds_the_built_ins_of_nvrtc(gpu, tmp_path):
+    """The driver is the stand-in's, but NVRTC is the real one, off the library path and the loader's cache."""
+    needs_stand_in()
+    subprocess.run([ROOT / "scripts/gpu-check", "--pack", tmp_path / "packed"], check=True)
+    (tmp_path / "driver").mkdir()
+    shutil.copy(BUILD / "stand-in/libcuda.so.1", tmp_path / "driver")
+    program = tmp_path / "packed/bin/fp64sim"
+    subprocess.run(["patchelf", "--add-rpath", toolkit_libraries(), program], check=True)
+    loader = subprocess.check_output(["patchelf", "--print-interpreter", program], text=True).strip()
+    env = {**os.environ, "LD_LIBRARY_PATH": tmp_path / "driver", "FP64SIM_CACHE_DIR": tmp_path / "cache"}
+    command = [loader, "--inhibit-cache", program, "check", ROOT / "configs/heat.yaml", "--backend", "cuda"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert "while loading kernels" in done.stderr, (
+        "it compiled, and only the stand-in cannot load a real cubin"
+    )
 
 
 def test_a_failing_part_does_not_stop_the_others(gpu, tmp_path):
