@@ -10,6 +10,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/run/forecast.hpp"
+#include "engine/run/points.hpp"
 #include "io/records/disk_need.hpp"
 #include "io/records/restart.hpp"
 
@@ -36,6 +37,7 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
   const Placement& placement = prepared.placement;
   const StepCost cost = step_cost(plan);
   const Index last_step = problem.time.last_step(clock);
+  const double probes = probe_bytes(problem, config.recording);
   Json json{{"shape", problem.grid.shape},    {"spacing", problem.grid.spacing},
             {"origin", problem.grid.origin},  {"dt", clock.dt},
             {"first_step", clock.first_step}, {"last_step", last_step},
@@ -68,7 +70,8 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
        {"has_loops", cost.has_loops},
        {"flops_per_step", static_cast<double>(cost.flops) * cells_of(problem.grid.shape)},
        {"bytes_per_step", static_cast<double>(cost.bytes) * cells_of(problem.grid.shape)},
-       {"memory_bytes_per_rank", placement.bytes},
+       {"memory_bytes_per_rank", placement.bytes + probes},
+       {"probe_bytes", probes},
        {"free_bytes", prepared.backend->free_bytes()},
        {"disk_bytes", disk_bytes(config, clock.first_step, last_step)}});
   if (placement.fuses) {
@@ -125,7 +128,10 @@ void print_table(const Json& plan) {
       fmt::format("{}, and {} of memory traffic before fusing{}",
                   format_si(plan["flops_per_step"].get<double>(), "FLOP"), bytes(plan["bytes_per_step"]),
                   plan["has_loops"] == true ? ", with one pass of each `repeat`" : ""));
-  row("memory", fmt::format("{} per rank; {} is free here", bytes(plan["memory_bytes_per_rank"]),
+  row("memory", fmt::format("{} per rank{}; {} is free here", bytes(plan["memory_bytes_per_rank"]),
+                            plan["probe_bytes"] == 0
+                                ? ""
+                                : fmt::format(", with about {} for probes", bytes(plan["probe_bytes"])),
                             bytes(plan["free_bytes"])));
   const Json& disk = plan["disk_bytes"];
   row("disk", fmt::format("up to {}: checkpoints {}, snapshots {}, images {}, tables about {}",

@@ -67,15 +67,48 @@ std::optional<Identity> identity_of(const std::string& text, const RunOptions& o
   return std::nullopt;
 }
 
-std::optional<Resumed> load_first_state(const Problem& problem, const RunOptions& options,
+Error divergence(const Config& config, Index step, const NonFinite& found) {
+  const Field& field = config.problem.fields[found.field];
+  const std::string cause =
+      fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
+                  field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
+                  found.cell[kY], found.cell[kX]);
+  return {
+      ExitCode::diverged,
+      diagnostic({}, "error", cause,
+                 step == 0 ? "see to its starting values"
+                           : "the usual cause is a time step too large for the scheme; after changing the "
+                             "config, run it with --fresh") +
+          (step == 0 || config.instability.warning.empty() ? "" : "\n" + config.instability.warning)};
+}
+
+// Nothing has been saved yet, so a signal ends `setup` at once.
+void initialize(const Config& config, Executor& executor) {
+  constexpr double kLongestSilenceSeconds = 600;
+  double next_line = 5;
+  LoopWatch watch([&](std::optional<Index>, Index passes) {
+    if (seconds_since_start() < next_line) return;
+    next_line += std::min(next_line, kLongestSilenceSeconds);
+    log::info(fmt::format("the loops of `setup` have taken {} passes", passes));
+  });
+  watch.begin_stride({.give_up = latest_to_leave(config.run.walltime_seconds)});
+  try {
+    executor.initialize(&watch);
+  } catch (const Diverged& error) {
+    throw AgreedError(divergence(config, 0, error.found));
+  }
+}
+
+std::optional<Resumed> load_first_state(const Config& config, const RunOptions& options,
                                         const RunFolder& folder, const Clock& clock, Executor& executor) {
+  const Problem& problem = config.problem;
   std::optional<Resumed> resumed = load_newest(
       folder, problem, [&](const std::string& text) { return identity_of(text, options); }, executor);
   if (resumed) {
     require_not_passed(problem.time, clock, resumed->step,
                        "let it end later, or start over with --fresh, or elsewhere with --out DIR");
   } else {
-    executor.initialize();
+    initialize(config, executor);
     if (options.restart) load_origin(*options.restart, problem, executor);
   }
   executor.set_time(clock, resumed ? resumed->step : clock.first_step);
@@ -93,21 +126,6 @@ void announce(const Config& config, const Machine& machine, const RunFolder& fol
   } else if (folder.earlier() != nullptr) {
     log::notice(fmt::format("{} has no checkpoint, so its run starts again", folder.path().string()));
   }
-}
-
-Error divergence(const Config& config, Index step, const NonFinite& found) {
-  const Field& field = config.problem.fields[found.field];
-  const std::string cause =
-      fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
-                  field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
-                  found.cell[kY], found.cell[kX]);
-  return {
-      ExitCode::diverged,
-      diagnostic({}, "error", cause,
-                 step == 0 ? "see to its starting values"
-                           : "the usual cause is a time step too large for the scheme; after changing the "
-                             "config, run it with --fresh") +
-          (step == 0 || config.instability.warning.empty() ? "" : "\n" + config.instability.warning)};
 }
 
 void point_to_pictures(const Config& config, const RunFolder& folder, Index step) {
@@ -145,9 +163,9 @@ Error after_giving_up(const Error& stop, bool has_saved_steps) {
   if (caught_signal() != 0 || has_saved_steps) {
     return {ExitCode::interrupted, fmt::format("note: {}; the same command continues the run", stop.what())};
   }
-  return MachineError(fmt::format("no step was finished in time: the run was {}", stop.what()),
-                      "give it a longer walltime, or first run `fp64sim check` with the same options, which "
-                      "leaves the kernels in the cache");
+  return MachineError(
+      fmt::format("no step was finished in time: the run was {}", stop.what()),
+      "give it a longer walltime; `fp64sim check` with the same options compiles its kernels beforehand");
 }
 
 // Leaves word of the error that ends the run in its folder.
@@ -171,7 +189,7 @@ ExitCode carry_out(const Config& config, const RunOptions& options, Console& con
   const Plan plan = agreed_plan(config);
   Prepared prepared = prepare(plan, config.run);
   Executor executor(plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
-  const std::optional<Resumed> resumed = load_first_state(problem, options, folder, clock, executor);
+  const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
 
   const auto write_log = [&] { world::on_root([&] { console.append_to(folder / names::kLog); }); };
   const Course course{clock, resumed.has_value(), prepared.placement.depth, config.run.walltime_seconds,

@@ -28,10 +28,14 @@ void sleep_until(std::string_view what, const std::function<bool()>& is_over) {
   }
 }
 
+void let_watchers_look(std::string_view what) {
+  for (const WaitWatcher* watcher : watchers) watcher->look(what);
+}
+
 void wait_for(std::string_view what, const std::function<bool()>& is_over) {
   sleep_until(what, [&] {
     if (is_over()) return true;
-    for (const WaitWatcher* watcher : watchers) watcher->look(what);
+    let_watchers_look(what);
     return false;
   });
 }

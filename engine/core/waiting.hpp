@@ -12,6 +12,9 @@ void sleep_until(std::string_view what, const std::function<bool()>& is_over);
 // The same, but this thread's watchers are called meanwhile. So it may throw.
 void wait_for(std::string_view what, const std::function<bool()>& is_over);
 
+// Calls them once, from long work that is no sleep.
+void let_watchers_look(std::string_view what);
+
 // While it lives, each `wait_for` on its thread calls `look` many times a second. To give up, `look` throws.
 class WaitWatcher {
  public:

@@ -153,28 +153,36 @@ class Planner {
   }
 
   void lower_finite_check() {
+    plan_.finite_check = finite_check(
+        [&](int field) { return problem_.fields[field].written && !problem_.fields[field].scratch; });
+  }
+
+ private:
+  template <class Predicate>
+  FiniteCheck finite_check(Predicate is_checked) {
     StageBuilder stage(plan_, sums_, false);
     Graph& graph = stage.graph();
     Values firsts;
+    FiniteCheck check;
     for (int index = 0; index < std::ssize(problem_.fields); ++index) {
-      const Field& field = problem_.fields[index];
-      if (!field.written || field.scratch) continue;
+      if (!is_checked(index)) continue;
+      const int channels = problem_.fields[index].channels;
       const Value infinity = graph.constant(std::numeric_limits<double>::infinity());
       Value bad_channel = infinity;
-      for (int channel = field.channels - 1; channel >= 0; --channel) {
+      for (int channel = channels - 1; channel >= 0; --channel) {
         const Value value = graph.load({plan_.fields[index].levels.front(), channel, {}});
         const Value finite = graph.plain(Op::less, graph.plain(Op::abs, value), infinity);
         bad_channel = graph.plain(Op::where, finite, bad_channel, graph.constant(channel));
       }
       const Value place =
-          graph.multiply_add(graph.constant(field.channels), stage.terms().cell_number(), bad_channel);
+          graph.multiply_add(graph.constant(channels), stage.terms().cell_number(), bad_channel);
       firsts.push_back(graph.scalar(stage.accumulate(Accumulation::Kind::min, {place})));
-      plan_.checked_fields.push_back(index);
+      check.fields.push_back(index);
     }
-    if (!firsts.empty()) plan_.first_non_finite = {stage.finish(), graph.host_code(firsts)};
+    if (!firsts.empty()) check.firsts = {stage.finish(), graph.host_code(firsts)};
+    return check;
   }
 
- private:
   static const Stage* first_writer(const std::vector<Stage>& stages, int field) {
     const auto found =
         std::find_if(stages.begin(), stages.end(), [&](const Stage& each) { return writes(each, field); });
@@ -229,8 +237,13 @@ class Planner {
         lower_assignments(stage, stages.subspan(i + 1), actions);
         continue;
       }
-      Repeat loop{stage.repeat, lower(stage.body), std::nullopt};
-      if (stage.until) loop.until = formula({stage.until});
+      Repeat loop{stage.repeat, lower(stage.body)};
+      if (stage.until) {
+        loop.until = formula({stage.until});
+        loop.where = stage.until->where;
+        loop.scratch_check =
+            finite_check([&](int field) { return problem_.fields[field].scratch && writes(stage, field); });
+      }
       actions.push_back({std::move(loop)});
     }
     return actions;

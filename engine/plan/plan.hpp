@@ -60,10 +60,18 @@ struct Formula {
   HostCode values;
 };
 
+// For each of the fields, the least `cell * channels + channel` that is not finite, or infinity.
+struct FiniteCheck {
+  Formula firsts;
+  std::vector<int> fields;
+};
+
 struct Repeat {
-  Index count;
+  Index count = 0;
   Actions body;
-  std::optional<Formula> until;
+  std::optional<Formula> until{};
+  Position where{};             // of `until`
+  FiniteCheck scratch_check{};  // with `until`: of the scratch fields that it writes
 };
 
 struct Action {
@@ -125,10 +133,8 @@ struct Plan {
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
   Formula monitors{};
-  HostCode stop_when{};  // here the results are the monitors' values
-  // For each of `checked_fields`, the least `cell * channels + channel` that is not finite, or infinity.
-  Formula first_non_finite{};
-  std::vector<int> checked_fields{};
+  HostCode stop_when{};        // here the results are the monitors' values
+  FiniteCheck finite_check{};  // of the written fields, but for scratch ones
 
   Index3 reach{};  // the largest of any stage, monitors included
   // A sweep of several stages computes in its halo, which needs all fields to agree on what lies there.

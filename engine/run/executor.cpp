@@ -1,11 +1,11 @@
 #include "engine/run/executor.hpp"
 
-#include <algorithm>
 #include <utility>
 
-#include "engine/core/overloaded.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
+#include "engine/run/action_runner.hpp"
+#include "engine/run/backup.hpp"
 #include "engine/run/initial_values.hpp"
 #include "engine/run/points.hpp"
 #include "engine/run/scalars.hpp"
@@ -15,14 +15,13 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kPassesAhead = 16;  // of a loop that the device tests
-
-// Fused kernels can do without their spares, so another process that has taken the memory is no error.
-void allocate_spares(const Plan& plan, Placement& placement, Storage& storage) {
+// A run can do without spares and backup, so another process that has taken the memory is no error.
+template <class Allocate>
+void if_there_is_room(const Allocate& allocate) {
   try {
-    for (const Slot& slot : std::span(placement.slots).subspan(plan.slots.size())) storage.add_slot(slot);
+    allocate();
   } catch (const MachineError&) {
-    placement.slots.resize(storage.slots().size());
+    return;
   }
 }
 
@@ -47,72 +46,22 @@ struct Executor::Parts {
     scalars.set_clock(clock.time_at(step), step);
   }
 
-  void execute(const Actions& actions) {
-    const Overloaded run{[&](const Compute& stage) { compute(stage); },
-                         [&](const Swap& swap) { sweep->swap(swap); },
-                         [&](const Repeat& loop) { repeat(loop); }};
-    for (const Action& action : actions) std::visit(run, action.node);
+  void take_extra_memory() {
+    if_there_is_room([&] {
+      for (const Slot& slot : std::span(placement.slots).subspan(plan.slots.size())) storage.add_slot(slot);
+    });
+    placement.slots.resize(storage.slots().size());
+    if (placement.has_backup) if_there_is_room([&] { backup.emplace(plan, storage, backend); });
   }
 
-  void compute(const Compute& stage) {
-    if (stage.results.empty()) {
-      sweep->add(stage, scalars.values(), {nullptr, std::exchange(derived, nullptr), stopped});
-    } else {
-      reduce(stage);
-      derived = scalars.hand_on(stage, stopped);
-    }
-  }
-
-  // A reduction ends the sweep, since what follows needs its result.
-  void reduce(const Compute& reductions) {
-    sweep->add(reductions, scalars.values(), {scalars.totals(), nullptr, stopped});
-    sweep->run();
-  }
-
-  std::vector<double> values_of(const Formula& formula) {
-    if (formula.reductions) {
-      reduce(*formula.reductions);
-      scalars.fetch(*formula.reductions);
-    }
-    return evaluate(formula.values, scalars.values());
-  }
-
-  void repeat(const Repeat& loop) {
-    sweep->enter(loop);
-    const bool runs_ahead = scalars.can_test_on_device(loop);
-    bool holds = false;
-    for (Index passes = 0; passes < loop.count && !holds;) {
-      const LoopState state =
-          runs_ahead ? run_ahead(loop, std::min(loop.count - passes, kPassesAhead)) : run_pass(loop);
-      passes += static_cast<Index>(state.passes);
-      holds = state.holds != 0;
-    }
-    sweep->leave_loop();
-  }
-
-  LoopState run_pass(const Repeat& loop) {
-    execute(loop.body);
-    return {.passes = 1, .holds = loop.until ? values_of(*loop.until).front() : 0};
-  }
-
-  // The passes after the last do nothing, so the buffers go back to the slots that they were in then.
-  LoopState run_ahead(const Repeat& loop, Index passes) {
-    std::vector<std::vector<Volume*>> slots_after;
-    for (Index pass = 1; pass <= passes; ++pass) {
-      execute(loop.body);
-      reduce(loop.until.value().reductions.value());
-      scalars.test_on_device(loop, pass, false);
-      slots_after.push_back(storage.slots());
-      stopped = scalars.loop_stopped();
-    }
-    stopped = nullptr;
-    LoopState state = scalars.loop_state();
-    if (state.stopped == 0) state.passes = static_cast<double>(passes);
-    if (state.passes < static_cast<double>(passes)) {
-      storage.slots() = slots_after[static_cast<std::size_t>(state.passes) - 1];
-      for (Volume* volume : storage.slots()) volume->forget_surroundings();
-    }
-    return state;
+  void take_step(LoopWatch* watch, bool is_first_time) {
+    if (watch != nullptr) watch->begin_step(step + 1);
+    runner->run(plan.step, watch, is_first_time);
+    sweep->end_stages();
+    sources.add_to(*sweep, scalars.values());
+    move_to(step + 1);
+    if (is_first_time) probes.sample_due(*sweep, step);
+    sweep->next_step();
   }
 
   const Plan& plan;
@@ -125,8 +74,9 @@ struct Executor::Parts {
   Probes probes;
   Scalars scalars;
   std::optional<Sweep> sweep;
-  const double* derived = nullptr;  // for the next stage
-  const double* stopped = nullptr;  // inside a loop that runs ahead
+  std::optional<ActionRunner> runner;
+  std::optional<Backup> backup;
+  Index backup_step = 0;
   Clock clock;
   Index step = 0;
 };
@@ -138,18 +88,20 @@ Executor::Executor(const Plan& plan, const Placement& placement, Backend& backen
       [&] { parts_ = std::make_unique<Parts>(plan, placement, backend, std::move(kernels)); });
   Parts& parts = *parts_;
   agree_sharing_signals([&] {
-    allocate_spares(plan, parts.placement, parts.storage);
+    parts.take_extra_memory();
     parts.sweep.emplace(
         parts.context, parts.placement.decomposition, parts.storage, backend,
         choose_fused_kernels(parts.context, parts.storage, backend, parts.sources, parts.probes));
   });
+  if (world::all_reduce(parts.backup ? 1 : 0, world::Combine::min) == 0) parts.backup.reset();
+  parts.runner.emplace(plan, parts.storage, backend, parts.scalars, *parts.sweep);
 }
 
 Executor::~Executor() = default;
 
-void Executor::initialize() {
-  world::agree([&] { write_initial_values(parts_->context, parts_->storage, parts_->backend); });
-  parts_->execute(parts_->plan.setup);
+void Executor::initialize(LoopWatch* watch) {
+  agree_sharing_signals([&] { write_initial_values(parts_->context, parts_->storage, parts_->backend); });
+  parts_->runner->run(parts_->plan.setup, watch);
   parts_->sweep->run();
 }
 
@@ -160,18 +112,29 @@ void Executor::set_time(const Clock& clock, Index step) {
 
 Index Executor::step() const { return parts_->step; }
 
-void Executor::advance(Index steps) {
+void Executor::advance(Index steps, LoopWatch* watch) {
+  for (Index taken = 0; taken < steps && (watch == nullptr || !watch->ends_stride()); ++taken)
+    parts_->take_step(watch, true);
+  parts_->sweep->run();
+}
+
+bool Executor::has_backup() const { return parts_->backup.has_value(); }
+
+void Executor::back_up() {
+  parts_->backup.value().save();
+  parts_->backup_step = parts_->step;
+}
+
+void Executor::undo_broken_step() {
   Parts& parts = *parts_;
-  for (Index taken = 0; taken < steps; ++taken) {
-    parts.execute(parts.plan.step);
-    parts.sweep->end_stages();
-    parts.sources.add_to(*parts.sweep, parts.scalars.values());
-    parts.move_to(parts.step + 1);
-    parts.probes.sample_due(*parts.sweep, parts.step);
-    parts.sweep->next_step();
-  }
+  const Index last_whole = parts.step;
+  parts.sweep->run();  // it may hold samples of the steps before
+  parts.backup.value().restore();
+  for (parts.move_to(parts.backup_step); parts.step < last_whole;) parts.take_step(nullptr, false);
   parts.sweep->run();
 }
+
+const std::vector<LoopTally>& Executor::loop_tallies() const { return parts_->runner->tallies(); }
 
 void Executor::wait() { parts_->backend.wait(Lane::compute); }
 
@@ -182,7 +145,9 @@ void Executor::sample_probes() {
 
 std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_rows(*parts_->sweep); }
 
-std::vector<double> Executor::monitors() { return parts_->values_of(parts_->plan.monitors); }
+Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }
+
+std::vector<double> Executor::monitors() { return parts_->runner->values_of(parts_->plan.monitors); }
 
 bool Executor::stop_condition(std::span<const double> monitor_values) const {
   const std::span<const double> clock = parts_->scalars.values().first(HostCode::kFirstResult);
@@ -193,17 +158,7 @@ bool Executor::stop_condition(std::span<const double> monitor_values) const {
 }
 
 std::optional<NonFinite> Executor::find_non_finite() {
-  const Plan& plan = parts_->plan;
-  const std::vector<double> firsts = parts_->values_of(plan.first_non_finite);
-  for (std::size_t i = 0; i < firsts.size(); ++i) {
-    if (!std::isfinite(firsts[i])) continue;
-    const int field = plan.checked_fields[i];
-    const Index channels = plan.problem.fields[field].channels;
-    const auto place = static_cast<Index>(firsts[i]);
-    return NonFinite{field, static_cast<int>(place % channels),
-                     cell_at(place / channels, plan.problem.grid.shape)};
-  }
-  return std::nullopt;
+  return parts_->runner->find_non_finite(parts_->plan.finite_check);
 }
 
 Box Executor::block() const { return parts_->storage.layout().block; }

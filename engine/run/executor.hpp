@@ -8,17 +8,13 @@
 
 #include "engine/plan/plan.hpp"
 #include "engine/run/backend.hpp"
+#include "engine/run/findings.hpp"
+#include "engine/run/loop_watch.hpp"
 #include "engine/run/placement.hpp"
 #include "engine/run/probe_row.hpp"
 #include "engine/run/state.hpp"
 
 namespace fp64sim {
-
-struct NonFinite {
-  int field;
-  int channel;
-  Index3 cell;  // the first in array order
-};
 
 class Executor : public State {
  public:
@@ -28,21 +24,31 @@ class Executor : public State {
   ~Executor() override;
 
   // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
-  void initialize();
+  void initialize(LoopWatch* watch = nullptr);
   // Says which step the fields hold. At first that is step 0, at time 0.
   void set_time(const Clock& clock, Index step);
   Index step() const;
 
   // Takes `steps` steps, sampling each probe after those that end at a multiple of its `every`.
-  // The backend may still be busy on return.
-  void advance(Index steps);
+  // The backend may still be busy on return. The watch may end the steps early, or throw out of one; so does
+  // a loop that has Diverged. `step` is then the last whole one, but the fields are not those of any step.
+  void advance(Index steps, LoopWatch* watch = nullptr);
   void wait();
+
+  // If there is a backup, a step that was given up can be undone: the steps since `back_up` are taken again.
+  bool has_backup() const;
+  void back_up();
+  void undo_broken_step();
+
+  const std::vector<LoopTally>& loop_tallies() const;
 
   // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
   // at.
   void sample_probes();
   // The samples since the last call, each probe's in step order, on the root; elsewhere, nothing.
   std::vector<ProbeRow> take_probe_rows();
+  // Rows take memory, and time to write. After this many more steps they should be taken.
+  Index steps_until_probes_are_full() const;
 
   std::vector<double> monitors();
   bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`

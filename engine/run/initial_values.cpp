@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "engine/core/waiting.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/run/box_copy.hpp"
 
@@ -16,6 +17,7 @@ void load(const ArraySource& file, int slot, Storage& storage) {
   std::vector<double> stretched;
   file.scan(storage.layout().block, kSlabDoubles / channels,
             [&](const Box& piece, std::span<const double> read) {
+              let_watchers_look("an input file");
               if (file.channels() != channels) {
                 stretched.resize(piece.cells() * channels);
                 BoxCopy::Index4 strides = packed_strides(piece);
@@ -37,6 +39,7 @@ void interpret_on_host(const Plan& plan, const Call& call, std::span<const doubl
   std::vector<std::vector<double>> copies(uses.size());
   std::vector<double> interleaved;
   for (const Box& slab : slabs(storage.layout().block, kSlabDoubles / all_channels)) {
+    let_watchers_look("the starting values");
     const Layout layout(plan.problem.grid.shape, slab, {});
     std::vector<double*> buffers;
     for (std::size_t i = 0; i < uses.size(); ++i) {

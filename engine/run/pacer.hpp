@@ -28,9 +28,11 @@ class Pacer {
   // write the fields. 0 if the walltime leaves room for a checkpoint only.
   Index stride(Index distance, bool records_there, double now) const;
 
- private:
+  double step_seconds() const { return step_seconds_.value_or(0); }
+  // For steps, with the time for a checkpoint kept back.
   double seconds_left(double now) const;
 
+ private:
   Pace pace_;
   double last_checkpoint_;
   std::optional<double> step_seconds_;

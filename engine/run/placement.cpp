@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "engine/core/environment.hpp"
+#include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/run/backup.hpp"
 #include "engine/run/forecast.hpp"
 
 namespace fp64sim {
@@ -16,7 +18,9 @@ constexpr int kMostDepth = 100;
 constexpr int kMostFusedDepth = 16;
 constexpr double kLeastGain = 1.03;       // for which a sweep is made deeper
 constexpr double kMostFusedCells = 1e12;  // in a block; only `check` meets larger ones
-constexpr double kShareOfFreeMemory = 0.95;
+// Of the free memory, the most that a run may take with what it could do without.
+constexpr double kShareWithSpares = 0.95;
+constexpr double kShareWithBackup = 0.8;
 
 double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
@@ -68,7 +72,7 @@ class Placer {
 
     const int shallowest = depth ? deepest_ : 0;
     const Placement roomy = quickest(shallowest, true);
-    const bool fits = roomy.bytes <= kShareOfFreeMemory * static_cast<double>(backend_.free_bytes());
+    const bool fits = roomy.bytes <= kShareWithSpares * static_cast<double>(backend_.free_bytes());
     return fits ? roomy : quickest(shallowest, false);
   }
 
@@ -157,7 +161,15 @@ class Placer {
 
 Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split,
                 std::optional<int> depth) {
-  return Placer(plan, backend, ranks, split).place(depth);
+  Placement placement = Placer(plan, backend, ranks, split).place(depth);
+  double backup_bytes = 0;
+  for (const int slot : slots_to_back_up(plan))
+    backup_bytes += 8 * plan.slots[slot].channels * cells(placement.decomposition.block(0).extent());
+  const int sharers = backend.on_host() ? world::node_size() : 1;
+  placement.has_backup = backup_bytes > 0 && (placement.bytes + backup_bytes) * sharers <=
+                                                 kShareWithBackup * static_cast<double>(backend.free_bytes());
+  if (placement.has_backup) placement.bytes += backup_bytes;
+  return placement;
 }
 
 }  // namespace fp64sim

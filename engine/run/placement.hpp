@@ -9,13 +9,14 @@
 
 namespace fp64sim {
 
-// How a plan is laid on the ranks. Nothing is allocated to find it. Ranks differ at most in their spare
-// slots.
+// How a plan is laid on the ranks. Nothing is allocated to find it. Ranks differ at most in their backup and
+// spare slots.
 struct Placement : SweepRules {
   explicit Placement(const Decomposition& blocks) : decomposition(blocks) {}
 
   Decomposition decomposition;
   std::string depth_reason;  // if the plan or the split holds it down
+  bool has_backup = false;   // engine/run/backup.hpp
   double bytes = 0;          // of device memory, on the rank that needs most
 
   Layout layout(int rank) const {

@@ -9,6 +9,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
+#include "engine/sweep/rehearsal.hpp"
 
 namespace fp64sim {
 namespace {
@@ -32,7 +33,7 @@ class Trilinear {
       const double rounding = 4 * std::numeric_limits<double>::epsilon() *
                               (std::abs(point[axis]) + std::abs(grid.origin[axis])) / grid.spacing[axis];
       if (snaps && std::abs(place - std::round(place)) <= rounding) place = std::round(place);
-      // Between a wall and the outermost centre, a point moves to that centre.
+      // Only on a periodic axis is there a cell beyond the outermost centre.
       if (field.faces[axis][0].rule != Rule::periodic || length == 1)
         place = std::clamp(place, 0.0, static_cast<double>(length - 1));
       split(axis, static_cast<Index>(std::floor(place)), place - std::floor(place), length);
@@ -290,6 +291,22 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
   sampled_.clear();
   held_values_ = 0;
   return rows;
+}
+
+// The root keeps each point, its column's name, and the rows as numbers and as text; a rank, its cells.
+double probe_bytes(const Problem& problem, const Recording& recording) {
+  constexpr double kPerPoint = 64, kPerCell = 52, kPerValueAsText = 60, kPerHeldValue = 16;
+  const double grid_cells = static_cast<double>(product(problem.grid.shape));
+  double bytes = 0;
+  double row_values = 0;
+  for (const Probe& probe : recording.probes) {
+    const auto points = static_cast<double>(probe.points.size());
+    const double cells = std::min(8 * points, grid_cells);
+    bytes += kPerPoint * points + kPerCell * cells;
+    row_values += std::max(points, cells) * static_cast<double>(probe.channels.size());
+  }
+  const double held = row_values + std::min<double>(kFiniteCheckEvery * row_values, Probes::kMostHeldValues);
+  return bytes + kPerValueAsText * row_values + kPerHeldValue * held;
 }
 
 }  // namespace fp64sim

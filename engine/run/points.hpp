@@ -27,7 +27,7 @@ class Sources {
 class Probes {
  public:
   // Rows are held until they are taken. Past this many values in them, that should be done.
-  static constexpr Index kMostHeldValues = 1 << 20;
+  static constexpr Index kMostHeldValues = 1 << 18;
 
   Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
 
@@ -63,7 +63,7 @@ class Probes {
   Index held_values_ = 0;
 };
 
-// The most memory that a run's probes take on any rank.
+// About the most memory that a run's probes take on any rank.
 double probe_bytes(const Problem& problem, const Recording& recording);
 
 }  // namespace fp64sim

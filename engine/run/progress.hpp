@@ -23,6 +23,8 @@ struct Progress {
   double step_seconds = 0;
   std::string stopped_by;               // if interrupted: "walltime" or a signal's name
   std::optional<NonFinite> non_finite;  // if diverged
+  std::vector<LoopTally> loops;
+  Index passes = 0;  // that the loops of the next step have taken, if it has begun
 
   double points_per_second() const;
 };

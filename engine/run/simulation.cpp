@@ -8,12 +8,18 @@
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/pacer.hpp"
 #include "engine/run/signals.hpp"
+#include "engine/run/stopping.hpp"
 #include "engine/sweep/rehearsal.hpp"
 
 namespace fp64sim {
 namespace {
 
 constexpr double kReportSeconds = 0.9;
+constexpr double kLongestStrideSeconds = 1.5;  // if its loops turn out slower than foreseen
+constexpr double kLeastBackupSeconds = 0.1;    // between two, and at least this many times what one takes:
+constexpr double kBackupsInInterval = 30;
+constexpr double kSignalGraceSeconds = 1;      // for a step to end in, if it can be undone
+constexpr double kLastChanceGraceSeconds = 5;  // if not; well within the 30 that Slurm leaves by default
 // A slow disk, and a shared one that more than a few nodes do not speed up.
 constexpr double kAssumedBytesPerSecondAndNode = 200e6;
 constexpr Index kAssumedMostNodes = 8;
@@ -23,22 +29,6 @@ double timed(const Work& work) {
   const double start = seconds_since_start();
   work();
   return seconds_since_start() - start;
-}
-
-// The largest of each value over the ranks. Every decision rests on these, never on one rank's own clock.
-struct Poll {
-  int signal;
-  double now;
-  std::array<double, 2> durations;
-};
-
-Poll poll(double first_duration = 0, double second_duration = 0) {
-  const auto ticks = [](double seconds) { return static_cast<std::int64_t>(seconds * 1e9); };
-  const auto seconds = [](std::int64_t count) { return static_cast<double>(count) * 1e-9; };
-  std::array<std::int64_t, 4> values{caught_signal(), ticks(seconds_since_start()), ticks(first_duration),
-                                     ticks(second_duration)};
-  world::all_reduce(values, world::Combine::max);
-  return {static_cast<int>(values[0]), seconds(values[1]), {seconds(values[2]), seconds(values[3])}};
 }
 
 Pace pace_of(const Problem& problem, const Recording& recording, const Course& course) {
@@ -60,7 +50,8 @@ class Simulation {
         recorder_(recorder),
         polled_(poll()),
         pacer_(pace_of(problem, recording, course), polled_.now),
-        last_report_(polled_.now) {
+        last_report_(polled_.now),
+        watch_([this](std::optional<Index> step, Index passes) { show_inside(step.value(), passes); }) {
     progress_.first_step = course.clock.first_step;
     progress_.step = executor.step();
     progress_.last_step = problem.time.last_step(course.clock);
@@ -73,17 +64,13 @@ class Simulation {
     recorder_.begin(progress_);
     if (!course_.resumed) executor_.sample_probes();
     visit(first, 0, 0);
-    const double start = seconds_since_start();
+    start_ = seconds_since_start();
     while (running()) {
-      const Index steps = next_stride();
-      const double seconds = timed([&] {
-        executor_.advance(steps);
-        executor_.wait();
-      });
-      progress_.step += steps;
-      progress_.steps_taken += steps;
-      progress_.step_seconds = seconds_since_start() - start;
-      visit(observe(), steps, seconds);
+      const Index before = progress_.step;
+      const double seconds = timed([&] { take_stride(); });
+      progress_.step_seconds = seconds_since_start() - start_;
+      if (running() && progress_.step > before) visit(observe(), progress_.step - before, seconds);
+      if (running() && gave_up_) stop();
     }
     report();
     return progress_;
@@ -92,6 +79,64 @@ class Simulation {
  private:
   bool running() const { return progress_.status == Status::running; }
   bool is_multiple(Index every) const { return progress_.step % every == 0; }
+
+  // A step can be given up as soon as the time for a checkpoint is reached, if it can be undone. Otherwise it
+  // goes on for as long as the job can, since the steps after the newest checkpoint would be lost with it.
+  LoopWatch::Allowance allowance() const {
+    const double now = polled_.now;
+    LoopWatch::Allowance allowed{now + std::min(pacer_.seconds_left(now), kLongestStrideSeconds),
+                                 latest_to_leave(course_.walltime_seconds),
+                                 std::max(kLastChanceGraceSeconds, 2 * pacer_.step_seconds())};
+    if (!executor_.has_backup()) return allowed;
+    allowed.end_stride = std::min(allowed.end_stride, backed_up_ + backup_interval_);
+    allowed.after_signal = kSignalGraceSeconds;
+    if (progress_.steps_taken > 0) allowed.give_up = now + pacer_.seconds_left(now) - backup_interval_;
+    return allowed;
+  }
+
+  // Undoing a step takes the whole ones since the backup again, so backups come often enough to bound that.
+  void back_up_if_due() {
+    if (!executor_.has_backup() || polled_.now < backed_up_ + backup_interval_) return;
+    polled_ = poll(timed([&] {
+      executor_.back_up();
+      executor_.wait();
+    }));
+    backed_up_ = polled_.now;
+    backup_interval_ = std::max(kLeastBackupSeconds, kBackupsInInterval * polled_.durations[0]);
+  }
+
+  void take_stride() {
+    const Index steps = next_stride();
+    back_up_if_due();
+    watch_.begin_stride(allowance());
+    try {
+      executor_.advance(steps, &watch_);
+    } catch (const Diverged& divergence) {
+      progress_.status = Status::diverged;
+      progress_.non_finite = divergence.found;
+    } catch (const AgreedError& error) {
+      const bool has_a_use =
+          poll().signal != 0 || progress_.steps_taken > 0 || executor_.step() > progress_.step;
+      if (error.code() != ExitCode::interrupted || !executor_.has_backup() || !has_a_use) throw;
+      log::notice(fmt::format("{}; going back to step {}", error.what(), executor_.step()));
+      executor_.undo_broken_step();
+      gave_up_ = true;
+    }
+    executor_.wait();
+    progress_.steps_taken += executor_.step() - progress_.step;
+    progress_.step = executor_.step() + (running() ? 0 : 1);
+    progress_.loops = executor_.loop_tallies();
+    if (executor_.steps_until_probes_are_full() == 0) recorder_.add_probe_rows(executor_.take_probe_rows());
+  }
+
+  void show_inside(Index step, Index passes) const {
+    Progress shown = progress_;
+    shown.steps_taken += step - 1 - shown.step;
+    shown.step = step - 1;
+    shown.passes = passes;
+    shown.step_seconds = seconds_since_start() - start_;
+    course_.show(shown);
+  }
 
   // Takes the monitors if they are due, and sees whether the run ends here.
   Moment observe() {
@@ -115,17 +160,17 @@ class Simulation {
     if (steps == 0 || is_multiple(kFiniteCheckEvery)) check_finite();
     const auto& every = recording_.checkpoints.every;
     if (moment.last || (every && is_multiple(*every)) || pacer_.checkpoint_due(polled_.now)) save();
-    if (running() && (polled_.signal != 0 || next_stride() == 0)) {
-      save();
-      if (running()) interrupt();
-    }
+    if (running() && (polled_.signal != 0 || next_stride() == 0)) stop();
     if (running() && polled_.now - last_report_ >= kReportSeconds) {
       report();
       course_.show(progress_);
     }
   }
 
-  void interrupt() {
+  void stop() {
+    save();
+    if (!running()) return;
+    polled_ = poll();
     progress_.status = Status::interrupted;
     progress_.stopped_by = polled_.signal != 0 ? signal_name(polled_.signal) : "walltime";
   }
@@ -139,6 +184,7 @@ class Simulation {
     if (!monitors.values.empty() || monitors.stop_when)
       stop = std::min(stop, next_multiple(step, monitors.every));
     if (const auto& every = recording_.checkpoints.every) stop = std::min(stop, next_multiple(step, *every));
+    stop = std::min(stop, step + std::max<Index>(executor_.steps_until_probes_are_full(), 1));
     return pacer_.stride(stop - step, stop == record, polled_.now);
   }
 
@@ -173,6 +219,11 @@ class Simulation {
   Poll polled_;
   Pacer pacer_;
   double last_report_;
+  LoopWatch watch_;
+  double start_ = 0;  // of the first step
+  double backed_up_ = -HUGE_VAL;
+  double backup_interval_ = 0;
+  bool gave_up_ = false;
   Progress progress_;
   std::optional<Index> checked_step_;
   std::optional<Index> saved_step_;

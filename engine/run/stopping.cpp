@@ -59,7 +59,7 @@ void agree_sharing_signals(const std::function<void()>& work) {
   } catch (...) {
     failure = std::current_exception();
   }
-  sleep_until("the other ranks to get their kernels", [&] { return rounds.advance(false); });
+  sleep_until("the other ranks to get ready", [&] { return rounds.advance(false); });
   world::agree([&] {
     if (failure) std::rethrow_exception(failure);
   });

@@ -29,6 +29,7 @@ class Sweep {
   void next_step() { collector_.next_step(); }
   void enter(const Repeat& loop);
   void leave_loop();
+  void abandon_loop() { collector_.leave_loop(); }  // on the way out of an error, so it runs nothing
 
   // Storage's slots are up to date only after this.
   void run();

@@ -129,14 +129,15 @@ Numbers3 Reader::point(const Node& node) {
   return numbers;
 }
 
-Point Reader::between_centres(const Point& point) const {
+Point Reader::between_centres(const Point& point, int field) const {
   const Grid& grid = problem.grid;
   Point moved{};
   for (const int axis : {kZ, kY, kX}) {
     const auto centre = [&](Index i) {
       return grid.origin[axis] + (static_cast<double>(i) + 0.5) * grid.spacing[axis];
     };
-    moved[axis] = std::clamp(point[axis], centre(0), centre(grid.shape[axis] - 1));
+    const bool wraps = problem.fields[field].faces[axis][0].rule == Rule::periodic && grid.shape[axis] > 1;
+    moved[axis] = wraps ? point[axis] : std::clamp(point[axis], centre(0), centre(grid.shape[axis] - 1));
   }
   return moved;
 }

@@ -56,7 +56,8 @@ class Reader {
 
   Number coordinate(const Section& axes, int axis);  // inside the box
   Numbers3 point(const yaml::Node& node);            // likewise
-  Point between_centres(const Point& point) const;
+  // Moves a point off a wall of the field, to the outermost centres. On a periodic axis it stays.
+  Point between_centres(const Point& point, int field) const;
 
   // The value of `channels` of a field; `key` is its place in the identity.
   TermPtr field_value(Resolver& resolver, const yaml::Node& node, const Field& field,

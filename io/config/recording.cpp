@@ -88,7 +88,7 @@ std::vector<Probe> read_probes(Reader& reader, const Node* node) {
     const auto [field, channels] = reader.stored_channels(section.require("field"));
     Probe probe{name->text, field, channels, reader.integer(section.find("every"), "'every'", 1),
                 read_points(reader, section, room)};
-    for (Point& point : probe.points) point = reader.between_centres(point);
+    for (Point& point : probe.points) point = reader.between_centres(point, field);
     room -= std::ssize(probe.points);
     probes.push_back(std::move(probe));
   }

@@ -72,7 +72,7 @@ Source read_source(Reader& reader, const Node& node, const std::string& key) {
                    node.where());
   reader.facts.add(key + ".at", numbers_text(at), section.require("at").where());
 
-  Source source{index, channels, reader.between_centres(values_of(at)), nullptr};
+  Source source{index, channels, reader.between_centres(values_of(at), index), nullptr};
   section.refuse_both("add", "rate");
   const std::string how = section.find("rate") != nullptr ? "rate" : "add";
   const Node& amount =

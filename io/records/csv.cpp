@@ -11,6 +11,8 @@
 namespace fp64sim {
 namespace {
 
+constexpr std::size_t kMostPendingBytes = 1 << 20;
+
 struct Scan {
   std::string header;
   std::string last_row;
@@ -83,6 +85,7 @@ void CsvTable::add(Index step, double time, std::span<const double> values) {
   pending_ += '\n';
   last_step_ = step;
   last_values_.assign(values.begin(), values.end());
+  if (pending_.size() > kMostPendingBytes) flush();
 }
 
 void CsvTable::set_aside() {

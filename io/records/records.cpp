@@ -178,8 +178,10 @@ void Records::record(const Moment& moment, State& state) {
 }
 
 void Records::add_probe_rows(std::span<const ProbeRow> rows) {
-  for (const ProbeRow& row : rows)
-    probes_[row.probe].add(row.step, saver_.clock.time_at(row.step), row.values);
+  world::on_root([&] {
+    for (const ProbeRow& row : rows)
+      probes_[row.probe].add(row.step, saver_.clock.time_at(row.step), row.values);
+  });
 }
 
 void Records::write_tables(bool durably) {

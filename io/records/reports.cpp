@@ -78,6 +78,9 @@ void write_summary(const disk::Path& path, const Summary& summary) {
   json["time"] = summary.time;
   json["monitors"] = Json::object();
   for (const auto& [name, value] : summary.monitors) json["monitors"][name] = value;
+  json["loops"] = Json::array();
+  for (const auto& [where, runs, passes, ran_out] : progress.loops)
+    json["loops"].push_back({{"line", where.line}, {"runs", runs}, {"passes", passes}, {"ran_out", ran_out}});
   json["backend"] = summary.machine.backend;
   json["device"] = summary.machine.device;
   json["ranks"] = product(summary.machine.decomposition);

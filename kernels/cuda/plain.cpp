@@ -62,12 +62,13 @@ double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent
   constexpr double kBookkeeping = 80;  // instructions, to find a thread's cell
   const Work work(pass);
   constexpr double kShareOfPeak = 0.75;  // with one cell for each thread, little overlaps
-  const double moving = std::max({work.loads * kSharedClocks, work.planes * kCacheClocks, work.bytes / traits.bytes_per_clock,
-       (work.fp64_instructions + work.other_instructions + work.loads + kBookkeeping) / kInstructionsPerClock});
+  const double moving =
+      std::max({work.loads * kSharedClocks, work.planes * kCacheClocks, work.bytes / traits.bytes_per_clock,
+                (work.fp64_instructions + work.other_instructions + work.loads + kBookkeeping) /
+                    kInstructionsPerClock});
   const double per_cell = std::max(work.fp64_instructions / traits.fp64_per_clock, moving / kShareOfPeak);
   const Index blocks = product(tiles_over(extent, tile_for(extent)));
-  return 2 * kMemoryLatency +
-         clocks_in_waves(traits, blocks, per_cell * kThreads, 4 * kThreads);
+  return 2 * kMemoryLatency + clocks_in_waves(traits, blocks, per_cell * kThreads, 4 * kThreads);
 }
 
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {

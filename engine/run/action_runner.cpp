@@ -1,0 +1,156 @@
+#include "engine/run/action_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engine/core/log.hpp"
+#include "engine/core/overloaded.hpp"
+#include "engine/plan/interpreter.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr Index kPassesAhead = 16;  // of a loop that the device tests
+
+}  // namespace
+
+void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loops) {
+  watch_ = watch;
+  counts_loops_ = counts_loops;
+  stopped_ = nullptr;
+  execute(actions);
+}
+
+void ActionRunner::execute(const Actions& actions) {
+  const Overloaded run{[&](const Compute& stage) { compute(stage); },
+                       [&](const Swap& swap) { sweep_.swap(swap); },
+                       [&](const Repeat& loop) { repeat(loop); }};
+  for (const Action& action : actions) std::visit(run, action.node);
+}
+
+void ActionRunner::compute(const Compute& stage) {
+  if (stage.results.empty()) {
+    sweep_.add(stage, scalars_.values(), {nullptr, std::exchange(derived_, nullptr), stopped_});
+  } else {
+    reduce(stage);
+    derived_ = scalars_.hand_on(stage, stopped_);
+  }
+}
+
+// A reduction ends the sweep, since what follows needs its result.
+void ActionRunner::reduce(const Compute& reductions) {
+  sweep_.add(reductions, scalars_.values(), {scalars_.totals(), nullptr, stopped_});
+  sweep_.run();
+}
+
+std::vector<double> ActionRunner::values_of(const Formula& formula) {
+  if (formula.reductions) {
+    reduce(*formula.reductions);
+    scalars_.fetch(*formula.reductions);
+  }
+  return evaluate(formula.values, scalars_.values());
+}
+
+std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check) {
+  const std::vector<double> firsts = values_of(check.firsts);
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    if (!std::isfinite(firsts[i])) continue;
+    const Index channels = plan_.problem.fields[check.fields[i]].channels;
+    const auto place = static_cast<Index>(firsts[i]);
+    return NonFinite{check.fields[i], static_cast<int>(place % channels),
+                     cell_at(place / channels, plan_.problem.grid.shape)};
+  }
+  return std::nullopt;
+}
+
+void ActionRunner::repeat(const Repeat& loop) {
+  sweep_.enter(loop);
+  try {
+    take_passes(loop);
+  } catch (const Error&) {
+    stopped_ = nullptr;
+    sweep_.abandon_loop();
+    throw;
+  }
+  sweep_.leave_loop();
+}
+
+// A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
+void ActionRunner::take_passes(const Repeat& loop) {
+  const bool runs_ahead = scalars_.can_test_on_device(loop);
+  Index passes = 0;
+  Index next_check = 0;
+  bool holds = false;
+  while (passes < loop.count && !holds) {
+    const LoopState state =
+        runs_ahead ? run_ahead(loop, std::min(loop.count - passes, kPassesAhead), passes >= next_check)
+                   : run_pass(loop);
+    passes += static_cast<Index>(state.passes);
+    holds = state.holds != 0;
+    if (state.non_finite != 0 && passes >= next_check) {
+      require_finite(loop);
+      next_check = 2 * passes;
+    }
+    if (watch_ != nullptr && watch_->count(static_cast<Index>(state.passes))) {
+      if (!runs_ahead) backend_.wait(Lane::compute);
+      watch_->look();
+    }
+  }
+  if (loop.until && passes > 0 && counts_loops_) tally(loop, passes, !holds);
+}
+
+LoopState ActionRunner::run_pass(const Repeat& loop) {
+  execute(loop.body);
+  LoopState state{.passes = 1};
+  if (!loop.until) return state;
+  if (const std::optional<Compute>& reductions = loop.until->reductions) {
+    reduce(*reductions);
+    state.non_finite = scalars_.fetch(*reductions) ? 0 : 1;
+  }
+  state.holds = evaluate(loop.until->values, scalars_.values()).front();
+  return state;
+}
+
+// The passes after the last do nothing, so the buffers go back to the slots that they were in then.
+LoopState ActionRunner::run_ahead(const Repeat& loop, Index passes, bool stops_if_non_finite) {
+  std::vector<std::vector<Volume*>> slots_after;
+  for (Index pass = 1; pass <= passes; ++pass) {
+    execute(loop.body);
+    reduce(loop.until.value().reductions.value());
+    scalars_.test_on_device(loop, pass, stops_if_non_finite);
+    slots_after.push_back(storage_.slots());
+    stopped_ = scalars_.loop_stopped();
+  }
+  stopped_ = nullptr;
+  LoopState state = scalars_.loop_state();
+  if (state.stopped == 0) state.passes = static_cast<double>(passes);
+  if (state.passes < static_cast<double>(passes)) {
+    storage_.slots() = slots_after[static_cast<std::size_t>(state.passes) - 1];
+    for (Volume* volume : storage_.slots()) volume->forget_surroundings();
+  }
+  return state;
+}
+
+void ActionRunner::require_finite(const Repeat& loop) {
+  for (const FiniteCheck* check : {&plan_.finite_check, &loop.scratch_check}) {
+    if (const std::optional<NonFinite> found = find_non_finite(*check)) throw Diverged(*found);
+  }
+}
+
+void ActionRunner::tally(const Repeat& loop, Index passes, bool ran_out) {
+  const auto [entry, is_new] = tally_of_.try_emplace(&loop, tallies_.size());
+  if (is_new) tallies_.push_back({loop.where});
+  LoopTally& counts = tallies_[entry->second];
+  ++counts.runs;
+  counts.passes += passes;
+  if (!ran_out || ++counts.ran_out > 1) return;
+  log::diagnostic(diagnostic(loop.where, "warning",
+                             fmt::format("this loop ran out of passes: its condition did not hold after {}",
+                                         passes == 1 ? "1 pass" : fmt::format("{} passes", passes)),
+                             "raise 'repeat' or loosen 'until'; summary.json counts how often this happens"));
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,52 @@
+// Takes a plan's stages and loops through sweeps. All calls are collective.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "engine/run/findings.hpp"
+#include "engine/run/loop_watch.hpp"
+#include "engine/run/scalars.hpp"
+#include "engine/run/sweep.hpp"
+
+namespace fp64sim {
+
+class ActionRunner {
+ public:
+  ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep)
+      : plan_(plan), storage_(storage), backend_(backend), scalars_(scalars), sweep_(sweep) {}
+
+  // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, and whatever the watch
+  // throws. Without `counts_loops` it leaves the tallies as they are, for steps that are taken again.
+  void run(const Actions& actions, LoopWatch* watch, bool counts_loops = true);
+
+  std::vector<double> values_of(const Formula& formula);
+  std::optional<NonFinite> find_non_finite(const FiniteCheck& check);
+  const std::vector<LoopTally>& tallies() const { return tallies_; }
+
+ private:
+  void execute(const Actions& actions);
+  void compute(const Compute& stage);
+  void reduce(const Compute& reductions);
+  void repeat(const Repeat& loop);
+  void take_passes(const Repeat& loop);
+  LoopState run_pass(const Repeat& loop);
+  LoopState run_ahead(const Repeat& loop, Index passes, bool stops_if_non_finite);
+  void require_finite(const Repeat& loop);
+  void tally(const Repeat& loop, Index passes, bool ran_out);
+
+  const Plan& plan_;
+  Storage& storage_;
+  Backend& backend_;
+  Scalars& scalars_;
+  Sweep& sweep_;
+  LoopWatch* watch_ = nullptr;
+  bool counts_loops_ = true;
+  const double* derived_ = nullptr;  // for the next stage
+  const double* stopped_ = nullptr;  // inside a loop that runs ahead
+  std::vector<LoopTally> tallies_;
+  std::map<const Repeat*, std::size_t> tally_of_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,33 @@
+// What a run finds out about its own numerics.
+#pragma once
+
+#include "engine/core/box.hpp"
+#include "engine/parallel/communicator.hpp"
+
+namespace fp64sim {
+
+struct NonFinite {
+  int field;
+  int channel;
+  Index3 cell;  // the first in array order
+};
+
+// Thrown on all ranks from inside a loop, so that the rest of its passes are not spent on NaN.
+class Diverged : public AgreedError {
+ public:
+  explicit Diverged(const NonFinite& first)
+      : AgreedError(ExitCode::diverged, diagnostic({}, "error", "diverged: a loop met NaN or infinity")),
+        found(first) {}
+
+  NonFinite found;
+};
+
+// Of a loop with `until`, in this process.
+struct LoopTally {
+  Position where;
+  Index runs = 0;
+  Index passes = 0;
+  Index ran_out = 0;  // runs whose last pass left the condition unmet
+};
+
+}  // namespace fp64sim

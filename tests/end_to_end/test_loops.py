@@ -1,0 +1,158 @@
+"""Long loops: they can be stopped without losing a step, and say when they run out of passes or meet NaN."""
+
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from product import assert_same_bits, end, final, full, newest, saved, summary
+
+# Quick until step BUSY, whose loop then never ends. A past level, a source and a probe all have to survive that.
+TURNS_BUSY = """
+grid: {shape: [6, 8, 10]}
+params: {busy: 41}
+time: {steps: 1000}
+boundary: periodic
+fields: {u: uniform(1), passes: 0}
+kernels: {lap: {type: laplacian}}
+step:
+  - passes: 0
+  - repeat: 1e12
+    until: max(passes) >= 3 and it + 1 != busy
+    do: {u: u + 0.05 * lap(u), passes: passes + 1}
+  - u: (u + u[t-1]) / 2
+sources: [{field: u, at: {x: 3, y: 3, z: 3}, add: 1 + t}]
+probes: {p: {field: u, at: {x: 4, y: 4, z: 4}}}
+monitors: {every: 7, values: {total: sum(u)}}
+"""
+ENDLESS = "grid: {shape: 8}\ntime: {steps: 3}\nfields: {u: 1}\n%s"
+ENDLESS_LOOP = "[{repeat: 1e12, do: {u: u / 2 + 1}}]"
+BACKENDS_AND_RANKS = [("cpu", 1), ("cpu", 2), full("cuda", 1), full("cuda", 2)]
+
+
+def signal_when(product, command, words, number=signal.SIGUSR1):
+    """Sends the signal once the run has printed these words; returns its exit code and all that it printed."""
+    log, deadline = product.folder().with_suffix(".log"), time.time() + 120
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+    try:
+        while words not in log.read_text():
+            assert process.poll() is None, log.read_text()
+            assert time.time() < deadline, log.read_text()
+            time.sleep(0.02)
+        process.send_signal(number)
+        return process.wait(60), log.read_text()
+    finally:
+        end(process)
+
+
+def assert_holds_the_steps_before_the_busy_one(product, config, out, *options):
+    assert (summary(out)["status"], summary(out)["step"], newest(out)) == ("interrupted", 40, 40)
+    product.attempt(config, out, "--set", "time.steps=40", *options)
+    assert_same_bits(product.run(config, "--set", "time.steps=40", "--backend", "reference"), out)
+
+
+@pytest.mark.parametrize(("backend", "ranks"), BACKENDS_AND_RANKS)
+def test_the_walltime_keeps_the_last_whole_step(product, backend, ranks):
+    config, out = product.config(TURNS_BUSY), product.folder()
+    product.run(config, "--backend", backend, "--set", "params.busy=0", "--set", "time.steps=1", ranks=ranks)
+    product.call("check", config, "--backend", backend, ranks=ranks)
+    message = product.attempt(config, out, "--backend", backend, "--walltime", "5s", ranks=ranks, expect=75)
+    assert "stopped by walltime in a loop of step 41" in message
+    assert_holds_the_steps_before_the_busy_one(product, config, out, "--backend", backend)
+
+
+def test_a_signal_keeps_the_last_whole_step_and_progress_is_shown(product):
+    config, out = product.config(TURNS_BUSY), product.folder()
+    command = product.command(config, out, "--backend", "cpu")
+    code, message = signal_when(product, command, "step 40 of 1000 (4%), ")
+    assert code == 75
+    assert "passes into the next" in message
+    assert "SIGUSR1: waiting up to" in message
+    assert summary(out)["stopped_by"] == "SIGUSR1"
+    assert_holds_the_steps_before_the_busy_one(product, config, out, "--backend", "cpu")
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_without_memory_for_a_backup_the_newest_checkpoint_stays(product):
+    config, out = product.config(TURNS_BUSY), product.folder()
+    options = (
+        "--backend",
+        "cuda",
+        "--set=grid.shape=[16, 64, 64]",
+        "--set=params.busy=4",
+        "--set=checkpoint={every: 2}",
+    )
+    options, env = (*options, "--set=probes="), {"FP64SIM_STAND_IN_MEMORY_MB": 5, "FP64SIM_CUDA_SCHEDULE": 0}
+    product.run(config, *options, "--set=time.steps=1", env=env)
+    message = product.attempt(config, out, *options, "--walltime=6s", env=env, expect=75)
+    assert "going back" not in message
+    assert (summary(out)["stopped_by"], newest(out)) == ("walltime", 2)
+
+
+@pytest.mark.parametrize("stages", [f"step: {ENDLESS_LOOP}", f"setup: {ENDLESS_LOOP}\nstep: {{u: u}}"])
+@pytest.mark.parametrize("ranks", [1, full(2)])
+def test_a_job_that_can_finish_no_step_fails(product, stages, ranks):
+    config, out = product.config(ENDLESS % stages), product.folder()
+    message = product.attempt(
+        config, out, "--backend", "reference", "--walltime", "2s", ranks=ranks, expect=1
+    )
+    assert "no step was finished" in message
+    assert "in a loop of" in message
+    assert not saved(out)
+
+
+@pytest.mark.full
+def test_a_signal_ends_setup(product):
+    config, out = product.config(ENDLESS % f"setup: {ENDLESS_LOOP}\nstep: {{u: u}}"), product.folder()
+    code, message = signal_when(product, product.command(config, out), "the loops of `setup` have taken")
+    assert code == 75, message
+
+
+HALVING = """
+grid: {shape: 4}
+time: {steps: 5}
+fields: {u: 0}
+step:
+  - u: 2^it
+  - repeat: 3
+    until: max(u) <= 0.5
+    do: {u: u / 2}
+"""
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_a_loop_that_runs_out_of_passes_says_so_once(product, backend):
+    """From 1, 2, 4, 8 and 16, it needs 1 to 5 passes."""
+    config, out = product.config(HALVING), product.folder()
+    message = product.attempt(config, out, "--backend", backend)
+    assert message.count("ran out of passes") == 1
+    assert f"{config.name}:8:" in message
+    assert summary(out)["loops"] == [{"line": 8, "runs": 5, "passes": 1 + 2 + 3 + 3 + 3, "ran_out": 2}]
+    assert "ran out" not in product.attempt(
+        config, product.folder(), "--backend", backend, "--set", "time.steps=3"
+    )
+
+
+@pytest.mark.parametrize(("backend", "ranks"), [("cpu", 2), ("cuda", 1)])
+@pytest.mark.parametrize("scratch", ["false", "true"])
+def test_a_loop_that_meets_nan_ends_the_run(product, backend, ranks, scratch):
+    config = product.config(
+        f"grid: {{shape: 4}}\ntime: {{steps: 9}}\nfields: {{u: 0, p: {{scratch: {scratch}}}}}\n"
+        "step: [{p: 1}, {repeat: 1e12, until: sum(p) < 9, do: {p: p * (1 + 1e9 * (it == 2)) * (it >= 2)}}, {u: p}]"
+    )
+    out = product.folder()
+    message = product.attempt(config, out, "--backend", backend, ranks=ranks, expect=3)
+    assert "diverged: p is NaN or infinite at step 3" in message
+    assert summary(out)["status"] == "diverged"
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_nan_from_a_static_field_does_not(product, backend):
+    config = product.config(
+        "grid: {shape: 4}\ntime: {steps: 1}\nfields: {u: 0, m: sqrt(x - 1)}\n"
+        "step: [{repeat: 40, until: max(m + u) < 0, do: {u: u + 1}}]"
+    )
+    assert np.all(final(product.run(config, "--backend", backend)) == 40)
