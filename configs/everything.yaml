@@ -59,7 +59,7 @@ step:  # stages, in order
     warming: (T - T[t-1]) / dt
   - blurred: (gauss(T) + flat(T) + ball(T)) / 3
     filtered: (binomial(T) + trail(T) + lead(T)) / 3
-  - repeat: 3
+  - repeat: 50
     until: max(abs(blurred - average(blurred))) < 0.01
     do: {blurred: average(blurred)}
 sources:

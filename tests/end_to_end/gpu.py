@@ -95,7 +95,8 @@ def per_step(product, config, cells, *options, steps=100, env=None):
         for n in (steps, 2 * steps)
     ]
     few, many = (run.counters[0] for run in runs)
-    added = Counter(many["launches"]) - Counter(few["launches"])
+    added = Counter(many["launches"])
+    added.subtract(few["launches"])  # keeps what is negative: the two runs may end in different kernels
     checks = (2 * steps - 1) // 100 - (steps - 1) // 100
     return PerStep(
         (added.total() - 2 * checks) / steps,

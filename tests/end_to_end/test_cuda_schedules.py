@@ -255,7 +255,8 @@ def test_threads_share_many_output_channels(product, channels):
 @pytest.mark.parametrize(("architecture", "fuses"), [(90, True), (89, False)])
 def test_steps_are_fused_only_on_a_card_with_fast_fp64(product, architecture, fuses):
     needs_stand_in()
-    options = (WORKLOADS["heat7"], "--set", "grid.shape=[40, 52, 56]", "--set", "time.steps=15")
+    # Even on the slow card, heat7 waits as long for memory as for arithmetic. box27 has three times as much.
+    options = (WORKLOADS["box27"], "--set", "grid.shape=[60, 84, 88]", "--set", "time.steps=12")
     run = observe(product, *options, env={"FP64SIM_STAND_IN_ARCHITECTURE": architecture})
     assert any(re.match(r"stream(?!1_)", name) for name in run.kernels) == fuses
     assert_same_bits(product.run(*options, "--backend", "reference"), run.out)

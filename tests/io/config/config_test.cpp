@@ -71,7 +71,7 @@ TEST(Config, KnowsWhichFieldsAreWrittenAndHowFarBackTheyAreRead) {
   EXPECT_THAT((std::array{fields[0].written, fields[1].written, fields[2].written}),
               ElementsAre(true, false, true));
   EXPECT_EQ(fields[0].past_levels, 3);
-  EXPECT_EQ(config.problem.sources[0].at, (Point{3, 7.5, 0.5}));
+  EXPECT_EQ(config.problem.sources[0].at, (Point{3, 8, 0}));
 }
 
 TEST(Config, ADilatedStaggerKeepsItsTapOnTheCell) {
