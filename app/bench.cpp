@@ -27,7 +27,7 @@ class NoRecords : public Recorder {
  public:
   std::optional<Index> next_due(Index) const override { return std::nullopt; }
   void begin(const Progress&) override {}
-  void record(const Moment&, State&) override {}
+  void record(const Observation&, State&) override {}
   void add_probe_rows(std::span<const ProbeRow>) override {}
   void checkpoint(const Progress&, State&) override {}
   void report(const Progress&) override {}
@@ -58,21 +58,21 @@ Config load_workload(const std::string& name, RunOptions options) {
 // Each run starts from the config's own starting values.
 std::vector<Progress> time_runs(const Plan& plan, Prepared& prepared, int runs) {
   Executor executor(plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
-  Course course;
-  course.clock = {plan.problem.time.dt};
-  course.depth = prepared.placement.depth;
-  course.show = [](const Progress&) {};
+  LoopSettings settings;
+  settings.clock = {plan.problem.time.dt};
+  settings.depth = prepared.placement.depth;
+  settings.show = [](const Progress&) {};
   NoRecords records;
   std::vector<Progress> results;
   for (int run = 0; run < runs; ++run) {
-    executor.set_time(course.clock, 0);
+    executor.set_time(settings.clock, 0);
     executor.initialize();
     const Progress& result =
-        results.emplace_back(simulate(plan.problem, plan.recording, course, executor, records));
+        results.emplace_back(simulate(plan.problem, plan.recording, settings, executor, records));
     if (result.non_finite) {
       const std::string cause = fmt::format("diverged: {} is NaN or infinite at step {}",
                                             plan.problem.fields[result.non_finite->field].name, result.step);
-      throw AgreedError(ExitCode::diverged, diagnostic({}, "error", cause));
+      throw AgreedError(ErrorKind::diverged, Position(), cause);
     }
   }
   return results;

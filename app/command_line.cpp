@@ -200,7 +200,7 @@ Examples:
 
 void add_doctor(CLI::App& app, Command& chosen) {
   const auto [command, options] =
-      add_command(app, chosen, "doctor", "Test this installation, and say what to mend", doctor_command);
+      add_command(app, chosen, "doctor", "Test this installation, and say what to fix", doctor_command);
   command->add_flag("--json", options->json, "Print JSON");
   command->footer(R"(Examples:
   fp64sim doctor
@@ -218,9 +218,9 @@ Command printing(const std::string& text) {
 
 Command refusing(const std::string& cause, const CLI::App& app) {
   const auto given = app.get_subcommands();
-  const std::string mend =
+  const std::string hint =
       fmt::format("see `fp64sim {}--help`", given.empty() ? "" : given[0]->get_name() + " ");
-  return {[cause, mend]() -> ExitCode { throw AgreedError(ConfigError(cause, mend)); }};
+  return {[cause, hint]() -> ExitCode { throw AgreedError(ConfigError(cause, hint)); }};
 }
 
 }  // namespace

@@ -28,20 +28,16 @@ int terminal_columns() {
 
 }  // namespace
 
-Console::Console()
-    : previous_(log::redirect([this](log::Level level, std::string_view line) { say(level, line); })) {
+Console::Console() : redirect_([this](Severity level, std::string_view line) { say(level, line); }) {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-Console::~Console() {
-  erase_bar();
-  log::redirect(previous_);
-}
+Console::~Console() { erase_bar(); }
 
-void Console::say(log::Level level, std::string_view line) {
+void Console::say(Severity level, std::string_view line) {
   if (!world::is_root()) return;
   keep(line);
-  if (level < (quiet_ ? log::Level::notice : log::Level::info)) return;
+  if (level < (quiet_ ? Severity::notice : Severity::info)) return;
   erase_bar();
   print(std::string(line) + "\n");
 }
@@ -64,7 +60,7 @@ void Console::show(const Progress& progress) {
   const int columns = terminal_columns();
   if (progress.step_seconds >= next_line_seconds_) {
     next_line_seconds_ = progress.step_seconds + std::min(progress.step_seconds, kLongestSilenceSeconds);
-    say(columns > 0 ? log::Level::detail : log::Level::info, progress_line(progress));
+    say(columns > 0 ? Severity::detail : Severity::info, progress_line(progress));
   }
   if (columns == 0 || quiet_) return;
   print("\r" + progress_bar(progress, columns) + "\033[K");

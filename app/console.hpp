@@ -25,10 +25,10 @@ class Console {
 
  private:
   void keep(std::string_view line);  // for the file alone
-  void say(log::Level level, std::string_view line);
+  void say(Severity level, std::string_view line);
   void erase_bar();
 
-  log::Sink previous_;
+  log::Redirect redirect_;
   bool quiet_ = false;
   bool bar_shown_ = false;
   double next_line_seconds_ = 5;

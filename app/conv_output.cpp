@@ -54,6 +54,7 @@ hdf5::Handle open_copy(const ArrayFile& file, const fs::path& draft, const std::
 
 Index start_hdf5(const ArrayFile& file, const fs::path& draft, const Extents& shape) try {
   using hdf5::check, hdf5::Handle;
+  const hdf5::Lock lock;
   const std::string name = file.dataset.value_or("output");
   Handle output = disk::exists(file.path)
                       ? open_copy(file, draft, name)

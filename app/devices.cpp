@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "app/advice.hpp"
 #include "app/commands.hpp"
 #include "app/gpu_choice.hpp"
 #include "engine/core/units.hpp"
@@ -58,8 +57,7 @@ std::vector<std::string> notes_on(const Survey& survey) {
 std::vector<std::string> warnings_on(const Survey& survey) {
   std::vector<std::string> warnings;
   if (survey.fault) {
-    const auto [cause, mend] = advice_in(*survey.fault);
-    warnings.push_back(fmt::format("{}\n  {}", cause, mend));
+    warnings.push_back(fmt::format("{}\n  {}", survey.fault->cause(), survey.fault->hint()));
   }
   for (const Gpu& gpu : survey.gpus) {
     if (gpu.has_slow_fp64())

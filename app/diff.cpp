@@ -99,7 +99,7 @@ ExitCode diff_command(const DiffOptions& options) {
       const StateFile first(options.first);
       different = print_differences(first, StateFile(options.second), options.tolerance);
     } catch (const MachineError& error) {
-      throw Error(ExitCode::bad_input, error.what());  // 1 would read as "different"
+      throw Error(ErrorKind::config, error.what());  // 1 would read as "different"
     }
   });
   return different ? kDifferent : ExitCode::success;

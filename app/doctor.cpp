@@ -1,4 +1,4 @@
-// `fp64sim doctor`: whether this installation works, and what to mend.
+// `fp64sim doctor`: whether this installation works, and what to fix.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -33,11 +33,11 @@ struct Line {
 // Collective. On the root, each finding once, with the nodes that it was made on.
 std::vector<Line> gather_lines(const std::vector<Finding>& findings) {
   Json own = Json::array();
-  for (const auto& [check, verdict, text, mend] : findings) {
+  for (const auto& [check, verdict, text, hint] : findings) {
     own.push_back({{"check", check},
                    {"status", kVerdicts.at(static_cast<int>(verdict))},
                    {"text", text},
-                   {"mend", mend}});
+                   {"mend", hint}});
   }
   const std::vector<std::string> hosts = world::gather(host_name());
   std::vector<Line> lines;
@@ -71,7 +71,7 @@ void print_table(const std::vector<Line>& lines, bool works) {
     if (finding["mend"] != "") fmt::print("{:18}{}\n", "", finding.value("mend", ""));
   }
   fmt::print("\n{}\n",
-             works ? "fp64sim can run here." : "fp64sim cannot run here as it should: mend what failed.");
+             works ? "fp64sim can run here." : "fp64sim cannot run here as it should: fix what failed.");
 }
 
 }  // namespace

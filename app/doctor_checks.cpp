@@ -1,7 +1,6 @@
 #include "app/doctor_checks.hpp"
 
 #include <fmt/core.h>
-#include <mpi.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +10,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "app/advice.hpp"
 #include "app/cores.hpp"
 #include "app/gpu_choice.hpp"
 #include "app/launch_advice.hpp"
@@ -19,6 +17,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/messages.hpp"
+#include "engine/parallel/mpi_handle.hpp"
 #include "engine/run/box_copy.hpp"
 #include "io/arrays/hdf5.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
@@ -34,8 +33,7 @@ using Values = std::vector<double>;
 
 Finding trouble(const std::string& check, Verdict verdict, const Error& error,
                 const std::string& before = "") {
-  const auto [cause, mend] = advice_in(error);
-  return {check, verdict, before + cause, mend};
+  return {check, verdict, before + error.cause(), error.hint()};
 }
 
 void transfer(Backend& backend, const double* from, double* to, Index count) {
@@ -94,7 +92,7 @@ bool gives_the_right_bits(Backend& backend, const Kernel& kernel) {
 }
 
 // `--backend auto` passes over a backend that does not start or compile, but not one that goes wrong later.
-Finding try_kernel(const std::string& check, const std::string& subject, const std::string& mend,
+Finding try_kernel(const std::string& check, const std::string& subject, const std::string& hint,
                    const std::function<std::unique_ptr<Backend>()>& make_backend) {
   const Pass pass = trial_pass();
   Verdict if_it_throws = Verdict::warn;
@@ -106,9 +104,9 @@ Finding try_kernel(const std::string& check, const std::string& subject, const s
     if (gives_the_right_bits(*backend, *kernels.front()))
       return {check, Verdict::pass, fmt::format("{} is right on {}", what, backend->description())};
     return {check, Verdict::fail, fmt::format("{} gives wrong values on {}", what, backend->description()),
-            mend};
+            hint};
   } catch (const Error& error) {
-    return trouble(check, error.code() == ExitCode::bad_input ? Verdict::fail : if_it_throws, error,
+    return trouble(check, error.kind() == ErrorKind::config ? Verdict::fail : if_it_throws, error,
                    subject + ": ");
   }
 }
@@ -145,15 +143,15 @@ void check_gpus(const cuda::Survey& survey, std::vector<Finding>& findings) {
 }
 
 Finding check_cache() {
-  const std::string mend = "set FP64SIM_CACHE_DIR to a folder that you can write to";
-  if (cache_folder().empty()) return {"cache", Verdict::warn, "there is no HOME to keep kernels in", mend};
+  const std::string hint = "set FP64SIM_CACHE_DIR to a folder that you can write to";
+  if (cache_folder().empty()) return {"cache", Verdict::warn, "there is no HOME to keep kernels in", hint};
   const CacheKey key{"doctor", "", "none"};
   cached(key, [] { return "kept"; });
   const bool is_kept = cached(key, [] { return "lost"; }) == "kept";  // maybe since an earlier call
   const std::string folder = cache_folder();
   if (is_kept && access(folder.c_str(), W_OK) == 0)
     return {"cache", Verdict::pass, "kernels are kept in " + folder};
-  return {"cache", Verdict::warn, fmt::format("cannot write to {}, so each run compiles anew", folder), mend};
+  return {"cache", Verdict::warn, fmt::format("cannot write to {}, so each run compiles anew", folder), hint};
 }
 
 // Leaves the cache off, since an entry in it would hide a compiler that is broken.
@@ -170,7 +168,8 @@ Finding check_compiler() {
 
 Finding check_mpi(const cuda::Survey& survey) {
   const std::string library = mpi_library();
-  if (const auto advice = unjoined_processes()) return {"mpi", Verdict::fail, advice->cause, advice->mend};
+  if (const auto advice = unjoined_processes())
+    return {"mpi", Verdict::fail, advice->cause(), advice->hint()};
   if (world::mpi_takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
   if (world::size() == 1 && mpi_knows_if_cuda_aware())
     return {"mpi", Verdict::pass, library + ", which is tried only on several ranks"};
@@ -246,7 +245,7 @@ void write_and_read_in_parallel(const std::string& path) {
   });
   world::agree([&] {
     const Handle properties = hdf5::file_access();
-    if (ranks > 1) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
+    if (ranks > 1) check(H5Pset_fapl_mpio(properties, world::mpi_handle(), MPI_INFO_NULL));
     const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
     const Handle space(H5Screate_simple(1, &ranks, nullptr));
     const Handle data(
@@ -292,8 +291,7 @@ Finding check_hdf5() {
   try {
     write_and_read_in_parallel(path);
   } catch (const AgreedError& error) {
-    finding = {"hdf5", Verdict::fail,
-               fmt::format("{} cannot write here: {}", library, advice_in(error).cause),
+    finding = {"hdf5", Verdict::fail, fmt::format("{} cannot write here: {}", library, error.cause()),
                "work in a folder that has room, and that all nodes share"};
   }
   if (world::is_root()) unlink(path.c_str());

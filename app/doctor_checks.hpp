@@ -13,7 +13,7 @@ struct Finding {
   std::string check;
   Verdict verdict;
   std::string text;
-  std::string mend{};
+  std::string hint{};
 };
 
 // Collective. This rank's share: the ranks of a node divide its checks among them.

@@ -58,8 +58,8 @@ std::vector<GpuName> parse_names(const std::string& list, const Position& where)
 }
 
 const Gpu& find_gpu(const cuda::Survey& survey, const GpuName& name, const Position& where) {
-  const auto refusal = [&](const std::string& cause, std::string_view mend) {
-    return ConfigError(where, fmt::format("the device {} {}", in_quotes(name.text), cause), mend);
+  const auto refusal = [&](const std::string& cause, std::string_view hint) {
+    return ConfigError(where, fmt::format("the device {} {}", in_quotes(name.text), cause), hint);
   };
   const auto count = std::ranges::count_if(survey.gpus, name.fits);
   if (count == 0) {

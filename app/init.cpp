@@ -35,9 +35,9 @@ void write_config(std::string_view name) {
   if (found == embedded_configs().end()) {
     std::vector<std::string_view> names;
     for (const auto& config : embedded_configs()) names.push_back(stem(config.first));
-    const std::string mend = did_you_mean(name, names);
+    const std::string hint = did_you_mean(name, names);
     throw ConfigError("there is no built-in config " + in_quotes(name),
-                      mend.empty() ? "there are " + listed(names) : mend);
+                      hint.empty() ? "there are " + listed(names) : hint);
   }
   if (disk::exists(file))
     throw ConfigError(file + " exists already, and is left as it is", "rename it, or go to another folder");

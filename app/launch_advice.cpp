@@ -7,9 +7,9 @@
 
 namespace fp64sim {
 
-std::optional<Advice> unjoined_processes() {
+std::optional<Error> unjoined_processes() {
   if (world::size() > 1 || launcher::processes() == 1) return std::nullopt;
-  return Advice{
+  return MachineError{
       fmt::format("{} processes were started, but each is alone in {}", launcher::processes(), mpi_library()),
       "to make them ranks of one run, use the mpirun of that library, or `srun --mpi=pmix`; "
       "`srun --mpi=list` shows the other choices"};

@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "app/advice.hpp"
+#include "engine/core/error.hpp"
 
 namespace fp64sim {
 
 // If several processes were started together, but MPI has not joined them.
-std::optional<Advice> unjoined_processes();
+std::optional<Error> unjoined_processes();
 
 }  // namespace fp64sim

@@ -4,11 +4,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <system_error>
 
 #include "app/command_line.hpp"
 #include "app/launch_advice.hpp"
 #include "app/standard_streams.hpp"
+#include "app/stop_signals.hpp"
 #include "engine/core/log.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
@@ -39,20 +39,19 @@ ExitCode fail_alone(const Error& error) {
     print_error(error.what());
   } else {
     print_error(fmt::format("rank {}: {}", world::rank(), error.what()));
-    MPI_Abort(MPI_COMM_WORLD, static_cast<int>(error.code()));
+    MPI_Abort(MPI_COMM_WORLD, static_cast<int>(exit_code(error)));
   }
-  return error.code();
+  return exit_code(error);
 }
 
 // Only a warning, since each process may have been given a run of its own.
 void warn_if_unjoined() {
-  const std::optional<Advice> advice = unjoined_processes();
-  if (advice && launcher::is_first_process()) log::warning(advice->cause + "\n  " + advice->mend);
+  const std::optional<Error> advice = unjoined_processes();
+  if (advice && launcher::is_first_process()) log::warning(advice->cause() + "\n  " + advice->hint());
 }
 
 ExitCode perform(const Command& command) {
   try {
-    if (!world::is_root()) log::redirect([](log::Level, std::string_view) {});
     world::agree(require_vector_instructions);
     if (command.shares_work) warn_if_unjoined();
     const ExitCode code = command.action();
@@ -60,20 +59,18 @@ ExitCode perform(const Command& command) {
     return code;
   } catch (const AgreedError& error) {
     if (world::is_root()) print_error(error.what());
-    return error.code();
-  } catch (const Error& error) {
-    return fail_alone(error);
-  } catch (const std::bad_alloc&) {
-    return fail_alone(MachineError("out of memory"));
-  } catch (const std::system_error& error) {
-    return fail_alone(MachineError(error.what()));
-  } catch (const std::exception& error) {
-    return fail_alone(InternalError(error.what()));
+    return exit_code(error);
+  } catch (const std::exception&) {
+    return fail_alone(current_error());
   }
 }
 
 ExitCode perform_on_ranks(const Command& command) {
   const MpiSession mpi;
+  const Communicator ranks = mpi.all_ranks();
+  const world::Scope scope(ranks);
+  std::optional<log::Redirect> silence;
+  if (!world::is_root()) silence.emplace([](Severity, std::string_view) {});
   return perform(command);
 }
 
@@ -81,11 +78,13 @@ ExitCode perform_on_ranks(const Command& command) {
 }  // namespace fp64sim
 
 int main(int argc, char** argv) {
+  const fp64sim::SignalScope signals(fp64sim::last_stop_signal, std::chrono::steady_clock::now());
   fp64sim::reserve_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN);  // so that a write past `ulimit -f` fails like any other
   const fp64sim::Command command = fp64sim::parse_command_line(argc, argv);
   if (command.stops_gracefully) fp64sim::catch_stop_signals();
-  fp64sim::hdf5::initialize();  // before MPI, or MPI_Finalize would close the files whose writes failed
+  fp64sim::hdf5::take_over_process();  // before MPI, or MPI_Finalize would close the files whose writes
+                                       // failed
   const int code = static_cast<int>(fp64sim::perform_on_ranks(command));
   if (fp64sim::jit::has_abandoned_work()) std::_Exit(code);
   return code;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <omp.h>
 
-#include "app/advice.hpp"
 #include "app/cores.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
@@ -80,14 +79,15 @@ Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int thre
     try {
       return prepare_on(name, plan, settings, threads, planned_ranks);
     } catch (const AgreedError& error) {
-      if (error.code() != ExitCode::machine_failed) throw;
-      const auto [cause, mend] = advice_in(error);
+      if (error.kind() != ErrorKind::machine) throw;
+      const std::string& cause = error.cause();
+      const std::string& hint = error.hint();
       if (name == "cuda") {
         (settings.devices ? log::warning
                           : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
       } else {
         log::warning(fmt::format("falling back from cpu to the far slower reference backend: {}{}{}", cause,
-                                 mend.empty() ? "" : "\n  ", mend));
+                                 hint.empty() ? "" : "\n  ", hint));
       }
     }
   }

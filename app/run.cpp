@@ -46,12 +46,12 @@ Clock admit(const Config& config, const RunOptions& options, RunFolder& folder) 
   return clock;
 }
 
-void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, std::string_view mend) {
+void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, std::string_view hint) {
   if (span.last_step(clock) >= step) return;
   throw AgreedError(ConfigError(
       span.where,
       fmt::format("the run is to end at step {}, but is already at step {}", span.last_step(clock), step),
-      mend));
+      hint));
 }
 
 // Of the config in an old checkpoint, with its inputs looked for where this config's are.
@@ -63,7 +63,7 @@ std::optional<Identity> identity_of(const std::string& text, const RunOptions& o
   });
   return agreed_identity(old);
 } catch (const AgreedError& error) {
-  if (error.code() != ExitCode::bad_input) throw;
+  if (error.kind() != ErrorKind::config) throw;
   return std::nullopt;
 }
 
@@ -73,13 +73,12 @@ Error divergence(const Config& config, Index step, const NonFinite& found) {
       fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
                   field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
                   found.cell[kY], found.cell[kX]);
-  return {
-      ExitCode::diverged,
-      diagnostic({}, "error", cause,
-                 step == 0 ? "see to its starting values"
-                           : "the usual cause is a time step too large for the scheme; after changing the "
-                             "config, run it with --fresh") +
-          (step == 0 || config.instability.warning.empty() ? "" : "\n" + config.instability.warning)};
+  if (step == 0) return {ErrorKind::diverged, Position(), cause, "see to its starting values"};
+  std::string hint =
+      "the usual cause is a time step too large for the scheme; after changing the config, run it with "
+      "--fresh";
+  if (!config.instability.warning.empty()) hint += "\n" + config.instability.warning;
+  return {ErrorKind::diverged, Position(), cause, hint};
 }
 
 // Nothing has been saved yet, so a signal ends `setup` at once.
@@ -115,13 +114,13 @@ std::optional<Resumed> load_first_state(const Config& config, const RunOptions& 
   return resumed;
 }
 
-void announce(const Config& config, const Machine& machine, const RunFolder& folder, const Course& course,
-              Index step) {
+void announce(const Config& config, const Machine& machine, const RunFolder& folder,
+              const LoopSettings& settings, Index step) {
   log::info(fmt::format("fp64sim {}: {} cells on the {} backend ({}), {}{}", release(),
                         shape_text(config.problem.grid.shape), machine.backend, machine.device,
                         counted(world::size(), "rank"),
                         world::size() > 1 ? " split " + shape_text(machine.decomposition) : ""));
-  if (course.resumed) {
+  if (settings.resumed) {
     log::info(fmt::format("continuing {} from its checkpoint of step {}", folder.path().string(), step));
   } else if (folder.earlier() != nullptr) {
     log::notice(fmt::format("{} has no checkpoint, so its run starts again", folder.path().string()));
@@ -137,7 +136,7 @@ void point_to_pictures(const Config& config, const RunFolder& folder, Index step
   }
 }
 
-ExitCode conclude(const Progress& progress, const Course& course, const RunFolder& folder) {
+ExitCode conclude(const Progress& progress, const LoopSettings& settings, const RunFolder& folder) {
   if (progress.steps_taken > 0) {
     log::info(fmt::format("took {} in {}: {}", counted(progress.steps_taken, "step"),
                           format_duration(progress.step_seconds),
@@ -150,7 +149,7 @@ ExitCode conclude(const Progress& progress, const Course& course, const RunFolde
   }
   const std::string state = fmt::format("{} at step {}; the results are in {}", status_name(progress.status),
                                         progress.step, folder.path().string());
-  if (course.resumed && progress.steps_taken == 0) {
+  if (settings.resumed && progress.steps_taken == 0) {
     log::notice("nothing to do: the run is already " + state);
   } else {
     log::info(state);
@@ -161,7 +160,7 @@ ExitCode conclude(const Progress& progress, const Course& course, const RunFolde
 // What ends a run that has given up a wait. Without a step, exit code 75 would requeue the job for ever.
 Error after_giving_up(const Error& stop, bool has_saved_steps) {
   if (caught_signal() != 0 || has_saved_steps) {
-    return {ExitCode::interrupted, fmt::format("note: {}; the same command continues the run", stop.what())};
+    return {ErrorKind::interrupted, fmt::format("note: {}; the same command continues the run", stop.what())};
   }
   return MachineError(
       fmt::format("no step was finished in time: the run was {}", stop.what()),
@@ -170,9 +169,9 @@ Error after_giving_up(const Error& stop, bool has_saved_steps) {
 
 // Leaves word of the error that ends the run in its folder.
 void record_end(const Error& error, Records& records, Console& console, const RunFolder& folder) {
-  if (error.code() == ExitCode::interrupted) {
+  if (error.kind() == ErrorKind::interrupted) {
     records.note_failure(caught_signal() != 0 ? signal_name(caught_signal()) : "walltime");
-  } else if (error.code() != ExitCode::diverged) {
+  } else if (error.kind() != ErrorKind::diverged) {
     records.note_failure();
   }
   console.keep_last_words(error.what(), folder / names::kLog);
@@ -192,33 +191,33 @@ ExitCode carry_out(const Config& config, const RunOptions& options, Console& con
   const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
 
   const auto write_log = [&] { world::on_root([&] { console.append_to(folder / names::kLog); }); };
-  const Course course{clock, resumed.has_value(), prepared.placement.depth, config.run.walltime_seconds,
-                      [&](const Progress& progress) {
-                        console.show(progress);
-                        write_log();
-                      }};
+  const LoopSettings settings{clock, resumed.has_value(), prepared.placement.depth,
+                              config.run.walltime_seconds, [&](const Progress& progress) {
+                                console.show(progress);
+                                write_log();
+                              }};
   const Machine machine{prepared.backend->name(), prepared.backend->description(),
                         prepared.placement.decomposition.split(), prepared.threads};
-  announce(config, machine, folder, course, executor.step());
+  announce(config, machine, folder, settings, executor.step());
   log_gpus_of_ranks(prepared.gpu);
   world::on_root([&] { folder.open(machine.backend); });
 
   Records records(folder, {problem, config.text, clock, folder.digest()}, config.recording, machine, resumed);
   try {
     write_log();
-    const Progress progress = simulate(problem, config.recording, course, executor, records);
+    const Progress progress = simulate(problem, config.recording, settings, executor, records);
     if (progress.non_finite) throw AgreedError(divergence(config, progress.step, *progress.non_finite));
     if (progress.status == Status::complete && config.recording.monitors.stop_when) {
       log::warning(fmt::format("the run reached its last step, {}, and stop_when never held", progress.step));
     }
-    const ExitCode code = conclude(progress, course, folder);
+    const ExitCode code = conclude(progress, settings, folder);
     if (code == ExitCode::success) point_to_pictures(config, folder, progress.step);
     write_log();
     world::on_root([&] { folder.close(); });
     return code;
   } catch (const Error& error) {
     has_saved_steps = records.has_saved_steps();
-    const bool gave_up = error.code() == ExitCode::interrupted;
+    const bool gave_up = error.kind() == ErrorKind::interrupted;
     record_end(gave_up ? after_giving_up(error, has_saved_steps) : error, records, console, folder);
     throw;
   }
@@ -234,9 +233,9 @@ ExitCode run_command(const RunOptions& options) {
   try {
     return carry_out(config, options, console, has_saved_steps);
   } catch (const Error& error) {
-    if (error.code() != ExitCode::interrupted) throw;
+    if (error.kind() != ErrorKind::interrupted) throw;
     if (dynamic_cast<const AgreedError*>(&error) == nullptr) throw after_giving_up(error, has_saved_steps);
-    pretend_signal(static_cast<int>(world::all_reduce(caught_signal(), world::Combine::max)));
+    adopt_signal(static_cast<int>(world::all_reduce(caught_signal(), world::Combine::max)));
     throw AgreedError(after_giving_up(error, has_saved_steps));
   }
 }

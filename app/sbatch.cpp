@@ -140,7 +140,7 @@ void submit(const std::string& text) {
   if (pipe != nullptr) std::fputs(text.c_str(), pipe);
   if (pipe == nullptr || pclose(pipe) != 0) {
     throw MachineError("sbatch did not take the job",
-                       "leave out --submit to get the script, and mend it by hand");
+                       "leave out --submit to get the script, and fix it by hand");
   }
 }
 

@@ -1,3 +1,12 @@
+# fp64sim_static_library(TARGET SOURCE...) makes a library that can go into the program, the shared library and
+# the Python module alike, and that none of them exports.
+function(fp64sim_static_library target)
+  add_library(${target} STATIC ${ARGN})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
 # fp64sim_module(FOLDER DEPENDENCY...) makes the library fp64sim_FOLDER from the sources in FOLDER.
 function(fp64sim_module folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -6,8 +15,7 @@ function(fp64sim_module folder)
     target_link_libraries(fp64sim_${folder} INTERFACE ${ARGN})
     return()
   endif()
-  add_library(fp64sim_${folder} STATIC ${sources})
-  target_include_directories(fp64sim_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
+  fp64sim_static_library(fp64sim_${folder} ${sources})
   target_link_libraries(fp64sim_${folder} PUBLIC ${ARGN})
 endfunction()
 

@@ -1,4 +1,5 @@
 fp64sim_module(core fmt::fmt Threads::Threads)
+target_include_directories(fp64sim_core PUBLIC core/include)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS FP64SIM_RELEASE="${PROJECT_VERSION}")
 fp64sim_module(expr fp64sim_core PkgConfig::SLEEF)
 target_include_directories(fp64sim_expr SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})

@@ -1,8 +1,5 @@
 find_package(GTest REQUIRED)
 
-add_library(test_main STATIC main.cpp)
-target_link_libraries(test_main PUBLIC GTest::gmock fp64sim_parallel)
-
 # fp64sim_unit_tests(FOLDER DEPENDENCY...) makes the program test_<last part of FOLDER> from FOLDER/*_test.cpp.
 function(fp64sim_unit_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
@@ -11,7 +8,7 @@ function(fp64sim_unit_tests folder)
   endif()
   get_filename_component(name ${folder} NAME)
   add_executable(test_${name} ${sources})
-  target_link_libraries(test_${name} PRIVATE test_main ${ARGN})
+  target_link_libraries(test_${name} PRIVATE GTest::gmock_main ${ARGN})
   target_compile_definitions(test_${name} PRIVATE FP64SIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(test_${name} PRIVATE -O0)  # halves the build time of GoogleTest's macros
   add_test(NAME ${name} COMMAND test_${name})

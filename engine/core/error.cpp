@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <new>
+#include <system_error>
 
 #include "engine/core/wording.hpp"
 
@@ -36,15 +38,60 @@ std::string excerpt(const Position& where) {
   return fmt::format("\n{:>5} | {}\n{:>5} | {:{}}^", where.line, shown, "", "", indent);
 }
 
+std::string place_text(const Position& where) {
+  return where.file ? fmt::format("{}:{}:{}", where.file->name, where.line, where.column) : "";
+}
+
 }  // namespace
 
 std::string diagnostic(const Position& where, std::string_view severity, std::string_view cause,
-                       std::string_view mend) {
-  std::string text = where.file ? fmt::format("{}:{}:{}: ", where.file->name, where.line, where.column) : "";
+                       std::string_view hint) {
+  std::string text = where.file ? place_text(where) + ": " : "";
   text += fmt::format("{}: {}", severity, cause);
   if (where.file) text += excerpt(where);
-  if (!mend.empty()) text += fmt::format("\n  {}", mend);
+  if (!hint.empty()) text += fmt::format("\n  {}", hint);
   return text;
+}
+
+Error::Error(ErrorKind kind, const std::string& message, Parts parts)
+    : std::runtime_error(message), kind_(kind), parts_(std::move(parts)) {}
+
+Error::Error(ErrorKind kind, const std::string& message) : Error(kind, message, Parts{"", message, ""}) {}
+
+Error::Error(ErrorKind kind, const Position& where, std::string_view cause, std::string_view hint)
+    : Error(kind, diagnostic(where, kind == ErrorKind::internal ? "internal error" : "error", cause, hint),
+            Parts{place_text(where), std::string(cause), std::string(hint)}) {}
+
+ConfigError::ConfigError(const Position& where, std::string_view cause, std::string_view hint)
+    : Error(ErrorKind::config, where, cause, hint) {}
+
+ConfigError::ConfigError(std::string_view cause, std::string_view hint)
+    : ConfigError(Position(), cause, hint) {}
+
+MachineError::MachineError(std::string_view cause, std::string_view hint)
+    : Error(ErrorKind::machine, Position(), cause, hint) {}
+
+ExitCode exit_code(const Error& error) {
+  switch (error.kind()) {
+    case ErrorKind::config:
+      return ExitCode::bad_input;
+    case ErrorKind::diverged:
+      return ExitCode::diverged;
+    case ErrorKind::interrupted:
+      return ExitCode::interrupted;
+    default:
+      return ExitCode::machine_failed;
+  }
+}
+
+Error current_error() try { throw; } catch (const Error& error) {
+  return error;
+} catch (const std::bad_alloc&) {
+  return MachineError("out of memory");
+} catch (const std::system_error& error) {
+  return MachineError(error.what());
+} catch (const std::exception& error) {
+  return InternalError(error.what());
 }
 
 }  // namespace fp64sim

@@ -1,14 +1,17 @@
-// Three kinds of failure, by whose fault it is: the user's input, the machine, or fp64sim.
+// Errors with a place in the user's text, and the exit code for each kind.
 #pragma once
 
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include "fp64sim/error.hpp"
 
 namespace fp64sim {
 
 enum class ExitCode { success = 0, machine_failed = 1, bad_input = 2, diverged = 3, interrupted = 75 };
+
+ExitCode exit_code(const Error& error);
 
 struct SourceFile {
   std::string name;
@@ -22,40 +25,18 @@ struct Position {
   int column = 0;
 };
 
-// "file:line:column: severity: cause", then the line with a caret under it, then the mend.
+// "file:line:column: severity: cause", then the line with a caret under it, then the hint.
 std::string diagnostic(const Position& where, std::string_view severity, std::string_view cause,
-                       std::string_view mend = {});
+                       std::string_view hint = {});
 
-// what() is the whole message, ready to print.
-class Error : public std::runtime_error {
- public:
-  Error(ExitCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
-  ExitCode code() const { return code_; }
-
- private:
-  ExitCode code_;
-};
-
-// A bad config, input file or command line.
-class ConfigError : public Error {
- public:
-  ConfigError(const Position& where, std::string_view cause, std::string_view mend = {})
-      : Error(ExitCode::bad_input, diagnostic(where, "error", cause, mend)) {}
-  explicit ConfigError(std::string_view cause, std::string_view mend = {}) : ConfigError({}, cause, mend) {}
-};
-
-// The disk, the memory, the GPU or the compiler failed.
-class MachineError : public Error {
- public:
-  explicit MachineError(std::string_view cause, std::string_view mend = {})
-      : Error(ExitCode::machine_failed, diagnostic({}, "error", cause, mend)) {}
-};
-
+// A bug in fp64sim.
 class InternalError : public Error {
  public:
   explicit InternalError(std::string_view cause)
-      : Error(ExitCode::machine_failed, diagnostic({}, "internal error", cause, "this is a bug in fp64sim")) {
-  }
+      : Error(ErrorKind::internal, Position(), cause, "this is a bug in fp64sim") {}
 };
+
+// Call in a `catch` block: whatever was thrown, as an Error.
+Error current_error();
 
 }  // namespace fp64sim

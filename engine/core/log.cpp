@@ -8,22 +8,27 @@
 namespace fp64sim::log {
 namespace {
 
-Sink& current_sink() {
-  static Sink sink = [](Level level, std::string_view line) {
-    if (level != Level::detail) fmt::print(stderr, "{}\n", line);
-  };
-  return sink;
+thread_local const Sink* current = nullptr;
+
+void send(const Sink* sink, Severity severity, std::string_view line) {
+  if (sink != nullptr) return (*sink)(severity, line);
+  if (severity != Severity::detail) fmt::print(stderr, "{}\n", line);
 }
 
 }  // namespace
 
-void detail(std::string_view message) { current_sink()(Level::detail, message); }
-void info(std::string_view message) { current_sink()(Level::info, message); }
-void notice(std::string_view message) { current_sink()(Level::notice, fmt::format("note: {}", message)); }
+void detail(std::string_view message) { send(current, Severity::detail, message); }
+void info(std::string_view message) { send(current, Severity::info, message); }
+void notice(std::string_view message) { send(current, Severity::notice, fmt::format("note: {}", message)); }
 void warning(std::string_view message) {
-  current_sink()(Level::warning, fmt::format("warning: {}", message));
+  send(current, Severity::warning, fmt::format("warning: {}", message));
 }
-void diagnostic(std::string_view text) { current_sink()(Level::warning, text); }
-Sink redirect(Sink sink) { return std::exchange(current_sink(), std::move(sink)); }
+void diagnostic(std::string_view text) { send(current, Severity::warning, text); }
+
+Redirect::Redirect(Sink sink) : sink_(std::move(sink)), previous_(std::exchange(current, &sink_)) {}
+
+Redirect::~Redirect() { current = previous_; }
+
+void Redirect::pass_on(Severity severity, std::string_view line) const { send(previous_, severity, line); }
 
 }  // namespace fp64sim::log

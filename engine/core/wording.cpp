@@ -33,7 +33,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 struct Character {
   std::string_view utf8;
   std::string_view name;
-  std::string_view mend;
+  std::string_view hint;
 };
 
 constexpr std::string_view kSpace = "type an ordinary space in its place";
@@ -117,7 +117,7 @@ std::optional<Lookalike> find_lookalike(std::string_view text) {
   for (const Character& each : kLookalikes) {
     const std::size_t offset = text.find(each.utf8);
     if (offset < (first ? first->offset : text.size())) {
-      first = Lookalike{offset, fmt::format("there is {} here", each.name), each.mend};
+      first = Lookalike{offset, fmt::format("there is {} here", each.name), each.hint};
     }
   }
   return first;

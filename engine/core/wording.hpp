@@ -27,7 +27,7 @@ std::string did_you_mean(std::string_view word, std::span<const std::string_view
 struct Lookalike {
   std::size_t offset;
   std::string cause;
-  std::string_view mend;
+  std::string_view hint;
 };
 std::optional<Lookalike> find_lookalike(std::string_view text);
 

@@ -185,10 +185,10 @@ class Parser {
   // Throws if the token has no place anywhere in an expression.
   void refuse_foreign_token() const {
     if (const auto lookalike = find_lookalike(token_)) {
-      throw ConfigError(here(), lookalike->cause, lookalike->mend);
+      throw ConfigError(here(), lookalike->cause, lookalike->hint);
     }
-    for (const auto& [token, mend] : kHabits) {
-      if (token == token_) throw ConfigError(here(), fmt::format("unexpected '{}'", token), mend);
+    for (const auto& [token, hint] : kHabits) {
+      if (token == token_) throw ConfigError(here(), fmt::format("unexpected '{}'", token), hint);
     }
     if ((at(start_) & 0x80) != 0) {
       throw ConfigError(here(), fmt::format("unexpected {}", in_quotes(token_)),
@@ -214,22 +214,22 @@ class Parser {
     refuse_foreign_token();
     const std::size_t end = start_ + token_.size();
     if (const auto sign = find_lookalike(text_.substr(end)); follows_digit && sign && sign->offset == 0) {
-      throw ConfigError(locate_(end), sign->cause, sign->mend);  // in an exponent
+      throw ConfigError(locate_(end), sign->cause, sign->hint);  // in an exponent
     }
     if (token_ == ")" || token_ == "]")
       throw ConfigError(here(), fmt::format("this '{}' closes nothing", token_));
-    std::string mend;
+    std::string hint;
     if (follows_digit && (token_ == "d" || token_ == "D" || token_ == "d0" || token_ == "D0")) {
-      mend = "write an exponent with e, as in 1e-3";
+      hint = "write an exponent with e, as in 1e-3";
     } else if (is_digit(previous_[0]) && (token_is_number() || token_[0] == '_')) {
-      mend = "write a number without separators, as in 10000.5; a list goes in [...], with commas";
+      hint = "write a number without separators, as in 10000.5; a list goes in [...], with commas";
     } else if (token_ == ",") {
-      mend = "a list goes in [...]";
+      hint = "a list goes in [...]";
     } else if (is_name(token_) || token_is_number() || token_ == "(") {
-      mend = "is an operator missing? A product needs its *";
+      hint = "is an operator missing? A product needs its *";
     }
     throw ConfigError(here(), fmt::format("unexpected {} after {}", in_quotes(token_), in_quotes(previous_)),
-                      mend);
+                      hint);
   }
 
   std::string_view text_;

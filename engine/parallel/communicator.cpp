@@ -9,23 +9,37 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "engine/core/environment.hpp"
 #include "engine/parallel/launcher.hpp"
+#include "engine/parallel/mpi_handle.hpp"
 
 namespace fp64sim {
+
+struct Communicator::Ranks {
+  MPI_Comm all = MPI_COMM_NULL;
+  MPI_Comm node = MPI_COMM_NULL;  // those that share this one's memory
+  int rank = 0;
+  int size = 1;
+  int node_rank = 0;
+  int node_size = 1;
+};
+
 namespace {
 
-MPI_Comm node_ranks = MPI_COMM_NULL;
+const Communicator::Ranks kAlone;
 
-bool has_mpi() { return node_ranks != MPI_COMM_NULL; }
+thread_local const Communicator::Ranks* current = &kAlone;
 
-int ask(int (*question)(MPI_Comm, int*), MPI_Comm ranks, int when_alone) {
-  int answer = when_alone;
-  if (has_mpi()) question(ranks, &answer);
-  return answer;
+bool is_mpi_running() {
+  int started = 0;
+  int ended = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&ended);
+  return started != 0 && ended == 0;
 }
 
 bool says_cuda_aware() {
@@ -41,21 +55,46 @@ bool says_cuda_aware() {
 
 }  // namespace
 
-MpiSession::MpiSession() {
-  if (!launcher::offers_mpi()) return;
+Communicator::Communicator() : ranks_(std::make_unique<Ranks>()) {}
+
+Communicator::Communicator(int fortran_handle) : Communicator() {
+  if (!is_mpi_running()) {
+    throw ConfigError("a communicator was given, but " + mpi_library() + " is not running",
+                      "start MPI first, and see that the communicator comes from this same MPI library");
+  }
+  MPI_Comm given = MPI_Comm_f2c(fortran_handle);
+  if (given == MPI_COMM_NULL) throw ConfigError("the communicator is MPI_COMM_NULL");
+  MPI_Comm_dup(given, &ranks_->all);
+  MPI_Comm_set_errhandler(ranks_->all, MPI_ERRORS_ARE_FATAL);  // no call here looks at MPI's return code
+  MPI_Comm_split_type(ranks_->all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &ranks_->node);
+  MPI_Comm_rank(ranks_->all, &ranks_->rank);
+  MPI_Comm_size(ranks_->all, &ranks_->size);
+  MPI_Comm_rank(ranks_->node, &ranks_->node_rank);
+  MPI_Comm_size(ranks_->node, &ranks_->node_size);
+}
+
+Communicator::~Communicator() {
+  if (ranks_->all == MPI_COMM_NULL || !is_mpi_running()) return;
+  MPI_Comm_free(&ranks_->node);
+  MPI_Comm_free(&ranks_->all);
+}
+
+MpiSession::MpiSession() : started_(launcher::offers_mpi()) {
+  if (!started_) return;
   // Shared file pointers, which HDF5 does not use, need lock files or a semaphore that outlive a kill.
   // Open MPI insists on having a component for them, but lets that one decline every file.
   setenv("OMPI_MCA_sharedfp", "sm", 0);
   setenv("OMPI_MCA_sharedfp_sm_priority", "-1", 0);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_ranks);
 }
 
 MpiSession::~MpiSession() {
-  if (!has_mpi()) return;
-  MPI_Comm_free(&node_ranks);
-  MPI_Finalize();
+  if (started_) MPI_Finalize();
+}
+
+Communicator MpiSession::all_ranks() const {
+  return started_ ? Communicator(MPI_Comm_c2f(MPI_COMM_WORLD)) : Communicator();
 }
 
 std::string mpi_library() {
@@ -74,38 +113,35 @@ bool mpi_knows_if_cuda_aware() {
 
 namespace world {
 
-int rank() { return ask(MPI_Comm_rank, MPI_COMM_WORLD, 0); }
-int size() { return ask(MPI_Comm_size, MPI_COMM_WORLD, 1); }
-int node_rank() { return ask(MPI_Comm_rank, node_ranks, 0); }
-int node_size() { return ask(MPI_Comm_size, node_ranks, 1); }
+Scope::Scope(const Communicator& communicator) : previous_(std::exchange(current, &communicator.ranks())) {}
+Scope::~Scope() { current = previous_; }
+
+MPI_Comm mpi_handle() { return current->all; }
+int rank() { return current->rank; }
+int size() { return current->size; }
+int node_rank() { return current->node_rank; }
+int node_size() { return current->node_size; }
 
 bool mpi_takes_device_pointers() {
   if (const auto forced = numbers_from_environment("FP64SIM_CUDA_AWARE_MPI", 1, 0))
     return forced->front() != 0;
-  return has_mpi() && mpi_knows_if_cuda_aware() && says_cuda_aware();
+  return mpi_handle() != MPI_COMM_NULL && mpi_knows_if_cuda_aware() && says_cuda_aware();
 }
 
 void agree(const std::function<void()>& work) {
-  ExitCode code = ExitCode::success;
-  std::string message;
-  const auto keep = [&](const Error& error) {
-    code = error.code();
-    message = error.what();
-  };
+  std::optional<Error> failure;
   try {
     work();
-  } catch (const Error& error) {
-    keep(error);
-  } catch (const std::bad_alloc&) {
-    keep(MachineError("out of memory"));
-  } catch (const std::exception& error) {
-    keep(MachineError(error.what()));
+  } catch (const std::exception&) {
+    failure = current_error();
   }
-  const auto first = static_cast<int>(all_reduce(code == ExitCode::success ? size() : rank(), Combine::min));
+  const auto first = static_cast<int>(all_reduce(failure ? rank() : size(), Combine::min));
   if (first == size()) return;
-  if (size() > 1) MPI_Bcast(&code, sizeof code, MPI_BYTE, first, MPI_COMM_WORLD);
-  broadcast(message, first);
-  throw AgreedError(code, message);
+  const Error own = failure.value_or(InternalError(""));
+  const auto kind = all_reduce(rank() == first ? static_cast<int>(own.kind()) : 0, Combine::sum);
+  std::array<std::string, 4> texts{own.what(), own.place(), own.cause(), own.hint()};
+  for (std::string& text : texts) broadcast(text, first);
+  throw AgreedError(static_cast<ErrorKind>(kind), texts[0], Error::Parts{texts[1], texts[2], texts[3]});
 }
 
 void on_root(const std::function<void()>& work) {
@@ -118,10 +154,10 @@ void all_reduce(std::span<std::int64_t> values, Combine how) {
   if (size() == 1) return;
   const auto count = static_cast<int>(values.size());
   if (how == Combine::sum) {
-    MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_UINT64_T, MPI_SUM, mpi_handle());
   } else {
     MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_INT64_T, how == Combine::min ? MPI_MIN : MPI_MAX,
-                  MPI_COMM_WORLD);
+                  mpi_handle());
   }
 }
 
@@ -140,7 +176,7 @@ void all_reduce(std::span<Total> totals) {
   MPI_Type_contiguous(sizeof(Total) / sizeof(std::int64_t), MPI_INT64_T, &type);
   MPI_Type_commit(&type);
   MPI_Op_create(merge, 1, &op);
-  MPI_Allreduce(MPI_IN_PLACE, totals.data(), static_cast<int>(totals.size()), type, op, MPI_COMM_WORLD);
+  MPI_Allreduce(MPI_IN_PLACE, totals.data(), static_cast<int>(totals.size()), type, op, mpi_handle());
   MPI_Op_free(&op);
   MPI_Type_free(&type);
 }
@@ -148,7 +184,7 @@ void all_reduce(std::span<Total> totals) {
 void sum_over_node(std::span<std::int64_t> values) {
   if (size() == 1) return;
   MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T, MPI_SUM,
-                node_ranks);
+                current->node);
 }
 
 std::int64_t sum_over_node(std::int64_t value) {
@@ -159,26 +195,26 @@ std::int64_t sum_over_node(std::int64_t value) {
 void broadcast(std::string& text, int from) {
   if (size() == 1) return;
   auto length = static_cast<int>(text.size());
-  MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
+  MPI_Bcast(&length, 1, MPI_INT, from, mpi_handle());
   text.resize(length);
-  MPI_Bcast(text.data(), length, MPI_CHAR, from, MPI_COMM_WORLD);
+  MPI_Bcast(text.data(), length, MPI_CHAR, from, mpi_handle());
 }
 
 void broadcast_bytes(std::span<std::byte> bytes) {
   if (size() == 1) return;
-  MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, MPI_COMM_WORLD);
+  MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, mpi_handle());
 }
 
 std::vector<std::string> gather(const std::string& text) {
   if (size() == 1) return {text};
   const auto length = static_cast<int>(text.size());
   std::vector<int> lengths(is_root() ? size() : 0);
-  MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, mpi_handle());
   std::vector<int> starts(lengths.size());
   std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
   std::string all(std::reduce(lengths.begin(), lengths.end()), '\0');
   MPI_Gatherv(text.data(), length, MPI_CHAR, all.data(), lengths.data(), starts.data(), MPI_CHAR, 0,
-              MPI_COMM_WORLD);
+              mpi_handle());
   std::vector<std::string> texts;
   texts.reserve(lengths.size());
   for (std::size_t i = 0; i < lengths.size(); ++i) texts.push_back(all.substr(starts[i], lengths[i]));

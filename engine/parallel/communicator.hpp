@@ -1,9 +1,9 @@
-// The ranks of this run: all of MPI_COMM_WORLD, or this process alone, which then makes no call to MPI.
-// MPI is called from the main thread only.
+// The ranks of a run, and what they do together.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,13 +13,36 @@
 
 namespace fp64sim {
 
-// Starts MPI if a launcher has started several processes, and ends it.
+// Some MPI ranks, or this process alone, which then makes no call to MPI.
+class Communicator {
+ public:
+  Communicator();
+  // Collective. Duplicates the communicator with this MPI_Comm_c2f handle, so that our messages cannot meet
+  // those of its owner. Throws ConfigError if MPI is not running.
+  explicit Communicator(int fortran_handle);
+  ~Communicator();
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  struct Ranks;
+  const Ranks& ranks() const { return *ranks_; }
+
+ private:
+  std::unique_ptr<Ranks> ranks_;
+};
+
+// Starts MPI if a launcher has started several processes, and ends it. For a program's `main` alone.
 class MpiSession {
  public:
   MpiSession();
   ~MpiSession();
   MpiSession(const MpiSession&) = delete;
   MpiSession& operator=(const MpiSession&) = delete;
+
+  Communicator all_ranks() const;
+
+ private:
+  bool started_;
 };
 
 std::string mpi_library();       // its name and release
@@ -32,7 +55,19 @@ class AgreedError : public Error {
   explicit AgreedError(const Error& error) : Error(error) {}
 };
 
+// The communicator of the calling thread's innermost Scope. Without one, the process is alone.
 namespace world {
+
+class Scope {
+ public:
+  explicit Scope(const Communicator& communicator);
+  ~Scope();
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+ private:
+  const Communicator::Ranks* previous_;
+};
 
 int rank();
 int size();

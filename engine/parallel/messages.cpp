@@ -1,11 +1,10 @@
 #include "engine/parallel/messages.hpp"
 
-#include <mpi.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "engine/core/environment.hpp"
+#include "engine/parallel/mpi_handle.hpp"
 
 namespace fp64sim {
 namespace {
@@ -27,7 +26,7 @@ struct Messages::Requests {
   void post(Post start, int peer, std::span<Value> values) {
     for (std::size_t first = 0; first < values.size(); first += longest) {
       const auto count = static_cast<int>(std::min(longest, values.size() - first));
-      start(values.data() + first, count, MPI_DOUBLE, peer, 0, MPI_COMM_WORLD, &open.emplace_back());
+      start(values.data() + first, count, MPI_DOUBLE, peer, 0, world::mpi_handle(), &open.emplace_back());
     }
   }
 };
@@ -58,7 +57,7 @@ struct PendingMaximum::Request {
 PendingMaximum::PendingMaximum(std::vector<std::int64_t> values) : request_(std::make_unique<Request>()) {
   request_->values = std::move(values);
   MPI_Iallreduce(MPI_IN_PLACE, request_->values.data(), static_cast<int>(request_->values.size()),
-                 MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD, &request_->handle);
+                 MPI_INT64_T, MPI_MAX, world::mpi_handle(), &request_->handle);
 }
 
 PendingMaximum::~PendingMaximum() = default;

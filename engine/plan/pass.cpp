@@ -1,7 +1,9 @@
 #include "engine/plan/pass.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
+#include <tuple>
 
 namespace fp64sim {
 namespace {
@@ -26,6 +28,13 @@ Index Wall::source_index(Index i, Index length) const {
   const Index period = fold == Fold::reflect ? 2 * length : 2 * length - 2;
   const Index phase = wrap(i, period);
   return phase < length ? phase : period - phase - (fold == Fold::reflect ? 1 : 0);
+}
+
+bool Convolution::operator==(const Convolution& other) const {
+  const auto form = [](const Table& of) { return std::tie(of.shape, of.dilation, of.inputs, of.outputs); };
+  const auto bits = [](double weight) { return std::bit_cast<std::uint64_t>(weight); };
+  if (inputs != other.inputs || form(*table) != form(*other.table)) return false;
+  return table == other.table || std::ranges::equal(table->weights, other.table->weights, {}, bits, bits);
 }
 
 std::vector<Footprint> footprints(const Pass& pass) {

@@ -55,8 +55,8 @@ struct Table {
 
 struct Convolution {
   std::shared_ptr<const Table> table;
-  std::vector<Access> inputs;  // for each input, its tap (0, 0, 0); all in one buffer
-  bool operator==(const Convolution&) const = default;
+  std::vector<Access> inputs;                       // for each input, its tap (0, 0, 0); all in one buffer
+  bool operator==(const Convolution& other) const;  // by the bits of the weights
 };
 
 // All of a cell's loads come before its stores. A pass may store to a buffer that it reads at offset 0 only.

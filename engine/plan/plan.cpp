@@ -120,7 +120,8 @@ class Planner {
         ring.push_back(kept);
         plan_.temporaries.push_back(kept);
       }
-      for (std::size_t i = ring.size() - 1; i > 1; --i) plan_.step.push_back({Swap{ring[i], ring[i - 1]}});
+      for (std::size_t i = ring.size() - 1; i > 1; --i)
+        plan_.step.emplace_back().node = Swap{ring[i], ring[i - 1]};
     }
   }
 
@@ -302,8 +303,9 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Problem& problem, const Recording& recording) {
-  Plan plan{problem, recording};
+Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known) {
+  Plan plan{problem, recording, {known.begin(), known.end()}};
+  for (const Pass& pass : known) plan.footprints.push_back(footprints(pass));
   Planner planner(plan);
   planner.lower_starts();
   planner.lower_setup();

@@ -142,7 +142,8 @@ struct Plan {
   std::array<bool, 3> periodic{};  // for some field
 };
 
-// Both arguments must outlive the plan.
-Plan make_plan(const Problem& problem, const Recording& recording);
+// The first two must outlive the plan. Its passes begin with the `known` ones, whether it uses them or not,
+// so that their kernels can serve again.
+Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known = {});
 
 }  // namespace fp64sim

@@ -22,7 +22,7 @@ Constants evaluate(Names& names, const Symbol& constant) {
   Constants result = Resolver(names, Place::constant).constants(constant.formula);
   if (constant.kind == Symbol::Kind::length) {
     if (const auto whole = as_whole(result.values[0])) result.values[0] = static_cast<double>(*whole);
-    result.lasting = true;
+    result.reproducible = true;
   }
   return result;
 }

@@ -14,7 +14,7 @@ namespace fp64sim {
 struct Constants {
   std::vector<double> values;  // one per channel
   // Computed only by operations whose result IEEE 754 fixes, so that no release can give other bits.
-  bool lasting = true;
+  bool reproducible = true;
 };
 
 struct Symbol {

@@ -61,7 +61,7 @@ Constants Resolver::constants(const Syntax& syntax) {
          fmt::format("this comes to {}, not to a finite number", std::isnan(each) ? "NaN" : "infinity"),
          "look for a division by zero, an overflow, or the root or log of a negative number");
   }
-  return {values, value.lasting};
+  return {values, value.reproducible};
 }
 
 Resolver::Value Resolver::visit(const Syntax& syntax) {
@@ -117,7 +117,7 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
          "pick one of its values, as in b[0]");
   }
   Value value = constant(constants.values, syntax.where);
-  value.lasting = constants.lasting;
+  value.reproducible = constants.reproducible;
   return value;
 }
 
@@ -213,7 +213,7 @@ Resolver::Value Resolver::applied(Op op, const std::vector<Value>& operands, con
     results[c] = fold(op, in[0], in[1], in[2]);
   }
   Value value = constant(std::move(results), where, operands);
-  value.lasting = value.lasting && !is_transcendental(op);
+  value.reproducible = value.reproducible && !is_transcendental(op);
   return value;
 }
 
@@ -224,7 +224,7 @@ Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, in
   Term term{std::move(node), {}, channels, where};
   Value value;
   for (const Value& operand : operands) {
-    value.lasting = value.lasting && operand.lasting;
+    value.reproducible = value.reproducible && operand.reproducible;
     value.reads_ic = value.reads_ic || operand.reads_ic;
     if (std::holds_alternative<term::Constant>(term.node)) continue;
     value.depth = std::max(value.depth, operand.depth + 1);
@@ -292,11 +292,11 @@ void Resolver::require(Needs needs, const Syntax& syntax) const {
        words(place_).reads);
 }
 
-void Resolver::fail(const Position& where, std::string_view cause, std::string_view mend) const {
-  if (expanding_.empty()) throw ConfigError(where, cause, mend);
+void Resolver::fail(const Position& where, std::string_view cause, std::string_view hint) const {
+  if (expanding_.empty()) throw ConfigError(where, cause, hint);
   const auto [define, line] = expanding_.front();
   throw ConfigError(where, fmt::format("{} (through {} on line {})", cause, in_quotes(define->name), line),
-                    mend);
+                    hint);
 }
 
 }  // namespace fp64sim

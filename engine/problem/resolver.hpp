@@ -30,7 +30,7 @@ class Resolver {
   struct Value {
     TermPtr term;
     int depth = 1;
-    bool lasting = true;
+    bool reproducible = true;
     bool reads_ic = false;
   };
   struct Expansion {
@@ -56,7 +56,7 @@ class Resolver {
   static const std::vector<double>* values_of(const Value& value);
   void spend(Index nodes, const Position& where);
   void require(Needs needs, const Syntax& syntax) const;
-  [[noreturn]] void fail(const Position& where, std::string_view cause, std::string_view mend = {}) const;
+  [[noreturn]] void fail(const Position& where, std::string_view cause, std::string_view hint = {}) const;
 
   // resolver_calls.cpp
   Value called(const Syntax& call);

@@ -139,16 +139,16 @@ void Resolver::unknown(const Syntax& syntax) const {
   const std::vector<std::string_view> declared = is_call ? names_.all_of(Symbol::Kind::kernel) : names_.all();
   candidates.insert(candidates.begin(), declared.begin(), declared.end());
   for (const auto& entry : bound_) candidates.push_back(entry.first);
-  std::string mend = did_you_mean(syntax.name, candidates);
+  std::string hint = did_you_mean(syntax.name, candidates);
   for (const auto& [theirs, ours] : kSynonyms) {
-    if (theirs == syntax.name) mend = fmt::format("write {}", ours);
+    if (theirs == syntax.name) hint = fmt::format("write {}", ours);
   }
-  if (mend.empty()) {
-    mend = is_call ? "declare it under 'kernels'; the functions are " + listed(function_names())
+  if (hint.empty()) {
+    hint = is_call ? "declare it under 'kernels'; the functions are " + listed(function_names())
            : place_ == Place::stop_when ? "declare it under monitors.values or 'params'"
                                         : "declare it under 'params', 'fields' or 'define'";
   }
-  fail(syntax.where, fmt::format("unknown {} {}", is_call ? "function or kernel" : "name", name), mend);
+  fail(syntax.where, fmt::format("unknown {} {}", is_call ? "function or kernel" : "name", name), hint);
 }
 
 }  // namespace fp64sim

@@ -13,7 +13,7 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kPassesAhead = 16;  // of a loop that the device tests
+constexpr Index kIterationsAhead = 16;  // of a loop that the device tests
 
 }  // namespace
 
@@ -69,7 +69,7 @@ std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check)
 void ActionRunner::repeat(const Repeat& loop) {
   sweep_.enter(loop);
   try {
-    take_passes(loop);
+    take_iterations(loop);
   } catch (const Error&) {
     stopped_ = nullptr;
     sweep_.abandon_loop();
@@ -79,30 +79,30 @@ void ActionRunner::repeat(const Repeat& loop) {
 }
 
 // A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
-void ActionRunner::take_passes(const Repeat& loop) {
+void ActionRunner::take_iterations(const Repeat& loop) {
   const bool runs_ahead = scalars_.can_test_on_device(loop);
-  Index passes = 0;
+  Index iterations = 0;
   Index next_check = 0;
   bool holds = false;
-  while (passes < loop.count && !holds) {
-    const LoopState state =
-        runs_ahead ? run_ahead(loop, std::min(loop.count - passes, kPassesAhead), passes >= next_check)
-                   : run_pass(loop);
-    passes += static_cast<Index>(state.passes);
+  while (iterations < loop.count && !holds) {
+    const LoopState state = runs_ahead ? run_ahead(loop, std::min(loop.count - iterations, kIterationsAhead),
+                                                   iterations >= next_check)
+                                       : run_iteration(loop);
+    iterations += static_cast<Index>(state.passes);
     holds = state.holds != 0;
-    if (state.non_finite != 0 && passes >= next_check) {
+    if (state.non_finite != 0 && iterations >= next_check) {
       require_finite(loop);
-      next_check = 2 * passes;
+      next_check = 2 * iterations;
     }
     if (watch_ != nullptr && watch_->count(static_cast<Index>(state.passes))) {
       if (!runs_ahead) backend_.wait(Lane::compute);
       watch_->look();
     }
   }
-  if (loop.until && passes > 0 && counts_loops_) tally(loop, passes, !holds);
+  if (loop.until && iterations > 0 && counts_loops_) tally(loop, iterations, !holds);
 }
 
-LoopState ActionRunner::run_pass(const Repeat& loop) {
+LoopState ActionRunner::run_iteration(const Repeat& loop) {
   execute(loop.body);
   LoopState state{.passes = 1};
   if (!loop.until) return state;
@@ -114,20 +114,20 @@ LoopState ActionRunner::run_pass(const Repeat& loop) {
   return state;
 }
 
-// The passes after the last do nothing, so the buffers go back to the slots that they were in then.
-LoopState ActionRunner::run_ahead(const Repeat& loop, Index passes, bool stops_if_non_finite) {
+// The iterations after the last do nothing, so the buffers go back to the slots that they were in then.
+LoopState ActionRunner::run_ahead(const Repeat& loop, Index iterations, bool stops_if_non_finite) {
   std::vector<std::vector<Volume*>> slots_after;
-  for (Index pass = 1; pass <= passes; ++pass) {
+  for (Index iteration = 1; iteration <= iterations; ++iteration) {
     execute(loop.body);
     reduce(loop.until.value().reductions.value());
-    scalars_.test_on_device(loop, pass, stops_if_non_finite);
+    scalars_.test_on_device(loop, iteration, stops_if_non_finite);
     slots_after.push_back(storage_.slots());
     stopped_ = scalars_.loop_stopped();
   }
   stopped_ = nullptr;
   LoopState state = scalars_.loop_state();
-  if (state.stopped == 0) state.passes = static_cast<double>(passes);
-  if (state.passes < static_cast<double>(passes)) {
+  if (state.stopped == 0) state.passes = static_cast<double>(iterations);
+  if (state.passes < static_cast<double>(iterations)) {
     storage_.slots() = slots_after[static_cast<std::size_t>(state.passes) - 1];
     for (Volume* volume : storage_.slots()) volume->forget_surroundings();
   }
@@ -140,16 +140,16 @@ void ActionRunner::require_finite(const Repeat& loop) {
   }
 }
 
-void ActionRunner::tally(const Repeat& loop, Index passes, bool ran_out) {
+void ActionRunner::tally(const Repeat& loop, Index iterations, bool ran_out) {
   const auto [entry, is_new] = tally_of_.try_emplace(&loop, tallies_.size());
   if (is_new) tallies_.push_back({loop.where});
   LoopTally& counts = tallies_[entry->second];
   ++counts.runs;
-  counts.passes += passes;
+  counts.iterations += iterations;
   if (!ran_out || ++counts.ran_out > 1) return;
   log::diagnostic(diagnostic(loop.where, "warning",
                              fmt::format("this loop ran out of passes: its condition did not hold after {}",
-                                         passes == 1 ? "1 pass" : fmt::format("{} passes", passes)),
+                                         iterations == 1 ? "1 pass" : fmt::format("{} passes", iterations)),
                              "raise 'repeat' or loosen 'until'; summary.json counts how often this happens"));
 }
 

@@ -30,11 +30,11 @@ class ActionRunner {
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);
   void repeat(const Repeat& loop);
-  void take_passes(const Repeat& loop);
-  LoopState run_pass(const Repeat& loop);
-  LoopState run_ahead(const Repeat& loop, Index passes, bool stops_if_non_finite);
+  void take_iterations(const Repeat& loop);
+  LoopState run_iteration(const Repeat& loop);
+  LoopState run_ahead(const Repeat& loop, Index iterations, bool stops_if_non_finite);
   void require_finite(const Repeat& loop);
-  void tally(const Repeat& loop, Index passes, bool ran_out);
+  void tally(const Repeat& loop, Index iterations, bool ran_out);
 
   const Plan& plan_;
   Storage& storage_;

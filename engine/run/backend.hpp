@@ -103,6 +103,11 @@ class Backend {
   virtual bool on_host() const = 0;
   virtual Index free_bytes() const = 0;  // of device memory, which other ranks may be about to take too
 
+  // A backend is made for the calling thread. `detach` gives that thread's earlier GPU back to it, and
+  // `attach` makes the backend usable again, by whichever thread calls it.
+  virtual void attach() {}
+  virtual void detach() noexcept {}
+
   // Filled with zeros and aligned to 256 bytes.
   virtual Buffer allocate(Index doubles, Memory memory) = 0;
 

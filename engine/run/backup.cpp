@@ -5,22 +5,23 @@
 namespace fp64sim {
 namespace {
 
-constexpr double kPassesWorthABackup = 16;
+constexpr double kIterationsWorthABackup = 16;
 
-double most_passes(const Actions& actions) {
-  double passes = 0;
+double most_iterations(const Actions& actions) {
+  double iterations = 0;
   for (const Action& action : actions) {
     if (const auto* loop = std::get_if<Repeat>(&action.node); loop != nullptr && loop->count > 0)
-      passes += static_cast<double>(loop->count) * (1 + most_passes(loop->body));
+      iterations += static_cast<double>(loop->count) * (1 + most_iterations(loop->body));
   }
-  return passes;
+  return iterations;
 }
 
 }  // namespace
 
 std::vector<int> slots_to_back_up(const Plan& plan) {
   std::vector<int> slots;
-  for (std::size_t i = 0; i < plan.fields.size() && most_passes(plan.step) >= kPassesWorthABackup; ++i) {
+  for (std::size_t i = 0; i < plan.fields.size() && most_iterations(plan.step) >= kIterationsWorthABackup;
+       ++i) {
     const Field& field = plan.problem.fields[i];
     if (!field.scratch && (field.written || field.past_levels > 0))
       slots.insert(slots.end(), plan.fields[i].levels.begin(), plan.fields[i].levels.end());

@@ -6,6 +6,7 @@
 #include "engine/plan/interpreter.hpp"
 #include "engine/run/action_runner.hpp"
 #include "engine/run/backup.hpp"
+#include "engine/run/box_copy.hpp"
 #include "engine/run/initial_values.hpp"
 #include "engine/run/points.hpp"
 #include "engine/run/scalars.hpp"
@@ -23,6 +24,13 @@ void if_there_is_room(const Allocate& allocate) {
   } catch (const MachineError&) {
     return;
   }
+}
+
+constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
+
+Index offset_in(const Box& box, const Index3& cell, const BoxCopy::Index4& strides) {
+  const Index3 from_corner = cell - box.lo;
+  return from_corner[kZ] * strides[1] + from_corner[kY] * strides[2] + from_corner[kX] * strides[3];
 }
 
 }  // namespace
@@ -170,5 +178,41 @@ void Executor::read(int field, int level, const Box& box, std::span<double> valu
 void Executor::write(int field, int level, const Box& box, std::span<const double> values) {
   parts_->storage.write(parts_->plan.fields[field].levels[level], box, values);
 }
+
+void Executor::read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides) {
+  const Layout& layout = parts_->storage.layout();
+  const Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
+  if (parts_->backend.on_host()) {
+    return copy_on_host({volume.cells + layout.offset(box.lo), strides_of(layout), values, strides,
+                         extent_of(box, volume.channels)});
+  }
+  std::vector<double> staged;
+  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
+    staged.resize(slab.cells() * volume.channels);
+    read(field, level, slab, staged);
+    copy_on_host({staged.data(), interleaved_strides(slab, volume.channels),
+                  values + offset_in(box, slab.lo, strides), strides, extent_of(slab, volume.channels)});
+  }
+}
+
+void Executor::write(int field, int level, const Box& box, const double* values,
+                     const BoxCopy::Index4& strides) {
+  const Layout& layout = parts_->storage.layout();
+  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
+  if (parts_->backend.on_host()) {
+    volume.forget_surroundings();
+    return copy_on_host({values, strides, volume.cells + layout.offset(box.lo), strides_of(layout),
+                         extent_of(box, volume.channels)});
+  }
+  std::vector<double> staged;
+  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
+    staged.resize(slab.cells() * volume.channels);
+    copy_on_host({values + offset_in(box, slab.lo, strides), strides, staged.data(),
+                  interleaved_strides(slab, volume.channels), extent_of(slab, volume.channels)});
+    write(field, level, slab, staged);
+  }
+}
+
+std::vector<std::unique_ptr<Kernel>> Executor::release_kernels() { return std::move(parts_->kernels); }
 
 }  // namespace fp64sim

@@ -58,6 +58,13 @@ class Executor : public State {
   void read(int field, int level, const Box& box, std::span<double> values) override;
   void write(int field, int level, const Box& box, std::span<const double> values) override;
 
+  // The same for values in any order. `strides` count doubles, by channel, z, y and x.
+  void read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides);
+  void write(int field, int level, const Box& box, const double* values, const BoxCopy::Index4& strides);
+
+  // For another executor on the same backend. This one can then only be destroyed.
+  std::vector<std::unique_ptr<Kernel>> release_kernels();
+
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;

@@ -12,12 +12,11 @@ struct NonFinite {
   Index3 cell;  // the first in array order
 };
 
-// Thrown on all ranks from inside a loop, so that the rest of its passes are not spent on NaN.
+// Thrown on all ranks from inside a loop, so that the rest of its iterations are not spent on NaN.
 class Diverged : public AgreedError {
  public:
   explicit Diverged(const NonFinite& first)
-      : AgreedError(ExitCode::diverged, diagnostic({}, "error", "diverged: a loop met NaN or infinity")),
-        found(first) {}
+      : AgreedError(ErrorKind::diverged, Position(), "diverged: a loop met NaN or infinity"), found(first) {}
 
   NonFinite found;
 };
@@ -26,8 +25,8 @@ class Diverged : public AgreedError {
 struct LoopTally {
   Position where;
   Index runs = 0;
-  Index passes = 0;
-  Index ran_out = 0;  // runs whose last pass left the condition unmet
+  Index iterations = 0;
+  Index ran_out = 0;  // runs whose last iteration left the condition unmet
 };
 
 }  // namespace fp64sim

@@ -35,20 +35,21 @@ void LoopWatch::begin_stride(const Allowance& allowance) {
 
 void LoopWatch::begin_step(Index step) {
   step_ = step;
-  passes_in_step_ = 0;
+  iterations_in_step_ = 0;
 }
 
-bool LoopWatch::count(Index passes) {
-  passes_in_step_ += passes;
-  return (passes_since_look_ += passes) >= passes_between_looks_;
+bool LoopWatch::count(Index iterations) {
+  iterations_in_step_ += iterations;
+  return (iterations_since_look_ += iterations) >= iterations_between_looks_;
 }
 
 void LoopWatch::look() {
   const auto [signal, now, durations] = poll();
   if (!first_look_) first_look_ = last_shown_ = now;
-  const auto passes = static_cast<double>(std::exchange(passes_since_look_, 0));
+  const auto iterations = static_cast<double>(std::exchange(iterations_since_look_, 0));
   const double seconds = std::max(now - std::exchange(last_look_, now), 1e-9);
-  passes_between_looks_ = static_cast<Index>(std::clamp(passes * kLookSeconds / seconds, 1.0, 4 * passes));
+  iterations_between_looks_ =
+      static_cast<Index>(std::clamp(iterations * kLookSeconds / seconds, 1.0, 4 * iterations));
 
   const std::string loop = step_ ? fmt::format("a loop of step {}", *step_) : "a loop of `setup`";
   if (signal != 0 && !signalled_) {
@@ -60,13 +61,13 @@ void LoopWatch::look() {
   ends_stride_ = signal != 0 || now >= allowance_.end_stride;
   const bool is_late = now >= std::max(allowance_.give_up, *first_look_ + kLeastSeconds);
   if (is_late || (signalled_ && now - *signalled_ >= allowance_.after_signal)) {
-    throw AgreedError(ExitCode::interrupted,
+    throw AgreedError(ErrorKind::interrupted,
                       fmt::format("stopped by {} in {}, after {} passes",
-                                  signal != 0 ? signal_name(signal) : "walltime", loop, passes_in_step_));
+                                  signal != 0 ? signal_name(signal) : "walltime", loop, iterations_in_step_));
   }
   if (now - last_shown_ < kShowSeconds) return;
   last_shown_ = now;
-  show_(step_, passes_in_step_);
+  show_(step_, iterations_in_step_);
 }
 
 }  // namespace fp64sim

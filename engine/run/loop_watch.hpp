@@ -28,9 +28,9 @@ class LoopWatch {
     double after_signal = 0;       // for the step to end in
   };
 
-  // Called on all ranks about once a second, with the step that has begun and the passes it has taken.
+  // Called on all ranks about once a second, with the step that has begun and the iterations it has taken.
   // In `setup` there is no step.
-  using Show = std::function<void(std::optional<Index> step, Index passes)>;
+  using Show = std::function<void(std::optional<Index> step, Index iterations)>;
 
   explicit LoopWatch(Show show) : show_(std::move(show)) {}
 
@@ -38,9 +38,10 @@ class LoopWatch {
   void begin_step(Index step);
   bool ends_stride() const { return ends_stride_; }
 
-  // Counts passes, and says whether it is time to `look`: many times a second, on all ranks at the same pass.
-  bool count(Index passes);
-  // Collective, once the passes are done. To give the step up, it throws an AgreedError that is
+  // Counts iterations, and says whether it is time to `look`: many times a second, on all ranks at the same
+  // iteration.
+  bool count(Index iterations);
+  // Collective, once the iterations are done. To give the step up, it throws an AgreedError that is
   // `interrupted`.
   void look();
 
@@ -49,9 +50,9 @@ class LoopWatch {
   Allowance allowance_;
   bool ends_stride_ = false;
   std::optional<Index> step_;
-  Index passes_in_step_ = 0;
-  Index passes_since_look_ = 0;
-  Index passes_between_looks_ = 1;
+  Index iterations_in_step_ = 0;
+  Index iterations_since_look_ = 0;
+  Index iterations_between_looks_ = 1;
   std::optional<double> first_look_;
   double last_look_ = 0;
   double last_shown_ = 0;

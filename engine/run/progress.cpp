@@ -28,7 +28,7 @@ double Progress::points_per_second() const {
 std::string progress_line(const Progress& progress) {
   std::string line = fmt::format("step {} of {} ({}%)", progress.step, progress.last_step,
                                  static_cast<int>(100 * fraction_done(progress)));
-  if (progress.passes > 0) line += fmt::format(", {} passes into the next", progress.passes);
+  if (progress.iterations > 0) line += fmt::format(", {} passes into the next", progress.iterations);
   if (progress.steps_taken == 0) return line;
   const double left = progress.step_seconds * static_cast<double>(progress.last_step - progress.step) /
                       static_cast<double>(progress.steps_taken);

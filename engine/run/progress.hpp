@@ -24,7 +24,7 @@ struct Progress {
   std::string stopped_by;               // if interrupted: "walltime" or a signal's name
   std::optional<NonFinite> non_finite;  // if diverged
   std::vector<LoopTally> loops;
-  Index passes = 0;  // that the loops of the next step have taken, if it has begun
+  Index iterations = 0;  // that the loops of the next step have taken, if it has begun
 
   double points_per_second() const;
 };

@@ -13,7 +13,7 @@ namespace fp64sim {
 inline Index next_multiple(Index step, Index every) { return (step / every + 1) * every; }
 
 // A step at which the loop has stopped.
-struct Moment {
+struct Observation {
   Index step = 0;
   bool last = false;             // the run is complete or has converged
   std::vector<double> monitors;  // empty unless they are due
@@ -30,7 +30,7 @@ class Recorder {
   virtual void begin(const Progress& progress) = 0;
 
   // Records what is due, and is not on record yet.
-  virtual void record(const Moment& moment, State& state) = 0;
+  virtual void record(const Observation& observed, State& state) = 0;
   virtual void add_probe_rows(std::span<const ProbeRow> rows) = 0;
 
   // Makes the records so far durable, then the state.

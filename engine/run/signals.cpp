@@ -1,46 +1,41 @@
 #include "engine/run/signals.hpp"
 
-#include <atomic>
-#include <chrono>
 #include <csignal>
+#include <utility>
 
 namespace fp64sim {
 namespace {
 
-const auto kStart = std::chrono::steady_clock::now();
-std::atomic<int> last_signal = 0;
-std::atomic<double> first_interrupt = 0;
+const SignalScope::TimePoint kLoaded = std::chrono::steady_clock::now();
 
-void note(int number) {
-  last_signal = number;
-  if (number != SIGINT) return;
-  // Wrappers such as `timeout` pass one Ctrl-C on twice, within a moment.
-  if (first_interrupt == 0) first_interrupt = seconds_since_start();
-  if (seconds_since_start() - first_interrupt < 1) return;
-  std::signal(SIGINT, SIG_DFL);
-  std::raise(SIGINT);
-}
+thread_local SignalScope* current = nullptr;
 
 }  // namespace
 
-void catch_stop_signals() {
-  struct sigaction action {};
-  action.sa_handler = note;
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) sigaction(number, &action, nullptr);
+SignalScope::SignalScope(std::function<int()> signal, TimePoint start)
+    : signal_(std::move(signal)), start_(start), previous_(std::exchange(current, this)) {}
+
+SignalScope::~SignalScope() { current = previous_; }
+
+int caught_signal() {
+  if (current == nullptr) return 0;
+  if (const int number = current->signal_ ? current->signal_() : 0; number != 0) current->caught_ = number;
+  return current->caught_;
 }
 
-int caught_signal() { return last_signal; }
-
-void pretend_signal(int number) { last_signal = number; }
+void adopt_signal(int number) {
+  if (current != nullptr) current->caught_ = number;
+}
 
 std::string signal_name(int number) {
   if (number == SIGUSR1) return "SIGUSR1";
-  return number == SIGTERM ? "SIGTERM" : "SIGINT";
+  if (number == SIGTERM) return "SIGTERM";
+  return number == SIGINT ? "SIGINT" : "signal " + std::to_string(number);
 }
 
 double seconds_since_start() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - kStart).count();
+  const SignalScope::TimePoint start = current != nullptr ? current->start_ : kLoaded;
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace fp64sim

@@ -1,17 +1,39 @@
-// What tells a run to stop from outside: signals, and the clock.
+// What tells a run to stop from outside: signals, and the clock. Both belong to the calling thread, so runs
+// in other threads have their own.
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <string>
 
 namespace fp64sim {
 
-// From now on SIGUSR1, SIGTERM and SIGINT are only noted. Ctrl-C again, a second or more later, still kills.
-void catch_stop_signals();
+// While it lives, this thread's runs ask `signal` whether to stop, and count their walltime from `start`.
+// Whoever owns the process installs the signal handlers.
+class SignalScope {
+ public:
+  using TimePoint = std::chrono::steady_clock::time_point;
 
-int caught_signal();              // the last one, or 0
-void pretend_signal(int number);  // that another rank has caught
+  SignalScope(std::function<int()> signal, TimePoint start);
+  ~SignalScope();
+  SignalScope(const SignalScope&) = delete;
+  SignalScope& operator=(const SignalScope&) = delete;
+
+ private:
+  friend int caught_signal();
+  friend void adopt_signal(int number);
+  friend double seconds_since_start();
+
+  std::function<int()> signal_;
+  TimePoint start_;
+  int caught_ = 0;
+  SignalScope* previous_;
+};
+
+int caught_signal();            // the last one in this scope, or 0
+void adopt_signal(int number);  // that another rank has caught
 std::string signal_name(int number);
 
-double seconds_since_start();  // of this process
+double seconds_since_start();
 
 }  // namespace fp64sim

@@ -31,38 +31,39 @@ double timed(const Work& work) {
   return seconds_since_start() - start;
 }
 
-Pace pace_of(const Problem& problem, const Recording& recording, const Course& course) {
+Pace pace_of(const Problem& problem, const Recording& recording, const LoopSettings& settings) {
   const Index nodes = world::all_reduce(world::node_rank() == 0 ? 1 : 0, world::Combine::sum);
   const double rate = kAssumedBytesPerSecondAndNode * static_cast<double>(std::min(nodes, kAssumedMostNodes));
-  return {.depth = std::max(course.depth, 1),
-          .walltime = course.walltime_seconds,
+  return {.depth = std::max(settings.depth, 1),
+          .walltime = settings.walltime_seconds,
           .checkpoint_interval = recording.checkpoints.interval_seconds,
           .checkpoint_estimate = checkpoint_bytes(problem) / rate};
 }
 
 class Simulation {
  public:
-  Simulation(const Problem& problem, const Recording& recording, const Course& course, Executor& executor,
-             Recorder& recorder)
+  Simulation(const Problem& problem, const Recording& recording, const LoopSettings& settings,
+             Executor& executor, Recorder& recorder)
       : recording_(recording),
-        course_(course),
+        settings_(settings),
         executor_(executor),
         recorder_(recorder),
         polled_(poll()),
-        pacer_(pace_of(problem, recording, course), polled_.now),
+        pacer_(pace_of(problem, recording, settings), polled_.now),
         last_report_(polled_.now),
-        watch_([this](std::optional<Index> step, Index passes) { show_inside(step.value(), passes); }) {
-    progress_.first_step = course.clock.first_step;
+        watch_(
+            [this](std::optional<Index> step, Index iterations) { show_inside(step.value(), iterations); }) {
+    progress_.first_step = settings.clock.first_step;
     progress_.step = executor.step();
-    progress_.last_step = problem.time.last_step(course.clock);
+    progress_.last_step = problem.time.last_step(settings.clock);
     progress_.cells = static_cast<double>(product(problem.grid.shape));
-    if (course.resumed) saved_step_ = checked_step_ = progress_.step;
+    if (settings.resumed) saved_step_ = checked_step_ = progress_.step;
   }
 
   Progress run() {
-    const Moment first = observe();
+    const Observation first = observe();
     recorder_.begin(progress_);
-    if (!course_.resumed) executor_.sample_probes();
+    if (!settings_.resumed) executor_.sample_probes();
     visit(first, 0, 0);
     start_ = seconds_since_start();
     while (running()) {
@@ -85,7 +86,7 @@ class Simulation {
   LoopWatch::Allowance allowance() const {
     const double now = polled_.now;
     LoopWatch::Allowance allowed{now + std::min(pacer_.seconds_left(now), kLongestStrideSeconds),
-                                 latest_to_leave(course_.walltime_seconds),
+                                 latest_to_leave(settings_.walltime_seconds),
                                  std::max(kLastChanceGraceSeconds, 2 * pacer_.step_seconds())};
     if (!executor_.has_backup()) return allowed;
     allowed.end_stride = std::min(allowed.end_stride, backed_up_ + backup_interval_);
@@ -117,7 +118,7 @@ class Simulation {
     } catch (const AgreedError& error) {
       const bool has_a_use =
           poll().signal != 0 || progress_.steps_taken > 0 || executor_.step() > progress_.step;
-      if (error.code() != ExitCode::interrupted || !executor_.has_backup() || !has_a_use) throw;
+      if (error.kind() != ErrorKind::interrupted || !executor_.has_backup() || !has_a_use) throw;
       log::notice(fmt::format("{}; going back to step {}", error.what(), executor_.step()));
       executor_.undo_broken_step();
       gave_up_ = true;
@@ -129,41 +130,41 @@ class Simulation {
     if (executor_.steps_until_probes_are_full() == 0) recorder_.add_probe_rows(executor_.take_probe_rows());
   }
 
-  void show_inside(Index step, Index passes) const {
+  void show_inside(Index step, Index iterations) const {
     Progress shown = progress_;
     shown.steps_taken += step - 1 - shown.step;
     shown.step = step - 1;
-    shown.passes = passes;
+    shown.iterations = iterations;
     shown.step_seconds = seconds_since_start() - start_;
-    course_.show(shown);
+    settings_.show(shown);
   }
 
   // Takes the monitors if they are due, and sees whether the run ends here.
-  Moment observe() {
-    Moment moment;
-    moment.step = progress_.step;
+  Observation observe() {
+    Observation observed;
+    observed.step = progress_.step;
     if (progress_.step == progress_.last_step) progress_.status = Status::complete;
     const bool due = is_multiple(recording_.monitors.every);
-    if (!recording_.monitors.values.empty() && (due || !running())) moment.monitors = executor_.monitors();
-    if (due && progress_.step > progress_.first_step && executor_.stop_condition(moment.monitors)) {
+    if (!recording_.monitors.values.empty() && (due || !running())) observed.monitors = executor_.monitors();
+    if (due && progress_.step > progress_.first_step && executor_.stop_condition(observed.monitors)) {
       progress_.status = Status::converged;
     }
-    moment.last = !running();
-    return moment;
+    observed.last = !running();
+    return observed;
   }
 
-  void visit(const Moment& moment, Index steps, double seconds) {
-    polled_ = poll(seconds, timed([&] { recorder_.record(moment, executor_); }));
+  void visit(const Observation& observed, Index steps, double seconds) {
+    polled_ = poll(seconds, timed([&] { recorder_.record(observed, executor_); }));
     if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
     pacer_.recorded(polled_.durations[1]);
 
     if (steps == 0 || is_multiple(kFiniteCheckEvery)) check_finite();
     const auto& every = recording_.checkpoints.every;
-    if (moment.last || (every && is_multiple(*every)) || pacer_.checkpoint_due(polled_.now)) save();
+    if (observed.last || (every && is_multiple(*every)) || pacer_.checkpoint_due(polled_.now)) save();
     if (running() && (polled_.signal != 0 || next_stride() == 0)) stop();
     if (running() && polled_.now - last_report_ >= kReportSeconds) {
       report();
-      course_.show(progress_);
+      settings_.show(progress_);
     }
   }
 
@@ -213,7 +214,7 @@ class Simulation {
   }
 
   const Recording& recording_;
-  const Course& course_;
+  const LoopSettings& settings_;
   Executor& executor_;
   Recorder& recorder_;
   Poll polled_;
@@ -240,9 +241,9 @@ double checkpoint_bytes(const Problem& problem) {
   return bytes;
 }
 
-Progress simulate(const Problem& problem, const Recording& recording, const Course& course,
+Progress simulate(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                   Executor& executor, Recorder& recorder) {
-  return Simulation(problem, recording, course, executor, recorder).run();
+  return Simulation(problem, recording, settings, executor, recorder).run();
 }
 
 }  // namespace fp64sim

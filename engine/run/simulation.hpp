@@ -8,7 +8,7 @@
 
 namespace fp64sim {
 
-struct Course {
+struct LoopSettings {
   Clock clock;
   bool resumed = false;  // the executor holds one of this run's own checkpoints
   int depth = 0;         // the placement's
@@ -20,7 +20,7 @@ struct Course {
 double checkpoint_bytes(const Problem& problem);
 
 // Runs from the executor's step until the run ends or has to stop. Collective, with one result on all ranks.
-Progress simulate(const Problem& problem, const Recording& recording, const Course& course,
+Progress simulate(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                   Executor& executor, Recorder& recorder);
 
 }  // namespace fp64sim

@@ -14,7 +14,7 @@ namespace fp64sim {
 namespace {
 
 [[noreturn]] void give_up(std::string_view cause, std::string_view what) {
-  throw Error(ExitCode::interrupted, fmt::format("stopped by {} while waiting for {}", cause, what));
+  throw Error(ErrorKind::interrupted, fmt::format("stopped by {} while waiting for {}", cause, what));
 }
 
 // The ranks tell each other, round after round, their signal and whether they still work. All see the same
@@ -27,7 +27,7 @@ class SignalRounds {
     const std::optional<std::vector<std::int64_t>> result = round_->poll();
     if (!result) return false;
     round_.reset();
-    if (result->front() != 0) pretend_signal(static_cast<int>(result->front()));
+    if (result->front() != 0) adopt_signal(static_cast<int>(result->front()));
     return result->back() == 0;
   }
 

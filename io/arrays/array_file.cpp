@@ -22,7 +22,7 @@ struct Foreign {
   std::size_t offset;
   std::string_view signature;
   std::string_view kind;
-  std::string_view mend;
+  std::string_view hint;
 };
 
 constexpr std::string_view kFromTiff = "convert it in Python: numpy.save('out.npy', tifffile.imread(FILE))";
@@ -70,7 +70,7 @@ std::string advice_for_missing(const ArrayFile& file) {
       did_you_mean(path.filename().string(), std::vector<std::string_view>(siblings.begin(), siblings.end()));
   if (!guess.empty()) return guess;
   if (const auto lookalike = find_lookalike(path.string())) {
-    return fmt::format("{}: {}", lookalike->cause, lookalike->mend);
+    return fmt::format("{}: {}", lookalike->cause, lookalike->hint);
   }
   if (path.string().find('\\') != std::string::npos) return "separate folders with /, not \\";
   if (path.string().find('~') != std::string::npos) return "~ is not expanded here: write the whole path";
@@ -107,9 +107,9 @@ void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string
   }
   for (const Foreign& each : kForeignKinds) {
     if (head.size() > each.offset && head.substr(each.offset).starts_with(each.signature)) {
-      const bool needs_option = !file.is_in_config() && each.mend.ends_with("axes: xyz");
+      const bool needs_option = !file.is_in_config() && each.hint.ends_with("axes: xyz");
       file.refuse(fmt::format("is {}, not {}", each.kind, expected),
-                  fmt::format("{}{}", each.mend, needs_option ? ", which here is --axes xyz" : ""));
+                  fmt::format("{}{}", each.hint, needs_option ? ", which here is --axes xyz" : ""));
     }
   }
 }
@@ -136,18 +136,18 @@ Array open_by_content(const ArrayFile& file) {
 
 }  // namespace
 
-void ArrayFile::refuse(std::string_view predicate, std::string_view mend) const {
-  throw ConfigError(where, fmt::format("'{}' {}", path.string(), predicate), mend);
+void ArrayFile::refuse(std::string_view predicate, std::string_view hint) const {
+  throw ConfigError(where, fmt::format("'{}' {}", path.string(), predicate), hint);
 }
 
-void ArrayFile::refuse_once_misread(std::string_view predicate, std::string_view mend) const {
+void ArrayFile::refuse_once_misread(std::string_view predicate, std::string_view hint) const {
   constexpr std::string_view kForOldRuns =
       "\n  a run that misread this file can then go on in a new folder, with --out DIR --restart CHECKPOINT";
-  refuse(predicate, fmt::format("{}{}", mend, is_in_config() ? kForOldRuns : ""));
+  refuse(predicate, fmt::format("{}{}", hint, is_in_config() ? kForOldRuns : ""));
 }
 
-std::string ArrayFile::warning(std::string_view predicate, std::string_view mend) const {
-  return diagnostic(where, "warning", fmt::format("'{}' {}", path.string(), predicate), mend);
+std::string ArrayFile::warning(std::string_view predicate, std::string_view hint) const {
+  return diagnostic(where, "warning", fmt::format("'{}' {}", path.string(), predicate), hint);
 }
 
 Array open_array(const ArrayFile& file) {

@@ -1,12 +1,33 @@
 #include "io/arrays/hdf5.hpp"
 
+#include <mutex>
 #include <string>
 
 namespace fp64sim::hdf5 {
+namespace {
 
-void initialize() {
+std::recursive_mutex library_mutex;
+bool owns_process = false;
+
+}  // namespace
+
+void take_over_process() {
   H5dont_atexit();  // closing a file whose writes failed crashes the process
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  owns_process = true;
+}
+
+bool has_taken_over_process() { return owns_process; }
+
+Lock::Lock() {
+  library_mutex.lock();
+  H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+Lock::~Lock() {
+  H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_);
+  library_mutex.unlock();
 }
 
 void throw_last_error() {

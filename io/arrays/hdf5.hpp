@@ -14,8 +14,24 @@ class Failure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Call before any other use of the library: it then neither prints errors nor closes files at exit.
-void initialize();
+// For a program's `main`, before any other use of HDF5. HDF5 then closes no files at exit, and a virtual
+// dataset in many files may raise the process's limit on open files.
+void take_over_process();
+bool has_taken_over_process();
+
+// HDF5 is not thread-safe, so all calls to it are made while one of these lives. It also keeps HDF5 from
+// printing errors meanwhile. They may nest.
+class Lock {
+ public:
+  Lock();
+  ~Lock();
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+
+ private:
+  H5E_auto2_t printer_ = nullptr;
+  void* printer_data_ = nullptr;
+};
 
 [[noreturn]] void throw_last_error();
 
@@ -36,7 +52,9 @@ class Handle {
     return *this;
   }
   ~Handle() {
-    if (id_ >= 0) H5Idec_ref(id_);
+    if (id_ < 0) return;
+    const Lock lock;
+    H5Idec_ref(id_);
   }
   operator hid_t() const { return id_; }
   hid_t release() { return std::exchange(id_, H5I_INVALID_HID); }

@@ -14,6 +14,7 @@ namespace {
 
 template <class Work>
 auto blaming(const ArrayFile& file, Work work) {
+  const Lock lock;
   try {
     return work();
   } catch (const Failure& failure) {
@@ -174,7 +175,7 @@ Array describe(const ArrayFile& file) {
 }  // namespace
 
 bool is_hdf5(const std::filesystem::path& path) {
-  initialize();
+  const Lock lock;
   return H5Fis_hdf5(path.c_str()) > 0;
 }
 

@@ -173,7 +173,7 @@ void allow_open_files(const ArrayFile& file, std::size_t sources) {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
   limit.rlim_cur = limit.rlim_max;
-  if (limit.rlim_max >= needed && setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
+  if (has_taken_over_process() && limit.rlim_max >= needed && setrlimit(RLIMIT_NOFILE, &limit) == 0) return;
   file.refuse_once_misread(
       fmt::format("holds a virtual dataset in {} files, more than this process may keep open", sources),
       fmt::format("raise `ulimit -n` to {}, or copy the values into one file", needed));

@@ -11,7 +11,7 @@ namespace fp64sim {
 using yaml::Node;
 
 std::string constants_text(const Constants& constants, const Syntax& formula) {
-  if (!constants.lasting) return canonical_text(formula);
+  if (!constants.reproducible) return canonical_text(formula);
   std::vector<std::string> items;
   items.reserve(constants.values.size());
   for (const double value : constants.values) items.push_back(canonical_text(value));
@@ -170,11 +170,11 @@ int Reader::field_named(const Node& name) {
   if (symbol != nullptr && symbol->kind == Symbol::Kind::field) return symbol->index;
   if (symbol != nullptr)
     name.fail(fmt::format("{} is a {}, not a field", in_quotes(name.text), symbol->noun()));
-  std::string mend = did_you_mean(name.text, names.all_of(Symbol::Kind::field));
+  std::string hint = did_you_mean(name.text, names.all_of(Symbol::Kind::field));
   if (name.text.find('[') != std::string::npos) {
-    mend = "name the whole field here; a stage sets its channels from a list, with one expression for each";
+    hint = "name the whole field here; a stage sets its channels from a list, with one expression for each";
   }
-  name.fail("unknown field " + in_quotes(name.text), mend.empty() ? "declare it under 'fields'" : mend);
+  name.fail("unknown field " + in_quotes(name.text), hint.empty() ? "declare it under 'fields'" : hint);
 }
 
 FieldChannels Reader::stored_channels(const Node& node) {
@@ -214,8 +214,8 @@ std::vector<double> Reader::finite_values(const Array& array, const ArrayFile& f
   return values;
 }
 
-void Reader::warn(const Node& node, std::string_view cause, std::string_view mend) {
-  config.warnings.push_back(diagnostic(node.where(), "warning", cause, mend));
+void Reader::warn(const Node& node, std::string_view cause, std::string_view hint) {
+  config.warnings.push_back(diagnostic(node.where(), "warning", cause, hint));
 }
 
 void Reader::warn(const std::vector<std::string>& diagnostics) {

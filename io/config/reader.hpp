@@ -68,7 +68,7 @@ class Reader {
   FieldChannels stored_channels(const yaml::Node& node);  // `v` or `v[2]`, and no scratch field
   ArrayFile array_file(const Section& section) const;
   std::vector<double> finite_values(const Array& array, const ArrayFile& file) const;
-  void warn(const yaml::Node& node, std::string_view cause, std::string_view mend);
+  void warn(const yaml::Node& node, std::string_view cause, std::string_view hint);
   void warn(const std::vector<std::string>& diagnostics);
 
   Config& config;

@@ -17,12 +17,12 @@ bool contains(const Words& words, std::string_view word) {
 
 [[noreturn]] void refuse_key(const yaml::Node& key, std::string_view section, const Words& keys) {
   if (key.text.find_first_of(":=") != std::string::npos) key.expected("a key");
-  std::string mend = did_you_mean(key.text, keys);
-  if (mend.empty() && contains(config_keys().at("the config"), key.text)) {
-    mend = fmt::format("'{}' belongs at the top level: check its indent", key.text);
+  std::string hint = did_you_mean(key.text, keys);
+  if (hint.empty() && contains(config_keys().at("the config"), key.text)) {
+    hint = fmt::format("'{}' belongs at the top level: check its indent", key.text);
   }
   key.fail(fmt::format("unknown key {} in {}", in_quotes(key.text), section),
-           mend.empty() ? "the keys here are " + listed(keys) : mend);
+           hint.empty() ? "the keys here are " + listed(keys) : hint);
 }
 
 }  // namespace
@@ -77,10 +77,10 @@ Section::Section(const yaml::Node* node, std::string_view name, std::string_view
   }
 }
 
-const yaml::Node& Section::require(std::string_view key, std::string_view mend) const {
+const yaml::Node& Section::require(std::string_view key, std::string_view hint) const {
   if (const yaml::Node* value = find(key)) return *value;
   const yaml::Entry* empty = node_->entry(key);
-  (empty != nullptr ? *empty->key : *node_).fail(fmt::format("{} needs a value for '{}'", name_, key), mend);
+  (empty != nullptr ? *empty->key : *node_).fail(fmt::format("{} needs a value for '{}'", name_, key), hint);
 }
 
 void Section::refuse_both(std::string_view one, std::string_view other) const {

@@ -20,7 +20,7 @@ class Section {
   Section(const yaml::Node* node, std::string_view name, std::string_view also = {});
 
   const yaml::Node* find(std::string_view key) const { return node_ == nullptr ? nullptr : node_->find(key); }
-  const yaml::Node& require(std::string_view key, std::string_view mend = {}) const;
+  const yaml::Node& require(std::string_view key, std::string_view hint = {}) const;
   void refuse_both(std::string_view one, std::string_view other) const;
 
  private:

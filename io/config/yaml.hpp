@@ -55,8 +55,8 @@ struct Node {
 
   // Throws ConfigError. If the text holds a lookalike character, that is the likelier cause, and is named
   // instead.
-  [[noreturn]] void fail(std::string_view cause, std::string_view mend = {}) const;
-  [[noreturn]] void expected(std::string_view what, std::string_view mend = {}) const;
+  [[noreturn]] void fail(std::string_view cause, std::string_view hint = {}) const;
+  [[noreturn]] void expected(std::string_view what, std::string_view hint = {}) const;
 };
 
 // Parses the document from byte `from` on.

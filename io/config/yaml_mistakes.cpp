@@ -32,7 +32,7 @@ std::size_t closing_quote(std::string_view text, std::size_t opening) {
 [[noreturn]] void refuse_open_quote(const Document& document, std::size_t opening) {
   const std::string_view rest = std::string_view(document.text()).substr(opening);
   if (const auto lookalike = find_lookalike(rest.substr(0, rest.find('\n')))) {
-    throw ConfigError(document.locate(opening + lookalike->offset), lookalike->cause, lookalike->mend);
+    throw ConfigError(document.locate(opening + lookalike->offset), lookalike->cause, lookalike->hint);
   }
   throw ConfigError(document.locate(opening), "this quote is never closed",
                     fmt::format("add the closing {} on this line", document.at(opening)));
@@ -131,7 +131,7 @@ void explain_syntax_error(const Document& document, std::size_t offset, std::str
   for (const std::size_t from : {start, previous}) {
     const std::string_view code = text.substr(from, text.find_first_of("#\n", from) - from);
     if (const auto lookalike = find_lookalike(code)) {
-      throw ConfigError(document.locate(from + lookalike->offset), lookalike->cause, lookalike->mend);
+      throw ConfigError(document.locate(from + lookalike->offset), lookalike->cause, lookalike->hint);
     }
   }
   const Position where = document.locate(offset);

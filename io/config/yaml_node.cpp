@@ -104,23 +104,23 @@ Syntax Node::expression() const {
   return list;
 }
 
-void Node::fail(std::string_view cause, std::string_view mend) const {
+void Node::fail(std::string_view cause, std::string_view hint) const {
   if (const auto lookalike = find_lookalike(text)) {
     throw ConfigError(document->locate(offsets_of(*this)[lookalike->offset]), lookalike->cause,
-                      lookalike->mend);
+                      lookalike->hint);
   }
-  throw ConfigError(where(), cause, mend);
+  throw ConfigError(where(), cause, hint);
 }
 
-void Node::expected(std::string_view what, std::string_view mend) const {
+void Node::expected(std::string_view what, std::string_view hint) const {
   std::string found = "nothing";
   if (is_scalar()) found = in_quotes(text);
   if (is_list()) found = items.empty() ? "an empty list" : fmt::format("a list of {}", items.size());
   if (is_map())
     found = entries.empty() ? "an empty map" : "a map with the key " + in_quotes(entries[0].key->text);
-  if (mend.empty() && text.find(':') != std::string::npos) mend = "a key needs a space after its colon";
-  if (mend.empty() && text.find('=') != std::string::npos) mend = "write 'key: value', not 'key = value'";
-  fail(fmt::format("expected {}, but found {}", what, found), mend);
+  if (hint.empty() && text.find(':') != std::string::npos) hint = "a key needs a space after its colon";
+  if (hint.empty() && text.find('=') != std::string::npos) hint = "write 'key: value', not 'key = value'";
+  fail(fmt::format("expected {}, but found {}", what, found), hint);
 }
 
 }  // namespace fp64sim::yaml

@@ -128,16 +128,16 @@ bool Records::is_missing(std::string_view series, Index step) const {
   return world::all_reduce(present ? 1 : 0, world::Combine::max) == 0;
 }
 
-void Records::record(const Moment& moment, State& state) {
-  const Index step = moment.step;
+void Records::record(const Observation& observed, State& state) {
+  const Index step = observed.step;
   const double time = saver_.clock.time_at(step);
   // The checkpoint came after this step's records, unless the run has only now been told to end here.
   const bool again = resumed_ && resumed_->step == step;
-  if (again && !moment.last) return;
+  if (again && !observed.last) return;
 
   std::set<std::string> closing;
   const auto is_due = [&](const std::string& series, Index every) {
-    if (step % every != 0 && !moment.last) return false;
+    if (step % every != 0 && !observed.last) return false;
     if (again && !is_missing(series, step)) return false;
     if (step % every != 0) closing.insert(series);
     return true;
@@ -152,8 +152,8 @@ void Records::record(const Moment& moment, State& state) {
       if (is_due(series, images->every)) pictures.emplace_back(field, series);
     }
   }
-  bool monitor = !moment.monitors.empty();
-  if (moment.last) {
+  bool monitor = !observed.monitors.empty();
+  if (observed.last) {
     world::on_root([&] {
       if (again) monitor = monitors_ && !monitors_->has_row_at(step);
       if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
@@ -164,7 +164,7 @@ void Records::record(const Moment& moment, State& state) {
   const auto path_in = [&](std::string_view series) {
     return prepared(folder_ / names::at_step(series, step));
   };
-  if (monitor && monitors_) monitors_->add(step, time, moment.monitors);
+  if (monitor && monitors_) monitors_->add(step, time, observed.monitors);
   if (snapshots && snapshot) {
     const StateHeader header = saver_.save_snapshot(path_in(names::kSnapshots), step, *snapshots, state);
     world::on_root([&] { series_->add(header); });

@@ -26,7 +26,7 @@ class Records : public Recorder {
 
   std::optional<Index> next_due(Index step) const override;
   void begin(const Progress& progress) override;
-  void record(const Moment& moment, State& state) override;
+  void record(const Observation& observed, State& state) override;
   void add_probe_rows(std::span<const ProbeRow> rows) override;
   void checkpoint(const Progress& progress, State& state) override;
   void report(const Progress& progress) override;

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "engine/parallel/communicator.hpp"
+#include "engine/parallel/mpi_handle.hpp"
 
 namespace fp64sim {
 namespace {
@@ -33,7 +34,7 @@ class Deferred {
 std::vector<Box> all_blocks(const Box& own) {
   if (world::size() == 1) return {own};
   std::vector<Box> blocks(world::size());
-  MPI_Allgather(&own, sizeof own, MPI_BYTE, blocks.data(), sizeof own, MPI_BYTE, MPI_COMM_WORLD);
+  MPI_Allgather(&own, sizeof own, MPI_BYTE, blocks.data(), sizeof own, MPI_BYTE, world::mpi_handle());
   return blocks;
 }
 
@@ -90,9 +91,9 @@ void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
     MPI_Datatype type = part_type(own, part, channels_);
     MPI_Request* request = &requests.emplace_back();
     if (gathering) {
-      MPI_Irecv(values_.data(), 1, type, rank, kTag, MPI_COMM_WORLD, request);
+      MPI_Irecv(values_.data(), 1, type, rank, kTag, world::mpi_handle(), request);
     } else {
-      MPI_Isend(values_.data(), 1, type, rank, kTag, MPI_COMM_WORLD, request);
+      MPI_Isend(values_.data(), 1, type, rank, kTag, world::mpi_handle(), request);
     }
     MPI_Type_free(&type);
   }
@@ -106,9 +107,9 @@ void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
     const auto count = static_cast<int>(part.cells() * channels_);
     double* data = direct ? values_.data() : message_.data();
     if (!direct && !gathering)
-      MPI_Recv(data, count, MPI_DOUBLE, rank, kTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      MPI_Recv(data, count, MPI_DOUBLE, rank, kTag, world::mpi_handle(), MPI_STATUS_IGNORE);
     deferred.attempt([&] { visit(part, std::span(data, count)); });
-    if (!direct && gathering) MPI_Send(data, count, MPI_DOUBLE, rank, kTag, MPI_COMM_WORLD);
+    if (!direct && gathering) MPI_Send(data, count, MPI_DOUBLE, rank, kTag, world::mpi_handle());
   }
   if (!requests.empty()) MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   deferred.rethrow();
@@ -119,7 +120,7 @@ void SlabExchange::collect(Index round, const std::string& bytes,
   if (!world::is_root()) {
     // A synchronous send, or the root would have to buffer every rank's bytes at once.
     if (!slab(round).empty()) {
-      MPI_Ssend(bytes.data(), static_cast<int>(bytes.size()), MPI_CHAR, 0, kTag, MPI_COMM_WORLD);
+      MPI_Ssend(bytes.data(), static_cast<int>(bytes.size()), MPI_CHAR, 0, kTag, world::mpi_handle());
     }
     return;
   }
@@ -131,10 +132,10 @@ void SlabExchange::collect(Index round, const std::string& bytes,
     if (rank > 0) {
       MPI_Status status;
       int length = 0;
-      MPI_Probe(rank, kTag, MPI_COMM_WORLD, &status);
+      MPI_Probe(rank, kTag, world::mpi_handle(), &status);
       MPI_Get_count(&status, MPI_CHAR, &length);
       received.resize(length);
-      MPI_Recv(received.data(), length, MPI_CHAR, rank, kTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      MPI_Recv(received.data(), length, MPI_CHAR, rank, kTag, world::mpi_handle(), MPI_STATUS_IGNORE);
     }
     deferred.attempt([&] { take(box, rank > 0 ? received : bytes); });
   }

@@ -135,6 +135,7 @@ StateFile::StateFile(const std::filesystem::path& path) : path_(path) {
 }
 
 void StateFile::guarded(const std::function<void()>& work) const {
+  const hdf5::Lock lock;
   try {
     work();
   } catch (const hdf5::Failure& failure) {

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "engine/parallel/communicator.hpp"
+#include "engine/parallel/mpi_handle.hpp"
 #include "io/records/checksum.hpp"
 #include "io/records/disk.hpp"
 #include "io/records/slab_exchange.hpp"
@@ -129,6 +130,7 @@ class Writer {
 
   void on_all(const std::function<void()>& work) const {
     world::agree([&] {
+      const hdf5::Lock lock;
       try {
         work();
       } catch (const hdf5::Failure& failure) {
@@ -154,7 +156,7 @@ class Writer {
 
   void open(bool on_all_ranks) {
     const Handle properties = access();
-    if (on_all_ranks) check(H5Pset_fapl_mpio(properties, MPI_COMM_WORLD, MPI_INFO_NULL));
+    if (on_all_ranks) check(H5Pset_fapl_mpio(properties, world::mpi_handle(), MPI_INFO_NULL));
     const disk::Path name = on_all_ranks ? partial_ : disk::checked_name(partial_);
     file_ = Handle(H5Fopen(name.c_str(), H5F_ACC_RDWR, properties));
   }

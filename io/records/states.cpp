@@ -87,12 +87,12 @@ StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, Index s
   return header;
 }
 
-void require_past_levels(const StateFile& file, const Field& field, std::string_view mend) {
+void require_past_levels(const StateFile& file, const Field& field, std::string_view hint) {
   for (int level = 1; level <= field.past_levels; ++level) {
     if (file.header().find(field.name, level) != nullptr) continue;
     throw ConfigError(fmt::format("this config reads {}[t-{}], which {} does not hold", field.name, level,
                                   file.path().string()),
-                      mend);
+                      hint);
   }
 }
 

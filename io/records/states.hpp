@@ -23,8 +23,8 @@ struct StateSaver {
                             State& state) const;
 };
 
-// Local. Throws a ConfigError with `mend` unless the file has each past level of the field that is read.
-void require_past_levels(const StateFile& file, const Field& field, std::string_view mend);
+// Local. Throws a ConfigError with `hint` unless the file has each past level of the field that is read.
+void require_past_levels(const StateFile& file, const Field& field, std::string_view hint);
 
 // Collective. With its past levels.
 void load_field(const StateFile& file, const Problem& problem, const Field& field, State& state);

@@ -1,15 +1,13 @@
 if(NOT CUDAToolkit_FOUND)
   message(STATUS "Building without the CUDA backend")
-  add_library(fp64sim_cuda STATIC gpus.cpp nvml.cpp without_toolkit/cuda_backend.cpp)
-  target_include_directories(fp64sim_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+  fp64sim_static_library(fp64sim_cuda gpus.cpp nvml.cpp without_toolkit/cuda_backend.cpp)
   target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run ${CMAKE_DL_LIBS})
   return()
 endif()
 
 # Only the Toolkit's headers are used here: its libraries are loaded when a GPU is asked for.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(fp64sim_cuda STATIC ${sources})
-target_include_directories(fp64sim_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+fp64sim_static_library(fp64sim_cuda ${sources})
 target_include_directories(fp64sim_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(fp64sim_cuda PUBLIC fp64sim_run fp64sim_codegen fp64sim_jit ${CMAKE_DL_LIBS})
 get_filename_component(library_dir "${CUDA_nvrtc_LIBRARY}" DIRECTORY)

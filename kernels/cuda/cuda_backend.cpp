@@ -31,6 +31,8 @@ class CudaBackend : public Backend, public Accelerator {
   bool on_host() const override { return false; }
   Index free_bytes() const override { return device_.free_bytes(); }
   Buffer allocate(Index doubles, Memory memory) override { return device_.allocate(doubles, memory); }
+  void attach() override { device_.context().enter(); }
+  void detach() noexcept override { device_.context().leave(); }
   Accelerator* accelerator() override { return this; }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "engine/core/error.hpp"
@@ -106,21 +107,25 @@ Traits read_traits(CUdevice device) {
           capability >= 80 && gpu.fp32_per_fp64 <= 2};
 }
 
-// The primary context is the one that a CUDA-aware MPI uses. It is never released, since MPI outlives us.
-std::string open_context(CUdevice device, const Traits& traits) {
-  std::string description =
-      fmt::format("{} at {} (sm_{})", traits.name, identify(device).pci_address, traits.architecture);
-  CUcontext context = nullptr;
-  if (const CUresult result = driver().cuDevicePrimaryCtxRetain(&context, device); result != CUDA_SUCCESS) {
+}  // namespace
+
+Context::Context(CUdevice device, const std::string& description) {
+  if (const CUresult result = driver().cuDevicePrimaryCtxRetain(&own_, device); result != CUDA_SUCCESS) {
     throw MachineError(fmt::format("cannot use the {}: {}", description, describe(result)),
                        "see with nvidia-smi whether it is full or held by another process, and start no more "
                        "ranks on a node than it has GPUs");
   }
-  check(driver().cuCtxSetCurrent(context), "starting");
-  return description;
+  enter();
 }
 
-}  // namespace
+void Context::enter() {
+  check(driver().cuCtxGetCurrent(&earlier_), "starting");
+  check(driver().cuCtxSetCurrent(own_), "starting");
+}
+
+void Context::leave() noexcept {
+  if (earlier_ != nullptr) driver().cuCtxSetCurrent(std::exchange(earlier_, nullptr));
+}
 
 std::vector<Gpu> visible_gpus() {
   std::vector<Gpu> gpus;
@@ -133,7 +138,9 @@ std::vector<Gpu> visible_gpus() {
 Device::Device(int ordinal)
     : device_(device_at(ordinal)),
       traits_(read_traits(device_)),
-      description_(open_context(device_, traits_)),
+      description_(
+          fmt::format("{} at {} (sm_{})", traits_.name, identify(device_).pci_address, traits_.architecture)),
+      context_(device_, description_),
       streams_{make_stream(0), make_stream(-1)},
       ordering_(make_event(CU_EVENT_DISABLE_TIMING)) {}
 

@@ -28,13 +28,32 @@ struct Traits {
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
+// A card's primary context, which is the one that a CUDA-aware MPI uses. It is never released, since MPI
+// outlives us. The thread gets its earlier context back, so that another library's work stays on its own
+// card.
+class Context {
+ public:
+  Context(CUdevice device, const std::string& description);  // and enters it
+  ~Context() { leave(); }
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  void enter();
+  void leave() noexcept;
+
+ private:
+  CUcontext own_ = nullptr;
+  CUcontext earlier_ = nullptr;
+};
+
 class Device {
  public:
-  // Throws MachineError, with the mend, if the card cannot be used.
+  // Throws MachineError, with a hint, if the card cannot be used.
   explicit Device(int ordinal);
 
   const Traits& traits() const { return traits_; }
   const std::string& description() const { return description_; }
+  Context& context() { return context_; }
   Index free_bytes() const;
 
   // Full of zeros. Freeing it waits for both lanes.
@@ -59,6 +78,7 @@ class Device {
   CUdevice device_;
   Traits traits_;
   std::string description_;
+  Context context_;
   std::array<Stream, 2> streams_;
   Event ordering_;
   std::map<const double*, const double*> pinned_;  // from the end of each allocation to its start

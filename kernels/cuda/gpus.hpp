@@ -38,7 +38,7 @@ Survey survey_gpus();
 // "0000:3B:00.0" from any of that, "00000000:3b:00.0" and "3b:00".
 std::optional<std::string> canonical_pci_address(std::string_view text);
 
-// Through the driver and NVRTC. These throw MachineError, with the mend, if the library cannot be used.
+// Through the driver and NVRTC. These throw MachineError, with a hint, if the library cannot be used.
 std::vector<Gpu> visible_gpus();
 std::string driver_version();
 std::string nvrtc_version();

@@ -14,7 +14,7 @@ namespace fp64sim::cuda {
 #define FP64SIM_DRIVER_CALLS(X) \
   X(cuInit) X(cuDriverGetVersion) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) \
   X(cuDeviceGetPCIBusId) X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
-  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) \
+  X(cuCtxGetCurrent) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) \
   X(cuMemsetD8Async) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) \
@@ -31,7 +31,7 @@ struct Driver { FP64SIM_DRIVER_CALLS(FP64SIM_DECLARE_CALL) };
 struct Nvrtc { FP64SIM_NVRTC_CALLS(FP64SIM_DECLARE_CALL) };
 // clang-format on
 
-// Both throw MachineError, with the mend, if the library is missing or too old.
+// Both throw MachineError, with a hint, if the library is missing or too old.
 const Driver& driver();
 const Nvrtc& nvrtc();
 

@@ -56,7 +56,7 @@ namespace {
 constexpr std::size_t kMostArgumentBytes = 32764;
 
 std::vector<CUctx_st> cards;  // the visible ones, by ordinal
-CUcontext current = nullptr;
+thread_local CUcontext current = nullptr;
 std::map<CUdeviceptr, std::size_t> module_variables;
 
 stand_in::Counters counters;
@@ -156,6 +156,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return give(context, &cards.at(device));
 }
+
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current); }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
   counters.bus = context->bus;

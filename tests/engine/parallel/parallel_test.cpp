@@ -126,7 +126,7 @@ TEST(Agree, KeepsTheExitCodeAndTheMessage) {
     world::agree([] { throw ConfigError("no such key"); });
     FAIL();
   } catch (const AgreedError& error) {
-    EXPECT_EQ(error.code(), ExitCode::bad_input);
+    EXPECT_EQ(error.kind(), ErrorKind::config);
     EXPECT_THAT(error.what(), testing::HasSubstr("no such key"));
   }
 }

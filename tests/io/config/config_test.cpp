@@ -108,7 +108,7 @@ TEST(Config, EmptySectionsAreAbsent) {
   EXPECT_EQ(config.recording.checkpoints.interval_seconds, 1800);
 }
 
-// Run folders hold these words. If this test fails, mend the code: existing runs would be refused.
+// Run folders hold these words. If this test fails, fix the code: existing runs would be refused.
 TEST(Identity, IsAStoredFormat) {
   const Config config = parse_config({"c.yaml", R"(
 grid: {shape: [1, 4, 8], size: {x: 2}, origin: {y: -1}}

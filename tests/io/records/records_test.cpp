@@ -18,7 +18,6 @@ using namespace std::string_literals;
 class InFolder : public testing::Test {
  protected:
   void SetUp() override {
-    hdf5::initialize();
     std::string name = testing::TempDir() + "fp64sim-XXXXXX";
     folder_ = mkdtemp(name.data());
   }

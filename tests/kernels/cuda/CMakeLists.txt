@@ -1,5 +1,5 @@
 add_executable(test_cuda cuda_test.cpp)
-target_link_libraries(test_cuda PRIVATE test_main fp64sim_cuda)
+target_link_libraries(test_cuda PRIVATE GTest::gmock_main fp64sim_cuda)
 target_include_directories(test_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(test_cuda PRIVATE -O0)
 add_dependencies(test_cuda stand_in)
