@@ -7,13 +7,13 @@
 
 #include "app/bench_limits.hpp"
 #include "app/commands.hpp"
-#include "app/prepare.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/run/accelerator.hpp"
-#include "engine/run/simulation.hpp"
+#include "engine/run/step_loop.hpp"
+#include "library/prepare.hpp"
 
 namespace fp64sim {
 

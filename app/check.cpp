@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "app/commands.hpp"
-#include "app/prepare.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -13,6 +12,7 @@
 #include "engine/run/points.hpp"
 #include "io/records/disk_need.hpp"
 #include "io/records/restart.hpp"
+#include "library/prepare.hpp"
 
 namespace fp64sim {
 namespace {

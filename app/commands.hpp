@@ -42,7 +42,7 @@ struct BenchOptions {
 };
 ExitCode bench_command(const BenchOptions& options);
 
-struct ConvOptions {
+struct ConvFlags {
   std::string input;
   std::string weights;
   std::string output;
@@ -53,7 +53,7 @@ struct ConvOptions {
   std::optional<std::string> axes;
   RunOptions run;  // the backend, the devices, the threads and the decomposition
 };
-ExitCode conv_command(const ConvOptions& options);
+ExitCode conv_command(const ConvFlags& options);
 
 struct ReportOptions {
   bool json = false;

@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "app/commands.hpp"
-#include "app/gpu_choice.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
+#include "library/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

@@ -7,10 +7,10 @@
 
 #include "app/commands.hpp"
 #include "app/doctor_checks.hpp"
-#include "app/gpu_choice.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "library/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

@@ -10,8 +10,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "app/cores.hpp"
-#include "app/gpu_choice.hpp"
 #include "app/launch_advice.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
@@ -25,6 +23,8 @@
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/host_compiler.hpp"
 #include "kernels/reference/reference_backend.hpp"
+#include "library/cores.hpp"
+#include "library/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "engine/core/box.hpp"
-#include "engine/problem/identity.hpp"
+#include "engine/core/error.hpp"
+#include "fp64sim/run.hpp"
 
 namespace fp64sim {
 
 struct Config;
-struct RunSettings;
 
 // As typed.
 struct RunOptions {
@@ -33,10 +33,9 @@ struct RunOptions {
 // A `built_in` config takes the place of the file. Refuses ranks that have read different ones.
 Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in = {});
 
-std::vector<Fact> options_to_agree_on(const RunOptions& options, const RunSettings& run);
-
-// These two are local, and throw ConfigError.
-void apply_options(const RunOptions& options, RunSettings& run);
+// These are local, and throw ConfigError.
+Options hardware_options(const RunOptions& options);
+FolderOptions folder_options(const RunOptions& options);
 Index3 three_counts(std::string_view flag, const std::string& given);  // "Z,Y,X"
 
 }  // namespace fp64sim

@@ -30,6 +30,10 @@ fp64sim_unit_tests(io/records fp64sim_records)
 
 add_subdirectory(fuzz)
 
+# A test builds it outside the tree. This target only gives the linters its flags.
+add_executable(cooling EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/cooling.cpp)
+target_link_libraries(cooling PRIVATE fp64sim_library)
+
 add_library(fault_shim MODULE end_to_end/shims/faults.cpp)
 target_compile_options(fault_shim PRIVATE -U_FORTIFY_SOURCE)  # which would define some of its functions inline
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})

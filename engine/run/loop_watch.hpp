@@ -36,6 +36,7 @@ class LoopWatch {
 
   void begin_stride(const Allowance& allowance);
   void begin_step(Index step);
+  void forget_signal() { signalled_.reset(); }
   bool ends_stride() const { return ends_stride_; }
 
   // Counts iterations, and says whether it is time to `look`: many times a second, on all ranks at the same

@@ -4,12 +4,6 @@
 #include <numeric>
 
 namespace fp64sim {
-namespace {
-
-struct Walk {
-  Index count;
-  Index stride;
-};
 
 double* gather(const double* from, std::span<const Walk> walks, double* to) {
   if (walks.empty()) {
@@ -21,8 +15,6 @@ double* gather(const double* from, std::span<const Walk> walks, double* to) {
   }
   return to;
 }
-
-}  // namespace
 
 Index element_count(const Extents& shape) {
   constexpr Index kMost = Index{1} << 62;

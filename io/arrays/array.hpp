@@ -1,4 +1,4 @@
-// An array of any number of axes in a file, read a region at a time as doubles.
+// An array of any number of axes, in a file or in memory, read a region at a time as doubles.
 #pragma once
 
 #include <filesystem>
@@ -20,6 +20,13 @@ struct Region {
   Extents count;
 };
 
+// Copies values that lie in memory in any order to `to`, in C order, and returns their end there.
+struct Walk {
+  Index count;
+  Index stride;
+};
+double* gather(const double* from, std::span<const Walk> walks, double* to);
+
 // What a file says about one of its axes. Most formats say nothing.
 struct Dimension {
   enum class Order { rising, falling, mixed };  // of its coordinates
@@ -31,7 +38,7 @@ struct Dimension {
 
 // What was found out when the file was opened.
 struct Findings {
-  std::vector<std::filesystem::path> files;  // all that hold the values
+  std::vector<std::filesystem::path> files;  // all that hold the values; none for an array in memory
   std::vector<std::string> warnings{};       // whole diagnostics, ready to print
   std::vector<std::string> once_ignored{};   // conventions that apply here, and that release 0.1.0 ignored
 };

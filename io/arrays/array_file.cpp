@@ -116,6 +116,9 @@ void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string
 
 Array open_by_content(const ArrayFile& file) {
   constexpr std::string_view kExpected = "HDF5, NetCDF-4 or .npy";
+  if (file.in_memory && file.dataset)
+    file.refuse("is an array, which has no datasets", "leave the dataset out");
+  if (file.in_memory) return *file.in_memory;
   const Contents contents = look_at(file);
   if (contents.head.starts_with(npy::kMagic)) {
     if (file.dataset)
@@ -159,6 +162,7 @@ Array open_array(const ArrayFile& file) {
 }
 
 Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool channels_first) {
+  if (file.in_memory) file.refuse("is an array, but 'dtype' is for raw bytes", "remove 'dtype'");
   const Contents contents = look_at(file);
   if (contents.head.starts_with(npy::kMagic) || hdf5::is_hdf5(file.path)) {
     file.refuse("has a header that gives its type and shape, but 'dtype' is for raw bytes", "remove 'dtype'");

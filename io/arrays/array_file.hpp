@@ -15,6 +15,7 @@ struct ArrayFile {
   std::filesystem::path path;
   std::optional<std::string> dataset{};  // of an HDF5 file; needed only if it has several
   Position where{};                      // at which the user named the file
+  std::optional<Array> in_memory{};      // then `path` is only its name, and no file is read
 
   // Throws ConfigError: "PATH <predicate>".
   [[noreturn]] void refuse(std::string_view predicate, std::string_view hint = {}) const;

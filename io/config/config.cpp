@@ -83,10 +83,9 @@ Index3 read_decomposition(Reader& reader, const Node& node) {
 }
 
 RunSettings read_run(Reader& reader, const Node* node) {
-  constexpr Index kMostThreads = 4096;
   const Section section(node, "run");
   RunSettings run;
-  const Words backends{"auto", "cuda", "cpu", "reference"};
+  const Words backends(kBackendNames.begin(), kBackendNames.end());
   run.backend = backends[read_choice(section.find("backend"), backends)];
   if (const Node* out = section.find("out")) run.out = read_text(*out, "a folder's path");
   if (const Node* devices = section.find("devices")) {
@@ -151,14 +150,31 @@ void list_settings(const Node& node, const std::string& key, std::vector<Fact>& 
     list_settings(*node.items[i], below(std::to_string(i)), settings);
 }
 
+void read_tree(Config& config, const std::vector<std::string>& overrides, const GivenArrays& arrays) {
+  yaml::NodePtr& tree = config.tree;
+  for (const std::string& assignment : overrides)
+    tree = with_override(tree, assignment, config.warnings, arrays.files);
+  for (const auto& [field, values] : arrays.inits) tree = with_init(tree, field, values);
+  Reader reader(config, config.folder);
+  read_sections(reader, Section(tree.get(), "the config"));
+}
+
 }  // namespace
+
+std::vector<Fact> Config::settings() const {
+  std::vector<Fact> all;
+  for (const auto& [name, value] : tree->entries) {
+    if (name->text != "run") list_settings(*value, name->text, all);
+  }
+  return all;
+}
 
 Identity Config::identity() const {
   return facts.identity([](const FileVolume& volume, const ArrayFile&) { return hash_of(volume); });
 }
 
 Config parse_config(const SourceFile& source, const std::filesystem::path& folder,
-                    const std::vector<std::string>& overrides, Share share) {
+                    const std::vector<std::string>& overrides, Share share, const GivenArrays& arrays) {
   if (std::ssize(source.text) > limits::kConfigBytes) {
     throw ConfigError(
         Position{std::make_shared<SourceFile>(SourceFile{source.name, ""}), 1, 1},
@@ -166,30 +182,38 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
         "a config is YAML text; volumes and large weights go in .npy or HDF5 files that it names");
   }
   Config config;
-  const auto document = std::make_shared<const yaml::Document>(source);
-  yaml::NodePtr root = yaml::parse(document, 0, config.warnings);
-  if (root->is_null())
-    root->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
-  for (const std::string& assignment : overrides) root = with_override(root, assignment, config.warnings);
-  Reader reader(config, folder);
-  read_sections(reader, Section(root.get(), "the config"));
-  const Node* dt = root->find("time")->find("dt");
-  config.instability = find_instability(
-      config.problem, dt != nullptr ? dt->where() : Position(),
-      [&](double tried) { return problem_at(tried, root, folder); }, share);
-  config.text = overrides.empty() ? document->text() : yaml::emit(*root);
-  config.settings = [root] {
-    std::vector<Fact> settings;
-    for (const auto& [name, value] : root->entries) {
-      if (name->text != "run") list_settings(*value, name->text, settings);
-    }
-    return settings;
-  };
+  const auto document = std::make_shared<const yaml::Document>(source, arrays.files);
+  config.folder = folder;
+  config.tree = yaml::parse(document, 0, config.warnings);
+  if (config.tree->is_null())
+    config.tree->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
+  read_tree(config, overrides, arrays);
+  config.instability = judge_stability(config, share);
+  config.text = overrides.empty() && arrays.inits.empty() ? document->text() : text_as_run(config);
   return config;
 }
 
-Config load_config(const std::filesystem::path& path, const std::vector<std::string>& overrides,
-                   Share share) {
+Config changed_config(const Config& earlier, const std::vector<std::string>& overrides,
+                      const GivenArrays& arrays) {
+  Config config;
+  config.folder = earlier.folder;
+  config.tree = earlier.tree;
+  read_tree(config, overrides, arrays);
+  return config;
+}
+
+std::string text_as_run(const Config& config) {
+  return config.text.empty() ? yaml::emit(*config.tree) : config.text;
+}
+
+Instability judge_stability(const Config& config, Share share) {
+  const Node* dt = config.tree->find("time")->find("dt");
+  return find_instability(
+      config.problem, dt != nullptr ? dt->where() : Position(),
+      [&](double tried) { return problem_at(tried, config.tree, config.folder); }, share);
+}
+
+SourceFile read_config_file(const std::filesystem::path& path) {
   SourceFile source{path.string(), std::string(limits::kConfigBytes + 1, '\0')};
   std::ifstream stream(path, std::ios::binary);
   stream.read(source.text.data(), std::ssize(source.text));
@@ -198,7 +222,7 @@ Config load_config(const std::filesystem::path& path, const std::vector<std::str
     throw ConfigError(fmt::format("cannot read the config '{}': {}", source.name, reason));
   }
   source.text.resize(stream.gcount());
-  return parse_config(source, path.parent_path(), overrides, share);
+  return source;
 }
 
 }  // namespace fp64sim

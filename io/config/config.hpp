@@ -10,8 +10,12 @@
 #include "engine/problem/problem.hpp"
 #include "engine/problem/recording.hpp"
 #include "io/config/facts.hpp"
+#include "io/config/yaml.hpp"
 
 namespace fp64sim {
+
+inline constexpr std::array<std::string_view, 4> kBackendNames{"auto", "cuda", "cpu", "reference"};
+inline constexpr int kMostThreads = 4096;
 
 // The keys under `run:`.
 struct RunSettings {
@@ -38,19 +42,35 @@ struct Config {
   std::vector<std::string> warnings;  // whole diagnostics, ready to print
   Instability instability;
   Facts facts;
-  std::function<std::vector<Fact>()> settings;  // every key but those under `run`, as it is written
+  yaml::NodePtr tree;            // with the overrides applied
+  std::filesystem::path folder;  // that input paths are relative to
 
+  std::vector<Fact> settings() const;  // every key but those under `run`, as it is written
   // Reads every input file through.
   Identity identity() const;
 };
 
-// Local to a rank. Each override is `a.b=VALUE`, as --set takes it. Of a file that holds the step's
-// coefficients, `share` is read to judge its stability. Throws ConfigError.
-Config load_config(const std::filesystem::path& path, const std::vector<std::string>& overrides = {},
-                   Share share = {});
+// Arrays in memory that take the place of input files.
+struct GivenArrays {
+  yaml::NamedArrays files;  // by the name that the config or an override gives as `file`
+  yaml::NamedArrays inits;  // by field; these come after the overrides
+};
 
-// The same for text that is already in memory; input paths are relative to `folder`.
+// All of these are local to a rank, and throw ConfigError.
+
+SourceFile read_config_file(const std::filesystem::path& path);
+
+// Input paths are relative to `folder`. Each override is `a.b=VALUE`, as --set takes it. Of a file that holds
+// the step's coefficients, `share` is read to judge its stability.
 Config parse_config(const SourceFile& source, const std::filesystem::path& folder = ".",
-                    const std::vector<std::string>& overrides = {}, Share share = {});
+                    const std::vector<std::string>& overrides = {}, Share share = {},
+                    const GivenArrays& arrays = {});
+
+// Reads a config again, with more overrides. To be quick, it leaves out `text` and `instability`, which the
+// two functions below give.
+Config changed_config(const Config& earlier, const std::vector<std::string>& overrides,
+                      const GivenArrays& arrays);
+std::string text_as_run(const Config& config);
+Instability judge_stability(const Config& config, Share share = {});
 
 }  // namespace fp64sim

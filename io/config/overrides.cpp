@@ -15,10 +15,18 @@ namespace {
 using yaml::Node;
 using yaml::NodePtr;
 
+Words keys_of(const Node& map) {
+  Words keys;
+  keys.reserve(map.entries.size());
+  for (const yaml::Entry& entry : map.entries) keys.push_back(entry.key->text);
+  return keys;
+}
+
 class Override {
  public:
-  Override(const std::string& assignment, std::vector<std::string>& warnings) {
-    const auto document = std::make_shared<const yaml::Document>(SourceFile{"--set", assignment});
+  Override(const std::string& assignment, std::vector<std::string>& warnings,
+           const yaml::NamedArrays& arrays) {
+    const auto document = std::make_shared<const yaml::Document>(SourceFile{"--set", assignment}, arrays);
     const std::string& text = document->text();
     const std::size_t equals = text.find('=');
     if (equals == std::string::npos) {
@@ -140,22 +148,27 @@ class Override {
              "items are numbered from 0");
   }
 
-  static Words keys_of(const Node& map) {
-    Words keys;
-    keys.reserve(map.entries.size());
-    for (const yaml::Entry& entry : map.entries) keys.push_back(entry.key->text);
-    return keys;
-  }
-
   std::vector<NodePtr> path_;
   NodePtr value_;  // null if the key is to go
 };
 
 }  // namespace
 
-NodePtr with_override(const NodePtr& root, const std::string& assignment,
-                      std::vector<std::string>& warnings) {
-  return Override(assignment, warnings).applied_to(root);
+NodePtr with_override(const NodePtr& root, const std::string& assignment, std::vector<std::string>& warnings,
+                      const yaml::NamedArrays& arrays) {
+  return Override(assignment, warnings, arrays).applied_to(root);
+}
+
+NodePtr with_init(const NodePtr& root, const std::string& field, const Array& values) {
+  const Node* fields = root->find("fields");
+  if (fields == nullptr || fields->entry(field) == nullptr) {
+    throw ConfigError(fmt::format("the config has no field {}", in_quotes(field)),
+                      fields == nullptr ? "" : did_you_mean(field, keys_of(*fields)));
+  }
+  const std::string name = fmt::format("<fields.{}>", field);
+  std::vector<std::string> warnings;
+  return with_override(root, fmt::format("fields.{}.init={{file: {}}}", field, name), warnings,
+                       {{name, values}});
 }
 
 }  // namespace fp64sim

@@ -10,6 +10,9 @@ namespace fp64sim {
 // The config with one `a.b=VALUE` applied; an empty VALUE removes the key. Other users of an anchor that it
 // reaches into keep their values.
 yaml::NodePtr with_override(const yaml::NodePtr& root, const std::string& assignment,
-                            std::vector<std::string>& warnings);
+                            std::vector<std::string>& warnings, const yaml::NamedArrays& arrays = {});
+
+// The config with this array as the `init` of one of its fields.
+yaml::NodePtr with_init(const yaml::NodePtr& root, const std::string& field, const Array& values);
 
 }  // namespace fp64sim

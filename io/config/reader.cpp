@@ -199,6 +199,10 @@ FieldChannels Reader::stored_channels(const Node& node) {
 ArrayFile Reader::array_file(const Section& section) const {
   const Node& path = section.require("file");
   ArrayFile file{folder_ / read_text(path, "a file's path"), std::nullopt, path.where()};
+  if (const auto given = path.document->arrays().find(path.text); given != path.document->arrays().end()) {
+    file.path = path.text;
+    file.in_memory = given->second;
+  }
   if (const Node* dataset = section.find("dataset")) file.dataset = read_text(*dataset, "a dataset's name");
   return file;
 }

@@ -1,6 +1,7 @@
 // YAML as a tree of text in which everything knows its position. Aliases and merge keys are already applied.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,21 +9,28 @@
 #include "engine/core/box.hpp"
 #include "engine/core/error.hpp"
 #include "engine/expr/syntax.hpp"
+#include "io/arrays/array.hpp"
 
 namespace fp64sim::yaml {
+
+using NamedArrays = std::map<std::string, Array>;
 
 // A text with the line and column of each of its bytes.
 class Document {
  public:
   // Takes UTF-8 or, with its byte order mark, UTF-16.
-  explicit Document(const SourceFile& saved);
+  explicit Document(const SourceFile& saved, NamedArrays arrays = {});
   const std::string& text() const { return file_->text; }
   char at(std::size_t offset) const { return offset < text().size() ? text()[offset] : '\0'; }
   Position locate(std::size_t offset) const;
+  // What `file: NAME` stands for in this text, if not for a file. So an array lives as long as a node names
+  // it.
+  const NamedArrays& arrays() const { return arrays_; }
 
  private:
   std::shared_ptr<const SourceFile> file_;
   std::vector<std::pair<int, int>> places_;
+  NamedArrays arrays_;
 };
 
 struct Node;

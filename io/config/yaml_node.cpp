@@ -58,8 +58,9 @@ std::vector<std::size_t> offsets_of(const Node& scalar) {
 
 }  // namespace
 
-Document::Document(const SourceFile& saved)
-    : file_(std::make_shared<SourceFile>(SourceFile{saved.name, as_utf8(saved.text)})) {
+Document::Document(const SourceFile& saved, NamedArrays arrays)
+    : file_(std::make_shared<SourceFile>(SourceFile{saved.name, as_utf8(saved.text)})),
+      arrays_(std::move(arrays)) {
   int line = 1;
   int column = 0;
   places_.reserve(text().size() + 1);

@@ -56,7 +56,42 @@ std::vector<double> values_of(const std::string& row) {
   return values;
 }
 
+std::vector<std::string_view> cells_of(std::string_view line) {
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  std::vector<std::string_view> cells;
+  for (std::size_t start = 0; start <= line.size(); start += cells.back().size() + 1)
+    cells.push_back(line.substr(start, line.find(',', start) - start));
+  return cells;
+}
+
+template <class Number>
+bool append_number(std::string_view cell, std::vector<Number>& numbers) {
+  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), numbers.emplace_back());
+  return error == std::errc() && end == cell.data() + cell.size();
+}
+
 }  // namespace
+
+CsvContents read_csv(const disk::Path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) disk::fail("read", path, errno);
+  CsvContents table;
+  Index number = 1;
+  for (std::string line; std::getline(file, line) && !file.eof(); ++number) {
+    const std::vector<std::string_view> cells = cells_of(line);
+    if (number == 1 && cells.size() > 2) table.columns.assign(cells.begin() + 2, cells.end());
+    bool is_whole = cells.size() == table.columns.size() + 2;
+    if (is_whole && number > 1) {
+      is_whole = append_number(cells[0], table.steps) && append_number(cells[1], table.times);
+      for (const std::string_view cell : std::span(cells).subspan(2))
+        is_whole &= append_number(cell, table.values);
+    }
+    if (!is_whole)
+      throw ConfigError(fmt::format("line {} of {} is not a row of the table", number, path.string()));
+  }
+  if (file.bad()) disk::fail("read", path, errno);
+  return table;
+}
 
 void drop_rows_after(const disk::Path& path, Index step) {
   if (!disk::exists(path)) return;

@@ -13,6 +13,16 @@ namespace fp64sim {
 // Cuts a table back to its whole rows up to `step`. A missing one is left so.
 void drop_rows_after(const disk::Path& path, Index step);
 
+struct CsvContents {
+  std::vector<std::string> columns;  // after step and time
+  std::vector<Index> steps;
+  std::vector<double> times;
+  std::vector<double> values;  // [row][column]
+};
+
+// Leaves out a last row that is not whole, since a run may be writing it. Throws ConfigError at any other.
+CsvContents read_csv(const disk::Path& path);
+
 class CsvTable {
  public:
   // Continues the folder's table `name`, which holds no row after `step`.

@@ -16,11 +16,7 @@ using Path = std::filesystem::path;
 
 class Failure : public MachineError {
  public:
-  explicit Failure(const std::string& cause) : MachineError(cause), cause_(cause) {}
-  const std::string& cause() const { return cause_; }
-
- private:
-  std::string cause_;
+  explicit Failure(const std::string& cause) : MachineError(cause) {}
 };
 
 // While it lives, `check` comes before each change that this thread makes under `folder`, and may throw. It

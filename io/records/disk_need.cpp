@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/run/simulation.hpp"
+#include "engine/run/step_loop.hpp"
 #include "io/records/picture.hpp"
 #include "io/records/states.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
-#include "engine/run/simulation.hpp"
+#include "engine/run/step_loop.hpp"
 #include "io/records/early_checks.hpp"
 #include "io/records/names.hpp"
 #include "io/records/picture.hpp"

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sleef.h>
 #include <sys/mman.h>
 
 #include <cerrno>
@@ -65,6 +66,14 @@ std::vector<std::string> compiler_flags() {
   return flags;
 }
 
+// The copy of SLEEF that this process has loaded. Kernels must name it, since the loader
+// does not look among the libraries of a Python module, or of any other plug-in.
+fs::path loaded_sleef() {
+  Dl_info found{};
+  dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &found);
+  return found.dli_fname;
+}
+
 std::string compiler_name() {
   const char* chosen = std::getenv("FP64SIM_CXX");
   return chosen == nullptr || *chosen == '\0' ? "c++" : chosen;
@@ -86,7 +95,7 @@ std::string compile(const std::string& compiler, const std::string& source) {
   }
   std::vector<std::string> command = compiler_flags();
   command.insert(command.begin(), compiler);
-  command.insert(command.end(), {input.string(), "-o", output.string()});
+  command.insert(command.end(), {input.string(), loaded_sleef().string(), "-o", output.string()});
   const bool compiled = scratch.run(command, scratch / "log", "the compiler " + compiler);
   std::string library = compiled ? jit::read_file(output) : "";
   if (library.empty()) {
@@ -100,6 +109,7 @@ std::string compile(const std::string& compiler, const std::string& source) {
 std::string library_bytes(const std::string& source) {
   std::string target;
   for (const std::string& flag : compiler_flags()) target += flag + ' ';
+  target += loaded_sleef().filename();
   const std::string compiler = host_compiler();
   try {
     if (compiler.empty()) {

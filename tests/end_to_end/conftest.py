@@ -4,12 +4,15 @@ product       runs configs in the test's own temporary folder (see product.py)
 gpu           skips the test if the cuda backend cannot be tested
 stand_in      the same, and skips it on a real GPU too
 small_disk    a file system of 32 MiB, for root alone
+fp64sim       the Python package of the build, which child processes find too
 cases         the configs of cases/ by name, beside their input files
 """
 
+import importlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -51,6 +54,17 @@ def own_mpi_folder():
 def product(tmp_path):
     assert BINARY.exists(), f"{BINARY} is not built: run scripts/test, or set FP64SIM_BUILD_DIR"
     return Product(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def fp64sim():
+    folder = BUILD / "python"
+    if not list(folder.glob("fp64sim/_core.*.so")):
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("the Python package is not built: run scripts/test")
+    sys.path.insert(0, str(folder))
+    os.environ["PYTHONPATH"] = str(folder)
+    return importlib.import_module("fp64sim")
 
 
 @pytest.fixture

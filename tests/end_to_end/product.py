@@ -5,6 +5,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -57,13 +59,13 @@ class Product:
         path.write_text(text)
         return path
 
-    def argv(self, *arguments, ranks=1, gpu=False):
+    def argv(self, *arguments, ranks=1, gpu=False, program=BINARY):
         words = [str(argument) for argument in arguments]
         gpu = gpu or ("--backend", "cuda") in zip(words, words[1:])
         mpirun = (
             ["mpirun", "-q", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
         )
-        return [*(gpu_launcher() if gpu else []), *mpirun, str(BINARY), *words]
+        return [*(gpu_launcher() if gpu else []), *mpirun, str(program), *words]
 
     def call(self, *arguments, expect=0, env=None, timeout=300, **how):
         """Any command of fp64sim, from the test's folder. `env` adds to the environment; `expect=None` takes any exit."""
@@ -85,6 +87,13 @@ class Product:
             f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
         )
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def python(self, code, *arguments, program=sys.executable, **how):
+        """A Python program in a process of its own; returns its standard output."""
+        script = self.folder().with_suffix(".py")
+        script.write_text(textwrap.dedent(code))
+        aborting = ["-m", "mpi4py"] if how.get("ranks", 1) > 1 else []
+        return self.call(*aborting, script, *arguments, program=program, **how).stdout
 
     def command(self, config, out, *options, **how):
         """The argument vector of `fp64sim run`, for a test that starts it by itself."""

@@ -1,10 +1,14 @@
-"""What `cmake --install` and `cpack` deliver works away from the source."""
+"""What `cmake --install`, `cpack` and pip deliver works away from the source."""
 
+import re
+import shutil
 import subprocess
+import sys
 
+import numpy as np
 import pytest
 
-from product import BUILD, ROOT, summary
+from product import BACKENDS, BUILD, ROOT, assert_close, summary
 
 
 def assert_complete(prefix, work):
@@ -21,9 +25,23 @@ def assert_complete(prefix, work):
     assert (work / "runs/heat/images/u-00001000.png").exists()
 
 
-def test_an_installation(tmp_path):
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", tmp_path / "prefix"], check=True)
-    assert_complete(tmp_path / "prefix", tmp_path)
+def test_an_installation_and_a_program_built_on_it(product):
+    work, prefix = product.work, product.work / "prefix"
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True)
+    assert_complete(prefix, work)
+    for header in (prefix / "include/fp64sim").iterdir():
+        assert re.fullmatch(r"(#include (<\w+>|.fp64sim/\w+\.hpp.)\n)*", "".join(re.findall("#include.*\n", header.read_text())))
+    source = prefix / "share/fp64sim/examples/cpp"
+    subprocess.run(["cmake", "-S", source, "-B", work / "own", f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
+    subprocess.run(["cmake", "--build", work / "own"], check=True)
+
+    text = re.search(r'R"\((.*)\)"', (source / "cooling.cpp").read_text(), re.S)[1]
+    for backend in BACKENDS:
+        said = product.call(backend, program=work / "own/cooling", gpu=backend == "cuda").stdout
+        peaks = np.array([float(line.split()[-1]) for line in said.splitlines()])
+        assert_close("peaks", peaks, (1 - np.array([0.1, 0.2, 0.4]) * 4 * np.sin(np.pi / 64) ** 2) ** 200)
+        how = "--set", "params.alpha=0.4", "--restart", "start.h5", "--backend", backend
+        product.call("diff", "end.h5", product.run(product.config(text), *how) / "final.h5")
 
 
 def package(folder, generator, pattern):
@@ -47,3 +65,45 @@ def test_the_tarball(tmp_path):
     tarball = package(tmp_path, "TGZ", "*.tar.gz")
     subprocess.run(["tar", "-xf", tarball], cwd=tmp_path, check=True)
     assert_complete(tmp_path / tarball.name.removesuffix(".tar.gz"), tmp_path)
+
+
+def assert_readme_example_runs(product, **how):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    (maze,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    (product.work / "maze.yaml").write_text(maze)
+    checks = "\nprint(y.shape, y.dtype, sim.step, v.shape, 0.2 < v.max() < 0.6)"
+    said = product.python(code + checks, **how).splitlines()[-1]
+    assert said == "(1, 32, 32, 32, 8) float64 6000 (1, 192, 288) True"
+
+
+def new_python(folder, *requirements):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
+    return folder / "bin/python"
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """Of the last commit."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
+    return tmp_path / "clone"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip(product, clone, way):
+    work, source = product.work, f"git+file://{clone}"
+    if way == "wheel":
+        builder = new_python(work / "builder", "build")
+        subprocess.run([builder, "-m", "build", "--outdir", work / "dist", clone], check=True)
+        (source,) = work.glob("dist/*.whl")
+    python = new_python(work / "venv", source)
+    shutil.rmtree(clone)
+    assert_readme_example_runs(product, program=python, env={"FP64SIM_CACHE_DIR": work / "cache"})
+    command = python.with_name("fp64sim")
+    product.call("run", "maze.yaml", "--set", "time.steps=10", program=command, ranks=2)
+    assert summary(work / "runs/maze")["ranks"] == 2
+    version = product.python("import fp64sim; print(fp64sim.__version__)", program=python)
+    assert product.call("--version", program=command).stdout == f"fp64sim {version}"
+    assert list(work.glob("venv/lib/*/site-packages/fp64sim/py.typed"))

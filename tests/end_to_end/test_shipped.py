@@ -18,6 +18,7 @@ from scipy import ndimage
 
 from product import BINARY, CASES, ROOT, assert_close, final, records, summary
 from test_cases import assert_matches_model
+from test_packages import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
 SCHEMA = json.loads((ROOT / "configs/fp64sim.schema.json").read_text())
@@ -155,8 +156,27 @@ def example(product, name, *arguments, expect=0):
     return done.stdout + done.stderr
 
 
-def test_the_conv3d_example(product):
-    assert example(product, "from_conv3d.py").count("from SciPy") == 2
+def test_the_conv3d_example(product, fp64sim):
+    said = example(product, "from_conv3d.py")
+    assert said.count("from SciPy") == 2 and "warning" not in said
+
+
+def test_the_sweep_example(product, fp64sim):
+    assert "the resonance is at 0.50" in example(product, "sweep.py")
+
+
+def test_the_seismic_example(product, fp64sim):
+    adjoint, difference = (float(line.split()[-1]) for line in example(product, "seismic_gradient.py").splitlines())
+    assert adjoint == pytest.approx(difference, rel=1e-6) and adjoint < 0
+
+
+def test_the_example_on_two_ranks(product, fp64sim):
+    said = product.python((ROOT / "examples/two_ranks.py").read_text(), ranks=2)
+    assert "rank 0 has z 0:24, y 0:16, x 0:16" in said and "rank 1 has z 0:24, y 0:16, x 16:32" in said
+
+
+def test_the_python_example_of_the_readme(product, fp64sim):
+    assert_readme_example_runs(product)
 
 
 def test_the_example_that_stops_and_continues(product):

@@ -1,9 +1,8 @@
-#include "app/prepare.hpp"
+#include "library/prepare.hpp"
 
 #include <fmt/core.h>
 #include <omp.h>
 
-#include "app/cores.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
@@ -13,6 +12,7 @@
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/reference/reference_backend.hpp"
+#include "library/cores.hpp"
 
 namespace fp64sim {
 namespace {
@@ -96,10 +96,27 @@ Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int thre
 
 }  // namespace
 
-Plan agreed_plan(const Config& config) {
+Plan agreed_plan(const Config& config, std::span<const Pass> known) {
   std::optional<Plan> plan;
-  world::agree([&] { plan.emplace(make_plan(config.problem, config.recording)); });
+  world::agree([&] {
+    plan.emplace(make_plan(config.problem, config.recording, known));
+    if (!known.empty() && plan->passes.size() > known.size())
+      plan.emplace(make_plan(config.problem, config.recording));
+  });
   return std::move(plan).value();
+}
+
+bool place_again(Prepared& prepared, const Plan& plan, const RunSettings& settings) {
+  Placement placement = agreed_placement(plan, *prepared.backend, world::size(), settings.decomposition);
+  const Placement& earlier = prepared.placement;
+  if (placement.halo != earlier.halo || placement.decomposition.shape() != earlier.decomposition.shape() ||
+      placement.decomposition.split() != earlier.decomposition.split())
+    return false;
+  world::agree([&] {
+    if (placement.bytes > earlier.bytes) require_memory(plan.problem.grid, *prepared.backend, placement);
+  });
+  prepared.placement = std::move(placement);
+  return true;
 }
 
 Prepared prepare(const Plan& plan, const RunSettings& settings, std::optional<int> planned_ranks) {

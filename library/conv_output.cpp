@@ -1,6 +1,6 @@
 // Both formats keep the values in one stretch of bytes. The root lays the file out; all ranks then write
 // there.
-#include "app/conv_output.hpp"
+#include "library/conv_output.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

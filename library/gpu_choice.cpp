@@ -1,4 +1,4 @@
-#include "app/gpu_choice.hpp"
+#include "library/gpu_choice.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "app/agreement.hpp"
+#include "library/agreement.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -15,6 +15,7 @@ std::string line_of(const Fact& fact) { return fact.key + " = " + fact.value; }
 
 // The device is left out, since each node numbers its mounts for itself.
 std::int64_t stamp_of(const Findings& findings) {
+  if (findings.files.empty()) return world::rank();  // each rank has its own array
   std::string stamps;
   for (const std::filesystem::path& path : findings.files) {
     struct stat status {};
@@ -46,9 +47,12 @@ std::uint64_t hash_of_all_copies(const ArrayFile& file, const Copy& copy, const 
   world::all_reduce(sums, world::Combine::sum);
   world::agree([&] {
     if (sums[copy.first_rank] == sums[0]) return;
-    file.refuse(fmt::format("holds other values for rank {} than for rank 0", world::rank()),
-                "they see different files at this path: copy it to every node again, or put it on a shared "
-                "file system");
+    file.refuse(
+        fmt::format("holds other values for rank {} than for rank 0", world::rank()),
+        file.in_memory
+            ? "give every rank the whole array, with the same values"
+            : "they see different files at this path: copy it to every node again, or put it on a shared "
+              "file system");
   });
   return static_cast<std::uint64_t>(sums[0]);
 }

@@ -1,0 +1,243 @@
+#include "engine/run/step_loop.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/log.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/run/signals.hpp"
+#include "engine/run/stopping.hpp"
+#include "engine/sweep/rehearsal.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr double kReportSeconds = 0.9;
+constexpr double kLongestStrideSeconds = 1.5;  // if its loops turn out slower than foreseen
+constexpr double kLeastBackupSeconds = 0.1;    // between two, and at least this many times what one takes:
+constexpr double kBackupsInInterval = 30;
+constexpr double kSignalGraceSeconds = 1;      // for a step to end in, if it can be undone
+constexpr double kLastChanceGraceSeconds = 5;  // if not; well within the 30 that Slurm leaves by default
+// A slow disk, and a shared one that more than a few nodes do not speed up.
+constexpr double kAssumedBytesPerSecondAndNode = 200e6;
+constexpr Index kAssumedMostNodes = 8;
+
+template <class Work>
+double timed(const Work& work) {
+  const double start = seconds_since_start();
+  work();
+  return seconds_since_start() - start;
+}
+
+Pace pace_of(const Problem& problem, const Recording& recording, const LoopSettings& settings) {
+  const Index nodes = world::all_reduce(world::node_rank() == 0 ? 1 : 0, world::Combine::sum);
+  const double rate = kAssumedBytesPerSecondAndNode * static_cast<double>(std::min(nodes, kAssumedMostNodes));
+  return {.depth = std::max(settings.depth, 1),
+          .walltime = settings.walltime_seconds,
+          .checkpoint_interval = recording.checkpoints.interval_seconds,
+          .checkpoint_estimate = checkpoint_bytes(problem) / rate};
+}
+
+}  // namespace
+
+StepLoop::StepLoop(const Problem& problem, const Recording& recording, const LoopSettings& settings,
+                   Executor& executor, Recorder& recorder)
+    : recording_(recording),
+      settings_(settings),
+      executor_(executor),
+      recorder_(recorder),
+      polled_(poll()),
+      pacer_(pace_of(problem, recording, settings), polled_.now),
+      last_report_(polled_.now),
+      watch_([this](std::optional<Index> step, Index iterations) { show_inside(step.value(), iterations); }) {
+  progress_.first_step = settings.clock.first_step;
+  progress_.step = executor.step();
+  progress_.last_step = problem.time.last_step(settings.clock);
+  progress_.cells = static_cast<double>(product(problem.grid.shape));
+  if (settings.resumed) saved_step_ = checked_step_ = progress_.step;
+}
+
+void StepLoop::begin() {
+  const Observation first = observe();
+  recorder_.begin(progress_);
+  if (!settings_.resumed) executor_.sample_probes();
+  visit(first, 0, 0);
+}
+
+void StepLoop::resume() {
+  if (progress_.status == Status::interrupted) progress_.status = Status::running;
+  gave_up_ = false;
+  watch_.forget_signal();
+  polled_ = poll();
+  last_report_ = polled_.now;
+}
+
+void StepLoop::run_until(Index step) {
+  start_ = seconds_since_start() - progress_.step_seconds;
+  while (running() && progress_.step < step) {
+    const Index before = progress_.step;
+    const double seconds = timed([&] { take_stride(step - before); });
+    progress_.step_seconds = seconds_since_start() - start_;
+    if (running() && progress_.step > before) visit(observe(), progress_.step - before, seconds);
+    if (running() && gave_up_) stop();
+  }
+}
+
+void StepLoop::note_changed_fields() {
+  checked_step_.reset();
+  backed_up_ = -HUGE_VAL;
+}
+
+void StepLoop::collect_probe_rows() { recorder_.add_probe_rows(executor_.take_probe_rows()); }
+
+// A step can be given up as soon as the time for a checkpoint is reached, if it can be undone. Otherwise it
+// goes on for as long as the job can, since the steps after the newest checkpoint would be lost with it.
+LoopWatch::Allowance StepLoop::allowance() const {
+  const double now = polled_.now;
+  LoopWatch::Allowance allowed{now + std::min(pacer_.seconds_left(now), kLongestStrideSeconds),
+                               latest_to_leave(settings_.walltime_seconds),
+                               std::max(kLastChanceGraceSeconds, 2 * pacer_.step_seconds())};
+  if (!executor_.has_backup()) return allowed;
+  allowed.end_stride = std::min(allowed.end_stride, backed_up_ + backup_interval_);
+  allowed.after_signal = kSignalGraceSeconds;
+  if (progress_.steps_taken > 0) allowed.give_up = now + pacer_.seconds_left(now) - backup_interval_;
+  return allowed;
+}
+
+// Undoing a step takes the whole ones since the backup again, so backups come often enough to bound that.
+void StepLoop::back_up_if_due() {
+  if (!executor_.has_backup() || polled_.now < backed_up_ + backup_interval_) return;
+  polled_ = poll(timed([&] {
+    executor_.back_up();
+    executor_.wait();
+  }));
+  backed_up_ = polled_.now;
+  backup_interval_ = std::max(kLeastBackupSeconds, kBackupsInInterval * polled_.durations[0]);
+}
+
+void StepLoop::take_stride(Index most_steps) {
+  const Index steps = std::min(next_stride(), most_steps);
+  back_up_if_due();
+  watch_.begin_stride(allowance());
+  try {
+    executor_.advance(steps, &watch_);
+  } catch (const Diverged& divergence) {
+    progress_.status = Status::diverged;
+    progress_.non_finite = divergence.found;
+  } catch (const AgreedError& error) {
+    const bool has_a_use =
+        poll().signal != 0 || progress_.steps_taken > 0 || executor_.step() > progress_.step;
+    if (error.kind() != ErrorKind::interrupted || !executor_.has_backup() || !has_a_use) throw;
+    log::notice(fmt::format("{}; going back to step {}", error.what(), executor_.step()));
+    executor_.undo_broken_step();
+    gave_up_ = true;
+  }
+  executor_.wait();
+  progress_.steps_taken += executor_.step() - progress_.step;
+  progress_.step = executor_.step() + (running() ? 0 : 1);
+  progress_.loops = executor_.loop_tallies();
+  if (executor_.steps_until_probes_are_full() == 0) collect_probe_rows();
+}
+
+void StepLoop::show_inside(Index step, Index iterations) const {
+  Progress shown = progress_;
+  shown.steps_taken += step - 1 - shown.step;
+  shown.step = step - 1;
+  shown.iterations = iterations;
+  shown.step_seconds = seconds_since_start() - start_;
+  settings_.show(shown);
+}
+
+// Takes the monitors if they are due, and sees whether the run ends here.
+Observation StepLoop::observe() {
+  Observation observed;
+  observed.step = progress_.step;
+  if (progress_.step == progress_.last_step) progress_.status = Status::complete;
+  const bool due = is_multiple(recording_.monitors.every);
+  if (!recording_.monitors.values.empty() && (due || !running())) observed.monitors = executor_.monitors();
+  if (due && progress_.step > progress_.first_step && executor_.stop_condition(observed.monitors)) {
+    progress_.status = Status::converged;
+  }
+  observed.last = !running();
+  return observed;
+}
+
+void StepLoop::visit(const Observation& observed, Index steps, double seconds) {
+  polled_ = poll(seconds, timed([&] { recorder_.record(observed, executor_); }));
+  if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
+  pacer_.recorded(polled_.durations[1]);
+
+  if (steps == 0 || is_multiple(kFiniteCheckEvery)) check_finite();
+  const auto& every = recording_.checkpoints.every;
+  if (observed.last || (every && is_multiple(*every)) || pacer_.checkpoint_due(polled_.now)) save();
+  if (running() && (polled_.signal != 0 || next_stride() == 0)) stop();
+  if (running() && polled_.now - last_report_ >= kReportSeconds) {
+    report();
+    settings_.show(progress_);
+  }
+}
+
+void StepLoop::stop() {
+  save();
+  if (!running()) return;
+  polled_ = poll();
+  progress_.status = Status::interrupted;
+  progress_.stopped_by = polled_.signal != 0 ? signal_name(polled_.signal) : "walltime";
+}
+
+Index StepLoop::next_stride() const {
+  const Index step = progress_.step;
+  const Monitors& monitors = recording_.monitors;
+  const Index record = std::min(progress_.last_step, recorder_.next_due(step).value_or(progress_.last_step));
+  Index stop = std::min(record, next_multiple(step, kFiniteCheckEvery));
+  if (!monitors.values.empty() || monitors.stop_when)
+    stop = std::min(stop, next_multiple(step, monitors.every));
+  if (const auto& every = recording_.checkpoints.every) stop = std::min(stop, next_multiple(step, *every));
+  stop = std::min(stop, step + std::max<Index>(executor_.steps_until_probes_are_full(), 1));
+  return pacer_.stride(stop - step, stop == record, polled_.now);
+}
+
+void StepLoop::check_finite() {
+  if (checked_step_ == progress_.step) return;
+  checked_step_ = progress_.step;
+  collect_probe_rows();
+  progress_.non_finite = executor_.find_non_finite();
+  if (progress_.non_finite) progress_.status = Status::diverged;
+}
+
+void StepLoop::save() {
+  check_finite();
+  if (progress_.status == Status::diverged || saved_step_ == progress_.step) return;
+  saved_step_ = progress_.step;
+  polled_ = poll(timed([&] { recorder_.checkpoint(progress_, executor_); }));
+  pacer_.checkpointed(polled_.durations[0], polled_.now);
+  log::detail(
+      fmt::format("wrote the checkpoint of step {} in {:.3f} s", progress_.step, polled_.durations[0]));
+}
+
+void StepLoop::report() {
+  last_report_ = polled_.now;
+  collect_probe_rows();
+  recorder_.report(progress_);
+}
+
+double checkpoint_bytes(const Problem& problem) {
+  double bytes = 0;
+  for (const Field& field : problem.fields) {
+    if (!field.scratch) bytes += 8.0 * field.channels * (1 + field.past_levels);
+  }
+  for (const Index length : problem.grid.shape) bytes *= static_cast<double>(length);
+  return bytes;
+}
+
+Progress simulate(const Problem& problem, const Recording& recording, const LoopSettings& settings,
+                  Executor& executor, Recorder& recorder) {
+  StepLoop loop(problem, recording, settings, executor, recorder);
+  loop.begin();
+  loop.run_until(loop.progress().last_step);
+  loop.report();
+  return loop.progress();
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,94 @@
+#include "library/arrays.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "engine/core/wording.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "io/arrays/memory_array.hpp"
+
+namespace fp64sim {
+namespace {
+
+// On huge pages, the first writes to a large array are several times as fast.
+std::shared_ptr<double> allocate(std::size_t doubles) {
+  constexpr Index kHugePage = 2 << 20, kLine = 64, kMostDoubles = Index{1} << 56;
+  if (doubles > kMostDoubles) throw MachineError("out of memory");
+  const auto bytes = static_cast<Index>(sizeof(double) * std::max<std::size_t>(doubles, 1));
+  const Index alignment = bytes >= 2 * kHugePage ? kHugePage : kLine;
+  void* start = std::aligned_alloc(alignment, round_up(bytes, alignment));
+  if (start == nullptr) throw MachineError("out of memory");
+  if (alignment == kHugePage) madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<double*>(start), [](double* values) { std::free(values); }};
+}
+
+const Extents& checked(const Extents& shape) {
+  if (std::ranges::all_of(shape, [](Index length) { return length >= 0; })) return shape;
+  throw ConfigError(fmt::format("an array cannot have the shape {}", shape_text(shape)));
+}
+
+}  // namespace
+
+NdArray::NdArray(std::vector<std::int64_t> shape)
+    : shape_(std::move(shape)), size_(element_count(checked(shape_))), data_(allocate(size_)) {}
+
+Extents strides_of(const ArrayView& view) {
+  if (element_count(checked(view.shape)) > 0 && view.data == nullptr)
+    throw ConfigError("an array's data is a null pointer");
+  if (view.strides.size() == view.shape.size()) return view.strides;
+  if (!view.strides.empty()) {
+    throw ConfigError(fmt::format("an array of the shape {} cannot have the strides {}",
+                                  shape_text(view.shape), shape_text(view.strides)));
+  }
+  Extents strides;
+  for (auto rest = view.shape.begin(); rest != view.shape.end();)
+    strides.push_back(element_count({++rest, view.shape.end()}));
+  return strides;
+}
+
+Array borrowed_array(const ArrayView& view) { return memory_array(view.data, view.shape, strides_of(view)); }
+
+Array copied_array(const ArrayView& view) {
+  const Array given = borrowed_array(view);
+  const auto copy = std::make_shared<const NdArray>(view.shape);
+  given.open()({Extents(view.shape.size()), view.shape}, copy->values());
+  return memory_array(copy->values().data(), view.shape, strides_of(copy->view()), copy);
+}
+
+Extents field_shape(const Index3& cells, int channels) {
+  Extents shape(cells.begin(), cells.end());
+  if (channels > 1) shape.push_back(channels);
+  return shape;
+}
+
+// Added as integers, so that every bit arrives, that of -0 too.
+void combine_over_ranks(std::span<double> values) {
+  constexpr std::size_t kAtOnce = 1 << 20;
+  std::vector<std::int64_t> bits;
+  for (; world::size() > 1 && !values.empty(); values = values.subspan(bits.size())) {
+    bits.resize(std::min(values.size(), kAtOnce));
+    std::memcpy(bits.data(), values.data(), sizeof(double) * bits.size());
+    world::all_reduce(bits, world::Combine::sum);
+    std::memcpy(values.data(), bits.data(), sizeof(double) * bits.size());
+  }
+}
+
+std::size_t place_of(std::string_view name, const std::vector<std::string>& names, std::string_view noun) {
+  if (const auto found = std::ranges::find(names, name); found != names.end()) return found - names.begin();
+  const std::vector<std::string_view> all(names.begin(), names.end());
+  std::string hint = did_you_mean(name, all);
+  if (hint.empty() && !all.empty()) hint = "the choices are " + listed(all);
+  throw ConfigError(fmt::format("there is no {} {}", noun, in_quotes(name)), hint);
+}
+
+void require_level(std::string_view field, int level, int past_levels) {
+  if (level >= 0 && level <= past_levels) return;
+  throw ConfigError(fmt::format("{} has {}, so there is no level {}", in_quotes(field),
+                                counted(past_levels, "past level"), level));
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,27 @@
+// Between the public interface's arrays and the engine's.
+#pragma once
+
+#include <string_view>
+
+#include "engine/run/executor.hpp"
+#include "fp64sim/array.hpp"
+#include "io/arrays/array.hpp"
+
+namespace fp64sim {
+
+// Of the view, or of C order if it gives none. Throws ConfigError if the view makes no sense.
+Extents strides_of(const ArrayView& view);
+
+Array borrowed_array(const ArrayView& view);  // valid for as long as the view is
+Array copied_array(const ArrayView& view);
+
+Extents field_shape(const Index3& cells, int channels);  // as in a checkpoint
+
+// Collective. Each rank has set its own values and left the others +0; then all ranks have all of them.
+void combine_over_ranks(std::span<double> values);
+
+// Throws ConfigError unless `name` is among `names`, and returns its place. `noun` is "field", say.
+std::size_t place_of(std::string_view name, const std::vector<std::string>& names, std::string_view noun);
+void require_level(std::string_view field, int level, int past_levels);
+
+}  // namespace fp64sim

@@ -1,0 +1,25 @@
+// From a config, the changes to it and the options, to a Config that all ranks agree on.
+#pragma once
+
+#include "fp64sim/run.hpp"
+#include "io/config/config.hpp"
+
+namespace fp64sim {
+
+// Local, and throws ConfigError. The options win over the keys under `run`.
+void apply_options(const Options& options, RunSettings& run);
+
+std::vector<Fact> settings_to_agree_on(const RunSettings& run);
+
+enum class ArrayUse { borrow, copy };
+
+// Collective. `run.out` is set, and the warnings have been logged. Refuses ranks that have read different
+// configs.
+Config configure(const Yaml& yaml, const Changes& changes, const Options& options,
+                 const FolderOptions& folder = {}, ArrayUse use = ArrayUse::borrow);
+
+// Collective. The earlier config with more changes, whose arrays are copied. It logs only new warnings, and
+// leaves the stability unjudged, since that takes longer than many a small run.
+Config reconfigure(const Config& earlier, const Changes& changes, const Options& options);
+
+}  // namespace fp64sim

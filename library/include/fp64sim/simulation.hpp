@@ -1,0 +1,54 @@
+// A problem that is stepped in memory. It writes nothing to disk but the kernel cache, unless asked to.
+#pragma once
+
+#include "fp64sim/options.hpp"
+
+namespace fp64sim {
+
+// Any thread may use it, one at a time. With a communicator, all ranks make each call that is not const.
+class FP64SIM_API Simulation {
+ public:
+  // Compiles, gives the fields their starting values, and runs `setup`. It copies the arrays.
+  explicit Simulation(const Yaml& config, const Changes& changes = {}, const Options& options = {});
+  Simulation(Simulation&&) noexcept;
+  Simulation& operator=(Simulation&&) noexcept;
+  ~Simulation();
+
+  // Both stop at the last step, or where `stop_when` holds. After an InterruptedError they can go on.
+  void advance(std::int64_t steps);
+  void run();
+
+  // Back to step 0, with these changes on top of all earlier ones. A mistake in them changes nothing.
+  void reset(const Changes& changes = {});
+
+  std::int64_t step() const;
+  double time() const;
+  bool finished() const;
+
+  // A field is [z][y][x], or [z][y][x][channel] if it has several. `level` is k in u[t-k].
+  std::vector<std::string> field_names() const;
+  int past_levels(std::string_view field) const;
+  NdArray field(std::string_view name, int level = 0);
+  // An array without axes sets every cell.
+  void set_field(std::string_view name, const ArrayView& values, int level = 0);
+
+  // This rank's part of a field.
+  struct Block {
+    std::array<std::int64_t, 3> first_cell;
+    NdArray values;
+  };
+  Block local(std::string_view name, int level = 0);
+
+  std::vector<std::string> monitor_names() const;
+  std::vector<std::string> probe_names() const;
+  Series monitor(std::string_view name) const;
+  Series probe(std::string_view name) const;
+
+  void save(const std::filesystem::path& file);  // a checkpoint that --restart takes
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace fp64sim

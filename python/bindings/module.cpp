@@ -1,0 +1,166 @@
+// fp64sim._core: the library's public interface as it is. python/fp64sim gives it Python's manners.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <omp.h>
+
+#include "engine/core/units.hpp"
+#include "fp64sim/fp64sim.hpp"
+#include "python/bindings/calls.hpp"
+
+namespace fp64sim::python {
+namespace {
+
+namespace nb = nanobind;
+
+using Path = std::filesystem::path;
+using Input = nb::ndarray<const double, nb::device::cpu>;
+using Inputs = std::map<std::string, Input>;
+
+ArrayView view_of(const Input& array) {
+  ArrayView view{array.data(), {}};
+  for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
+    view.shape.push_back(static_cast<std::int64_t>(array.shape(axis)));
+    view.strides.push_back(array.stride(axis));
+  }
+  return view;
+}
+
+// It shares the values.
+nb::object to_numpy(const NdArray& array) {
+  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
+  const nb::capsule owner(new NdArray(array),
+                          [](void* kept) noexcept { delete static_cast<NdArray*>(kept); });
+  return nb::cast(nb::ndarray<nb::numpy, double>(array.values().data(), shape.size(), shape.data(), owner));
+}
+
+// Changes, with the arrays that they point into.
+struct HeldChanges {
+  HeldChanges(std::vector<std::string> set, const Inputs& fields, const Inputs& arrays)
+      : changes{std::move(set)}, held{fields, arrays} {
+    for (const auto& [name, array] : fields) changes.fields[name] = view_of(array);
+    for (const auto& [name, array] : arrays) changes.arrays[name] = view_of(array);
+  }
+
+  Changes changes;
+  std::array<Inputs, 2> held;
+};
+
+void bind_arguments(nb::module_& module) {
+  nb::class_<Yaml>(module, "Yaml")
+      .def(nb::init<Path, std::optional<std::string>>(), nb::arg(), nb::arg().none());
+  nb::class_<HeldChanges>(module, "Changes")
+      .def(nb::init<std::vector<std::string>, const Inputs&, const Inputs&>());
+  nb::class_<Options>(module, "Options")
+      .def("__init__", [](Options* options,
+                          bool shows_progress) { add_callbacks(*new (options) Options(), shows_progress); })
+      .def_rw("backend", &Options::backend)
+      .def_rw("devices", &Options::devices)
+      .def_rw("threads", &Options::threads)
+      .def_rw("decomposition", &Options::decomposition)
+      .def_rw("communicator", &Options::communicator);
+  nb::class_<FolderOptions>(module, "FolderOptions")
+      .def(nb::init<>())
+      .def_rw("out", &FolderOptions::out)
+      .def_rw("fresh", &FolderOptions::fresh)
+      .def_rw("restart", &FolderOptions::restart)
+      .def_rw("walltime_seconds", &FolderOptions::walltime_seconds);
+  nb::class_<ConvOptions>(module, "ConvOptions")
+      .def(nb::init<>())
+      .def_rw("padding", &ConvOptions::padding)
+      .def_rw("strides", &ConvOptions::strides)
+      .def_rw("dilations", &ConvOptions::dilations)
+      .def_rw("layout", &ConvOptions::layout)
+      .def_rw("axes", &ConvOptions::axes);
+}
+
+template <class Holder>
+void bind_fields(nb::class_<Holder>& type) {
+  type.def_prop_ro("step", &Holder::step)
+      .def_prop_ro("time", &Holder::time)
+      .def("field_names", &Holder::field_names)
+      .def("past_levels", &Holder::past_levels)
+      .def("field", [](Holder& holder, std::string_view name, int level) {
+        return to_numpy(without_gil([&] { return holder.field(name, level); }));
+      });
+}
+
+template <class Holder>
+void bind_tables(nb::class_<Holder>& type) {
+  type.def("monitor_names", &Holder::monitor_names)
+      .def("probe_names", &Holder::probe_names)
+      .def("monitor", &Holder::monitor)
+      .def("probe", &Holder::probe);
+}
+
+void bind_simulation(nb::module_& module) {
+  nb::class_<Simulation> type(module, "Simulation");
+  bind_fields(type);
+  bind_tables(type);
+  type.def("__init__",
+           [](Simulation* place, const Yaml& config, const HeldChanges& given, const Options& options) {
+             new (place) Simulation(without_gil([&] { return Simulation(config, given.changes, options); }));
+           })
+      .def("advance", [](Simulation& self, std::int64_t steps) { without_gil([&] { self.advance(steps); }); })
+      .def("run", [](Simulation& self) { without_gil([&] { self.run(); }); })
+      .def("reset", [](Simulation& self,
+                       const HeldChanges& given) { without_gil([&] { self.reset(given.changes); }); })
+      .def("save", [](Simulation& self, const Path& file) { without_gil([&] { self.save(file); }); })
+      .def_prop_ro("finished", &Simulation::finished)
+      .def("set_field", [](Simulation& self, std::string_view name, const Input& values,
+                           int level) { without_gil([&] { self.set_field(name, view_of(values), level); }); })
+      .def("local", [](Simulation& self, std::string_view name) {
+        const Simulation::Block block = without_gil([&] { return self.local(name); });
+        return std::pair(to_numpy(block.values), block.first_cell);
+      });
+}
+
+void bind_results(nb::module_& module) {
+  nb::class_<Series>(module, "Series")
+      .def_ro("steps", &Series::steps)
+      .def_ro("times", &Series::times)
+      .def_prop_ro("values", [](const Series& series) { return to_numpy(series.values); });
+  nb::class_<SavedState> state(module, "SavedState");
+  bind_fields(state);
+  nb::class_<Results> results(module, "Results");
+  bind_tables(results);
+  results.def(nb::init<const Path&>(), nb::call_guard<nb::gil_scoped_release>())
+      .def_prop_ro("folder", &Results::folder)
+      .def_prop_ro("summary", &Results::summary)
+      .def("last_state", &Results::last_state)
+      .def("snapshot_steps", &Results::snapshot_steps)
+      .def("snapshot", &Results::snapshot, nb::call_guard<nb::gil_scoped_release>());
+}
+
+void bind_functions(nb::module_& module) {
+  module.def("version", version);
+  module.def("parse_duration", parse_duration);
+  module.def("run", [](const Yaml& config, const FolderOptions& folder, const HeldChanges& given,
+                       const Options& options) {
+    return without_gil([&] { return run(config, folder, given.changes, options); });
+  });
+  module.def("convolve", [](const Input& input, const Input& weights, const ConvOptions& conv,
+                            const Options& options) {
+    return to_numpy(without_gil([&] { return convolve(view_of(input), view_of(weights), conv, options); }));
+  });
+  module.def("end_idle_threads", [] { omp_pause_resource_all(omp_pause_soft); });
+}
+
+}  // namespace
+}  // namespace fp64sim::python
+
+NB_MODULE(_core, module) {
+  nanobind::set_leak_warnings(
+      false);  // they would be about objects that the user's program keeps until its end
+  fp64sim::python::translate_errors();
+  fp64sim::python::bind_arguments(module);
+  fp64sim::python::bind_results(module);
+  fp64sim::python::bind_simulation(module);
+  fp64sim::python::bind_functions(module);
+}

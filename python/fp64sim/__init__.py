@@ -1,0 +1,32 @@
+"""Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.
+
+`conv3d` applies one convolution to an array. `Simulation` steps a config in memory. `run` does what the
+command `fp64sim run` does, and `open` reads the folder that either leaves.
+"""
+
+import os
+
+from fp64sim import _core
+from fp64sim._conv import conv3d
+from fp64sim._errors import ConfigError, DivergedError, Error, Interrupted, MachineError
+from fp64sim._results import Result, run
+from fp64sim._results import open as open
+from fp64sim._simulation import Simulation
+
+__version__: str = _core.version()
+
+# `open` is left out, so that `from fp64sim import *` does not hide the built-in one.
+__all__ = [
+    "ConfigError",
+    "DivergedError",
+    "Error",
+    "Interrupted",
+    "MachineError",
+    "Result",
+    "Simulation",
+    "conv3d",
+    "run",
+]
+
+# A forked child has none of OpenMP's threads, and would wait for them for ever.
+os.register_at_fork(before=_core.end_idle_threads)

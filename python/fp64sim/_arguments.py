@@ -1,0 +1,162 @@
+"""From Python's values to the library's arguments."""
+
+import json
+import operator
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fp64sim import _core
+from fp64sim._errors import ConfigError
+
+Array = NDArray[np.float64]
+PathLike = str | os.PathLike[str]
+Config = PathLike | Mapping[str, Any]
+Devices = str | int | Sequence[str | int]
+
+# The keys at which an array stands for a whole `{file: ...}`, and those at which it stands for a path.
+IN_PLACE_OF_A_MAP = re.compile(r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate)")
+IN_PLACE_OF_A_PATH = re.compile(rf"({IN_PLACE_OF_A_MAP.pattern})\.file")
+WEIGHTS = re.compile(r"kernels\.[^.]+\.weights")
+
+
+class Communicator(Protocol):
+    """One of mpi4py's."""
+
+    def py2f(self) -> int: ...
+
+
+def as_array(values: ArrayLike, what: str) -> Array:
+    """It copies only what is not float64 already."""
+    if np.ma.is_masked(values):
+        raise ConfigError(f"error: {what} has masked values\n  fill them first, as in array.filled(0)")
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ConfigError(f"error: {what} is not an array that NumPy can take: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise ConfigError(f"error: {what} holds values of the type {array.dtype}, not real numbers")
+    return np.require(array, np.float64, "A")
+
+
+def whole(value: Any, what: str, bits: int = 63) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ConfigError(f"error: {what} takes a whole number, not {value!r}") from None
+    if number.bit_length() > bits:
+        raise ConfigError(f"error: {what} is out of range: {number}")
+    return number
+
+
+def triple(value: Any, what: str) -> list[int]:
+    numbers = list(value) if np.iterable(value) and not isinstance(value, str) else [value] * 3
+    if len(numbers) != 3:
+        raise ConfigError(f"error: {what} takes one number, or three for z, y and x, not {value!r}")
+    return [whole(number, what) for number in numbers]
+
+
+def text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise ConfigError(f"error: {what} takes a string, not {value!r}")
+    return value
+
+
+def path(value: Any, what: str) -> PathLike:
+    if not isinstance(value, (str, os.PathLike)):
+        raise ConfigError(f"error: {what} takes a path, not {type(value).__name__}")
+    return value
+
+
+def items(value: Any, what: str) -> list[tuple[str, Any]]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ConfigError(f"error: {what} takes a dict, not {type(value).__name__}")
+    return [(text(key, f"a key of {what}"), item) for key, item in (value or {}).items()]
+
+
+def is_array(value: Any) -> bool:
+    protocols = "__array__", "__array_interface__"
+    return isinstance(value, memoryview) or any(hasattr(value, name) for name in protocols)
+
+
+class Inputs:
+    """Writes values as JSON, which is YAML too. Arrays that stand for files get a name, and stay arrays."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+
+    def config(self, config: Config) -> _core.Yaml:
+        if isinstance(config, Mapping):
+            return _core.Yaml("config", json.dumps(self._plain(config, ""), indent=1, ensure_ascii=False))
+        return _core.Yaml(path(config, "config, unless it is a dict,"), None)
+
+    def changes(self, set: Mapping[str, Any] | None, fields: Mapping[str, ArrayLike] | None) -> _core.Changes:
+        assignments = [line for key, value in items(set, "set") for line in self._assignments(key, value)]
+        inits = {name: as_array(values, f"fields[{name!r}]") for name, values in items(fields, "fields")}
+        for name in [name for name, values in inits.items() if values.ndim == 0]:
+            raise ConfigError(f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}")
+        return _core.Changes(assignments, inits, self.arrays)
+
+    def _assignments(self, key: str, value: Any) -> list[str]:
+        if WEIGHTS.fullmatch(key) and is_array(value):
+            return [f"{key}=", *self._assignments(key.removesuffix("weights") + "file", value)]
+        if value is None:
+            return [f"{key}="]
+        return [f"{key}={json.dumps(self._plain(value, key), ensure_ascii=False)}"]
+
+    def _plain(self, value: Any, key: str) -> Any:
+        if isinstance(value, Mapping):
+            return dict(self._entry(name, item, key) for name, item in items(value, key or "the config"))
+        if isinstance(value, (list, tuple, range)):
+            return [self._plain(item, f"{key}.{number}") for number, item in enumerate(value)]
+        if value is None or isinstance(value, (str, int, float)):
+            return value
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if not is_array(value):
+            raise ConfigError(f"error: {key} cannot be a {type(value).__name__}")
+        array = as_array(value, key)
+        if array.ndim > 0 and IN_PLACE_OF_A_MAP.fullmatch(key):
+            return {"file": self._name(array, key)}
+        return self._name(array, key) if IN_PLACE_OF_A_PATH.fullmatch(key) else np.asarray(value).tolist()
+
+    def _entry(self, name: str, value: Any, parent: str) -> tuple[str, Any]:
+        key = f"{parent}.{name}" if parent else name
+        if WEIGHTS.fullmatch(key) and is_array(value):
+            return self._entry("file", value, parent)
+        return name, self._plain(value, key)
+
+    def _name(self, array: Array, key: str) -> str:
+        name = f"<{key.removesuffix('.file')}>"
+        if name in self.arrays:
+            name = f"{name[:-1]} {len(self.arrays)}>"
+        self.arrays[name] = array
+        return name
+
+
+def options(
+    backend: str | None,
+    devices: Devices | None,
+    threads: int | None,
+    decomposition: Sequence[int] | None,
+    comm: Communicator | None,
+    quiet: bool,
+) -> _core.Options:
+    given = _core.Options(not quiet)
+    if backend is not None:
+        given.backend = text(backend, "backend")
+    if devices is not None:
+        given.devices = ",".join(map(str, devices)) if isinstance(devices, (list, tuple, range)) else str(devices)
+    if threads is not None:
+        given.threads = whole(threads, "threads", bits=31)
+    if decomposition is not None:
+        given.decomposition = triple(decomposition, "decomposition")
+    if comm is not None:
+        if not hasattr(comm, "py2f"):
+            raise ConfigError(f"error: comm takes a communicator of mpi4py, not {type(comm).__name__}")
+        given.communicator = comm.py2f()
+    return given

@@ -1,0 +1,118 @@
+import json
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from fp64sim import _core
+from fp64sim._arguments import Array, Communicator, Config, Devices, Inputs, PathLike, options, path
+from fp64sim._errors import ConfigError
+from fp64sim._views import View, monitors_of, probes_of, read_only
+
+
+def _fields_of(state: _core.SavedState) -> View[str, Array]:
+    return View("field", state.field_names, lambda name: read_only(state.field(name, 0)))
+
+
+class Result:
+    """A run folder, from `run` or `open`. A field is read when it is asked for, and its checksum is verified."""
+
+    def __init__(self, core: _core.Results) -> None:
+        self._core = core
+
+    @property
+    def folder(self) -> Path:
+        """Its absolute path."""
+        return self._core.folder
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        return json.loads(self._core.summary)
+
+    @property
+    def step(self) -> int:
+        """The step that `fields` are at."""
+        return self._core.last_state().step
+
+    @property
+    def time(self) -> float:
+        """The time that `fields` are at."""
+        return self._core.last_state().time
+
+    @property
+    def fields(self) -> View[str, Array]:
+        """The fields at the end. Of a run that has not finished, those in its newest checkpoint."""
+        return _fields_of(self._core.last_state())
+
+    @property
+    def snapshots(self) -> View[int, View[str, Array]]:
+        """The fields in each snapshot, by step: `snapshots[100]["u"]`."""
+        return View("snapshot", self._core.snapshot_steps, lambda step: _fields_of(self._core.snapshot(step)))
+
+    @property
+    def monitors(self) -> View[str, NDArray[Any]]:
+        """Each monitor, with a value for each row. "step" and "time" say when the rows were taken."""
+        return monitors_of(self._core)
+
+    @property
+    def probes(self) -> View[str, Array]:
+        """Each probe, as [rows, points] or [rows, points, channels]."""
+        return probes_of(self._core)
+
+    def __repr__(self) -> str:
+        return f"<fp64sim.Result in {self.folder}>"
+
+
+def open(folder: PathLike) -> Result:
+    """Reads the folder of a run, whether `run` or the command has made it."""
+    return Result(_core.Results(path(folder, "open")))
+
+
+def _seconds(walltime: Any) -> float:
+    seconds = float(walltime) if isinstance(walltime, Real) else _core.parse_duration(str(walltime))
+    if seconds is None:
+        raise ConfigError(f"error: walltime takes seconds, or 90s, 30m, 2h or HH:MM:SS, not {walltime!r}")
+    return seconds
+
+
+def run(
+    config: Config,
+    *,
+    out: PathLike | None = None,
+    fresh: bool = False,
+    restart: PathLike | None = None,
+    walltime: float | str | None = None,
+    fields: Mapping[str, ArrayLike] | None = None,
+    set: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+    devices: Devices | None = None,
+    threads: int | None = None,
+    decomposition: Sequence[int] | None = None,
+    comm: Communicator | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Runs a config in a folder, or continues its run there, as `fp64sim run` does.
+
+    Ctrl-C writes a checkpoint and raises KeyboardInterrupt. The walltime does so too, and raises Interrupted.
+    After either, the same call continues the run. The arguments that are not listed are those of Simulation.
+
+    Args:
+        out: The run folder. The default is runs/NAME for NAME.yaml, and runs/config for a dict.
+        fresh: Whether to remove first what an earlier run wrote there.
+        restart: Another run's checkpoint, to start from.
+        walltime: The most time that this call may take: seconds, or a text such as "2h".
+    """
+    folder = _core.FolderOptions()
+    folder.fresh = bool(fresh)
+    if out is not None:
+        folder.out = path(out, "out")
+    if restart is not None:
+        folder.restart = path(restart, "restart")
+    if walltime is not None:
+        folder.walltime_seconds = _seconds(walltime)
+    inputs = Inputs()
+    given = options(backend, devices, threads, decomposition, comm, quiet)
+    return Result(_core.run(inputs.config(config), folder, inputs.changes(set, fields), given))

@@ -1,0 +1,131 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from fp64sim import _core
+from fp64sim._arguments import Array, Communicator, Config, Devices, Inputs, PathLike, options, path, text, whole
+from fp64sim._views import View, WritableView, monitors_of, probes_of, read_only
+
+
+class Simulation:
+    """A config that is stepped in memory. It writes nothing to disk but the kernel cache, unless asked to.
+
+    Making one compiles its kernels, gives the fields their starting values and runs `setup`.
+
+    Args:
+        config: A YAML file's path, or a dict with the same keys. In a dict, an array may stand in place of a
+            `{file: ...}` map, or as the value of `file` or `weights`.
+        fields: Arrays that replace those fields' `init`.
+        set: New values for keys of the config, as in `{"params.c": 2}`. `None` removes a key.
+        backend: "auto", "cuda", "cpu" or "reference".
+        devices: The GPUs to take, as `fp64sim devices` names them.
+        threads: For each rank. The default is the cores that it may use.
+        decomposition: The blocks along z, y and x.
+        comm: An mpi4py communicator to split the grid over. All its ranks then make the same calls, with the
+            same arguments. Without it, MPI is not used.
+        quiet: Whether to leave out the progress bar.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        fields: Mapping[str, ArrayLike] | None = None,
+        set: Mapping[str, Any] | None = None,
+        backend: str | None = None,
+        devices: Devices | None = None,
+        threads: int | None = None,
+        decomposition: Sequence[int] | None = None,
+        comm: Communicator | None = None,
+        quiet: bool = False,
+    ) -> None:
+        inputs = Inputs()
+        self._core = _core.Simulation(
+            inputs.config(config),
+            inputs.changes(set, fields),
+            options(backend, devices, threads, decomposition, comm, quiet),
+        )
+
+    def advance(self, steps: int = 1) -> None:
+        """Takes this many steps, or fewer if the run ends first. After Ctrl-C it can go on."""
+        self._core.advance(whole(steps, "advance"))
+
+    def run(self) -> None:
+        """Steps to the end, or until `stop_when` holds."""
+        self._core.run()
+
+    def reset(
+        self, *, set: Mapping[str, Any] | None = None, fields: Mapping[str, ArrayLike] | None = None
+    ) -> None:
+        """Goes back to step 0, with these changes on top of all earlier ones.
+
+        It compiles only if the arithmetic changes its form. A mistake in the changes changes nothing.
+        """
+        self._core.reset(Inputs().changes(set, fields))
+
+    def save(self, file: PathLike) -> None:
+        """Writes a checkpoint, which `--restart` and `run(restart=...)` take."""
+        self._core.save(path(file, "save"))
+
+    def local(self, name: str) -> tuple[Array, tuple[slice, ...]]:
+        """This rank's block of a field as a read-only copy, and the slices of the whole that it is."""
+        values, first = self._core.local(text(name, "local"))
+        return read_only(values), tuple(slice(low, low + length) for low, length in zip(first, values.shape))
+
+    @property
+    def step(self) -> int:
+        """The number of steps taken."""
+        return self._core.step
+
+    @property
+    def time(self) -> float:
+        """The time that the fields are at."""
+        return self._core.time
+
+    @property
+    def finished(self) -> bool:
+        """Whether the last step is reached, or `stop_when` has held."""
+        return self._core.finished
+
+    @property
+    def fields(self) -> WritableView[str]:
+        """Each field as a read-only copy, [z, y, x] or [z, y, x, channels].
+
+        Assign an array of that shape, or one number, to change a field. Its past levels stay as they are.
+        """
+        core = self._core
+        return WritableView(
+            "field",
+            core.field_names,
+            lambda name: read_only(core.field(name, 0)),
+            lambda name, values: core.set_field(name, values, 0),
+        )
+
+    @property
+    def history(self) -> View[str, WritableView[int]]:
+        """The past levels: `history["u"][1]` is u[t-1]. They can be assigned to, like the fields."""
+        core = self._core
+
+        def levels_of(name: str) -> WritableView[int]:
+            return WritableView(
+                "past level",
+                lambda: list(range(1, core.past_levels(name) + 1)),
+                lambda level: read_only(core.field(name, level)),
+                lambda level, values: core.set_field(name, values, level),
+            )
+
+        return View("field", core.field_names, levels_of)
+
+    @property
+    def monitors(self) -> View[str, NDArray[Any]]:
+        """Each monitor, with a value for each row so far. "step" and "time" say when the rows were taken."""
+        return monitors_of(self._core)
+
+    @property
+    def probes(self) -> View[str, Array]:
+        """Each probe so far, as [rows, points] or [rows, points, channels]. Row i is of step i * every."""
+        return probes_of(self._core)
+
+    def __repr__(self) -> str:
+        return f"<fp64sim.Simulation of {', '.join(self.fields)} at step {self.step}>"

@@ -1,0 +1,76 @@
+"""Fields, monitors and probes as mappings, which fetch an array when it is asked for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fp64sim import _core
+from fp64sim._arguments import Array, as_array
+from fp64sim._errors import UnknownName
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class View(Mapping[Key, Value]):
+    def __init__(self, noun: str, keys: Callable[[], list[Key]], fetch: Callable[[Key], Value]) -> None:
+        self._noun, self._keys, self._fetch = noun, keys, fetch
+
+    def __getitem__(self, key: Key) -> Value:
+        return self._fetch(self._known(key))
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys()
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._keys())
+
+    def __len__(self) -> int:
+        return len(self._keys())
+
+    def __repr__(self) -> str:
+        return f"<{self._noun}s: {', '.join(map(str, self)) or 'none'}>"
+
+    def _known(self, key: Key) -> Key:
+        if key not in self:
+            raise UnknownName(f"error: there is no {self._noun} {key!r}\n  the choices are {self._keys()}")
+        return key
+
+
+class WritableView(View[Key, Array]):
+    def __init__(
+        self,
+        noun: str,
+        keys: Callable[[], list[Key]],
+        fetch: Callable[[Key], Array],
+        store: Callable[[Key, Array], None],
+    ) -> None:
+        super().__init__(noun, keys, fetch)
+        self._store = store
+
+    def __setitem__(self, key: Key, values: ArrayLike) -> None:
+        self._store(self._known(key), as_array(values, f"the value for the {self._noun} {key!r}"))
+
+
+def read_only(array: Array) -> Array:
+    """So that `sim.fields["u"][0] = 1` fails, where it would change only the copy."""
+    array.flags.writeable = False
+    return array
+
+
+def monitors_of(holder: _core.Simulation | _core.Results) -> View[str, NDArray[Any]]:
+    def fetch(name: str) -> NDArray[Any]:
+        names = holder.monitor_names()
+        if name in names:
+            return holder.monitor(name).values
+        if name == "step":
+            return np.array(holder.monitor(names[0]).steps if names else [], np.int64)
+        return np.array(holder.monitor(names[0]).times if names else [], np.float64)
+
+    return View("monitor", lambda: ["step", "time", *holder.monitor_names()], fetch)
+
+
+def probes_of(holder: _core.Simulation | _core.Results) -> View[str, Array]:
+    return View("probe", holder.probe_names, lambda name: holder.probe(name).values)
