@@ -63,9 +63,11 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
   agree_sharing_signals([&] {
-    kernels = backend->compile(plan.passes);
-    if (placement.bytes > kMostBytesOfAnyNode) return;  // only `check` gets here with such a grid
-    backend->specialize(kernels, placement.layout(planned_ranks ? 0 : world::rank()));
+    if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
+      kernels = backend->compile(plan.passes);
+      return;
+    }
+    kernels = backend->compile_for(plan.passes, placement.layout(planned_ranks ? 0 : world::rank()));
     if (!placement.fuses) return;
     for (const auto& [fusion, share] : forecast(plan, placement, *backend->accelerator()).fusions)
       backend->accelerator()->compile(fusion, placement.layout(0), share);

@@ -12,14 +12,25 @@ Index spread(Index stride, Index lines) {
 
 }  // namespace
 
-Layout::Layout(const Index3& grid_shape, const Box& own_block, const Index3& halo_width, const Index3& room)
-    : shape(grid_shape), block(own_block), halo(halo_width) {
-  const Index3 extent = max_each(block.extent(), room);
-  const Index3 padded = extent + halo + halo;
-  row = extent[kX] < kAlignment ? padded[kX] : round_up(padded[kX], kAlignment);
-  plane = spread(row * padded[kY], 19);
-  channel = spread(plane * padded[kZ], 7);
-  origin = round_up(kSlack + halo[kZ] * plane + halo[kY] * row + halo[kX], kAlignment);
+Layout::Layout(const Index3& grid_shape, const Box& own_block, const Index3& halo_width, const Index3& room,
+               const StorageOrder& storage_order)
+    : shape(grid_shape), block(own_block), halo(halo_width), order(storage_order) {
+  const Index3 extent = turned(max_each(block.extent(), room), order);
+  const Index3 margin = turned(halo, order);
+  const Index3 padded = extent + margin + margin;
+  row = extent[2] < kAlignment ? padded[2] : round_up(padded[2], kAlignment);
+  plane = spread(row * padded[1], 19);
+  channel = spread(plane * padded[0], 7);
+  origin = round_up(kSlack + margin[0] * plane + margin[1] * row + margin[2], kAlignment);
+}
+
+Layout Layout::as_stored() const {
+  Layout stored = *this;
+  stored.shape = turned(shape, order);
+  stored.block = turned(block, order);
+  stored.halo = turned(halo, order);
+  stored.order = kArrayOrder;
+  return stored;
 }
 
 Index Layout::doubles(int channels) const { return 2 * kSlack + kAlignment + channels * channel; }

@@ -84,7 +84,8 @@ struct BoxCopy {
   Index4 extent;
 };
 
-// What a backend needs to know to choose how many steps it takes in one sweep through memory.
+// What a backend needs to know to choose how many steps it takes in one sweep through memory. The
+// triples are in storage order.
 struct StepProfile {
   Index3 block;      // the largest rank's extent
   Index3 reach;      // how far information travels in one step
@@ -114,9 +115,15 @@ class Backend {
   // One compiler run for all. The passes outlive the kernels, and the kernels do not outlive the backend.
   virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) = 0;
 
-  // A chance to make the kernels better for the one layout that they will run on. It must not fail for lack
-  // of a compiler, and costs time, so it is for large blocks.
-  virtual void specialize(std::span<const std::unique_ptr<Kernel>>, const Layout&) {}
+  // The same, for the one layout that they will run on. Any but a plain layout needs this.
+  virtual std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes, const Layout&) {
+    return compile(passes);
+  }
+
+  virtual StorageOrder storage_order(const Index3& /*grid_shape*/) const { return kArrayOrder; }
+
+  // Whether its kernels for these passes can read round the ends of periodic rows. See Layout::wraps_rows.
+  virtual bool can_wrap_rows(std::span<const Pass>, const StepProfile&) const { return false; }
 
   // How many steps to hand to `run` at once, at the price of halos that many times as deep.
   // 0 asks for one stage at a time, with its halo exchange overlapped.

@@ -115,7 +115,7 @@ void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
     if (max_each(volume.ghosts, width) == volume.ghosts) continue;
     volume.ghosts = width;
     volume.ghosts_step = step;
-    add_wraps(volume, width, batch);
+    if (!layout_.wraps_rows) add_wraps(volume, width, batch);
     add_walls(volume, width, values_[number], batch);
   }
 }

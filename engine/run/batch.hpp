@@ -46,7 +46,7 @@ class BatchBuilder {
   BatchBuilder(const SweepContext& context, const SweepGraph& graph, const Growths& growths,
                std::span<const NodeValues> values, std::vector<Volume*>& buffers);
 
-  // With wrapped axes, a batch takes one node only.
+  // Where it needs `wraps`, a batch takes one node only.
   void add(int node, Batch& batch);
   void add(const Group& group, FusedKernel* kernel, Batch& batch);
 

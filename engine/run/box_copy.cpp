@@ -3,35 +3,56 @@
 #include <algorithm>
 
 namespace fp64sim {
+namespace {
 
-void copy_on_host(const BoxCopy& copy) {
-  constexpr Index kWorthThreads = 1 << 14;
-  const Index channels = copy.extent[0];
+constexpr Index kWorthThreads = 1 << 15;
+constexpr Index kShortRow = 16;
+
+// Where the rows in memory do not run along x, the axis that they do run along goes last.
+BoxCopy along_stored_rows(BoxCopy copy) {
+  for (const int axis : {1, 2}) {
+    const bool is_contiguous = copy.from_strides[axis] == 1 || copy.to_strides[axis] == 1;
+    if (!is_contiguous || copy.extent[axis] <= copy.extent[3]) continue;
+    for (BoxCopy::Index4* each : {&copy.from_strides, &copy.to_strides, &copy.extent})
+      std::rotate(each->begin() + axis, each->begin() + axis + 1, each->end());
+  }
+  return copy;
+}
+
+// Channels go inside the rows, so that an interleaved row is fetched once.
+void copy_row(const BoxCopy& copy, Index z, Index y, Index rows_ahead) {
   const Index length = copy.extent[3];
-  constexpr Index kShortRow = 16;
-  const Index rows_ahead = ceil_div(32, channels);
-  const auto copy_row = [&](Index z, Index y) {
-    // Channels go inside the rows, so that an interleaved row is fetched once.
-    for (Index channel = 0; channel < channels; ++channel) {
-      const auto start = [&](const BoxCopy::Index4& by) { return channel * by[0] + z * by[1] + y * by[2]; };
-      const double* from = copy.from + start(copy.from_strides);
-      double* to = copy.to + start(copy.to_strides);
-      if (length <=
-          kShortRow) {  // a face across x: every row is a cache miss that the hardware won't foresee
-        __builtin_prefetch(from + rows_ahead * copy.from_strides[2], 0, 2);
-        __builtin_prefetch(to + rows_ahead * copy.to_strides[2], 1, 2);
-      }
-      if (copy.from_strides[3] == 1 && copy.to_strides[3] == 1 && length > 8) {
-        std::copy_n(from, length, to);
-      } else {
-        for (Index x = 0; x < length; ++x) to[x * copy.to_strides[3]] = from[x * copy.from_strides[3]];
-      }
+  for (Index channel = 0; channel < copy.extent[0]; ++channel) {
+    const auto start = [&](const BoxCopy::Index4& by) { return channel * by[0] + z * by[1] + y * by[2]; };
+    const double* from = copy.from + start(copy.from_strides);
+    double* to = copy.to + start(copy.to_strides);
+    if (length <= kShortRow) {  // every row is a cache miss that the hardware won't foresee
+      __builtin_prefetch(from + rows_ahead * copy.from_strides[2], 0, 2);
+      __builtin_prefetch(to + rows_ahead * copy.to_strides[2], 1, 2);
     }
-  };
-#pragma omp parallel for collapse(2) \
-    schedule(static) if (channels * copy.extent[1] * copy.extent[2] * length > kWorthThreads)
+    if (copy.from_strides[3] == 1 && copy.to_strides[3] == 1 && length > 8) {
+      std::copy_n(from, length, to);
+    } else {
+      for (Index x = 0; x < length; ++x) to[x * copy.to_strides[3]] = from[x * copy.from_strides[3]];
+    }
+  }
+}
+
+}  // namespace
+
+void copy_on_host(const BoxCopy& given) {
+  const BoxCopy copy = along_stored_rows(given);
+  const auto [channels, planes, rows, length] = copy.extent;
+  const Index rows_ahead = ceil_div(32, channels);
+  if (channels * planes * rows * length <= kWorthThreads) {  // even a team of one costs more than a small copy
+    for (Index z = 0; z < planes; ++z) {
+      for (Index y = 0; y < rows; ++y) copy_row(copy, z, y, rows_ahead);
+    }
+    return;
+  }
+#pragma omp parallel for collapse(2) schedule(static)
   for (Index z = 0; z < copy.extent[1]; ++z) {
-    for (Index y = 0; y < copy.extent[2]; ++y) copy_row(z, y);
+    for (Index y = 0; y < copy.extent[2]; ++y) copy_row(copy, z, y, rows_ahead);
   }
 }
 

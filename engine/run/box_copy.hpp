@@ -9,7 +9,8 @@ namespace fp64sim {
 
 // Strides by channel, z, y and x.
 inline BoxCopy::Index4 strides_of(const Layout& layout) {
-  return {layout.channel, layout.plane, layout.row, 1};
+  const Index3 strides = layout.strides();
+  return {layout.channel, strides[kZ], strides[kY], strides[kX]};
 }
 
 inline BoxCopy::Index4 packed_strides(const Box& box) {

@@ -53,9 +53,14 @@ class Placer {
         block_(base_.decomposition.block(0).extent()) {
     base_.slots = plan.slots;
     base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
+    base_.order = backend.storage_order(plan.problem.grid.shape);
+    // An intermediate is computed beyond the ends of a row, from ghosts.
+    const bool wraps_rows = std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field.has_value(); }) &&
+                            backend.can_wrap_rows(plan.passes, profile());
     for (int axis = 0; axis < 3; ++axis) {
+      const bool can_wrap = base_.fuses || (wraps_rows && axis == base_.order.back());
       const bool is_split = base_.decomposition.split()[axis] > 1;
-      base_.wrapped[axis] = base_.fuses && plan.fields_agree_on_periodic && plan.periodic[axis] && !is_split;
+      base_.wrapped[axis] = can_wrap && plan.fields_agree_on_periodic && plan.periodic[axis] && !is_split;
       base_.exchanged[axis] = is_split || (plan.periodic[axis] && !base_.wrapped[axis]);
     }
   }
@@ -65,7 +70,7 @@ class Placer {
       depth = static_cast<int>(std::min<Index>(forced->front(), kMostDepth));
     deepest_ = depth.value_or(base_.fuses
                                   ? kMostFusedDepth
-                                  : backend_.sweep_depth({block_, cost_.reach, cost_.channels, cost_.flops}));
+                                  : backend_.sweep_depth(profile()));
     if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
     if (!depth) hold_to_what_pays();
     if (!base_.fuses) return at_depth(deepest_);
@@ -77,6 +82,10 @@ class Placer {
   }
 
  private:
+  StepProfile profile() const {
+    return {turned(block_, base_.order), turned(cost_.reach, base_.order), cost_.channels, cost_.flops};
+  }
+
   void hold_to(int depth, const char* reason) {
     if (deepest_ <= depth) return;
     deepest_ = depth;

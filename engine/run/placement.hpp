@@ -15,12 +15,15 @@ struct Placement : SweepRules {
   explicit Placement(const Decomposition& blocks) : decomposition(blocks) {}
 
   Decomposition decomposition;
+  StorageOrder order = kArrayOrder;
   std::string depth_reason;  // if the plan or the split holds it down
   bool has_backup = false;   // engine/run/backup.hpp
   double bytes = 0;          // of device memory, on the rank that needs most
 
   Layout layout(int rank) const {
-    return {decomposition.shape(), decomposition.block(rank), halo, decomposition.block(0).extent()};
+    Layout layout(decomposition.shape(), decomposition.block(rank), halo, decomposition.block(0).extent(), order);
+    layout.wraps_rows = wrapped[order.back()] && !fuses;
+    return layout;
   }
 };
 

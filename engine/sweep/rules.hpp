@@ -13,7 +13,7 @@ struct SweepRules {
   Index3 halo{};
   // Along these axes the cells beyond a block come from a halo exchange.
   std::array<bool, 3> exchanged{};
-  // These are periodic, not split, and left out of the exchange: a fused kernel reads round the grid itself.
+  // These are periodic, not split, and left out of the exchange: kernels read round the grid themselves.
   std::array<bool, 3> wrapped{};
   bool fuses = false;       // the backend can run several nodes as one kernel
   std::vector<Slot> slots;  // the plan's, then spares for fused kernels to write to

@@ -50,7 +50,7 @@ std::string print_convolutions(const Pass& pass) {
         "  struct Convolution{0} {{\n"
         "    static constexpr int index = {0}, buffer = {1}, inputs = {2}, outputs = {3};\n"
         "    static constexpr int nz = {4}, ny = {5}, nx = {6}, dz = {7}, dy = {8}, dx = {9};\n"
-        "    static FP64SIM_INLINE Tap input(int i) {{ {10} }}\n"
+        "    static constexpr FP64SIM_INLINE Tap input(int i) {{ {10} }}\n"
         "  }};\n",
         i, inputs.front().buffer, table->inputs, table->outputs, table->shape[kZ], table->shape[kY],
         table->shape[kX], table->dilation[kZ], table->dilation[kY], table->dilation[kX],
@@ -65,11 +65,7 @@ std::string print_body(const Pass& pass) {
   for (std::size_t i = 0; i < pass.code.size(); ++i) {
     text += fmt::format("    const T v{} = {};\n", i, print_value(pass.code[i]));
   }
-  for (std::size_t i = 0; i < pass.stores.size(); ++i) {
-    const Store& store = pass.stores[i];
-    text += fmt::format("    cell.template store<{}, {}, {}>(v{});\n", i, store.buffer, store.channel,
-                        store.value);
-  }
+  for (std::size_t i = 0; i < pass.stores.size(); ++i) text += print_store(i, pass.stores[i]);
   return text + print_accumulations(pass.accumulations);
 }
 
@@ -102,6 +98,10 @@ std::string print_value(const Instruction& instruction) {
   return text + ")";
 }
 
+std::string print_store(std::size_t number, const Store& store) {
+  return fmt::format("    cell.template store<{}, {}, {}>(v{});\n", number, store.buffer, store.channel, store.value);
+}
+
 std::string print_accumulations(std::span<const Accumulation> accumulations) {
   std::string text;
   for (std::size_t i = 0; i < accumulations.size(); ++i) {
@@ -119,7 +119,9 @@ std::string_view fold_name(std::optional<Wall::Fold> fold) {
   return fold ? kFoldNames.at(static_cast<int>(*fold)) : "none";
 }
 
-std::string print_pass(const Pass& pass, std::string_view name) {
+std::string print_pass(const Pass& pass, std::string_view name) { return print_pass(pass, name, print_body(pass)); }
+
+std::string print_pass(const Pass& pass, std::string_view name, std::string_view body) {
   return fmt::format(
       "struct {} {{\n"
       "  static constexpr int buffers = {}, uniforms = {}, derived = {};\n"
@@ -134,7 +136,7 @@ std::string print_pass(const Pass& pass, std::string_view name) {
       "}};\n",
       name, pass.buffers, pass.uniforms, pass.derived_uniforms, pass.stores.size(), pass.accumulations.size(),
       pass.wall ? pass.wall->axis : -1, fold_name(pass.wall ? std::optional(pass.wall->fold) : std::nullopt),
-      print_convolutions(pass), print_body(pass));
+      print_convolutions(pass), body);
 }
 
 }  // namespace fp64sim

@@ -1,4 +1,4 @@
-// Depths and tiles from the sizes of the caches.
+// The storage order from the grid's shape, and depths and tiles from the sizes of the caches.
 #pragma once
 
 #include "kernels/cpu/tiling.hpp"
@@ -12,6 +12,9 @@ struct CacheSizes {
 };
 
 CacheSizes cache_sizes();
+
+// Short axes go first, so that rows are long. Axes that are all long enough keep their order.
+StorageOrder choose_storage_order(const Index3& shape);
 
 int choose_depth(const StepProfile& step, const CacheSizes& caches);
 

@@ -10,39 +10,25 @@
 #include "engine/core/log.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/cpu/cache_model.hpp"
-#include "kernels/cpu/cpu_source.hpp"
+#include "kernels/cpu/compiled_pass.hpp"
+#include "kernels/cpu/xx.hpp"
 #include "kernels/reference/host_backend.hpp"
-#include "kernels/templates/cpu_arguments.hpp"
 
 namespace fp64sim {
 namespace {
 
-constexpr Index kCellsWorthSpecializing = 1 << 20;
-constexpr Index kPassesThatKeepCellsNear = 8;
-
-struct CompiledPass : Kernel {
-  explicit CompiledPass(const Pass& source) : Kernel(source), uses(footprints(source)) {
-    for (const Convolution& convolution : source.convolutions)
-      tables.push_back(convolution.table->weights.data());
-  }
-
-  std::optional<HostLibrary> library;
-  CpuKernel function = nullptr;
-  std::vector<Footprint> uses;
-  std::vector<const double*> tables;
-};
+constexpr Index kCellsWorthTuning = 1 << 20;
+// In instructions for single cells: what a thread must have to do to be worth waking, and worth waiting for.
+constexpr Index kWorkInASweep = 400'000, kWorkInAPass = 60'000;
+// Rows that kernels wrap: a lane goes round at most once, and a tile takes a whole row.
+constexpr Index kShortestWrapped = 32, kLongestWrapped = 2048, kFurthestWrapped = 8;
 
 const CompiledPass& compiled(const Launch& launch) {
   return static_cast<const CompiledPass&>(*launch.kernel);
 }
 
-void add_to_total(Total* totals, int number, int reduce, double term) {
-  constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
-  (totals[number].*kAdders[reduce])(term);
-}
-
-// Where a box ends in the halo, nothing needs the cells further out, and whole vectors are quicker than
-// parts.
+// Extends a box that ends in the halo to whole vectors, which are quicker than parts. Nothing needs what the
+// further cells held.
 Box in_whole_vectors(Box box, const Layout& layout) {
   const Index lanes = cpu_target().lanes;
   const Index first = layout.block.lo[kX];
@@ -56,39 +42,73 @@ Box in_whole_vectors(Box box, const Layout& layout) {
   return box;
 }
 
-// The tasks as the tiling sees them, and how many channels each of their buffers brings into the cache.
-struct Chain {
-  Chain(const Layout& layout, std::span<const Task> given) {
-    const Overloaded describe{[&](const Launch& launch) { add(layout, launch); },
-                              [&](const Inject& inject) { add(*inject.list, inject.buffer, true); },
-                              [&](const Sample& sample) { add(*sample.list, sample.buffer, false); }};
-    for (const Task& task : given) std::visit(describe, task);
-  }
+// A layout under both of its names for the axes.
+struct Frame {
+  const Layout& layout;
+  Layout stored = layout.as_stored();
 
-  void add(const Layout& layout, const Launch& launch) {
-    TiledTask& task = tasks.emplace_back(
-        TiledTask{launch.kernel->pass.wall ? launch.box : in_whole_vectors(launch.box, layout), {}, {}});
-    if (launch.kernel->pass.wall) task.wall_axis = launch.kernel->pass.wall->axis;
-    if (!task.wall_axis) ++passes;
-    Index3 furthest{};
-    for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
-      task.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
-      furthest = max_each(furthest, compiled(launch).uses[i].reach);
-      Index& most = channels[launch.buffers[i]];
-      most = std::max<Index>(most, compiled(launch).uses[i].channels);
-    }
-    reach = reach + furthest;
+  Box box_of(const Launch& launch) const {
+    const Box box = turned(launch.box, layout.order);
+    return launch.kernel->pass.wall ? box : in_whole_vectors(box, stored);
   }
+  Box box_of(const auto& points) const { return turned(points.list->bounds, layout.order); }
 
-  void add(const CellList& list, const double* buffer, bool written) {
-    tasks.push_back({list.bounds, {{buffer, {.read = true, .written = written}}}, {}});
+  void run(const Launch& launch, const CompiledPass::Part& part, Total* totals) const {
+    compiled(launch).run(launch, stored, part, totals == nullptr ? launch.scalars.totals : totals);
   }
-
-  std::vector<TiledTask> tasks;
-  std::map<const double*, Index> channels;
-  Index3 reach{};
-  Index passes = 0;  // but for walls
+  void run(const auto& points, const CompiledPass::Part& part, Total*) const {
+    run_points(points, layout, turned(part.cells, inverse(layout.order)));
+  }
 };
+
+struct SweepSize {
+  explicit SweepSize(std::span<const Task> tasks) {
+    thread_local std::vector<std::pair<const double*, Index>> buffers;  // with their channels
+    buffers.clear();
+    for (const Task& task : tasks) {
+      const auto* launch = std::get_if<Launch>(&task);
+      if (launch == nullptr || launch->kernel->pass.wall) continue;
+      const CompiledPass& pass = compiled(*launch);
+      work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
+      ++passes;
+      Index3 furthest{};
+      for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
+        furthest = max_each(furthest, pass.uses[i].reach);
+        auto known = std::ranges::find(buffers, launch->buffers[i], &std::pair<const double*, Index>::first);
+        if (known == buffers.end()) known = buffers.insert(known, {launch->buffers[i], 0});
+        known->second = std::max<Index>(known->second, pass.uses[i].channels);
+      }
+      reach = reach + furthest;
+    }
+    for (const auto& buffer : buffers) channels += buffer.second;
+  }
+
+  int threads_worth_using(int most) const {
+    const double threads = work / static_cast<double>(std::max(X("X_SWEEP", kWorkInASweep), passes * X("X_PASS", kWorkInAPass)));
+    return static_cast<int>(std::clamp<double>(threads, 1, most));
+  }
+
+  // Walls and points aside:
+  Index passes = 0;
+  double work = 0;
+  Index channels = 0;  // over all buffers
+  Index3 reach{};      // of one pass after another
+};
+
+TiledTask describe(const Task& task, const Frame& frame) {
+  const Overloaded describe_kind{
+      [&](const Launch& launch) {
+        TiledTask tiled{frame.box_of(launch), {}, compiled(launch).wall_axis};
+        tiled.uses.reserve(launch.buffers.size());
+        for (std::size_t i = 0; i < launch.buffers.size(); ++i) tiled.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
+        return tiled;
+      },
+      [&](const auto& points) {
+        const Footprint use{.read = true, .written = std::holds_alternative<Inject>(task)};
+        return TiledTask{frame.box_of(points), {{points.buffer, use}}, {}};
+      }};
+  return std::visit(describe_kind, task);
+}
 
 class CpuBackend : public HostBackend {
  public:
@@ -113,103 +133,91 @@ class CpuBackend : public HostBackend {
   }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
-    std::vector<std::unique_ptr<Kernel>> kernels;
-    for (const Pass& pass : passes) kernels.push_back(std::make_unique<CompiledPass>(pass));
-    build(kernels, nullptr);
-    return kernels;
+    return compile_general(passes, kArrayOrder, false);
   }
 
-  void specialize(std::span<const std::unique_ptr<Kernel>> kernels, const Layout& layout) override {
+  // The general kernels come first, since they serve other splits from the cache where there is no compiler.
+  std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes, const Layout& layout) override {
+    std::vector<std::unique_ptr<Kernel>> kernels = compile_general(passes, layout.order, layout.wraps_rows);
     const bool is_forced = forced_block_ || forced_streaming_;
-    if (layout.channel < kCellsWorthSpecializing && !is_forced) return;
+    if (layout.channel < kCellsWorthTuning && !is_forced) return kernels;
     try {
-      build(kernels, &layout);
+      CompiledPass::compile(kernels, &layout, [&](const Piece& piece) { return tuned(piece, layout); });
     } catch (const MachineError&) {
       if (is_forced) throw;
       log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
     }
+    return kernels;
+  }
+
+  StorageOrder storage_order(const Index3& shape) const override { return X("X_TURN", 1) ? choose_storage_order(shape) : kArrayOrder; }
+
+  bool can_wrap_rows(std::span<const Pass> passes, const StepProfile& step) const override {
+    const auto fits = [](const Pass& pass) { return pass.convolutions.empty() && std::ranges::max(reach_of(pass)) <= kFurthestWrapped; };
+    return TilingAxes(step.block).across != kX && step.block[kX] >= kShortestWrapped && step.block[kX] <= kLongestWrapped &&
+           std::ranges::all_of(passes, fits) && X("X_WRAP", 1);
   }
 
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
-    if (tasks.empty()) return;
-    const Chain chain(layout, tasks);
-    Index channels = 0;
-    for (const auto& buffer : chain.channels) channels += buffer.second;
-    const Tiling tiling = forced_tiling_.value_or(
-        choose_tiling(layout.block.extent(), chain.reach, channels, threads(), caches_));
-
-    const Reuse reuse_in_tiles = chain.passes < kPassesThatKeepCellsNear ? Reuse::little : Reuse::much;
-
-    std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
-    for (std::size_t i = 0; i < tasks.size(); ++i) {
-      if (const auto* launch = std::get_if<Launch>(&tasks[i]))
-        totals[i].resize(launch->kernel->pass.accumulations.size() * threads());
+    const Frame frame{layout};
+    const SweepSize size(tasks);
+    const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
+    const bool fits_caches = !forced_tiling_ && 8 * size.channels * layout.block.cells() <= team * caches_.near;
+    if (fits_caches && team == 1) {
+      for (const Task& task : tasks) std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
+      return;
     }
-    run_tiled(chain.tasks, layout, tiling, threads(),
-              [&](int thread, std::size_t task, const Box& cells, bool is_alone) {
-                const std::size_t count = totals[task].size() / threads();
-                const Overloaded run_part{[&](const Launch& launch) {
-                                            call(launch, layout, cells,
-                                                 is_alone ? Reuse::none : reuse_in_tiles,
-                                                 std::span(totals[task]).subspan(thread * count, count));
-                                          },
-                                          [&](const auto& points) { run_points(points, layout, cells); }};
-                std::visit(run_part, tasks[task]);
-              });
+
+    std::vector<TiledTask> tiled;
+    tiled.reserve(tasks.size());
+    std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
+    for (const Task& task : tasks) {
+      if (const auto* launch = std::get_if<Launch>(&task)) totals[tiled.size()].resize(launch->kernel->pass.accumulations.size() * team);
+      tiled.push_back(describe(task, frame));
+    }
+    const RunPart run_part = [&](const TaskPart& part) {
+      Total* own_totals = totals[part.task].data() + totals[part.task].size() / team * part.thread;
+      std::visit([&](const auto& each) { frame.run(each, {part.cells, part.is_alone, part.ahead}, own_totals); }, tasks[part.task]);
+    };
+    if (fits_caches) {
+      run_in_slabs(tiled, frame.stored, team, run_part);
+    } else {
+      const Tiling tiling = forced_tiling_.value_or(choose_tiling(frame.stored.block.extent(), size.reach, size.channels, team, caches_));
+      run_tiled(tiled, frame.stored, tiling, team, run_part);
+    }
     for (std::size_t task = 0; task < tasks.size(); ++task) {
-      for (std::size_t i = 0; i < totals[task].size(); ++i) {
-        std::get<Launch>(tasks[task])
-            .scalars.totals[i % (totals[task].size() / threads())]
-            .merge(totals[task][i]);
-      }
+      for (std::size_t i = 0; i < totals[task].size(); ++i)
+        std::get<Launch>(tasks[task]).scalars.totals[i % (totals[task].size() / team)].merge(totals[task][i]);
     }
   }
 
  private:
-  // A convolution is bound by arithmetic, and a wall is too small.
-  bool may_stream(const Pass& pass, const Layout& layout) const {
-    if (pass.wall || !pass.convolutions.empty() || layout.row % Layout::kAlignment != 0) return false;
+  static RegisterBlock strip_for(const Piece& piece, bool is_tuned) {
+    return choose_strip(piece.pass, piece.table_axes == kArrayOrder, is_tuned, cpu_target());
+  }
+
+  static std::vector<std::unique_ptr<Kernel>> compile_general(std::span<const Pass> passes, const StorageOrder& order, bool wraps_rows) {
+    std::vector<std::unique_ptr<Kernel>> kernels;
+    for (const Pass& pass : passes) kernels.push_back(std::make_unique<CompiledPass>(pass, order));
+    CompiledPass::compile(kernels, nullptr, [&](const Piece& piece) {
+      return KernelChoice{.block = piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false), .wraps_rows = wraps_rows};
+    });
+    return kernels;
+  }
+
+  // None where the general kernel is as good: for a wall, or a piece that reads nothing.
+  std::optional<KernelChoice> tuned(const Piece& piece, const Layout& layout) const {
+    const Pass& pass = piece.pass;
+    const std::vector<Footprint> uses = footprints(pass);
+    if (pass.wall || std::ranges::none_of(uses, &Footprint::read)) return std::nullopt;
+    if (!pass.convolutions.empty()) return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
     Index bytes = 0;
-    for (const Footprint& use : footprints(pass)) bytes += 8 * use.channels * layout.channel;
-    return forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
-  }
-
-  void build(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout) const {
-    std::vector<KernelChoice> choices;
-    for (const auto& kernel : kernels) {
-      const bool is_plain = layout == nullptr && kernel->pass.convolutions.empty();
-      const RegisterBlock best = forced_block_.value_or(choose_register_block(kernel->pass, cpu_target()));
-      choices.push_back({kernel->pass, is_plain ? RegisterBlock{} : best,
-                         layout != nullptr && may_stream(kernel->pass, *layout)});
-    }
-    const HostLibrary library(cpu_source(choices, layout));
-    for (std::size_t i = 0; i < kernels.size(); ++i) {
-      auto& kernel = static_cast<CompiledPass&>(*kernels[i]);
-      kernel.function = reinterpret_cast<CpuKernel>(library.symbol(kernel_name(i)));
-      kernel.library = library;
-    }
-  }
-
-  static void call(const Launch& launch, const Layout& layout, const Box& cells, Reuse reuse,
-                   std::span<Total> totals) {
-    const CompiledPass& kernel = compiled(launch);
-    const Index3& first = layout.block.lo;
-    const CpuArguments arguments{launch.buffers.data(),
-                                 launch.uniforms.data(),
-                                 kernel.tables.data(),
-                                 totals.data(),
-                                 add_to_total,
-                                 layout.row,
-                                 layout.plane,
-                                 layout.channel,
-                                 {first[kZ], first[kY], first[kX]},
-                                 {layout.shape[kZ], layout.shape[kY], layout.shape[kX]},
-                                 reuse};
-    kernel.function(arguments,
-                    {{cells.lo[kZ], cells.lo[kY], cells.lo[kX]}, {cells.hi[kZ], cells.hi[kY], cells.hi[kX]}});
-    for (Total& total : totals) total.carry();  // a tile has far fewer than 2^31 terms
+    for (const Footprint& use : uses) bytes += 8 * use.channels * layout.channel;
+    const bool is_large = forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
+    return KernelChoice{forced_block_.value_or(choose_register_block(pass, turned(layout.block.extent(), layout.order), cpu_target())),
+            is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
   }
 
   std::optional<Tiling> forced_tiling_;

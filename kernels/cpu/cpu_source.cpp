@@ -6,16 +6,28 @@
 #include <tuple>
 
 #include "kernels/codegen/print_pass.hpp"
+#include "kernels/cpu/print_block.hpp"
+#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
 
 constexpr std::size_t kStreamsThatHardwareFollows = 8;
 constexpr Index kRowsThatCombine = 4;
+constexpr std::size_t kMostInstructionsToCompileTwice = 600;
+
+// Where a vector is half a cache line, each stored row holds one of the core's few write-combining buffers.
+std::vector<bool> find_skips_cache(const Pass& pass, const RegisterBlock& block, bool is_streamed) {
+  const bool fills_lines = cpu_target().lanes * block.vectors % Layout::kAlignment == 0 ||
+                           std::ssize(pass.stores) * block.planes * block.rows <= kRowsThatCombine;
+  std::vector<bool> skips;
+  for (const Footprint& use : footprints(pass)) skips.push_back(is_streamed && fills_lines && !use.read);
+  return skips;
+}
 
 // In each plane of each channel, the rows that the loop comes to first; those behind them are in the cache.
-std::string print_prefetches(const Pass& pass, const RegisterBlock& block, bool is_streamed,
-                             const std::vector<bool>& skips_cache) {
+std::vector<std::string> find_leading_rows(const Pass& pass, const RegisterBlock& block, bool is_streamed,
+                                           const std::vector<bool>& skips_cache) {
   std::map<std::tuple<int, int, Index>, Index> leading_rows;  // by buffer, channel and plane
   const auto add = [&](const Access& access) {
     for (int plane = 0; plane < block.planes; ++plane) {
@@ -32,80 +44,46 @@ std::string print_prefetches(const Pass& pass, const RegisterBlock& block, bool 
   for (const Store& store : pass.stores) {
     if (!skips_cache[store.buffer]) add({store.buffer, store.channel, {}});
   }
-  const bool hardware_follows = !is_streamed && leading_rows.size() <= kStreamsThatHardwareFollows;
-  if (pass.wall || block.vectors > 1 || hardware_follows) return "";
-  std::string rows;
+  const bool hardware_follows = !is_streamed && leading_rows.size() * (X("X_ROWS", 0) ? block.rows : 1) <= std::size_t(X("X_HW", kStreamsThatHardwareFollows));
+  if (pass.wall || hardware_follows) return {};
+  std::vector<std::string> rows;
   for (const auto& [plane, first] : leading_rows) {
     const auto [buffer, channel, dz] = plane;
-    for (Index dy = first; dy < first + block.rows; ++dy) {
-      rows += fmt::format("{}Row<{}, {}, {}, {}>", rows.empty() ? "" : ", ", buffer, channel, dz, dy);
-    }
+    for (Index dy = first; dy < first + block.rows; ++dy) rows.push_back(fmt::format("Row<{}, {}, {}, {}>", buffer, channel, dz, dy));
   }
   return rows;
 }
 
-// Where a vector is half a cache line, each stored row holds one of the core's few write-combining buffers.
-std::vector<bool> find_skips_cache(const Pass& pass, const RegisterBlock& block, bool is_streamed) {
-  const bool fills_lines = cpu_target().lanes * block.vectors % Layout::kAlignment == 0 ||
-                           std::ssize(pass.stores) * block.planes * block.rows <= kRowsThatCombine;
-  std::vector<bool> skips;
-  for (const Footprint& use : footprints(pass)) skips.push_back(is_streamed && fills_lines && !use.read);
-  return skips;
-}
-
-// Returns the pass's type.
-std::string add_traffic(std::string& text, const Pass& pass, const RegisterBlock& block,
-                        const std::string& name, bool is_streamed) {
-  std::string type = is_streamed ? fmt::format("Streamed<{}>", name) : name;
+// The `Loop` of cpu_cells.hpp, for the printed pass `body`.
+std::string print_loop(const Pass& pass, std::string_view name, std::string_view body, const RegisterBlock& block, bool wraps_rows, bool is_streamed) {
   const std::vector<bool> skips_cache = find_skips_cache(pass, block, is_streamed);
-  text += fmt::format(
-      "template <> struct Traffic<{}> {{\n"
-      "  using Prefetched = List<{}>;\n"
-      "  static constexpr bool is_streamed = {}, skips_cache[{}]{{{}}};\n"
+  std::vector<std::string> totals;
+  for (const Accumulation& each : pass.accumulations)
+    totals.push_back(fmt::format("TotalOf<{}, Reduce::{}>", totals.size(), reduce_name(each.kind)));
+  return fmt::format(
+      "struct {} : {} {{\n"
+      "  static constexpr int planes = {}, rows = {}, vectors = {}, wrapped_reach = {};\n"
+      "  static constexpr bool is_long = {}, is_streamed = {}, skips_cache[{}]{{{}}};\n"
+      "  using Leading = List<{}>;\n"
+      "  using Totals = List<{}>;\n"
       "}};\n",
-      type, print_prefetches(pass, block, is_streamed, skips_cache), is_streamed, pass.buffers + 1,
-      fmt::join(skips_cache, ", "));
-  return type;
+      name, body, block.planes, block.rows, block.vectors, wraps_rows ? reach_of(pass)[kX] : 0,
+      pass.code.size() > kMostInstructionsToCompileTwice, is_streamed, pass.buffers + 1, fmt::join(skips_cache, ", "),
+      fmt::join(find_leading_rows(pass, block, is_streamed, skips_cache), ", "), fmt::join(totals, ", "));
 }
 
-std::string print_kernel(const KernelChoice& kernel, std::size_t number) {
-  const Pass& pass = kernel.pass;
-  const RegisterBlock& block = kernel.block;
-  const std::string name = fmt::format("Pass{}", number);
-  const char* scope = is_dense_stencil(pass) ? "fresh_constants" : "kept_constants";
-  const bool has_blocks = block.cells() > 1 && can_write_out(pass);
-  std::string text = print_pass(pass, name);
-  if (has_blocks) {
-    text +=
-        fmt::format("namespace {} {{\n{}}}\n", scope, print_pass(write_out(pass, block, cpu_target()), name));
-  }
-  const auto add_loop = [&](bool is_streamed) {
-    const std::string rows = add_traffic(text, pass, {}, name, is_streamed);
-    if (!pass.convolutions.empty()) {
-      return fmt::format("run_strips<{}, {}, {}, {}>", rows, block.rows, block.vectors,
-                         sum_registers(cpu_target()));
-    }
-    if (!has_blocks) return fmt::format("run_rows<{}>", rows);
-    return fmt::format("run_blocks<{}, {}, {}, {}, {}>", rows,
-                       add_traffic(text, pass, block, fmt::format("{}::{}", scope, name), is_streamed),
-                       block.planes, block.rows, block.vectors);
-  };
-  std::string call = add_loop(false) + "(arguments, box)";
-  if (kernel.may_stream)
-    call = fmt::format("arguments.reuse == fp64sim::Reuse::none ? {}(arguments, box) : {}", add_loop(true),
-                       call);
-  return text +
-         fmt::format(
-             "extern \"C\" void {}(const Arguments& arguments, const fp64sim::CpuBox& box) {{ {}; }}\n",
-             kernel_name(number), call);
+std::string print_strip_style(const Piece& piece, const KernelChoice& choice) {
+  return fmt::format(
+      "struct Style {{ static constexpr int rows = {}, vectors = {}, registers = {}, unrolled = {}, axes[3]{{{}}}; }};\n",
+      choice.block.rows, choice.block.vectors, sum_registers(cpu_target()), choice.is_tuned ? X("X_UNROLL", kLongestUnrolledRow) : 0,
+      fmt::join(piece.table_axes, ", "));
 }
 
 }  // namespace
 
-std::string kernel_name(std::size_t number) { return fmt::format("pass{}", number); }
-
-std::string cpu_source(std::span<const KernelChoice> kernels, const Layout* layout) {
+std::string cpu_prelude(const Layout* layout) {
   std::string source(template_text("cpu_arguments.hpp"));
+  source += fmt::format("#define X_NEAR {}\n", X("X_NEAR", 32));
   source += "struct Arguments : fp64sim::CpuArguments {";
   if (layout != nullptr) {
     source += fmt::format("static constexpr long long row = {}, plane = {}, channel = {};", layout->row,
@@ -113,11 +91,30 @@ std::string cpu_source(std::span<const KernelChoice> kernels, const Layout* layo
   }
   source += "};\n";
   for (const char* file :
-       {"cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp", "cpu_convolve.hpp", "cpu_loops.hpp"}) {
+       {"cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp", "cpu_convolve.hpp", "cpu_cells.hpp", "cpu_loops.hpp"}) {
     source += template_text(file);
   }
-  for (std::size_t i = 0; i < kernels.size(); ++i) source += print_kernel(kernels[i], i);
   return source;
+}
+
+std::string print_kernel(const Piece& piece, const KernelChoice& choice) {
+  const Pass& pass = piece.pass;
+  const bool has_blocks = choice.block.cells() > 1 && can_write_out(pass);
+  std::string text = print_block(pass, {}, "Single");
+  if (has_blocks) text += print_block(pass, choice.block, "Block");
+  if (!pass.convolutions.empty()) text += print_strip_style(piece, choice);
+
+  // Returns the call.
+  const auto add_loops = [&](const std::string& kind, bool is_streamed) {
+    text += print_loop(pass, kind + "Single", "Single", {}, choice.wraps_rows, is_streamed);
+    if (!pass.convolutions.empty()) return fmt::format("run_strips<{}Single, Style>(arguments, box)", kind);
+    if (!has_blocks) return fmt::format("run_rows<{}Single>(arguments, box)", kind);
+    text += print_loop(pass, kind + "Block", "Block", choice.block, choice.wraps_rows, is_streamed);
+    return fmt::format("run_blocks<{0}Single, {0}Block>(arguments, box)", kind);
+  };
+  std::string call = add_loops("Cached", false);
+  if (choice.may_stream) call = fmt::format("arguments.is_alone ? {} : {}", add_loops("Streamed", true), call);
+  return text + fmt::format("FP64SIM_INLINE void run(const Arguments& arguments, const fp64sim::CpuBox& box) {{ {}; }}\n", call);
 }
 
 }  // namespace fp64sim

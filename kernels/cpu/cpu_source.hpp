@@ -1,23 +1,24 @@
-// The text that the system's compiler gets: the templates, the printed passes, and an entry point for each.
+// The C++ text of the cpu backend's kernels.
 #pragma once
 
-#include <span>
 #include <string>
 
-#include "engine/plan/layout.hpp"
+#include "kernels/cpu/pieces.hpp"
 #include "kernels/cpu/register_block.hpp"
 
 namespace fp64sim {
 
 struct KernelChoice {
-  const Pass& pass;
   RegisterBlock block;
-  bool may_stream = false;  // adds a second loop, for Reuse::none
+  bool may_stream = false;  // when it runs alone, it stores past the caches
+  bool wraps_rows = false;
+  bool is_tuned = false;  // worth a longer time to compile
 };
 
-// With a layout its strides become constants, so that all of a buffer's loads go through one register.
-std::string cpu_source(std::span<const KernelChoice> kernels, const Layout* layout);
+// What all kernels need before them. With a layout, its strides become constants, and they serve no other.
+std::string cpu_prelude(const Layout* layout);
 
-std::string kernel_name(std::size_t number);
+// Defines `run`, a CpuKernel, and much else, so it needs a namespace of its own.
+std::string print_kernel(const Piece& piece, const KernelChoice& choice);
 
 }  // namespace fp64sim

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
@@ -16,9 +17,9 @@ double cycles_per_fma(int weights, int vectors) {
   return std::max({fmas / 2, 5.0, (weights + 1.4 * vectors) / 1.7}) / fmas;
 }
 
-RegisterBlock choose_strip(const Table& table, const CpuTarget& target) {
+RegisterBlock quickest_strip(const Table& table, bool shares_rows, const CpuTarget& target) {
   const int registers = sum_registers(target);
-  const Index most_rows = table.dilation[kY] == 1 ? std::min<Index>(table.shape[kY], 4) : 1;
+  const Index most_rows = shares_rows && table.dilation[kY] == 1 ? std::min<Index>(table.shape[kY], 4) : 1;
   RegisterBlock best;
   double least = 0;
   for (int rows = 1; rows <= most_rows; ++rows) {
@@ -65,8 +66,8 @@ std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& c
         pass.code[std::min(number + (is_number(pass.code[number]) ? 1 : 0), pass.code.size() - 1)];
     if (next.kind == Kind::load) furthest = std::max(furthest, next.access.offset);
     for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-      turns[by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0} : Index3{}].emplace_back(number,
-                                                                                                       cell);
+      const Index3 turn = by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0} : Index3{0, 0, static_cast<Index>(cell) / X("X_SIDE", 2)};
+      turns[turn].emplace_back(number, cell);
     }
   }
   if (!by_input) return turns;
@@ -94,20 +95,43 @@ bool can_write_out(const Pass& pass) {
          });
 }
 
-RegisterBlock choose_register_block(const Pass& pass, const CpuTarget& target) {
-  if (!pass.convolutions.empty()) {
-    const auto is_lighter = [](const Convolution& a, const Convolution& b) {
-      return a.table->weights.size() < b.table->weights.size();
-    };
-    return choose_strip(
-        *std::max_element(pass.convolutions.begin(), pass.convolutions.end(), is_lighter)->table, target);
-  }
-  if (!can_write_out(pass)) return {};
+Index3 reach_of(const Pass& pass) {
   Index3 reach{};
   for (const Footprint& use : footprints(pass)) reach = max_each(reach, use.reach);
+  return reach;
+}
+
+std::vector<Index3> block_cells(const RegisterBlock& block, const CpuTarget& target) {
+  std::vector<Index3> cells;
+  for (const Box& cell : slabs({{}, {block.planes, block.rows, block.vectors}}, 1))
+    cells.push_back({cell.lo[kZ], cell.lo[kY], cell.lo[kX] * target.lanes});
+  return cells;
+}
+
+int weights_in_registers(const RegisterBlock& block, const CpuTarget& target) {
+  return X("X_HELD", std::max(0, target.registers - block.cells() - block.vectors - 6));
+}
+
+RegisterBlock choose_strip(const Pass& pass, bool shares_rows, bool is_tuned, const CpuTarget& target) {
+  const Table& table = *std::ranges::max(pass.convolutions, {}, [](const Convolution& each) { return each.table->weights.size(); }).table;
+  const bool is_unrolled = is_tuned && shares_rows && table.inputs == 1 && table.outputs == 1 && table.shape[kX] <= kLongestUnrolledRow;
+  const int rows = target.registers > 16 ? 4 : 3;
+  if (is_unrolled && table.dilation[kY] == 1 && table.shape[kY] >= rows) return {1, rows, 4};
+  return quickest_strip(table, shares_rows, target);
+}
+
+RegisterBlock choose_register_block(const Pass& pass, const Index3& extent, const CpuTarget& target) {
+  if (!can_write_out(pass)) return {};
+  Index3 reach = reach_of(pass);
+  for (const int axis : {kZ, kY}) {
+    if (extent[axis] < 4) reach[axis] = 0;  // too thin for a block
+  }
   const bool has_room = target.registers > 16;
-  if (is_dense_stencil(pass))
-    return reach[kY] == 0 ? RegisterBlock{1, 1, 8} : RegisterBlock{1, has_room ? 4 : 2, 4};
+  if (is_dense_stencil(pass)) {
+    if (reach[kY] == 0) return {1, 1, 8};
+    if (reach[kZ] == 0) return {1, has_room ? 4 : 2, 4};
+    return has_room ? RegisterBlock{4, 4, 1} : RegisterBlock{2, 3, 2};
+  }
 
   // Rows along z save loads from the second-level cache, and those along y only from the first.
   const Index loads = count(pass, Kind::load);
@@ -120,14 +144,14 @@ RegisterBlock choose_register_block(const Pass& pass, const CpuTarget& target) {
 }
 
 Pass write_out(const Pass& pass, const RegisterBlock& shape, const CpuTarget& target) {
-  std::vector<Index3> cells;
-  for (const Box& cell : slabs({{}, {shape.planes, shape.rows, shape.vectors}}, 1)) {
-    cells.push_back({cell.lo[kZ], cell.lo[kY], cell.lo[kX] * target.lanes});
-  }
+  if (shape.cells() == 1) return pass;
+  const std::vector<Index3> cells = block_cells(shape, target);
   Pass block{pass.buffers, pass.uniforms, {}, {}, {}, pass.accumulations, {}};
   std::vector<std::vector<Value>> renamed(cells.size(), std::vector<Value>(pass.code.size()));
+  const bool is_dense = is_dense_stencil(pass);
+  std::map<Instruction, Value> known;
   for (const auto& [offset, turn] : take_turns(pass, cells)) {
-    std::map<Instruction, Value> known;
+    if (is_dense) known.clear();
     for (const auto& [number, cell] : turn) {
       Instruction copy = pass.code[number];
       if (copy.kind == Kind::load) copy.access.offset = copy.access.offset + cells[cell];

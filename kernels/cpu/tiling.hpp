@@ -3,7 +3,9 @@
 // Tiles are skewed: each task lags behind the ones that it depends on by their reach, along every axis. Then
 // a tile needs only tiles with lower coordinates, nothing is computed twice, and the usual two buffers are
 // enough. Threads take bands of tiles across one axis, and each marches along another just behind the band
-// before.
+// before. A block that fits in the threads' own caches is not tiled: each thread keeps one slab of it.
+//
+// Here z, y and x are the axes in storage order.
 #pragma once
 
 #include <functional>
@@ -35,12 +37,19 @@ struct TiledTask {
   std::optional<int> wall_axis;
 };
 
-// A task `is_alone` if all of it runs before the next one begins.
-using RunPart = std::function<void(int thread, std::size_t task, const Box& part, bool is_alone)>;
+struct TaskPart {
+  int thread;
+  std::size_t task;
+  Box cells;
+  bool is_alone = false;  // no other pass works on these cells while they are in the cache
+  // Rows that the next tile will need from memory, each at the x of this one.
+  std::span<const double* const> ahead{};
+};
+using RunPart = std::function<void(const TaskPart&)>;
 
-// Runs the parts of all tasks in an order that gives the result of one whole task after
-// another.
+// Both run the parts of all tasks in an order that gives the result of one whole task after another.
 void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Tiling& tiling, int threads,
                const RunPart& run);
+void run_in_slabs(std::span<const TiledTask> tasks, const Layout& layout, int threads, const RunPart& run);
 
 }  // namespace fp64sim

@@ -102,7 +102,11 @@ int StreamModel::registers() const {
   constexpr int kOtherRegisters = 50;
   constexpr int kForATotal = 16;
   const int values = shape_.cells() * (pipeline_->live_slots + static_cast<int>(pipeline_->fetches.size()));
-  return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) +
+  // A ghost that needs no cell is computed once, and then kept.
+  const auto kept_ghosts = static_cast<int>(std::ranges::count_if(pipeline_->rules, [](const Pipeline::Rule& rule) {
+    return !rule.fold && std::ranges::any_of(rule.code, [](const auto& each) { return std::holds_alternative<Pipeline::Uniform>(each); });
+  }));
+  return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) + std::min(2 * kept_ghosts, 16) +
          kForATotal * accumulations();
 }
 

@@ -2,12 +2,15 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sched.h>
 #include <sleef.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "engine/core/error.hpp"
@@ -85,18 +88,45 @@ std::string identity(const fs::path& compiler) {
                      fs::last_write_time(compiler).time_since_epoch().count());
 }
 
-std::string compile(const std::string& compiler, const std::string& source) {
+// Deals the units out to as many files as there are cores, if they are long enough to pay for reading `source`
+// again and for a run of the linker.
+std::vector<std::string> deal_out(const std::string& source, std::span<const std::string> units) {
+  constexpr std::size_t kMostCompilers = 8, kBytesWorthACompiler = 4000;
+  cpu_set_t cores;
+  const std::size_t core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  std::vector<std::string_view> by_length(units.begin(), units.end());
+  std::ranges::stable_sort(by_length, std::greater<>(), &std::string_view::size);
+  std::size_t bytes = 0;
+  for (const std::string& unit : units) bytes += unit.size();
+  const std::size_t count = std::min({kMostCompilers, core_count, units.size(), bytes / kBytesWorthACompiler});
+  std::vector<std::string> files(std::max<std::size_t>(count, 1), source);
+  for (const std::string_view unit : by_length) *std::ranges::min_element(files, {}, &std::string::size) += unit;
+  return files;
+}
+
+std::string compile(const std::string& compiler, const std::vector<std::string>& files) {
   jit::Workspace scratch;
-  const fs::path input = scratch / "kernels.cpp";
   const fs::path output = scratch / "kernels.so";
-  if (!jit::write_file(input, source)) {
-    throw MachineError(fmt::format("cannot write {}: {}", input.string(), std::strerror(errno)),
-                       "set TMPDIR to a folder with room");
+  const auto command = [&](std::initializer_list<std::string> last_words) {
+    std::vector<std::string> words = compiler_flags();
+    words.insert(words.begin(), compiler);
+    words.insert(words.end(), last_words);
+    return words;
+  };
+  std::vector<jit::Workspace::Command> to_objects;
+  jit::Workspace::Command to_library = command({"-o", output});
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const std::string input = scratch / fmt::format("kernels{}.cpp", i);
+    if (!jit::write_file(input, files[i])) {
+      throw MachineError(fmt::format("cannot write {}: {}", input, std::strerror(errno)),
+                         "set TMPDIR to a folder with room");
+    }
+    if (files.size() > 1) to_objects.push_back(command({"-c", input, "-o", input + ".o"}));
+    to_library.push_back(files.size() > 1 ? input + ".o" : input);
   }
-  std::vector<std::string> command = compiler_flags();
-  command.insert(command.begin(), compiler);
-  command.insert(command.end(), {input.string(), loaded_sleef().string(), "-o", output.string()});
-  const bool compiled = scratch.run(command, scratch / "log", "the compiler " + compiler);
+  to_library.push_back(loaded_sleef());
+  const std::string what = "the compiler " + compiler;
+  const bool compiled = scratch.run(to_objects, scratch / "log", what) && scratch.run({to_library}, scratch / "log", what);
   std::string library = compiled ? jit::read_file(output) : "";
   if (library.empty()) {
     throw MachineError(fmt::format("the compiler {} failed\n{}", compiler,
@@ -106,7 +136,8 @@ std::string compile(const std::string& compiler, const std::string& source) {
   return library;
 }
 
-std::string library_bytes(const std::string& source) {
+std::string library_bytes(const std::string& source, std::span<const std::string> units) {
+  const std::string whole = std::accumulate(units.begin(), units.end(), source);
   std::string target;
   for (const std::string& flag : compiler_flags()) target += flag + ' ';
   target += loaded_sleef().filename();
@@ -118,10 +149,10 @@ std::string library_bytes(const std::string& source) {
                       compiler_name()),
           "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
     }
-    return cached({source, target, identity(compiler)}, [&] { return compile(compiler, source); });
+    return cached({whole, target, identity(compiler)}, [&] { return compile(compiler, deal_out(source, units)); });
   } catch (const MachineError&) {
     // Compute nodes often have no compiler, or half of one. What another node compiled will do.
-    return cached({source, target, ""}, []() -> std::string { throw; });
+    return cached({whole, target, ""}, []() -> std::string { throw; });
   }
 }
 
@@ -149,7 +180,7 @@ const CpuTarget& cpu_target() { return instruction_set().target; }
 
 std::string host_compiler() { return jit::find_program(compiler_name()); }
 
-HostLibrary::HostLibrary(const std::string& source) : handle_(load(library_bytes(source))) {}
+HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units) : handle_(load(library_bytes(source, units))) {}
 
 void* HostLibrary::symbol(const std::string& name) const {
   void* address = dlsym(handle_.get(), name.c_str());

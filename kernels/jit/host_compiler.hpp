@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 namespace fp64sim {
@@ -11,6 +12,8 @@ struct CpuTarget {
   std::string name;  // "AVX-512", "AVX2" or "NEON"
   int lanes;         // doubles in a vector
   int registers;     // vector registers
+
+  bool is_avx512() const { return lanes == 8; }
 };
 
 // The best that this CPU has, unless FP64SIM_CPU=avx2 asks for less.
@@ -23,7 +26,8 @@ class HostLibrary {
  public:
   // `source` is C++20 that includes no header. It may call functions of the libraries that this program links
   // to. Throws MachineError if it is not in the cache and there is no compiler that works.
-  explicit HostLibrary(const std::string& source);
+  // Each of the `units` needs only `source` before it, so several compilers can share them.
+  explicit HostLibrary(const std::string& source, std::span<const std::string> units = {});
   void* symbol(const std::string& name) const;
 
  private:

@@ -49,7 +49,7 @@ pid_t spawn(std::vector<std::string> arguments, int input, const fs::path& log,
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
 
   // Slurm signals every process of a job, and a compiler that died of that would look broken. A blocked
@@ -129,12 +129,22 @@ void Workspace::clean_up() {
   fs::remove_all(folder_, ignored);
 }
 
-bool Workspace::run(std::vector<std::string> arguments, const fs::path& log, std::string_view what) {
+bool Workspace::run(const std::vector<Command>& commands, const fs::path& log, std::string_view what) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
-  const pid_t child = spawn(std::move(arguments), nothing.number(), log, folder_, guardian_);
-  int status = 0;
-  wait_for(what, [&] { return waitpid(child, &status, WNOHANG) != 0; });
-  return status == 0;
+  std::vector<pid_t> children;
+  children.reserve(commands.size());
+  for (const Command& command : commands) children.push_back(spawn(command, nothing.number(), log, folder_, guardian_));
+  bool succeeded = true;
+  wait_for(what, [&] {
+    std::erase_if(children, [&](pid_t child) {
+      int status = 0;
+      const bool has_ended = waitpid(child, &status, WNOHANG) != 0;
+      succeeded &= status == 0;
+      return has_ended;
+    });
+    return children.empty();
+  });
+  return succeeded;
 }
 
 }  // namespace fp64sim::jit

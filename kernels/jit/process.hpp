@@ -22,11 +22,13 @@ class Workspace {
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
-  std::filesystem::path operator/(const char* name) const { return folder_ / name; }
+  std::filesystem::path operator/(const std::string& name) const { return folder_ / name; }
 
-  // Runs `arguments`, the first being a program's path, with its output in `log`, and waits for it as `what`.
-  // True if it exits with 0. The signals that ask a run to stop do not reach it.
-  bool run(std::vector<std::string> arguments, const std::filesystem::path& log, std::string_view what);
+  using Command = std::vector<std::string>;  // the first word is a program's path
+
+  // Runs the commands side by side, with their output in `log`, and waits for them as `what`. True if all exit
+  // with 0. The signals that ask a run to stop do not reach them.
+  bool run(const std::vector<Command>& commands, const std::filesystem::path& log, std::string_view what);
 
  private:
   void start_guardian();

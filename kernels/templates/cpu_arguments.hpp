@@ -1,4 +1,5 @@
 // What the cpu backend hands to a compiled kernel. Both sides compile this text, so it includes nothing.
+// Triples are in storage order.
 #ifndef FP64SIM_CPU_ARGUMENTS
 #define FP64SIM_CPU_ARGUMENTS
 
@@ -6,19 +7,18 @@ namespace fp64sim {
 
 struct Total;
 
-// How many other passes work on a cell while it is in the cache.
-enum class Reuse { none, little, much };
-
 struct CpuArguments {
   double* const* buffers;
   const double* uniforms;
   const double* const* tables;  // the weights of each convolution
-  Total* totals;                // this thread's own
-  void (*add_to_total)(Total* totals, int number, int reduce, double term);
+  Total* const* totals;                // this thread's own
+  void (*add_to_total)(Total* const* totals, int number, int reduce, double term);
   long long row, plane, channel;  // as in Layout
   long long block[3];             // its first cell
   long long shape[3];
-  Reuse reuse;
+  bool is_alone;                  // no other pass works on these cells while they are in the cache
+  const double* const* ahead;     // rows to prefetch, at the same x as the box's own
+  long long ahead_count;
 };
 
 struct CpuBox {

@@ -1,12 +1,145 @@
-// Sums, minima and maxima in vector registers, which end up in an exact Total on the host's side.
+// Sums, minima and maxima in vectors, which end up in an exact Total on the host's side.
 
+inline void hand_over(Vector terms, const Arguments& arguments, int number, Reduce kind) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (kind == Reduce::sum && terms[lane] == 0) continue;
+    arguments.add_to_total(arguments.totals, number, static_cast<int>(kind), terms[lane]);
+  }
+}
+
+template <int bytes>
+struct Words {
+  typedef int Type __attribute__((vector_size(bytes)));
+};
+
+// Of 64-bit lanes that hold small numbers.
+template <int bytes>
+FP64SIM_INLINE int largest_lane(typename Words<bytes>::Type words) {
+  if constexpr (bytes == 16) {
+    return words[0] > words[2] ? words[0] : words[2];
+  } else {
+    struct Halves {
+      typename Words<bytes / 2>::Type low, high;
+    };
+    const Halves halves = __builtin_bit_cast(Halves, words);
+    return largest_lane<bytes / 2>(halves.low > halves.high ? halves.low : halves.high);
+  }
+}
+
+// Takes its terms a batch at a time. Two doubles a lane hold most sums whole. Where they cannot, as in the
+// tails of a Gaussian, the terms are cut into integers by their exponents, which takes about twice as long.
+class ExactSum {
+ public:
+  static constexpr int kBatch = 32;
+  Vector terms[kBatch + 1];
+
+  __attribute__((noinline)) void add(int count, const Arguments& arguments, int number) {
+    if (batches_to_bin_ == 0) {
+      if (add_to_pairs(count)) return;
+      batches_to_bin_ = kBatchesUntilNextTry;
+    }
+    --batches_to_bin_;
+    if (binned_ == 0) {
+      for (Bits& bin : bins_) bin = Bits{};
+    }
+    for (int i = 0; i < count; ++i) add_to_bins(terms[i], arguments, number);
+    if ((binned_ += kBatch) == kMostBinned) empty_bins(arguments, number);
+  }
+
+  __attribute__((noinline)) void finish(int count, const Arguments& arguments, int number) {
+    add(count, arguments, number);
+    for (const Pair& pair : pairs_) {
+      hand_over(pair.high, arguments, number, Reduce::sum);
+      hand_over(pair.low, arguments, number, Reduce::sum);
+    }
+    if (binned_ > 0) empty_bins(arguments, number);
+  }
+
+ private:
+  static constexpr int kBatchesUntilNextTry = 16;
+  // Bin i counts units of 2^(48 i - 1074). A term adds at most 2^48 of them, so 2^14 terms fit in 63 bits.
+  static constexpr int kBinBits = 48, kBins = 43, kMostBinned = (1 << 14) / kLanes;
+
+  struct Pair {
+    Vector high{}, low{};
+  };
+
+  // Knuth's TwoSum: a + b is exactly the result plus `error`, unless something overflows.
+  static FP64SIM_INLINE Vector two_sum(Vector a, Vector b, Vector& error) {
+    const Vector sum = a + b;
+    const Vector from_b = sum - a;
+    error = (a - (sum - from_b)) + (b - from_b);
+    return sum;
+  }
+
+  // Leaves the pairs as they were if they would lose a bit.
+  FP64SIM_INLINE bool add_to_pairs(int count) {
+    Pair pairs[2] = {pairs_[0], pairs_[1]};
+    Bits lost{};
+    terms[count] = Vector{};
+    for (int i = 0; i < count; i += 2) {
+      FP64SIM_UNROLLED for (int chain = 0; chain < 2; ++chain) {
+        Vector error, rest;
+        pairs[chain].high = two_sum(pairs[chain].high, terms[i + chain], error);
+        pairs[chain].low = two_sum(pairs[chain].low, error, rest);
+        lost |= op::to_bits(rest);
+      }
+    }
+    if (any(lost << 1 != 0)) return false;
+    pairs_[0] = pairs[0];
+    pairs_[1] = pairs[1];
+    return true;
+  }
+
+  // 1.5 * 2^52 of the bin's units. Adding it rounds a number to whole units, whose count is then in the low bits.
+  static FP64SIM_INLINE unsigned long long rounder(int bin) { return (kBinBits * bin + 1ULL) << 52 | 1ULL << 51; }
+
+  FP64SIM_INLINE Vector add_to_bin(int bin, Vector term) {
+    const Bits offset = Bits{} + rounder(bin);
+    const Vector rounded = op::from_bits(offset) + term;
+    bins_[bin] += op::to_bits(rounded) - offset;
+    return term - (rounded - op::from_bits(offset));
+  }
+
+  FP64SIM_INLINE void add_to_bins(Vector term, const Arguments& arguments, int number) {
+    const unsigned exponent = largest_lane<sizeof(Vector)>((HalfWords)(op::to_bits(term) << 1 >> 53));
+    int bin = (exponent + 51) / kBinBits;
+    if (__builtin_expect(bin >= kBins, 0)) return hand_over(term, arguments, number, Reduce::sum);
+    if (bin < 2) bin = 2;
+    FP64SIM_UNROLLED for (int i = 0; i < 3; ++i) term = add_to_bin(bin--, term);
+    while (any(term != 0.0)) term = add_to_bin(bin--, term);
+  }
+
+  __attribute__((noinline)) void empty_bins(const Arguments& arguments, int number) {
+    for (int bin = 0; bin < kBins; ++bin) {
+      long long count = 0;
+      for (int lane = 0; lane < kLanes; ++lane) count += static_cast<long long>(bins_[bin][lane]);
+      if (count == 0) continue;
+      const double unit = op::from_bits(rounder(bin) + 1) - op::from_bits(rounder(bin));
+      const long long low = count & 0xffffffff;
+      hand_over(Vector{static_cast<double>(low) * unit, static_cast<double>(count - low) * unit}, arguments, number, Reduce::sum);
+    }
+    binned_ = 0;
+  }
+
+  Pair pairs_[2];
+  int batches_to_bin_ = 0;
+  int binned_ = 0;  // vectors, at most
+  Bits bins_[kBins];
+};
+
+// What a loop keeps in registers for one total.
 class Accumulator {
  public:
+  ExactSum* sum;
+
   template <Reduce kind>
   FP64SIM_INLINE void add(Vector terms, const Arguments& arguments, int number) {
-    kind_ = kind;
     if constexpr (kind == Reduce::sum) {
-      add_exactly(terms, arguments, number);
+      sum->terms[waiting_] = terms;
+      if (__builtin_expect(++waiting_ < ExactSum::kBatch, 1)) return;
+      sum->add(waiting_, arguments, number);
+      waiting_ = 0;
     } else {
       // Signed integers in the order of the doubles, with -0 below +0.
       const Integers key = flip((Integers)(kind == Reduce::min ? -terms : terms));
@@ -15,14 +148,14 @@ class Accumulator {
     }
   }
 
+  template <Reduce kind>
   FP64SIM_INLINE void finish(const Arguments& arguments, int number) const {
-    if (kind_ == Reduce::sum) {
-      hand_over(high_, arguments, number, kind_);
-      hand_over(low_, arguments, number, kind_);
-      return;
+    if constexpr (kind == Reduce::sum) {
+      sum->finish(waiting_, arguments, number);
+    } else {
+      const Vector largest = is_nan_ ? op::splat<Vector>(__builtin_nan("")) : (Vector)flip(largest_);
+      hand_over(kind == Reduce::min ? -largest : largest, arguments, number, kind);
     }
-    const Vector largest = is_nan_ ? op::splat<Vector>(__builtin_nan("")) : (Vector)flip(largest_);
-    hand_over(kind_ == Reduce::min ? -largest : largest, arguments, number, kind_);
   }
 
   template <Reduce kind>
@@ -34,41 +167,7 @@ class Accumulator {
  private:
   static FP64SIM_INLINE Integers flip(Integers bits) { return bits ^ (Integers)((Bits)(bits < 0) >> 1); }
 
-  // Knuth's TwoSum: a + b is exactly the result plus `error`, unless something overflows.
-  static FP64SIM_INLINE Vector two_sum(Vector a, Vector b, Vector& error) {
-    const Vector sum = a + b;
-    const Vector from_b = sum - a;
-    error = (a - (sum - from_b)) + (b - from_b);
-    return sum;
-  }
-
-  // Two doubles a lane hold nearly every sum whole. What they cannot hold goes to the Total at once.
-  FP64SIM_INLINE void add_exactly(Vector terms, const Arguments& arguments, int number) {
-    Vector error;
-    Vector rest;
-    Vector high = two_sum(high_, terms, error);
-    Vector low = two_sum(low_, error, rest);
-    if (__builtin_expect(any(rest != 0.0), 0)) {
-      const Integers finite = rest - rest == 0.0;
-      hand_over(finite ? rest : terms, arguments, number, Reduce::sum);
-      high = finite ? high : high_;
-      low = finite ? low : low_;
-    }
-    high_ = high;
-    low_ = low;
-  }
-
-  __attribute__((noinline, cold)) static void hand_over(Vector terms, const Arguments& arguments, int number,
-                                                        Reduce kind) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (kind == Reduce::sum && terms[lane] == 0) continue;
-      arguments.add_to_total(arguments.totals, number, static_cast<int>(kind), terms[lane]);
-    }
-  }
-
-  Reduce kind_ = Reduce::sum;
-  Vector high_{};
-  Vector low_{};
+  int waiting_ = 0;
   Integers largest_ = flip((Integers)neutral<Reduce::max>());
   Integers is_nan_{};
 };

@@ -14,12 +14,6 @@ constexpr int kLanes = 2;
 #define FP64SIM_SLEEF(name) Sleef_finz_##name##d2_u10advsimd
 #endif
 
-#if defined(__x86_64__)
-#define FP64SIM_IN_A_REGISTER "+v"
-#else
-#define FP64SIM_IN_A_REGISTER "+w"
-#endif
-
 using Index = long long;
 typedef double Vector __attribute__((vector_size(8 * kLanes)));
 typedef double UnalignedVector __attribute__((vector_size(8 * kLanes), aligned(8)));
@@ -43,6 +37,44 @@ FP64SIM_INLINE void finish_streaming() { asm volatile("sfence" ::: "memory"); }
 #else
 FP64SIM_INLINE void stream_vector(double* to, Vector value) { store_vector(to, value); }
 FP64SIM_INLINE void finish_streaming() {}
+#endif
+
+// An unaligned load of a whole cache line always touches two. A shift of two aligned vectors is cheaper.
+#if defined(__AVX512F__)
+template <int lanes>
+FP64SIM_INLINE Vector shifted(Vector low, Vector high) {
+  Vector result;
+  asm("valignq %3, %1, %2, %0" : "=v"(result) : "v"(low), "v"(high), "n"(lanes));
+  return result;
+}
+#endif
+
+template <int dx>
+FP64SIM_INLINE Vector load_shifted(const double* aligned) {
+#if defined(__AVX512F__)
+  constexpr int low = dx & -kLanes;
+  if constexpr (dx != low) return shifted<dx - low>(load_vector(aligned + low), load_vector(aligned + low + kLanes));
+#endif
+  return load_vector(aligned + dx);
+}
+
+// Loads a weight where it is used. Otherwise the compiler moves all such loads out of the loop, finds no
+// registers for them, and reads a whole vector from the stack for every FMA.
+FP64SIM_INLINE Vector splat_here(const double& number) {
+  Vector lanes;
+#if defined(__x86_64__)
+  asm volatile("vbroadcastsd %1, %0" : "=v"(lanes) : "m"(number));
+#else
+  asm volatile("ld1r {%0.2d}, %1" : "=w"(lanes) : "Q"(number));
+#endif
+  return lanes;
+}
+
+#if defined(__AVX512F__)
+FP64SIM_INLINE Vector fma_from_memory(const double& weight, Vector value, Vector sum) {
+  asm("vfmadd231pd %1%{1to8%}, %2, %0" : "+v"(sum) : "m"(weight), "v"(value));
+  return sum;
+}
 #endif
 
 template <class Function>
@@ -126,8 +158,10 @@ FP64SIM_INLINE Vector fmod(Vector a, Vector b) {
 }
 
 FP64SIM_INLINE Bits multiply_low(Bits a, unsigned factor) {
-#if defined(__AVX2__) && !defined(__AVX512F__)  // which has no 64-bit product
-  return (Bits)__builtin_ia32_pmuludq256((HalfWords)a, (HalfWords)(Bits{} + factor));
+#if defined(__x86_64__)  // where a 64-bit product is slow, or missing
+  Bits product;
+  asm("vpmuludq %2, %1, %0" : "=v"(product) : "v"(a), "v"(Bits{} + factor));
+  return product;
 #else
   return (a & 0xffffffffULL) * factor;
 #endif

@@ -31,7 +31,7 @@ TARGETS = [
     full(("heat7",), 0.5, 8),
     *(
         full(walls(rule), 0.5, 8)
-        for rule in ["zero", "reflect", "mirror", "nearest", "{constant: t}", "{dirichlet: sin(x + t)}"]
+        for rule in ["zero", "reflect", "mirror", "nearest", "{constant: t}", "{dirichlet: x/100 + t}"]
     ),
 ]
 
@@ -81,8 +81,7 @@ def test_jobs_on_small_grids(product, job, launches, bytes_per_cell, side):
     counts = per_step(product, CONFIGS[name], math.prod(shape), *options, steps=steps)
     assert 0 < counts.launches <= launches
     base = product.run(CONFIGS[name], *options, "--set", f"time.steps={2 * steps}", "--backend", "reference")
-    if "sin(x" not in str(options):
-        assert_same_bits(base, counts.run.out)
+    assert_same_bits(base, counts.run.out)
 
 
 @pytest.mark.parametrize(
@@ -97,6 +96,7 @@ def test_jobs_on_small_grids(product, job, launches, bytes_per_cell, side):
 def test_a_loop_runs_ahead_of_the_host(product, side, boundary, env):
     def take(passes):
         settings = f"grid.shape={side}", f"boundary={boundary}", f"step.0.repeat={passes}", "time.steps=1"
+        settings += ("step.0.until=max(abs(lap(p) - div)) < 0",)  # the smallest grids would converge
         return without_trials(product, JOBS["jacobi"], *(f"--set={each}" for each in settings), env=env)
 
     runs = take(32), take(64)

@@ -1,0 +1,102 @@
+#include "kernels/cpu/compiled_pass.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace fp64sim {
+namespace {
+
+constexpr Index kWorkOfATranscendental = 40;
+
+void add_to_total(Total* const* totals, int number, int reduce, double term) {
+  constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
+  (totals[number]->*kAdders[reduce])(term);
+}
+
+std::string symbol_name(std::size_t number) { return fmt::format("piece{}", number); }
+
+}  // namespace
+
+CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order) : Kernel(source), uses(footprints(source)) {
+  for (Footprint& use : uses) use.reach = turned(use.reach, order);
+  if (pass.wall) wall_axis = inverse(order)[pass.wall->axis];
+  for (const Instruction& each : pass.code) {
+    const bool is_slow = each.kind == Instruction::Kind::apply && (is_transcendental(each.op) || each.op == Op::philox);
+    work += is_slow ? kWorkOfATranscendental : 1;
+  }
+  for (const Convolution& each : pass.convolutions) work += std::ssize(each.table->weights);
+  for (Piece& piece : pieces_of(pass, order)) {
+    CompiledPiece& added = pieces_.emplace_back(CompiledPiece{std::move(piece)});
+    for (const Convolution& each : added.pass.convolutions) added.tables.push_back(each.table->weights.data());
+  }
+}
+
+void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout,
+                           const std::function<std::optional<KernelChoice>(const Piece&)>& choose) {
+  std::map<std::string, std::size_t> numbers;  // by text
+  std::vector<std::string> units;
+  std::vector<std::pair<CompiledPiece*, std::size_t>> chosen;
+  for (const auto& kernel : kernels) {
+    for (CompiledPiece& piece : static_cast<CompiledPass&>(*kernel).pieces_) {
+      const std::optional<KernelChoice> choice = choose(piece);
+      if (!choice) continue;
+      const auto [entry, is_new] = numbers.try_emplace(print_kernel(piece, *choice), units.size());
+      chosen.emplace_back(&piece, entry->second);
+      if (!is_new) continue;
+      units.push_back(fmt::format(
+          "namespace of_{0} {{\n{1}}}\n"
+          "extern \"C\" void {0}(const Arguments& arguments, const fp64sim::CpuBox& box) {{ of_{0}::run(arguments, box); }}\n",
+          symbol_name(entry->second), entry->first));
+    }
+  }
+  if (units.empty() && layout != nullptr) return;
+  const HostLibrary library(cpu_prelude(layout), units);
+  for (const auto& [piece, number] : chosen) {
+    piece->function = reinterpret_cast<CpuKernel>(library.symbol(symbol_name(number)));
+    piece->library = library;
+  }
+}
+
+void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& part, Total* totals) const {
+  // They keep their room from call to call: on a small grid, allocating would take as long as the work.
+  thread_local struct {
+    std::vector<double*> buffers;
+    std::vector<double> uniforms;
+    std::vector<Total*> totals;
+  } room;
+  auto& own = room;
+  const auto& [lo, hi] = part.cells;
+  const Index3& first = stored.block.lo;
+  std::span<const double* const> ahead = part.ahead;
+  Index pieces_left = std::ssize(pieces_);
+  for (const CompiledPiece& piece : pieces_) {
+    own.buffers.clear();
+    own.uniforms.clear();
+    own.totals.clear();
+    for (const auto& [buffer, channel] : piece.buffers) own.buffers.push_back(launch.buffers[buffer] + channel * stored.channel);
+    for (const auto& [uniform, constant] : piece.uniforms) own.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
+    for (const int total : piece.totals) own.totals.push_back(totals + total);
+    const Index share = ahead.empty() ? 0 : ceil_div(std::ssize(ahead), pieces_left--);
+    const CpuArguments arguments{own.buffers.data(),
+                                 own.uniforms.data(),
+                                 piece.tables.data(),
+                                 own.totals.data(),
+                                 add_to_total,
+                                 stored.row,
+                                 stored.plane,
+                                 stored.channel,
+                                 {first[0], first[1], first[2]},
+                                 {stored.shape[0], stored.shape[1], stored.shape[2]},
+                                 part.is_alone,
+                                 ahead.data(),
+                                 share};
+    piece.function(arguments, {{lo[0], lo[1], lo[2]}, {hi[0], hi[1], hi[2]}});
+    ahead = ahead.subspan(share);
+  }
+  for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
+    if (pass.accumulations[i].kind == Accumulation::Kind::sum) totals[i].carry();  // a part has far fewer than 2^31 terms
+  }
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,45 @@
+// A pass as the cpu backend runs it: its pieces, each with its compiled function.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "engine/run/backend.hpp"
+#include "kernels/cpu/cpu_source.hpp"
+#include "kernels/templates/cpu_arguments.hpp"
+
+namespace fp64sim {
+
+class CompiledPass : public Kernel {
+ public:
+  CompiledPass(const Pass& source, const StorageOrder& order);
+
+  // Gives a function to each piece that there is a choice for. Equal pieces share one. With a layout, the
+  // functions serve no other.
+  static void compile(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout,
+                      const std::function<std::optional<KernelChoice>(const Piece&)>& choose);
+
+  // What one call works on, in storage order.
+  struct Part {
+    Box cells;
+    bool is_alone = false;                   // no other pass works on them while they are in the cache
+    std::span<const double* const> ahead{};  // rows to prefetch meanwhile
+  };
+  // `stored` is the layout as stored. `totals` are this thread's own.
+  void run(const Launch& launch, const Layout& stored, const Part& part, Total* totals) const;
+
+  std::vector<Footprint> uses;  // in storage order
+  std::optional<int> wall_axis;
+  Index work = 0;  // for a cell, roughly in instructions
+
+ private:
+  struct CompiledPiece : Piece {
+    std::vector<const double*> tables{};
+    std::optional<HostLibrary> library{};
+    CpuKernel function = nullptr;
+  };
+  std::vector<CompiledPiece> pieces_;
+};
+
+}  // namespace fp64sim

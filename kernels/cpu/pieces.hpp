@@ -1,0 +1,34 @@
+// Cuts a pass into pieces that can run one after another, and puts each into a standard form. Like channels,
+// fields and monitors then give equal pieces, which are compiled once; and a piece streams through few rows.
+#pragma once
+
+#include <vector>
+
+#include "engine/plan/layout.hpp"
+#include "engine/plan/pass.hpp"
+
+namespace fp64sim {
+
+struct Piece {
+  // Its offsets and axes are in storage order, and it counts each buffer's channels from the first it uses.
+  Pass pass;
+  // For each axis of its convolutions' tables, the place in the storage order.
+  StorageOrder table_axes = kArrayOrder;
+
+  // What its arguments are in the whole pass.
+  struct Channel {
+    int buffer;
+    int channel;
+  };
+  std::vector<Channel> buffers;
+  struct Number {
+    std::optional<int> uniform;
+    double constant = 0;
+  };
+  std::vector<Number> uniforms;
+  std::vector<int> totals;
+};
+
+std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order);
+
+}  // namespace fp64sim
