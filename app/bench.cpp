@@ -5,8 +5,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "app/bench_against.hpp"
 #include "app/bench_limits.hpp"
 #include "app/commands.hpp"
+#include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -78,12 +80,7 @@ std::vector<Progress> time_runs(const Plan& plan, Prepared& prepared, int runs) 
   return results;
 }
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
+Json describe_machine(const Prepared& prepared, const MachineLimits& limits, const Json& workloads) {
   Json uploads = Json::object();
   for (const auto& [channels, rate] : limits.upload_bytes) uploads[std::to_string(channels)] = rate;
   return {{"backend", prepared.backend->name()},
@@ -95,7 +92,7 @@ Json describe_machine(const Prepared& prepared, const MachineLimits& limits) {
             {"read_bytes_per_second", limits.read_bytes ? Json(*limits.read_bytes) : Json()},
             {"flops_per_second", limits.flops},
             {"upload_bytes_per_second_by_channels", uploads}}},
-          {"workloads", Json::array()}};
+          {"workloads", workloads}};
 }
 
 Json describe_candidates(const Accelerator* accelerator) {
@@ -113,17 +110,12 @@ Json describe_candidates(const Accelerator* accelerator) {
   return list;
 }
 
-Json measure(const std::string& name, const Plan& plan, Prepared& prepared, const MachineLimits& limits,
-             int runs) {
+Json measure(const std::string& name, const Plan& plan, Prepared& prepared, int runs) {
   const std::vector<Progress> results = time_runs(plan, prepared, runs);
   std::vector<double> rates(results.size());
   std::transform(results.begin(), results.end(), rates.begin(), std::mem_fn(&Progress::points_per_second));
-  const double rate = median(rates);
   const StepCost cost = step_cost(plan);
-  // The cost counts one pass of a loop, so it does not tell the work done.
-  const auto ratio = [&](Index per_point, double limit) {
-    return cost.has_loops ? Json() : Json(rate * static_cast<double>(per_point) / limit);
-  };
+  const Json ratio = cost.has_loops ? Json() : Json(0);  // the cost counts one pass of a loop, not the work done
   return {{"name", name},
           {"shape", plan.problem.grid.shape},
           {"steps", results.front().steps_taken},
@@ -131,11 +123,18 @@ Json measure(const std::string& name, const Plan& plan, Prepared& prepared, cons
           {"steps_per_sweep", std::max(prepared.placement.depth, 1)},
           {"bytes_per_point", cost.bytes},
           {"flops_per_point", cost.flops},
-          {"points_per_second", rate},
+          {"points_per_second", median(rates)},
           {"points_per_second_by_run", rates},
-          {"ratio_to_ceiling", ratio(cost.bytes, limits.copy_bytes)},
-          {"ratio_to_fma_peak", ratio(cost.flops, limits.flops)},
+          {"ratio_to_ceiling", ratio},
+          {"ratio_to_fma_peak", ratio},
           {"candidates", describe_candidates(prepared.backend->accelerator())}};
+}
+
+void set_ratios(Json& result, const MachineLimits& limits) {
+  if (result["ratio_to_ceiling"].is_null()) return;
+  const double rate = result["points_per_second"];
+  result["ratio_to_ceiling"] = rate * result["bytes_per_point"].get<double>() / limits.copy_bytes;
+  result["ratio_to_fma_peak"] = rate * result["flops_per_point"].get<double>() / limits.flops;
 }
 
 class Printout {
@@ -187,7 +186,6 @@ class Printout {
     fmt::print("{:{}}  {:17}", cells[0], name_width_, cells[1]);
     for (const std::string& cell : std::span(cells).subspan(2)) fmt::print(" {:>10}", cell);
     fmt::print("\n");
-    std::fflush(stdout);
   }
 
   std::size_t name_width_ = 8;
@@ -204,36 +202,48 @@ ExitCode bench_command(const BenchOptions& options) {
   configs.reserve(names.size());
   for (const std::string& name : names) configs.push_back(load_workload(name, options.run));
 
-  const Printout printout(names);
-  const bool prints_table = world::is_root() && !options.json;
+  if (options.against) return bench_against(names, options);
+
+  // One slow moment would flatter every workload, so the limits are the best of before and after.
   MachineLimits limits;
-  Json report;
+  Json results = Json::array();
+  std::optional<Plan> plan;
+  std::optional<Prepared> prepared;
   for (std::size_t i = 0; i < names.size(); ++i) {
     RunSettings settings = configs[i].run;
-    if (i > 0) {  // the limits hold for the first workload's hardware
-      settings.backend = report["backend"];
+    if (prepared) {  // the limits hold for the first workload's hardware
+      settings.backend = prepared->backend->name();
       settings.devices = configs[0].run.devices;
-      settings.threads = report["threads"].get<int>();
+      settings.threads = prepared->threads;
     }
-    const Plan plan = agreed_plan(configs[i]);
-    Prepared prepared = prepare(plan, settings);
+    prepared.reset();
+    prepared = prepare(plan.emplace(agreed_plan(configs[i])), settings);
     if (i == 0) {
-      log_gpus_of_ranks(prepared.gpu);
-      limits = measure_limits(*prepared.backend, prepared.threads);
-      report = describe_machine(prepared, limits);
-      if (prints_table) printout.print_head(prepared, limits);
+      log_gpus_of_ranks(prepared->gpu);
+      limits = measure_limits(*prepared->backend, prepared->threads);
     }
-    if (Accelerator* accelerator = prepared.backend->accelerator();
+    if (Accelerator* accelerator = prepared->backend->accelerator();
         accelerator != nullptr && options.candidates)
       accelerator->try_all_candidates();
-    report["workloads"].push_back(measure(names[i], plan, prepared, limits, options.runs));
-    if (prints_table) printout.print_row(report["workloads"].back());
-    if (prints_table && options.candidates) Printout::print_candidates(report["workloads"].back());
+    log::notice("timing " + names[i]);
+    results.push_back(measure(names[i], *plan, *prepared, options.runs));
   }
-  if (prints_table) Printout::print_foot(options.runs);
-  if (world::is_root() && options.json) {
-    fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+  const Prepared& last = prepared.value();
+  limits.keep_best(measure_limits(*last.backend, last.threads));
+  for (Json& result : results) set_ratios(result, limits);
+
+  if (!world::is_root()) return ExitCode::success;
+  if (options.json) {
+    fmt::print("{}\n", describe_machine(last, limits, results).dump(2, ' ', false, Json::error_handler_t::replace));
+    return ExitCode::success;
   }
+  const Printout printout(names);
+  printout.print_head(last, limits);
+  for (const Json& result : results) {
+    printout.print_row(result);
+    if (options.candidates) Printout::print_candidates(result);
+  }
+  Printout::print_foot(options.runs);
   return ExitCode::success;
 }
 

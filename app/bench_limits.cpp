@@ -193,6 +193,14 @@ MachineLimits gpu_limits(Backend& backend) {
 
 }  // namespace
 
+void MachineLimits::keep_best(const MachineLimits& other) {
+  copy_bytes = std::max(copy_bytes, other.copy_bytes);
+  read_bytes = std::max(read_bytes, other.read_bytes);
+  flops = std::max(flops, other.flops);
+  for (const auto& [channels, rate] : other.upload_bytes)
+    upload_bytes[channels] = std::max(upload_bytes[channels], rate);
+}
+
 MachineLimits measure_limits(Backend& backend, int threads) {
   return backend.on_host() ? cpu_limits(backend, threads) : gpu_limits(backend);
 }

@@ -14,6 +14,8 @@ struct MachineLimits {
   std::optional<double> read_bytes;      // of a CPU
   double flops = 0;                      // in FMAs, at two each
   std::map<int, double> upload_bytes{};  // of a field to a GPU, by its channels
+
+  void keep_best(const MachineLimits& other);
 };
 
 // Collective. Of the hardware that `backend` runs on.

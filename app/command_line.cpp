@@ -174,6 +174,8 @@ void add_bench(CLI::App& app, Command& chosen) {
   add_overrides(*command, options->run);
   add_hardware_options(*command, options->run);
   add_count(*command, "--runs", options->runs, "Take the median of this many runs (default: 3)");
+  add_text(*command, "--against", options->against, "PROGRAM",
+           "Take turns with another build of fp64sim, and print the gain over it");
   command->add_flag("--candidates", options->candidates,
                     "On a GPU, time every kernel that the search could choose");
   command->add_flag("--json", options->json, "Print JSON");
@@ -183,6 +185,7 @@ and, on a laptop, a few minutes. Monitors and probes are computed; no file is wr
 
 Examples:
   fp64sim bench heat7 --set boundary=periodic
+  fp64sim bench box27 --against ../old/build/fp64sim --runs 5
   mpirun -n 2 fp64sim bench ./heat.yaml --json)");
 }
 

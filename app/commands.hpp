@@ -37,6 +37,7 @@ struct BenchOptions {
   std::vector<std::string> workloads;
   RunOptions run;  // but for the config
   int runs = 3;
+  std::optional<std::string> against;  // another build of this program
   bool candidates = false;
   bool json = false;
 };

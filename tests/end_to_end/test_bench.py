@@ -46,6 +46,21 @@ def test_any_config_runs_to_its_own_end_and_leaves_no_file(product):
     assert list(product.work.iterdir()) == [config]
 
 
+def test_two_programs_take_turns(product):
+    """The other is a script that notes its arguments and claims 8 points a second."""
+    other = product.work / "an old build"
+    other.write_text(
+        '#!/bin/sh\necho "$*" >>calls\necho "a note" >&2\necho \'{"workloads": [{"points_per_second": 8}]}\'\n'
+    )
+    other.chmod(0o755)
+    how = "--against", other, "--runs", 2, "--backend", "reference", "--json"
+    (result,) = json.loads(product.call("bench", "heat7", *SMALL, *how).stdout)["workloads"]
+    assert result["other_points_per_second"] == 8 and len(result["gain_by_run"]) == 2
+    assert result["gain"] == pytest.approx(result["points_per_second"] / 8)
+    call = f"bench --json --runs=1 {' '.join(SMALL)} --backend reference -- heat7"
+    assert (product.work / "calls").read_text().splitlines() == [call, call]
+
+
 def test_a_gpu_has_limits_of_its_own(product):
     report = json.loads(
         product.call("bench", "heat7", "--json", "--backend", "cuda", "--devices", 0, *SMALL).stdout
@@ -65,6 +80,7 @@ def test_a_gpu_has_limits_of_its_own(product):
         (["nowhere.yaml"], "nowhere.yaml"),
         (["heat7", "--set", "time.steps=0"], "no step"),
         (["heat7", "--set", "grid.shape=100000"], "memory"),
+        (["heat7", "--against", "./nothing"], "no program ./nothing"),
     ],
 )
 def test_refusals(product, arguments, words):
