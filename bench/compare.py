@@ -20,6 +20,7 @@ import numpy as np
 import yaml
 
 from chart import draw
+from conv_arrays import CHANNELS, time_conv3d
 from peers import PEERS, Fields, Peer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -109,6 +110,31 @@ def add_peers(report: Report, runs: int) -> None:
                     result["peers"][kind.label] = job.result()
 
 
+def add_conv3d(report: Report, options: argparse.Namespace) -> None:
+    conv9 = next((result for result in report["workloads"] if result["name"] == "conv9"), None)
+    if conv9 is None:
+        return
+    if not any(BINARY.parent.glob("python/fp64sim/_core.*.so")):
+        print("conv3d is left out, since the Python package is not built; scripts/test builds it", file=sys.stderr)
+        return
+    print("conv3d from array to array, on fp64sim and on PyTorch", file=sys.stderr)
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        result = process.submit(time_conv3d, BINARY.parent, conv9["shape"], options.runs, options.threads).result()
+    if not result["difference"] <= TOLERANCE:
+        raise ArithmeticError(f"PyTorch and fp64sim differ by {result['difference']:.3g} on conv3d")
+    step = math.prod(conv9["shape"]) / conv9["points_per_second"]
+    shape = [1, *conv9["shape"], CHANNELS]
+    report["conv3d"] = {"shape": shape, **result, "ratio_to_step": result["seconds"] / step}
+
+
+def conv3d_line(result: Report) -> str:
+    ours, theirs = result["seconds"], result["pytorch_seconds"]
+    return (
+        f"conv3d of {result['shape']}, array to array: {ours:.3g} s, or {result['ratio_to_step']:.2f} steps of conv9."
+        f" PyTorch takes {theirs:.3g} s, {theirs / ours:.1f} times as long."
+    )
+
+
 def markdown_table(report: Report) -> str:
     rows = [["workload", "Mpoints/s", "ceiling", "FMA peak", *(kind.label for kind in PEERS)]]
     rows.append(["---"] * len(rows[0]))
@@ -150,12 +176,15 @@ def main() -> None:
     print(f"{', '.join(options.workloads)} on fp64sim", file=sys.stderr)
     report = time_fp64sim(options)
     report["device"] = f"{processor()} ({report['device']})"
+    add_conv3d(report, options)
     add_peers(report, options.runs)
     (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")
     draw(report, options.out / "comparison.svg")
     limits = report["limits"]
     print(f"{report['device']}: copy {limits['copy_bytes_per_second'] / 1e9:.1f} GB/s,", end=" ")
     print(f"FMA peak {limits['flops_per_second'] / 1e9:.1f} GFLOP/s\n\n{markdown_table(report)}")
+    if "conv3d" in report:
+        print(f"\n{conv3d_line(report['conv3d'])}")
     print(f"\nAll results agree to {TOLERANCE}. The figures and the chart are in {options.out}.")
 
 

@@ -138,6 +138,17 @@ def test_resets_accumulate_and_compile_nothing(fp64sim, backend, monkeypatch, tm
     assert (sim.fields["u"] == 256).all()
 
 
+def test_a_reset_between_walls_and_a_ring(fp64sim):
+    """The passes stay the same, but kernels for a ring read round the ends of a row."""
+    start = np.arange(1.0, 65).reshape(1, 1, 64)
+    config = {"time": {"steps": 1}, "boundary": "zero", "fields": {"u": start}, "kernels": {"lap": {"type": "laplacian"}}}
+    sim = fp64sim.Simulation(config | {"step": {"u": "lap(u)"}}, backend="cpu")
+    for rule, ends in ("periodic", [64, -64]), ("zero", [0, -65]), ("periodic", [64, -64]):
+        sim.reset(set={"boundary": rule})
+        sim.run()
+        assert sim.fields["u"].ravel().tolist() == [ends[0], *[0] * 62, ends[1]]
+
+
 def test_a_reset_on_a_gpu_compiles_nothing(product, fp64sim):
     code = f"""
         import os, pathlib, numpy, fp64sim
