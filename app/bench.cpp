@@ -115,7 +115,8 @@ Json measure(const std::string& name, const Plan& plan, Prepared& prepared, int 
   std::vector<double> rates(results.size());
   std::transform(results.begin(), results.end(), rates.begin(), std::mem_fn(&Progress::points_per_second));
   const StepCost cost = step_cost(plan);
-  const Json ratio = cost.has_loops ? Json() : Json(0);  // the cost counts one pass of a loop, not the work done
+  const Json ratio =
+      cost.has_loops ? Json() : Json(0);  // the cost counts one pass of a loop, not the work done
   return {{"name", name},
           {"shape", plan.problem.grid.shape},
           {"steps", results.front().steps_taken},
@@ -234,7 +235,8 @@ ExitCode bench_command(const BenchOptions& options) {
 
   if (!world::is_root()) return ExitCode::success;
   if (options.json) {
-    fmt::print("{}\n", describe_machine(last, limits, results).dump(2, ' ', false, Json::error_handler_t::replace));
+    fmt::print("{}\n",
+               describe_machine(last, limits, results).dump(2, ' ', false, Json::error_handler_t::replace));
     return ExitCode::success;
   }
   const Printout printout(names);

@@ -31,11 +31,13 @@ double rate_of_one_run(const std::string& program, const std::string& workload, 
   const Json report = Json::parse(jit::read_file(scratch / "report"), nullptr, false);
   const Json::json_pointer rate("/workloads/0/points_per_second");
   if (succeeded && report.contains(rate)) return report[rate];
-  throw MachineError(fmt::format("{} did not time {}\n{}", program, workload, jit::read_file(scratch / "log")));
+  throw MachineError(
+      fmt::format("{} did not time {}\n{}", program, workload, jit::read_file(scratch / "log")));
 }
 
 // Each program goes first in every other round.
-Json compare(const std::array<std::string, 2>& programs, const std::string& workload, const BenchOptions& options) {
+Json compare(const std::array<std::string, 2>& programs, const std::string& workload,
+             const BenchOptions& options) {
   std::array<std::vector<double>, 2> rates;
   std::vector<double> gains;
   for (int run = 0; run < options.runs; ++run) {
@@ -61,8 +63,10 @@ ExitCode bench_against(const std::vector<std::string>& workloads, const BenchOpt
   const std::array<std::string, 2> programs{std::filesystem::read_symlink("/proc/self/exe"),
                                             jit::find_program(options.against.value())};
   world::agree([&] {
-    if (launcher::offers_mpi()) throw ConfigError("--against times single processes", "run it without mpirun or srun");
-    if (programs[1].empty()) throw ConfigError(fmt::format("--against: there is no program {}", *options.against));
+    if (launcher::offers_mpi())
+      throw ConfigError("--against times single processes", "run it without mpirun or srun");
+    if (programs[1].empty())
+      throw ConfigError(fmt::format("--against: there is no program {}", *options.against));
   });
   constexpr std::string_view kRow = "{:>12} {:>12} {:>6}  {:>12}  {}\n";
   if (!options.json) fmt::print(kRow, "Mpoints/s", "the other's", "gain", "its range", "workload");
@@ -70,10 +74,13 @@ ExitCode bench_against(const std::vector<std::string>& workloads, const BenchOpt
   for (const std::string& workload : workloads) {
     const Json& result = results.emplace_back(compare(programs, workload, options));
     if (options.json) continue;
-    const auto millions = [&](const char* key) { return fmt::format("{:.1f}", result[key].get<double>() / 1e6); };
+    const auto millions = [&](const char* key) {
+      return fmt::format("{:.1f}", result[key].get<double>() / 1e6);
+    };
     const auto [least, most] = std::ranges::minmax(result["gain_by_run"].get<std::vector<double>>());
     fmt::print(kRow, millions("points_per_second"), millions("other_points_per_second"),
-               fmt::format("{:.2f}", result["gain"].get<double>()), fmt::format("{:.2f} to {:.2f}", least, most), workload);
+               fmt::format("{:.2f}", result["gain"].get<double>()),
+               fmt::format("{:.2f} to {:.2f}", least, most), workload);
     std::fflush(stdout);
   }
   const Json report{{"against", programs[1]}, {"workloads", results}};

@@ -2,9 +2,8 @@
 #include "fp64sim/convolve.hpp"
 
 #include <algorithm>
+#include <cmath>
 
-#include <chrono>
-#include "engine/core/environment.hpp"
 #include "engine/run/box_copy.hpp"
 #include "engine/run/stopping.hpp"
 #include "library/arrays.hpp"
@@ -14,6 +13,9 @@
 
 namespace fp64sim {
 namespace {
+
+constexpr Index kTileBytes = 40 << 20;
+constexpr Index kStencilsInATile = 8;  // along z and y at least, since the cells round it are copied too
 
 // How far apart an array's values lie, whatever its order of axes.
 struct Strides {
@@ -35,26 +37,35 @@ struct Strides {
   BoxCopy::Index4 cells;  // by channel, z, y and x
 };
 
-// The host takes a large input a tile at a time, through buffers that stay in its caches. The cells round a
+// The host takes a large input a tile at a time, which saves two whole copies in memory. The cells round a
 // tile go where the zeros beyond a wall would be, so nothing is computed twice. A GPU's kernels do not read
 // those zeros, so it takes the whole input, and so do several ranks.
 Index3 choose_tile(const ConvJob& job) {
   const Index3& shape = job.problem.grid.shape;
   const std::string& backend = job.settings.backend;
-  if (world::size() > 1 || backend == "cuda" || (backend == "auto" && !cuda::survey_gpus().fault)) return shape;
-  if (const auto e = numbers_from_environment("TILE", 2, 1)) return {e->at(0), e->at(1), shape[kX]};
-  return shape;
+  if (world::size() > 1 || backend == "cuda" || (backend == "auto" && !cuda::survey_gpus().fault))
+    return shape;
+  const Index channels = job.problem.fields[ConvJob::kInput].channels + job.outputs();
+  const Index rows = kTileBytes / (8 * channels * shape[kX]);
+  const Stencil& stencil = job.problem.stencils[0];
+  const auto cut_evenly = [&](int axis, Index wanted) {
+    const Index longest = std::max(wanted, kStencilsInATile * stencil.shape[axis] * stencil.dilation[axis]);
+    return ceil_div(shape[axis], ceil_div(shape[axis], longest));
+  };
+  const Index planes = cut_evenly(kZ, std::max<Index>(std::llround(std::sqrt(rows)), rows / shape[kY]));
+  return {planes, cut_evenly(kY, rows / planes), shape[kX]};
 }
 
 // `tile` is in the input's cells, and the executor counts from its corner.
-void write_input(Executor& executor, const ConvJob& job, const Box& tile, const Index3& reach, const double* item,
-                 const Strides& from) {
+void write_input(Executor& executor, const ConvJob& job, const Box& tile, const Index3& reach,
+                 const double* item, const Strides& from) {
   constexpr double kZero = 0;
   const Index3 back = Index3{} - tile.lo;
   const Box read = executor.block().shifted(tile.lo).grown(reach);
   const Box present = intersect(read, job.problem.grid.box());
   executor.write(ConvJob::kInput, 0, present.shifted(back), item + from.offset(0, present.lo), from.cells);
-  for (const Box& wall : subtract(read, present)) executor.write(ConvJob::kInput, 0, wall.shifted(back), &kZero, {});
+  for (const Box& wall : subtract(read, present))
+    executor.write(ConvJob::kInput, 0, wall.shifted(back), &kZero, {});
 }
 
 // The kept cells of the executor's output, to their places in an item of the result.
@@ -76,7 +87,8 @@ void read_output(Executor& executor, const ConvJob& job, const Box& tile, double
     BoxCopy::Index4 from = packed_strides(cells);
     executor.read(ConvJob::kOutput, 0, cells, plane.data(), from);
     from = {from[0], 0, from[2] * job.kept.stride[kY], job.kept.stride[kX]};
-    copy_on_host({plane.data(), from, item + to.offset(0, part.lo), to.cells, extent_of(part, job.outputs())});
+    copy_on_host(
+        {plane.data(), from, item + to.offset(0, part.lo), to.cells, extent_of(part, job.outputs())});
   }
 }
 
@@ -113,20 +125,14 @@ NdArray convolve_arrays(const ArrayView& input, const ArrayView& weights, const 
   const Strides from(job, input), to(job, output->view());
   const std::vector<Box> tiles = tiles_of(job.problem.grid.shape, problem.grid.shape);
   const Index3 reach = tiles.size() > 1 ? plan->fields[ConvJob::kInput].reach : Index3{};
-  double T[3]={}; 
   for (Index item = 0; item < job.items(); ++item) {
     for (const Box& tile : tiles) {
       world::agree([&] { let_watchers_look("the convolution"); });
-      double t0=seconds_since_start();
       write_input(executor, job, tile, reach, input.data + from.offset(item, {}), from);
-      double t1=seconds_since_start();
       executor.advance(1);
-      double t2=seconds_since_start();
       read_output(executor, job, tile, output->values().data() + to.offset(item, {}), to);
-      T[0]+=t1-t0;T[1]+=t2-t1;T[2]+=seconds_since_start()-t2;
     }
   }
-  if(getenv("SAY"))printf("in %.3f comp %.3f out %.3f all %.3f\n",T[0],T[1],T[2],seconds_since_start());
   combine_over_ranks(output->values());
   return *output;
 }

@@ -43,7 +43,8 @@ Cores count_cores() {
   const Index share =
       std::min(omp_get_num_procs() / sharers, control_group_cores().value_or(INT_MAX) / world::node_size());
   // Of the processes that are not among these ranks, it is not known which cores they use.
-  const bool bound_by_mpirun = launcher::is_mpirun() && world::size() >= launcher::processes() && omp_get_num_places() == 0;
+  const bool bound_by_mpirun =
+      launcher::is_mpirun() && world::size() >= launcher::processes() && omp_get_num_places() == 0;
   return {.threads = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads()
                                                                : static_cast<int>(std::max<Index>(share, 1)),
           .idle = bound_by_mpirun ? idle : 0};

@@ -111,7 +111,8 @@ Plan agreed_plan(const Config& config, std::span<const Pass> known) {
 bool place_again(Prepared& prepared, const Plan& plan, const RunSettings& settings) {
   Placement placement = agreed_placement(plan, *prepared.backend, world::size(), settings.decomposition);
   const Placement& earlier = prepared.placement;
-  if (placement.halo != earlier.halo || placement.wrapped != earlier.wrapped || placement.decomposition.shape() != earlier.decomposition.shape() ||
+  if (placement.halo != earlier.halo || placement.wrapped != earlier.wrapped ||
+      placement.decomposition.shape() != earlier.decomposition.shape() ||
       placement.decomposition.split() != earlier.decomposition.split())
     return false;
   world::agree([&] {

@@ -55,8 +55,9 @@ class Placer {
     base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
     base_.order = backend.storage_order(plan.problem.grid.shape);
     // An intermediate is computed beyond the ends of a row, from ghosts.
-    const bool wraps_rows = std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field.has_value(); }) &&
-                            backend.can_wrap_rows(plan.passes, profile());
+    const bool wraps_rows =
+        std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field.has_value(); }) &&
+        backend.can_wrap_rows(plan.passes, profile());
     for (int axis = 0; axis < 3; ++axis) {
       const bool can_wrap = base_.fuses || (wraps_rows && axis == base_.order.back());
       const bool is_split = base_.decomposition.split()[axis] > 1;
@@ -68,9 +69,7 @@ class Placer {
   Placement place(std::optional<int> depth) {
     if (const auto forced = numbers_from_environment("FP64SIM_DEPTH", 1, 0); forced && !depth)
       depth = static_cast<int>(std::min<Index>(forced->front(), kMostDepth));
-    deepest_ = depth.value_or(base_.fuses
-                                  ? kMostFusedDepth
-                                  : backend_.sweep_depth(profile()));
+    deepest_ = depth.value_or(base_.fuses ? kMostFusedDepth : backend_.sweep_depth(profile()));
     if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
     if (!depth) hold_to_what_pays();
     if (!base_.fuses) return at_depth(deepest_);

@@ -21,7 +21,8 @@ struct Placement : SweepRules {
   double bytes = 0;          // of device memory, on the rank that needs most
 
   Layout layout(int rank) const {
-    Layout layout(decomposition.shape(), decomposition.block(rank), halo, decomposition.block(0).extent(), order);
+    Layout layout(decomposition.shape(), decomposition.block(rank), halo, decomposition.block(0).extent(),
+                  order);
     layout.wraps_rows = wrapped[order.back()] && !fuses;
     return layout;
   }

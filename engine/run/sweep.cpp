@@ -8,7 +8,8 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kProgressCalls = 4;  // while the host computes an interior
+constexpr Index kProgressCalls = 4;       // while the host computes an interior
+constexpr std::size_t kTasksOfANode = 7;  // as a rule: its pass, and six walls
 
 bool is_pass(const Task& task) {
   const auto* launch = std::get_if<Launch>(&task);
@@ -78,7 +79,7 @@ std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& g
   BatchBuilder builder(context_, graph, growths, values_, storage_.slots());
   std::vector<Batch> batches;
   if (!context_.rules.fuses) {
-    batches.emplace_back();
+    batches.emplace_back().tasks.reserve(kTasksOfANode * graph.nodes.size());
     for (int node = 0; node < std::ssize(graph.nodes); ++node) builder.add(node, batches.back());
     return batches;
   }

@@ -99,7 +99,8 @@ std::string print_value(const Instruction& instruction) {
 }
 
 std::string print_store(std::size_t number, const Store& store) {
-  return fmt::format("    cell.template store<{}, {}, {}>(v{});\n", number, store.buffer, store.channel, store.value);
+  return fmt::format("    cell.template store<{}, {}, {}>(v{});\n", number, store.buffer, store.channel,
+                     store.value);
 }
 
 std::string print_accumulations(std::span<const Accumulation> accumulations) {
@@ -119,7 +120,9 @@ std::string_view fold_name(std::optional<Wall::Fold> fold) {
   return fold ? kFoldNames.at(static_cast<int>(*fold)) : "none";
 }
 
-std::string print_pass(const Pass& pass, std::string_view name) { return print_pass(pass, name, print_body(pass)); }
+std::string print_pass(const Pass& pass, std::string_view name) {
+  return print_pass(pass, name, print_body(pass));
+}
 
 std::string print_pass(const Pass& pass, std::string_view name, std::string_view body) {
   return fmt::format(

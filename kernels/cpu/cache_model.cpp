@@ -96,10 +96,13 @@ int choose_depth(const StepProfile& step, const CacheSizes& caches) {
   return static_cast<int>(depth);
 }
 
-Tiling choose_tiling(const Index3& block, const Index3& reach, Index channels, int threads,
-                     const CacheSizes& caches) {
-  channels = std::max<Index>(channels, 1);
-  const Index3 tile = choose_tile(block, channels, threads, caches);
+Tiling choose_tiling(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches) {
+  const Index channels = std::max<Index>(sweep.channels, 1);
+  const Index3& reach = sweep.reach;
+  Index3 tile = choose_tile(block, channels, threads, caches);
+  // A thin tile of a wide stencil would read more planes of its neighbours than of its own.
+  if (tile[kZ] == 4 && tile[kY] > 8 && reach[kZ] > 2 * sweep.passes) tile = {8, tile[kY] / 2, tile[kX]};
+  tile[kY] = round_up(tile[kY], sweep.block_rows);  // the rows that blocks leave over are slow
   const int across = TilingAxes(block).across;
   const Index width = std::min(caches.far / bytes_per_width(block, tile, reach, channels),
                                std::max(2 * reach[across], kNarrowestBand));

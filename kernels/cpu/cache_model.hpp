@@ -18,8 +18,14 @@ StorageOrder choose_storage_order(const Index3& shape);
 
 int choose_depth(const StepProfile& step, const CacheSizes& caches);
 
-// For a sweep that touches this many channels, and whose passes together reach this far.
-Tiling choose_tiling(const Index3& block, const Index3& reach, Index channels, int threads,
-                     const CacheSizes& caches);
+// What tiles are chosen from. Walls and points do not count.
+struct SweepProfile {
+  Index passes = 0;
+  Index channels = 0;    // over all buffers
+  Index3 reach{};        // of one pass after another
+  Index block_rows = 1;  // a multiple of the rows of every register block
+};
+
+Tiling choose_tiling(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches);
 
 }  // namespace fp64sim

@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <numeric>
 
 namespace fp64sim {
 namespace {
-
-constexpr Index kWorkOfATranscendental = 40;
 
 void add_to_total(Total* const* totals, int number, int reduce, double term) {
   constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
@@ -18,17 +17,16 @@ std::string symbol_name(std::size_t number) { return fmt::format("piece{}", numb
 
 }  // namespace
 
-CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order) : Kernel(source), uses(footprints(source)) {
+CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
+    : Kernel(source), uses(footprints(source)) {
   for (Footprint& use : uses) use.reach = turned(use.reach, order);
   if (pass.wall) wall_axis = inverse(order)[pass.wall->axis];
-  for (const Instruction& each : pass.code) {
-    const bool is_slow = each.kind == Instruction::Kind::apply && (is_transcendental(each.op) || each.op == Op::philox);
-    work += is_slow ? kWorkOfATranscendental : 1;
-  }
+  for (const Instruction& each : pass.code) work += work_of(each);
   for (const Convolution& each : pass.convolutions) work += std::ssize(each.table->weights);
   for (Piece& piece : pieces_of(pass, order)) {
     CompiledPiece& added = pieces_.emplace_back(CompiledPiece{std::move(piece)});
-    for (const Convolution& each : added.pass.convolutions) added.tables.push_back(each.table->weights.data());
+    for (const Convolution& each : added.pass.convolutions)
+      added.tables.push_back(each.table->weights.data());
   }
 }
 
@@ -38,16 +36,20 @@ void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, con
   std::vector<std::string> units;
   std::vector<std::pair<CompiledPiece*, std::size_t>> chosen;
   for (const auto& kernel : kernels) {
-    for (CompiledPiece& piece : static_cast<CompiledPass&>(*kernel).pieces_) {
+    auto& compiled = static_cast<CompiledPass&>(*kernel);
+    compiled.block_rows = 1;
+    for (CompiledPiece& piece : compiled.pieces_) {
       const std::optional<KernelChoice> choice = choose(piece);
       if (!choice) continue;
+      compiled.block_rows = std::lcm(compiled.block_rows, choice->block.rows);
       const auto [entry, is_new] = numbers.try_emplace(print_kernel(piece, *choice), units.size());
       chosen.emplace_back(&piece, entry->second);
       if (!is_new) continue;
-      units.push_back(fmt::format(
-          "namespace of_{0} {{\n{1}}}\n"
-          "extern \"C\" void {0}(const Arguments& arguments, const fp64sim::CpuBox& box) {{ of_{0}::run(arguments, box); }}\n",
-          symbol_name(entry->second), entry->first));
+      units.push_back(
+          fmt::format("namespace of_{0} {{\n{1}}}\n"
+                      "extern \"C\" void {0}(const Arguments& arguments, const fp64sim::CpuBox& box) {{ "
+                      "of_{0}::run(arguments, box); }}\n",
+                      symbol_name(entry->second), entry->first));
     }
   }
   if (units.empty() && layout != nullptr) return;
@@ -74,8 +76,10 @@ void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& p
     own.buffers.clear();
     own.uniforms.clear();
     own.totals.clear();
-    for (const auto& [buffer, channel] : piece.buffers) own.buffers.push_back(launch.buffers[buffer] + channel * stored.channel);
-    for (const auto& [uniform, constant] : piece.uniforms) own.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
+    for (const auto& [buffer, channel] : piece.buffers)
+      own.buffers.push_back(launch.buffers[buffer] + channel * stored.channel);
+    for (const auto& [uniform, constant] : piece.uniforms)
+      own.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
     for (const int total : piece.totals) own.totals.push_back(totals + total);
     const Index share = ahead.empty() ? 0 : ceil_div(std::ssize(ahead), pieces_left--);
     const CpuArguments arguments{own.buffers.data(),
@@ -95,7 +99,8 @@ void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& p
     ahead = ahead.subspan(share);
   }
   for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
-    if (pass.accumulations[i].kind == Accumulation::Kind::sum) totals[i].carry();  // a part has far fewer than 2^31 terms
+    if (pass.accumulations[i].kind == Accumulation::Kind::sum)
+      totals[i].carry();  // a part has far fewer than 2^31 terms
   }
 }
 

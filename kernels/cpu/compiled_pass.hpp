@@ -31,7 +31,8 @@ class CompiledPass : public Kernel {
 
   std::vector<Footprint> uses;  // in storage order
   std::optional<int> wall_axis;
-  Index work = 0;  // for a cell, roughly in instructions
+  Index work = 0;        // for a cell, roughly in instructions
+  Index block_rows = 1;  // that its kernels take at once: a multiple of each piece's
 
  private:
   struct CompiledPiece : Piece {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
+#include <numeric>
 
 #include "engine/core/environment.hpp"
 #include "engine/core/error.hpp"
@@ -11,7 +11,6 @@
 #include "engine/core/overloaded.hpp"
 #include "kernels/cpu/cache_model.hpp"
 #include "kernels/cpu/compiled_pass.hpp"
-#include "kernels/cpu/xx.hpp"
 #include "kernels/reference/host_backend.hpp"
 
 namespace fp64sim {
@@ -61,7 +60,7 @@ struct Frame {
   }
 };
 
-struct SweepSize {
+struct SweepSize : SweepProfile {
   explicit SweepSize(std::span<const Task> tasks) {
     thread_local std::vector<std::pair<const double*, Index>> buffers;  // with their channels
     buffers.clear();
@@ -71,6 +70,7 @@ struct SweepSize {
       const CompiledPass& pass = compiled(*launch);
       work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
       ++passes;
+      block_rows = std::lcm(block_rows, pass.block_rows);
       Index3 furthest{};
       for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
         furthest = max_each(furthest, pass.uses[i].reach);
@@ -84,29 +84,26 @@ struct SweepSize {
   }
 
   int threads_worth_using(int most) const {
-    const double threads = work / static_cast<double>(std::max(X("X_SWEEP", kWorkInASweep), passes * X("X_PASS", kWorkInAPass)));
+    const double threads = work / static_cast<double>(std::max(kWorkInASweep, passes * kWorkInAPass));
     return static_cast<int>(std::clamp<double>(threads, 1, most));
   }
 
-  // Walls and points aside:
-  Index passes = 0;
   double work = 0;
-  Index channels = 0;  // over all buffers
-  Index3 reach{};      // of one pass after another
 };
 
 TiledTask describe(const Task& task, const Frame& frame) {
-  const Overloaded describe_kind{
-      [&](const Launch& launch) {
-        TiledTask tiled{frame.box_of(launch), {}, compiled(launch).wall_axis};
-        tiled.uses.reserve(launch.buffers.size());
-        for (std::size_t i = 0; i < launch.buffers.size(); ++i) tiled.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
-        return tiled;
-      },
-      [&](const auto& points) {
-        const Footprint use{.read = true, .written = std::holds_alternative<Inject>(task)};
-        return TiledTask{frame.box_of(points), {{points.buffer, use}}, {}};
-      }};
+  const Overloaded describe_kind{[&](const Launch& launch) {
+                                   TiledTask tiled{frame.box_of(launch), {}, compiled(launch).wall_axis};
+                                   tiled.uses.reserve(launch.buffers.size());
+                                   for (std::size_t i = 0; i < launch.buffers.size(); ++i)
+                                     tiled.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
+                                   return tiled;
+                                 },
+                                 [&](const auto& points) {
+                                   const Footprint use{.read = true,
+                                                       .written = std::holds_alternative<Inject>(task)};
+                                   return TiledTask{frame.box_of(points), {{points.buffer, use}}, {}};
+                                 }};
   return std::visit(describe_kind, task);
 }
 
@@ -137,7 +134,8 @@ class CpuBackend : public HostBackend {
   }
 
   // The general kernels come first, since they serve other splits from the cache where there is no compiler.
-  std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes, const Layout& layout) override {
+  std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes,
+                                                   const Layout& layout) override {
     std::vector<std::unique_ptr<Kernel>> kernels = compile_general(passes, layout.order, layout.wraps_rows);
     const bool is_forced = forced_block_ || forced_streaming_;
     if (layout.channel < kCellsWorthTuning && !is_forced) return kernels;
@@ -150,12 +148,14 @@ class CpuBackend : public HostBackend {
     return kernels;
   }
 
-  StorageOrder storage_order(const Index3& shape) const override { return X("X_TURN", 1) ? choose_storage_order(shape) : kArrayOrder; }
+  StorageOrder storage_order(const Index3& shape) const override { return choose_storage_order(shape); }
 
   bool can_wrap_rows(std::span<const Pass> passes, const StepProfile& step) const override {
-    const auto fits = [](const Pass& pass) { return pass.convolutions.empty() && std::ranges::max(reach_of(pass)) <= kFurthestWrapped; };
-    return TilingAxes(step.block).across != kX && step.block[kX] >= kShortestWrapped && step.block[kX] <= kLongestWrapped &&
-           std::ranges::all_of(passes, fits) && X("X_WRAP", 1);
+    const auto fits = [](const Pass& pass) {
+      return pass.convolutions.empty() && std::ranges::max(reach_of(pass)) <= kFurthestWrapped;
+    };
+    return TilingAxes(step.block).across != kX && step.block[kX] >= kShortestWrapped &&
+           step.block[kX] <= kLongestWrapped && std::ranges::all_of(passes, fits);
   }
 
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
@@ -164,9 +164,11 @@ class CpuBackend : public HostBackend {
     const Frame frame{layout};
     const SweepSize size(tasks);
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
-    const bool fits_caches = !forced_tiling_ && 8 * size.channels * layout.block.cells() <= team * caches_.near;
+    const bool fits_caches =
+        !forced_tiling_ && 8 * size.channels * layout.block.cells() <= team * caches_.near;
     if (fits_caches && team == 1) {
-      for (const Task& task : tasks) std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
+      for (const Task& task : tasks)
+        std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
       return;
     }
 
@@ -174,17 +176,23 @@ class CpuBackend : public HostBackend {
     tiled.reserve(tasks.size());
     std::vector<std::vector<Total>> totals(tasks.size());  // for each task, thread after thread
     for (const Task& task : tasks) {
-      if (const auto* launch = std::get_if<Launch>(&task)) totals[tiled.size()].resize(launch->kernel->pass.accumulations.size() * team);
+      if (const auto* launch = std::get_if<Launch>(&task))
+        totals[tiled.size()].resize(launch->kernel->pass.accumulations.size() * team);
       tiled.push_back(describe(task, frame));
     }
     const RunPart run_part = [&](const TaskPart& part) {
       Total* own_totals = totals[part.task].data() + totals[part.task].size() / team * part.thread;
-      std::visit([&](const auto& each) { frame.run(each, {part.cells, part.is_alone, part.ahead}, own_totals); }, tasks[part.task]);
+      std::visit(
+          [&](const auto& each) {
+            frame.run(each, {part.cells, part.is_alone, part.ahead}, own_totals);
+          },
+          tasks[part.task]);
     };
     if (fits_caches) {
       run_in_slabs(tiled, frame.stored, team, run_part);
     } else {
-      const Tiling tiling = forced_tiling_.value_or(choose_tiling(frame.stored.block.extent(), size.reach, size.channels, team, caches_));
+      const Tiling tiling =
+          forced_tiling_.value_or(choose_tiling(frame.stored.block.extent(), size, team, caches_));
       run_tiled(tiled, frame.stored, tiling, team, run_part);
     }
     for (std::size_t task = 0; task < tasks.size(); ++task) {
@@ -198,11 +206,14 @@ class CpuBackend : public HostBackend {
     return choose_strip(piece.pass, piece.table_axes == kArrayOrder, is_tuned, cpu_target());
   }
 
-  static std::vector<std::unique_ptr<Kernel>> compile_general(std::span<const Pass> passes, const StorageOrder& order, bool wraps_rows) {
+  static std::vector<std::unique_ptr<Kernel>> compile_general(std::span<const Pass> passes,
+                                                              const StorageOrder& order, bool wraps_rows) {
     std::vector<std::unique_ptr<Kernel>> kernels;
     for (const Pass& pass : passes) kernels.push_back(std::make_unique<CompiledPass>(pass, order));
     CompiledPass::compile(kernels, nullptr, [&](const Piece& piece) {
-      return KernelChoice{.block = piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false), .wraps_rows = wraps_rows};
+      return KernelChoice{
+          .block = piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false),
+          .wraps_rows = wraps_rows};
     });
     return kernels;
   }
@@ -212,12 +223,14 @@ class CpuBackend : public HostBackend {
     const Pass& pass = piece.pass;
     const std::vector<Footprint> uses = footprints(pass);
     if (pass.wall || std::ranges::none_of(uses, &Footprint::read)) return std::nullopt;
-    if (!pass.convolutions.empty()) return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
+    if (!pass.convolutions.empty())
+      return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
     Index bytes = 0;
     for (const Footprint& use : uses) bytes += 8 * use.channels * layout.channel;
     const bool is_large = forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
-    return KernelChoice{forced_block_.value_or(choose_register_block(pass, turned(layout.block.extent(), layout.order), cpu_target())),
-            is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
+    return KernelChoice{forced_block_.value_or(choose_register_block(
+                            pass, turned(layout.block.extent(), layout.order), cpu_target())),
+                        is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
   }
 
   std::optional<Tiling> forced_tiling_;

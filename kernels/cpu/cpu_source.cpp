@@ -7,7 +7,6 @@
 
 #include "kernels/codegen/print_pass.hpp"
 #include "kernels/cpu/print_block.hpp"
-#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
@@ -44,18 +43,20 @@ std::vector<std::string> find_leading_rows(const Pass& pass, const RegisterBlock
   for (const Store& store : pass.stores) {
     if (!skips_cache[store.buffer]) add({store.buffer, store.channel, {}});
   }
-  const bool hardware_follows = !is_streamed && leading_rows.size() * (X("X_ROWS", 0) ? block.rows : 1) <= std::size_t(X("X_HW", kStreamsThatHardwareFollows));
+  const bool hardware_follows = !is_streamed && leading_rows.size() <= kStreamsThatHardwareFollows;
   if (pass.wall || hardware_follows) return {};
   std::vector<std::string> rows;
   for (const auto& [plane, first] : leading_rows) {
     const auto [buffer, channel, dz] = plane;
-    for (Index dy = first; dy < first + block.rows; ++dy) rows.push_back(fmt::format("Row<{}, {}, {}, {}>", buffer, channel, dz, dy));
+    for (Index dy = first; dy < first + block.rows; ++dy)
+      rows.push_back(fmt::format("Row<{}, {}, {}, {}>", buffer, channel, dz, dy));
   }
   return rows;
 }
 
 // The `Loop` of cpu_cells.hpp, for the printed pass `body`.
-std::string print_loop(const Pass& pass, std::string_view name, std::string_view body, const RegisterBlock& block, bool wraps_rows, bool is_streamed) {
+std::string print_loop(const Pass& pass, std::string_view name, std::string_view body,
+                       const RegisterBlock& block, const KernelChoice& choice, bool is_streamed) {
   const std::vector<bool> skips_cache = find_skips_cache(pass, block, is_streamed);
   std::vector<std::string> totals;
   for (const Accumulation& each : pass.accumulations)
@@ -63,35 +64,36 @@ std::string print_loop(const Pass& pass, std::string_view name, std::string_view
   return fmt::format(
       "struct {} : {} {{\n"
       "  static constexpr int planes = {}, rows = {}, vectors = {}, wrapped_reach = {};\n"
-      "  static constexpr bool is_long = {}, is_streamed = {}, skips_cache[{}]{{{}}};\n"
+      "  static constexpr bool is_long = {}, looks_ahead = {}, is_streamed = {}, skips_cache[{}]{{{}}};\n"
       "  using Leading = List<{}>;\n"
       "  using Totals = List<{}>;\n"
       "}};\n",
-      name, body, block.planes, block.rows, block.vectors, wraps_rows ? reach_of(pass)[kX] : 0,
-      pass.code.size() > kMostInstructionsToCompileTwice, is_streamed, pass.buffers + 1, fmt::join(skips_cache, ", "),
+      name, body, block.planes, block.rows, block.vectors, choice.wraps_rows ? reach_of(pass)[kX] : 0,
+      pass.code.size() > kMostInstructionsToCompileTwice, choice.is_tuned && !is_streamed, is_streamed,
+      pass.buffers + 1, fmt::join(skips_cache, ", "),
       fmt::join(find_leading_rows(pass, block, is_streamed, skips_cache), ", "), fmt::join(totals, ", "));
 }
 
 std::string print_strip_style(const Piece& piece, const KernelChoice& choice) {
   return fmt::format(
-      "struct Style {{ static constexpr int rows = {}, vectors = {}, registers = {}, unrolled = {}, axes[3]{{{}}}; }};\n",
-      choice.block.rows, choice.block.vectors, sum_registers(cpu_target()), choice.is_tuned ? X("X_UNROLL", kLongestUnrolledRow) : 0,
-      fmt::join(piece.table_axes, ", "));
+      "struct Style {{ static constexpr int rows = {}, vectors = {}, registers = {}, unrolled = {}, "
+      "axes[3]{{{}}}; }};\n",
+      choice.block.rows, choice.block.vectors, sum_registers(cpu_target()),
+      choice.is_tuned ? kLongestUnrolledRow : 0, fmt::join(piece.table_axes, ", "));
 }
 
 }  // namespace
 
 std::string cpu_prelude(const Layout* layout) {
   std::string source(template_text("cpu_arguments.hpp"));
-  source += fmt::format("#define X_NEAR {}\n", X("X_NEAR", 32));
   source += "struct Arguments : fp64sim::CpuArguments {";
   if (layout != nullptr) {
     source += fmt::format("static constexpr long long row = {}, plane = {}, channel = {};", layout->row,
                           layout->plane, layout->channel);
   }
   source += "};\n";
-  for (const char* file :
-       {"cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp", "cpu_convolve.hpp", "cpu_cells.hpp", "cpu_loops.hpp"}) {
+  for (const char* file : {"cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp", "cpu_convolve.hpp",
+                           "cpu_cells.hpp", "cpu_loops.hpp"}) {
     source += template_text(file);
   }
   return source;
@@ -106,15 +108,19 @@ std::string print_kernel(const Piece& piece, const KernelChoice& choice) {
 
   // Returns the call.
   const auto add_loops = [&](const std::string& kind, bool is_streamed) {
-    text += print_loop(pass, kind + "Single", "Single", {}, choice.wraps_rows, is_streamed);
+    text += print_loop(pass, kind + "Single", "Single", {}, choice, is_streamed);
     if (!pass.convolutions.empty()) return fmt::format("run_strips<{}Single, Style>(arguments, box)", kind);
     if (!has_blocks) return fmt::format("run_rows<{}Single>(arguments, box)", kind);
-    text += print_loop(pass, kind + "Block", "Block", choice.block, choice.wraps_rows, is_streamed);
+    text += print_loop(pass, kind + "Block", "Block", choice.block, choice, is_streamed);
     return fmt::format("run_blocks<{0}Single, {0}Block>(arguments, box)", kind);
   };
   std::string call = add_loops("Cached", false);
-  if (choice.may_stream) call = fmt::format("arguments.is_alone ? {} : {}", add_loops("Streamed", true), call);
-  return text + fmt::format("FP64SIM_INLINE void run(const Arguments& arguments, const fp64sim::CpuBox& box) {{ {}; }}\n", call);
+  if (choice.may_stream)
+    call = fmt::format("arguments.is_alone ? {} : {}", add_loops("Streamed", true), call);
+  return text +
+         fmt::format(
+             "FP64SIM_INLINE void run(const Arguments& arguments, const fp64sim::CpuBox& box) {{ {}; }}\n",
+             call);
 }
 
 }  // namespace fp64sim

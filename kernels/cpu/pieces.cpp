@@ -15,6 +15,8 @@ using Kind = Instruction::Kind;
 // Beyond these, compiling the whole takes longer than its shared loads can save.
 constexpr std::size_t kMostInstructions = 400, kMostStores = 32, kMostAccumulations = 8;
 constexpr Index kMostUniforms = 256;
+constexpr Index kWorkOfATranscendental = 40;
+constexpr Index kMostWorkRepeated = 16;  // for a value that several pieces need
 
 // Union-find. A group is named by its least member.
 class Groups {
@@ -41,7 +43,8 @@ std::span<const Value> values_of_output(const Pass& pass, std::size_t output) {
 template <class Visit>
 void walk_back(const Pass& pass, std::span<const int> outputs, Visit visit) {
   std::vector<Value> pending;
-  for (const int output : outputs) std::ranges::copy(values_of_output(pass, output), std::back_inserter(pending));
+  for (const int output : outputs)
+    std::ranges::copy(values_of_output(pass, output), std::back_inserter(pending));
   while (!pending.empty()) {
     const Value value = pending.back();
     pending.pop_back();
@@ -49,12 +52,26 @@ void walk_back(const Pass& pass, std::span<const int> outputs, Visit visit) {
   }
 }
 
-// Outputs stay together if they share arithmetic, or one overwrites what the other reads. In a small pass
-// they do so too if they read the same channel.
+// For each value, whether it takes little work from the loads on.
+std::vector<bool> find_cheap_values(const Pass& pass) {
+  std::vector<Index> work;
+  std::vector<bool> is_cheap;
+  for (const Instruction& each : pass.code) {
+    Index sum = each.kind == Kind::convolved ? kMostWorkRepeated + 1 : work_of(each);
+    for (const Value operand : operands_of(each)) sum += work[operand];
+    work.push_back(std::min(sum, kMostWorkRepeated + 1));
+    is_cheap.push_back(sum <= kMostWorkRepeated);
+  }
+  return is_cheap;
+}
+
+// Outputs stay together if they share much arithmetic, or one overwrites what the other reads. In a small
+// pass they do so too if they share any, or read the same channel.
 std::map<int, std::vector<int>> group_outputs(const Pass& pass) {
   const auto outputs = static_cast<int>(pass.stores.size() + pass.accumulations.size());
   const bool is_small = pass.code.size() <= kMostInstructions && pass.stores.size() <= kMostStores &&
                         pass.accumulations.size() <= kMostAccumulations;
+  const std::vector<bool> is_cheap = find_cheap_values(pass);
   Groups groups(outputs);
   std::map<std::pair<int, int>, int> channel_users;  // by buffer and channel; the first of each
   for (int output = 0; output < std::ssize(pass.stores); ++output)
@@ -77,7 +94,7 @@ std::map<int, std::vector<int>> group_outputs(const Pass& pass) {
       if (each.kind == Kind::load) read(each.access);
       if (each.kind == Kind::convolved && share(convolution_users, each.index))
         std::ranges::for_each(pass.convolutions[each.index].inputs, read);
-      return each.kind == Kind::apply && share(value_users, value);
+      return each.kind == Kind::apply && ((!is_small && is_cheap[value]) || share(value_users, value));
     });
     if (is_small && pass.wall) groups.join(0, output);  // it has too few cells to pay for more calls
   }
@@ -129,13 +146,16 @@ class PieceBuilder {
   }
 
   Instruction translated(Instruction each) {
-    // The plan leaves numbers in the code of a pass that has very many, and there they make like pieces differ.
+    // The plan leaves numbers in the code of a pass that has very many, and there they make like pieces
+    // differ.
     const auto number = std::bit_cast<double>(each.bits);
-    if (each.kind == Kind::constant && number != 0 && std::abs(number) != 1 && std::ssize(piece_.uniforms) < kMostUniforms)
+    if (each.kind == Kind::constant && number != 0 && std::abs(number) != 1 &&
+        std::ssize(piece_.uniforms) < kMostUniforms)
       return uniform({std::nullopt, number});
     if (each.kind == Kind::uniform) return uniform({each.index});
     if (each.kind == Kind::load) each.access = translated(each.access);
-    if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index) each.index = inverse(order_)[each.index];
+    if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index)
+      each.index = inverse(order_)[each.index];
     if (each.kind == Kind::convolved) {
       const auto [entry, is_new] = convolutions_.try_emplace(each.index, pass_.convolutions.size());
       if (is_new) {
@@ -144,7 +164,8 @@ class PieceBuilder {
       }
       each.index = entry->second;
     }
-    for (std::size_t i = 0; i < operands_of(each).size(); ++i) each.operands[i] = renamed_.at(each.operands[i]);
+    for (std::size_t i = 0; i < operands_of(each).size(); ++i)
+      each.operands[i] = renamed_.at(each.operands[i]);
     return each;
   }
 
@@ -172,7 +193,8 @@ class PieceBuilder {
   // Rows of a turned table line up with the rows in memory, which lets them share loads.
   void turn_tables() {
     if (order_ == kArrayOrder) return;
-    if (!std::ranges::all_of(pass_.convolutions, [&](const Convolution& each) { return can_turn(*each.table, order_); })) {
+    if (!std::ranges::all_of(pass_.convolutions,
+                             [&](const Convolution& each) { return can_turn(*each.table, order_); })) {
       piece_.table_axes = inverse(order_);
       return;
     }
@@ -194,9 +216,16 @@ class PieceBuilder {
 
 }  // namespace
 
+Index work_of(const Instruction& instruction) {
+  const bool is_slow =
+      instruction.kind == Kind::apply && (is_transcendental(instruction.op) || instruction.op == Op::philox);
+  return is_slow ? kWorkOfATranscendental : 1;
+}
+
 std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order) {
   std::vector<Piece> pieces;
-  for (const auto& [first, outputs] : group_outputs(pass)) pieces.push_back(PieceBuilder(pass, order).build(outputs));
+  for (const auto& [first, outputs] : group_outputs(pass))
+    pieces.push_back(PieceBuilder(pass, order).build(outputs));
   return pieces;
 }
 

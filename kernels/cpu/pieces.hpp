@@ -31,4 +31,7 @@ struct Piece {
 
 std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order);
 
+// Roughly, in machine instructions.
+Index work_of(const Instruction& instruction);
+
 }  // namespace fp64sim

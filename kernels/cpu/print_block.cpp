@@ -6,7 +6,6 @@
 #include <map>
 
 #include "kernels/codegen/print_pass.hpp"
-#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
@@ -50,7 +49,7 @@ class BodyPrinter {
     for (std::size_t i = 0; i < pass_.stores.size(); ++i) {
       const auto& [buffer, channel, value] = pass_.stores[i];
       const Index3& cell = cells[i * cells.size() / pass_.stores.size()];
-      stores_after_.emplace(X("X_LATE", 0) ? pass_.code.size() - 1 : std::max(value, last_loads[{buffer, channel, cell}]), i);
+      stores_after_.emplace(std::max(value, last_loads[{buffer, channel, cell}]), i);
       ++uses_[value];
     }
   }
@@ -72,11 +71,14 @@ class BodyPrinter {
   }
 
   std::string expression(const Instruction& each) {
-    if (each.kind == Kind::load && target_.is_avx512() && loads_in_row_[at_x(each.access, 0)] > 1 && X("X_SHIFT", 1)) return shifted(each.access);
-    if (stays_in_memory(each)) return fmt::format("splat_here(cell.template uniform_in_memory<{}>())", each.index);
+    if (each.kind == Kind::load && target_.is_avx512() && loads_in_row_[at_x(each.access, 0)] > 1)
+      return shifted(each.access);
+    if (stays_in_memory(each)) return fmt::format("splat_here<{}>(cell.uniforms_in_memory())", each.index);
     const auto [a, b, c] = each.operands;
-    if (each.kind != Kind::apply || each.op != Op::fma || !is_memory_operand(a)) return print_value(each);
-    return fmt::format("fma_from_memory(cell.template uniform_in_memory<{}>(), v{}, v{})", pass_.code[a].index, b, c);
+    if (each.kind != Kind::apply || each.op != Op::fma || !stays_in_memory(pass_.code[a]))
+      return print_value(each);
+    if (!is_memory_operand(a)) return fmt::format("fma_in_place(v{}, v{}, v{})", a, b, c);
+    return fmt::format("fma_from_memory<{}>(cell.uniforms_in_memory(), v{}, v{})", pass_.code[a].index, b, c);
   }
 
   std::string shifted(const Access& access) {
@@ -92,7 +94,8 @@ class BodyPrinter {
     const auto [entry, is_new] = aligned_.try_emplace(access, fmt::format("a{}", aligned_.size()));
     const auto [z, y, x] = access.offset;
     if (is_new)
-      define(entry->second, fmt::format("cell.template load<{}, {}, {}, {}, {}, true>()", access.buffer, access.channel, z, y, x));
+      define(entry->second, fmt::format("cell.template load<{}, {}, {}, {}, {}, true>()", access.buffer,
+                                        access.channel, z, y, x));
     return entry->second;
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
@@ -10,6 +9,7 @@ namespace {
 using Kind = Instruction::Kind;
 
 constexpr Index kNowhere = 1 << 20;
+constexpr Index kCellsSideBySide = 2;  // with more, their values crowd the registers
 
 // Two FMAs start per cycle and each takes four; two loads start per cycle, and one in three straddles a line.
 double cycles_per_fma(int weights, int vectors) {
@@ -66,7 +66,8 @@ std::map<Index3, Turn> take_turns(const Pass& pass, const std::vector<Index3>& c
         pass.code[std::min(number + (is_number(pass.code[number]) ? 1 : 0), pass.code.size() - 1)];
     if (next.kind == Kind::load) furthest = std::max(furthest, next.access.offset);
     for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-      const Index3 turn = by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0} : Index3{0, 0, static_cast<Index>(cell) / X("X_SIDE", 2)};
+      const Index3 turn = by_input ? furthest + Index3{cells[cell][kZ], cells[cell][kY], 0}
+                                   : Index3{0, 0, static_cast<Index>(cell) / kCellsSideBySide};
       turns[turn].emplace_back(number, cell);
     }
   }
@@ -109,12 +110,15 @@ std::vector<Index3> block_cells(const RegisterBlock& block, const CpuTarget& tar
 }
 
 int weights_in_registers(const RegisterBlock& block, const CpuTarget& target) {
-  return X("X_HELD", std::max(0, target.registers - block.cells() - block.vectors - 6));
+  return std::max(0, target.registers - block.cells() - block.vectors - 6);
 }
 
 RegisterBlock choose_strip(const Pass& pass, bool shares_rows, bool is_tuned, const CpuTarget& target) {
-  const Table& table = *std::ranges::max(pass.convolutions, {}, [](const Convolution& each) { return each.table->weights.size(); }).table;
-  const bool is_unrolled = is_tuned && shares_rows && table.inputs == 1 && table.outputs == 1 && table.shape[kX] <= kLongestUnrolledRow;
+  const Table& table = *std::ranges::max(pass.convolutions, {}, [](const Convolution& each) {
+                          return each.table->weights.size();
+                        }).table;
+  const bool is_unrolled = is_tuned && shares_rows && table.inputs == 1 && table.outputs == 1 &&
+                           table.shape[kX] <= kLongestUnrolledRow;
   const int rows = target.registers > 16 ? 4 : 3;
   if (is_unrolled && table.dilation[kY] == 1 && table.shape[kY] >= rows) return {1, rows, 4};
   return quickest_strip(table, shares_rows, target);
@@ -129,8 +133,8 @@ RegisterBlock choose_register_block(const Pass& pass, const Index3& extent, cons
   const bool has_room = target.registers > 16;
   if (is_dense_stencil(pass)) {
     if (reach[kY] == 0) return {1, 1, 8};
-    if (reach[kZ] == 0) return {1, has_room ? 4 : 2, 4};
-    return has_room ? RegisterBlock{4, 4, 1} : RegisterBlock{2, 3, 2};
+    if (!has_room) return {1, 3, 4};
+    return reach[kZ] == 0 ? RegisterBlock{1, 4, 4} : RegisterBlock{4, 4, 1};
   }
 
   // Rows along z save loads from the second-level cache, and those along y only from the first.

@@ -8,7 +8,6 @@
 #include <map>
 #include <set>
 #include <thread>
-#include "kernels/cpu/xx.hpp"
 
 namespace fp64sim {
 namespace {
@@ -74,7 +73,8 @@ class TileGrid {
         first = std::min(first, place(tasks[i].box.lo[axis]) + lags_[i][axis]);
         last = std::max(last, place(tasks[i].box.hi[axis] - 1) + lags_[i][axis]);
       }
-      if (tile[axis] >= layout.block.extent()[axis] || (axis == kX && layout.wraps_rows)) tile_[axis] = last + 1 - first;
+      if (tile[axis] >= layout.block.extent()[axis] || (axis == kX && layout.wraps_rows))
+        tile_[axis] = last + 1 - first;
       first_[axis] = first;
       count_[axis] = ceil_div(last + 1 - first, tile_[axis]);
     }
@@ -141,11 +141,13 @@ bool is_pass(const TiledTask& task, const Layout& layout) {
 // are fetched a tile early, spread over all the passes of the tile before.
 class Prefetcher {
  public:
-  Prefetcher(std::span<const TiledTask> tasks, const Layout& layout, const TileGrid& grid) : layout_(layout), grid_(grid) {
+  Prefetcher(std::span<const TiledTask> tasks, const Layout& layout, const TileGrid& grid)
+      : layout_(layout), grid_(grid) {
     std::set<const double*> seen;
     for (std::size_t task = 0; task < tasks.size(); ++task) {
       for (const TiledTask::Use& use : tasks[task].uses) {
-        if (is_pass(tasks[task], layout) && seen.insert(use.buffer).second) first_uses_.emplace_back(task, use);
+        if (is_pass(tasks[task], layout) && seen.insert(use.buffer).second)
+          first_uses_.emplace_back(task, use);
       }
     }
   }
@@ -156,7 +158,8 @@ class Prefetcher {
       const Index3& reach = use.footprint.reach;
       const Box cells = grid_.part(task, next).shifted({reach[kZ], reach[kY], 0});
       if (cells.empty()) continue;
-      const Index x = layout_.block.lo[kX] + cells.lo[kX] - grid_.part(task, next.with_range(kX, tile.lo[kX], tile.hi[kX])).lo[kX];
+      const Index x = layout_.block.lo[kX] + cells.lo[kX] -
+                      grid_.part(task, next.with_range(kX, tile.lo[kX], tile.hi[kX])).lo[kX];
       for (Index z = cells.lo[kZ]; z < cells.hi[kZ]; ++z) {
         for (Index y = cells.lo[kY]; y < cells.hi[kY]; ++y) {
           for (int channel = 0; channel < use.footprint.channels; ++channel)
@@ -172,8 +175,8 @@ class Prefetcher {
   std::vector<std::pair<std::size_t, TiledTask::Use>> first_uses_;
 };
 
-// For each task, how many of the tasks before it the other slabs must have finished: up to the last that wrote
-// what it reads across a cut, or read across a cut what it writes.
+// For each task, how many of the tasks before it the other slabs must have finished: up to the last that
+// wrote what it reads across a cut, or read across a cut what it writes.
 std::vector<Index> find_waits(std::span<const TiledTask> tasks, int axis) {
   struct Last {
     Index written = 0;
@@ -196,7 +199,8 @@ std::vector<Index> find_waits(std::span<const TiledTask> tasks, int axis) {
 }  // namespace
 
 TilingAxes::TilingAxes(const Index3& extent)
-    : march(extent[kZ] >= kThin || extent[kZ] > extent[kY] ? kZ : kY), across(extent[kZ] >= kThin && extent[kY] >= kThin ? kY : kX) {}
+    : march(extent[kZ] >= kThin || extent[kZ] > extent[kY] ? kZ : kY),
+      across(extent[kZ] >= kThin && extent[kY] >= kThin ? kY : kX) {}
 
 void run_in_slabs(std::span<const TiledTask> tasks, const Layout& layout, int threads, const RunPart& run) {
   const Index3 extent = layout.block.extent();
@@ -215,7 +219,8 @@ void run_in_slabs(std::span<const TiledTask> tasks, const Layout& layout, int th
       if (slab == 0 || slab == team) return slab == 0 ? -kFar : kFar;
       return cut_at(layout.block.lo[axis] + extent[axis] * slab / team / granule * granule, places, axis);
     };
-    const Box slab = Box{{-kFar, -kFar, -kFar}, {kFar, kFar, kFar}}.with_range(axis, cut(thread), cut(thread + 1));
+    const Box slab =
+        Box{{-kFar, -kFar, -kFar}, {kFar, kFar, kFar}}.with_range(axis, cut(thread), cut(thread + 1));
     Index awaited = 0;
     for (std::size_t task = 0; task < tasks.size(); ++task) {
       const Box cells = intersect(tasks[task].box, slab);
@@ -240,7 +245,8 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
 
   // Skewing needs two passes to gain anything, and enough tiles that the threads do not mostly wait for each
   // other.
-  const auto passes = std::ranges::count_if(tasks, [&](const TiledTask& task) { return is_pass(task, layout); });
+  const auto passes =
+      std::ranges::count_if(tasks, [&](const TiledTask& task) { return is_pass(task, layout); });
   const Index fronts = all.hi[axes.march];
   const Index turns =
       std::max(ceil_div(bands, threads) * fronts + std::min<Index>(bands, threads) - 1, bands + fronts - 1);
@@ -251,7 +257,6 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
   const Prefetcher prefetcher(tasks, layout, grid);
   std::vector<Progress> progress(bands);
   std::atomic<Index> next_band{0};
-  const bool prefetches = X("X_AHEAD", 1);
 
 #pragma omp parallel num_threads(threads) if (bands > 1)
   for (Index band = next_band++; band < bands; band = next_band++) {
@@ -271,7 +276,7 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
       if (band > 0) progress[band - 1].wait_past(front);
       for (; number < (front + 1) * std::ssize(first_front); ++number) {
         const Box tile = tile_at(number);
-        if (prefetches) prefetcher.list_rows(tile, tile_at(number + 1), rows);
+        prefetcher.list_rows(tile, tile_at(number + 1), rows);
         std::span<const double* const> ahead = rows;
         Index passes_left = passes;
         for (const std::size_t task : present) {

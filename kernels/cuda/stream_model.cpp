@@ -103,11 +103,14 @@ int StreamModel::registers() const {
   constexpr int kForATotal = 16;
   const int values = shape_.cells() * (pipeline_->live_slots + static_cast<int>(pipeline_->fetches.size()));
   // A ghost that needs no cell is computed once, and then kept.
-  const auto kept_ghosts = static_cast<int>(std::ranges::count_if(pipeline_->rules, [](const Pipeline::Rule& rule) {
-    return !rule.fold && std::ranges::any_of(rule.code, [](const auto& each) { return std::holds_alternative<Pipeline::Uniform>(each); });
-  }));
-  return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) + std::min(2 * kept_ghosts, 16) +
-         kForATotal * accumulations();
+  const auto kept_ghosts =
+      static_cast<int>(std::ranges::count_if(pipeline_->rules, [](const Pipeline::Rule& rule) {
+        return !rule.fold && std::ranges::any_of(rule.code, [](const auto& each) {
+          return std::holds_alternative<Pipeline::Uniform>(each);
+        });
+      }));
+  return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) +
+         std::min(2 * kept_ghosts, 16) + kForATotal * accumulations();
 }
 
 // Of a multiprocessor's time, for each of the blocks that share it.

@@ -88,8 +88,8 @@ std::string identity(const fs::path& compiler) {
                      fs::last_write_time(compiler).time_since_epoch().count());
 }
 
-// Deals the units out to as many files as there are cores, if they are long enough to pay for reading `source`
-// again and for a run of the linker.
+// Deals the units out to as many files as there are cores, if they are long enough to pay for reading
+// `source` again and for a run of the linker.
 std::vector<std::string> deal_out(const std::string& source, std::span<const std::string> units) {
   constexpr std::size_t kMostCompilers = 8, kBytesWorthACompiler = 4000;
   cpu_set_t cores;
@@ -98,9 +98,11 @@ std::vector<std::string> deal_out(const std::string& source, std::span<const std
   std::ranges::stable_sort(by_length, std::greater<>(), &std::string_view::size);
   std::size_t bytes = 0;
   for (const std::string& unit : units) bytes += unit.size();
-  const std::size_t count = std::min({kMostCompilers, core_count, units.size(), bytes / kBytesWorthACompiler});
+  const std::size_t count =
+      std::min({kMostCompilers, core_count, units.size(), bytes / kBytesWorthACompiler});
   std::vector<std::string> files(std::max<std::size_t>(count, 1), source);
-  for (const std::string_view unit : by_length) *std::ranges::min_element(files, {}, &std::string::size) += unit;
+  for (const std::string_view unit : by_length)
+    *std::ranges::min_element(files, {}, &std::string::size) += unit;
   return files;
 }
 
@@ -126,7 +128,8 @@ std::string compile(const std::string& compiler, const std::vector<std::string>&
   }
   to_library.push_back(loaded_sleef());
   const std::string what = "the compiler " + compiler;
-  const bool compiled = scratch.run(to_objects, scratch / "log", what) && scratch.run({to_library}, scratch / "log", what);
+  const bool compiled =
+      scratch.run(to_objects, scratch / "log", what) && scratch.run({to_library}, scratch / "log", what);
   std::string library = compiled ? jit::read_file(output) : "";
   if (library.empty()) {
     throw MachineError(fmt::format("the compiler {} failed\n{}", compiler,
@@ -149,7 +152,8 @@ std::string library_bytes(const std::string& source, std::span<const std::string
                       compiler_name()),
           "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
     }
-    return cached({whole, target, identity(compiler)}, [&] { return compile(compiler, deal_out(source, units)); });
+    return cached({whole, target, identity(compiler)},
+                  [&] { return compile(compiler, deal_out(source, units)); });
   } catch (const MachineError&) {
     // Compute nodes often have no compiler, or half of one. What another node compiled will do.
     return cached({whole, target, ""}, []() -> std::string { throw; });
@@ -180,7 +184,8 @@ const CpuTarget& cpu_target() { return instruction_set().target; }
 
 std::string host_compiler() { return jit::find_program(compiler_name()); }
 
-HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units) : handle_(load(library_bytes(source, units))) {}
+HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units)
+    : handle_(load(library_bytes(source, units))) {}
 
 void* HostLibrary::symbol(const std::string& name) const {
   void* address = dlsym(handle_.get(), name.c_str());

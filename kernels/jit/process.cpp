@@ -49,7 +49,8 @@ pid_t spawn(std::vector<std::string> arguments, int input, const fs::path& log,
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND,
+                                   S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
 
   // Slurm signals every process of a job, and a compiler that died of that would look broken. A blocked
@@ -133,7 +134,8 @@ bool Workspace::run(const std::vector<Command>& commands, const fs::path& log, s
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   std::vector<pid_t> children;
   children.reserve(commands.size());
-  for (const Command& command : commands) children.push_back(spawn(command, nothing.number(), log, folder_, guardian_));
+  for (const Command& command : commands)
+    children.push_back(spawn(command, nothing.number(), log, folder_, guardian_));
   bool succeeded = true;
   wait_for(what, [&] {
     std::erase_if(children, [&](pid_t child) {

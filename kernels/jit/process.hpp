@@ -26,8 +26,8 @@ class Workspace {
 
   using Command = std::vector<std::string>;  // the first word is a program's path
 
-  // Runs the commands side by side, with their output in `log`, and waits for them as `what`. True if all exit
-  // with 0. The signals that ask a run to stop do not reach them.
+  // Runs the commands side by side, with their output in `log`, and waits for them as `what`. True if all
+  // exit with 0. The signals that ask a run to stop do not reach them.
   bool run(const std::vector<Command>& commands, const std::filesystem::path& log, std::string_view what);
 
  private:

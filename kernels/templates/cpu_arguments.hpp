@@ -11,13 +11,13 @@ struct CpuArguments {
   double* const* buffers;
   const double* uniforms;
   const double* const* tables;  // the weights of each convolution
-  Total* const* totals;                // this thread's own
+  Total* const* totals;         // this thread's own
   void (*add_to_total)(Total* const* totals, int number, int reduce, double term);
   long long row, plane, channel;  // as in Layout
   long long block[3];             // its first cell
   long long shape[3];
-  bool is_alone;                  // no other pass works on these cells while they are in the cache
-  const double* const* ahead;     // rows to prefetch, at the same x as the box's own
+  bool is_alone;               // no other pass works on these cells while they are in the cache
+  const double* const* ahead;  // rows to prefetch, at the same x as the box's own
   long long ahead_count;
 };
 

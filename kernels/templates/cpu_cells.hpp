@@ -19,6 +19,7 @@ struct TotalOf {};
 //   planes, rows, vectors  its block. The stores of one vector come after those of the one before
 //   wrapped_reach          how far it reads round the ends of a row, or 0 if there are ghosts
 //   skips_cache[buffer]    whether stores go straight to memory, which saves reading the buffer in
+//   looks_ahead            whether it prefetches the next tile's rows, which only a large grid needs
 //   Leading                the Rows that it comes to first, and so prefetches
 //   Totals                 a TotalOf for each accumulation
 template <class Loop>
@@ -75,9 +76,11 @@ class Cells {
     x_ = x;
     is_whole_ = whole;
     may_wrap_ = may_wrap;
-    prefetch(typename Loop::Leading{});
     Loop::body(*this);
   }
+
+  // One cache line of each leading row.
+  FP64SIM_INLINE void prefetch(Index x) const { prefetch(typename Loop::Leading{}, x); }
 
   FP64SIM_INLINE void finish() {
     finish(typename Loop::Totals{});
@@ -88,10 +91,7 @@ class Cells {
   FP64SIM_INLINE double uniform() const {
     return uniforms_[index];
   }
-  template <int index>
-  FP64SIM_INLINE const double& uniform_in_memory() const {
-    return numbers_[index];
-  }
+  FP64SIM_INLINE const double* uniforms_in_memory() const { return numbers_; }
 
   // A vector that is shifted afterwards has to wrap even if dx is 0.
   template <int buffer, int channel, int dz, int dy, int dx, bool wraps = dx != 0>
@@ -99,8 +99,10 @@ class Cells {
     const double* from = rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_ + fold_) + x_ + dx;
     if (!wraps || !may_wrap_) return load_vector(from);
     const Index first = x_ + dx;
-    const Vector other_end = load_vector(from + (dx < 0 ? (first < 0 ? period_ : 0) : (first + kLanes > period_ ? -period_ : 0)));
-    const Integers is_beyond = dx < 0 ? lane_numbers() < static_cast<double>(-first) : lane_numbers() >= static_cast<double>(period_ - first);
+    const Vector other_end =
+        load_vector(from + (dx < 0 ? (first < 0 ? period_ : 0) : (first + kLanes > period_ ? -period_ : 0)));
+    const Integers is_beyond = dx < 0 ? lane_numbers() < static_cast<double>(-first)
+                                      : lane_numbers() >= static_cast<double>(period_ - first);
     return is_beyond ? other_end : load_vector(from);
   }
 
@@ -156,19 +158,17 @@ class Cells {
 
   // From memory, a row ahead into the second-level cache; from there, a few lines ahead into the first.
   template <class... Rows>
-  FP64SIM_INLINE void prefetch(List<Rows...>) const {
-    FP64SIM_UNROLLED for (int x = 0; x < Loop::vectors * kLanes; x += 8) {
-      if constexpr (Loop::is_streamed) {
-        (__builtin_prefetch(cell_in(Rows{}) + to_next_row_ + x, 0, 2), ...);
-      } else {
-        (__builtin_prefetch(cell_in(Rows{}) + X_NEAR + x, 0, 3), ...);
-      }
+  FP64SIM_INLINE void prefetch(List<Rows...>, Index x) const {
+    if constexpr (Loop::is_streamed) {
+      (__builtin_prefetch(start_of(Rows{}) + to_next_row_ + x, 0, 2), ...);
+    } else {
+      (__builtin_prefetch(start_of(Rows{}) + 4 * kLine + x, 0, 3), ...);
     }
   }
 
   template <int buffer, int channel, int dz, int dy>
-  FP64SIM_INLINE const double* cell_in(Row<buffer, channel, dz, dy>) const {
-    return rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_) + x_;
+  FP64SIM_INLINE const double* start_of(Row<buffer, channel, dz, dy>) const {
+    return rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_);
   }
 
   FP64SIM_INLINE Integers lanes_inside() const {

@@ -2,8 +2,8 @@
 // Most loops over the taps stay rolled: unrolled, they overflow the instruction cache and take seconds to
 // compile.
 //
-// `Style` has the `registers` that sums may take, the longest row of taps that is `unrolled`, and the place in
-// the storage order of each of the table's `axes`.
+// `Style` has the `registers` that sums may take, the longest row of taps that is `unrolled`, and the place
+// in the storage order of each of the table's `axes`.
 
 template <class Convolution, class Style, int outputs, int rows, int width>
 class Strip {
@@ -32,7 +32,8 @@ class Strip {
   using C = Convolution;
   using Sums = Vector[rows][outputs][width];
   static constexpr int kRowWeights = C::inputs * C::nx * C::outputs;
-  static constexpr bool kUnrollsRow = C::inputs == 1 && C::outputs == 1 && C::nx <= Style::unrolled && Style::axes[2] == 2 && width > 1;
+  static constexpr bool kUnrollsRow =
+      C::inputs == 1 && C::outputs == 1 && C::nx <= Style::unrolled && Style::axes[2] == 2 && width > 1;
 
   template <int axis>
   static FP64SIM_INLINE Index stride(const Arguments& at) {
@@ -56,20 +57,23 @@ class Strip {
     weights += y * kRowWeights;
     // Rolled, each load strides by a channel, and strides near a multiple of 64 MiB are slow on Zen 3.
     if constexpr (C::inputs <= 16 && width > 1) {
-      FP64SIM_UNROLLED for (int input = 0; input < C::inputs; ++input) add_input<first_row, end_row>(sums, row, weights, at, input);
+      FP64SIM_UNROLLED for (int input = 0; input < C::inputs; ++input)
+          add_input<first_row, end_row>(sums, row, weights, at, input);
     } else {
-      _Pragma("GCC unroll 1") for (int input = 0; input < C::inputs; ++input) add_input<first_row, end_row>(sums, row, weights, at, input);
+      _Pragma("GCC unroll 1") for (int input = 0; input < C::inputs; ++input)
+          add_input<first_row, end_row>(sums, row, weights, at, input);
     }
   }
 
   template <int first_row, int end_row>
-  static FP64SIM_INLINE void add_input(Sums& sums, const double* row, const double* weights, const Arguments& at, int input) {
+  static FP64SIM_INLINE void add_input(Sums& sums, const double* row, const double* weights,
+                                       const Arguments& at, int input) {
     const Tap tap = C::input(input);
     const double* values = row + tap.channel * at.channel + tap.z * at.plane + tap.y * at.row + tap.x;
     weights += input * C::nx * C::outputs;
     // There are more rows than the hardware's prefetcher can follow.
-    FP64SIM_UNROLLED for (int line = 0; line < width * kLanes; line += 8)
-        __builtin_prefetch(values + 2 * width * kLanes + 8 + line, 0, 2);
+    FP64SIM_UNROLLED for (int line = 0; line < width * kLanes; line += kLine)
+        __builtin_prefetch(values + 2 * width * kLanes + kLine + line, 0, 2);
     if constexpr (kUnrollsRow) {
       add_taps<first_row, end_row, 0>(sums, values - tap.x, weights);
     } else if constexpr (C::nx <= 3) {
@@ -101,13 +105,20 @@ class Strip {
   static FP64SIM_INLINE void add_taps(Sums& sums, const double* aligned, const double* weights) {
     if constexpr (x < C::nx) {
       Vector held[rows];
-      FP64SIM_UNROLLED for (int r = first_row; r < end_row; ++r) held[r] = splat_here(weights[x - r * kRowWeights]);
+      hold<first_row, end_row, x>(held, weights);
       FP64SIM_UNROLLED for (int v = 0; v < width; ++v) {
         const Vector value = load_shifted<C::input(0).x + x * C::dx>(aligned + v * kLanes);
-        FP64SIM_UNROLLED for (int r = first_row; r < end_row; ++r) sums[r][0][v] = op::fma(held[r], value, sums[r][0][v]);
+        FP64SIM_UNROLLED for (int r = first_row; r < end_row; ++r) sums[r][0][v] =
+            fma_in_place(held[r], value, sums[r][0][v]);
       }
       add_taps<first_row, end_row, x + 1>(sums, aligned, weights);
     }
+  }
+
+  template <int row, int end_row, int x>
+  static FP64SIM_INLINE void hold(Vector (&held)[rows], const double* weights) {
+    held[row] = splat_here<x - row * kRowWeights>(weights);
+    if constexpr (row + 1 < end_row) hold<row + 1, end_row, x>(held, weights);
   }
 };
 
@@ -126,7 +137,8 @@ __attribute__((noinline)) void convolve(const double* cell, const double* weight
       Strip<C, Style, outputs, together, width>::compute(cell, weights + o, at, results + o * stride, stride);
     }
     if constexpr (C::outputs % outputs != 0) {
-      Strip<C, Style, C::outputs % outputs, together, width>::compute(cell, weights + o, at, results + o * stride, stride);
+      Strip<C, Style, C::outputs % outputs, together, width>::compute(cell, weights + o, at,
+                                                                      results + o * stride, stride);
     }
   }
 }

@@ -31,6 +31,10 @@ template <class Loop>
 FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index period) {
   constexpr Index reach = Loop::wrapped_reach, width = Loop::vectors * kLanes;
   const Index end = cells.end();
+  const auto fetch = [&](Index x) __attribute__((always_inline)) {
+    if constexpr (Loop::looks_ahead) ahead.fetch(x);
+    cells.prefetch(x);
+  };
   if constexpr (Loop::wall_axis == 2) {
     for (Index x = cells.begin(); x < end; ++x) {
       cells.move_to_ghost(x);
@@ -38,7 +42,7 @@ FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index pe
     }
   } else if constexpr (Loop::vectors > 1) {
     for (Index x = cells.begin(); x < end; x += width) {
-      FP64SIM_UNROLLED for (int line = 0; line < width; line += 8) ahead.fetch(x + line);
+      FP64SIM_UNROLLED for (int line = 0; line < width; line += kLine) fetch(x + line);
       cells.compute(x, true);
     }
   } else {
@@ -47,16 +51,16 @@ FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index pe
     for (Index x = cells.begin() & -kLanes; x < end; x += kLanes) {
       if (!Loop::is_long && x >= first_inner && x <= last_inner) {
         for (; x <= last_inner; x += kLanes) {
-          ahead.fetch(x);
+          fetch(x);
           cells.compute(x, true);
         }
         if (x == end) break;
       }
-      ahead.fetch(x);
+      fetch(x);
       cells.compute(x, (reach > 0 || Loop::is_long) && cells.is_whole(x), reach > 0);
     }
   }
-  ahead.fetch(end);
+  if constexpr (Loop::looks_ahead) ahead.fetch(end);
 }
 
 // The box is a whole number of the loop's blocks, but for the last vector of a row.
@@ -139,6 +143,7 @@ void run_strips(const Arguments& arguments, const fp64sim::CpuBox& box) {
         for (Index r = 0; r < rows; ++r) {
           cells.move_to_row(z, y + r);
           for (Index v = 0; v < width; ++v) {
+            cells.prefetch(x + v * kLanes);
             cells.use_convolved(results + r * width + v, rows * width);
             cells.compute(x + v * kLanes, cells.is_whole(x + v * kLanes));
           }

@@ -31,9 +31,11 @@ FP64SIM_INLINE int largest_lane(typename Words<bytes>::Type words) {
 class ExactSum {
  public:
   static constexpr int kBatch = 32;
-  Vector terms[kBatch + 1];
+  static constexpr int kGroup = 32 / kLanes;  // vectors that go to the same bins
+  Vector terms[kBatch + kGroup];
 
   __attribute__((noinline)) void add(int count, const Arguments& arguments, int number) {
+    FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) terms[count + i] = Vector{};
     if (batches_to_bin_ == 0) {
       if (add_to_pairs(count)) return;
       batches_to_bin_ = kBatchesUntilNextTry;
@@ -42,7 +44,7 @@ class ExactSum {
     if (binned_ == 0) {
       for (Bits& bin : bins_) bin = Bits{};
     }
-    for (int i = 0; i < count; ++i) add_to_bins(terms[i], arguments, number);
+    for (int i = 0; i < count; i += kGroup) add_to_bins(terms + i, arguments, number);
     if ((binned_ += kBatch) == kMostBinned) empty_bins(arguments, number);
   }
 
@@ -76,7 +78,6 @@ class ExactSum {
   FP64SIM_INLINE bool add_to_pairs(int count) {
     Pair pairs[2] = {pairs_[0], pairs_[1]};
     Bits lost{};
-    terms[count] = Vector{};
     for (int i = 0; i < count; i += 2) {
       FP64SIM_UNROLLED for (int chain = 0; chain < 2; ++chain) {
         Vector error, rest;
@@ -91,23 +92,46 @@ class ExactSum {
     return true;
   }
 
-  // 1.5 * 2^52 of the bin's units. Adding it rounds a number to whole units, whose count is then in the low bits.
-  static FP64SIM_INLINE unsigned long long rounder(int bin) { return (kBinBits * bin + 1ULL) << 52 | 1ULL << 51; }
-
-  FP64SIM_INLINE Vector add_to_bin(int bin, Vector term) {
-    const Bits offset = Bits{} + rounder(bin);
-    const Vector rounded = op::from_bits(offset) + term;
-    bins_[bin] += op::to_bits(rounded) - offset;
-    return term - (rounded - op::from_bits(offset));
+  // 1.5 * 2^52 of the bin's units. Adding it rounds a number to whole units, whose count is then in the low
+  // bits.
+  static FP64SIM_INLINE unsigned long long rounder(int bin) {
+    return (kBinBits * bin + 1ULL) << 52 | 1ULL << 51;
   }
 
-  FP64SIM_INLINE void add_to_bins(Vector term, const Arguments& arguments, int number) {
-    const unsigned exponent = largest_lane<sizeof(Vector)>((HalfWords)(op::to_bits(term) << 1 >> 53));
-    int bin = (exponent + 51) / kBinBits;
-    if (__builtin_expect(bin >= kBins, 0)) return hand_over(term, arguments, number, Reduce::sum);
+  // Leaves in each term what is finer than the bin's unit.
+  FP64SIM_INLINE void add_to_bin(int bin, Vector (&rests)[kGroup]) {
+    const Bits offset = Bits{} + rounder(bin);
+    Bits units = bins_[bin] - offset * kGroup;
+    FP64SIM_UNROLLED for (Vector& rest : rests) {
+      const Vector rounded = op::from_bits(offset) + rest;
+      units += op::to_bits(rounded);
+      rest -= rounded - op::from_bits(offset);
+    }
+    bins_[bin] = units;
+  }
+
+  static FP64SIM_INLINE bool is_any_left(const Vector (&rests)[kGroup]) {
+    Bits left{};
+    FP64SIM_UNROLLED for (const Vector& rest : rests) left |= op::to_bits(rest);
+    return any(left << 1 != 0);
+  }
+
+  FP64SIM_INLINE void add_to_bins(const Vector* group, const Arguments& arguments, int number) {
+    Vector rests[kGroup];
+    HalfWords exponents{};
+    FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) {
+      rests[i] = group[i];
+      const auto exponent = (HalfWords)(op::to_bits(group[i]) << 1 >> 53);
+      exponents = exponent > exponents ? exponent : exponents;
+    }
+    int bin = (largest_lane<sizeof(Vector)>(exponents) + 51U) / kBinBits;
+    if (__builtin_expect(bin >= kBins, 0)) {
+      for (int i = 0; i < kGroup; ++i) hand_over(group[i], arguments, number, Reduce::sum);
+      return;
+    }
     if (bin < 2) bin = 2;
-    FP64SIM_UNROLLED for (int i = 0; i < 3; ++i) term = add_to_bin(bin--, term);
-    while (any(term != 0.0)) term = add_to_bin(bin--, term);
+    FP64SIM_UNROLLED for (int i = 0; i < 3; ++i) add_to_bin(bin--, rests);
+    while (is_any_left(rests)) add_to_bin(bin--, rests);
   }
 
   __attribute__((noinline)) void empty_bins(const Arguments& arguments, int number) {
@@ -117,7 +141,8 @@ class ExactSum {
       if (count == 0) continue;
       const double unit = op::from_bits(rounder(bin) + 1) - op::from_bits(rounder(bin));
       const long long low = count & 0xffffffff;
-      hand_over(Vector{static_cast<double>(low) * unit, static_cast<double>(count - low) * unit}, arguments, number, Reduce::sum);
+      hand_over(Vector{static_cast<double>(low) * unit, static_cast<double>(count - low) * unit}, arguments,
+                number, Reduce::sum);
     }
     binned_ = 0;
   }

@@ -14,6 +14,8 @@ constexpr int kLanes = 2;
 #define FP64SIM_SLEEF(name) Sleef_finz_##name##d2_u10advsimd
 #endif
 
+constexpr int kLine = 8;  // doubles in a cache line
+
 using Index = long long;
 typedef double Vector __attribute__((vector_size(8 * kLanes)));
 typedef double UnalignedVector __attribute__((vector_size(8 * kLanes), aligned(8)));
@@ -53,26 +55,41 @@ template <int dx>
 FP64SIM_INLINE Vector load_shifted(const double* aligned) {
 #if defined(__AVX512F__)
   constexpr int low = dx & -kLanes;
-  if constexpr (dx != low) return shifted<dx - low>(load_vector(aligned + low), load_vector(aligned + low + kLanes));
+  if constexpr (dx != low)
+    return shifted<dx - low>(load_vector(aligned + low), load_vector(aligned + low + kLanes));
 #endif
   return load_vector(aligned + dx);
 }
 
 // Loads a weight where it is used. Otherwise the compiler moves all such loads out of the loop, finds no
-// registers for them, and reads a whole vector from the stack for every FMA.
-FP64SIM_INLINE Vector splat_here(const double& number) {
+// registers for them, and reads a whole vector from the stack for every FMA. It would do the same with their
+// addresses, so it sees only the first. Nothing writes the weights while a kernel runs.
+template <int index>
+FP64SIM_INLINE Vector splat_here(const double* weights) {
   Vector lanes;
 #if defined(__x86_64__)
-  asm volatile("vbroadcastsd %1, %0" : "=v"(lanes) : "m"(number));
+  asm volatile("vbroadcastsd %c2(%1), %0" : "=v"(lanes) : "r"(weights), "n"(8 * index));
 #else
-  asm volatile("ld1r {%0.2d}, %1" : "=w"(lanes) : "Q"(number));
+  asm volatile("ld1r {%0.2d}, %1" : "=w"(lanes) : "Q"(weights[index]));
 #endif
   return lanes;
 }
 
+// Keeps the sum in its register, and the value in one. Where registers are full, the compiler would rather
+// copy sums about, and load a value once for each of its uses.
+FP64SIM_INLINE Vector fma_in_place(Vector weight, Vector value, Vector sum) {
+#if defined(__x86_64__)
+  asm volatile("vfmadd231pd %1, %2, %0" : "+v"(sum) : "v"(value), "v"(weight));
+#else
+  asm volatile("fmla %0.2d, %1.2d, %2.2d" : "+w"(sum) : "w"(value), "w"(weight));
+#endif
+  return sum;
+}
+
 #if defined(__AVX512F__)
-FP64SIM_INLINE Vector fma_from_memory(const double& weight, Vector value, Vector sum) {
-  asm("vfmadd231pd %1%{1to8%}, %2, %0" : "+v"(sum) : "m"(weight), "v"(value));
+template <int index>
+FP64SIM_INLINE Vector fma_from_memory(const double* weights, Vector value, Vector sum) {
+  asm("vfmadd231pd %c3(%1)%{1to8%}, %2, %0" : "+v"(sum) : "r"(weights), "v"(value), "n"(8 * index));
   return sum;
 }
 #endif

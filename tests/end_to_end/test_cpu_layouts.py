@@ -47,7 +47,7 @@ def test_periodic_rows(product, length, step):
 grid: {{shape: [9, 13, {length}]}}
 time: {{steps: 5}}
 boundary: periodic
-fields: {{u: uniform(1)}}
+fields: {{u: sin(x*x + 3*y*z + y)}}
 kernels:
   lap: {{type: laplacian, order: 8}}
   box: {{weights: {random.uniform(size=(3, 3, 3)).tolist()}, normalize: true}}
@@ -65,7 +65,7 @@ def test_many_fields_that_trade_their_values_in_place(product):
     config = {
         "grid": {"shape": [3, 4, 19]},
         "time": {"steps": 3},
-        "fields": {f"u{i}": f"{i} + uniform({i})" for i in range(count)},
+        "fields": {f"u{i}": f"{i} + sin(x*x + y + {i}*z)" for i in range(count)},
         "step": {f"u{i}": f"{1 + i / 64} * u{i ^ 1} + {i + 2}" for i in range(count)},
         "monitors": {"values": {f"m{i}": f"{['sum', 'max', 'min'][i % 3]}(u{i})" for i in range(count)}},
     }

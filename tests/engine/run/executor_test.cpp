@@ -67,7 +67,8 @@ struct Started : Setting {
 };
 
 std::string shifting(const std::string& shape, const std::string& boundary) {
-  return "grid: {shape: " + shape + "}\nboundary: " + boundary + "\nfields: {u: ix + 1}\nstep:\n  u: u[x-1]\n";
+  return "grid: {shape: " + shape + "}\nboundary: " + boundary +
+         "\nfields: {u: ix + 1}\nstep:\n  u: u[x-1]\n";
 }
 
 TEST(Place, SplitsWhereNothingIsExchanged) {
@@ -105,7 +106,8 @@ TEST(Sweep, HoldsStagesBackUntilItIsFullOrRun) {
   const Placement placement = place(plan, setting.backend, 1);
   const auto kernels = setting.backend.compile(plan.passes);
   Storage storage(plan, placement.layout(0), setting.backend);
-  Sweep sweep({plan, placement, storage.layout(), kernels}, placement.decomposition, storage, setting.backend, {});
+  Sweep sweep({plan, placement, storage.layout(), kernels}, placement.decomposition, storage, setting.backend,
+              {});
   const int slot = plan.fields[0].levels[0];
   Values values{1, 2, 3, 4, 5, 6};
   storage.write(slot, storage.layout().block, values);

@@ -22,7 +22,8 @@ Index expect_each_cell_once_and_in_order(const Runner& runner) {
   const auto buffer = [&](Index step) { return &memory[step % 2 * layout.doubles(1) + layout.origin]; };
   std::vector<TiledTask> tasks;
   for (Index step = 0; step < kSteps; ++step)
-    tasks.push_back({kGrid, {{buffer(step), {.read = true, .reach = reach}}, {buffer(step + 1), {.written = true}}}, {}});
+    tasks.push_back(
+        {kGrid, {{buffer(step), {.read = true, .reach = reach}}, {buffer(step + 1), {.written = true}}}, {}});
   std::map<Index3, Index> steps_taken;
   std::mutex mutex;
   Index out_of_order = 0;
@@ -45,8 +46,10 @@ Index expect_each_cell_once_and_in_order(const Runner& runner) {
 }
 
 TEST(Tiling, RunsEachCellOnceAndInOrder) {
-  const Index parts = expect_each_cell_once_and_in_order(
-      [](auto tasks, const Layout& layout, const RunPart& run) { run_tiled(tasks, layout, {{2, 3, 8}, 2}, 3, run); });
+  const Index parts =
+      expect_each_cell_once_and_in_order([](auto tasks, const Layout& layout, const RunPart& run) {
+        run_tiled(tasks, layout, {{2, 3, 8}, 2}, 3, run);
+      });
   EXPECT_GT(parts, 20 * kSteps);
 }
 
