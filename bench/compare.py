@@ -115,11 +115,16 @@ def add_conv3d(report: Report, options: argparse.Namespace) -> None:
     if conv9 is None:
         return
     if not any(BINARY.parent.glob("python/fp64sim/_core.*.so")):
-        print("conv3d is left out, since the Python package is not built; scripts/test builds it", file=sys.stderr)
+        print(
+            "conv3d is left out, since the Python package is not built; scripts/test builds it",
+            file=sys.stderr,
+        )
         return
     print("conv3d from array to array, on fp64sim and on PyTorch", file=sys.stderr)
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        result = process.submit(time_conv3d, BINARY.parent, conv9["shape"], options.runs, options.threads).result()
+        result = process.submit(
+            time_conv3d, BINARY.parent, conv9["shape"], options.runs, options.threads
+        ).result()
     if not result["difference"] <= TOLERANCE:
         raise ArithmeticError(f"PyTorch and fp64sim differ by {result['difference']:.3g} on conv3d")
     step = math.prod(conv9["shape"]) / conv9["points_per_second"]

@@ -47,7 +47,7 @@ class BatchBuilder {
                std::span<const NodeValues> values, std::vector<Volume*>& buffers);
 
   // Where it needs `wraps`, a batch takes one node only.
-  void add(int node, Batch& batch);
+  void add(int number, Batch& batch);
   void add(const Group& group, FusedKernel* kernel, Batch& batch);
 
  private:

@@ -44,8 +44,8 @@ void copy_on_host(const BoxCopy& given) {
   const BoxCopy copy = along_stored_rows(given);
   const auto [channels, planes, rows, length] = copy.extent;
   const Index rows_ahead = ceil_div(32, channels);
-  if (channels * planes * rows * length <=
-      kWorthThreads) {  // even a team of one costs more than a small copy
+  // Even a team of one costs more than a small copy.
+  if (channels * planes * rows * length <= kWorthThreads) {
     for (Index z = 0; z < planes; ++z) {
       for (Index y = 0; y < rows; ++y) copy_row(copy, z, y, rows_ahead);
     }

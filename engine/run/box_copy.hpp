@@ -30,6 +30,6 @@ inline BoxCopy linear_copy(const double* from, double* to, Index doubles) {
 }
 
 // On OpenMP's threads, if it is large.
-void copy_on_host(const BoxCopy& copy);
+void copy_on_host(const BoxCopy& given);
 
 }  // namespace fp64sim

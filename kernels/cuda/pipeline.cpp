@@ -248,10 +248,12 @@ class Builder {
   void add_points(const Node& node) {
     const auto assign = [&](const auto& tasks, int& total, int Pipeline::Entry::*count) {
       for (Pipeline::Entry& entry : level_.entries) {
-        const auto own =
-            std::ranges::equal_range(tasks, entry.channel, {}, [](const auto& task) { return task.channel; });
-        entry.first_point = total + static_cast<int>(own.begin() - tasks.begin());
-        entry.*count = static_cast<int>(own.size());
+        const auto tasks_below = [&](int channel) {
+          const auto is_below = [&](const auto& task) { return task.channel < channel; };
+          return static_cast<int>(std::ranges::partition_point(tasks, is_below) - tasks.begin());
+        };
+        entry.first_point = total + tasks_below(entry.channel);
+        entry.*count = tasks_below(entry.channel + 1) - tasks_below(entry.channel);
       }
       total += static_cast<int>(tasks.size());
     };

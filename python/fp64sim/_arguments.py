@@ -5,7 +5,7 @@ import operator
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 from fp64sim import _core
 from fp64sim._errors import ConfigError
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 PathLike = str | os.PathLike[str]
 Config = PathLike | Mapping[str, Any]
 Devices = str | int | Sequence[str | int]
 
 # The keys at which an array stands for a whole `{file: ...}`, and those at which it stands for a path.
-IN_PLACE_OF_A_MAP = re.compile(r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate)")
+IN_PLACE_OF_A_MAP = re.compile(
+    r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate)"
+)
 IN_PLACE_OF_A_PATH = re.compile(rf"({IN_PLACE_OF_A_MAP.pattern})\.file")
 WEIGHTS = re.compile(r"kernels\.[^.]+\.weights")
 
@@ -98,7 +100,9 @@ class Inputs:
         assignments = [line for key, value in items(set, "set") for line in self._assignments(key, value)]
         inits = {name: as_array(values, f"fields[{name!r}]") for name, values in items(fields, "fields")}
         for name in [name for name, values in inits.items() if values.ndim == 0]:
-            raise ConfigError(f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}")
+            raise ConfigError(
+                f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}"
+            )
         return _core.Changes(assignments, inits, self.arrays)
 
     def _assignments(self, key: str, value: Any) -> list[str]:
@@ -150,7 +154,9 @@ def options(
     if backend is not None:
         given.backend = text(backend, "backend")
     if devices is not None:
-        given.devices = ",".join(map(str, devices)) if isinstance(devices, (list, tuple, range)) else str(devices)
+        given.devices = (
+            ",".join(map(str, devices)) if isinstance(devices, (list, tuple, range)) else str(devices)
+        )
     if threads is not None:
         given.threads = whole(threads, "threads", bits=31)
     if decomposition is not None:

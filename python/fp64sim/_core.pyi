@@ -2,11 +2,12 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Array = NDArray[np.float64]
+_Array: TypeAlias = NDArray[np.float64]
 _Path = str | PathLike[str]
 
 class Yaml:

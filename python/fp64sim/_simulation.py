@@ -4,7 +4,18 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
-from fp64sim._arguments import Array, Communicator, Config, Devices, Inputs, PathLike, options, path, text, whole
+from fp64sim._arguments import (
+    Array,
+    Communicator,
+    Config,
+    Devices,
+    Inputs,
+    PathLike,
+    options,
+    path,
+    text,
+    whole,
+)
 from fp64sim._views import View, WritableView, monitors_of, probes_of, read_only
 
 

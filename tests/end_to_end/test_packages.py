@@ -30,7 +30,10 @@ def test_an_installation_and_a_program_built_on_it(product):
     subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True)
     assert_complete(prefix, work)
     for header in (prefix / "include/fp64sim").iterdir():
-        assert re.fullmatch(r"(#include (<\w+>|.fp64sim/\w+\.hpp.)\n)*", "".join(re.findall("#include.*\n", header.read_text())))
+        assert re.fullmatch(
+            r"(#include (<\w+>|.fp64sim/\w+\.hpp.)\n)*",
+            "".join(re.findall("#include.*\n", header.read_text())),
+        )
     source = prefix / "share/fp64sim/examples/cpp"
     subprocess.run(["cmake", "-S", source, "-B", work / "own", f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
     subprocess.run(["cmake", "--build", work / "own"], check=True)

@@ -102,7 +102,9 @@ def test_the_process_is_left_as_it_was(product, fp64sim):
     assert run(product, code, env=launched) == ["True", "0"]
 
 
-@pytest.mark.parametrize("step", [{"u": "u + 1"}, [{"repeat": 4000, "do": {"u": "u + 1 / 4096"}}]], ids=["steps", "loop"])
+@pytest.mark.parametrize(
+    "step", [{"u": "u + 1"}, [{"repeat": 4000, "do": {"u": "u + 1 / 4096"}}]], ids=["steps", "loop"]
+)
 def test_ctrl_c_leaves_a_usable_simulation(product, fp64sim, step):
     """The thread that sends it runs only if stepping has released the GIL."""
     code = f"""
@@ -215,7 +217,9 @@ def test_beside_h5py_and_mpi4py(product, fp64sim, order):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("order", itertools.permutations(["fp64sim", "h5py", "mpi4py", "torch"]), ids=" ".join)
+@pytest.mark.parametrize(
+    "order", itertools.permutations(["fp64sim", "h5py", "mpi4py", "torch"]), ids=" ".join
+)
 def test_beside_pytorch_in_any_order(product, fp64sim, order):
     """With the wheels of PyPI, which bring their own HDF5 and OpenMP."""
     if not PYTORCH_PYTHON.exists():
@@ -250,4 +254,6 @@ def test_ranks_that_differ_all_get_the_error(product, fp64sim):
     words = run(product, code, ranks=2)
     for rank, line in enumerate((words[:6], words[6:])):
         assert line[:3] == ["refused"] * 3
-        assert [float(peak) for peak in line[3:]] == pytest.approx([factor(a) ** 25 for a in (0.1, 0.2 + rank / 10, 0.1)])
+        assert [float(peak) for peak in line[3:]] == pytest.approx(
+            [factor(a) ** 25 for a in (0.1, 0.2 + rank / 10, 0.1)]
+        )

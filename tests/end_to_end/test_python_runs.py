@@ -22,7 +22,9 @@ def test_a_run_is_that_of_the_command_and_continues(product, fp64sim, cases):
 
 
 def test_what_a_folder_holds(product, fp64sim):
-    config = ring(snapshots={"every": 10, "stride": 2}, fields={"u": [f"{n} * cos(pi * ix / 16)" for n in (1, 2, 3)]})
+    config = ring(
+        snapshots={"every": 10, "stride": 2}, fields={"u": [f"{n} * cos(pi * ix / 16)" for n in (1, 2, 3)]}
+    )
     out = product.run(product.config(repr(config)), "--set", "monitors.values.peak=max(u[1])")
     with (out / "monitors.csv").open("a") as table:
         table.write("26,13,0.")  # a row that is being written
@@ -33,7 +35,9 @@ def test_what_a_folder_holds(product, fp64sim):
     assert_close("snapshot", result.snapshots[10]["u"], start[:, :, ::2] * factor(0.1) ** 10)
     assert list(result.monitors["step"]) == [0, 10, 20, 25]
     assert_close("peak", result.monitors["peak"], 2 * factor(0.1) ** result.monitors["step"])
-    assert_close("ends", result.probes["ends"], factor(0.1) ** np.arange(0, 26, 5)[:, None, None] * start[0, 0, ::16])
+    assert_close(
+        "ends", result.probes["ends"], factor(0.1) ** np.arange(0, 26, 5)[:, None, None] * start[0, 0, ::16]
+    )
     with pytest.raises(KeyError, match="no snapshot 11"):
         result.snapshots[11]
     with pytest.raises(fp64sim.ConfigError, match="not a run folder"):

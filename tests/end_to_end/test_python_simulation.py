@@ -23,7 +23,9 @@ def ring(**more):
         "kernels": {"lap": {"type": "laplacian"}},
         "step": {"u": "u + alpha * lap(u)"},
         "monitors": {"every": 10, "values": {"peak": "max(u)"}},
-        "probes": {"ends": {"field": "u", "every": 5, "at": [{"x": x, "y": 0.5, "z": 0.5} for x in (0.5, 16.5)]}},
+        "probes": {
+            "ends": {"field": "u", "every": 5, "at": [{"x": x, "y": 0.5, "z": 0.5} for x in (0.5, 16.5)]}
+        },
         **more,
     }
 
@@ -64,7 +66,11 @@ if comm is None or comm.rank == comm.size - 1:
         ("history", "reference", 3),
         ("projection", "cpu", 1),
         full("wave", "cuda", 2),
-        *(full(case, backend, 1) for case in ("heat", "functions", "network", "deconvolve") for backend in BACKENDS),
+        *(
+            full(case, backend, 1)
+            for case in ("heat", "functions", "network", "deconvolve")
+            for backend in BACKENDS
+        ),
     ],
 )
 def test_the_bits_of_the_command(product, fp64sim, cases, case, backend, ranks):
@@ -141,7 +147,12 @@ def test_resets_accumulate_and_compile_nothing(fp64sim, backend, monkeypatch, tm
 def test_a_reset_between_walls_and_a_ring(fp64sim):
     """The passes stay the same, but kernels for a ring read round the ends of a row."""
     start = np.arange(1.0, 65).reshape(1, 1, 64)
-    config = {"time": {"steps": 1}, "boundary": "zero", "fields": {"u": start}, "kernels": {"lap": {"type": "laplacian"}}}
+    config = {
+        "time": {"steps": 1},
+        "boundary": "zero",
+        "fields": {"u": start},
+        "kernels": {"lap": {"type": "laplacian"}},
+    }
     sim = fp64sim.Simulation(config | {"step": {"u": "lap(u)"}}, backend="cpu")
     for rule, ends in ("periodic", [64, -64]), ("zero", [0, -65]), ("periodic", [64, -64]):
         sim.reset(set={"boundary": rule})
@@ -193,7 +204,9 @@ def test_arrays_in_a_dict_are_read_as_files_are(product, fp64sim):
     sim = fp64sim.Simulation(config(arrays.get, "weights", arrays.get), backend="reference")
     sim.run()
     assert same_bits(sim.fields["u"], wanted)
-    sim.reset(set={"kernels.mix.weights": 0 * arrays["mix"], "kernels.blur": np.zeros((1, 1, 1)), "sources": None})
+    sim.reset(
+        set={"kernels.mix.weights": 0 * arrays["mix"], "kernels.blur": np.zeros((1, 1, 1)), "sources": None}
+    )
     sim.run()
     assert (sim.fields["u"] == [0.5, -1]).all()
 
@@ -205,7 +218,10 @@ def test_arrays_in_a_dict_are_read_as_files_are(product, fp64sim):
         (lambda sim: sim.history["u"][1], "no past level 1"),
         (lambda sim: sim.monitors["energy"], "no monitor"),
         (lambda sim: sim.local("w"), "no stored field 'w'"),
-        (lambda sim: sim.fields.__setitem__("u", np.zeros(N)), r"shape \[1, 1, 32\], but the array has \[32\]"),
+        (
+            lambda sim: sim.fields.__setitem__("u", np.zeros(N)),
+            r"shape \[1, 1, 32\], but the array has \[32\]",
+        ),
         (lambda sim: sim.fields.__setitem__("u", WAVE * 1j), "complex128"),
         (lambda sim: sim.fields.__setitem__("u", "text"), "not real numbers"),
         (lambda sim: sim.fields.__setitem__("u", [[1], [1, 2]]), "NumPy can take"),
@@ -262,7 +278,9 @@ def test_an_error_has_the_text_of_the_command(product, fp64sim):
 def test_divergence(fp64sim, caplog):
     sim = fp64sim.Simulation(ring(step={"u": "u + alpha * dt * lap(u)"}), set={"time.steps": 5000})
     sim.reset(set={"params.alpha": 1e7})
-    with pytest.raises(fp64sim.DivergedError, match=r"(?s)u is NaN or infinite at step 100.*largest stable dt"):
+    with pytest.raises(
+        fp64sim.DivergedError, match=r"(?s)u is NaN or infinite at step 100.*largest stable dt"
+    ):
         sim.run()
     with pytest.raises(fp64sim.DivergedError):
         sim.fields["u"]
@@ -289,5 +307,7 @@ def test_a_saved_state_restarts(product, fp64sim):
         sim.save(product.work / "absent/state.h5")
     sim.save(product.work / "state.h5")
     sim.run()
-    assert same_bits(final(product.run(product.config(repr(ring())), "--restart", "state.h5")), sim.fields["u"])
+    assert same_bits(
+        final(product.run(product.config(repr(ring())), "--restart", "state.h5")), sim.fields["u"]
+    )
     assert_close("u", sim.fields["u"], 3 * WAVE * factor(0.1) ** 25)

@@ -166,7 +166,9 @@ def test_the_sweep_example(product, fp64sim):
 
 
 def test_the_seismic_example(product, fp64sim):
-    adjoint, difference = (float(line.split()[-1]) for line in example(product, "seismic_gradient.py").splitlines())
+    adjoint, difference = (
+        float(line.split()[-1]) for line in example(product, "seismic_gradient.py").splitlines()
+    )
     assert adjoint == pytest.approx(difference, rel=1e-6) and adjoint < 0
 
 
