@@ -1,5 +1,15 @@
 """Options of the test run. They are here, one level up, so that a bare `pytest` finds them."""
 
+import signal
+
+
+def pytest_configure():
+    # Under nohup or in the background these are ignored, and the programs under test would inherit that.
+    # A handler is not inherited.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow and the large tests")
