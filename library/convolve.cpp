@@ -29,9 +29,7 @@ struct Strides {
     cells = {stored[job.layout.channels_first ? 1 : 4], space[kZ], space[kY], space[kX]};
   }
 
-  Index offset(Index number, const Index3& cell) const {
-    return number * item + cell[kZ] * cells[1] + cell[kY] * cells[2] + cell[kX] * cells[3];
-  }
+  Index offset(Index number, const Index3& cell) const { return number * item + offset_of(cell, cells); }
 
   Index item;
   BoxCopy::Index4 cells;  // by channel, z, y and x

@@ -20,10 +20,6 @@ bool asks_for_same_hardware(const RunSettings& a, const RunSettings& b) {
   return a.backend == b.backend && a.devices == b.devices && a.threads == b.threads;
 }
 
-Index offset_of(const Index3& cell, const BoxCopy::Index4& strides) {
-  return cell[kZ] * strides[1] + cell[kY] * strides[2] + cell[kX] * strides[3];
-}
-
 }  // namespace
 
 void MemoryRun::attach() {

@@ -32,4 +32,9 @@ inline BoxCopy linear_copy(const double* from, double* to, Index doubles) {
 // On OpenMP's threads, if it is large.
 void copy_on_host(const BoxCopy& given);
 
+// In doubles, from the cell at 0, 0, 0 of an array with these strides.
+inline Index offset_of(const Index3& cell, const BoxCopy::Index4& strides) {
+  return cell[kZ] * strides[1] + cell[kY] * strides[2] + cell[kX] * strides[3];
+}
+
 }  // namespace fp64sim

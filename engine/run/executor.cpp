@@ -28,11 +28,6 @@ void if_there_is_room(const Allocate& allocate) {
 
 constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
 
-Index offset_in(const Box& box, const Index3& cell, const BoxCopy::Index4& strides) {
-  const Index3 from_corner = cell - box.lo;
-  return from_corner[kZ] * strides[1] + from_corner[kY] * strides[2] + from_corner[kX] * strides[3];
-}
-
 }  // namespace
 
 struct Executor::Parts {
@@ -191,7 +186,7 @@ void Executor::read(int field, int level, const Box& box, double* values, const 
     staged.resize(slab.cells() * volume.channels);
     read(field, level, slab, staged);
     copy_on_host({staged.data(), interleaved_strides(slab, volume.channels),
-                  values + offset_in(box, slab.lo, strides), strides, extent_of(slab, volume.channels)});
+                  values + offset_of(slab.lo - box.lo, strides), strides, extent_of(slab, volume.channels)});
   }
 }
 
@@ -207,7 +202,7 @@ void Executor::write(int field, int level, const Box& box, const double* values,
   std::vector<double> staged;
   for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
     staged.resize(slab.cells() * volume.channels);
-    copy_on_host({values + offset_in(box, slab.lo, strides), strides, staged.data(),
+    copy_on_host({values + offset_of(slab.lo - box.lo, strides), strides, staged.data(),
                   interleaved_strides(slab, volume.channels), extent_of(slab, volume.channels)});
     write(field, level, slab, staged);
   }
