@@ -40,7 +40,8 @@ kernels:
   ddx: &slope {type: derivative, axis: x, degree: 1, order: 2}  # with stagger: forward, half a cell on
   ddy: {<<: *slope, axis: y}
   ddz: {<<: *slope, axis: z}
-  gauss: {type: gaussian, sigma: dx, radius: 2}
+  gauss: {type: gaussian, sigma: dx, radius: 2, method: direct}  # or fft, or auto
+  # edges: {type: gaussian, sigma: 2 * dx, order: {x: 1}}
   average: {type: box, radius: 1}
   flat: {shape: [3, 3, 3], fill: 1, scale: 1/27, dilation: 2}
   binomial: {separable: {x: [1, 2, 1], y: [1, 2, 1]}, normalize: true}
