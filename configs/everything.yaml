@@ -64,7 +64,7 @@ step:  # stages, in order
     until: max(abs(blurred - average(blurred))) < 0.01
     do: {blurred: average(blurred)}
 sources:
-  - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2}
+  - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2}  # or at: {file: points.npy}
   - {field: T, at: {x: 0, y: 1.2, z: 0.5}, add: 0.05 * sin(100 * t)}  # or add: {file: series.npy}
 
 monitors:
@@ -74,7 +74,7 @@ monitors:
     unrest: max(abs(warming))
   # stop_when: unrest < 1e-3
 probes:
-  centre: {field: T, every: 10, at: {x: 0, y: 0.75, z: 0.5}}
+  centre: {field: T, every: 10, at: {x: 0, y: 0.75, z: 0.5}, interpolation: sinc, last: true}
   line: {field: "gradient[0]", every: 100, from: {x: -1, y: 0.4, z: 0.5}, to: {x: 1, y: 0.4, z: 0.5}, count: 9}
 snapshots: {every: 100, fields: [T, gradient], stride: 2, precision: float32, compress: true}
 images: {every: 100, fields: [T, gradient], slice: {z: 0.5}, channel: 1, range: [-1, 1]}

@@ -83,13 +83,16 @@ struct Stage {
 // A position in the grid's units, inside the box.
 using Point = Real3;
 
+enum class Interpolation { linear, sinc };
+
 struct Source {
   int field;
   std::vector<int> channels;
-  Point at;
+  std::vector<Point> points;  // each gets the whole amount
   // A term of time and constants, with one channel or one for each of `channels`; or a value per step number.
   std::variant<TermPtr, std::vector<double>> amount;
   double scale = 1;  // dt / (dx dy dz) for `rate`
+  Interpolation interpolation = Interpolation::linear;
 };
 
 struct Problem {

@@ -27,6 +27,8 @@ struct Probe {
   std::vector<int> channels;
   Index every = 1;
   std::vector<Point> points;
+  Interpolation interpolation = Interpolation::linear;
+  bool last = false;  // the last step gets a row too
 };
 
 struct Snapshots {

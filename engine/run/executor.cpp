@@ -146,6 +146,11 @@ void Executor::sample_probes() {
   parts_->sweep->run();
 }
 
+void Executor::sample_closing_probes() {
+  parts_->probes.sample_due(*parts_->sweep, parts_->step, Probes::Rows::closing);
+  parts_->sweep->run();
+}
+
 std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_rows(*parts_->sweep); }
 
 Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }

@@ -45,6 +45,7 @@ class Executor : public State {
   // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
   // at.
   void sample_probes();
+  void sample_closing_probes();  // those that ask for the last step, and are not due at it anyway
   // The samples since the last call, each probe's in step order, on the root; elsewhere, nothing.
   std::vector<ProbeRow> take_probe_rows();
   // Rows take memory, and time to write. After this many more steps they should be taken.

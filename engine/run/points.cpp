@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <utility>
 
 #include "engine/core/limits.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
+#include "engine/run/point_weights.hpp"
 #include "engine/sweep/rehearsal.hpp"
 
 namespace fp64sim {
@@ -20,46 +20,6 @@ struct CellWeight {
   Index3 cell;
   double weight;
   int source = 0;
-};
-
-// The cells round a point, in array order. Those of weight 0 are left out.
-class Trilinear {
- public:
-  // With `snaps`, a point that misses a cell's centre only by rounding counts as lying on it.
-  Trilinear(const Grid& grid, const Field& field, const Point& point, bool snaps) {
-    for (int axis = 0; axis < 3; ++axis) {
-      const Index length = grid.shape[axis];
-      double place = (point[axis] - grid.origin[axis]) / grid.spacing[axis] - 0.5;
-      const double rounding = 4 * std::numeric_limits<double>::epsilon() *
-                              (std::abs(point[axis]) + std::abs(grid.origin[axis])) / grid.spacing[axis];
-      if (snaps && std::abs(place - std::round(place)) <= rounding) place = std::round(place);
-      // Only on a periodic axis is there a cell beyond the outermost centre.
-      if (field.faces[axis][0].rule != Rule::periodic || length == 1)
-        place = std::clamp(place, 0.0, static_cast<double>(length - 1));
-      split(axis, static_cast<Index>(std::floor(place)), place - std::floor(place), length);
-    }
-  }
-
-  const CellWeight* begin() const { return shares_.data(); }
-  const CellWeight* end() const { return shares_.data() + count_; }
-
- private:
-  void split(int axis, Index below, double fraction, Index length) {
-    std::array parts{std::pair{wrap(below, length), 1 - fraction},
-                     std::pair{wrap(below + 1, length), fraction}};
-    if (parts[1] < parts[0]) std::swap(parts[0], parts[1]);
-    const std::array<CellWeight, 8> before = shares_;
-    for (const CellWeight& share : std::span(before).first(std::exchange(count_, 0))) {
-      for (const auto& [index, weight] : parts) {
-        if (weight == 0) continue;
-        shares_[count_] = {share.cell, share.weight * weight};
-        shares_[count_++].cell[axis] = index;
-      }
-    }
-  }
-
-  std::array<CellWeight, 8> shares_{CellWeight{{}, 1}};
-  std::size_t count_ = 1;
 };
 
 // The shares that lie in `box`, with their copies across the `periodic` faces.
@@ -117,6 +77,15 @@ Index number_of(const Index3& cell, const Index3& shape) {
   return (cell[kZ] * shape[kY] + cell[kY]) * shape[kX] + cell[kX];
 }
 
+PointWeights weights_of(const Problem& problem, const Probe& probe, const Point& point) {
+  return {problem.grid, problem.fields[probe.field], point, probe.interpolation, true};
+}
+
+bool is_due(const Probe& probe, Index step, Probes::Rows rows) {
+  const bool is_multiple = step % probe.every == 0;
+  return rows == Probes::Rows::regular ? is_multiple : probe.last && !is_multiple;
+}
+
 }  // namespace
 
 // A source adds to its cells in every rank's halo too, since a sweep computes there.
@@ -128,9 +97,14 @@ Sources::Sources(const Plan& plan, const SweepRules& rules, Storage& storage) : 
     for (const Injection& injection : plan.fields[field].injections) {
       std::vector<CellWeight> shares;
       for (int term = 0; term < std::ssize(injection.terms); ++term) {
-        const Point& at = plan.problem.sources[injection.terms[term].source].at;
-        for (const CellWeight& share : Trilinear(plan.problem.grid, plan.problem.fields[field], at, false))
-          shares.push_back({share.cell, share.weight, term});
+        const Source& source = plan.problem.sources[injection.terms[term].source];
+        const bool snaps = source.interpolation == Interpolation::sinc;
+        for (const Point& point : source.points) {
+          PointWeights(plan.problem.grid, plan.problem.fields[field], point, source.interpolation, snaps)
+              .for_each([&](const Index3& cell, double weight) {
+                shares.push_back({cell, weight, term});
+              });
+        }
       }
       lists.push_back(
           make_list(images_in(reached, shares, layout.shape, plan.fields[field].periodic), storage));
@@ -171,12 +145,19 @@ Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& st
   for (const Probe& probe : plan.recording.probes) {
     Cells& cells = cells_.emplace_back();
     std::vector<Index>& numbers = cells.numbers;
+    std::size_t distinct = 0;
+    const auto drop_repeats = [&] {
+      std::ranges::sort(numbers);
+      numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+      distinct = numbers.size();
+    };
     for (const Point& point : probe.points) {
-      for (const CellWeight& share : Trilinear(grid, plan.problem.fields[probe.field], point, true))
-        numbers.push_back(number_of(share.cell, grid.shape));
+      weights_of(plan.problem, probe, point).for_each([&](const Index3& cell, double) {
+        numbers.push_back(number_of(cell, grid.shape));
+      });
+      if (numbers.size() > 2 * distinct + kSampleCapacity) drop_repeats();  // close points share most cells
     }
-    std::ranges::sort(numbers);
-    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    drop_repeats();
     numbers.shrink_to_fit();
     std::vector<Index3> own;
     for (const Index number : numbers) {
@@ -208,19 +189,21 @@ Index Probes::values_in_row(int probe) const {
   return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
 }
 
-void Probes::sample_due(Sweep& sweep, Index step) {
+void Probes::sample_due(Sweep& sweep, Index step, Rows due) {
   if (cells_.empty()) return;
   const std::vector<Probe>& probes = plan_.recording.probes;
   Index needed = 0;
   for (std::size_t i = 0; i < probes.size(); ++i) {
-    if (step % probes[i].every == 0) needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
+    if (is_due(probes[i], step, due))
+      needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
   }
+  if (needed == 0 && due == Rows::closing) return;
   if (reserved_ + needed > capacity_) fetch(sweep);
   reserved_ += needed;
 
   std::vector<double*> rows(probes.size());
   for (int i = 0; i < std::ssize(probes); ++i) {
-    if (step % probes[i].every != 0) continue;
+    if (!is_due(probes[i], step, due)) continue;
     sampled_.emplace_back(i, step);
     held_values_ += values_in_row(i);
     rows[i] = on_device_.get() + used_;
@@ -265,13 +248,15 @@ ProbeRow Probes::interpolate(int probe, Index step, std::vector<const char*>& ne
   }
   ProbeRow row{probe, step, std::vector<double>(given.points.size() * channels)};
   for (std::size_t point = 0; point < given.points.size(); ++point) {
-    for (const CellWeight& share :
-         Trilinear(grid, plan_.problem.fields[given.field], given.points[point], true)) {
-      const auto cell =
-          std::ranges::lower_bound(numbers, number_of(share.cell, grid.shape)) - numbers.begin();
+    std::size_t next = 0;  // most cells follow the one before, and need no search
+    weights_of(plan_.problem, given, given.points[point]).for_each([&](const Index3& cell, double weight) {
+      const Index number = number_of(cell, grid.shape);
+      if (next == numbers.size() || numbers[next] != number)
+        next = std::ranges::lower_bound(numbers, number) - numbers.begin();
       for (std::size_t channel = 0; channel < channels; ++channel)
-        row.values[point * channels + channel] += share.weight * samples[channel * numbers.size() + cell];
-    }
+        row.values[point * channels + channel] += weight * samples[channel * numbers.size() + next];
+      ++next;
+    });
   }
   return row;
 }
@@ -295,15 +280,21 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
 
 // The root keeps each point, its column's name, and the rows as numbers and as text; a rank, its cells.
 double probe_bytes(const Problem& problem, const Recording& recording) {
-  constexpr double kPerPoint = 64, kPerCell = 52, kPerValueAsText = 60, kPerHeldValue = 16;
+  constexpr double kPerPoint = 64, kPerCell = 52, kPerValueAsText = 60, kPerHeldValue = 16, kPerShare = 150;
   const double grid_cells = static_cast<double>(product(problem.grid.shape));
   double bytes = 0;
   double row_values = 0;
   for (const Probe& probe : recording.probes) {
     const auto points = static_cast<double>(probe.points.size());
-    const double cells = std::min(8 * points, grid_cells);
+    const double cells =
+        std::min(most_cells_of_a_point(problem.grid, probe.interpolation) * points, grid_cells);
     bytes += kPerPoint * points + kPerCell * cells;
     row_values += std::max(points, cells) * static_cast<double>(probe.channels.size());
+  }
+  for (const Source& source : problem.sources) {
+    if (source.interpolation == Interpolation::linear) continue;  // these take little
+    bytes += kPerShare * most_cells_of_a_point(problem.grid, source.interpolation) *
+             static_cast<double>(source.points.size() * source.channels.size());
   }
   const double held = row_values + std::min<double>(kFiniteCheckEvery * row_values, Probes::kMostHeldValues);
   return bytes + kPerValueAsText * row_values + kPerHeldValue * held;

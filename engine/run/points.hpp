@@ -1,4 +1,4 @@
-// Sources and probes: points between cell centres, shared among the nearest cells by trilinear weights.
+// Sources and probes: points between cell centres, shared among the nearest cells.
 #pragma once
 
 #include <functional>
@@ -31,7 +31,8 @@ class Probes {
 
   Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
 
-  void sample_due(Sweep& sweep, Index step);
+  enum class Rows { regular, closing };  // a closing row is there only because the run ends
+  void sample_due(Sweep& sweep, Index step, Rows due = Rows::regular);
   // `place` says where the values of this many cells go, or gives null to leave the sampling out.
   std::vector<Sample> samples(int field,
                               const std::function<double*(const Sampling&, Index cells)>& place) const;
@@ -63,7 +64,7 @@ class Probes {
   Index held_values_ = 0;
 };
 
-// About the most memory that a run's probes take on any rank.
+// About the most memory that a run's probes and sinc sources take on any rank.
 double probe_bytes(const Problem& problem, const Recording& recording);
 
 }  // namespace fp64sim

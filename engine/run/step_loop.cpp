@@ -164,6 +164,7 @@ Observation StepLoop::observe() {
 }
 
 void StepLoop::visit(const Observation& observed, Index steps, double seconds) {
+  if (observed.last) executor_.sample_closing_probes();
   polled_ = poll(seconds, timed([&] { recorder_.record(observed, executor_); }));
   if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
   pacer_.recorded(polled_.durations[1]);

@@ -7,8 +7,20 @@
 #include "engine/core/wording.hpp"
 
 namespace fp64sim {
+namespace {
 
 using yaml::Node;
+
+double far_wall(const Grid& grid, int axis) {
+  return grid.origin[axis] + static_cast<double>(grid.shape[axis]) * grid.spacing[axis];
+}
+
+std::string extent_text(const Grid& grid, int axis) {
+  return fmt::format("{} runs from {:.9g} to {:.9g}", kAxisNames[axis], grid.origin[axis],
+                     far_wall(grid, axis));
+}
+
+}  // namespace
 
 std::string constants_text(const Constants& constants, const Syntax& formula) {
   if (!constants.reproducible) return canonical_text(formula);
@@ -70,6 +82,20 @@ Reading read_axes(const Section& file) {
   return reading;
 }
 
+std::optional<std::string> outside_the_box(const Grid& grid, int axis, double position) {
+  const double slack = 1e-6 * grid.spacing[axis];
+  if (position >= grid.origin[axis] - slack && position <= far_wall(grid, axis) + slack) return std::nullopt;
+  return fmt::format("{} = {} is outside the box, in which {}", kAxisNames[axis], position,
+                     extent_text(grid, axis));
+}
+
+bool is_safe_file_name(std::string name) {
+  constexpr std::size_t kLongest = 100;
+  if (name.empty() || name.size() > kLongest || name[0] == '-') return false;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return is_name("_" + name);
+}
+
 Number Reader::number(const Node& node) {
   if (!node.is_scalar()) node.expected("a number");
   const Syntax formula = node.expression();
@@ -106,40 +132,13 @@ Index3 Reader::integers3(const Node* triple, std::string_view what, const Index3
 }
 
 Number Reader::coordinate(const Section& axes, int axis) {
-  const Grid& grid = problem.grid;
-  const std::string_view letter = kAxisNames.substr(axis, 1);
-  const double low = grid.origin[axis];
-  const double high = low + static_cast<double>(grid.shape[axis]) * grid.spacing[axis];
-  const std::string extent = fmt::format("{} runs from {:.9g} to {:.9g}", letter, low, high);
-  const Node& given = axes.require(letter, "a point has all three axes; " + extent);
+  const Node& given =
+      axes.require(kAxisNames.substr(axis, 1), "a point names every axis that has more than one cell; " +
+                                                   extent_text(problem.grid, axis));
   Number position = number(given);
-  const double slack = 1e-6 * grid.spacing[axis];
-  if (position.value < low - slack || position.value > high + slack) {
-    given.fail(fmt::format("{} = {} is outside the box, in which {}", letter, position.value, extent),
-               "a point is in the grid's units, not in cells");
-  }
+  if (const auto fault = outside_the_box(problem.grid, axis, position.value))
+    given.fail(*fault, "a point is in the grid's units, not in cells");
   return position;
-}
-
-Numbers3 Reader::point(const Node& node) {
-  if (!node.is_map()) node.expected("a point", "a point names its axes: {x: .., y: .., z: ..}");
-  const Section axes(&node, "a point");
-  Numbers3 numbers;
-  for (const int axis : {kX, kY, kZ}) numbers[axis] = coordinate(axes, axis);
-  return numbers;
-}
-
-Point Reader::between_centres(const Point& point, int field) const {
-  const Grid& grid = problem.grid;
-  Point moved{};
-  for (const int axis : {kZ, kY, kX}) {
-    const auto centre = [&](Index i) {
-      return grid.origin[axis] + (static_cast<double>(i) + 0.5) * grid.spacing[axis];
-    };
-    const bool wraps = problem.fields[field].faces[axis][0].rule == Rule::periodic && grid.shape[axis] > 1;
-    moved[axis] = wraps ? point[axis] : std::clamp(point[axis], centre(0), centre(grid.shape[axis] - 1));
-  }
-  return moved;
 }
 
 TermPtr Reader::field_value(Resolver& resolver, const Node& node, const Field& field,

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "engine/core/limits.hpp"
@@ -38,6 +39,11 @@ std::array<const yaml::Node*, 3> axes_of(const yaml::Node* triple);
 // What a file's `axes` and `reverse` say. The layouts are left to the caller.
 Reading read_axes(const Section& file);
 
+// What to say of a position along an axis, if it is not in the box.
+std::optional<std::string> outside_the_box(const Grid& grid, int axis, double position);
+
+bool is_safe_file_name(std::string name);
+
 struct FieldChannels {
   int field;
   std::vector<int> channels;
@@ -55,9 +61,6 @@ class Reader {
                    Range range = {});
 
   Number coordinate(const Section& axes, int axis);  // inside the box
-  Numbers3 point(const yaml::Node& node);            // likewise
-  // Moves a point off a wall of the field, to the outermost centres. On a periodic axis it stays.
-  Point between_centres(const Point& point, int field) const;
 
   // The value of `channels` of a field; `key` is its place in the identity.
   TermPtr field_value(Resolver& resolver, const yaml::Node& node, const Field& field,
@@ -86,6 +89,7 @@ void read_kernels(Reader& reader, const yaml::Node* kernels);
 void read_fields(Reader& reader, const Section& top);
 std::vector<Stage> read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
 void read_sources(Reader& reader, const yaml::Node* sources);
+std::vector<Probe> read_probes(Reader& reader, const yaml::Node* probes);
 void read_recording(Reader& reader, const Section& top);
 void read_images(Reader& reader, const Section& top);  // once it is known which fields are written
 

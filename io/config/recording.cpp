@@ -1,4 +1,4 @@
-// monitors, probes, snapshots, images and checkpoint.
+// monitors, snapshots, images and checkpoint.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -39,60 +39,6 @@ Monitors read_monitors(Reader& reader, const Node& node) {
     monitors.stop_when = reader.single_value(by_name, condition->expression());
   }
   return monitors;
-}
-
-std::vector<Point> read_points(Reader& reader, const Section& section, Index room) {
-  std::vector<Point> points;
-  if (section.find("from") == nullptr && section.find("to") == nullptr && section.find("count") == nullptr) {
-    const Node& at = section.require("at", "give 'at', or 'from', 'to' and 'count' for a line");
-    if (at.is_list() && (at.items.empty() || at.items[0]->is_scalar())) {
-      at.expected("a point, or a list of points", "a point names its axes: {x: .., y: .., z: ..}");
-    }
-    for (const Node* point : one_or_many(at)) points.push_back(values_of(reader.point(*point)));
-    return points;
-  }
-  for (const char* key : {"from", "to", "count"}) section.refuse_both("at", key);
-  const Point from = values_of(reader.point(section.require("from")));
-  const Point to = values_of(reader.point(section.require("to")));
-  const Index count = reader.integer(section.require("count"), "the number of points");
-  if (count > room) {
-    section.require("count").fail(
-        fmt::format("this line passes the limit of {} points in all probes", limits::kProbePoints));
-  }
-  points.assign(count, from);
-  for (Index i = 1; i < count; ++i) {
-    for (const int axis : {kZ, kY, kX}) {
-      const double step = (to[axis] - from[axis]) / static_cast<double>(count - 1);
-      points[i][axis] = i == count - 1 ? to[axis] : from[axis] + static_cast<double>(i) * step;
-    }
-  }
-  return points;
-}
-
-bool is_safe_file_name(std::string name) {
-  constexpr std::size_t kLongest = 100;
-  if (name.empty() || name.size() > kLongest || name[0] == '-') return false;
-  std::replace(name.begin(), name.end(), '-', '_');
-  return is_name("_" + name);
-}
-
-std::vector<Probe> read_probes(Reader& reader, const Node* node) {
-  std::vector<Probe> probes;
-  Index room = limits::kProbePoints;
-  for (const auto& [name, value] : named_entries(node, "middle: {field: u, at: {x: 1, y: 1, z: 1}}")) {
-    if (!is_safe_file_name(name->text)) {
-      name->fail(fmt::format("{} cannot be the name of a probe", in_quotes(name->text)),
-                 "it names a file, so use up to 100 letters, digits, _ and -");
-    }
-    const Section section(value.get(), "a probe");
-    const auto [field, channels] = reader.stored_channels(section.require("field"));
-    Probe probe{name->text, field, channels, reader.integer(section.find("every"), "'every'", 1),
-                read_points(reader, section, room)};
-    for (Point& point : probe.points) point = reader.between_centres(point, field);
-    room -= std::ssize(probe.points);
-    probes.push_back(std::move(probe));
-  }
-  return probes;
 }
 
 // The fields listed, or else all that are stored, or `only_written` ones of those.

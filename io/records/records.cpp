@@ -25,6 +25,14 @@ std::vector<std::string> columns_of(const Probe& probe) {
   return columns;
 }
 
+std::set<std::string> closing_probes(const Recording& recording, Index last_step) {
+  std::set<std::string> files;
+  for (const Probe& probe : recording.probes) {
+    if (probe.last && last_step % probe.every != 0) files.insert(names::probe(probe.name));
+  }
+  return files;
+}
+
 disk::Path prepared(const disk::Path& path) {
   world::on_root([&] { disk::make_folder(path.parent_path()); });
   return path;
@@ -157,6 +165,7 @@ void Records::record(const Observation& observed, State& state) {
     world::on_root([&] {
       if (again) monitor = monitors_ && !monitors_->has_row_at(step);
       if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
+      closing.merge(closing_probes(recording_, step));
       folder_.note_closing(step, closing);
     });
   }
@@ -179,8 +188,11 @@ void Records::record(const Observation& observed, State& state) {
 
 void Records::add_probe_rows(std::span<const ProbeRow> rows) {
   world::on_root([&] {
-    for (const ProbeRow& row : rows)
-      probes_[row.probe].add(row.step, saver_.clock.time_at(row.step), row.values);
+    for (const ProbeRow& row : rows) {
+      // A finished run that is started again has its closing row already.
+      CsvTable& table = probes_[row.probe];
+      if (!table.has_row_at(row.step)) table.add(row.step, saver_.clock.time_at(row.step), row.values);
+    }
   });
 }
 

@@ -1,4 +1,4 @@
-"""Sources and probes between cells, against closed forms; and probes of many points."""
+"""Sources and probes between cells, against closed forms; and many points."""
 
 import json
 import subprocess
@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from product import assert_same_bits, final, records, summary
+from product import assert_close, assert_same_bits, final, full, records, summary
+from test_cases import assert_matches_model
 
 RING = """
 grid: {shape: [1, 1, 4]}
@@ -92,3 +93,163 @@ def test_a_run_that_mostly_writes_probes_stops_for_its_walltime(product):
     assert_same_bits(product.run(config, *steps), out)
     table = records(out)["probes/p.csv"]
     assert np.allclose(table[:, 2:], table[:, :1] + np.linspace(0.5, 15.5, 100001), rtol=1e-14)
+
+
+REFERENCE = ("--backend", "reference")
+
+
+def run(product, config, *options, **how):
+    return product.run(product.config(json.dumps(config)), *options, **how)
+
+
+def test_sinc_receivers_match_the_greens_function(product, tmp_path):
+    """The source and the receivers are half a cell off along each axis. The pulse has ten cells to a wave."""
+    receivers = np.array([[25.0, 18, 18], [22, 22, 22], [18, 11, 20]])
+    np.save(tmp_path / "receivers.npy", receivers)
+
+    def error(interpolation):
+        config = {
+            "grid": {"shape": 36},
+            "time": {"dt": 0.2, "steps": 150},
+            "boundary": "periodic",
+            "fields": {"p": 0},
+            "kernels": {"L": {"type": "laplacian", "order": 8}},
+            "define": {"a": "(pi * (t - 11) / 10)^2"},
+            "step": {"p": "2*p - p[t-1] + dt^2 * L(p)"},
+            "sources": [
+                {
+                    "field": "p",
+                    "at": {"x": 18, "y": 18, "z": 18},
+                    "rate": "dt * (1 - 2*a) * exp(-a)",
+                    "interpolation": interpolation,
+                }
+            ],
+            "probes": {"r": {"field": "p", "at": {"file": "receivers.npy"}, "interpolation": interpolation}},
+        }
+        table = records(run(product, config, "--backend", "cpu"))["probes/r.csv"]
+        distance = np.linalg.norm(receivers - 18, axis=1)
+        a = (np.pi * (table[:, 1:2] - distance - 11) / 10) ** 2
+        exact = (1 - 2 * a) * np.exp(-a) / (4 * np.pi * distance)
+        return np.abs(table[:, 2:] - exact).max(axis=0) / exact.max(axis=0)
+
+    assert error("sinc").max() < 0.01
+    assert error("linear").min() > 0.05
+
+
+def test_sinc_reads_waves_of_four_cells(product):
+    waves = np.linspace(0, np.pi / 2, 17)
+    config = {
+        "grid": {"shape": {"x": 64}},
+        "time": {"steps": 0},
+        "fields": {"u": {"channels": 17, "init": "cos(ic * pi / 32 * x)"}},
+        "step": {"u": "u"},
+        "probes": {
+            "p": {"field": "u", "from": {"x": 9}, "to": {"x": 50}, "count": 300, "interpolation": "sinc"}
+        },
+    }
+    read = records(run(product, config, *REFERENCE))["probes/p.csv"][0, 2:].reshape(300, 17)
+    assert np.abs(read - np.cos(np.outer(np.linspace(9, 50, 300), waves))).max() < 0.002
+
+
+@pytest.mark.parametrize(("interpolation", "count"), [("linear", 5000), ("sinc", 200)])
+def test_sources_and_probes_are_adjoint(product, tmp_path, interpolation, count):
+    rng = np.random.default_rng(2)
+    field, amounts = rng.normal(size=(5, 11, 13)), rng.normal(size=(1, count))
+    for name, values in {"m": field, "amounts": amounts, "at": rng.random((count, 3)) * [13, 11, 5]}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    points = {"at": {"file": "at.npy"}, "interpolation": interpolation}
+    config = {
+        "time": {"steps": 1},
+        "boundary": {"x": "periodic", "y": "zero", "z": "periodic"},
+        "fields": {"m": {"file": "m.npy"}, "u": 0},
+        "step": {"u": "u"},
+        "sources": [{"field": "u", "add": {"file": "amounts.npy"}, **points}],
+        "probes": {"p": {"field": "m", "every": 2, **points}},
+    }
+    out = run(product, config, *REFERENCE)
+    assert np.vdot(final(out), field) == pytest.approx(
+        records(out)["probes/p.csv"][0, 2:] @ amounts[0], 1e-12
+    )
+    assert final(out).sum() == pytest.approx(amounts.sum(), 1e-12)
+
+
+@pytest.fixture
+def survey(product, tmp_path):
+    rng = np.random.default_rng(3)
+    np.save(tmp_path / "few.npy", rng.random((5, 3)) * [20, 14, 9])
+    np.save(tmp_path / "many.npy", rng.random((70, 3)) * [20, 14, 9])
+    np.save(tmp_path / "amounts.npy", rng.normal(size=(5, 70)))
+    np.save(tmp_path / "series.npy", rng.normal(size=6))
+    return product.config("""
+        grid: {shape: [9, 14, 20]}
+        time: {steps: 7, dt: 0.5}
+        boundary: {x: periodic, y: reflect, z: periodic}
+        fields: {u: {channels: 2, init: 0}}
+        kernels: {lap: {type: laplacian}}
+        step: {u: u + 0.1 * lap(u)}
+        sources:
+          - {field: "u[1]", at: {file: many.npy}, add: {file: amounts.npy}, interpolation: sinc}
+          - {field: u, at: {file: few.npy}, rate: [1 + t, 2], interpolation: sinc}
+          - {field: u, at: {file: few.npy}, add: {file: series.npy}}
+        probes: {p: {field: u, at: {file: many.npy}, every: 3, last: true, interpolation: sinc}}
+    """)
+
+
+def test_files_of_points_give_the_models_values(product, survey):
+    assert_matches_model(product.run(survey, *REFERENCE), survey)
+
+
+@pytest.mark.parametrize(
+    ("backend", "ranks"), [("cpu", 3), ("cuda", 1), full("reference", 2), full("cuda", 2)]
+)
+def test_files_of_points_give_the_same_bits(product, survey, backend, ranks):
+    fused = product.run(survey, "--backend", backend, ranks=ranks, env={"FP64SIM_DEPTH": 2})
+    assert_same_bits(product.run(survey, *REFERENCE), fused)
+
+
+def test_points_and_their_interpolation_are_part_of_the_problem(product, survey, tmp_path):
+    out = product.run(survey, *REFERENCE)
+    product.attempt(survey, out, *REFERENCE, "--set", "sources.2.interpolation=linear")
+    linear = ("--set", "sources.1.interpolation=linear")
+    assert "sources.1.interpolation" in product.attempt(survey, out, *REFERENCE, *linear, expect=2)
+    for name in "amounts", "many":
+        np.save(tmp_path / f"{name}.npy", np.load(tmp_path / f"{name}.npy")[::-1])
+        assert f"{name}.npy' has changed" in product.attempt(survey, out, *REFERENCE, expect=2)
+        np.save(tmp_path / f"{name}.npy", np.load(tmp_path / f"{name}.npy")[::-1])
+
+
+FLAT = """
+grid: {shape: {x: 4}, origin: {y: 3}}
+time: {steps: 7}
+fields: {u: x}
+step: {u: u + 1}
+monitors: {every: 11, values: {top: max(u)}, stop_when: top > 14}
+sources: [{field: u, at: {x: 1.5}, add: 0.25}]
+probes: {p: {field: u, at: {x: 2}, every: 3, last: true}}
+"""
+
+
+def test_the_last_row_moves_with_the_end_of_the_run(product):
+    config, out = product.config(FLAT), product.folder()
+    for steps, rows in [(7, [7]), (7, [7]), (8, [8]), (9, [9]), (50, [9, 11]), (50, [9, 11])]:
+        product.attempt(config, out, *REFERENCE, "--set", f"time.steps={steps}")
+        table = records(out)["probes/p.csv"]
+        assert table[:, 0].tolist() == [0, 3, 6, *rows]
+        assert_close("p", table[:, 2], 2 + 1.125 * table[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("points", "amounts", "message"),
+    [
+        (np.ones((2, 2)), np.ones(3), "but points are [points, 3]"),
+        ([[1, 3.5, 0.5], [0.5, 3.5, 2]], np.ones(3), "row 1 whose z = 2 is outside the box"),
+        ([[np.nan, 3.5, 0.5]], np.ones(3), "must be finite"),
+        ([[1, 3.5, 0.5]] * 2, np.ones((2, 5)), "takes [steps] or [steps, 2]"),
+        (np.ones((100_001, 3)), np.ones(3), "limit of 100000 points"),
+    ],
+)
+def test_bad_files_of_points_are_refused(product, tmp_path, points, amounts, message):
+    np.save(tmp_path / "at.npy", points)
+    np.save(tmp_path / "add.npy", amounts)
+    source = "sources.0={field: u, at: {file: at.npy}, add: {file: add.npy}}"
+    assert message in product.call("check", product.config(FLAT), "--set", source, expect=2).stderr

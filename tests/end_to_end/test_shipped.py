@@ -128,7 +128,7 @@ def test_the_schema_takes_the_configs():
         "fields: {u: {inital: 0}}",
         "kernels: {lap: {type: laplace}}",
         "step: [{repeat: 3}]",
-        "sources: [{field: u, at: {x: 0.5}, add: 1}]",
+        "sources: [{field: u, at: {w: 0.5}, add: 1}]",
         "images: {every: 1, slice: {x: 0.5, y: 0.5}}",
     ],
 )

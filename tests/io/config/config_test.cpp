@@ -71,7 +71,7 @@ TEST(Config, KnowsWhichFieldsAreWrittenAndHowFarBackTheyAreRead) {
   EXPECT_THAT((std::array{fields[0].written, fields[1].written, fields[2].written}),
               ElementsAre(true, false, true));
   EXPECT_EQ(fields[0].past_levels, 3);
-  EXPECT_EQ(config.problem.sources[0].at, (Point{3, 8, 0}));
+  EXPECT_EQ(config.problem.sources[0].points[0], (Point{3, 8, 0}));
 }
 
 TEST(Config, ADilatedStaggerKeepsItsTapOnTheCell) {
@@ -284,6 +284,7 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
   const std::map<std::string_view, std::string> headings{{"the config", "# The config file"},
                                                          {"a triple", "## Writing values"},
                                                          {"a point", "## Writing values"},
+                                                         {"a file of points", "## Writing values"},
                                                          {"a field", "## fields"},
                                                          {"a field's file", "## fields"},
                                                          {"a rule with a value", "## boundary"},

@@ -1,0 +1,230 @@
+// sources and probes, and their points.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "engine/core/wording.hpp"
+#include "io/config/reader.hpp"
+
+namespace fp64sim {
+namespace {
+
+using yaml::Node;
+
+constexpr Index kMostSourcePoints = 100'000;
+
+double centre(const Grid& grid, int axis, Index cell) {
+  return grid.origin[axis] + (static_cast<double>(cell) + 0.5) * grid.spacing[axis];
+}
+
+Numbers3 read_point(Reader& reader, const Node& node) {
+  if (!node.is_map()) node.expected("a point", "a point names its axes: {x: .., y: .., z: ..}");
+  const Section axes(&node, "a point");
+  const Grid& grid = reader.problem.grid;
+  Numbers3 numbers;
+  for (const int axis : {kX, kY, kZ}) {
+    const bool is_implied = grid.shape[axis] == 1 && axes.find(kAxisNames.substr(axis, 1)) == nullptr;
+    const double middle = centre(grid, axis, 0);
+    numbers[axis] = is_implied ? Number{middle, canonical_text(middle)} : reader.coordinate(axes, axis);
+  }
+  return numbers;
+}
+
+// Moves points off the field's walls, to the outermost centres. On a periodic axis they stay.
+void move_between_centres(std::vector<Point>& points, const Grid& grid, const Field& field) {
+  for (const int axis : {kZ, kY, kX}) {
+    if (field.faces[axis][0].rule == Rule::periodic && grid.shape[axis] > 1) continue;
+    for (Point& point : points)
+      point[axis] = std::clamp(point[axis], centre(grid, axis, 0), centre(grid, axis, grid.shape[axis] - 1));
+  }
+}
+
+bool names_a_file(const Node& at) { return at.entry("file") != nullptr || at.entry("dataset") != nullptr; }
+
+// How many points a section's files and lines may have in all.
+struct Allowance {
+  std::string_view section;
+  Index most;
+  Index used = 0;
+
+  bool take(Index points) { return (used += std::min(points, most + 1)) <= most; }
+  std::string passed() const { return fmt::format("passes the limit of {} points in all {}", most, section); }
+};
+
+// With a `key`, the points are part of the problem's identity.
+std::vector<Point> read_point_file(Reader& reader, const Node& node, Allowance& allowance,
+                                   const std::string& key = {}) {
+  const ArrayFile file = reader.array_file(Section(&node, "a file of points"));
+  const Array array = open_array(file);
+  if (array.axes() != 2 || array.shape()[1] != 3) {
+    file.refuse(fmt::format("has the shape {}, but points are [points, 3]", shape_text(array.shape())),
+                "save a row of x, y and z for each point, as in numpy.column_stack([x, y, z])");
+  }
+  if (!allowance.take(array.shape()[0])) file.refuse(allowance.passed());
+  reader.warn(array.findings().warnings);
+  const std::vector<double> values = reader.finite_values(array, file);
+  std::vector<Point> points(array.shape()[0]);
+  for (std::size_t row = 0; row < points.size(); ++row) {
+    points[row] = {values[3 * row + 2], values[3 * row + 1], values[3 * row]};
+    for (const int axis : {kX, kY, kZ}) {
+      if (const auto fault = outside_the_box(reader.problem.grid, axis, points[row][axis])) {
+        file.refuse(fmt::format("has a point in row {} whose {}", row, *fault),
+                    "the columns are x, y and z, in the grid's units, not in cells");
+      }
+    }
+  }
+  if (!key.empty()) reader.facts.add(key, content_text(array.shape(), values), node.where(), {file, array});
+  return points;
+}
+
+Interpolation read_interpolation(const Section& section) {
+  return static_cast<Interpolation>(read_choice(section.find("interpolation"), {"linear", "sinc"}));
+}
+
+// 1 for a series that all points share, or else one for each of the `points` of a file.
+Index columns_of(const Array& array, const ArrayFile& file, std::optional<Index> points) {
+  const Extents& shape = array.shape();
+  if (points) {
+    if (shape.size() == 1) return 1;
+    if (shape.size() == 2 && (shape[1] == 1 || shape[1] == *points)) return shape[1];
+    file.refuse(fmt::format("has the shape {}, but a source of {} takes [steps] or [steps, {}]",
+                            shape_text(shape), counted(*points, "point"), *points),
+                shape.size() == 2 && shape[0] == *points ? "save its transpose" : "");
+  }
+  if (std::ranges::count(shape, element_count(shape)) == 0) {
+    file.refuse(
+        fmt::format("has the shape {}, but a source takes one value for each step", shape_text(shape)),
+        "save an array with one axis; or, for [steps, points], give the points as at: {file: ..}");
+  }
+  return 1;
+}
+
+std::vector<std::vector<double>> read_series(Reader& reader, const Node& node, std::optional<Index> points,
+                                             const std::string& key) {
+  const ArrayFile file = reader.array_file(Section(&node, "a source's file"));
+  const Array array = open_array(file);
+  const Index count = element_count(array.shape());
+  const Index columns = columns_of(array, file, points);
+  if (count > limits::kSourceValues) {
+    file.refuse(fmt::format("holds {} values; the limit for a source is {}", count, limits::kSourceValues));
+  }
+  reader.warn(array.findings().warnings);
+  const std::vector<double> values = reader.finite_values(array, file);
+  reader.facts.add(key, content_text(columns == 1 ? Extents{count} : array.shape(), values), node.where(),
+                   {file, array});
+  std::vector<std::vector<double>> series(columns, std::vector<double>(count / columns));
+  for (Index i = 0; i < count; ++i) series[i % columns][i / columns] = values[i];
+  return series;
+}
+
+// All but the amount.
+Source read_place(Reader& reader, const Node& node, const Section& section, Allowance& allowance,
+                  const std::string& key) {
+  const auto [index, channels] = reader.stored_channels(section.require("field"));
+  const Field& field = reader.problem.fields[index];
+  reader.facts.add(key + ".field", field.name + shape_text(Extents(channels.begin(), channels.end())),
+                   node.where());
+  Source source{index, channels, {}, nullptr};
+  if (const Node& at = section.require("at"); names_a_file(at)) {
+    source.points = read_point_file(reader, at, allowance, key + ".at");
+  } else {
+    const Numbers3 point = read_point(reader, at);
+    reader.facts.add(key + ".at", numbers_text(point), at.where());
+    source.points = {values_of(point)};
+  }
+  move_between_centres(source.points, reader.problem.grid, field);
+  source.interpolation = read_interpolation(section);
+  if (source.interpolation == Interpolation::sinc)
+    reader.facts.add(key + ".interpolation", "sinc", section.require("interpolation").where());
+  return source;
+}
+
+// Points with a series of their own each become a source.
+void read_source(Reader& reader, const Node& node, Allowance& allowance, const std::string& key) {
+  const Section section(&node, "a source");
+  Source source = read_place(reader, node, section, allowance, key);
+  section.refuse_both("add", "rate");
+  const std::string how = section.find("rate") != nullptr ? "rate" : "add";
+  const Node& amount =
+      section.require(how, "give the amount per step as 'add', or per time and volume as 'rate'");
+  const Real3& spacing = reader.problem.grid.spacing;
+  if (how == "rate") source.scale = reader.problem.time.dt / (spacing[kX] * spacing[kY] * spacing[kZ]);
+  std::vector<Source>& sources = reader.problem.sources;
+  if (!amount.is_map()) {
+    Resolver resolver(reader.names, Place::source);
+    const Field& field = reader.problem.fields[source.field];
+    source.amount = reader.field_value(resolver, amount, field, source.channels, key + "." + how);
+    sources.push_back(std::move(source));
+    return;
+  }
+  const std::vector<Point> points = std::exchange(source.points, {});
+  std::optional<Index> listed_points;
+  if (names_a_file(section.require("at"))) listed_points = std::ssize(points);
+  std::vector<std::vector<double>> series = read_series(reader, amount, listed_points, key + "." + how);
+  for (std::size_t i = 0; i < series.size(); ++i) {
+    Source& added = sources.emplace_back(source);
+    added.points = series.size() == 1 ? points : std::vector<Point>{points[i]};
+    added.amount = std::move(series[i]);
+  }
+}
+
+std::vector<Point> read_line(Reader& reader, const Section& section, Allowance& allowance) {
+  for (const char* key : {"from", "to", "count"}) section.refuse_both("at", key);
+  const Point from = values_of(read_point(reader, section.require("from")));
+  const Point to = values_of(read_point(reader, section.require("to")));
+  const Index count = reader.integer(section.require("count"), "the number of points");
+  if (!allowance.take(count)) section.require("count").fail("this line " + allowance.passed());
+  std::vector<Point> points(count, from);
+  for (Index i = 1; i < count; ++i) {
+    for (const int axis : {kZ, kY, kX}) {
+      const double step = (to[axis] - from[axis]) / static_cast<double>(count - 1);
+      points[i][axis] = i == count - 1 ? to[axis] : from[axis] + static_cast<double>(i) * step;
+    }
+  }
+  return points;
+}
+
+std::vector<Point> read_probe_points(Reader& reader, const Section& section, Allowance& allowance) {
+  if (section.find("from") != nullptr || section.find("to") != nullptr || section.find("count") != nullptr)
+    return read_line(reader, section, allowance);
+  const Node& at = section.require("at", "give 'at', or 'from', 'to' and 'count' for a line");
+  if (names_a_file(at)) return read_point_file(reader, at, allowance);
+  if (at.is_list() && (at.items.empty() || at.items[0]->is_scalar())) {
+    at.expected("a point, or a list of points", "a point names its axes: {x: .., y: .., z: ..}");
+  }
+  std::vector<Point> points;
+  for (const Node* point : one_or_many(at)) points.push_back(values_of(read_point(reader, *point)));
+  return points;
+}
+
+}  // namespace
+
+void read_sources(Reader& reader, const Node* sources) {
+  if (sources == nullptr || (sources->is_map() && sources->entries.empty())) return;
+  Allowance allowance{"sources", kMostSourcePoints};
+  int number = 0;
+  for (const Node* node : one_or_many(*sources))
+    read_source(reader, *node, allowance, fmt::format("sources.{}", number++));
+}
+
+std::vector<Probe> read_probes(Reader& reader, const Node* probes) {
+  std::vector<Probe> result;
+  Allowance allowance{"probes", limits::kProbePoints};
+  for (const auto& [name, value] : named_entries(probes, "middle: {field: u, at: {x: 1, y: 1, z: 1}}")) {
+    if (!is_safe_file_name(name->text)) {
+      name->fail(fmt::format("{} cannot be the name of a probe", in_quotes(name->text)),
+                 "it names a file, so use up to 100 letters, digits, _ and -");
+    }
+    const Section section(value.get(), "a probe");
+    const auto [field, channels] = reader.stored_channels(section.require("field"));
+    result.push_back({name->text, field, channels, reader.integer(section.find("every"), "'every'", 1),
+                      read_probe_points(reader, section, allowance), read_interpolation(section),
+                      read_flag(section.find("last"))});
+    move_between_centres(result.back().points, reader.problem.grid, reader.problem.fields[field]);
+  }
+  return result;
+}
+
+}  // namespace fp64sim
