@@ -54,6 +54,30 @@ Array Array::reversed(int axis) const {
   return result;
 }
 
+Array Array::with_three_axes() const {
+  if (axes() >= 3) return *this;
+  Array result = *this;
+  result.shape_.insert(result.shape_.begin(), 1);
+  result.chunk_.insert(result.chunk_.begin(), 1);
+  for (int& place : result.place_in_file_) ++place;
+  result.place_in_file_.insert(result.place_in_file_.begin(), 0);
+  result.is_reversed_.insert(result.is_reversed_.begin(), false);
+  result.dimensions_.emplace(result.dimensions_.begin());
+  result.open_ = [open = open_] {
+    return [read = open()](const Region& region, std::span<double> values) {
+      read({{region.start.begin() + 1, region.start.end()}, {region.count.begin() + 1, region.count.end()}},
+           values);
+    };
+  };
+  return result.with_three_axes();
+}
+
+Array Array::with_dimension(int axis, Dimension dimension) const {
+  Array result = *this;
+  result.dimensions_[axis] = std::move(dimension);
+  return result;
+}
+
 Array::Reader Array::open() const {
   if (std::ranges::is_sorted(place_in_file_) && std::ranges::count(is_reversed_, true) == 0) return open_();
   return [read = open_(), array = *this, staged = std::vector<double>()](const Region& region,

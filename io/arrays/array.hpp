@@ -32,7 +32,7 @@ struct Dimension {
   enum class Order { rising, falling, mixed };  // of its coordinates
 
   std::string name{};
-  char role = 0;  // 'z', 'y', 'x' or 't', if its name or its coordinates tell
+  char role = 0;  // 'z', 'y', 'x', 't' or, for channels, 'c', if its name or its coordinates tell
   Order order = Order::rising;
 };
 
@@ -62,6 +62,8 @@ class Array {
 
   Array transposed(const std::vector<int>& order) const;  // as numpy.transpose
   Array reversed(int axis) const;                         // as numpy.flip
+  Array with_three_axes() const;  // or more; missing ones go in front, as [y, x] becomes [1, y, x]
+  Array with_dimension(int axis, Dimension dimension) const;
   Reader open() const;
   std::vector<double> values() const;
 

@@ -11,6 +11,8 @@
 #include "io/arrays/hdf5_array.hpp"
 #include "io/arrays/hdf5_file.hpp"
 #include "io/arrays/npy.hpp"
+#include "io/arrays/npz.hpp"
+#include "io/arrays/tiff_stack.hpp"
 
 namespace fp64sim {
 namespace {
@@ -22,40 +24,39 @@ struct Foreign {
   std::size_t offset;
   std::string_view signature;
   std::string_view kind;
-  std::string_view hint;
+  std::string_view cure;  // a hint or, with a module, the Python that loads the file
+  std::string_view module{};
+  bool is_xyz = false;
 };
 
-constexpr std::string_view kFromTiff = "convert it in Python: numpy.save('out.npy', tifffile.imread(FILE))";
 constexpr std::string_view kFromNetcdf3 = "convert it: nccopy -k nc4 FILE out.nc";
-constexpr std::string_view kFromPython = "load it in Python, and write the array with numpy.save";
 
 constexpr Foreign kForeignKinds[] = {
     {0, "version https://git-lfs", "a Git LFS pointer", "fetch the data that it stands for: git lfs pull"},
-    {0, "PK\3\4", "a zip archive (NumPy's .npz, or a PyTorch or Keras model)",
-     "take the array out in Python: numpy.save('out.npy', numpy.load(FILE)[NAME]), or "
-     "numpy.save('out.npy', torch.load(FILE)[NAME].numpy())"},
-    {0, "II*\0"sv, "a TIFF image", kFromTiff},
-    {0, "MM\0*"sv, "a TIFF image", kFromTiff},
-    {0, "II+\0"sv, "a TIFF image", kFromTiff},
-    {0, "MM\0+"sv, "a TIFF image", kFromTiff},
     {0, "CDF\1", "a NetCDF-3 file", kFromNetcdf3},
     {0, "CDF\2", "a NetCDF-3 file", kFromNetcdf3},
     {0, "CDF\5", "a NetCDF-3 file", kFromNetcdf3},
     {0, "\x1F\x8B\x08", "compressed with gzip", "unpack it first: gunzip FILE"},
-    {0, "MATLAB 5.0", "a MATLAB file in the old format",
-     "save it with save(FILE, NAME, '-v7.3'), which is HDF5, and read it with axes: xyz"},
-    {0, "\x89PNG", "a PNG image", kFromPython},
-    {0, "\xFF\xD8\xFF", "a JPEG image", kFromPython},
-    {0, "NRRD0", "a NRRD volume", kFromPython},
-    {0, "SIMPLE  =", "a FITS file", kFromPython},
-    {0, "# vtk", "a VTK file", kFromPython},
-    {0, "\x80\x04\x95", "a Python pickle", kFromPython},
-    {128, "DICM", "a DICOM image", kFromPython},
-    {208, "MAP ", "an MRC volume", "convert it in Python: numpy.save('out.npy', mrcfile.read(FILE))"},
-    {344, "n+1\0"sv, "a NIfTI volume",
-     "convert it in Python: numpy.save('out.npy', nibabel.load(FILE).get_fdata()), and read it with axes: "
-     "xyz"},
+    {0, "MATLAB 5.0", "a MATLAB file in the old format", "scipy.io.loadmat(FILE)[NAME]", "scipy.io", true},
+    {0, "\x89PNG", "a PNG image", "PIL.Image.open(FILE)", "PIL.Image"},
+    {0, "\xFF\xD8\xFF", "a JPEG image", "PIL.Image.open(FILE)", "PIL.Image"},
+    {0, "NRRD0", "a NRRD volume", "nrrd.read(FILE, index_order='C')[0]", "nrrd"},
+    {0, "SIMPLE  =", "a FITS file", "astropy.io.fits.getdata(FILE)", "astropy.io.fits"},
+    {0, "# vtk", "a VTK file", "pyvista.read(FILE)[NAME].reshape(SHAPE)", "pyvista"},
+    {0, "\x80\x04\x95", "a Python pickle", "pickle.load(open(FILE, 'rb'))", "pickle"},
+    {0, "ZISRAWFILE", "a Zeiss CZI image", "czifile.imread(FILE).squeeze()", "czifile"},
+    {0, "\xDA\xCE\xBE\x0A", "a Nikon ND2 image", "nd2.imread(FILE)", "nd2"},
+    {128, "DICM", "a DICOM image", "pydicom.dcmread(FILE).pixel_array", "pydicom"},
+    {208, "MAP ", "an MRC volume", "mrcfile.read(FILE)", "mrcfile"},
+    {344, "n+1\0"sv, "a NIfTI volume", "nibabel.load(FILE).get_fdata()", "nibabel", true},
 };
+
+std::string hint_for(const Foreign& kind, const ArrayFile& file) {
+  std::string hint =
+      kind.module.empty() ? std::string(kind.cure) : python_that_converts(kind.module, kind.cure);
+  if (!kind.is_xyz) return hint;
+  return hint + "\n  and read it with " + (file.is_in_config() ? "axes: xyz" : "--axes xyz");
+}
 
 std::string advice_for_missing(const ArrayFile& file) {
   const fs::path& path = file.path;
@@ -88,7 +89,7 @@ Contents look_at(const ArrayFile& file) {
   if (type == fs::file_type::not_found) file.refuse("does not exist", advice_for_missing(file));
   if (type == fs::file_type::directory)
     file.refuse("is a folder, not a file",
-                "a Zarr store or a stack of images must first be saved as one .npy or HDF5 file");
+                "a Zarr store or a stack of images must first be saved as one .npy, TIFF or HDF5 file");
   if (!error && type != fs::file_type::regular) file.refuse("is not an ordinary file");
   std::ifstream stream(file.path, std::ios::binary);
   if (!stream) file.refuse("cannot be read: " + std::generic_category().message(errno));
@@ -107,15 +108,13 @@ void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string
   }
   for (const Foreign& each : kForeignKinds) {
     if (head.size() > each.offset && head.substr(each.offset).starts_with(each.signature)) {
-      const bool needs_option = !file.is_in_config() && each.hint.ends_with("axes: xyz");
-      file.refuse(fmt::format("is {}, not {}", each.kind, expected),
-                  fmt::format("{}{}", each.hint, needs_option ? ", which here is --axes xyz" : ""));
+      file.refuse(fmt::format("is {}, not {}", each.kind, expected), hint_for(each, file));
     }
   }
 }
 
 Array open_by_content(const ArrayFile& file) {
-  constexpr std::string_view kExpected = "HDF5, NetCDF-4 or .npy";
+  constexpr std::string_view kExpected = "HDF5, NetCDF-4, TIFF, .npy or .npz";
   if (file.in_memory && file.dataset)
     file.refuse("is an array, which has no datasets", "leave the dataset out");
   if (file.in_memory) return *file.in_memory;
@@ -123,21 +122,45 @@ Array open_by_content(const ArrayFile& file) {
   if (contents.head.starts_with(npy::kMagic)) {
     if (file.dataset)
       file.refuse("is a .npy file, which holds one array and no datasets", "leave the dataset out");
-    return npy::open(file, contents.head, contents.bytes);
+    return npy::open(file, contents.head, contents.bytes, bytes_of(file));
   }
+  if (tiffs::is_tiff(contents.head)) {
+    if (file.dataset)
+      file.refuse("is a TIFF file, which holds one stack and no datasets", "leave the dataset out");
+    return tiffs::open(file, contents.bytes);
+  }
+  if (npz::is_zip(contents.head)) return npz::open(file, contents.bytes);
   if (hdf5::is_hdf5(file.path)) return hdf5::open_dataset(file);
   refuse_if_foreign(file, contents.head, kExpected);
   const auto is_binary = [](char c) { return is_control(c) && c != '\n' && c != '\r' && c != '\t'; };
   if (std::none_of(contents.head.begin(), contents.head.end(), is_binary)) {
     file.refuse(fmt::format("is text, not {}", kExpected),
-                "convert it in Python: numpy.save('out.npy', numpy.loadtxt(FILE).reshape(SHAPE))");
+                python_that_converts("", "numpy.loadtxt(FILE).reshape(SHAPE)"));
   }
   file.refuse(fmt::format("is not {}", kExpected),
               "a field can be read from raw bytes if you give their type, as in dtype: float32; for anything "
               "else, write the array with numpy.save");
 }
 
+// "FILE.npz:NAME", unless a file has that whole name.
+ArrayFile with_member_apart(ArrayFile file) {
+  constexpr std::string_view kEnding = ".npz:";
+  const std::string text = file.path.string();
+  const std::size_t found = text.rfind(kEnding);
+  std::error_code absent;
+  if (found == std::string::npos || file.in_memory || fs::exists(file.path, absent)) return file;
+  if (file.dataset) file.refuse("names an array, and so does 'dataset'", "remove one of them");
+  file.path = text.substr(0, found + kEnding.size() - 1);
+  file.dataset = text.substr(found + kEnding.size());
+  return file;
+}
+
 }  // namespace
+
+std::string python_that_converts(std::string_view module, std::string_view loading) {
+  return fmt::format("convert it in Python:\n    import numpy{}{}\n    numpy.save('out.npy', {})",
+                     module.empty() ? "" : ", ", module, loading);
+}
 
 void ArrayFile::refuse(std::string_view predicate, std::string_view hint) const {
   throw ConfigError(where, fmt::format("'{}' {}", path.string(), predicate), hint);
@@ -154,7 +177,8 @@ std::string ArrayFile::warning(std::string_view predicate, std::string_view hint
 }
 
 Array open_array(const ArrayFile& file) {
-  Array array = open_by_content(file);
+  Array array = open_by_content(with_member_apart(file));
+  if (array.axes() == 0) file.refuse("has the shape [], so it is one number and no array", "give it an axis");
   if (element_count(array.shape()) == 0) {
     file.refuse(fmt::format("holds no values: its shape is {}", shape_text(array.shape())));
   }
@@ -164,10 +188,13 @@ Array open_array(const ArrayFile& file) {
 Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool channels_first) {
   if (file.in_memory) file.refuse("is an array, but 'dtype' is for raw bytes", "remove 'dtype'");
   const Contents contents = look_at(file);
-  if (contents.head.starts_with(npy::kMagic) || hdf5::is_hdf5(file.path)) {
+  const Index channel_bytes = element_count(shape) * type.bytes;
+  // Raw bytes may begin with four that look like a signature.
+  const bool is_packed = tiffs::is_tiff(contents.head) || npz::is_zip(contents.head);
+  if (contents.head.starts_with(npy::kMagic) || hdf5::is_hdf5(file.path) ||
+      (is_packed && contents.bytes % channel_bytes != 0)) {
     file.refuse("has a header that gives its type and shape, but 'dtype' is for raw bytes", "remove 'dtype'");
   }
-  const Index channel_bytes = element_count(shape) * type.bytes;
   if (contents.bytes % channel_bytes != 0) {
     refuse_if_foreign(file, contents.head, "raw bytes");
     file.refuse(
@@ -176,7 +203,7 @@ Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool chann
         "check 'dtype' and grid.shape, and that the file is whole and has no header or record markers");
   }
   shape.insert(channels_first ? shape.begin() : shape.end(), contents.bytes / channel_bytes);
-  return flat_array(file, type, shape, 0);
+  return flat_array(bytes_of(file), type, shape, 0);
 }
 
 }  // namespace fp64sim

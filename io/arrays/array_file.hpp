@@ -13,7 +13,7 @@ namespace fp64sim {
 
 struct ArrayFile {
   std::filesystem::path path;
-  std::optional<std::string> dataset{};  // of an HDF5 file; needed only if it has several
+  std::optional<std::string> dataset{};  // of HDF5 or .npz; needed only if it has several
   Position where{};                      // at which the user named the file
   std::optional<Array> in_memory{};      // then `path` is only its name, and no file is read
 
@@ -26,7 +26,10 @@ struct ArrayFile {
   bool is_in_config() const { return where.file != nullptr; }  // or else on the command line
 };
 
-// HDF5, NetCDF-4 or .npy, with at least one value. Reads the header only.
+// A hint of two lines of Python, which save what `loading` gives as a .npy file.
+std::string python_that_converts(std::string_view module, std::string_view loading);
+
+// HDF5, NetCDF-4, TIFF, .npy or .npz, with at least one axis and one value. Reads the headers only.
 Array open_array(const ArrayFile& file);
 
 // Bytes without a header: one or more volumes of this shape. The result has one more axis, for the channels.

@@ -80,6 +80,20 @@ void warn_of_directions(const ArrayFile& file, const Array& array, const Placing
           setting(file, "reverse", letters.size() == 1 ? listed(letters) : "[" + listed(letters) + "]"))));
 }
 
+Array without_first_axis(const Array& array) {
+  const auto open = [array] {
+    return [read = array.open()](Region region, std::span<double> values) {
+      region.start.insert(region.start.begin(), 0);
+      region.count.insert(region.count.begin(), 1);
+      read(region, values);
+    };
+  };
+  return {{array.shape().begin() + 1, array.shape().end()},
+          {array.chunk().begin() + 1, array.chunk().end()},
+          open,
+          array.findings()};
+}
+
 }  // namespace
 
 Array in_grid_order(const Array& array, int first, const AxisOrder& order) {
@@ -103,17 +117,22 @@ bool is_one_time_of_a_volume(const Array& array) {
   return !is_plane_of_channels;
 }
 
+bool ends_in_channels(const Array& array) { return array.axes() == 4 && array.dimensions()[3].role == 'c'; }
+
 Array as_weights(const Array& array, bool is_pytorch, const AxisOrder& order) {
-  return in_grid_order(is_pytorch && array.axes() == 5 ? array.transposed({2, 3, 4, 1, 0}) : array, 0, order);
+  if (is_pytorch && array.axes() == 5) return in_grid_order(array.transposed({2, 3, 4, 1, 0}), 0, order);
+  // tifffile stores weights that are three or four cells wide as one colour picture.
+  const bool is_picture = ends_in_channels(array) && array.shape()[0] == 1;
+  return in_grid_order(is_picture ? without_first_axis(array) : array.with_three_axes(), 0, order);
 }
 
 std::vector<LayoutChoice> weight_layouts(const Array& array, bool is_pytorch) {
-  const LayoutChoice tensorflow{"tensorflow", 0}, pytorch{"pytorch", array.axes() - 3};
+  const LayoutChoice tensorflow{"tensorflow", 0}, pytorch{"pytorch", std::max(array.axes() - 3, 0)};
   return is_pytorch ? std::vector{pytorch, tensorflow} : std::vector{tensorflow, pytorch};
 }
 
 std::string settings_for_dimensions(const ArrayFile& file, const Array& array, const Reading& reading) {
-  const Placing best = best_placing(array, reading);
+  const Placing best = best_placing(array.with_three_axes(), reading);
   std::string settings;
   if (best.layout.word != reading.layouts[0].word) settings = setting(file, "layout", best.layout.word);
   if (best.stored != reading.order.stored)
@@ -121,20 +140,21 @@ std::string settings_for_dimensions(const ArrayFile& file, const Array& array, c
   return settings;
 }
 
-std::vector<std::string> input_warnings(const ArrayFile& file, const Array& array, const Reading& reading) {
+std::vector<std::string> input_warnings(const ArrayFile& file, const Array& stored, const Reading& reading) {
+  const Array array = stored.with_three_axes();
   std::vector<std::string> warnings = array.findings().warnings;
   const Placing best = best_placing(array, reading);
   if (const std::string settings = settings_for_dimensions(file, array, reading); !settings.empty()) {
     warnings.push_back(file.warning(
         fmt::format("has the dimensions ({}), which are not being read as the axes that they name",
-                    names_of(array)),
+                    names_of(stored)),
         "read it with " + settings));
   }
   for (int axis = 0; axis < array.axes() && !reading.may_take_time_as_space; ++axis) {
     if (array.dimensions()[axis].role != 't' || array.shape()[axis] == 1 || best.letter(axis) == 0) continue;
     warnings.push_back(
         file.warning(fmt::format("has the dimensions ({}), so its {} times become the cells along {}",
-                                 names_of(array), array.shape()[axis], best.letter(axis)),
+                                 names_of(stored), array.shape()[axis], best.letter(axis)),
                      fmt::format("save one time alone; or, if that is meant, say {}",
                                  setting(file, "axes", best.stored))));
   }

@@ -22,14 +22,17 @@ Array in_grid_order(const Array& array, int first, const AxisOrder& order);
 // Four axes, of which the first is a time of length 1 and the others are those of space.
 bool is_one_time_of_a_volume(const Array& array);
 
+// Four axes, of which the file says that the last is of channels. No layout can then move them.
+bool ends_in_channels(const Array& array);
+
 // A value of `layout`, and the axis at which it has the three of space begin.
 struct LayoutChoice {
   std::string_view word;
   int first;
 };
 
-// Weights of three axes or five, as [z, y, x] or [z, y, x, in, out], and their layouts with the one in use
-// first.
+// Weights of up to three axes or of five, as [z, y, x] or [z, y, x, in, out], and their layouts with the one
+// in use first.
 Array as_weights(const Array& array, bool is_pytorch, const AxisOrder& order);
 std::vector<LayoutChoice> weight_layouts(const Array& array, bool is_pytorch);
 
@@ -45,6 +48,6 @@ struct Reading {
 std::string settings_for_dimensions(const ArrayFile& file, const Array& array, const Reading& reading);
 
 // All that there is to say about the file, as whole diagnostics.
-std::vector<std::string> input_warnings(const ArrayFile& file, const Array& array, const Reading& reading);
+std::vector<std::string> input_warnings(const ArrayFile& file, const Array& stored, const Reading& reading);
 
 }  // namespace fp64sim

@@ -20,11 +20,12 @@ Array in_standard_order(const Array& stored, const VolumeLayout& layout) {
 
 // One time of a volume is read as if it were the only channel.
 int first_spatial_axis(const Array& array, bool channels_first) {
-  return channels_first || is_one_time_of_a_volume(array) ? array.axes() - 3 : std::max(array.axes() - 4, 0);
+  if (array.axes() <= 3 || ends_in_channels(array)) return 0;
+  return array.axes() - (channels_first || is_one_time_of_a_volume(array) ? 3 : 4);
 }
 
 FileVolume::FileVolume(const Array& array, const VolumeLayout& layout, Index item)
-    : array_(in_standard_order(array, layout)), item_(item) {}
+    : array_(in_standard_order(array.with_three_axes(), layout)), item_(item) {}
 
 int FileVolume::channels() const {
   if (array_.axes() == 3) return 1;

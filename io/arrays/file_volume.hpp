@@ -13,7 +13,7 @@ struct VolumeLayout {
 // The axis of an array at which the three of space begin.
 int first_spatial_axis(const Array& array, bool channels_first);
 
-// An array of three axes, or four with channels, or one item of a batch of those with five.
+// An array of up to three axes, or four with channels, or one item of a batch of those with five.
 class FileVolume : public ArraySource {
  public:
   FileVolume(const Array& array, const VolumeLayout& layout, Index item = 0);

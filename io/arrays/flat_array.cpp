@@ -11,14 +11,39 @@
 namespace fp64sim {
 namespace {
 
-class FlatReader {
+class FileReader {
  public:
-  FlatReader(ArrayFile file, NumberType type, Extents shape, Index offset)
-      : file_(std::move(file)), type_(type), shape_(std::move(shape)), offset_(offset) {
+  explicit FileReader(ArrayFile file) : file_(std::move(file)) {
     std::FILE* stream = std::fopen(file_.path.c_str(), "rbe");
     if (stream == nullptr) fail();
     stream_.reset(stream, [](std::FILE* open) { std::fclose(open); });
   }
+
+  void operator()(Index offset, std::span<unsigned char> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t got = pread(fileno(stream_.get()), bytes.data(), bytes.size(), offset);
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) fail();
+      if (got == 0) file_.refuse("became shorter while it was being read");
+      bytes = bytes.subspan(got);
+      offset += got;
+    }
+  }
+
+ private:
+  [[noreturn]] void fail() const {
+    const std::string reason = std::generic_category().message(errno);
+    throw MachineError(fmt::format("cannot read '{}': {}", file_.path.string(), reason));
+  }
+
+  ArrayFile file_;
+  std::shared_ptr<std::FILE> stream_;
+};
+
+class FlatReader {
+ public:
+  FlatReader(ByteReader read, NumberType type, Extents shape, Index offset)
+      : read_(std::move(read)), type_(type), shape_(std::move(shape)), offset_(offset) {}
 
   void operator()(const Region& region, std::span<double> values) {
     // The values that lie together: the last axes that are read whole, and the one before them.
@@ -43,36 +68,30 @@ class FlatReader {
  private:
   void read_run(Index offset, std::span<double> values) {
     while (!values.empty()) {
-      const std::size_t wanted = std::min(values.size() * type_.bytes, buffer_.size());
-      const ssize_t got = pread(fileno(stream_.get()), buffer_.data(), wanted, offset);
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) fail();
-      const Index count = got / type_.bytes;
-      if (count == 0) file_.refuse("became shorter while it was being read");
+      const auto count = static_cast<Index>(std::min(values.size(), buffer_.size() / type_.bytes));
+      read_(offset, std::span(buffer_).first(count * type_.bytes));
       type_.decode(buffer_.data(), values.first(count));
       values = values.subspan(count);
       offset += count * type_.bytes;
     }
   }
 
-  [[noreturn]] void fail() const {
-    const std::string reason = std::generic_category().message(errno);
-    throw MachineError(fmt::format("cannot read '{}': {}", file_.path.string(), reason));
-  }
-
-  ArrayFile file_;
+  ByteReader read_;
   NumberType type_;
   Extents shape_;
   Index offset_;
-  std::shared_ptr<std::FILE> stream_;
   std::vector<unsigned char> buffer_ = std::vector<unsigned char>(std::size_t{1} << 20);
 };
 
 }  // namespace
 
-Array flat_array(const ArrayFile& file, NumberType type, const Extents& shape, Index offset) {
-  return {
-      shape, Extents(shape.size(), 1), [=] { return FlatReader(file, type, shape, offset); }, {{file.path}}};
+Bytes bytes_of(const ArrayFile& file) {
+  return {file.path, [file] { return FileReader(file); }};
+}
+
+Array flat_array(const Bytes& bytes, NumberType type, const Extents& shape, Index offset) {
+  const auto open = [=] { return FlatReader(bytes.open(), type, shape, offset); };
+  return {shape, Extents(shape.size(), 1), open, {{bytes.file}}};
 }
 
 }  // namespace fp64sim

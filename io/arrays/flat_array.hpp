@@ -1,10 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "io/arrays/array_file.hpp"
 
 namespace fp64sim {
 
-// Numbers that lie one after another, in C order, from byte `offset` of the file on.
-Array flat_array(const ArrayFile& file, NumberType type, const Extents& shape, Index offset);
+// Fills all of `bytes` from this offset on, or throws.
+using ByteReader = std::function<void(Index offset, std::span<unsigned char> bytes)>;
+
+// A file's bytes, or those of a member of an archive.
+struct Bytes {
+  std::filesystem::path file;
+  std::function<ByteReader()> open;
+};
+Bytes bytes_of(const ArrayFile& file);
+
+// Numbers that lie one after another, in C order, from byte `offset` on.
+Array flat_array(const Bytes& bytes, NumberType type, const Extents& shape, Index offset);
 
 }  // namespace fp64sim

@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "engine/core/wording.hpp"
-#include "io/arrays/flat_array.hpp"
 
 namespace fp64sim::npy {
 namespace {
@@ -63,7 +62,7 @@ Extents shape_of(const ArrayFile& file, std::string_view value) {
 
 }  // namespace
 
-Array open(const ArrayFile& file, std::string_view head, Index file_bytes) {
+Array open(const ArrayFile& file, std::string_view head, Index file_bytes, const Bytes& bytes) {
   constexpr std::size_t kLengthAt = kMagic.size() + 2;
   if (head.size() < kLengthAt + 4) refuse_header(file);
   const int version = static_cast<unsigned char>(head[kMagic.size()]);
@@ -89,11 +88,11 @@ Array open(const ArrayFile& file, std::string_view head, Index file_bytes) {
                             shape_text(shape), needed, file_bytes - offset),
                 "copy or write it again");
   }
-  if (order.starts_with("False")) return flat_array(file, type, shape, offset);
+  if (order.starts_with("False")) return flat_array(bytes, type, shape, offset);
   std::reverse(shape.begin(), shape.end());
   std::vector<int> reversed(shape.size());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return flat_array(file, type, shape, offset).transposed(reversed);
+  return flat_array(bytes, type, shape, offset).transposed(reversed);
 }
 
 }  // namespace fp64sim::npy

@@ -38,10 +38,11 @@ struct OpenedVolume {
 };
 
 [[noreturn]] void refuse_shape(const OpenedVolume& opened, const Index3& grid) {
-  const auto& [file, array, reading, volume] = opened;
+  const auto& [file, given, reading, volume] = opened;
+  const Array array = given.with_three_axes();
   const Extents& stored = array.shape();
   const std::string cause =
-      fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(grid));
+      fmt::format("has the shape {}, but the grid's is {}", shape_text(given.shape()), shape_text(grid));
   if (const std::string settings = settings_for_dimensions(file, array, reading); !settings.empty()) {
     file.refuse(cause, "by the names of its dimensions, read it with " + settings);
   }
@@ -54,7 +55,7 @@ struct OpenedVolume {
     if (!std::equal(grid.begin(), grid.end(), shape.begin() + reading.layouts[0].first)) continue;
     file.refuse(cause, fmt::format("its axes lie in another order: read it with 'axes: {}'", order));
   }
-  if (std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
+  if (!ends_in_channels(array) && std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
     file.refuse(cause, "its first axis is not z: read it with 'layout: channels_first'");
   }
   file.refuse(cause, "make them agree; without grid.shape, the first file gives the shape");
@@ -77,12 +78,10 @@ OpenedVolume open_volume(const Reader& reader, const Node& node, const Index3* g
   const Array array =
       section.find("dtype") != nullptr ? raw_array(section, file, layout, *grid) : open_array(file);
   const Extents& stored = array.shape();
-  if (array.axes() < 3 || array.axes() > 5 || (array.axes() == 5 && stored[0] != 1)) {
+  if (array.axes() > 5 || (array.axes() == 5 && stored[0] != 1)) {
     file.refuse(fmt::format("has the shape {}, but a field is [z, y, x], or that with an axis of channels",
                             shape_text(stored)),
-                array.axes() < 3
-                    ? "add the missing axes in NumPy: array[None] makes a picture into a volume"
-                    : "a run takes one volume, so a batch axis must have length 1: save array[0]");
+                "a run takes one volume, so a batch axis must have length 1: save array[0]");
   }
   for (const int choice : {chosen, 1 - chosen}) {
     reading.layouts.push_back({layouts[choice], first_spatial_axis(array, choice == 1)});

@@ -82,6 +82,22 @@ def test_every_order_of_axes(product, tmp_path, ranks):
     assert_read(product, wanted, ranks=ranks)
 
 
+def test_fewer_than_three_axes_fill_the_last_ones(product, tmp_path):
+    picture, line = VOLUME[0], VOLUME[0, 0]
+    np.save(tmp_path / "picture.npy", picture)
+    np.save(tmp_path / "fortran.npy", np.asfortranarray(picture))
+    np.save(tmp_path / "turned.npy", picture.T.copy())
+    with h5py.File(tmp_path / "line.h5", "w") as file:
+        file.create_dataset("line", data=line, chunks=(3,))
+    wanted = [
+        ({"file": "picture.npy", "layout": "channels_first"}, picture[None]),
+        ({"file": "fortran.npy", "reverse": "y"}, picture[None, ::-1]),
+        ({"file": "turned.npy", "axes": "zxy"}, picture[None]),
+    ]
+    assert_read(product, wanted, (1, 6, 7), ranks=2)
+    assert_read(product, [({"file": "line.h5"}, line[None, None])], (1, 1, 7))
+
+
 def test_files_larger_than_one_piece(product, tmp_path):
     shape = (70, 130, 150)
     values = np.arange(np.prod(shape), dtype="i4").reshape(shape)
@@ -128,11 +144,6 @@ def npy(array):
     return write
 
 
-def npz(path):
-    with path.open("wb") as file:
-        np.savez(file, VOLUME)
-
-
 def hdf5(compression=None, **datasets):
     def write(path):
         with h5py.File(path, "w") as file:
@@ -159,8 +170,8 @@ def netcdf3(path):
 
 
 WRONG = {  # name: (writer, keys beside `file`, words of the message)
-    "npz": (npz, {}, [".npz", "numpy.save"]),
-    "tiff": (literal(b"II*\0\x08\0\0\0\0\0"), {}, ["TIFF", "tifffile"]),
+    "png": (literal(b"\x89PNG\r\n\x1a\n"), {}, ["PNG", "import numpy, PIL.Image\n", "numpy.save"]),
+    "nifti": (literal(bytes(344) + b"n+1\0"), {}, ["import numpy, nibabel\n", "axes: xyz"]),
     "netcdf3": (netcdf3, {}, ["NetCDF-3", "nccopy"]),
     "lfs": (literal(b"version https://git-lfs.github.com/spec/v1\nsize 9\n"), {}, ["git lfs pull"]),
     "gzip": (literal(gzip.compress(b"data")), {}, ["gunzip"]),
@@ -177,7 +188,8 @@ WRONG = {  # name: (writer, keys beside `file`, words of the message)
     "complex hdf5": (hdf5(a=VOLUME * 1j), {}, ["complex"]),
     "objects": (npy(np.array([{}])), {}, ["Python objects"]),
     "strings": (hdf5(a=np.array([b"a"])), {}, ["text"]),
-    "picture": (npy(VOLUME[0]), {}, ["[6, 7]", "array[None]"]),
+    "picture": (npy(VOLUME[0]), {}, ["[6, 7]", "[5, 6, 7]"]),
+    "number": (npy(np.float64(1)), {}, ["one number"]),
     "batch": (npy(np.stack([CHANNELS] * 2)), {}, ["batch"]),
     "transposed": (npy(VOLUME.T.copy()), {}, ["[7, 6, 5]", "[5, 6, 7]", "axes: xyz"]),
     "channels first": (npy(np.moveaxis(CHANNELS, 3, 0)), {}, ["layout: channels_first"]),
