@@ -115,7 +115,7 @@ Index start(const ArrayFile& file, const fs::path& draft, const Extents& shape, 
   if (is_named_as_hdf5(file.path) || (fs::exists(file.path) && hdf5::is_hdf5(file.path))) {
     return start_hdf5(file, draft, shape, format);
   }
-  file.refuse("has a name that tells no format", "end it with .npy, .tif, .h5 or .h5:DATASET");
+  file.refuse("has a name that tells no format", "end it with .npy, .h5, .h5:DATASET or .tif");
 }
 
 }  // namespace

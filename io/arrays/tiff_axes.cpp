@@ -145,7 +145,7 @@ std::optional<Arrangement> by_tifffile(const ArrayFile& file, Text description, 
   const Text letters = value_after(description, "\"axes\": \"", "\"").value_or("");
   if (letters.size() == axes.size() && letters.substr(first - axes.begin()).find('Y') != Text::npos) {
     for (auto axis = axes.begin(); axis != first; ++axis) axis->letter = letters[axis - axes.begin()];
-    return Arrangement{axes};
+    return Arrangement{axes, {}, false, std::string(letters)};
   }
   // Unasked, tifffile stores a volume of three or four layers as the planes of one colour picture.
   const bool has_channels = format.samples > 1 && axes.size() <= 4 && !(format.is_planar && axes.size() == 3);

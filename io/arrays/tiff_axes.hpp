@@ -20,6 +20,7 @@ struct Arrangement {
   std::vector<Axis> axes;      // the slowest first
   std::vector<Index> pages{};  // where in the file each page is; empty if they lie in order
   bool is_plain = false;       // an array that was saved with its shape, and no names for its axes
+  std::string named{};         // the letters of the axes, if it was saved with these
 
   Index page_count() const;  // saturates
 };

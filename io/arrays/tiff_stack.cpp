@@ -130,8 +130,10 @@ std::vector<std::uint64_t> find_pages(const Stack& stack, File& file, Index file
 
 bool is_of_channels(const Axis& axis) { return axis.letter == 'C' || axis.letter == 'S'; }
 
-// Leaves y and x, z unless it is one picture without channels, and the channels if there are several.
-std::vector<Axis> axes_of_a_volume(const ArrayFile& file, std::vector<Axis> axes) {
+// Leaves z, y, x and the channels. Of those, z and channels of length 1 stay only if the array was saved
+// with them, or z to go with channels.
+std::vector<Axis> axes_of_a_volume(const ArrayFile& file, const Arrangement& arrangement) {
+  std::vector<Axis> axes = arrangement.axes;
   std::erase_if(axes, [](const Axis& axis) { return axis.part == Part::pages && axis.length == 1; });
   const auto channels = std::ranges::count_if(axes, is_of_channels);
   const auto layers = std::ranges::count_if(axes, [](const Axis& axis) {
@@ -147,7 +149,11 @@ std::vector<Axis> axes_of_a_volume(const ArrayFile& file, std::vector<Axis> axes
                             listed(std::vector<std::string_view>(names.begin(), names.end()))),
                 python_that_converts("tifffile", "tifffile.imread(FILE)[0]"));
   }
-  if (channels == 1 && layers == 0) axes.insert(axes.begin(), {'Z', 1});
+  const auto was_saved = [&](const char* letters) {
+    return arrangement.named.find_first_of(letters) != std::string::npos;
+  };
+  if (channels == 0 && was_saved("CS")) axes.push_back({'C', 1});
+  if (layers == 0 && (channels == 1 || was_saved("ZCS"))) axes.insert(axes.begin(), {'Z', 1});
   return axes;
 }
 
@@ -214,7 +220,7 @@ Array open(const ArrayFile& file, Index file_bytes) {
   pages.go_to(stack.addresses[0]);
   const Arrangement arrangement =
       arrangement_of(file, pages.description(), stack.format, std::ssize(stack.addresses));
-  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_a_volume(file, arrangement.axes);
+  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_a_volume(file, arrangement);
   const std::vector<std::uint64_t> in_file = stack.addresses;
   for (std::size_t i = 0; i < arrangement.pages.size(); ++i)
     stack.addresses[i] = in_file[arrangement.pages[i]];

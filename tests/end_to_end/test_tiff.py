@@ -39,6 +39,10 @@ def test_every_type_of_sample(product, tmp_path):
     wanted["bits.tif"] = VOLUME > 99
     tifffile.imwrite(tmp_path / "bits.tif", VOLUME > 99)
     assert_read(product, wanted)
+    twelve = VOLUME[:1] * 16 + 9
+    packed = np.packbits(twelve[..., None] >> np.arange(12)[::-1] & 1).reshape(37, -1)
+    with_tags(stack(packed, metadata=None), ImageWidth=42, BitsPerSample=12)(tmp_path / "twelve.tif")
+    assert_read(product, {"twelve.tif": twelve})
 
 
 @pytest.mark.parametrize("split", ["1,1,1", "2,1,2"])
@@ -150,6 +154,10 @@ def test_conv_writes_a_stack(product, tmp_path):
     with tifffile.TiffFile(tmp_path / "out.TIF") as file:
         np.testing.assert_array_equal([page.asarray() for page in file.pages], 0.1 * VOLUME)
     assert_read(product, {"out.TIF": 0.1 * VOLUME})
+    np.save(tmp_path / "layer.npy", VOLUME[:1])
+    conv(product, "layer.npy", "w.npy", "layer.tif")
+    conv(product, "layer.tif", "w.npy", "again.npy")
+    assert np.load(tmp_path / "again.npy").shape == (1, 37, 42)
     np.save(tmp_path / "batch.npy", np.stack([CHANNELS] * 2))
     assert "cannot hold a batch" in conv(product, "batch.npy", "w.npy", "batch.tif", expect=2).stderr
     assert list(tmp_path.glob("*batch.tif*")) == []
