@@ -8,6 +8,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/problem/weights.hpp"
 #include "engine/run/forecast.hpp"
 #include "engine/run/points.hpp"
 #include "io/records/disk_need.hpp"
@@ -51,11 +52,11 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
         {"reach", plan.fields[i].reach}};
   }
   for (const Stencil& stencil : problem.stencils) {
-    json["stencils"][stencil.name] = {
-        {"shape", stencil.shape},
-        {"inputs", stencil.inputs},
-        {"outputs", stencil.outputs},
-        {"nonzero_weights", std::ssize(stencil.weights) - std::ranges::count(stencil.weights, 0.0)}};
+    json["stencils"][stencil.name] = {{"shape", stencil.shape},
+                                      {"inputs", stencil.inputs},
+                                      {"outputs", stencil.outputs},
+                                      {"nonzero_weights", non_zero_weights(stencil)},
+                                      {"method", stencil.method == Method::fft ? "fft" : "direct"}};
   }
   json.update(
       {{"backend", prepared.backend->name()},
@@ -104,11 +105,12 @@ void print_table(const Json& plan) {
   }
   for (const auto& [name, stencil] : plan["stencils"].items()) {
     const bool mixes = stencil["inputs"] != 1 || stencil["outputs"] != 1;
-    row("stencil", fmt::format("{}: {}{}, {}", name, shape(stencil["shape"]),
+    row("stencil", fmt::format("{}: {}{}, {}{}", name, shape(stencil["shape"]),
                                mixes ? fmt::format(" from {} to {}", stencil["inputs"].dump(),
                                                    count(stencil["outputs"], "channel"))
                                      : "",
-                               count(stencil["nonzero_weights"], "non-zero weight")));
+                               count(stencil["nonzero_weights"], "non-zero weight"),
+                               stencil["method"] == "fft" ? ", by FFT" : ""));
   }
   row("backend", fmt::format("{} ({})", text(plan["backend"]), text(plan["device"])));
   row("split", fmt::format("{} as {}, in blocks of up to {}", count(plan["ranks"], "rank"),

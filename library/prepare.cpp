@@ -63,6 +63,7 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
   agree_sharing_signals([&] {
+    if (!plan.filters.empty()) backend->compile_transform();
     if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
       kernels = backend->compile(plan.passes);
       return;

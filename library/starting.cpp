@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/core/log.hpp"
+#include "engine/core/wording.hpp"
 #include "engine/run/signals.hpp"
 #include "engine/run/stopping.hpp"
 
@@ -35,6 +36,14 @@ Error divergence(const Config& config, Index step, const NonFinite& found, std::
       fmt::format("diverged: {}{} is NaN or infinite at step {}, first in cell z={}, y={}, x={}", field.name,
                   field.channels > 1 ? fmt::format("[{}]", found.channel) : "", step, found.cell[kZ],
                   found.cell[kY], found.cell[kX]);
+  if (found.fft_of) {
+    return {ErrorKind::diverged, Position(),
+            fmt::format("{}, and the FFT of the kernel {} would spread that to every cell", cause,
+                        in_quotes(config.problem.stencils[*found.fft_of].name)),
+            fmt::format(
+                "replace missing values first, as in where({0} == {0}, {0}, 0), or use 'method: direct'{1}",
+                field.name, then)};
+  }
   if (step == 0) return {ErrorKind::diverged, Position(), cause, "see to its starting values"};
   std::string hint = fmt::format("the usual cause is a time step too large for the scheme{}", then);
   if (!config.instability.warning.empty()) hint += "\n" + config.instability.warning;

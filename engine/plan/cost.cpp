@@ -1,5 +1,6 @@
 #include "engine/plan/cost.hpp"
 
+#include <cmath>
 #include <set>
 
 namespace fp64sim {
@@ -32,10 +33,32 @@ class CostCounter {
     ++cost_.stages;
     cost_.reach = cost_.reach + compute.reach;
     cost_.has_reductions |= !compute.results.empty();
+    for (const int filter : compute.filters) add(plan_.filters[filter]);
     for (const Call& call : compute.calls) {
       slots_.insert(call.slots.begin(), call.slots.end());
       add(plan_.passes[call.pass]);
     }
+  }
+
+  // A complex transform of n points takes about 5 n log2 n operations. Each axis reads and writes the padded
+  // array once in each direction, but the packed one goes both ways at once unless channels mix.
+  void add(const Filter& filter) {
+    const bool mixes = plan_.problem.stencils[filter.stencil].mixes_channels;
+    const Index3 shape = filter.shape.complex_shape();
+    double points = 1;  // complex, for each cell of the grid
+    for (int axis = 0; axis < 3; ++axis)
+      points *= static_cast<double>(shape[axis]) / static_cast<double>(plan_.problem.grid.shape[axis]);
+    const auto channels =
+        static_cast<double>(std::ssize(filter.channels) + plan_.slots[filter.output].channels);
+    const auto products = static_cast<double>(mixes ? filter.pairs.size() : filter.channels.size());
+    double flops = 6 * (channels + products);
+    double passes = channels + (mixes ? 4 * products : products - channels);
+    for (const int axis : filter.shape.transformed_axes()) {
+      flops += 5 * channels * std::log2(shape[axis]);
+      passes += 2 * channels;
+    }
+    cost_.flops += std::llround(points * flops);
+    cost_.bytes += std::llround(16 * points * passes + 8 * channels);
   }
 
   void add(const Pass& pass) {

@@ -196,6 +196,7 @@ Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulatio
   std::vector<Value> renamed(nodes_.size());
   const std::vector<Value> order = in_order_of_use(roots, true);
   std::map<Value, int> uniform_numbers;
+  std::map<int, int> convolution_numbers;
   std::vector<Value> changing;
   for (const Value value : uniforms_among(order)) {
     uniform_numbers[value] = pass.uniforms++;
@@ -214,9 +215,12 @@ Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulatio
     } else if (node.kind == Kind::load) {
       node.access.buffer = place_in(result.slots, node.access.buffer);
     } else if (node.kind == Kind::convolved) {
-      Convolution convolution = convolutions_[node.index];
-      for (Access& input : convolution.inputs) input.buffer = place_in(result.slots, input.buffer);
-      node.index = place_in(pass.convolutions, convolution);
+      const auto [entry, is_new] = convolution_numbers.try_emplace(node.index, pass.convolutions.size());
+      if (is_new) {
+        for (Access& input : pass.convolutions.emplace_back(convolutions_[node.index]).inputs)
+          input.buffer = place_in(result.slots, input.buffer);
+      }
+      node.index = entry->second;
     }
     for (int i = 0; i < arity(node); ++i) node.operands[i] = renamed[node.operands[i]];
     renamed[value] = static_cast<Value>(pass.code.size());

@@ -21,6 +21,8 @@ Layout::Layout(const Index3& grid_shape, const Box& own_block, const Index3& hal
   row = extent[2] < kAlignment ? padded[2] : round_up(padded[2], kAlignment);
   plane = spread(row * padded[1], 19);
   channel = spread(plane * padded[0], 7);
+  if (channel % (8 * kAlignment) == 0)
+    channel += kAlignment;  // a layer reads many channels of a small block in turn
   origin = round_up(kSlack + margin[0] * plane + margin[1] * row + margin[2], kAlignment);
 }
 

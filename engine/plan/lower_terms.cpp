@@ -1,5 +1,6 @@
 #include "engine/plan/lower_terms.hpp"
 
+#include <cstdlib>
 #include <numbers>
 
 #include "engine/core/overloaded.hpp"
@@ -8,7 +9,9 @@ namespace fp64sim {
 namespace {
 
 // A random number's stream is ((step + 1) * channels + channel) * draws + draw, with step -1 for the start.
-constexpr double kStreamChannels = 256, kStreamDraws = 4;
+// Each further 256 channels use those streams again, with cell numbers beyond any grid.
+constexpr int kStreamChannels = 256;
+constexpr double kStreamDraws = 4, kBeyondAnyGrid = 0x1p48;
 
 }  // namespace
 
@@ -99,8 +102,10 @@ Values TermLowering::random(const Term& term, const term::Random& random) {
   Values results;
   for (int channel = 0; channel < term.channels; ++channel) {
     const auto draw = [&](int number) {
-      const Value place = graph_.constant(channel_of(random.channels, channel) * kStreamDraws + number);
-      return graph_.plain(Op::philox, channel_of(seeds, channel), cell_number(),
+      const auto [further, own] = std::div(channel_of(random.channels, channel), kStreamChannels);
+      const Value place = graph_.constant(own * kStreamDraws + number);
+      return graph_.plain(Op::philox, channel_of(seeds, channel),
+                          graph_.apply(Op::add, cell_number(), graph_.constant(further * kBeyondAnyGrid)),
                           graph_.plain(Op::add, first_stream, place));
     };
     if (!random.normal) {

@@ -23,10 +23,17 @@ class WallLowering {
       stores[channel] = {slot, channel, ghost(graph_.load({slot, channel, {}}), channel)};
     }
     Graph::Extract extract = graph_.extract(stores);
-    using Fold = Wall::Fold;
-    const Rule rule = face_.rule;
-    extract.pass.wall = {
-        axis_, rule == Rule::mirror ? Fold::mirror : (rule == Rule::nearest ? Fold::nearest : Fold::reflect)};
+    extract.pass.wall = {axis_, fold_of(face_.rule)};
+    return extract;
+  }
+
+  Graph::Extract lower_in_place(const std::vector<int>& channels) {
+    is_in_place_ = true;
+    std::vector<Store> stores(channels.size());
+    for (int i = 0; i < std::ssize(stores); ++i)
+      stores[i] = {0, i, ghost(graph_.load({0, i, {}}), channels[i])};
+    Graph::Extract extract = graph_.extract(stores);
+    extract.pass.has_own_layout = true;
     return extract;
   }
 
@@ -36,7 +43,26 @@ class WallLowering {
   // Where the rule's values are taken: on the wall, or for `constant` in the ghost cell.
   Value index(int along) {
     if (along == axis_ && face_.rule != Rule::constant) return graph_.constant(wall_index());
-    return field_plan_.periodic[along] ? graph_.wrapped_index(along) : graph_.cell_index(along);
+    if (is_in_place_ ? field_.faces[along][0].rule == Rule::periodic : field_plan_.periodic[along])
+      return graph_.wrapped_index(along);
+    const Value cell = graph_.cell_index(along);
+    if (!is_in_place_ || along <= axis_) return cell;
+    // A ghost of a later axis is a copy of one that this rule has made further in.
+    return graph_.plain(Op::where, graph_.plain(Op::less, cell, graph_.constant(0)), source_index(along, 0),
+                        source_index(along, 1));
+  }
+
+  // Wall::source_index, as arithmetic.
+  Value source_index(int along, int side) {
+    const Wall::Fold fold = fold_of(field_.faces[along][side].rule);
+    const auto last = static_cast<double>(grid_.shape[along] - 1);
+    const Value cell = graph_.cell_index(along);
+    if (fold == Wall::Fold::nearest || last == 0)
+      return graph_.plain(Op::min, graph_.plain(Op::max, cell, graph_.constant(0)), graph_.constant(last));
+    const double repeated = fold == Wall::Fold::reflect ? 1 : 0;
+    const Value phase = graph_.plain(Op::mod, cell, graph_.constant(2 * (last + repeated)));
+    return graph_.plain(Op::min, phase,
+                        graph_.plain(Op::subtract, graph_.constant(2 * last + repeated), phase));
   }
 
   // (m - 0.5) * spacing, for the m-th ghost.
@@ -70,6 +96,7 @@ class WallLowering {
   const Face& face_;
   int axis_;
   bool high_;
+  bool is_in_place_ = false;
   Graph graph_;
   TermLowering terms_;
 };
@@ -93,6 +120,22 @@ void find_periodic_axes(Plan& plan) {
 }
 
 }  // namespace
+
+Wall::Fold fold_of(Rule rule) {
+  using Fold = Wall::Fold;
+  return rule == Rule::mirror ? Fold::mirror : (rule == Rule::nearest ? Fold::nearest : Fold::reflect);
+}
+
+void lower_walls(Plan& plan, Filter& filter) {
+  const int field = plan.slots[filter.input].field.value();
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const int side : {0, 1}) {
+      if (plan.problem.fields[field].faces[axis][side].value)
+        filter.walls[axis][side] =
+            add_call(plan, WallLowering(plan, field, axis, side == 1).lower_in_place(filter.channels));
+    }
+  }
+}
 
 void lower_walls(Plan& plan) {
   find_periodic_axes(plan);

@@ -31,7 +31,9 @@ Index Wall::source_index(Index i, Index length) const {
 }
 
 bool Convolution::operator==(const Convolution& other) const {
-  const auto form = [](const Table& of) { return std::tie(of.shape, of.dilation, of.inputs, of.outputs); };
+  const auto form = [](const Table& of) {
+    return std::tie(of.shape, of.dilation, of.inputs, of.outputs, of.is_list);
+  };
   const auto bits = [](double weight) { return std::bit_cast<std::uint64_t>(weight); };
   if (inputs != other.inputs || form(*table) != form(*other.table)) return false;
   return table == other.table || std::ranges::equal(table->weights, other.table->weights, {}, bits, bits);

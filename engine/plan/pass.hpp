@@ -51,6 +51,7 @@ struct Table {
   int inputs = 1;
   int outputs = 1;
   std::vector<double> weights;  // [z][y][input][x][output]
+  bool is_list = false;         // of taps anywhere: it has one cell, and an input for each tap
 };
 
 struct Convolution {
@@ -96,7 +97,8 @@ struct Pass {
   std::vector<Store> stores;
   std::vector<Accumulation> accumulations;  // a pass has these or stores, not both
   std::optional<Wall> wall;
-  int derived_uniforms = 0;  // the first ones, which follow from reductions and may be on the device
+  int derived_uniforms = 0;     // the first ones, which follow from reductions and may be on the device
+  bool has_own_layout = false;  // it runs on other arrays than the fields, with their storage order
   bool operator==(const Pass&) const = default;
 };
 

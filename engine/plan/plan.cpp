@@ -7,11 +7,12 @@
 #include "engine/plan/plan.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <map>
+#include <numeric>
 #include <span>
 #include <unordered_set>
 
+#include "engine/plan/layer.hpp"
 #include "engine/plan/lower_walls.hpp"
 #include "engine/plan/stage_builder.hpp"
 
@@ -51,12 +52,12 @@ class LevelSearch {
   std::unordered_set<const Term*> seen_;
 };
 
-// The slots that a pass reads away from its own cell.
+// The slots that a pass reads away from its own cell, or again after it has stored some channels.
 std::unordered_set<int> read_at_a_distance(const Graph::Extract& extract) {
   std::unordered_set<int> slots;
   const std::vector<Footprint> uses = footprints(extract.pass);
   for (std::size_t i = 0; i < uses.size(); ++i) {
-    if (uses[i].reach != Index3{}) slots.insert(extract.slots[i]);
+    if (uses[i].reach != Index3{} || (uses[i].read && is_layer(extract.pass))) slots.insert(extract.slots[i]);
   }
   return slots;
 }
@@ -167,17 +168,9 @@ class Planner {
     FiniteCheck check;
     for (int index = 0; index < std::ssize(problem_.fields); ++index) {
       if (!is_checked(index)) continue;
-      const int channels = problem_.fields[index].channels;
-      const Value infinity = graph.constant(std::numeric_limits<double>::infinity());
-      Value bad_channel = infinity;
-      for (int channel = channels - 1; channel >= 0; --channel) {
-        const Value value = graph.load({plan_.fields[index].levels.front(), channel, {}});
-        const Value finite = graph.plain(Op::less, graph.plain(Op::abs, value), infinity);
-        bad_channel = graph.plain(Op::where, finite, bad_channel, graph.constant(channel));
-      }
-      const Value place =
-          graph.multiply_add(graph.constant(channels), stage.terms().cell_number(), bad_channel);
-      firsts.push_back(graph.scalar(stage.accumulate(Accumulation::Kind::min, {place})));
+      std::vector<int> channels(problem_.fields[index].channels);
+      std::iota(channels.begin(), channels.end(), 0);
+      firsts.push_back(stage.first_non_finite(plan_.fields[index].levels.front(), channels));
       check.fields.push_back(index);
     }
     if (!firsts.empty()) check.firsts = {stage.finish(), graph.host_code(firsts)};
@@ -252,6 +245,7 @@ class Planner {
 
   void lower_assignments(const Stage& stage, std::span<const Stage> later, Actions& actions) {
     StageBuilder builder(plan_, sums_, starting_);
+    if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
     std::vector<Store> stores;
     for (const auto& [field, term] : stage.assignments) {
       const Values& values = builder.terms().lower(term);

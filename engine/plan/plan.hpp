@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "engine/plan/filter.hpp"
 #include "engine/plan/pass.hpp"
 #include "engine/problem/problem.hpp"
 #include "engine/problem/recording.hpp"
@@ -23,7 +24,7 @@ struct HostCode {
 // A part that a buffer plays, such as u[t-1]. Levels rotate by buffers changing slots, never by copying.
 struct Slot {
   int channels = 1;
-  std::optional<int> field;  // none for an intermediate of a separable kernel, which has no boundary rules
+  std::optional<int> field;  // none for an intermediate, which has no boundary rules
   bool is_spare = false;     // it is only written to: a value that a swap puts here is of no more use
 };
 
@@ -39,11 +40,13 @@ struct Call {
   Uniforms uniforms;
 };
 
-// One stage: the passes for its intermediates, then its own, which either stores or accumulates.
+// One stage: its filters, the passes for its other intermediates, then its own, which either stores or
+// accumulates.
 struct Compute {
   std::vector<Call> calls;
-  Index3 reach{};            // of all the calls in a row
-  std::vector<int> results;  // the scalar that each accumulation lands in
+  Index3 reach{};              // of all the calls in a row
+  std::vector<int> results;    // the scalar that each accumulation lands in
+  std::vector<int> filters{};  // among the plan's. A sweep ends before them
 };
 
 struct Swap {
@@ -64,6 +67,21 @@ struct Formula {
 struct FiniteCheck {
   Formula firsts;
   std::vector<int> fields;
+};
+
+// From some channels of a field to an intermediate, on each block and a margin round it.
+struct Filter {
+  int stencil = 0;
+  int input = 0;  // these two are slots
+  int output = 0;
+  std::vector<int> channels;
+  std::vector<Index3> shifts;  // of each channel, against the others
+  FourierShape shape{};
+  std::vector<ChannelPair> pairs{};  // each has a spectrum
+  int spectra_owner = 0;             // the first filter that has the same ones
+  // [axis][low, high], for the rules with a value. They work in place, on ghosts that hold their sources.
+  std::array<std::array<std::optional<Call>, 2>, 3> walls{};
+  FiniteCheck input_check{};
 };
 
 struct Repeat {
@@ -126,6 +144,7 @@ struct Plan {
   std::vector<Slot> slots{};
   std::vector<int> temporaries{};  // the slots whose values do not outlast a step
   std::vector<FieldPlan> fields{};
+  std::vector<Filter> filters{};
   int scalars = HostCode::kFirstResult;
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it

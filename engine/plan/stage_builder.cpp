@@ -1,7 +1,11 @@
 #include "engine/plan/stage_builder.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
+
+#include "engine/plan/lower_walls.hpp"
+#include "engine/problem/weights.hpp"
 
 namespace fp64sim {
 
@@ -43,28 +47,109 @@ Values StageBuilder::read(const term::FieldRead& read) {
   for (const auto& [channel, shift] : read.reads) {
     inputs.push_back({plan_.fields[read.field].levels[read.level], channel, shift});
   }
-  if (!read.stencil) {
-    Values values;
-    for (const Access& input : inputs) values.push_back(graph_.load(input));
-    return values;
-  }
+  if (!read.stencil) return load(inputs);
   const auto [entry, is_new] = applied_stencils_.try_emplace({*read.stencil, inputs});
-  Values& values = entry->second;
-  if (!is_new) return values;
-  for (const TapSum& sum : sums_[*read.stencil]) {
-    if (!values.empty()) {
-      const int slot = take_intermediate(static_cast<int>(values.size()));
-      std::erase(busy_intermediates_, inputs.front().buffer);
-      std::vector<Store> stores;
-      for (int channel = 0; channel < std::ssize(values); ++channel) {
-        stores.push_back({slot, channel, values[channel]});
-        inputs[channel] = {slot, channel, {}};
-      }
-      compute_.calls.push_back(add_call(plan_, graph_.extract(stores)));
-    }
-    values = sum.lower(graph_, inputs);
+  if (is_new) {
+    entry->second = plan_.problem.stencils[*read.stencil].method == Method::fft
+                        ? filtered(*read.stencil, inputs)
+                        : summed(*read.stencil, inputs, &read == only_read_);
   }
+  return entry->second;
+}
+
+Values StageBuilder::load(const std::vector<Access>& places) {
+  Values values;
+  for (const Access& place : places) values.push_back(graph_.load(place));
   return values;
+}
+
+// In a pass of their own, to an intermediate.
+std::vector<Access> StageBuilder::set_aside(const Values& values) {
+  const int slot = take_intermediate(static_cast<int>(values.size()));
+  std::vector<Store> stores;
+  std::vector<Access> places;
+  for (int channel = 0; channel < std::ssize(values); ++channel) {
+    stores.push_back({slot, channel, values[channel]});
+    places.push_back({slot, channel, {}});
+  }
+  compute_.calls.push_back(add_call(plan_, graph_.extract(stores)));
+  return places;
+}
+
+Values StageBuilder::summed(int stencil, std::vector<Access> inputs, bool is_stored_as_it_is) {
+  const std::vector<TapSum>& sums = sums_[stencil];
+  for (std::size_t i = 0;; ++i) {
+    Values values = sums[i].lower(graph_, inputs);
+    const bool is_last = i + 1 == sums.size();
+    if (is_last && (is_stored_as_it_is || !sums[i].needs_own_pass())) return values;
+    const int done_with = inputs.front().buffer;
+    inputs = set_aside(values);
+    if (i > 0) std::erase(busy_intermediates_, done_with);
+    if (is_last) return load(inputs);
+  }
+}
+
+// A shift that all inputs share moves the result instead, so that one transform serves every shift.
+Values StageBuilder::filtered(int stencil, const std::vector<Access>& inputs) {
+  const Stencil& weights = plan_.problem.stencils[stencil];
+  Filter wanted{stencil, inputs.front().buffer, 0, {}, {}};
+  for (const Access& input : inputs) {
+    wanted.channels.push_back(input.channel);
+    wanted.shifts.push_back(weights.mixes_channels ? input.offset - inputs.front().offset : Index3{});
+  }
+  std::vector<Access> results(weights.mixes_channels ? weights.outputs : inputs.size());
+  auto found = std::ranges::find_if(compute_.filters, [&](int number) {
+    const Filter& other = plan_.filters[number];
+    return other.stencil == stencil && other.input == wanted.input && other.channels == wanted.channels &&
+           other.shifts == wanted.shifts;
+  });
+  if (found == compute_.filters.end()) {
+    // Filters run before all the stage's passes, so no intermediate that those have used will do.
+    const std::vector<int> busy = busy_intermediates_;
+    for (const Call& call : compute_.calls)
+      busy_intermediates_.insert(busy_intermediates_.end(), call.slots.begin(), call.slots.end());
+    wanted.output = take_intermediate(static_cast<int>(results.size()));
+    (busy_intermediates_ = busy).push_back(wanted.output);
+    found = compute_.filters.insert(found, static_cast<int>(plan_.filters.size()));
+    plan_.filters.push_back(std::move(wanted));
+  }
+  for (int channel = 0; channel < std::ssize(results); ++channel)
+    results[channel] = {plan_.filters[*found].output, channel,
+                        inputs[weights.mixes_channels ? 0 : channel].offset};
+  return load(results);
+}
+
+void StageBuilder::finish_filter(int number, const Index3& margin) {
+  Filter& filter = plan_.filters[number];
+  const Stencil& stencil = plan_.problem.stencils[filter.stencil];
+  const int field = plan_.slots[filter.input].field.value();
+  filter.shape =
+      fourier_shape(plan_.problem.grid.shape, plan_.problem.fields[field], stencil, filter.shifts, margin);
+  filter.pairs = channel_pairs(stencil);
+  const auto owner = std::ranges::find_if(plan_.filters, [&](const Filter& other) {
+    return other.stencil == filter.stencil && other.shape == filter.shape &&
+           (!stencil.mixes_channels || other.shifts == filter.shifts);
+  });
+  filter.spectra_owner = &*owner == &filter ? number : owner->spectra_owner;
+  lower_walls(plan_, filter);
+
+  StageBuilder check(plan_, sums_, starting_);
+  const Value first = check.first_non_finite(filter.input, filter.channels);
+  filter.input_check = {{check.finish(), check.graph().host_code({first})}, {field}};
+}
+
+Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels) {
+  const Value infinity = graph_.constant(std::numeric_limits<double>::infinity());
+  const Value first =
+      graph_.plain(Op::multiply, graph_.constant(plan_.slots[slot].channels), terms_.cell_number());
+  Values places;
+  for (const int channel : channels) {
+    const Value finite =
+        graph_.plain(Op::less, graph_.plain(Op::abs, graph_.load({slot, channel, {}})), infinity);
+    places.push_back(
+        graph_.plain(Op::where, finite, infinity, graph_.plain(Op::add, first, graph_.constant(channel))));
+  }
+  return graph_.scalar(accumulate(Accumulation::Kind::min, places));
 }
 
 Value StageBuilder::reduce(ReductionKind kind, const TermPtr& operand) {
@@ -115,6 +200,7 @@ Compute StageBuilder::finish(std::vector<Store> stores) {
     }
   }
   plan_.reach = max_each(plan_.reach, compute_.reach);
+  for (const int number : compute_.filters) finish_filter(number, needed[plan_.filters[number].output]);
   return std::move(compute_);
 }
 

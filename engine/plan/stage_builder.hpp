@@ -1,4 +1,4 @@
-// Builds one Compute, with the intermediates that its separable kernels need.
+// Builds one Compute, with the intermediates that its kernels need.
 #pragma once
 
 #include <map>
@@ -22,6 +22,12 @@ class StageBuilder {
   Graph& graph() { return graph_; }
   TermLowering& terms() { return terms_; }
 
+  // Says that the stage stores this term and nothing else, so a wide table in it needs no intermediate.
+  void store_only(const Term& term) { only_read_ = std::get_if<term::FieldRead>(&term.node); }
+
+  // The least `cell * channels + channel` at which one of these is not finite, or infinity.
+  Value first_non_finite(int slot, const std::vector<int>& channels);
+
   // The total of `values` over all cells lands in the returned scalar, once the finished stage has run.
   int accumulate(Accumulation::Kind kind, const Values& values);
 
@@ -31,6 +37,11 @@ class StageBuilder {
 
  private:
   Values read(const term::FieldRead& read);
+  Values load(const std::vector<Access>& places);
+  std::vector<Access> set_aside(const Values& values);
+  Values summed(int stencil, std::vector<Access> inputs, bool is_stored_as_it_is);
+  Values filtered(int stencil, const std::vector<Access>& inputs);
+  void finish_filter(int number, const Index3& margin);
   Value reduce(ReductionKind kind, const TermPtr& operand);
   int take_intermediate(int channels);
 
@@ -42,6 +53,7 @@ class StageBuilder {
   Compute compute_;
   std::vector<Accumulation> accumulations_;
   std::unique_ptr<StageBuilder> reductions_;
+  const term::FieldRead* only_read_ = nullptr;
   std::vector<int> busy_intermediates_;
   std::map<std::pair<int, std::vector<Access>>, Values> applied_stencils_;
 };

@@ -2,21 +2,58 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "engine/plan/layer.hpp"
+#include "engine/problem/weights.hpp"
 
 namespace fp64sim {
 namespace {
 
 constexpr Index kMostUnrolledTaps = 64;
 
+// A table is sparse if at most one weight in so many is not 0. A list's taps share no loads, and cost more.
+constexpr Index kSparseShare = 4;
+constexpr Index kLeastSparseTable = 2048;  // of a kernel that mixes channels
+
 bool is_small(const Stencil& stencil) {
-  const auto zeros = std::count(stencil.weights.begin(), stencil.weights.end(), 0.0);
-  return !stencil.mixes_channels && std::ssize(stencil.weights) - zeros <= kMostUnrolledTaps;
+  return !stencil.mixes_channels && !stencil.weights.empty() &&
+         non_zero_weights(stencil) <= kMostUnrolledTaps;
+}
+
+bool is_sparse(const Stencil& stencil) {
+  const Index all = std::ssize(stencil.weights);
+  return (!stencil.mixes_channels || all >= kLeastSparseTable) &&
+         kSparseShare * non_zero_weights(stencil) <= all;
+}
+
+// The entries of a table that are not 0, in its order.
+std::vector<TapList> non_zero_lists(const Stencil& stencil, const Table& table) {
+  std::vector<std::vector<Index>> entries(table.outputs);
+  for (Index i = 0; i < std::ssize(table.weights); ++i) {
+    if (table.weights[i] != 0) entries[i % table.outputs].push_back(i / table.outputs);
+  }
+  std::vector<TapList> lists;
+  for (int first = 0, end = 0; first < table.outputs; first = end) {
+    while (end < table.outputs && entries[end] == entries[first]) ++end;
+    TapList& list = lists.emplace_back(TapList{{}, first, end - first});
+    if (entries[first].empty()) entries[first].push_back(0);
+    for (const Index entry : entries[first]) {
+      const auto [row, input, x] = cell_at(entry, {0, table.inputs, table.shape[kX]});
+      list.taps.push_back(
+          {static_cast<int>(input), stencil.offset({row / table.shape[kY], row % table.shape[kY], x})});
+      const auto weights = table.weights.begin() + entry * table.outputs;
+      list.weights.insert(list.weights.end(), weights + first, weights + end);
+    }
+  }
+  return lists;
 }
 
 // Swaps the x and input axes, so that a loop over x walks along one input row.
 std::shared_ptr<const Table> make_table(const Stencil& stencil) {
   auto table =
       std::make_shared<Table>(Table{stencil.shape, stencil.dilation, stencil.inputs, stencil.outputs, {}});
+  table->weights.reserve(stencil.weights.size());
   for (Index row = 0; row < stencil.shape[kZ] * stencil.shape[kY]; ++row) {
     for (int input = 0; input < stencil.inputs; ++input) {
       for (Index x = 0; x < stencil.shape[kX]; ++x) {
@@ -44,8 +81,12 @@ std::vector<std::pair<Index3, double>> non_zero_taps(const Stencil& stencil) {
 // sees the next, so a group stays within a plane; only a star keeps its whole column in registers.
 TapSum::TapSum(const Stencil& stencil)
     : first_offset_(stencil.offset({})), mixes_channels_(stencil.mixes_channels) {
+  for (const TapList& list : stencil.lists) add(list);
+  if (!lists_.empty()) return;
   if (!is_small(stencil)) {
     table_ = make_table(stencil);
+    if (!is_sparse(stencil)) return;
+    for (TapList& list : non_zero_lists(stencil, *std::exchange(table_, nullptr))) add(std::move(list));
     return;
   }
   const auto taps = non_zero_taps(stencil);
@@ -79,19 +120,48 @@ Value TapSum::unrolled(Graph& graph, const Access& input) const {
   return total ? *total : graph.constant(0);
 }
 
-std::vector<Value> TapSum::lower(Graph& graph, const std::vector<Access>& inputs) const {
-  std::vector<Access> corners = inputs;
-  for (Access& corner : corners) corner.offset = corner.offset + first_offset_;
-  if (mixes_channels_) return graph.convolve({table_, corners});
+void TapSum::add(TapList list) {
+  const auto taps = static_cast<int>(list.taps.size());
+  lists_.push_back({std::make_shared<const Table>(
+                        Table{{1, 1, 1}, {1, 1, 1}, taps, list.outputs, std::move(list.weights), true}),
+                    std::move(list.taps)});
+}
+
+bool TapSum::needs_own_pass() const {
+  return !lists_.empty() || (table_ && fp64sim::needs_own_pass(*table_));
+}
+
+std::vector<Value> TapSum::from_tables(Graph& graph, std::span<const Access> inputs) const {
+  const auto moved = [](Access access, const Index3& by) {
+    access.offset = access.offset + by;
+    return access;
+  };
+  if (table_) {
+    Convolution whole{table_, {}};
+    for (const Access& input : inputs) whole.inputs.push_back(moved(input, first_offset_));
+    return graph.convolve(whole);
+  }
   std::vector<Value> outputs;
-  outputs.reserve(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    outputs.push_back(table_ ? graph.convolve({table_, {corners[i]}}).front() : unrolled(graph, inputs[i]));
+  for (const Listed& list : lists_) {
+    Convolution part{list.table, {}};
+    for (const auto& [input, offset] : list.taps) part.inputs.push_back(moved(inputs[input], offset));
+    std::ranges::copy(graph.convolve(part), std::back_inserter(outputs));
   }
   return outputs;
 }
 
+std::vector<Value> TapSum::lower(Graph& graph, const std::vector<Access>& inputs) const {
+  if (mixes_channels_) return from_tables(graph, inputs);
+  std::vector<Value> outputs;
+  outputs.reserve(inputs.size());
+  for (const Access& input : inputs)
+    outputs.push_back(table_ || !lists_.empty() ? from_tables(graph, {&input, 1}).front()
+                                                : unrolled(graph, input));
+  return outputs;
+}
+
 std::vector<TapSum> tap_sums(const Stencil& stencil) {
+  if (stencil.method == Method::fft) return {};
   if (!stencil.factors || stencil.mixes_channels || is_small(stencil)) return {TapSum(stencil)};
   std::vector<Stencil> lines;
   double scale = 1;  // an axis of one tap needs no pass: the first line takes its weight and its offset

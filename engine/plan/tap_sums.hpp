@@ -18,6 +18,8 @@ class TapSum {
   // `inputs` are the channels that it is applied to, at the stencil's centre.
   std::vector<Value> lower(Graph& graph, const std::vector<Access>& inputs) const;
 
+  bool needs_own_pass() const;
+
  private:
   struct Tap {
     Index3 offset;
@@ -28,16 +30,24 @@ class TapSum {
     std::vector<Tap> taps;
   };
 
+  struct Listed {
+    std::shared_ptr<const Table> table;
+    std::vector<TapList::Tap> taps;
+  };
+
+  void add(TapList list);
+  std::vector<Value> from_tables(Graph& graph, std::span<const Access> inputs) const;
   Value unrolled(Graph& graph, const Access& input) const;
 
   std::vector<Group> groups_;
   std::shared_ptr<const Table> table_;  // in place of the groups
+  std::vector<Listed> lists_;           // or of both
   Index3 first_offset_;
   bool mixes_channels_;
 };
 
 // The sums that make up a stencil, each applied to the result of the one before:
-// one for each axis if it is wide and separable, else just one.
+// one for each axis if it is wide and separable, else just one. An FFT has none.
 std::vector<TapSum> tap_sums(const Stencil& stencil);
 
 }  // namespace fp64sim

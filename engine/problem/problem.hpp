@@ -60,8 +60,9 @@ struct Field {
   std::string name;
   int channels = 1;
   bool scratch = false;
-  bool written = false;  // by a stage of `step` or by a source; the other fields are static
-  int past_levels = 0;   // the most that any expression asks for, monitors included
+  bool written = false;           // by a stage of `step` or by a source; the other fields are static
+  bool has_given_ghosts = false;  // whoever runs the problem writes the cells round each block too
+  int past_levels = 0;            // the most that any expression asks for, monitors included
   Initial init;
   std::vector<Initial> history;                // level t-1 first
   std::array<std::array<Face, 2>, 3> faces{};  // [axis][low, high]

@@ -9,6 +9,26 @@
 
 namespace fp64sim {
 
+enum class Method { direct, fft };
+
+struct ChannelPair {
+  int input = 0;
+  int output = 0;
+  bool operator==(const ChannelPair&) const = default;
+};
+
+// Neighbouring outputs that have the same taps. Each is summed in this order.
+struct TapList {
+  struct Tap {
+    int input;
+    Index3 offset;
+  };
+  std::vector<Tap> taps;
+  int first_output = 0;
+  int outputs = 1;
+  std::vector<double> weights{};  // [tap][output]
+};
+
 // What a config calls a kernel: K(u)[p] = sum over q of w[q] * u[p + q * dilation - center].
 struct Stencil {
   std::string name;
@@ -20,7 +40,18 @@ struct Stencil {
   Index3 dilation{1, 1, 1};
   Index3 center{};
   // If the weights were given as an outer product: one line per axis, whose product is `weights` to rounding.
+  // Where that product would be huge, `weights` is empty.
   std::optional<std::array<std::vector<double>, 3>> factors;
+  // In place of `weights`, for a kernel that mixes only some channels. Their offsets lie within the shape.
+  std::vector<TapList> lists{};
+  Method method = Method::direct;
+
+  double weight(const Index3& tap, const ChannelPair& pair = {}) const {
+    if (weights.empty() && factors)
+      return (*factors)[kZ][tap[kZ]] * (*factors)[kY][tap[kY]] * (*factors)[kX][tap[kX]];
+    return weights[(((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +
+                   pair.output];
+  }
 
   Index3 offset(const Index3& tap) const {
     return Index3{tap[0] * dilation[0], tap[1] * dilation[1], tap[2] * dilation[2]} - center;

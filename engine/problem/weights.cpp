@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace fp64sim {
 namespace {
@@ -42,6 +43,33 @@ void divide(std::vector<double>& values, double divisor) {
 
 void divide_by_sum(std::vector<double>& line) {
   divide(line, std::accumulate(line.begin(), line.end(), 0.0));
+}
+
+// The n-th derivative of a Gaussian is He_n(-x / sigma) / sigma^n times the Gaussian, with Hermite's
+// polynomial He. A kernel reads at +x where a convolution reads at -x.
+void differentiate(std::vector<double>& line, Index order, double sigma_in_cells, double spacing) {
+  const Index radius = std::ssize(line) / 2;
+  for (Index k = -radius; k <= radius; ++k) {
+    const double sigmas = k == 0 ? 0 : static_cast<double>(k) / sigma_in_cells;
+    double before = 1, hermite = sigmas;
+    for (Index n = 1; n < order; ++n)
+      before = std::exchange(hermite, sigmas * hermite - static_cast<double>(n) * before);
+    line[k + radius] *=
+        radius == 0 ? 0 : hermite / fold(Op::pow, sigma_in_cells * spacing, static_cast<double>(order));
+  }
+}
+
+bool sums_to_zero(std::span<const double> weights, std::size_t step, long double& sum) {
+  long double magnitude = 0;
+  for (std::size_t i = 0; i < weights.size(); i += step) {
+    sum += weights[i];
+    magnitude += std::abs(weights[i]);
+  }
+  return std::abs(sum) <= 1e-14 * magnitude;
+}
+
+Index count_non_zero(const std::vector<double>& weights) {
+  return std::ssize(weights) - std::ranges::count(weights, 0.0);
 }
 
 }  // namespace
@@ -88,19 +116,16 @@ Stencil derivative(const Grid& grid, int axis, int degree, int order, Stagger st
 
 Stencil separable(std::array<std::vector<double>, 3> lines) {
   const Index3 shape{std::ssize(lines[kZ]), std::ssize(lines[kY]), std::ssize(lines[kX])};
-  std::vector<double> weights;
-  weights.reserve(product(shape));
-  for (const double z : lines[kZ]) {
-    for (const double y : lines[kY]) {
-      for (const double x : lines[kX]) weights.push_back(z * y * x);
-    }
-  }
-  Stencil stencil = dense(shape, std::move(weights));
+  Stencil stencil = dense(shape, {});
   stencil.factors = std::move(lines);
+  std::vector<double> weights(is_too_wide_to_multiply_out(shape) ? 0 : product(shape));
+  for (Index i = 0; i < std::ssize(weights); ++i) weights[i] = stencil.weight(cell_at(i, shape));
+  stencil.weights = std::move(weights);
   return stencil;
 }
 
-Stencil gaussian(const Real3& sigma_in_cells, const Index3& radius) {
+Stencil gaussian(const Real3& sigma_in_cells, const Index3& radius, const Index3& order,
+                 const Real3& spacing) {
   std::array<std::vector<double>, 3> lines;
   for (const int axis : {kZ, kY, kX}) {
     for (Index k = -radius[axis]; k <= radius[axis]; ++k) {
@@ -108,6 +133,7 @@ Stencil gaussian(const Real3& sigma_in_cells, const Index3& radius) {
       lines[axis].push_back(apply(Op::exp, -0.5 * sigmas * sigmas));
     }
     divide_by_sum(lines[axis]);
+    if (order[axis] > 0) differentiate(lines[axis], order[axis], sigma_in_cells[axis], spacing[axis]);
   }
   return separable(std::move(lines));
 }
@@ -133,7 +159,7 @@ Stencil adjoint(const Stencil& stencil) {
   std::swap(result.inputs, result.outputs);
   const Index inputs = stencil.inputs;
   const Index outputs = stencil.outputs;
-  for (Index tap = 0; tap < product(stencil.shape); ++tap) {
+  for (Index tap = 0; tap < std::ssize(stencil.weights) / (inputs * outputs); ++tap) {
     for (Index in = 0; in < inputs; ++in) {
       for (Index out = 0; out < outputs; ++out) {
         result.weights[(tap * outputs + out) * inputs + in] =
@@ -164,14 +190,12 @@ void flip(Stencil& stencil) {
 
 bool normalize(Stencil& stencil) {
   std::vector<double>& weights = stencil.weights;
-  for (int out = 0; out < stencil.outputs; ++out) {
+  for (int axis = 0; axis < 3 && weights.empty(); ++axis) {
+    if (long double sum = 0; sums_to_zero(stencil.factors.value()[axis], 1, sum)) return false;
+  }
+  for (int out = 0; out < stencil.outputs && !weights.empty(); ++out) {
     long double sum = 0;
-    long double magnitude = 0;
-    for (std::size_t i = out; i < weights.size(); i += stencil.outputs) {
-      sum += weights[i];
-      magnitude += std::abs(weights[i]);
-    }
-    if (std::abs(sum) <= 1e-14 * magnitude) return false;
+    if (sums_to_zero(std::span(weights).subspan(out), stencil.outputs, sum)) return false;
     for (std::size_t i = out; i < weights.size(); i += stencil.outputs)
       weights[i] /= static_cast<double>(sum);
   }
@@ -183,6 +207,48 @@ void scale(Stencil& stencil, double factor) {
   for (double& weight : stencil.weights) weight *= factor;
   if (!stencil.factors) return;
   for (double& weight : (*stencil.factors)[kX]) weight *= factor;
+}
+
+bool is_too_wide_to_multiply_out(const Index3& shape) { return product(shape) > Index{129} * 129 * 129; }
+
+Index non_zero_weights(const Stencil& stencil) {
+  if (stencil.factors && stencil.weights.empty()) {
+    const auto& [z, y, x] = *stencil.factors;
+    return count_non_zero(z) * count_non_zero(y) * count_non_zero(x);
+  }
+  Index count = count_non_zero(stencil.weights);
+  for (const TapList& list : stencil.lists) count += count_non_zero(list.weights);
+  return count;
+}
+
+std::vector<double> weight_sums(const Stencil& stencil) {
+  std::vector<double> sums(static_cast<std::size_t>(stencil.inputs) * stencil.outputs);
+  for (std::size_t i = 0; i < stencil.weights.size(); ++i) sums[i % sums.size()] += stencil.weights[i];
+  if (!stencil.factors || !stencil.weights.empty()) return sums;
+  sums[0] = 1;
+  for (const std::vector<double>& line : *stencil.factors)
+    sums[0] *= std::accumulate(line.begin(), line.end(), 0.0);
+  return sums;
+}
+
+std::vector<ChannelPair> channel_pairs(const Stencil& stencil) {
+  std::vector<std::vector<bool>> has_weight(stencil.outputs, std::vector<bool>(stencil.inputs));
+  for (Index i = 0; stencil.mixes_channels && i < std::ssize(stencil.weights); ++i) {
+    if (stencil.weights[i] != 0) has_weight[i % stencil.outputs][i / stencil.outputs % stencil.inputs] = true;
+  }
+  for (const TapList& list : stencil.lists) {
+    for (const TapList::Tap& tap : list.taps) {
+      for (int out = 0; out < list.outputs; ++out) has_weight[list.first_output + out][tap.input] = true;
+    }
+  }
+  std::vector<ChannelPair> pairs;
+  for (int out = 0; out < stencil.outputs; ++out) {
+    for (int in = 0; in < stencil.inputs; ++in) {
+      if (has_weight[out][in]) pairs.push_back({in, out});
+    }
+    if (pairs.empty() || pairs.back().output != out) pairs.push_back({0, out});
+  }
+  return pairs;
 }
 
 Index3 reach(const Stencil& stencil, const Index3& shift) {

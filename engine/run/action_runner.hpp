@@ -27,6 +27,7 @@ class ActionRunner {
 
  private:
   void execute(const Actions& actions);
+  void apply_filters(const Compute& stage, bool must_be_finite);
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);
   void repeat(const Repeat& loop);

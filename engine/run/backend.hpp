@@ -13,6 +13,7 @@
 #include "engine/parallel/total.hpp"
 #include "engine/plan/layout.hpp"
 #include "engine/plan/pass.hpp"
+#include "engine/run/fourier_lines.hpp"
 
 namespace fp64sim {
 
@@ -74,7 +75,8 @@ struct Sample {  // values[i] = cell i
 
 using Task = std::variant<Launch, Inject, Sample>;
 
-// Moves bits. The axes are channel, z, y, x; strides count doubles, and may be 0 on the side that is read.
+// Moves bits. The axes are channel, z, y, x; strides count doubles, and may be 0 or negative on the side that
+// is read.
 struct BoxCopy {
   using Index4 = std::array<Index, 4>;
   const double* from;
@@ -134,6 +136,10 @@ class Backend {
 
   // Runs on the compute lane, with the result of running the tasks one after another.
   virtual void run(const Layout& layout, std::span<const Task> tasks) = 0;
+
+  virtual void compile_transform() {}
+  // On the compute lane, with the arithmetic of kernels/templates/fourier.hpp.
+  virtual void transform(const FourierLines& lines) = 0;
 
   // Either side of a copy is in device or pinned memory. No copy reads or writes what another one writes.
   virtual void copy(std::span<const BoxCopy> copies, Lane lane) = 0;

@@ -40,6 +40,42 @@ void copy_row(const BoxCopy& copy, Index z, Index y, Index rows_ahead) {
 
 }  // namespace
 
+void extend(std::vector<Run>& runs, Index from, Index to) {
+  if (!runs.empty()) {
+    Run& last = runs.back();
+    if (last.count == 1) last.from_step = from - last.from, last.to_step = to - last.to;
+    if (from == last.from + last.count * last.from_step && to == last.to + last.count * last.to_step) {
+      ++last.count;
+      return;
+    }
+  }
+  runs.push_back({from, to});
+}
+
+std::vector<RunBox> run_boxes(const std::array<std::span<const Run>, 4>& runs) {
+  std::vector<RunBox> boxes;
+  for (const Run& channels : runs[0]) {
+    for (const Run& z : runs[1]) {
+      for (const Run& y : runs[2]) {
+        for (const Run& x : runs[3]) boxes.push_back({channels, z, y, x});
+      }
+    }
+  }
+  return boxes;
+}
+
+BoxCopy copy_of(const RunBox& runs, const double* from, double* to) {
+  BoxCopy copy{from, {}, to, {}, {}};
+  for (std::size_t axis = 0; axis < runs.size(); ++axis) {
+    copy.from += runs[axis].from;
+    copy.to += runs[axis].to;
+    copy.from_strides[axis] = runs[axis].from_step;
+    copy.to_strides[axis] = runs[axis].to_step;
+    copy.extent[axis] = runs[axis].count;
+  }
+  return copy;
+}
+
 void copy_on_host(const BoxCopy& given) {
   const BoxCopy copy = along_stored_rows(given);
   const auto [channels, planes, rows, length] = copy.extent;

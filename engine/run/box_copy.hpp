@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "engine/run/backend.hpp"
 
@@ -28,6 +29,20 @@ inline BoxCopy::Index4 extent_of(const Box& box, Index channels) {
 inline BoxCopy linear_copy(const double* from, double* to, Index doubles) {
   return {from, {0, 0, 0, 1}, to, {0, 0, 0, 1}, {1, 1, 1, doubles}};
 }
+
+// Evenly spaced places along one axis, on both sides of a copy. All count doubles.
+struct Run {
+  Index from = 0;
+  Index to = 0;
+  Index count = 1;
+  Index from_step = 0;
+  Index to_step = 0;
+};
+using RunBox = std::array<Run, 4>;  // by channel, z, y and x
+
+void extend(std::vector<Run>& runs, Index from, Index to);                       // by one place
+std::vector<RunBox> run_boxes(const std::array<std::span<const Run>, 4>& runs);  // every combination
+BoxCopy copy_of(const RunBox& runs, const double* from, double* to);
 
 // On OpenMP's threads, if it is large.
 void copy_on_host(const BoxCopy& given);

@@ -1,6 +1,8 @@
 // What a run finds out about its own numerics.
 #pragma once
 
+#include <optional>
+
 #include "engine/core/box.hpp"
 #include "engine/parallel/communicator.hpp"
 
@@ -9,10 +11,12 @@ namespace fp64sim {
 struct NonFinite {
   int field;
   int channel;
-  Index3 cell;  // the first in array order
+  Index3 cell;                  // the first in array order
+  std::optional<int> fft_of{};  // the stencil whose FFT was about to spread it
 };
 
-// Thrown on all ranks from inside a loop, so that the rest of its iterations are not spent on NaN.
+// Thrown on all ranks from inside a loop, so that the rest of its iterations are not spent on NaN, or by a
+// filter.
 class Diverged : public AgreedError {
  public:
   explicit Diverged(const NonFinite& first)

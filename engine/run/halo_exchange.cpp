@@ -4,11 +4,6 @@
 #include "engine/run/box_copy.hpp"
 
 namespace fp64sim {
-namespace {
-
-Memory message_memory() { return world::mpi_takes_device_pointers() ? Memory::device : Memory::pinned; }
-
-}  // namespace
 
 HaloExchange::HaloExchange(const Decomposition& decomposition, const Layout& layout, Backend& backend)
     : decomposition_(decomposition),

@@ -8,6 +8,7 @@
 #include "engine/plan/cost.hpp"
 #include "engine/run/backup.hpp"
 #include "engine/run/forecast.hpp"
+#include "engine/run/fourier_pencils.hpp"
 
 namespace fp64sim {
 namespace {
@@ -39,7 +40,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   double doubles = 0;
   for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
-  return doubles * sizeof(double);
+  return doubles * sizeof(double) + filter_bytes(plan, placement.decomposition.ranks());
 }
 
 class Placer {
@@ -71,6 +72,7 @@ class Placer {
       depth = static_cast<int>(std::min<Index>(forced->front(), kMostDepth));
     deepest_ = depth.value_or(base_.fuses ? kMostFusedDepth : backend_.sweep_depth(profile()));
     if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
+    if (!plan_.filters.empty()) hold_to(0, "an FFT needs the whole of its input");
     if (!depth) hold_to_what_pays();
     if (!base_.fuses) return at_depth(deepest_);
 

@@ -95,9 +95,11 @@ const double* Scalars::hand_on(const Compute& reductions, const double* stopped)
   return derived_.get();
 }
 
-// The host has to know when an inner loop ends, so it tests the outer one too.
+// The host has to know when an inner loop ends, so it tests the outer one too. It also waits for a filter.
 bool Scalars::stays_on_device(const Actions& actions) const {
   return std::ranges::all_of(actions, [&](const Action& action) {
+    if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->filters.empty())
+      return false;
     if (const Compute* reductions = reductions_in(action)) return formula_after_.contains(reductions);
     const auto* loop = std::get_if<Repeat>(&action.node);
     return loop == nullptr || (!loop->until && stays_on_device(loop->body));
@@ -106,7 +108,7 @@ bool Scalars::stays_on_device(const Actions& actions) const {
 
 bool Scalars::can_test_on_device(const Repeat& loop) const {
   return loop.until && loop.until->reductions && formula_after_.contains(&*loop.until->reductions) &&
-         stays_on_device(loop.body);
+         loop.until->reductions->filters.empty() && stays_on_device(loop.body);
 }
 
 void Scalars::test_on_device(const Repeat& loop, Index passes, bool stops_if_non_finite) {

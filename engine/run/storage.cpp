@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/parallel/communicator.hpp"
 #include "engine/run/box_copy.hpp"
 
 namespace fp64sim {
@@ -12,6 +13,8 @@ namespace {
 constexpr Index kSlabDoubles = 1 << 19;
 
 }  // namespace
+
+Memory message_memory() { return world::mpi_takes_device_pointers() ? Memory::device : Memory::pinned; }
 
 double* GrowingBuffer::at_least(Index doubles) {
   if (doubles > size_) {

@@ -30,6 +30,8 @@ struct Volume {
 
 inline constexpr Index kTotalDoubles = sizeof(Total) / sizeof(double);
 
+Memory message_memory();  // that MPI can reach
+
 // Memory that grows to the largest size asked of it, losing its content.
 class GrowingBuffer {
  public:

@@ -34,7 +34,14 @@ Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, St
       backend_(backend),
       fused_(std::move(fused)),
       exchange_(decomposition, context.layout, backend),
-      collector_(context.plan, context.rules) {}
+      collector_(context.plan, context.rules) {
+  if (!context.plan.filters.empty()) filters_.emplace(context, decomposition, storage, backend);
+}
+
+bool Sweep::filter(int number, std::span<const double> scalars, bool checks) {
+  run();
+  return filters_.value().apply(number, scalars, checks);
+}
 
 void Sweep::add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device) {
   if (!collector_.has_room_for(stage)) run();
@@ -67,6 +74,7 @@ std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const Growths& growt
     Volume* volume = storage_.slots()[slot];
     const Margin margin{context_.rules.exchanged_part(growths.read[slot].width), growths.read[slot].corners};
     if (margin.width == Index3{} || volume->halo.covers(margin)) continue;
+    if (context_.plan.problem.fields[context_.rules.slots[slot].field.value()].has_given_ghosts) continue;
     requests.push_back({volume, margin});
     volume->halo = margin;
     volume->ghosts = {};

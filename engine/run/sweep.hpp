@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/run/batch.hpp"
+#include "engine/run/fourier.hpp"
 #include "engine/run/halo_exchange.hpp"
 #include "engine/run/placement.hpp"
 #include "engine/sweep/collector.hpp"
@@ -20,6 +21,9 @@ class Sweep {
  public:
   Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage, Backend& backend,
         FusedKernels fused);
+
+  // Runs the sweep so far, and then one of the plan's filters. See Filters::apply.
+  bool filter(int number, std::span<const double> scalars, bool checks);
 
   // A sweep with no room for the stage runs first.
   void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
@@ -48,6 +52,7 @@ class Sweep {
   std::map<SweepGraph, std::vector<Group>> partitions_;
   HaloExchange exchange_;
   Collector collector_;
+  std::optional<Filters> filters_;
   std::vector<NodeValues> values_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/wording.hpp"
+#include "engine/problem/method.hpp"
 #include "engine/problem/weights.hpp"
 #include "io/config/reader.hpp"
 
@@ -11,7 +12,8 @@ namespace {
 
 using yaml::Node;
 
-constexpr Index kWidest = 2 * limits::kReach + 1;
+constexpr Index kWidest = 2 * limits::kKernelReach + 1;
+constexpr Index kHighestDerivative = 8;  // of a Gaussian
 
 // One kernel in any form but `adjoint`.
 class KernelReader {
@@ -22,10 +24,12 @@ class KernelReader {
 
   Stencil read() {
     const Form form = choose_form();
+    is_separable_ = form.word == "gaussian" || form.word == "box" || form.word == "separable";
     const Section section(&node_, form.section, "any kernel");
     Stencil stencil = (this->*form.read)(section);
     check_shape(stencil.shape);
     modify(stencil, section);
+    choose_method(stencil, section.find("method"));
     return stencil;
   }
 
@@ -88,14 +92,17 @@ class KernelReader {
                                   : kLayouts);
     }
     if (*std::max_element(shape.begin(), shape.begin() + 3) > kWidest) {
-      node_.fail(fmt::format("{}, which passes the limit of a reach of {} cells", subject, limits::kReach),
-                 shape.size() == 5 ? kLayouts : "");
+      node_.fail(
+          fmt::format("{}, which passes the limit of a reach of {} cells", subject, limits::kKernelReach),
+          shape.size() == 5 ? kLayouts : "");
     }
-    if (*std::max_element(shape.begin(), shape.end()) > limits::kChannels) {
+    if (shape.size() == 5 && std::max(shape[3], shape[4]) > limits::kChannels) {
       node_.fail(fmt::format("{}, which passes the limit of {} channels", subject, limits::kChannels),
                  kLayouts);
     }
-    if (element_count({shape.begin(), shape.end()}) > room_) {
+    const bool keeps_only_factors =
+        is_separable_ && is_too_wide_to_multiply_out({shape[kZ], shape[kY], shape[kX]});
+    if (!keeps_only_factors && element_count({shape.begin(), shape.end()}) > room_) {
       node_.fail(
           fmt::format("{}, which passes the limit of {} weights in all kernels", subject, limits::kWeights));
     }
@@ -152,18 +159,25 @@ class KernelReader {
         given.fail(fmt::format("sigma must be at least 0, not {}", sigma[axis].value));
       cells[axis] = sigma[axis].value / grid().spacing[axis];
       usual[axis] = static_cast<Index>(std::min(4 * cells[axis] + 0.5, 1e15));
-      if (usual[axis] > limits::kReach && grid().shape[axis] > 1 && section.find("radius") == nullptr) {
+      if (usual[axis] > limits::kKernelReach && grid().shape[axis] > 1 && section.find("radius") == nullptr) {
         given.fail(fmt::format("four times this sigma is a reach of {} cells; the limit is {}", usual[axis],
-                               limits::kReach),
+                               limits::kKernelReach),
                    "sigma is in the grid's units; give a 'radius' to cut the kernel short, or apply a "
                    "narrower one several times");
       }
     }
     Index3 radius = read_radius(section.find("radius"), usual);
+    const Index3 order = reader_.integers3(section.find("order"), "the order", {}, {0, kHighestDerivative});
+    if (order != Index3{}) fact("order", shape_text(order));
     for (const int axis : {kZ, kY, kX}) {
       if (cells[axis] == 0) radius[axis] = 0;
+      if (order[axis] == 0 || radius[axis] > 0) continue;
+      section.require("order").fail(
+          fmt::format("this kernel has a single tap along {}, so it has no derivative there",
+                      kAxisNames[axis]),
+          "name the axes, as in order: {x: 1}, and give each of them a sigma and a radius above 0");
     }
-    return gaussian(cells, radius);
+    return gaussian(cells, radius, order, grid().spacing);
   }
 
   Stencil read_box(const Section& section) { return box_mean(read_radius(&section.require("radius"))); }
@@ -210,6 +224,7 @@ class KernelReader {
       const Index3 triple = reader_.integers3(&given, "a kernel's length", {1, 1, 1});
       shape.assign(triple.begin(), triple.end());
     }
+    is_separable_ = shape.size() == 3;
     check_shape(shape);
     const Number weight = reader_.number(section.require("fill"));
     fact("shape", shape_text(shape));
@@ -222,7 +237,7 @@ class KernelReader {
     const bool is_pytorch = read_choice(section.find("layout"), {"tensorflow", "pytorch"}) == 1;
     Reading reading = read_axes(section);
     const Array stored = open_array(file);
-    if (stored.axes() != 3 && stored.axes() != 5) check_shape(stored.shape());
+    if (stored.axes() == 0 || (stored.axes() > 3 && stored.axes() != 5)) check_shape(stored.shape());
     reading.layouts = weight_layouts(stored, is_pytorch);
     const Array array = as_weights(stored, is_pytorch, reading.order);
     check_shape(array.shape());
@@ -311,8 +326,8 @@ class KernelReader {
       scale(stencil, factor.value);
       if (factor.text != "1") fact("scale", factor.text);
     }
-    if (!std::all_of(stencil.weights.begin(), stencil.weights.end(),
-                     [](double w) { return std::isfinite(w); })) {
+    const auto is_finite = [](double weight) { return std::isfinite(weight); };
+    if (!std::ranges::all_of(stencil.weights.empty() ? weight_sums(stencil) : stencil.weights, is_finite)) {
       node_.fail("this kernel's weights overflow", "check its scale and the grid's spacing");
     }
     stencil.dilation = reader_.integers3(section.find("dilation"), "the dilation", {1, 1, 1}, {1, kWidest});
@@ -322,11 +337,31 @@ class KernelReader {
     stencil.center =
         reader_.integers3(section.find("center"), "the center", usual, {-limits::kSteps, limits::kSteps});
     const Index3 furthest = reach(stencil);
-    if (const Index most = *std::max_element(furthest.begin(), furthest.end()); most > limits::kReach) {
-      node_.fail(fmt::format("this kernel reaches {} cells away; the limit is {}", most, limits::kReach));
+    if (const Index most = *std::max_element(furthest.begin(), furthest.end()); most > limits::kKernelReach) {
+      node_.fail(
+          fmt::format("this kernel reaches {} cells away; the limit is {}", most, limits::kKernelReach));
     }
     fact("dilation", shape_text(stencil.dilation));
     fact("center", shape_text(stencil.center));
+  }
+
+  // The identity has the method that is used, so a run keeps its bits whatever a later release would choose.
+  void choose_method(Stencil& stencil, const Node* given) {
+    const bool is_wide = std::ranges::max(reach(stencil)) > limits::kReach;
+    const Words methods{"direct", "fft", "auto"};
+    const std::string_view method =
+        given == nullptr && is_wide ? "auto" : methods[read_choice(given, methods)];
+    const double gain = gain_from_fft(stencil, grid().shape);
+    if (method == "fft" || (method == "auto" && gain > 1)) {
+      stencil.method = Method::fft;
+      fact("method", "fft");
+    } else if (given == nullptr && is_worth_a_note(stencil, grid().shape)) {
+      reader_.config.warnings.push_back(
+          diagnostic(node_.where(), "note",
+                     fmt::format("by FFT, this kernel would be an estimated {:.0f} times as fast", gain),
+                     "add 'method: fft', which rounds differently, or 'method: direct' to keep exact zeros "
+                     "and whole numbers"));
+    }
   }
 
   Reader& reader_;
@@ -334,6 +369,7 @@ class KernelReader {
   std::string key_;
   Index room_;
   bool is_staggered_ = false;
+  bool is_separable_ = false;
 };
 
 bool is_adjoint(const yaml::Entry& entry) { return entry.value->find("adjoint") != nullptr; }

@@ -5,6 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "engine/plan/layer.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -19,6 +21,10 @@ std::string symbol_name(std::size_t number) { return fmt::format("piece{}", numb
 
 CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
     : Kernel(source), uses(footprints(source)) {
+  if (is_layer(pass)) {
+    layer.emplace(pass);
+    return;
+  }
   for (Footprint& use : uses) use.reach = turned(use.reach, order);
   if (pass.wall) wall_axis = inverse(order)[pass.wall->axis];
   for (const Instruction& each : pass.code) work += work_of(each);
@@ -52,7 +58,7 @@ void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, con
                       symbol_name(entry->second), entry->first));
     }
   }
-  if (units.empty() && layout != nullptr) return;
+  if (units.empty() && (layout != nullptr || !kernels.empty())) return;
   const HostLibrary library(cpu_prelude(layout), units);
   for (const auto& [piece, number] : chosen) {
     piece->function = reinterpret_cast<CpuKernel>(library.symbol(symbol_name(number)));

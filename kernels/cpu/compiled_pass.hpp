@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "engine/run/backend.hpp"
+#include "kernels/cpu/cpu_layer.hpp"
 #include "kernels/cpu/cpu_source.hpp"
 #include "kernels/templates/cpu_arguments.hpp"
 
@@ -29,7 +30,8 @@ class CompiledPass : public Kernel {
   // `stored` is the layout as stored. `totals` are this thread's own.
   void run(const Launch& launch, const Layout& stored, const Part& part, Total* totals) const;
 
-  std::vector<Footprint> uses;  // in storage order
+  std::vector<Footprint> uses;    // in storage order
+  std::optional<CpuLayer> layer;  // in place of pieces
   std::optional<int> wall_axis;
   Index work = 0;        // for a cell, roughly in instructions
   Index block_rows = 1;  // that its kernels take at once: a multiple of each piece's

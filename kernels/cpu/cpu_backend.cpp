@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "engine/core/environment.hpp"
 #include "engine/core/error.hpp"
@@ -11,6 +12,7 @@
 #include "engine/core/overloaded.hpp"
 #include "kernels/cpu/cache_model.hpp"
 #include "kernels/cpu/compiled_pass.hpp"
+#include "kernels/cpu/cpu_fourier.hpp"
 #include "kernels/reference/host_backend.hpp"
 
 namespace fp64sim {
@@ -161,6 +163,28 @@ class CpuBackend : public HostBackend {
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
+    const auto is_layer = [](const Task& task) {
+      return std::holds_alternative<Launch>(task) && compiled(std::get<Launch>(task)).layer;
+    };
+    for (auto next = tasks.begin(); next != tasks.end(); ++next) {
+      const auto first = std::exchange(next, std::find_if(next, tasks.end(), is_layer));
+      if (first != next) run_together(layout, {first, next});
+      if (next == tasks.end()) break;
+      compiled(std::get<Launch>(*next)).layer.value().run(layout, std::get<Launch>(*next), threads());
+    }
+  }
+
+  void compile_transform() override {
+    if (!fourier_) fourier_.emplace();
+  }
+
+  void transform(const FourierLines& lines) override {
+    compile_transform();
+    fourier_.value().run(lines, threads());
+  }
+
+ private:
+  void run_together(const Layout& layout, std::span<const Task> tasks) {
     const Frame frame{layout};
     const SweepSize size(tasks);
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
@@ -201,7 +225,6 @@ class CpuBackend : public HostBackend {
     }
   }
 
- private:
   static RegisterBlock strip_for(const Piece& piece, bool is_tuned) {
     return choose_strip(piece.pass, piece.table_axes == kArrayOrder, is_tuned, cpu_target());
   }
@@ -213,7 +236,7 @@ class CpuBackend : public HostBackend {
     CompiledPass::compile(kernels, nullptr, [&](const Piece& piece) {
       return KernelChoice{
           .block = piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false),
-          .wraps_rows = wraps_rows};
+          .wraps_rows = wraps_rows && !piece.pass.has_own_layout};
     });
     return kernels;
   }
@@ -222,7 +245,7 @@ class CpuBackend : public HostBackend {
   std::optional<KernelChoice> tuned(const Piece& piece, const Layout& layout) const {
     const Pass& pass = piece.pass;
     const std::vector<Footprint> uses = footprints(pass);
-    if (pass.wall || std::ranges::none_of(uses, &Footprint::read)) return std::nullopt;
+    if (pass.wall || pass.has_own_layout || std::ranges::none_of(uses, &Footprint::read)) return std::nullopt;
     if (!pass.convolutions.empty())
       return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
     Index bytes = 0;
@@ -236,6 +259,7 @@ class CpuBackend : public HostBackend {
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
   std::optional<bool> forced_streaming_;
+  std::optional<CpuFourier> fourier_;
   CacheSizes caches_ = cache_sizes();
 };
 

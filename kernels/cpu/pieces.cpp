@@ -124,6 +124,7 @@ class PieceBuilder {
     }
     for (const int output : outputs) add_output(output);
     if (whole_.wall) pass_.wall = {inverse(order_)[whole_.wall->axis], whole_.wall->fold};
+    pass_.has_own_layout = whole_.has_own_layout;
     pass_.buffers = static_cast<int>(piece_.buffers.size());
     pass_.uniforms = static_cast<int>(piece_.uniforms.size());
     count_channels_from_first();

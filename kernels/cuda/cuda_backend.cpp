@@ -9,6 +9,7 @@
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/convolve.hpp"
 #include "kernels/cuda/formulas.hpp"
+#include "kernels/cuda/fourier.hpp"
 #include "kernels/cuda/mma.hpp"
 #include "kernels/cuda/plain.hpp"
 #include "kernels/cuda/search.hpp"
@@ -41,10 +42,19 @@ class CudaBackend : public Backend, public Accelerator {
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
     const Overloaded run_task{
-        [&](const Launch& launch) { static_cast<const PlainKernel*>(launch.kernel)->run(layout, launch); },
+        [&](const Launch& launch) { static_cast<const PassKernel*>(launch.kernel)->run(layout, launch); },
         [&](const Inject& source) { mover_.inject(source, layout); },
         [&](const Sample& probe) { mover_.sample(probe, layout); }};
     for (const Task& task : tasks) std::visit(run_task, task);
+  }
+
+  void compile_transform() override {
+    if (!fourier_) fourier_.emplace(device_);
+  }
+
+  void transform(const FourierLines& lines) override {
+    compile_transform();
+    fourier_.value().run(lines);
   }
 
   void copy(std::span<const BoxCopy> copies, Lane lane) override { mover_.copy(copies, lane); }
@@ -110,6 +120,7 @@ class CudaBackend : public Backend, public Accelerator {
   Device device_;
   Mover mover_;
   Search search_;
+  std::optional<Fourier> fourier_;
   std::map<std::pair<Fusion, bool>, Schedules> schedules_;
   std::optional<Index> forced_;  // 0 is the plain kernel, and the other schedules count from 1
 };

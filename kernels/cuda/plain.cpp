@@ -6,7 +6,9 @@
 
 #include "engine/core/error.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/plan/layer.hpp"
 #include "kernels/cuda/arguments.hpp"
+#include "kernels/cuda/layer.hpp"
 #include "kernels/cuda/tables.hpp"
 
 namespace fp64sim::cuda {
@@ -34,7 +36,7 @@ Index3 tile_for(const Index3& extent) {
 
 PlainKernel::PlainKernel(const Pass& source, Device& device, std::shared_ptr<Module> module,
                          const std::string& name)
-    : Kernel(source),
+    : PassKernel(source),
       device_(device),
       module_(std::move(module)),
       function_(module_->function(
@@ -73,15 +75,16 @@ double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent
 
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {
   std::string source = module_text({"totals.cuh", "plain.cuh"});
-  std::vector<PrintedPass> printed;
+  std::vector<PrintedPass> printed(passes.size());
   for (std::size_t i = 0; i < passes.size(); ++i) {
+    if (is_layer(passes[i])) continue;
     if (!pass_arguments_fit(passes[i])) {
       throw ConfigError(
           "a stage has more than 4,000 values that vary in time alone, the limit of the cuda backend",
           "split the stage, or use --backend cpu");
     }
-    printed.push_back(print_with_tables(passes[i], std::to_string(i), false));
-    source += printed.back().text +
+    printed[i] = print_with_tables(passes[i], std::to_string(i), false);
+    source += printed[i].text +
               print_kernel(fmt::format("plain{}", i),
                            fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(passes[i])),
                            fmt::format("PassArguments<Pass{}>", i), kThreads, 1, bytes_per_cell(passes[i]));
@@ -90,6 +93,10 @@ std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<con
   const auto module = std::make_shared<Module>(device, source);
   std::vector<std::unique_ptr<Kernel>> kernels;
   for (std::size_t i = 0; i < passes.size(); ++i) {
+    if (is_layer(passes[i])) {
+      kernels.push_back(std::make_unique<LayerKernel>(passes[i], device));
+      continue;
+    }
     if (!printed[i].weights.empty()) module->set_variable(printed[i].variable, printed[i].weights);
     kernels.push_back(std::make_unique<PlainKernel>(passes[i], device, module, fmt::format("plain{}", i)));
   }

@@ -9,11 +9,16 @@
 
 namespace fp64sim::cuda {
 
-class PlainKernel : public Kernel {
+struct PassKernel : Kernel {
+  using Kernel::Kernel;
+  virtual void run(const Layout& layout, const Launch& launch) const = 0;  // on the compute lane
+};
+
+class PlainKernel : public PassKernel {
  public:
   PlainKernel(const Pass& source, Device& device, std::shared_ptr<Module> module, const std::string& name);
 
-  void run(const Layout& layout, const Launch& launch) const;  // on the compute lane
+  void run(const Layout& layout, const Launch& launch) const override;
 
  private:
   Index blocks_for(Index tiles) const;
@@ -23,7 +28,7 @@ class PlainKernel : public Kernel {
   Function function_;
 };
 
-// A PlainKernel for each pass, all compiled at once.
+// A PassKernel for each pass. All but the layers are compiled at once.
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes);
 
 double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent);

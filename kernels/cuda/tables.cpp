@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "kernels/cuda/arguments.hpp"
@@ -10,6 +11,7 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr std::size_t kMostConstantWeights = 8000;  // of 64 KiB
+constexpr int kMostChannels = 64;                   // a wider layer has one kernel for all its sizes
 constexpr std::size_t kSpareWeights = 32;           // a thread's group of outputs may overhang the last one
 
 }  // namespace
@@ -49,7 +51,12 @@ PrintedPass print_with_tables(const Pass& pass, const std::string& suffix, bool 
 const Pass* convolving_pass(const Fusion& fusion) {
   if (fusion.fills_ghosts) return nullptr;
   const Pass& pass = fusion.plan->passes[fusion.nodes.front().call->pass];
-  return pass.convolutions.empty() || pass.stores.empty() ? nullptr : &pass;
+  const auto fits_in_code = [](const Convolution& each) {
+    return !each.table->is_list && std::max(each.table->inputs, each.table->outputs) <= kMostChannels;
+  };
+  const bool suits = !pass.convolutions.empty() && !pass.stores.empty() &&
+                     std::ranges::all_of(pass.convolutions, fits_in_code);
+  return suits ? &pass : nullptr;
 }
 
 std::string TableSchedule::source() const {

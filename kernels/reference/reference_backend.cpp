@@ -3,6 +3,7 @@
 #include "engine/core/overloaded.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "kernels/reference/host_backend.hpp"
+#include "kernels/reference/reference_fourier.hpp"
 
 namespace fp64sim {
 namespace {
@@ -28,6 +29,8 @@ class ReferenceBackend : public HostBackend {
                               [&](const auto& points) { run_points(points, layout, points.list->bounds); }};
     for (const Task& task : tasks) std::visit(run_task, task);
   }
+
+  void transform(const FourierLines& lines) override { transform_line_by_line(lines); }
 };
 
 }  // namespace

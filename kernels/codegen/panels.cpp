@@ -1,0 +1,82 @@
+#include "kernels/codegen/panels.hpp"
+
+#include <algorithm>
+
+namespace fp64sim {
+
+Panels::Panels(const Pass& layer, int width)
+    : input_(layer.convolutions.front().inputs.front().buffer), output_(layer.stores.front().buffer) {
+  std::vector<Index> first_taps;
+  for (const Convolution& each : layer.convolutions) {
+    first_taps.push_back(std::ssize(taps_));
+    add_taps(each);
+  }
+  std::vector<const Instruction*> first_sums;  // by panel
+  for (const Store& store : layer.stores) {
+    const Instruction& sum = layer.code[store.value];
+    if (!panels_.empty()) {
+      Panel& last = panels_.back();
+      const bool follows = first_sums.back()->index == sum.index &&
+                           store.channel == last.first_output + last.outputs &&
+                           sum.access.channel == first_sums.back()->access.channel + last.outputs;
+      if (follows && last.outputs < last.width) {
+        ++last.outputs;
+        continue;
+      }
+    }
+    const Table& table = *layer.convolutions[sum.index].table;
+    const Panel& panel = panels_.emplace_back(
+        Panel{first_taps[sum.index], product(table.shape) * table.inputs, static_cast<Index>(weight_count_),
+              table.outputs == 1 ? 1 : width, store.channel, 1});
+    weight_count_ += panel.taps * panel.width;
+    first_sums.push_back(&sum);
+  }
+
+  weights_ = std::make_unique_for_overwrite<double[]>(weight_count_);
+#pragma omp parallel for schedule(static) if (weight_count_ > 100'000)
+  for (std::size_t i = 0; i < panels_.size(); ++i) {
+    const Panel& panel = panels_[i];
+    const Table& table = *layer.convolutions[first_sums[i]->index].table;
+    for (Index tap = 0; tap < panel.taps; ++tap) {
+      const double* from = &table.weights[tap * table.outputs + first_sums[i]->access.channel];
+      double* to = &weights_[panel.first_weight + tap * panel.width];
+      for (Index o = 0; o < panel.width; ++o) to[o] = o < panel.outputs ? from[o] : 0;
+    }
+  }
+}
+
+void Panels::add_taps(const Convolution& convolution) {
+  const Table& table = *convolution.table;
+  for (Index row = 0; row < table.shape[kZ] * table.shape[kY]; ++row) {
+    for (Access tap : convolution.inputs) {
+      tap.offset[kZ] += row / table.shape[kY] * table.dilation[kZ];
+      tap.offset[kY] += row % table.shape[kY] * table.dilation[kY];
+      for (Index x = 0; x < table.shape[kX]; ++x, tap.offset[kX] += table.dilation[kX]) taps_.push_back(tap);
+    }
+  }
+}
+
+std::vector<long long> Panels::taps(const Layout& layout) const {
+  std::vector<long long> offsets;
+  offsets.reserve(taps_.size());
+  for (const Access& tap : taps_)
+    offsets.push_back(tap.channel * layout.channel + layout.offset(layout.block.lo + tap.offset));
+  return offsets;
+}
+
+LayerArguments Panels::arguments(const Layout& layout, const Launch& launch) const {
+  const Index3 extent = turned(launch.box.extent(), layout.order);
+  const Index first = layout.offset(launch.box.lo);
+  return {launch.buffers[input_] + first,
+          launch.buffers[output_] + first,
+          {extent[0], extent[1], extent[2]},
+          layout.plane,
+          layout.row,
+          layout.channel,
+          nullptr,
+          std::ssize(panels_),
+          nullptr,
+          nullptr};
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,19 @@
+// Line transforms on the kernel of kernels/templates/cpu_fourier.hpp.
+#pragma once
+
+#include "engine/run/fourier_lines.hpp"
+#include "kernels/jit/host_compiler.hpp"
+
+namespace fp64sim {
+
+class CpuFourier {
+ public:
+  CpuFourier();
+  void run(const FourierLines& lines, int threads) const;
+
+ private:
+  HostLibrary library_;
+  void (*function_)(const FourierLines&, long long begin, long long end, double* room);
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/run/fourier_lines.hpp"
+
+namespace fp64sim {
+
+// One line after another, on OpenMP's threads.
+void transform_line_by_line(const FourierLines& lines);
+
+}  // namespace fp64sim

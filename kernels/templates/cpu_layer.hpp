@@ -1,0 +1,128 @@
+// A layer as a product of matrices: outputs by taps, times taps by cells. A strip is three vectors of cells,
+// from any rows. Some hundred of its taps at a time are copied side by side, and then serve all the outputs
+// from the nearest cache. Sums wait in memory between those rounds, so each stays one chain.
+//
+// The host defines kPanel, the outputs in a panel, and kChunk, the most vectors in one call.
+
+using fp64sim::LayerArguments;
+using fp64sim::Panel;
+
+constexpr int kStrip = 3;
+constexpr int kLoneStrip = 8;  // for a panel of one output
+constexpr Index kRound = 768 / kLanes;
+constexpr Index kMostPanels = 128 / kPanel;
+
+// Spare vectors at the end have no lanes.
+struct Chunk {
+  Index offsets[kChunk + kLoneStrip];
+  Index lanes[kChunk + kLoneStrip];
+  Index count;
+};
+
+template <int width, int vectors>
+struct Sums {
+  Vector values[width][vectors];
+
+  template <class Load>
+  FP64SIM_INLINE void add(const double* weights, Index taps, Load load) {
+    _Pragma("GCC unroll 4") for (Index tap = 0; tap < taps; ++tap, weights += width) {
+      Vector cells[vectors];
+      FP64SIM_UNROLLED for (int v = 0; v < vectors; ++v) cells[v] = load(tap, v);
+      FP64SIM_UNROLLED for (int o = 0; o < width; ++o) {
+        const Vector weight = weights[o] - Vector{};
+        FP64SIM_UNROLLED for (int v = 0; v < vectors; ++v) values[o][v] =
+            width == 1 ? op::fma(weight, cells[v], values[o][v])
+                       : fma_in_place(weight, cells[v], values[o][v]);
+      }
+    }
+  }
+
+  FP64SIM_INLINE void copy(const Sums& other) {
+    FP64SIM_UNROLLED for (int i = 0; i < width * vectors; ++i) values[i / vectors][i % vectors] =
+        other.values[i / vectors][i % vectors];
+  }
+
+  FP64SIM_INLINE void store(const LayerArguments& layer, const Panel& panel, const Chunk& chunk,
+                            Index first) const {
+    FP64SIM_UNROLLED for (int v = 0; v < vectors; ++v) {
+      double* to = layer.output + panel.first_output * layer.channel + chunk.offsets[first + v];
+      const Index lanes = chunk.lanes[first + v];
+      FP64SIM_UNROLLED for (int o = 0; o < width; ++o) {
+        if (o >= panel.outputs) break;
+        lanes == kLanes
+            ? store_vector(to + o * layer.channel, values[o][v])
+            : store_lanes(to + o * layer.channel, values[o][v], lane_numbers() < static_cast<double>(lanes));
+      }
+    }
+  }
+};
+
+// A panel that shares its taps with no other reads them where they are.
+template <int width, int vectors>
+__attribute__((noinline)) void run_alone(const LayerArguments& layer, const Panel& panel,
+                                         const Chunk& chunk) {
+  const Index* taps = layer.taps + panel.first_tap;
+  for (Index first = 0; first < chunk.count; first += vectors) {
+    const double* cells[vectors];
+    FP64SIM_UNROLLED for (int v = 0; v < vectors; ++v) cells[v] = layer.input + chunk.offsets[first + v];
+    Sums<width, vectors> sums{};
+    sums.add(
+        layer.weights + panel.first_weight, panel.taps, [&](Index tap, int v) __attribute__((always_inline)) {
+          return load_vector(cells[v] + taps[tap]);
+        });
+    sums.store(layer, panel, chunk, first);
+  }
+}
+
+__attribute__((noinline)) void run_together(const LayerArguments& layer, const Panel* panels, Index count,
+                                            const Chunk& chunk) {
+  Vector strip[kRound][kStrip];
+  Sums<kPanel, kStrip> waiting[kChunk / kStrip][kMostPanels];
+  const Index all = panels->taps, rounds = (all + kRound - 1) / kRound;
+  for (Index round = 0; round < rounds; ++round) {
+    const Index done = all * round / rounds, now = all * (round + 1) / rounds - done;
+    const Index* taps = layer.taps + panels->first_tap + done;
+    for (Index first = 0; first < chunk.count; first += kStrip) {
+      for (Index tap = 0; tap < now; ++tap) {
+        FP64SIM_UNROLLED for (int v = 0; v < kStrip; ++v) strip[tap][v] =
+            load_vector(layer.input + chunk.offsets[first + v] + taps[tap]);
+      }
+      for (Index i = 0; i < count; ++i) {
+        Sums<kPanel, kStrip> sums{};
+        if (round > 0) sums.copy(waiting[first / kStrip][i]);
+        sums.add(
+            layer.weights + panels[i].first_weight + done * kPanel,
+            now, [&](Index tap, int v) __attribute__((always_inline)) { return strip[tap][v]; });
+        round + 1 < rounds ? waiting[first / kStrip][i].copy(sums)
+                           : sums.store(layer, panels[i], chunk, first);
+      }
+    }
+  }
+}
+
+// Vectors count through the box in storage order, and each row starts a new one.
+extern "C" void run_layer(const LayerArguments& given, Index begin, Index end) {
+  const LayerArguments layer = given;
+  const Index across = (layer.extent[2] + kLanes - 1) / kLanes;
+  Chunk chunk{{}, {}, end - begin};
+  for (Index i = 0; i < chunk.count; ++i) {
+    const Index row = (begin + i) / across, x = (begin + i) % across * kLanes;
+    chunk.offsets[i] = row / layer.extent[1] * layer.plane + row % layer.extent[1] * layer.row + x;
+    chunk.lanes[i] = layer.extent[2] - x < kLanes ? layer.extent[2] - x : kLanes;
+  }
+  for (Index first = 0, count = 0; first < layer.panel_count; first += count) {
+    const Panel* panels = layer.panels + first;
+    count = 1;
+    while (count < kMostPanels && first + count < layer.panel_count &&
+           panels[count].first_tap == panels->first_tap)
+      ++count;
+    if (panels->width == 1) {
+      count = 1;
+      run_alone<1, kLoneStrip>(layer, *panels, chunk);
+    } else if (count == 1) {
+      run_alone<kPanel, kStrip>(layer, *panels, chunk);
+    } else {
+      run_together(layer, panels, count, chunk);
+    }
+  }
+}
