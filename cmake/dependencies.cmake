@@ -21,7 +21,6 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)  # the first with error handlers for each file
 pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 option(FP64SIM_CUDA "Build the CUDA backend, if the Toolkit is found" ON)
 if(FP64SIM_CUDA)

@@ -1,11 +1,11 @@
 #include "engine/expr/op.hpp"
 
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <functional>
+
+#include "engine/expr/philox.hpp"
 
 // SLEEF's deterministic family gives the same bits on every CPU, scalar or vector; libm does not.
 // sleef.h declares these only to a compiler that may assume FMA instructions.
@@ -38,8 +38,8 @@ double philox(double seed, double cell, double stream) {
   const auto key = std::bit_cast<std::uint64_t>(seed + 0.0);  // -0 and 0 are one seed
   const auto first = static_cast<std::uint64_t>(cell);
   const auto second = static_cast<std::uint64_t>(stream);
-  const auto words = r123::Philox4x32()({{low(first), low(first >> 32), low(second), low(second >> 32)}},
-                                        {{low(key), low(key >> 32)}});
+  const auto words =
+      philox4x32({low(first), low(first >> 32), low(second), low(second >> 32)}, {low(key), low(key >> 32)});
   return static_cast<double>((std::uint64_t{words[0]} << 32 | words[1]) >> 12) * 0x1p-52;
 }
 
