@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu_source.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <tuple>
