@@ -53,7 +53,7 @@ Config load_workload(const std::string& name, RunOptions options) {
   }
   Config config = configure(options, text);
   const TimeSpan& span = config.problem.time;
-  if (span.last_step({span.dt}) <= 0) throw AgreedError(ConfigError(span.where, "there is no step to time"));
+  if (span.is_end({span.dt}, {})) throw AgreedError(ConfigError(span.where, "there is no step to time"));
   return config;
 }
 
@@ -67,10 +67,11 @@ std::vector<Progress> time_runs(const Plan& plan, Prepared& prepared, int runs) 
   NoRecords records;
   std::vector<Progress> results;
   for (int run = 0; run < runs; ++run) {
-    executor.set_time(settings.clock, 0);
+    executor.set_time(settings.clock, settings.clock.at(0));
     executor.initialize();
     const Progress& result =
         results.emplace_back(simulate(plan.problem, plan.recording, settings, executor, records));
+    if (result.breakdown) throw AgreedError(*result.breakdown);
     if (result.non_finite) {
       const std::string cause = fmt::format("diverged: {} is NaN or infinite at step {}",
                                             plan.problem.fields[result.non_finite->field].name, result.step);

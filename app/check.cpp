@@ -24,7 +24,7 @@ double cells_of(const Index3& shape) {
   return static_cast<double>(shape[kZ]) * static_cast<double>(shape[kY]) * static_cast<double>(shape[kX]);
 }
 
-Json disk_bytes(const Config& config, Index first_step, Index last_step) {
+Json disk_bytes(const Config& config, Index first_step, std::optional<Index> last_step) {
   const DiskNeed need = disk_need(config.problem, config.recording, first_step, last_step);
   return {{"total", need.total()},
           {"checkpoints", need.checkpoints},
@@ -37,19 +37,24 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
   const Problem& problem = config.problem;
   const Placement& placement = prepared.placement;
   const StepCost cost = step_cost(plan);
-  const Index last_step = problem.time.last_step(clock);
+  const std::optional<Index> last_step = problem.time.last_step(clock);
   const double probes = probe_bytes(problem, config.recording);
   Json json{{"shape", problem.grid.shape},    {"spacing", problem.grid.spacing},
-            {"origin", problem.grid.origin},  {"dt", clock.dt},
-            {"first_step", clock.first_step}, {"last_step", last_step},
+            {"origin", problem.grid.origin},  {"dt", problem.time.varies ? Json() : Json(clock.dt)},
+            {"first_step", clock.first_step}, {"last_step", last_step ? Json(*last_step) : Json()},
             {"fields", Json::object()},       {"stencils", Json::object()}};
   for (std::size_t i = 0; i < problem.fields.size(); ++i) {
     const Field& field = problem.fields[i];
+    if (field.hidden) continue;
     json["fields"][field.name] = {
         {"kind", field.scratch ? "scratch" : (field.written ? "written" : "static")},
         {"channels", field.channels},
         {"past_levels", field.past_levels},
         {"reach", plan.fields[i].reach}};
+  }
+  json["scalars"] = Json::object();
+  for (const Scalar& scalar : problem.scalars) {
+    if (scalar.kind == Scalar::Kind::declared) json["scalars"][scalar.name] = scalar.start;
   }
   for (const Stencil& stencil : problem.stencils) {
     json["stencils"][stencil.name] = {{"shape", stencil.shape},
@@ -96,8 +101,13 @@ void print_table(const Json& plan) {
   const auto spacing = plan["spacing"].get<Real3>();
   row("grid", fmt::format("{} cells (z, y, x), spaced [{:g}, {:g}, {:g}]", shape(plan["shape"]), spacing[kZ],
                           spacing[kY], spacing[kX]));
-  row("time", fmt::format("steps {} to {}, dt = {:g}", plan["first_step"].dump(), plan["last_step"].dump(),
-                          plan["dt"].get<double>()));
+  const bool varies = plan["dt"].is_null();
+  row("time",
+      fmt::format("steps {} to {}, {}", plan["first_step"].dump(),
+                  plan["last_step"].is_null() ? "the one that reaches the end" : plan["last_step"].dump(),
+                  varies ? "with a dt that varies" : fmt::format("dt = {:g}", plan["dt"].get<double>())));
+  for (const auto& [name, start] : plan["scalars"].items())
+    row("scalar", fmt::format("{}: starts at {:g}", name, start.get<double>()));
   for (const auto& [name, field] : plan["fields"].items()) {
     row("field", fmt::format("{}: {}, {}, {}, read up to {} cells away", name, text(field["kind"]),
                              count(field["channels"], "channel"), count(field["past_levels"], "past level"),
@@ -136,9 +146,9 @@ void print_table(const Json& plan) {
                                 : fmt::format(", with about {} for probes", bytes(plan["probe_bytes"])),
                             bytes(plan["free_bytes"])));
   const Json& disk = plan["disk_bytes"];
-  row("disk", fmt::format("up to {}: checkpoints {}, snapshots {}, images {}, tables about {}",
-                          bytes(disk["total"]), bytes(disk["checkpoints"]), bytes(disk["snapshots"]),
-                          bytes(disk["images"]), bytes(disk["tables"])));
+  row("disk", fmt::format("{} {}: checkpoints {}, snapshots {}, images {}, tables about {}",
+                          varies ? "at least" : "up to", bytes(disk["total"]), bytes(disk["checkpoints"]),
+                          bytes(disk["snapshots"]), bytes(disk["images"]), bytes(disk["tables"])));
 }
 
 }  // namespace

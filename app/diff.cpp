@@ -65,6 +65,25 @@ bool print_missing(const StateFile& holder, const StateFile& other) {
   return any;
 }
 
+// Scalars count only where both files have some, for the same reason.
+bool print_scalars(const StateFile& first, const StateFile& second, double tolerance) {
+  if (first.header().scalars.empty() || second.header().scalars.empty()) return false;
+  bool different = false;
+  for (const auto& [holder, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
+    for (const auto& [name, value] : holder->header().scalars) {
+      const std::optional<double> theirs = other->header().scalar(name);
+      if (theirs && holder == &second) continue;
+      const double apart = theirs ? distance(value, *theirs) : 0;
+      fmt::print("{}: {}\n", name,
+                 !theirs      ? "only in " + holder->path().string()
+                 : apart == 0 ? "equal"
+                              : fmt::format("the difference is {} ({} against {})", apart, value, *theirs));
+      different |= !theirs || apart > tolerance;
+    }
+  }
+  return different;
+}
+
 bool print_differences(const StateFile& first, const StateFile& second, double tolerance) {
   if (first.header().step != second.header().step) {
     fmt::print("step {} against step {}\n", first.header().step, second.header().step);
@@ -86,7 +105,7 @@ bool print_differences(const StateFile& first, const StateFile& second, double t
     fmt::print("{}: {}\n", array.label(), describe(found, array));
     different |= found.beyond_tolerance > 0;
   }
-  return different;
+  return print_scalars(first, second, tolerance) || different;
 }
 
 }  // namespace

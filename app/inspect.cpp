@@ -65,6 +65,8 @@ void print_json(const StateHeader& header, const std::vector<Survey>& surveys) {
              {"checksum", fmt::format("{:016x}", array.checksum)},
              {"intact", !found.damage}};
   }
+  json["scalars"] = Json::object();
+  for (const auto& [name, value] : header.scalars) json["scalars"][name] = value;
   json["problem_digest"] = header.digest.empty() ? Json() : Json(header.digest);
   json["config"] = header.config;
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
@@ -85,6 +87,7 @@ void print_text(const StateHeader& header, const std::vector<Survey>& surveys) {
                counted(array.channels, "channel"), type_name(array), values,
                found.damage ? "DAMAGED" : "checksum good");
   }
+  for (const auto& [name, value] : header.scalars) fmt::print("{}: a scalar, {}\n", name, value);
   if (!header.digest.empty()) fmt::print("\nproblem digest {}\n", header.digest);
   fmt::print("\n# config\n{}{}", header.config, header.config.ends_with('\n') ? "" : "\n");
 }

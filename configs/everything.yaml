@@ -7,12 +7,14 @@ grid:
 params:
   alpha: 0.5
   wind: [0.4, 0.1, 0]  # a list has one value for each channel
+scalars: {peak: 0}  # single numbers that stages set
 time:
-  dt: dx^2 / (10 * alpha)
+  dt: dx^2 / (10 * alpha)  # without past levels, it may read t, scalars and reductions
   steps: 200  # or end: 0.15
 boundary: {x: nearest, y: periodic, z: reflect}  # or one rule for all; there are zero and mirror too
 define:
   bump: exp(-20 * (x^2 + (y - 0.75)^2 + (z - 0.5)^2))
+  rise(q): q[x+1] - q  # any expression takes indices and kernels
 
 fields:
   T:
@@ -30,6 +32,8 @@ fields:
   speed:
   blurred:
   filtered:
+  dye: bump
+  fading:
   change: {scratch: true}  # a temporary
   # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
   # sea: {file: sea.nc, axes: xyz, reverse: y}  # stored as (lon, lat, depth), from north to south
@@ -60,6 +64,12 @@ step:  # stages, in order
     warming: (T - T[t-1]) / dt
   - blurred: (gauss(T) + flat(T) + ball(T)) / 3
     filtered: (binomial(T) + trail(T) + lead(T)) / 3
+  - peak: max(peak, max(abs(rise(T^2))))
+  - integrate: {dye: lap(dye) - fading}  # time derivatives
+    method: rkl2  # or euler, heun, ssprk3, rk4
+    euler_dt: dx^2 / 12  # for rkl2 alone
+    before: {fading: T * dye}
+    after: {dye: "max(dye, 0)"}
   - repeat: 50
     until: max(abs(blurred - average(blurred))) < 0.01
     do: {blurred: average(blurred)}
@@ -68,9 +78,11 @@ sources:
   - {field: T, at: {x: 0, y: 1.2, z: 0.5}, add: 0.05 * sin(100 * t)}  # or add: {file: series.npy}
 
 monitors:
-  every: 50
+  every: 50  # or every_time: 0.04, here and in the sections below
   values:
     average_T: mean(T)
+    spread: sqrt(mean((T - average_T)^2))
+    steepest: peak
     unrest: max(abs(warming))
   # stop_when: unrest < 1e-3
 probes:

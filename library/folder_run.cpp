@@ -49,11 +49,13 @@ Clock admit(const Config& config, const FolderOptions& options, RunFolder& folde
   return clock;
 }
 
-void require_not_passed(const TimeSpan& span, const Clock& clock, Index step, std::string_view hint) {
-  if (span.last_step(clock) >= step) return;
+void require_not_passed(const TimeSpan& span, const Clock& clock, const Instant& now, std::string_view hint) {
+  if (!span.is_past_end(clock, now)) return;
+  const std::optional<Index> last = span.last_step(clock);
   throw AgreedError(ConfigError(
       span.where,
-      fmt::format("the run is to end at step {}, but is already at step {}", span.last_step(clock), step),
+      last ? fmt::format("the run is to end at step {}, but is already at step {}", *last, now.step)
+           : fmt::format("the run is to end at the time {}, but is already at {}", span.end, now.time),
       hint));
 }
 
@@ -74,14 +76,23 @@ std::optional<Resumed> load_first_state(const Config& config, const FolderOption
   const Problem& problem = config.problem;
   std::optional<Resumed> resumed = load_newest(
       folder, problem, [&](const std::string& text) { return identity_of(text, config); }, executor);
+  Instant now = clock.at(resumed ? resumed->step : clock.first_step);
   if (resumed) {
-    require_not_passed(problem.time, clock, resumed->step,
+    if (problem.time.varies) now = resumed->instant;
+    require_not_passed(problem.time, clock, now,
                        "let it end later, or start over with --fresh, or elsewhere with --out DIR");
   } else {
     initialize(config, executor);
-    if (options.restart) load_origin(*options.restart, problem, executor);
+    const Instant origin = options.restart ? load_origin(*options.restart, problem, executor) : now;
+    if (problem.time.varies) now = origin;
   }
-  executor.set_time(clock, resumed ? resumed->step : clock.first_step);
+  if (now.is_shortened && !problem.time.is_end(clock, now)) {
+    log::notice(
+        fmt::format("step {} was shortened to land on the old end, {}, so the results will differ "
+                    "slightly from those of one longer run",
+                    now.step, now.time));
+  }
+  executor.set_time(clock, now);
   return resumed;
 }
 
@@ -149,7 +160,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   const WaitStopper stopper(config.run.walltime_seconds);
   RunFolder folder(config.run.out.value(), starts_fresh(options));
   const Clock clock = admit(config, options, folder);
-  require_not_passed(problem.time, clock, clock.first_step,
+  require_not_passed(problem.time, clock, clock.at(clock.first_step),
                      "a restarted run counts on from its checkpoint's step");
 
   const Plan plan = agreed_plan(config);
@@ -169,7 +180,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   log_gpus_of_ranks(prepared.gpu);
   world::on_root([&] { folder.open(machine.backend); });
 
-  Records records(folder, {problem, config.text, clock, folder.digest()}, config.recording, machine, resumed);
+  Records records(folder, {problem, config.text, folder.digest()}, config.recording, machine, resumed);
   try {
     write_log();
     const Progress progress = simulate(problem, config.recording, settings, executor, records);
@@ -177,6 +188,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
       throw AgreedError(divergence(config, progress.step, *progress.non_finite,
                                    "; after changing the config, run it with --fresh"));
     }
+    if (progress.breakdown) throw AgreedError(*progress.breakdown);
     warn_if_never_stopped(config, progress);
     conclude(progress, settings, folder);
     if (is_finished(progress.status)) point_to_pictures(config, folder, progress.step);

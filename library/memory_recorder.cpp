@@ -15,13 +15,14 @@ void broadcast_tail(std::vector<Number>& values, std::size_t from) {
 
 }  // namespace
 
-void MemoryRecorder::Rows::add(Index step, std::span<const double> row) {
+void MemoryRecorder::Rows::add(Index step, double time, std::span<const double> row) {
   steps.push_back(step);
+  times.push_back(time);
   values.insert(values.end(), row.begin(), row.end());
 }
 
 void MemoryRecorder::record(const Observation& observed, State&) {
-  if (!observed.monitors.empty()) monitors_.add(observed.step, observed.monitors);
+  if (!observed.monitors.empty()) monitors_.add(observed.now.step, observed.now.time, observed.monitors);
 }
 
 // Only the root is given the rows.
@@ -30,18 +31,17 @@ void MemoryRecorder::add_probe_rows(std::span<const ProbeRow> rows) {
     Rows& kept = probes_[number];
     const std::size_t steps = kept.steps.size(), values = kept.values.size();
     for (const ProbeRow& row : rows) {
-      if (row.probe == number) kept.add(row.step, row.values);
+      if (row.probe == number) kept.add(row.step, row.time, row.values);
     }
     broadcast_tail(kept.steps, steps);
+    broadcast_tail(kept.times, steps);
     broadcast_tail(kept.values, values);
   }
 }
 
 Series MemoryRecorder::series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const {
   shape_of_a_row.insert(shape_of_a_row.begin(), std::ssize(rows.steps));
-  Series series{rows.steps, {}, NdArray(std::move(shape_of_a_row))};
-  for (const Index step : rows.steps) series.times.push_back(clock_.time_at(step));
-  return series;
+  return {rows.steps, rows.times, NdArray(std::move(shape_of_a_row))};
 }
 
 Series MemoryRecorder::monitor(std::size_t number) const {

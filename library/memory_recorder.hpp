@@ -8,8 +8,8 @@ namespace fp64sim {
 
 class MemoryRecorder : public Recorder {
  public:
-  MemoryRecorder(const Recording& recording, const Clock& clock)
-      : recording_(recording), clock_(clock), probes_(recording.probes.size()) {}
+  explicit MemoryRecorder(const Recording& recording)
+      : recording_(recording), probes_(recording.probes.size()) {}
 
   std::optional<Index> next_due(Index) const override { return std::nullopt; }
   void begin(const Progress&) override {}
@@ -24,15 +24,15 @@ class MemoryRecorder : public Recorder {
  private:
   struct Rows {
     std::vector<Index> steps;
+    std::vector<double> times;
     std::vector<double> values;
 
-    void add(Index step, std::span<const double> row);
+    void add(Index step, double time, std::span<const double> row);
   };
 
   Series series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const;  // with its values not set
 
   const Recording& recording_;
-  Clock clock_;
   Rows monitors_;
   std::vector<Rows> probes_;
 };

@@ -4,7 +4,9 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/run/box_copy.hpp"
 #include "engine/run/stopping.hpp"
@@ -55,7 +57,7 @@ void MemoryRun::start(Config config) {
     executor_.emplace(plan, prepared_->placement, *prepared_->backend, std::move(prepared_->kernels));
     initialize(planned_->config, *executor_);
     settings_ = {{plan.problem.time.dt}, false, prepared_->placement.depth, {}, show_};
-    executor_->set_time(settings_.clock, 0);
+    executor_->set_time(settings_.clock, settings_.clock.at(0));
     begin_records();
   });
   throw_if_diverged();
@@ -75,7 +77,7 @@ bool MemoryRun::keep_kernels(Planned& next) {
 
 void MemoryRun::begin_records() {
   loop_.reset();
-  recorder_.emplace(config().recording, settings_.clock);
+  recorder_.emplace(config().recording);
   loop_.emplace(config().problem, config().recording, settings_, *executor_, *recorder_);
   loop_->begin();
 }
@@ -98,6 +100,10 @@ void MemoryRun::require_usable() const {
 
 void MemoryRun::throw_if_diverged() {
   const Progress& progress = loop_->progress();
+  if (progress.breakdown) {
+    failure_ = progress.breakdown;
+    throw Error(*failure_);
+  }
   if (!progress.non_finite) return;
   Config& diverged = planned_->config;
   if (progress.step > 0 && diverged.instability.warning.empty())
@@ -119,7 +125,7 @@ void MemoryRun::advance(Index steps) {
   const bool was_finished = finished();
   risking_the_state([&] {
     loop_->resume();
-    loop_->run_until(progress.step + std::min(steps, progress.last_step - progress.step));
+    loop_->run_until(progress.step + std::min(steps, limits::kSteps - progress.step));
     loop_->collect_probe_rows();
   });
   throw_if_diverged();
@@ -198,8 +204,39 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
   risking_the_state([&] {
     const Box block = executor_->block();
     executor_->write(number, level, block, values.data + offset_of(block.lo, strides), strides);
-    loop_->note_changed_fields();
-    if (step() == 0) begin_records();  // so that the first rows are of the values that the run starts from
+    note_change();
+  });
+  throw_if_diverged();
+}
+
+void MemoryRun::note_change() {
+  loop_->note_changed_fields();
+  if (step() == 0) begin_records();  // so that the first rows are of the values that the run starts from
+}
+
+// The declared ones come first.
+std::vector<std::string> MemoryRun::scalar_names() const {
+  std::vector<std::string> names;
+  for (const Scalar& each : config().problem.scalars) {
+    if (each.kind == Scalar::Kind::declared) names.push_back(each.name);
+  }
+  return names;
+}
+
+double MemoryRun::scalar(std::string_view name) const {
+  require_usable();
+  return executor_->scalar(static_cast<int>(place_of(name, scalar_names(), "scalar")));
+}
+
+void MemoryRun::set_scalar(std::string_view name, double value) {
+  require_usable();
+  const auto number = static_cast<int>(place_of(name, scalar_names(), "scalar"));
+  if (world::size() > 1) require_same_on_all_ranks({{std::string(name), fmt::format("{}", value), {}}});
+  if (!std::isfinite(value))
+    throw ConfigError(fmt::format("the scalar {} must be finite, not {}", in_quotes(name), value));
+  risking_the_state([&] {
+    executor_->set_scalar(number, value);
+    note_change();
   });
   throw_if_diverged();
 }
@@ -207,7 +244,7 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
 void MemoryRun::save(const std::filesystem::path& file) {
   require_finite();
   const std::string text = text_as_run(config());
-  StateSaver{config().problem, text, settings_.clock, {}}.save_checkpoint(file, step(), *executor_);
+  StateSaver{config().problem, text, {}}.save_checkpoint(file, *executor_);
 }
 
 }  // namespace fp64sim

@@ -26,6 +26,7 @@ class MemoryRun {
   const Config& config() const { return planned_->config; }
   const MemoryRecorder& records() const;
   Index step() const { return loop_ ? loop_->progress().step : 0; }
+  double time() const { return loop_ ? loop_->progress().time : 0; }
   bool finished() const { return loop_ && is_finished(loop_->progress().status); }
 
   std::vector<std::string> field_names() const;  // but for scratch fields
@@ -33,6 +34,9 @@ class MemoryRun {
   NdArray read_whole(std::string_view name, int level);
   Simulation::Block read_block(std::string_view name, int level);
   void write(std::string_view name, int level, const ArrayView& values);
+  std::vector<std::string> scalar_names() const;
+  double scalar(std::string_view name) const;
+  void set_scalar(std::string_view name, double value);
   void save(const std::filesystem::path& file);
 
  private:
@@ -44,6 +48,7 @@ class MemoryRun {
 
   bool keep_kernels(Planned& next);
   void begin_records();
+  void note_change();
   int number_of(std::string_view name, int level) const;
   void require_usable() const;
   void require_finite();

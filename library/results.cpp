@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "engine/expr/syntax.hpp"
 #include "fp64sim/run.hpp"
 #include "io/records/checksum.hpp"
 #include "io/records/csv.hpp"
@@ -80,6 +81,19 @@ NdArray SavedState::field(std::string_view name, int level) const {
     file.verify(array, checksum(values.values(), 0));
     return values;
   });
+}
+
+std::vector<std::string> SavedState::scalar_names() const {
+  std::vector<std::string> names;
+  for (const StoredScalar& scalar : contents_->header.scalars) {
+    if (is_name(scalar.name)) names.push_back(scalar.name);  // the engine's own are not names
+  }
+  return names;
+}
+
+double SavedState::scalar(std::string_view name) const {
+  place_of(name, scalar_names(), "scalar");
+  return contents_->header.scalar(name).value();
 }
 
 struct Results::Contents {

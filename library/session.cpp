@@ -32,7 +32,8 @@ Session::Session(const Options& options)
 
 void Session::show(const Progress& progress) const {
   if (!options_.progress || !world::is_root()) return;
-  options_.progress({progress.first_step, progress.step, progress.last_step, progress_line(progress)});
+  options_.progress({progress.first_step, progress.step, progress.last_step.value_or(-1),
+                     progress_line(progress), progress.fraction_done()});
 }
 
 void Session::say(Severity severity, std::string_view line) const {

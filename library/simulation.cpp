@@ -98,8 +98,7 @@ std::int64_t Simulation::step() const {
 }
 
 double Simulation::time() const {
-  return parts_->call(
-      [](const MemoryRun& run) { return Clock{run.config().problem.time.dt}.time_at(run.step()); });
+  return parts_->call([](const MemoryRun& run) { return run.time(); });
 }
 
 bool Simulation::finished() const {
@@ -124,6 +123,18 @@ void Simulation::set_field(std::string_view name, const ArrayView& values, int l
 
 Simulation::Block Simulation::local(std::string_view name, int level) {
   return parts_->call([&](MemoryRun& run) { return run.read_block(name, level); });
+}
+
+std::vector<std::string> Simulation::scalar_names() const {
+  return parts_->call([](const MemoryRun& run) { return run.scalar_names(); });
+}
+
+double Simulation::scalar(std::string_view name) const {
+  return parts_->call([&](const MemoryRun& run) { return run.scalar(name); });
+}
+
+void Simulation::set_scalar(std::string_view name, double value) {
+  parts_->call([&](MemoryRun& run) { run.set_scalar(name, value); });
 }
 
 std::vector<std::string> Simulation::monitor_names() const {

@@ -33,7 +33,7 @@ constexpr std::pair<std::string_view, std::string_view> kHabits[] = {
     {";", "an expression needs no ; at its end"},
     {"#", "a comment needs a space before its #, and cannot stand inside quotes or a block of text"},
     {":", "a key needs a space after its colon, and the same indent as the keys beside it"},
-    {"[", "only a name takes indices; several channels are a YAML list, without quotes round it"},
+    {"[", "several channels are a YAML list, without quotes round it; indices follow a name or a bracket"},
 };
 
 class Parser {
@@ -138,7 +138,7 @@ class Parser {
       advance();
       Syntax inner = nested(kOr);
       close(opening, ")");
-      return inner;
+      return indexed(std::move(inner));
     }
     if (!is_name(token_)) expected_value();
     Syntax named{.kind = Kind::name, .where = here(), .name = std::string(token_)};
@@ -146,11 +146,15 @@ class Parser {
     if (token_ == "(") {
       named.kind = Kind::call;
       operands(named, ")");
-    } else if (token_ == "[") {
-      named.kind = Kind::index;
-      while (token_ == "[") operands(named, "]");  // u[t-1][2] is u[t-1, 2]
     }
-    return named;
+    return indexed(std::move(named));
+  }
+
+  Syntax indexed(Syntax operand) {
+    if (token_ != "[") return operand;
+    Syntax indices;
+    while (token_ == "[") operands(indices, "]");  // u[t-1][2] is u[t-1, 2]
+    return with_indices(std::move(operand), std::move(indices.operands));
   }
 
   Syntax number() {
@@ -245,6 +249,17 @@ class Parser {
 
 Syntax parse_expression(std::string_view text, const std::function<Position(std::size_t)>& locate) {
   return Parser(text, locate).whole();
+}
+
+Syntax with_indices(Syntax operand, std::vector<Syntax> indices) {
+  Syntax result{.kind = Kind::index, .where = operand.where, .operands = std::move(indices)};
+  if (operand.kind == Kind::name) {
+    result.name = std::move(operand.name);
+  } else {
+    result.kind = Kind::indexed;
+    result.operands.insert(result.operands.begin(), std::move(operand));
+  }
+  return result;
 }
 
 bool is_name(std::string_view text) {

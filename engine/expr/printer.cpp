@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "engine/expr/grammar.hpp"
 #include "engine/expr/syntax.hpp"
@@ -38,8 +39,10 @@ std::string chain_text(const Syntax& chain) {
 std::string operands_text(const Syntax& syntax) {
   std::vector<std::string> parts;
   parts.reserve(syntax.operands.size());
-  for (const Syntax& operand : syntax.operands) parts.push_back(canonical_text(operand));
-  if (syntax.kind == Syntax::Kind::index) std::sort(parts.begin(), parts.end());
+  const bool has_base = syntax.kind == Syntax::Kind::indexed;
+  for (const Syntax& operand : std::span(syntax.operands).subspan(has_base ? 1 : 0))
+    parts.push_back(canonical_text(operand));
+  if (has_base || syntax.kind == Syntax::Kind::index) std::sort(parts.begin(), parts.end());
   std::string text;
   for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
   return text;
@@ -61,6 +64,8 @@ std::string canonical_text(const Syntax& syntax) {
       return (level_of(syntax) == kNot ? "not " : "-") + operand_text(syntax.operands[0], level_of(syntax));
     case Syntax::Kind::chain:
       return chain_text(syntax);
+    case Syntax::Kind::indexed:
+      return "(" + canonical_text(syntax.operands[0]) + ")[" + operands_text(syntax) + "]";
     case Syntax::Kind::index:
     case Syntax::Kind::list:
       break;

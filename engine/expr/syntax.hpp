@@ -15,8 +15,9 @@ struct Syntax {
   enum class Kind {
     number,
     name,
-    call,   // name(operands)
-    index,  // name[operands]
+    call,     // name(operands)
+    index,    // name[operands]
+    indexed,  // the first operand, which is no name, with the others as its indices
     unary,
     chain,  // operators of one precedence, from the left; flat, so that a long sum is not a deep tree
     list,   // one operand for each channel; YAML writes these, not the grammar
@@ -41,6 +42,9 @@ Syntax parse_expression(std::string_view text, const std::function<Position(std:
 // are written. Run folders store it, so it must never change.
 std::string canonical_text(const Syntax& syntax);
 std::string canonical_text(double number);
+
+// The same as `operand[indices]` parses to.
+Syntax with_indices(Syntax operand, std::vector<Syntax> indices);
 
 bool is_name(std::string_view text);  // letters, digits and _; no digit first; not `and`, `or` or `not`
 

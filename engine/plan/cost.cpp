@@ -11,6 +11,7 @@ class CostCounter {
   explicit CostCounter(const Plan& plan) : plan_(plan) {}
 
   StepCost count() {
+    if (plan_.varying_dt) add(*plan_.varying_dt);
     add(plan_.step);
     for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;
     return cost_;
@@ -20,13 +21,18 @@ class CostCounter {
   void add(const Actions& actions) {
     for (const Action& action : actions) {
       if (const auto* compute = std::get_if<Compute>(&action.node)) add(*compute);
+      if (const auto* assign = std::get_if<Assign>(&action.node)) add(assign->formula);
       if (const auto* loop = std::get_if<Repeat>(&action.node)) {
         cost_.has_loops = true;
         cost_.has_fixed_loops |= !loop->until;
         add(loop->body);
-        if (loop->until && loop->until->reductions) add(*loop->until->reductions);
+        if (loop->until) add(*loop->until);
       }
     }
+  }
+
+  void add(const Formula& formula) {
+    if (formula.reductions) add(*formula.reductions);
   }
 
   void add(const Compute& compute) {

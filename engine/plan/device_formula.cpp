@@ -18,7 +18,7 @@ std::optional<DeviceFormula> device_formula(const Plan& plan, const Compute& red
     } else if (each.kind == Kind::apply) {
       const auto [a, b, c] = each.operands;
       values.push_back(graph.plain(each.op, values[a], values[b], values[c]));
-    } else if (each.index < HostCode::kFirstResult) {
+    } else if (std::ranges::count(reductions.results, each.index) == 0) {
       values.push_back(graph.scalar(each.index));
     } else {
       const auto total = std::ranges::find(reductions.results, each.index) - reductions.results.begin();

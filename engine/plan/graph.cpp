@@ -32,8 +32,7 @@ Value Graph::intern(const Instruction& instruction) {
   if (is_new) {
     const bool is_arithmetic = instruction.kind == Kind::constant || instruction.kind == Kind::apply;
     Dependence dependence = is_arithmetic ? Dependence::none : Dependence::cell;
-    if (instruction.kind == Kind::uniform)
-      dependence = instruction.index < HostCode::kFirstResult ? Dependence::clock : Dependence::reduction;
+    if (instruction.kind == Kind::uniform) dependence = Dependence::clock;
     for (const Value operand : operands_of(instruction))
       dependence = std::max(dependence, dependences_[operand]);
     nodes_.push_back(instruction);
@@ -47,6 +46,21 @@ Value Graph::scalar(int index) { return intern({.kind = Kind::uniform, .index = 
 Value Graph::cell_index(int axis) { return intern({.kind = Kind::cell_index, .index = axis}); }
 Value Graph::wrapped_index(int axis) { return intern({.kind = Kind::wrapped_index, .index = axis}); }
 Value Graph::load(const Access& access) { return intern({.kind = Kind::load, .access = access}); }
+
+Value Graph::result(int index) {
+  const Value value = scalar(index);
+  dependences_[value] = Dependence::reduction;
+  return value;
+}
+
+Value Graph::with_parts(Value value, const std::function<Value(Value)>& replace) {
+  if (!varies(value)) return value;
+  const std::array<Value, 3> operands = nodes_[value].operands;
+  if (is(value, Op::negate)) return plain(Op::negate, with_parts(operands[0], replace));
+  if (!is(value, Op::multiply)) return replace(value);
+  const Value first = varies(operands[0]) ? replace(operands[0]) : operands[0];
+  return plain(Op::multiply, first, varies(operands[1]) ? replace(operands[1]) : operands[1]);
+}
 
 std::vector<Value> Graph::convolve(const Convolution& convolution) {
   const int index = place_in(convolutions_, convolution);

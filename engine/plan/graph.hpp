@@ -2,6 +2,7 @@
 // the one place that turns a product and a sum into an FMA.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -14,6 +15,7 @@ class Graph {
  public:
   Value constant(double value);
   Value scalar(int index);
+  Value result(int index);  // a scalar that the stage's own reductions set
   Value cell_index(int axis);
   Value wrapped_index(int axis);
   Value load(const Access& access);  // here, buffers are slots
@@ -26,6 +28,11 @@ class Graph {
   Value multiply_add(Value a, Value b, Value c);
 
   std::optional<double> constant_of(Value value) const;
+  bool varies(Value value) const { return dependences_[value] == Dependence::cell; }
+
+  // The value with `replace` applied to what varies in it. A product keeps its two factors apart, so that a
+  // sum rounds the new value as it would the old one.
+  Value with_parts(Value value, const std::function<Value(Value)>& replace);
 
   struct Extract {
     Pass pass;
@@ -39,7 +46,6 @@ class Graph {
  private:
   enum class Dependence : std::uint8_t { none, clock, reduction, cell };  // the last that applies
 
-  bool varies(Value value) const { return dependences_[value] == Dependence::cell; }
   Value intern(const Instruction& instruction);
   bool is(Value value, Op op) const;
   Value sum(Op op, Value a, Value b);

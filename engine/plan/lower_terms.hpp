@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 #include <map>
-#include <unordered_map>
+#include <optional>
 #include <vector>
 
 #include "engine/plan/graph.hpp"
@@ -18,32 +18,46 @@ inline Value channel_of(const Values& values, int channel) {
   return values[values.size() == 1 ? 0 : channel];
 }
 
+// Where a term is evaluated.
+struct Spot {
+  Index3 shift{};
+  bool in_intermediate = false;  // whose cells may lie outside the grid
+  auto operator<=>(const Spot&) const = default;
+
+  Spot moved(const Index3& by) const { return {shift + by, in_intermediate}; }
+};
+
 class TermLowering {
  public:
   // What the terms' leaves mean here. The front end lets no term use what its place does not offer.
   struct Scope {
-    std::function<Values(const term::FieldRead&)> read;
-    std::function<Value(ReductionKind, const TermPtr& operand)> reduce;
-    std::function<Value(int axis)> index;  // the cell's, wrapped, unless this is set
-    bool starting = false;                 // in `init` or `setup`, which have random numbers of their own
+    std::function<Values(const term::FieldRead&)> read{};
+    std::function<Value(ReductionKind, const TermPtr& operand)> reduce{};
+    std::function<Values(int stencil, const TermPtr& operand, const Spot&)> convolve{};
+    std::function<std::optional<Values>(const TermPtr&, const Index3& shift)>
+        stored{};  // if in an intermediate
+    std::function<Value(int axis, bool in_intermediate)> index{};
+    bool starting = false;  // in `init` or `setup`, which have random numbers of their own
   };
 
-  TermLowering(Graph& graph, const Grid& grid, Scope scope)
-      : graph_(graph), grid_(grid), scope_(std::move(scope)) {}
+  TermLowering(Graph& graph, const Problem& problem, Scope scope)
+      : graph_(graph), problem_(problem), grid_(problem.grid), scope_(std::move(scope)) {}
 
-  const Values& lower(const TermPtr& term);
+  const Values& lower(const TermPtr& term, const Spot& spot = {});
+  Values to_store(const Term& term) { return compute(term, {{}, true}); }  // in an intermediate
   Value cell_number();  // in array order, over the whole grid
 
  private:
-  Values compute(const Term& term);
-  Values arithmetic(const Term& term, Op op);
+  Values compute(const Term& term, const Spot& spot);
+  Values arithmetic(const Term& term, Op op, const Spot& spot);
   Values random(const Term& term, const term::Random& random);
-  Value index(int axis);
+  Value index(int axis, const Spot& spot = {});
 
   Graph& graph_;
+  const Problem& problem_;
   const Grid& grid_;
   Scope scope_;
-  std::unordered_map<const Term*, Values> known_;
+  std::map<std::pair<const Term*, Spot>, Values> known_;
 };
 
 }  // namespace fp64sim

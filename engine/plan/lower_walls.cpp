@@ -14,7 +14,7 @@ class WallLowering {
         face_(field_.faces[axis][high ? 1 : 0]),
         axis_(axis),
         high_(high),
-        terms_(graph_, grid_, {nullptr, nullptr, [this](int along) { return index(along); }, false}) {}
+        terms_(graph_, plan.problem, {.index = [this](int along, bool) { return index(along); }}) {}
 
   Graph::Extract lower() {
     const int slot = field_plan_.levels.front();

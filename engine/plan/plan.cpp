@@ -33,8 +33,7 @@ class LevelSearch {
   bool is_read_in(std::span<const Stage> stages) {
     return std::any_of(stages.begin(), stages.end(), [&](const Stage& stage) {
       return is_read_in(stage.body) || is_read_in(stage.until) ||
-             std::any_of(stage.assignments.begin(), stage.assignments.end(),
-                         [&](const Assignment& each) { return is_read_in(each.value); });
+             std::ranges::any_of(stage.inputs(), [&](const TermPtr& each) { return is_read_in(each); });
     });
   }
 
@@ -104,6 +103,7 @@ class Planner {
   }
 
   void lower_step() {
+    if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       if (problem_.fields[field].past_levels == 0) continue;
       const Stage* writer = first_writer(problem_.step, field);
@@ -145,12 +145,24 @@ class Planner {
     for (FieldPlan& field : plan_.fields) std::ranges::stable_sort(field.samplings, {}, &Sampling::channel);
   }
 
+  // In rounds: each monitor comes as soon as those that it reads are known.
   void lower_monitors() {
     const Monitors& monitors = plan_.recording.monitors;
-    std::vector<TermPtr> terms;
-    terms.reserve(monitors.values.size());
-    for (const Monitor& monitor : monitors.values) terms.push_back(monitor.value);
-    plan_.monitors = formula(terms);
+    std::vector<std::size_t> round_of;
+    std::vector<std::vector<ScalarAssignment>> rounds;
+    for (const Monitor& monitor : monitors.values) {
+      std::size_t round = 0;
+      any_part(*monitor.value, [&](const Term& part) {
+        if (const auto* other = std::get_if<term::MonitorValue>(&part.node))
+          round = std::max(round, round_of[other->monitor] + 1);
+        return false;
+      });
+      if (round == rounds.size()) rounds.emplace_back();
+      rounds[round].push_back({static_cast<int>(round_of.size()), monitor.value});
+      round_of.push_back(round);
+    }
+    for (const std::vector<ScalarAssignment>& round : rounds)
+      plan_.monitors.push_back({assign(round, HostCode::first_monitor(problem_))});
     if (monitors.stop_when) plan_.stop_when = formula({monitors.stop_when}).values;
   }
 
@@ -216,6 +228,7 @@ class Planner {
 
   Formula formula(const std::vector<TermPtr>& terms) {
     StageBuilder stage(plan_, sums_, starting_);
+    stage.expect(terms);
     Values values;
     for (const TermPtr& term : terms) {
       for (const Value value : stage.terms().lower(term)) values.push_back(value);
@@ -223,29 +236,68 @@ class Planner {
     return {stage.finish_reductions(), stage.graph().host_code(values)};
   }
 
+  // The scalars are counted from the executor's number `first`.
+  Assign assign(const std::vector<ScalarAssignment>& assignments, int first) {
+    std::vector<TermPtr> terms;
+    std::vector<int> scalars;
+    for (const auto& [scalar, value] : assignments) {
+      terms.push_back(value);
+      scalars.push_back(first + scalar);
+    }
+    return {formula(terms), std::move(scalars)};
+  }
+
   Actions lower(std::span<const Stage> stages) {
     Actions actions;
     for (std::size_t i = 0; i < stages.size(); ++i) {
       const Stage& stage = stages[i];
-      if (!stage.assignments.empty()) {
-        lower_assignments(stage, stages.subspan(i + 1), actions);
-        continue;
+      if (!stage.body.empty()) {
+        actions.push_back({lower_loop(stage)});
+      } else if (const auto& given = stage.requirement) {
+        actions.push_back({Require{formula({given->holds, given->shown}).values, &*given}});
+      } else {
+        lower_new_values(stage, stages.subspan(i + 1), actions);
       }
-      Repeat loop{stage.repeat, lower(stage.body)};
-      if (stage.until) {
-        loop.until = formula({stage.until});
-        loop.where = stage.until->where;
-        loop.scratch_check =
-            finite_check([&](int field) { return problem_.fields[field].scratch && writes(stage, field); });
-      }
-      actions.push_back({std::move(loop)});
     }
     return actions;
+  }
+
+  Repeat lower_loop(const Stage& stage) {
+    Repeat loop{stage.repeat, lower(stage.body)};
+    if (stage.passes) loop.passes = formula({stage.passes}).values;
+    if (!stage.until) return loop;
+    loop.until = formula({stage.until});
+    loop.where = stage.until->where;
+    loop.condition = stage.until.get();
+    loop.scratch_check =
+        finite_check([&](int field) { return problem_.fields[field].scratch && writes(stage, field); });
+    return loop;
+  }
+
+  // Scalars are worked out from the old fields, and wait in spare places while the fields read the old
+  // scalars.
+  void lower_new_values(const Stage& stage, std::span<const Stage> later, Actions& actions) {
+    std::vector<ScalarAssignment> scalars = stage.scalars;
+    if (stage.time) scalars.push_back({HostCode::kTime - HostCode::kFirstScalar, stage.time});
+    if (scalars.empty()) return lower_assignments(stage, later, actions);
+    Assign first = assign(scalars, HostCode::kFirstScalar);
+    if (stage.assignments.empty()) return actions.push_back({std::move(first)});
+    Graph graph;
+    Values waiting;
+    const std::vector<int> targets = first.scalars;
+    for (int& scalar : first.scalars) waiting.push_back(graph.scalar(scalar = plan_.scalars++));
+    actions.push_back({std::move(first)});
+    lower_assignments(stage, later, actions);
+    actions.push_back({Assign{{std::nullopt, graph.host_code(waiting)}, targets}});
   }
 
   void lower_assignments(const Stage& stage, std::span<const Stage> later, Actions& actions) {
     StageBuilder builder(plan_, sums_, starting_);
     if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
+    std::vector<TermPtr> terms;
+    terms.reserve(stage.assignments.size());
+    for (const Assignment& assignment : stage.assignments) terms.push_back(assignment.value);
+    builder.expect(terms);
     std::vector<Store> stores;
     for (const auto& [field, term] : stage.assignments) {
       const Values& values = builder.terms().lower(term);

@@ -14,9 +14,17 @@
 namespace fp64sim {
 
 // Values that are the same in every cell. The host computes them, so that they have one set of bits.
-// The code's `uniform` instructions read the executor's scalars: these two, then the results of reductions.
+// The code's `uniform` instructions read the executor's scalars: the clock, the problem's scalars, the
+// monitors, and then the results of reductions.
 struct HostCode {
-  static constexpr int kTime = 0, kStep = 1, kFirstResult = 2;
+  static constexpr int kTime = 0, kStep = 1, kDt = 2;
+  static constexpr int kRevision =
+      3;  // counts the changes to the others, after which a wall's value may differ
+  static constexpr int kFirstScalar = 4;
+  static int first_monitor(const Problem& problem) {
+    return kFirstScalar + static_cast<int>(problem.scalars.size());
+  }
+
   std::vector<Instruction> code;
   std::vector<Value> results;
 };
@@ -30,7 +38,7 @@ struct Slot {
 
 // Where a pass's uniforms come from, in their order.
 struct Uniforms {
-  HostCode changing;          // from the clock and the results of reductions
+  HostCode changing;          // from the clock, scalars and the results of reductions
   std::vector<double> fixed;  // params, weights and other numbers
 };
 
@@ -84,16 +92,29 @@ struct Filter {
   FiniteCheck input_check{};
 };
 
+// Sets some of the executor's scalars, on the host.
+struct Assign {
+  Formula formula;
+  std::vector<int> scalars;  // one for each of its values
+};
+
+struct Require {
+  HostCode values;  // whether it holds, and what to show if not
+  const Requirement* given;
+};
+
 struct Repeat {
   Index count = 0;
   Actions body;
   std::optional<Formula> until{};
-  Position where{};             // of `until`
-  FiniteCheck scratch_check{};  // with `until`: of the scratch fields that it writes
+  Position where{};                  // of `until`
+  FiniteCheck scratch_check{};       // with `until`: of the scratch fields that it writes
+  std::optional<HostCode> passes{};  // in place of `count`, which is then an estimate
+  const Term* condition = nullptr;   // the loops that an integrator made of one share it
 };
 
 struct Action {
-  std::variant<Compute, Swap, Repeat> node;
+  std::variant<Compute, Swap, Assign, Require, Repeat> node;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.
@@ -145,20 +166,24 @@ struct Plan {
   std::vector<int> temporaries{};  // the slots whose values do not outlast a step
   std::vector<FieldPlan> fields{};
   std::vector<Filter> filters{};
-  int scalars = HostCode::kFirstResult;
+  int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it
   Actions setup{};
+  std::optional<Formula> varying_dt{};
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
-  Formula monitors{};
-  HostCode stop_when{};        // here the results are the monitors' values
+  Actions monitors{};
+  HostCode stop_when{};
   FiniteCheck finite_check{};  // of the written fields, but for scratch ones
 
   Index3 reach{};  // the largest of any stage, monitors included
   // A sweep of several stages computes in its halo, which needs all fields to agree on what lies there.
   bool fields_agree_on_periodic = true;
   std::array<bool, 3> periodic{};  // for some field
+  // An intermediate reads a position along a periodic axis. That runs on past the face, so a halo cannot
+  // stand for the far side of the grid in the stage that reads the intermediate.
+  bool positions_pass_periodic_faces = false;
 };
 
 // The first two must outlive the plan. Its passes begin with the `known` ones, whether it uses them or not,

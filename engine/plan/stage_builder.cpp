@@ -1,6 +1,7 @@
 #include "engine/plan/stage_builder.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -22,11 +23,92 @@ StageBuilder::StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& s
     : plan_(plan),
       sums_(sums),
       starting_(starting),
-      terms_(graph_, plan.problem.grid,
+      terms_(graph_, plan.problem,
              {.read = [this](const term::FieldRead& field) { return read(field); },
               .reduce = [this](ReductionKind kind, const TermPtr& operand) { return reduce(kind, operand); },
-              .index = nullptr,
+              .convolve = std::bind_front(&StageBuilder::convolve, this),
+              .stored = std::bind_front(&StageBuilder::read_stored, this),
+              .index = std::bind_front(&StageBuilder::index, this),
               .starting = starting}) {}
+
+void StageBuilder::expect(std::span<const TermPtr> terms) {
+  sharing_ = find_sharing(terms, [&](int stencil) {
+    const TapSum* sum = unrolled(stencil);
+    return sum != nullptr ? std::optional(sum->unrolled_offsets()) : std::nullopt;
+  });
+  if (sharing_.reduced.empty()) return;
+  reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
+  reductions_->expect(sharing_.reduced);
+}
+
+const TapSum* StageBuilder::unrolled(int stencil) const {
+  const std::vector<TapSum>& sums = sums_[stencil];
+  return sums.size() == 1 && sums.front().is_unrolled() ? &sums.front() : nullptr;
+}
+
+// A halo stands for the far side of a periodic grid, but an intermediate's margin for what lies past the
+// face.
+Value StageBuilder::index(int axis, bool in_intermediate) {
+  if (!in_intermediate)
+    return plan_.problem.grid.shape[axis] == 1 ? graph_.constant(0) : graph_.wrapped_index(axis);
+  plan_.positions_pass_periodic_faces |= std::ranges::any_of(
+      plan_.problem.fields, [&](const Field& field) { return field.faces[axis][0].rule == Rule::periodic; });
+  return graph_.cell_index(axis);
+}
+
+const StageBuilder::Stored& StageBuilder::store(const TermPtr& term, Sharing::Form form) {
+  if (const auto known = stored_.find(term.get()); known != stored_.end()) return known->second;
+  Stored stored{terms_.to_store(*term), {}, {}};
+  Values kept;
+  for (const Value value : stored.values) {
+    if (form == Sharing::Form::whole) {
+      kept.push_back(value);
+      continue;
+    }
+    graph_.with_parts(value, [&](Value part) {
+      if (std::ranges::count(kept, part) == 0) kept.push_back(part);
+      return part;
+    });
+  }
+  if (!kept.empty()) stored.places = set_aside(kept);
+  for (std::size_t i = 0; i < kept.size(); ++i) stored.place_of.emplace(kept[i], stored.places[i]);
+  return stored_[term.get()] = std::move(stored);
+}
+
+std::optional<Values> StageBuilder::read_stored(const TermPtr& term, const Index3& shift) {
+  const auto form = sharing_.stored.find(term.get());
+  if (form == sharing_.stored.end()) return std::nullopt;
+  const Stored& stored = store(term, form->second);
+  const auto load_part = [&](Value part) {
+    const Access& place = stored.place_of.at(part);
+    return graph_.load({place.buffer, place.channel, shift});
+  };
+  Values values;
+  for (const Value value : stored.values) {
+    const bool is_whole = form->second == Sharing::Form::whole && graph_.varies(value);
+    values.push_back(is_whole ? load_part(value) : graph_.with_parts(value, load_part));
+  }
+  return values;
+}
+
+// An FFT pads its input by a field's rules, which an expression does not have, so its kernel is applied
+// directly.
+Values StageBuilder::convolve(int stencil, const TermPtr& operand, const Spot& spot) {
+  if (const TapSum* sum = unrolled(stencil)) {
+    Values values;
+    for (int channel = 0; channel < operand->channels; ++channel) {
+      values.push_back(sum->unrolled(
+          graph_, [&](const Index3& offset) { return terms_.lower(operand, spot.moved(offset))[channel]; }));
+    }
+    return values;
+  }
+  std::vector<Access> inputs = store(operand, Sharing::Form::whole).places;
+  for (Access& input : inputs) input.offset = spot.shift;
+  if (!sums_[stencil].empty()) return summed(sums_[stencil], inputs, false);
+  Stencil direct = plan_.problem.stencils[stencil];
+  direct.method = Method::direct;
+  return summed(tap_sums(direct), inputs, false);
+}
 
 // Intermediates live for one stage, so all stages draw on the same few buffers.
 int StageBuilder::take_intermediate(int channels) {
@@ -52,7 +134,7 @@ Values StageBuilder::read(const term::FieldRead& read) {
   if (is_new) {
     entry->second = plan_.problem.stencils[*read.stencil].method == Method::fft
                         ? filtered(*read.stencil, inputs)
-                        : summed(*read.stencil, inputs, &read == only_read_);
+                        : summed(sums_[*read.stencil], inputs, &read == only_read_);
   }
   return entry->second;
 }
@@ -76,8 +158,8 @@ std::vector<Access> StageBuilder::set_aside(const Values& values) {
   return places;
 }
 
-Values StageBuilder::summed(int stencil, std::vector<Access> inputs, bool is_stored_as_it_is) {
-  const std::vector<TapSum>& sums = sums_[stencil];
+Values StageBuilder::summed(const std::vector<TapSum>& sums, std::vector<Access> inputs,
+                            bool is_stored_as_it_is) {
   for (std::size_t i = 0;; ++i) {
     Values values = sums[i].lower(graph_, inputs);
     const bool is_last = i + 1 == sums.size();
@@ -149,7 +231,7 @@ Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels)
     places.push_back(
         graph_.plain(Op::where, finite, infinity, graph_.plain(Op::add, first, graph_.constant(channel))));
   }
-  return graph_.scalar(accumulate(Accumulation::Kind::min, places));
+  return graph_.result(accumulate(Accumulation::Kind::min, places));
 }
 
 Value StageBuilder::reduce(ReductionKind kind, const TermPtr& operand) {
@@ -157,7 +239,7 @@ Value StageBuilder::reduce(ReductionKind kind, const TermPtr& operand) {
   if (!reductions_) reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
   const Kind how =
       kind == ReductionKind::min ? Kind::min : (kind == ReductionKind::max ? Kind::max : Kind::sum);
-  const Value total = graph_.scalar(reductions_->accumulate(how, reductions_->terms_.lower(operand)));
+  const Value total = graph_.result(reductions_->accumulate(how, reductions_->terms_.lower(operand)));
   if (kind != ReductionKind::mean) return total;
   const double count = static_cast<double>(product(plan_.problem.grid.shape)) * operand->channels;
   return graph_.plain(Op::divide, total, graph_.constant(count));
@@ -175,7 +257,7 @@ int StageBuilder::accumulate(Accumulation::Kind kind, const Values& values) {
 }
 
 std::optional<Compute> StageBuilder::finish_reductions() {
-  if (!reductions_) return std::nullopt;
+  if (!reductions_ || reductions_->accumulations_.empty()) return std::nullopt;
   return reductions_->finish();
 }
 

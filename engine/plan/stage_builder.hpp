@@ -1,10 +1,11 @@
-// Builds one Compute, with the intermediates that its kernels need.
+// Builds one Compute, with the intermediates that its kernels and shifts need.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "engine/plan/lower_terms.hpp"
+#include "engine/plan/sharing.hpp"
 #include "engine/plan/tap_sums.hpp"
 
 namespace fp64sim {
@@ -22,6 +23,9 @@ class StageBuilder {
   Graph& graph() { return graph_; }
   TermLowering& terms() { return terms_; }
 
+  // Comes before these terms are lowered, so that their costly shared parts are computed only once.
+  void expect(std::span<const TermPtr> terms);
+
   // Says that the stage stores this term and nothing else, so a wide table in it needs no intermediate.
   void store_only(const Term& term) { only_read_ = std::get_if<term::FieldRead>(&term.node); }
 
@@ -36,10 +40,22 @@ class StageBuilder {
   Compute finish(std::vector<Store> stores = {});
 
  private:
+  // A term that is computed into an intermediate.
+  struct Stored {
+    Values values;
+    std::vector<Access> places;
+    std::map<Value, Access> place_of;
+  };
+
+  const TapSum* unrolled(int stencil) const;
+  const Stored& store(const TermPtr& term, Sharing::Form form);
+  std::optional<Values> read_stored(const TermPtr& term, const Index3& shift);
+  Values convolve(int stencil, const TermPtr& operand, const Spot& spot);
+  Value index(int axis, bool in_intermediate);
   Values read(const term::FieldRead& read);
   Values load(const std::vector<Access>& places);
   std::vector<Access> set_aside(const Values& values);
-  Values summed(int stencil, std::vector<Access> inputs, bool is_stored_as_it_is);
+  Values summed(const std::vector<TapSum>& sums, std::vector<Access> inputs, bool is_stored_as_it_is);
   Values filtered(int stencil, const std::vector<Access>& inputs);
   void finish_filter(int number, const Index3& margin);
   Value reduce(ReductionKind kind, const TermPtr& operand);
@@ -50,6 +66,8 @@ class StageBuilder {
   bool starting_;
   Graph graph_;
   TermLowering terms_;
+  Sharing sharing_;
+  std::map<const Term*, Stored> stored_;
   Compute compute_;
   std::vector<Accumulation> accumulations_;
   std::unique_ptr<StageBuilder> reductions_;

@@ -106,12 +106,20 @@ TapSum::TapSum(const Stencil& stencil)
   }
 }
 
-Value TapSum::unrolled(Graph& graph, const Access& input) const {
+std::vector<Index3> TapSum::unrolled_offsets() const {
+  std::vector<Index3> offsets;
+  for (const Group& group : groups_) {
+    for (const Tap& tap : group.taps) offsets.push_back(tap.offset);
+  }
+  return offsets;
+}
+
+Value TapSum::unrolled(Graph& graph, const std::function<Value(const Index3& offset)>& value_at) const {
   std::optional<Value> total;
   for (const Group& group : groups_) {
     std::optional<Value> sum;
     for (const Tap& tap : group.taps) {
-      const Value value = graph.load({input.buffer, input.channel, input.offset + tap.offset});
+      const Value value = value_at(tap.offset);
       sum = sum ? graph.plain(tap.subtracted ? Op::subtract : Op::add, *sum, value) : value;
     }
     const Value weight = graph.constant(group.weight);
@@ -154,9 +162,12 @@ std::vector<Value> TapSum::lower(Graph& graph, const std::vector<Access>& inputs
   if (mixes_channels_) return from_tables(graph, inputs);
   std::vector<Value> outputs;
   outputs.reserve(inputs.size());
-  for (const Access& input : inputs)
-    outputs.push_back(table_ || !lists_.empty() ? from_tables(graph, {&input, 1}).front()
-                                                : unrolled(graph, input));
+  for (const Access& input : inputs) {
+    const auto load = [&](const Index3& offset) {
+      return graph.load({input.buffer, input.channel, input.offset + offset});
+    };
+    outputs.push_back(is_unrolled() ? unrolled(graph, load) : from_tables(graph, {&input, 1}).front());
+  }
   return outputs;
 }
 

@@ -2,6 +2,7 @@
 // tile.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -17,6 +18,11 @@ class TapSum {
 
   // `inputs` are the channels that it is applied to, at the stencil's centre.
   std::vector<Value> lower(Graph& graph, const std::vector<Access>& inputs) const;
+
+  // A small stencil is unrolled, and can then take its values from anywhere.
+  bool is_unrolled() const { return table_ == nullptr && lists_.empty(); }
+  std::vector<Index3> unrolled_offsets() const;
+  Value unrolled(Graph& graph, const std::function<Value(const Index3& offset)>& value_at) const;
 
   bool needs_own_pass() const;
 
@@ -37,8 +43,6 @@ class TapSum {
 
   void add(TapList list);
   std::vector<Value> from_tables(Graph& graph, std::span<const Access> inputs) const;
-  Value unrolled(Graph& graph, const Access& input) const;
-
   std::vector<Group> groups_;
   std::shared_ptr<const Table> table_;  // in place of the groups
   std::vector<Listed> lists_;           // or of both

@@ -6,27 +6,30 @@
 #include <set>
 
 #include "engine/core/wording.hpp"
+#include "engine/problem/reads.hpp"
 
 namespace fp64sim {
 namespace {
 
-template <class Test>
-bool any_part(const Term& term, const Test& test) {
-  return test(term) ||
-         std::ranges::any_of(term.operands, [&](const TermPtr& operand) { return any_part(*operand, test); });
-}
-
-bool changes_with_time(const TermPtr& term) {
-  return term && any_part(*term, [](const Term& part) {
-           return std::holds_alternative<term::Time>(part.node) ||
-                  std::holds_alternative<term::StepNumber>(part.node);
+bool changes_with_time(const Problem& problem, const TermPtr& term) {
+  return term && any_part(*term, [&](const Term& part) {
+           const auto* read = std::get_if<term::ScalarRead>(&part.node);
+           return part.is<term::Time, term::StepNumber>() ||
+                  (read != nullptr && problem.scalars[read->scalar].written);
          });
 }
 
-void collect_written(const std::vector<Stage>& stages, std::set<int>& fields) {
+struct Loop {
+  Index passes;
+  std::set<int> fields{};  // that it writes
+  std::set<int> scalars{};
+};
+
+void collect_written(const std::vector<Stage>& stages, Loop& loop) {
   for (const Stage& stage : stages) {
-    for (const Assignment& assignment : stage.assignments) fields.insert(assignment.field);
-    collect_written(stage.body, fields);
+    for (const Assignment& assignment : stage.assignments) loop.fields.insert(assignment.field);
+    for (const ScalarAssignment& assignment : stage.scalars) loop.scalars.insert(assignment.scalar);
+    collect_written(stage.body, loop);
   }
 }
 
@@ -36,35 +39,40 @@ class Doubter {
 
   void follow(const std::vector<Stage>& stages) {
     for (const Stage& stage : stages) {
-      for (const Assignment& assignment : stage.assignments) follow(*assignment.value);
-      if (stage.repeat > 1) collect_written(stage.body, loops_.emplace_back(Loop{stage.repeat, {}}).written);
+      for (const TermPtr& input : stage.inputs()) follow(*input);
+      const bool is_users_loop = stage.repeat > 1 && !stage.passes;
+      if (is_users_loop) collect_written(stage.body, loops_.emplace_back(Loop{stage.repeat}));
       follow(stage.body);
       if (stage.until) follow(*stage.until);
-      if (stage.repeat > 1) loops_.pop_back();
+      if (is_users_loop) loops_.pop_back();
     }
   }
 
-  void follow(const Term& term) {
-    for (const TermPtr& operand : term.operands) follow(*operand);
-    if (const auto* random = std::get_if<term::Random>(&term.node)) check_seed(term, *random);
-    if (const auto* read = std::get_if<term::FieldRead>(&term.node)) check_walls(term, *read);
+  void follow(const Term& whole) {
+    check_seeds(whole);
+    for_each_read(problem_, whole,
+                  [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
+                    check_walls(term, read, offsets);
+                  });
   }
 
   std::vector<std::string> warnings;
 
  private:
-  struct Loop {
-    Index passes;
-    std::set<int> written;
-  };
+  void check_seeds(const Term& term) {
+    for (const TermPtr& operand : term.operands) check_seeds(*operand);
+    if (const auto* random = std::get_if<term::Random>(&term.node)) check_seed(term, *random);
+  }
 
   // What the innermost loop writes, the outer ones write too.
   void check_seed(const Term& term, const term::Random& random) {
     if (loops_.empty()) return;
     const Loop& loop = loops_.back();
     const auto changes = [&](const Term& part) {
+      if (const auto* read = std::get_if<term::ScalarRead>(&part.node))
+        return loop.scalars.contains(read->scalar);
       const auto* read = std::get_if<term::FieldRead>(&part.node);
-      return read != nullptr && read->level == 0 && loop.written.contains(read->field);
+      return read != nullptr && read->level == 0 && loop.fields.contains(read->field);
     };
     if (any_part(term, changes) || !draws_seen_.emplace(term.where.line, term.where.column).second) return;
     const std::string_view name = random.normal ? "normal" : "uniform";
@@ -76,25 +84,19 @@ class Doubter {
             "{} times the variance of one, not {} times",
             name, loop.passes, passes * passes, loop.passes),
         fmt::format(
-            "for new ones, let the seed count the passes: put 'n: n + 1' in the loop, for a field n, and "
+            "for new ones, let the seed count the passes: put 'n: n + 1' in the loop, for a scalar n, and "
             "write {}(SEED + 1000*n); to keep these, draw them into a field before the loop",
             name)));
   }
 
-  void check_walls(const Term& term, const term::FieldRead& read) {
+  void check_walls(const Term& term, const term::FieldRead& read, const Offsets& offsets) {
     if (read.level == 0 || walls_seen_.contains(read.field)) return;
     const Field& field = problem_.fields[read.field];
-    const Stencil own_cell;
-    const Stencil& stencil = read.stencil ? problem_.stencils[*read.stencil] : own_cell;
-    const Index3 lowest = stencil.offset({}), highest = stencil.offset(stencil.shape - Index3{1, 1, 1});
     for (const int axis : {kZ, kY, kX}) {
       for (const int side : {0, 1}) {
-        const auto crosses = [&](const term::ChannelRead& channel) {
-          return side == 0 ? lowest[axis] + channel.shift[axis] < 0 : highest[axis] + channel.shift[axis] > 0;
-        };
         const Face& face = field.faces[axis][side];
-        if (std::ranges::none_of(read.reads, crosses)) continue;
-        if (!changes_with_time(face.value) && !changes_with_time(face.transfer)) continue;
+        if (side == 0 ? offsets.lowest[axis] >= 0 : offsets.highest[axis] <= 0) continue;
+        if (!changes_with_time(problem_, face.value) && !changes_with_time(problem_, face.transfer)) continue;
         walls_seen_.insert(read.field);
         warnings.push_back(diagnostic(
             term.where, "warning",

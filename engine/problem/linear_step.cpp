@@ -4,6 +4,8 @@
 #include <functional>
 #include <set>
 
+#include "engine/problem/reads.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -99,8 +101,8 @@ class Expansion {
   std::set<const Term*> dependents_;  // the terms that read the field
 };
 
-Expansion expand(const Problem& problem, StaticValues& values, std::size_t cells) {
-  return {problem.step[0].assignments[0], cells, [&](const Term& factor) {
+Expansion expand(const Assignment& step, StaticValues& values, std::size_t cells) {
+  return {step, cells, [&](const Term& factor) {
             std::vector<Column> channels = values.of(factor);
             return channels.empty() ? Column() : std::move(channels[0]);
           }};
@@ -111,7 +113,7 @@ std::vector<Tap> taps_of(const Stencil& stencil, const Index3& shift) {
   const Index3& shape = stencil.shape;
   for (Index i = 0; i < product(shape); ++i) {
     const Index3 tap{i / shape[kX] / shape[kY], i / shape[kX] % shape[kY], i % shape[kX]};
-    if (stencil.weights[i] != 0) taps.push_back({stencil.offset(tap) + shift, stencil.weights[i]});
+    if (stencil.weight(tap) != 0) taps.push_back({stencil.offset(tap) + shift, stencil.weight(tap)});
   }
   return taps;
 }
@@ -130,10 +132,11 @@ CellSamples any_cell(const Problem& problem) {
 
 std::optional<LinearStep> LinearStep::of(const Problem& problem) {
   if (problem.step.size() != 1 || problem.step[0].assignments.size() != 1) return std::nullopt;
-  const Assignment& assignment = problem.step[0].assignments[0];
-  if (problem.fields[assignment.field].channels != 1) return std::nullopt;
-  LinearStep step(problem);
-  const Expansion form(assignment, 1, [&](const Term& factor) {
+  const auto& [field, value] = problem.step[0].assignments[0];
+  if (problem.fields[field].channels != 1 || problem.time.varies) return std::nullopt;
+  LinearStep step(problem, {field, spelled_out(problem, value, field)});
+  if (!step.assignment_.value) return std::nullopt;
+  const Expansion form(step.assignment_, 1, [&](const Term& factor) {
     step.factors_.push_back(&factor);
     return Column{1};
   });
@@ -143,7 +146,7 @@ std::optional<LinearStep> LinearStep::of(const Problem& problem) {
   std::size_t taps = 0;
   for (const term::FieldRead* read : form.reads) {
     const Stencil& stencil = read->stencil ? problem.stencils[*read->stencil] : own_cell;
-    taps += stencil.weights.size();
+    taps += product(stencil.shape);
     if (read->level > 1 || stencil.inputs > 1 || taps > kMostTaps) return std::nullopt;
     step.reads_.push_back({read->level, taps_of(stencil, read->reads[0].shift)});
   }
@@ -151,14 +154,14 @@ std::optional<LinearStep> LinearStep::of(const Problem& problem) {
   step.fields_needed_ = fields_behind(problem, step.factors_);
   const CellSamples sample = any_cell(problem);
   StaticValues values(problem, step.fields_needed_, sample);
-  if (!expand(problem, values, 1).is_linear) return std::nullopt;
+  if (!expand(step.assignment_, values, 1).is_linear) return std::nullopt;
   step.operations_ = values.operations() + std::ssize(step.reads_);
   return step;
 }
 
 std::vector<Column> LinearStep::coefficients(const CellSamples& samples) const {
   StaticValues values(*problem_, fields_needed_, samples);
-  return expand(*problem_, values, samples.cells.size()).coefficients;
+  return expand(assignment_, values, samples.cells.size()).coefficients;
 }
 
 bool LinearStep::has_constant_coefficients() const {

@@ -37,9 +37,11 @@ class LinearStep {
   Index operations() const { return operations_; }                           // for those of one cell
 
  private:
-  explicit LinearStep(const Problem& problem) : problem_(&problem) {}
+  LinearStep(const Problem& problem, Assignment assignment)
+      : problem_(&problem), assignment_(std::move(assignment)) {}
 
   const Problem* problem_;
+  Assignment assignment_;  // spelled out
   std::vector<Read> reads_;
   std::vector<const Term*> factors_;
   std::vector<bool> fields_needed_;

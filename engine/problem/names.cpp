@@ -35,6 +35,10 @@ std::string_view Symbol::noun() const {
       return "param";
     case Kind::define:
       return "define";
+    case Kind::scalar:
+      return "scalar";
+    case Kind::varying_dt:
+      return "built-in variable";
     case Kind::field:
       return "field";
     case Kind::kernel:
@@ -51,8 +55,9 @@ Symbol& Names::declare(Symbol::Kind kind, const std::string& name, const Positio
         where, fmt::format("{} cannot be the name of a {}", in_quotes(name), symbol.noun()),
         "a name is letters, digits and _, with no digit first, and is not 'and', 'or' or 'not'");
   }
-  const bool built_in = kind == Symbol::Kind::length || kind == Symbol::Kind::step;
-  if (!built_in && std::find(std::begin(kVariables), std::end(kVariables), name) != std::end(kVariables)) {
+  const bool built_in =
+      kind == Symbol::Kind::length || kind == Symbol::Kind::step || kind == Symbol::Kind::varying_dt;
+  if (!built_in && is_built_in_variable(name)) {
     const std::string_view key = name == "dt"     ? "time.dt"
                                  : name[0] == 'd' ? "grid.spacing"
                                  : name[0] == 'n' ? "grid.shape"
@@ -65,7 +70,7 @@ Symbol& Names::declare(Symbol::Kind kind, const std::string& name, const Positio
     throw ConfigError(where,
                       fmt::format("{} is already the name of the {} on line {}", in_quotes(name),
                                   other->noun(), other->where.line),
-                      "params, fields, kernels and defines share one set of names");
+                      "params, scalars, fields, kernels and defines share one set of names");
   }
   return symbols_.emplace(name, std::move(symbol)).first->second;
 }
@@ -140,6 +145,8 @@ void Names::leave() {
   place_on_path_.erase(path_.back());
   path_.pop_back();
 }
+
+bool is_built_in_variable(std::string_view name) { return std::ranges::count(kVariables, name) > 0; }
 
 std::optional<Index> as_whole(double value) {
   const double nearest = std::round(value);

@@ -22,6 +22,8 @@ struct Symbol {
     param,
     length,  // nz, ny, nx
     step,    // dz, dy, dx, dt
+    varying_dt,
+    scalar,
     define,
     field,
     kernel,
@@ -30,10 +32,12 @@ struct Symbol {
   Kind kind;
   std::string name;
   Position where;
-  int index = 0;     // of a field or a kernel, in the problem
-  Syntax formula{};  // of the others
+  int index = 0;                          // of a field, a scalar or a kernel, in the problem
+  Syntax formula{};                       // of a constant or a define
+  std::vector<std::string> parameters{};  // of a define that takes arguments
   std::optional<Constants> value{};
   bool used = false;
+  bool is_checked = false;  // a define is known not to call itself
 
   bool is_constant() const { return kind == Kind::param || kind == Kind::length || kind == Kind::step; }
   std::string_view noun() const;
@@ -61,6 +65,7 @@ class Names {
   // What all of a config's expressions have used of the limits.
   struct Usage {
     Index nodes = 0;
+    Index copies = 0;  // of nodes, to put arguments into defines
     int depth = 0;
   };
   Usage usage;
@@ -71,6 +76,8 @@ class Names {
   std::vector<const Symbol*> path_;
   std::map<const Symbol*, std::size_t> place_on_path_;
 };
+
+bool is_built_in_variable(std::string_view name);
 
 // The whole number that `value` is, but for the rounding of a few operations.
 std::optional<Index> as_whole(double value);

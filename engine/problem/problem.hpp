@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/problem/array_source.hpp"
+#include "engine/problem/clock.hpp"
 #include "engine/problem/stencil.hpp"
 #include "engine/problem/term.hpp"
 
@@ -23,24 +24,6 @@ struct Grid {
   Position where;  // of the shape
 
   Box box() const { return {{}, shape}; }
-};
-
-// Maps step numbers to times. A run that was restarted from another has its own first step and time.
-struct Clock {
-  double dt = 1;
-  Index first_step = 0;
-  double first_time = 0;
-
-  double time_at(Index step) const { return first_time + static_cast<double>(step - first_step) * dt; }
-};
-
-struct TimeSpan {
-  double dt = 1;
-  std::optional<Index> steps;  // or else `end`
-  double end = 0;
-  Position where;  // of `steps` or `end`
-
-  Index last_step(const Clock& clock) const;
 };
 
 enum class Rule { none, zero, periodic, reflect, mirror, nearest, constant, dirichlet, neumann, robin };
@@ -60,6 +43,7 @@ struct Field {
   std::string name;
   int channels = 1;
   bool scratch = false;
+  bool hidden = false;            // a scratch field that the engine added
   bool written = false;           // by a stage of `step` or by a source; the other fields are static
   bool has_given_ghosts = false;  // whoever runs the problem writes the cells round each block too
   int past_levels = 0;            // the most that any expression asks for, monitors included
@@ -68,17 +52,60 @@ struct Field {
   std::array<std::array<Face, 2>, 3> faces{};  // [axis][low, high]
 };
 
+// A single number that changes.
+struct Scalar {
+  enum class Kind {
+    declared,   // by the user
+    hidden,     // by the engine. Checkpoints hold it, under a name that no user can give
+    temporary,  // by the engine. Each step sets it before it reads it, so no file holds it
+  };
+  std::string name{};
+  double start = 0;
+  Kind kind = Kind::declared;
+  bool written = false;  // by a stage of `step`
+
+  bool is_saved() const { return kind != Kind::temporary; }
+};
+
 struct Assignment {
   int field;
   TermPtr value;  // of one channel, or as many as the field
 };
 
-// Either assignments, which all see the values from before the stage, or a loop over `body`.
+struct ScalarAssignment {
+  int scalar;
+  TermPtr value;  // the same in every cell
+};
+
+// Unless it holds, the run ends as diverged. Both terms are made of scalars and the clock.
+struct Requirement {
+  TermPtr holds;
+  TermPtr shown;
+  std::string cause;  // a format, with a place for `shown`
+  std::string hint;
+  Position where;
+};
+
+struct Integration;
+
+// A stage has the members of one of these groups.
 struct Stage {
-  std::vector<Assignment> assignments;
-  std::vector<Stage> body;
+  // New values, which all see those from before the stage.
+  std::vector<Assignment> assignments{};
+  std::vector<ScalarAssignment> scalars{};
+  TermPtr time{};  // if set, what `t` is from here on, in boundary values too
+
+  // A loop.
+  std::vector<Stage> body{};
   Index repeat = 0;
-  TermPtr until;  // may be null; the same in every cell
+  TermPtr passes{};  // if set, this term of scalars gives the count, and `repeat` is only an estimate
+  TermPtr until{};   // may be null; the same in every cell
+
+  std::optional<Requirement> requirement{};
+
+  std::shared_ptr<const Integration> integration{};  // none is left once a config has been read
+
+  std::vector<TermPtr> inputs() const;  // its own terms, but for `until`
 };
 
 // A position in the grid's units, inside the box.
@@ -104,6 +131,9 @@ struct Problem {
   std::vector<Stage> setup;
   std::vector<Stage> step;
   std::vector<Source> sources;
+  std::vector<Scalar> scalars{};
 };
+
+int add_hidden_field(Problem& problem, std::string name, int channels);  // returns its number
 
 }  // namespace fp64sim

@@ -16,7 +16,7 @@ struct Monitor {
 };
 
 struct Monitors {
-  Index every = 100;
+  Cadence every = 100;
   std::vector<Monitor> values;
   TermPtr stop_when;  // may be null
 };
@@ -25,14 +25,14 @@ struct Probe {
   std::string name;
   int field = 0;
   std::vector<int> channels;
-  Index every = 1;
+  Cadence every;
   std::vector<Point> points;
   Interpolation interpolation = Interpolation::linear;
   bool last = false;  // the last step gets a row too
 };
 
 struct Snapshots {
-  Index every = 1;
+  Cadence every;
   std::vector<int> fields;
   Index3 stride{1, 1, 1};
   bool single_precision = false;
@@ -40,7 +40,7 @@ struct Snapshots {
 };
 
 struct Images {
-  Index every = 1;
+  Cadence every;
   std::vector<int> fields;
   int axis = kZ;  // across the slice
   Index layer = 0;
@@ -49,7 +49,7 @@ struct Images {
 };
 
 struct Checkpoints {
-  std::optional<Index> every;
+  std::optional<Cadence> every;
   std::optional<double> interval_seconds;
   int keep = 2;
 };
@@ -60,6 +60,16 @@ struct Recording {
   std::optional<Snapshots> snapshots;
   std::optional<Images> images;
   Checkpoints checkpoints;
+
+  // Of the records that a run pauses for, which are all but the probes.
+  std::vector<Cadence> pauses() const {
+    std::vector<Cadence> all;
+    if (!monitors.values.empty()) all.push_back(monitors.every);
+    if (snapshots) all.push_back(snapshots->every);
+    if (images) all.push_back(images->every);
+    if (checkpoints.every) all.push_back(*checkpoints.every);
+    return all;
+  }
 };
 
 }  // namespace fp64sim

@@ -12,9 +12,6 @@
 namespace fp64sim {
 namespace {
 
-// Enough for the deepest expression that parses, and little enough for the stack.
-constexpr int kDeepestVisit = 10 * limits::kNesting;
-
 struct PlaceWords {
   std::string_view name;
   std::string_view reads;
@@ -29,17 +26,23 @@ PlaceWords words(Place place) {
     case Place::init:
       return {"a starting value", "compute it in a stage under 'setup'"};
     case Place::boundary:
-      return {"a boundary value", "a boundary value reads position, t and params"};
+      return {"a boundary value", "a boundary value reads position, t, params and scalars"};
     case Place::source:
-      return {"a source", "a source reads t and params; for anything else, add a term to a stage"};
+      return {"a source", "a source reads t, params and scalars; for anything else, add a term to a stage"};
     case Place::stop_when:
       return {"stop_when", "give it a name under monitors.values, and use that name here"};
     default:
-      return {"a monitor or 'until'", "no field is being set here"};
+      return {"a monitor, a scalar, dt or 'until'", "no field is being set here"};
   }
 }
 
 }  // namespace
+
+std::optional<bool> truth_of(std::string_view name) {
+  if (name == "true" || name == "True" || name == "TRUE") return true;
+  if (name == "false" || name == "False" || name == "FALSE") return false;
+  return std::nullopt;
+}
 
 std::vector<int> all_channels(int count) {
   std::vector<int> channels(count);
@@ -64,12 +67,16 @@ Constants Resolver::constants(const Syntax& syntax) {
   return {values, value.reproducible};
 }
 
+void Resolver::go_deeper(const Position& where) {
+  // Enough for the deepest expression that parses, and little enough for the stack.
+  constexpr int kDeepestVisit = 10 * limits::kNesting;
+  if (++names_.usage.depth <= kDeepestVisit) return;
+  fail(where, fmt::format("with its defines substituted, this expression is nested far more than {} deep",
+                          limits::kNesting));
+}
+
 Resolver::Value Resolver::visit(const Syntax& syntax) {
-  if (++names_.usage.depth > kDeepestVisit) {
-    fail(syntax.where,
-         fmt::format("with its defines substituted, this expression is nested far more than {} deep",
-                     limits::kNesting));
-  }
+  go_deeper(syntax.where);
   Value value = by_kind(syntax);
   --names_.usage.depth;
   return value;
@@ -84,6 +91,7 @@ Resolver::Value Resolver::by_kind(const Syntax& syntax) {
     case Syntax::Kind::call:
       return called(syntax);
     case Syntax::Kind::index:
+    case Syntax::Kind::indexed:
       return indexed(syntax);
     case Syntax::Kind::list:
       return stacked(syntax);
@@ -103,7 +111,14 @@ Resolver::Value Resolver::by_kind(const Syntax& syntax) {
 Resolver::Value Resolver::named(const Syntax& syntax) {
   if (const auto found = bound_.find(syntax.name); found != bound_.end()) return {found->second};
   Symbol* symbol = names_.find(syntax.name);
+  const auto offered = offered_.find(syntax.name);
+  if (offered != offered_.end() &&
+      (symbol == nullptr ? !is_built_in_variable(syntax.name) && !truth_of(syntax.name)
+                         : symbol->kind == Symbol::Kind::kernel))
+    return changing(term::MonitorValue{offered->second}, syntax);
   if (symbol == nullptr) return variable(syntax);
+  if (symbol->kind == Symbol::Kind::scalar) return changing(term::ScalarRead{symbol->index}, syntax);
+  if (symbol->kind == Symbol::Kind::varying_dt) return varying_dt(syntax);
   if (symbol->kind == Symbol::Kind::define) return expand(*symbol, syntax.where);
   if (symbol->kind == Symbol::Kind::field) return whole_field(*symbol, syntax);
   if (symbol->kind == Symbol::Kind::kernel) {
@@ -124,12 +139,9 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
 Resolver::Value Resolver::variable(const Syntax& syntax) {
   const std::string& name = syntax.name;
   if (name == "pi") return constant({std::numbers::pi}, syntax.where);
-  if (name == "true" || name == "True" || name == "TRUE") return constant({1}, syntax.where);
-  if (name == "false" || name == "False" || name == "FALSE") return constant({0}, syntax.where);
-  if (name == "t" || name == "it") {
-    require(Needs::time, syntax);
-    return make(name == "t" ? Node(term::Time{}) : Node(term::StepNumber{}), {}, 1, syntax.where);
-  }
+  if (const std::optional<bool> truth = truth_of(name)) return constant({*truth ? 1.0 : 0.0}, syntax.where);
+  if (name == "t") return changing(term::Time{}, syntax);
+  if (name == "it") return changing(term::StepNumber{}, syntax);
   if (name == "ic") {
     require(Needs::channel, syntax);
     Value value = constant({channels_.begin(), channels_.end()}, syntax.where);
@@ -144,24 +156,19 @@ Resolver::Value Resolver::variable(const Syntax& syntax) {
   return make(is_index ? Node(term::CellIndex{axis}) : Node(term::Coordinate{axis}), {}, 1, syntax.where);
 }
 
-Resolver::Value Resolver::expand(Symbol& define, const Position& use) {
-  define.used = true;
-  const ExpansionKey for_any_channels{&define, in_reduction_, {}};
-  const ExpansionKey for_these_channels{&define, in_reduction_, channels_};
-  auto found = expansions_.find(for_any_channels);
-  if (found == expansions_.end()) found = expansions_.find(for_these_channels);
-  if (found != expansions_.end()) {
-    spend(found->second.nodes, use);
-    return found->second.value;
-  }
-  names_.enter(define, use);
-  expanding_.emplace_back(&define, use.line);
-  const Index before = names_.usage.nodes;
-  Value value = visit(define.formula);
-  expanding_.pop_back();
-  names_.leave();
-  expansions_[value.reads_ic ? for_these_channels : for_any_channels] = {value, names_.usage.nodes - before};
+Resolver::Value Resolver::changing(Node node, const Syntax& syntax) {
+  require(Needs::time, syntax);
+  Value value = make(std::move(node), {}, 1, syntax.where);
+  value.reads_clock = true;
   return value;
+}
+
+Resolver::Value Resolver::varying_dt(const Syntax& syntax) {
+  if (place_ == Place::constant || place_ == Place::profile || place_ == Place::init) {
+    fail(syntax.where, fmt::format("dt varies from step to step, so {} cannot use it", words(place_).name),
+         "use dt in a stage of 'step', or in a define that such a stage reads");
+  }
+  return changing(term::TimeStep{}, syntax);
 }
 
 Resolver::Value Resolver::stacked(const Syntax& list) {
@@ -227,6 +234,10 @@ Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, in
     value.reproducible = value.reproducible && operand.reproducible;
     value.reads_ic = value.reads_ic || operand.reads_ic;
     if (std::holds_alternative<term::Constant>(term.node)) continue;
+    value.reads_clock = value.reads_clock || operand.reads_clock;
+    value.reads_fields = value.reads_fields || operand.reads_fields;
+    value.is_random = value.is_random || operand.is_random;
+    value.shifts = term.operands.empty() ? operand.shifts : value.shifts.joined(operand.shifts);
     value.depth = std::max(value.depth, operand.depth + 1);
     term.operands.push_back(operand.term);
   }
@@ -236,8 +247,19 @@ Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, in
         fmt::format("this expression chains more than {} operations, which is the limit", limits::kTermDepth),
         "write a sum over neighbours as a kernel, or group the terms in brackets");
   }
-  value.term = std::make_shared<const Term>(std::move(term));
+  if (const auto* read = std::get_if<term::FieldRead>(&term.node)) {
+    value.reads_fields = true;
+    value.shifts = Offsets::of(read->reads);
+  }
+  value.term = shared(std::move(term));
   return value;
+}
+
+// Each draw keeps its own position, for the warning about it. A profile's constants are too long to keep.
+TermPtr Resolver::shared(Term term) {
+  TermPtr made = std::make_shared<const Term>(std::move(term));
+  const bool is_alone = made->is<term::Random>() || place_ == Place::profile || place_ == Place::constant;
+  return is_alone ? made : *terms_.insert(made).first;
 }
 
 Resolver::Value Resolver::constant(std::vector<double> values, const Position& where,

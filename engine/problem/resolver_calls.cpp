@@ -45,7 +45,8 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
 
 Resolver::Value Resolver::called(const Syntax& call) {
   const std::string& name = call.name;
-  if (const Symbol* symbol = names_.find(name)) {
+  if (Symbol* symbol = names_.find(name)) {
+    if (!symbol->parameters.empty()) return expand_call(*symbol, call);
     if (symbol->kind == Symbol::Kind::kernel) return convolved(*symbol, call);
     fail(call.where, fmt::format("{} is a {}, not a function", in_quotes(name), symbol->noun()),
          symbol->kind == Symbol::Kind::field
@@ -89,12 +90,13 @@ Resolver::Value Resolver::reduced(const Syntax& call, ReductionKind kind) {
   require(Needs::reduction, call);
   if (in_reduction_) {
     fail(call.where, "reductions cannot be nested",
-         "compute the inner one into a field in an earlier stage; a variance is mean(u^2) - mean(u)^2");
+         "compute the inner one into a scalar in an earlier stage, or as an earlier monitor");
   }
   in_reduction_ = true;
   const std::vector<Value> operand = arguments(call, 1);
   in_reduction_ = false;
-  return make(term::Reduction{kind}, operand, 1, call.where);
+  const Value made = make(term::Reduction{kind}, operand, 1, call.where);
+  return {made.term, made.depth, made.reproducible, made.reads_ic, true};
 }
 
 Resolver::Value Resolver::extreme(const Syntax& call, Op op) {
@@ -122,16 +124,17 @@ Resolver::Value Resolver::random(const Syntax& call) {
   }
   Value value = make(term::Random{call.name == "normal", channels_}, seed, static_cast<int>(channels_.size()),
                      call.where);
-  value.reads_ic = true;
+  value.reads_ic = value.is_random = true;
   return value;
 }
+
+bool Resolver::is_function(std::string_view name) { return std::ranges::count(function_names(), name) > 0; }
 
 void Resolver::unknown(const Syntax& syntax) const {
   const std::string name = in_quotes(syntax.name);
   const bool is_call = syntax.kind == Syntax::Kind::call;
   std::vector<std::string_view> candidates = function_names();
-  const bool is_function = std::count(candidates.begin(), candidates.end(), syntax.name) > 0;
-  if (is_function) {
+  if (is_function(syntax.name)) {
     fail(syntax.where, fmt::format("{} is a function, not a value", name),
          fmt::format("write {}(...)", syntax.name));
   }
@@ -139,6 +142,10 @@ void Resolver::unknown(const Syntax& syntax) const {
   const std::vector<std::string_view> declared = is_call ? names_.all_of(Symbol::Kind::kernel) : names_.all();
   candidates.insert(candidates.begin(), declared.begin(), declared.end());
   for (const auto& entry : bound_) candidates.push_back(entry.first);
+  for (const auto& entry : offered_) candidates.push_back(entry.first);
+  for (const std::string_view define : names_.all_of(Symbol::Kind::define)) {
+    if (is_call && !names_.find(define)->parameters.empty()) candidates.push_back(define);
+  }
   std::string hint = did_you_mean(syntax.name, candidates);
   for (const auto& [theirs, ours] : kSynonyms) {
     if (theirs == syntax.name) hint = fmt::format("write {}", ours);

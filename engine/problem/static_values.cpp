@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/problem/weights.hpp"
 
 namespace fp64sim {
 namespace {
@@ -103,6 +104,11 @@ Columns StaticValues::evaluate(const Term& term, bool at_start) {
           [&](const term::Time&) { return clock(); },
           [&](const term::StepNumber&) { return clock(); },
           [&](const term::FieldRead& field) { return read(field); },
+          [&](const term::Shifted&) { return operands[0]; },
+          [&](const term::Convolved& kernel) { return convolved(kernel.stencil, operands[0]); },
+          [&](const term::Picked& picked) {
+            return by_channel([&](int channel) { return operands[0][picked.channels[channel]]; });
+          },
           [&](const term::Apply& operation) {
             return by_channel([&](int channel) {
               const auto argument = [&](std::size_t i) {
@@ -133,10 +139,12 @@ Columns StaticValues::read(const term::FieldRead& read) const {
   if (field.empty() || read.level > 0) return {};
   Columns inputs;
   for (const term::ChannelRead& each : read.reads) inputs.push_back(channel_of(field, each.channel));
-  if (!read.stencil) return inputs;
-  const Stencil& stencil = problem_.stencils[*read.stencil];
-  std::vector<double> sums(static_cast<std::size_t>(stencil.inputs) * stencil.outputs);
-  for (std::size_t i = 0; i < stencil.weights.size(); ++i) sums[i % sums.size()] += stencil.weights[i];
+  return read.stencil ? convolved(*read.stencil, inputs) : inputs;
+}
+
+Columns StaticValues::convolved(int kernel, const Columns& inputs) const {
+  const Stencil& stencil = problem_.stencils[kernel];
+  const std::vector<double> sums = weight_sums(stencil);
   Columns outputs(stencil.mixes_channels ? stencil.outputs : inputs.size(), filled(0));
   for (int out = 0; out < std::ssize(outputs); ++out) {
     if (!stencil.mixes_channels) add_to(outputs[out], sums[0], inputs[out]);

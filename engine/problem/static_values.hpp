@@ -1,5 +1,5 @@
 // The values that expressions of static fields and of position take at chosen cells, before there is a run.
-// A field counts as having that cell's value in the cells around it too.
+// A field, or a position, counts as having that cell's value in the cells around it too.
 #pragma once
 
 #include <map>
@@ -36,6 +36,7 @@ class StaticValues {
   void run_setup(const std::vector<Stage>& stages, const std::vector<bool>& fields, bool in_loop);
   std::vector<Column> evaluate(const Term& term, bool at_start);
   std::vector<Column> read(const term::FieldRead& read) const;
+  std::vector<Column> convolved(int kernel, const std::vector<Column>& inputs) const;
   Column position(int axis, bool in_cells) const;
   Column random(const term::Random& random, const Column& seeds, int channel) const;
   Column filled(double value) const { return Column(samples_.cells.size(), value); }

@@ -2,6 +2,7 @@
 // channels counted. Terms are immutable and may be shared, so a walk should remember the ones it has seen.
 #pragma once
 
+#include <compare>
 #include <memory>
 #include <optional>
 #include <variant>
@@ -18,24 +19,41 @@ using TermPtr = std::shared_ptr<const Term>;
 
 enum class ReductionKind { sum, mean, min, max };
 
+// Nodes have an order, so that equal terms can be found and shared.
 namespace term {
 
 struct Constant {
-  std::vector<double> values;  // one per channel; `ic` is one of these
+  std::vector<double> values;                                     // one per channel; `ic` is one of these
+  std::strong_ordering operator<=>(const Constant& other) const;  // by the bits
+  bool operator==(const Constant& other) const { return std::is_eq(*this <=> other); }
 };
 
 struct Coordinate {  // z, y or x: the cell's centre
   int axis;
+  auto operator<=>(const Coordinate&) const = default;
 };
 struct CellIndex {  // iz, iy or ix
   int axis;
+  auto operator<=>(const CellIndex&) const = default;
 };
-struct Time {};
-struct StepNumber {};
+struct Time {
+  auto operator<=>(const Time&) const = default;
+};
+struct StepNumber {
+  auto operator<=>(const StepNumber&) const = default;
+};
+struct TimeStep {  // a `dt` that varies; any other is a constant
+  auto operator<=>(const TimeStep&) const = default;
+};
+struct ScalarRead {
+  int scalar;
+  auto operator<=>(const ScalarRead&) const = default;
+};
 
 struct ChannelRead {
   int channel;
   Index3 shift;
+  auto operator<=>(const ChannelRead&) const = default;
 };
 
 // A field, or a kernel applied to one. The term has as many channels as `reads`,
@@ -45,38 +63,78 @@ struct FieldRead {
   int level;  // k in u[t-k]
   std::vector<ChannelRead> reads;
   std::optional<int> stencil;
+  auto operator<=>(const FieldRead&) const = default;
+};
+
+// The next three stand on any operand but a plain read of a field, which takes them in itself.
+
+struct Shifted {  // the one operand, with the shift put into each of its fields, positions and indices
+  Index3 shift;
+  auto operator<=>(const Shifted&) const = default;
+};
+struct Convolved {  // the weighted sum of the one operand, shifted to each tap
+  int stencil;
+  auto operator<=>(const Convolved&) const = default;
+};
+struct Picked {  // channels of the one operand
+  std::vector<int> channels;
+  auto operator<=>(const Picked&) const = default;
 };
 
 struct Apply {  // the operands are the arguments; one of a single channel stretches to the others' count
   Op op;
+  auto operator<=>(const Apply&) const = default;
 };
 
-struct Stack {};       // each operand, of one channel, gives one channel
-struct ChannelSum {};  // of the one operand
+struct Stack {  // each operand, of one channel, gives one channel
+  auto operator<=>(const Stack&) const = default;
+};
+struct ChannelSum {  // of the one operand
+  auto operator<=>(const ChannelSum&) const = default;
+};
 
 struct Reduction {  // of the one operand, over all cells and channels
   ReductionKind kind;
+  auto operator<=>(const Reduction&) const = default;
 };
 
 struct Random {  // the one operand is the seed
   bool normal;
   std::vector<int> channels;  // the value of `ic` in each of the term's channels
+  auto operator<=>(const Random&) const = default;
 };
 
-struct MonitorValue {  // in `stop_when` only
+struct MonitorValue {  // in `stop_when` and in later monitors
   int monitor;
+  auto operator<=>(const MonitorValue&) const = default;
 };
 
 }  // namespace term
 
 struct Term {
-  std::variant<term::Constant, term::Coordinate, term::CellIndex, term::Time, term::StepNumber,
-               term::FieldRead, term::Apply, term::Stack, term::ChannelSum, term::Reduction, term::Random,
-               term::MonitorValue>
-      node;
+  using Node = std::variant<term::Constant, term::Coordinate, term::CellIndex, term::Time, term::StepNumber,
+                            term::TimeStep, term::ScalarRead, term::FieldRead, term::Shifted, term::Convolved,
+                            term::Picked, term::Apply, term::Stack, term::ChannelSum, term::Reduction,
+                            term::Random, term::MonitorValue>;
+  Node node;
   std::vector<TermPtr> operands;
   int channels = 1;
   Position where;
+
+  template <class... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(node) || ...);
+  }
 };
+
+// The limit on nodes counts a shared term at each use, so this need not remember what it has seen.
+template <class Test>
+bool any_part(const Term& term, const Test& test) {
+  if (test(term)) return true;
+  for (const TermPtr& operand : term.operands) {
+    if (any_part(*operand, test)) return true;
+  }
+  return false;
+}
 
 }  // namespace fp64sim

@@ -6,7 +6,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/problem/weights.hpp"
+#include "engine/problem/reads.hpp"
 
 namespace fp64sim {
 namespace {
@@ -22,9 +22,9 @@ Index cells_needed(Rule rule, Index ghosts) {
 void check_ghosts(const Field& field, int axis, Index ghosts, Index length, const Position& where) {
   const char letter = kAxisNames[axis];
   const auto& [low, high] = field.faces[axis];
-  if (ghosts > limits::kReach) {
+  if (ghosts > limits::kKernelReach) {
     throw ConfigError(where, fmt::format("this reaches {} cells along {}; the limit is {}", ghosts, letter,
-                                         limits::kReach));
+                                         limits::kKernelReach));
   }
   if (low.rule == Rule::none || high.rule == Rule::none) {
     const std::string_view side = low.rule == high.rule ? "" : (low.rule == Rule::none ? "_low" : "_high");
@@ -46,45 +46,75 @@ void check_ghosts(const Field& field, int axis, Index ghosts, Index length, cons
   }
 }
 
+bool reads_varying_dt(const TermPtr& term) {
+  return term && any_part(*term, [](const Term& part) { return part.is<term::TimeStep>(); });
+}
+
 class Tracer {
  public:
   Tracer(Problem& problem, Phase phase) : problem_(problem), phase_(phase), is_set_(problem.fields.size()) {}
 
   void follow(const std::vector<Stage>& stages) {
     for (const Stage& stage : stages) {
-      for (const Assignment& assignment : stage.assignments) follow(*assignment.value);
+      for (const TermPtr& input : stage.inputs()) follow(*input);
       for (const Assignment& assignment : stage.assignments) {
         is_set_[assignment.field] = true;
         if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
+      }
+      for (const ScalarAssignment& assignment : stage.scalars) {
+        if (phase_ == Phase::step) problem_.scalars[assignment.scalar].written = true;
       }
       follow(stage.body);
       if (stage.until) follow(*stage.until);
     }
   }
 
-  // The limit on nodes counts a shared term at each use, so this need not remember what it has seen.
-  void follow(const Term& term) {
-    for (const TermPtr& operand : term.operands) follow(*operand);
-    const auto* read = std::get_if<term::FieldRead>(&term.node);
-    if (read == nullptr) return;
-    Field& field = problem_.fields[read->field];
-    if (field.scratch) check_scratch(*read, term.where);
-    if (read->level > 0 && phase_ == Phase::setup) {
-      throw ConfigError(term.where, "'setup' cannot read a past level",
-                        "past levels start from what 'setup' leaves");
-    }
-    field.past_levels = std::max(field.past_levels, read->level);
-    const Stencil own_cell;
-    const Stencil& stencil = read->stencil ? problem_.stencils[*read->stencil] : own_cell;
-    Index3 ghosts{};
-    for (const term::ChannelRead& channel : read->reads)
-      ghosts = max_each(ghosts, reach(stencil, channel.shift));
-    for (const int axis : {kZ, kY, kX}) {
-      if (ghosts[axis] > 0) check_ghosts(field, axis, ghosts[axis], problem_.grid.shape[axis], term.where);
-    }
+  void follow(const Term& whole) {
+    any_part(whole, [&](const Term& part) {
+      if (phase_ == Phase::setup && part.is<term::TimeStep>())
+        throw ConfigError(part.where, "dt varies from step to step, so 'setup' cannot use it", kNoStepYet);
+      return false;
+    });
+    for_each_read(problem_, whole,
+                  [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
+                    Field& field = problem_.fields[read.field];
+                    if (field.scratch) check_scratch(read, term.where);
+                    if (read.level > 0) check_past_level(term.where);
+                    field.past_levels = std::max(field.past_levels, read.level);
+                    for (const int axis : {kZ, kY, kX}) {
+                      const Index ghosts = offsets.reach()[axis];
+                      if (ghosts == 0) continue;
+                      check_ghosts(field, axis, ghosts, problem_.grid.shape[axis], term.where);
+                      if (phase_ == Phase::setup) check_walls_in_setup(field, axis, term.where);
+                    }
+                  });
   }
 
  private:
+  static constexpr std::string_view kNoStepYet = "it is first worked out after 'setup', for the first step";
+
+  void check_past_level(const Position& where) const {
+    if (phase_ == Phase::setup)
+      throw ConfigError(where, "'setup' cannot read a past level",
+                        "past levels start from what 'setup' leaves");
+    if (!problem_.time.varies) return;
+    throw ConfigError(where, "dt varies from step to step, so there are no past levels",
+                      "they would lie at uneven times; keep the old value in a field of its own, or use "
+                      "'integrate'");
+  }
+
+  static void check_walls_in_setup(const Field& field, int axis, const Position& where) {
+    for (const Face& face : field.faces[axis]) {
+      if (!reads_varying_dt(face.value) && !reads_varying_dt(face.transfer)) continue;
+      throw ConfigError(
+          where,
+          fmt::format("dt varies from step to step, so 'setup' cannot read the boundary value of "
+                      "{}, which uses it",
+                      in_quotes(field.name)),
+          kNoStepYet);
+    }
+  }
+
   void check_scratch(const term::FieldRead& read, const Position& where) const {
     if (read.level == 0 && is_set_[read.field]) return;
     const std::string_view why = read.level > 0 ? "it has no past levels"
@@ -105,6 +135,7 @@ class Tracer {
 
 void trace_field_usage(Problem& problem, const Monitors& monitors) {
   Tracer(problem, Phase::setup).follow(problem.setup);
+  if (problem.time.formula) Tracer(problem, Phase::step).follow(*problem.time.formula);
   Tracer(problem, Phase::step).follow(problem.step);
   for (const Source& source : problem.sources) problem.fields[source.field].written = true;
   Tracer tracer(problem, Phase::monitors);

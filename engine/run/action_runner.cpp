@@ -25,9 +25,10 @@ void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loo
 }
 
 void ActionRunner::execute(const Actions& actions) {
-  const Overloaded run{[&](const Compute& stage) { compute(stage); },
-                       [&](const Swap& swap) { sweep_.swap(swap); },
-                       [&](const Repeat& loop) { repeat(loop); }};
+  const Overloaded run{
+      [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
+      [&](const Assign& assignment) { assign(assignment); },
+      [&](const Require& requirement) { require(requirement); }, [&](const Repeat& loop) { repeat(loop); }};
   for (const Action& action : actions) std::visit(run, action.node);
 }
 
@@ -67,6 +68,26 @@ std::vector<double> ActionRunner::values_of(const Formula& formula) {
   return evaluate(formula.values, scalars_.values());
 }
 
+void ActionRunner::assign(const Assign& assignment) {
+  const std::vector<double> values = values_of(assignment.formula);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    scalars_.set(assignment.scalars[i], values[i]);
+    if (!std::isfinite(values[i])) ++non_finite_scalars_;
+  }
+  sweep_.next_step();
+}
+
+void ActionRunner::require(const Require& requirement) const {
+  const std::vector<double> values = evaluate(requirement.values, scalars_.values());
+  if (values[0] != 0) return;
+  const Requirement& given = *requirement.given;
+  const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
+  throw Breakdown(given.where,
+                  fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
+                              fmt::format(fmt::runtime(given.cause), shown)),
+                  given.hint);
+}
+
 std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check) {
   const std::vector<double> firsts = values_of(check.firsts);
   for (std::size_t i = 0; i < firsts.size(); ++i) {
@@ -94,13 +115,15 @@ void ActionRunner::repeat(const Repeat& loop) {
 // A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
 void ActionRunner::take_iterations(const Repeat& loop) {
   const bool runs_ahead = scalars_.can_test_on_device(loop);
+  const Index count =
+      loop.passes ? static_cast<Index>(evaluate(*loop.passes, scalars_.values()).front()) : loop.count;
   Index iterations = 0;
   Index next_check = 0;
   bool holds = false;
-  while (iterations < loop.count && !holds) {
-    const LoopState state = runs_ahead ? run_ahead(loop, std::min(loop.count - iterations, kIterationsAhead),
-                                                   iterations >= next_check)
-                                       : run_iteration(loop);
+  while (iterations < count && !holds) {
+    const LoopState state =
+        runs_ahead ? run_ahead(loop, std::min(count - iterations, kIterationsAhead), iterations >= next_check)
+                   : run_iteration(loop);
     iterations += static_cast<Index>(state.passes);
     holds = state.holds != 0;
     if (state.non_finite != 0 && iterations >= next_check) {
@@ -116,6 +139,7 @@ void ActionRunner::take_iterations(const Repeat& loop) {
 }
 
 LoopState ActionRunner::run_iteration(const Repeat& loop) {
+  const Index non_finite_before = non_finite_scalars_;
   execute(loop.body);
   LoopState state{.passes = 1};
   if (!loop.until) return state;
@@ -124,6 +148,7 @@ LoopState ActionRunner::run_iteration(const Repeat& loop) {
     reduce(*reductions);
     state.non_finite = scalars_.fetch(*reductions) ? 0 : 1;
   }
+  if (non_finite_scalars_ > non_finite_before) state.non_finite = 1;
   state.holds = evaluate(loop.until->values, scalars_.values()).front();
   return state;
 }
@@ -155,7 +180,7 @@ void ActionRunner::require_finite(const Repeat& loop) {
 }
 
 void ActionRunner::tally(const Repeat& loop, Index iterations, bool ran_out) {
-  const auto [entry, is_new] = tally_of_.try_emplace(&loop, tallies_.size());
+  const auto [entry, is_new] = tally_of_.try_emplace(loop.condition, tallies_.size());
   if (is_new) tallies_.push_back({loop.where});
   LoopTally& counts = tallies_[entry->second];
   ++counts.runs;

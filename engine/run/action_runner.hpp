@@ -17,8 +17,9 @@ class ActionRunner {
   ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep)
       : plan_(plan), storage_(storage), backend_(backend), scalars_(scalars), sweep_(sweep) {}
 
-  // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, and whatever the watch
-  // throws. Without `counts_loops` it leaves the tallies as they are, for steps that are taken again.
+  // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, Breakdown, and
+  // whatever the watch throws. Without `counts_loops` it leaves the tallies as they are, for steps that are
+  // taken again.
   void run(const Actions& actions, LoopWatch* watch, bool counts_loops = true);
 
   std::vector<double> values_of(const Formula& formula);
@@ -30,6 +31,8 @@ class ActionRunner {
   void apply_filters(const Compute& stage, bool must_be_finite);
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);
+  void assign(const Assign& assignment);
+  void require(const Require& requirement) const;
   void repeat(const Repeat& loop);
   void take_iterations(const Repeat& loop);
   LoopState run_iteration(const Repeat& loop);
@@ -44,10 +47,11 @@ class ActionRunner {
   Sweep& sweep_;
   LoopWatch* watch_ = nullptr;
   bool counts_loops_ = true;
+  Index non_finite_scalars_ = 0;     // that stages have set
   const double* derived_ = nullptr;  // for the next stage
   const double* stopped_ = nullptr;  // inside a loop that runs ahead
   std::vector<LoopTally> tallies_;
-  std::map<const Repeat*, std::size_t> tally_of_;
+  std::map<const Term*, std::size_t> tally_of_;  // by condition
 };
 
 }  // namespace fp64sim

@@ -103,7 +103,7 @@ void BatchBuilder::add_walls(const Volume& volume, const Index3& width, const No
 
 void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
   const Node& node = graph_.nodes[number];
-  const auto step = static_cast<Index>(values_[number].clock[HostCode::kStep]);
+  const auto revision = static_cast<Index>(values_[number].clock[HostCode::kRevision]);
   const bool crosses_walls = writes_intermediate(node);
   for (std::size_t i = 0; i < node.reads.size(); ++i) {
     if (node.reads[i] == Node::kUnused) continue;
@@ -111,10 +111,10 @@ void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
     const Index3 reach = footprint_of(plan_, node, i).reach;
     if (volume.field == nullptr || (reach == Index3{} && !crosses_walls)) continue;
     const Index3 width = growths_.computed[number] + reach;
-    if (volume.field->walls_change_with_time && volume.ghosts_step != step) volume.ghosts = {};
+    if (volume.field->walls_change_with_time && volume.ghosts_revision != revision) volume.ghosts = {};
     if (max_each(volume.ghosts, width) == volume.ghosts) continue;
     volume.ghosts = width;
-    volume.ghosts_step = step;
+    volume.ghosts_revision = revision;
     if (!layout_.wraps_rows) add_wraps(volume, width, batch);
     add_walls(volume, width, values_[number], batch);
   }

@@ -14,7 +14,7 @@ namespace fp64sim {
 
 // What differs from one sweep to the next.
 struct NodeValues {
-  std::array<double, HostCode::kFirstResult> clock{};  // time and step, for the walls
+  std::vector<double> clock{};  // and the problem's scalars, for the walls
   std::vector<double> uniforms{};
   DeviceScalars scalars{};
   std::vector<Inject> injects{};  // one for each of the field's injections

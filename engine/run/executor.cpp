@@ -1,5 +1,9 @@
 #include "engine/run/executor.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "engine/parallel/communicator.hpp"
@@ -28,6 +32,25 @@ void if_there_is_room(const Allocate& allocate) {
 
 constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
 
+Breakdown collapse_of_dt(const Problem& problem, const Instant& now, double dt,
+                         const std::optional<NonFinite>& found) {
+  const std::string what = fmt::format("dt comes to {} at step {} (t = {})",
+                                       std::isnan(dt) ? std::abs(dt) : dt, now.step, now.time);
+  const Position& where = problem.time.dt_where;
+  if (found) {
+    return {where,
+            fmt::format("{}, since {} is NaN or infinite, first in cell z={}, y={}, x={}", what,
+                        problem.fields[found->field].name, found->cell[kZ], found->cell[kY], found->cell[kX]),
+            "the usual cause is that the steps before were too large for the scheme"};
+  }
+  if (std::isfinite(dt) && dt > 0) {
+    return {where, what + ", which is too small to advance the time",
+            "the solution may be blowing up; to end the run before that, use monitors.stop_when"};
+  }
+  return {where, what + ", but it must be finite and positive",
+          "look for a division by zero, or the root of a negative number; min(..., 0.1) sets a largest step"};
+}
+
 }  // namespace
 
 struct Executor::Parts {
@@ -42,11 +65,13 @@ struct Executor::Parts {
         sources(plan, placement, storage),
         probes(plan, placement.decomposition, storage, backend),
         scalars(plan, storage, backend),
-        clock{plan.problem.time.dt} {}
+        pauses(plan.recording.pauses()),
+        clock{plan.problem.time.dt},
+        now(clock.at(0)) {}
 
-  void move_to(Index new_step) {
-    step = new_step;
-    scalars.set_clock(clock.time_at(step), step);
+  void move_to(const Instant& instant) {
+    now = instant;
+    scalars.set_clock(now.time, now.step, now.dt);
   }
 
   void take_extra_memory() {
@@ -57,14 +82,31 @@ struct Executor::Parts {
     if (placement.has_backup) if_there_is_room([&] { backup.emplace(plan, storage, backend); });
   }
 
+  // Where the step that now begins will end.
+  Instant begin_step() {
+    if (!plan.varying_dt) return clock.at(now.step + 1);
+    const double dt = runner->values_of(*plan.varying_dt).front();
+    if (!std::isfinite(dt) || !(now.time + dt > now.time))
+      throw collapse_of_dt(plan.problem, now, dt, runner->find_non_finite(plan.finite_check));
+    const Instant next = plan.problem.time.after(now, dt);
+    scalars.set_clock(now.time, now.step, next.dt);
+    return next;
+  }
+
   void take_step(LoopWatch* watch, bool is_first_time) {
-    if (watch != nullptr) watch->begin_step(step + 1);
+    if (watch != nullptr) watch->begin_step(now.step + 1);
+    const Instant next = begin_step();
     runner->run(plan.step, watch, is_first_time);
     sweep->end_stages();
     sources.add_to(*sweep, scalars.values());
-    move_to(step + 1);
-    if (is_first_time) probes.sample_due(*sweep, step);
+    move_to(next);
+    if (is_first_time) probes.sample_due(*sweep, now);
     sweep->next_step();
+  }
+
+  bool has_to_pause() const {
+    return (plan.varying_dt && plan.problem.time.is_end(clock, now)) ||
+           std::ranges::any_of(pauses, [&](const Cadence& cadence) { return cadence.is_due_by_time(now); });
   }
 
   const Plan& plan;
@@ -79,9 +121,11 @@ struct Executor::Parts {
   std::optional<Sweep> sweep;
   std::optional<ActionRunner> runner;
   std::optional<Backup> backup;
-  Index backup_step = 0;
+  Instant backup_instant;
+  std::vector<double> backup_scalars;
+  std::vector<Cadence> pauses;
   Clock clock;
-  Index step = 0;
+  Instant now;
 };
 
 // Ranks that share a device all get what they need before any takes what it merely wants.
@@ -103,21 +147,34 @@ Executor::Executor(const Plan& plan, const Placement& placement, Backend& backen
 Executor::~Executor() = default;
 
 void Executor::initialize(LoopWatch* watch) {
-  agree_sharing_signals([&] { write_initial_values(parts_->context, parts_->storage, parts_->backend); });
+  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) set_scalar(number++, each.start);
+  agree_sharing_signals([&] {
+    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
+  });
   parts_->runner->run(parts_->plan.setup, watch);
   parts_->sweep->run();
 }
 
-void Executor::set_time(const Clock& clock, Index step) {
+void Executor::set_time(const Clock& clock, const Instant& now) {
   parts_->clock = clock;
-  parts_->move_to(step);
+  parts_->move_to(now);
 }
 
-Index Executor::step() const { return parts_->step; }
+Instant Executor::now() const { return parts_->now; }
+
+double Executor::scalar(int number) const {
+  return parts_->scalars.values()[HostCode::kFirstScalar + number];
+}
+
+void Executor::set_scalar(int number, double value) {
+  parts_->scalars.set(HostCode::kFirstScalar + number, value);
+}
 
 void Executor::advance(Index steps, LoopWatch* watch) {
-  for (Index taken = 0; taken < steps && (watch == nullptr || !watch->ends_stride()); ++taken)
+  for (Index taken = 0; taken < steps && (watch == nullptr || !watch->ends_stride()); ++taken) {
     parts_->take_step(watch, true);
+    if (parts_->has_to_pause()) break;
+  }
   parts_->sweep->run();
 }
 
@@ -125,15 +182,18 @@ bool Executor::has_backup() const { return parts_->backup.has_value(); }
 
 void Executor::back_up() {
   parts_->backup.value().save();
-  parts_->backup_step = parts_->step;
+  parts_->backup_instant = parts_->now;
+  parts_->backup_scalars.resize(parts_->plan.problem.scalars.size());
+  for (int number = 0; double& value : parts_->backup_scalars) value = scalar(number++);
 }
 
 void Executor::undo_broken_step() {
   Parts& parts = *parts_;
-  const Index last_whole = parts.step;
+  const Index last_whole = step();
   parts.sweep->run();  // it may hold samples of the steps before
   parts.backup.value().restore();
-  for (parts.move_to(parts.backup_step); parts.step < last_whole;) parts.take_step(nullptr, false);
+  for (int number = 0; const double value : parts.backup_scalars) set_scalar(number++, value);
+  for (parts.move_to(parts.backup_instant); step() < last_whole;) parts.take_step(nullptr, false);
   parts.sweep->run();
 }
 
@@ -142,12 +202,12 @@ const std::vector<LoopTally>& Executor::loop_tallies() const { return parts_->ru
 void Executor::wait() { parts_->backend.wait(Lane::compute); }
 
 void Executor::sample_probes() {
-  parts_->probes.sample_due(*parts_->sweep, parts_->step);
+  parts_->probes.sample_due(*parts_->sweep, parts_->now);
   parts_->sweep->run();
 }
 
 void Executor::sample_closing_probes() {
-  parts_->probes.sample_due(*parts_->sweep, parts_->step, Probes::Rows::closing);
+  parts_->probes.sample_due(*parts_->sweep, parts_->now, Probes::Rows::closing);
   parts_->sweep->run();
 }
 
@@ -155,11 +215,17 @@ std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_r
 
 Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }
 
-std::vector<double> Executor::monitors() { return parts_->runner->values_of(parts_->plan.monitors); }
+std::vector<double> Executor::monitors() {
+  parts_->runner->run(parts_->plan.monitors, nullptr);
+  const std::span<const double> values = parts_->scalars.values().subspan(
+      HostCode::first_monitor(parts_->plan.problem), parts_->plan.recording.monitors.values.size());
+  return {values.begin(), values.end()};
+}
 
 bool Executor::stop_condition(std::span<const double> monitor_values) const {
-  const std::span<const double> clock = parts_->scalars.values().first(HostCode::kFirstResult);
-  std::vector<double> scalars(clock.begin(), clock.end());
+  const std::span<const double> known =
+      parts_->scalars.values().first(HostCode::first_monitor(parts_->plan.problem));
+  std::vector<double> scalars(known.begin(), known.end());
   scalars.insert(scalars.end(), monitor_values.begin(), monitor_values.end());
   const std::vector<double> holds = evaluate(parts_->plan.stop_when, scalars);
   return !holds.empty() && holds.front() != 0;
@@ -167,6 +233,15 @@ bool Executor::stop_condition(std::span<const double> monitor_values) const {
 
 std::optional<NonFinite> Executor::find_non_finite() {
   return parts_->runner->find_non_finite(parts_->plan.finite_check);
+}
+
+std::optional<Error> Executor::find_non_finite_scalar() const {
+  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) {
+    if (std::isfinite(scalar(number++)) || each.kind != Scalar::Kind::declared) continue;
+    return Breakdown({}, fmt::format("the scalar {} is NaN or infinite at step {}", each.name, step()),
+                     "look for a division by zero in the stage that sets it");
+  }
+  return std::nullopt;
 }
 
 Box Executor::block() const { return parts_->storage.layout().block; }

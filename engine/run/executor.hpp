@@ -26,12 +26,13 @@ class Executor : public State {
   // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
   void initialize(LoopWatch* watch = nullptr);
   // Says which step the fields hold. At first that is step 0, at time 0.
-  void set_time(const Clock& clock, Index step);
-  Index step() const;
+  void set_time(const Clock& clock, const Instant& now);
+  Index step() const { return now().step; }
 
-  // Takes `steps` steps, sampling each probe after those that end at a multiple of its `every`.
-  // The backend may still be busy on return. The watch may end the steps early, or throw out of one; so does
-  // a loop that has Diverged. `step` is then the last whole one, but the fields are not those of any step.
+  // Takes `steps` steps, and samples the probes that are due. It stops sooner where a varying dt reaches the
+  // end, and where a record is due by its time. The backend may still be busy on return.
+  // The watch may end the steps early too, or throw out of one; so do a loop that has Diverged and a
+  // Breakdown. `step` is then the last whole one, but the fields are not those of any step.
   void advance(Index steps, LoopWatch* watch = nullptr);
   void wait();
 
@@ -54,7 +55,11 @@ class Executor : public State {
   std::vector<double> monitors();
   bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
   std::optional<NonFinite> find_non_finite();                         // in the written fields
+  std::optional<Error> find_non_finite_scalar() const;
 
+  Instant now() const override;
+  double scalar(int number) const override;
+  void set_scalar(int number, double value) override;
   Box block() const override;
   void read(int field, int level, const Box& box, std::span<double> values) override;
   void write(int field, int level, const Box& box, std::span<const double> values) override;

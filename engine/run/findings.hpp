@@ -25,6 +25,13 @@ class Diverged : public AgreedError {
   NonFinite found;
 };
 
+// Thrown on all ranks when the numerics cannot go on, though no field need hold NaN.
+class Breakdown : public AgreedError {
+ public:
+  Breakdown(const Position& where, const std::string& cause, std::string_view hint)
+      : AgreedError(ErrorKind::diverged, where, "diverged: " + cause, hint) {}
+};
+
 // Of a loop with `until`, in this process.
 struct LoopTally {
   Position where;

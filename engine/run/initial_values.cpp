@@ -1,6 +1,6 @@
 #include "engine/run/initial_values.hpp"
 
-#include <array>
+#include <vector>
 
 #include "engine/core/waiting.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -64,7 +64,8 @@ void interpret_on_host(const Plan& plan, const Call& call, std::span<const doubl
 
 }  // namespace
 
-void write_initial_values(const SweepContext& context, Storage& storage, Backend& backend) {
+void write_initial_values(const SweepContext& context, std::span<const double> scalars, Storage& storage,
+                          Backend& backend) {
   const Plan& plan = context.plan;
   for (const auto& [field, level, values] : plan.starts) {
     const int slot = plan.fields[field].levels[level];
@@ -73,8 +74,10 @@ void write_initial_values(const SweepContext& context, Storage& storage, Backend
       load(*std::get<std::shared_ptr<const ArraySource>>(values), slot, storage);
       continue;
     }
-    const auto step = static_cast<double>(-level);
-    std::vector<double> uniforms = evaluate(call->uniforms, std::array{step * plan.problem.time.dt, step});
+    std::vector<double> then(scalars.begin(), scalars.end());
+    then[HostCode::kStep] = -level;
+    then[HostCode::kTime] = -level * plan.problem.time.dt;
+    std::vector<double> uniforms = evaluate(call->uniforms, then);
     // A device has its own library of transcendental functions.
     if (!backend.on_host() && is_transcendental(plan.passes[call->pass].code)) {
       interpret_on_host(plan, *call, uniforms, storage);

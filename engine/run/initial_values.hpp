@@ -5,6 +5,7 @@
 namespace fp64sim {
 
 // Gives every level of every field its `init` or `history`, with the same bits on every backend. Local.
-void write_initial_values(const SweepContext& context, Storage& storage, Backend& backend);
+void write_initial_values(const SweepContext& context, std::span<const double> scalars, Storage& storage,
+                          Backend& backend);
 
 }  // namespace fp64sim

@@ -73,6 +73,8 @@ class Placer {
     deepest_ = depth.value_or(base_.fuses ? kMostFusedDepth : backend_.sweep_depth(profile()));
     if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
     if (!plan_.filters.empty()) hold_to(0, "an FFT needs the whole of its input");
+    if (plan_.positions_pass_periodic_faces)
+      hold_to(0, "a shifted expression reads positions past a periodic face");
     if (!depth) hold_to_what_pays();
     if (!base_.fuses) return at_depth(deepest_);
 

@@ -81,8 +81,8 @@ PointWeights weights_of(const Problem& problem, const Probe& probe, const Point&
   return {problem.grid, problem.fields[probe.field], point, probe.interpolation, true};
 }
 
-bool is_due(const Probe& probe, Index step, Probes::Rows rows) {
-  const bool is_multiple = step % probe.every == 0;
+bool is_due(const Probe& probe, const Instant& now, Probes::Rows rows) {
+  const bool is_multiple = probe.every.is_due(now);
   return rows == Probes::Rows::regular ? is_multiple : probe.last && !is_multiple;
 }
 
@@ -189,13 +189,12 @@ Index Probes::values_in_row(int probe) const {
   return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
 }
 
-void Probes::sample_due(Sweep& sweep, Index step, Rows due) {
+void Probes::sample_due(Sweep& sweep, const Instant& now, Rows due) {
   if (cells_.empty()) return;
   const std::vector<Probe>& probes = plan_.recording.probes;
   Index needed = 0;
   for (std::size_t i = 0; i < probes.size(); ++i) {
-    if (is_due(probes[i], step, due))
-      needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
+    if (is_due(probes[i], now, due)) needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
   }
   if (needed == 0 && due == Rows::closing) return;
   if (reserved_ + needed > capacity_) fetch(sweep);
@@ -203,8 +202,8 @@ void Probes::sample_due(Sweep& sweep, Index step, Rows due) {
 
   std::vector<double*> rows(probes.size());
   for (int i = 0; i < std::ssize(probes); ++i) {
-    if (!is_due(probes[i], step, due)) continue;
-    sampled_.emplace_back(i, step);
+    if (!is_due(probes[i], now, due)) continue;
+    sampled_.emplace_back(i, now);
     held_values_ += values_in_row(i);
     rows[i] = on_device_.get() + used_;
     used_ += std::ssize(cells_[i].own.cells) * std::ssize(probes[i].channels);
@@ -221,7 +220,8 @@ void Probes::sample_due(Sweep& sweep, Index step, Rows due) {
 Index Probes::steps_until_full() const {
   double per_step = 0;
   for (int i = 0; i < std::ssize(cells_); ++i)
-    per_step += static_cast<double>(values_in_row(i)) / static_cast<double>(plan_.recording.probes[i].every);
+    per_step +=
+        static_cast<double>(values_in_row(i)) / static_cast<double>(plan_.recording.probes[i].every.steps);
   const auto room = static_cast<double>(std::max<Index>(kMostHeldValues - held_values_, 0));
   return cells_.empty() ? limits::kSteps : static_cast<Index>(std::min(std::ceil(room / per_step), 1e15));
 }
@@ -235,7 +235,7 @@ void Probes::fetch(Sweep& sweep) {
   used_ = reserved_ = 0;
 }
 
-ProbeRow Probes::interpolate(int probe, Index step, std::vector<const char*>& next_by_rank) const {
+ProbeRow Probes::interpolate(int probe, const Instant& when, std::vector<const char*>& next_by_rank) const {
   const Probe& given = plan_.recording.probes[probe];
   const Grid& grid = plan_.problem.grid;
   const std::vector<Index>& numbers = cells_[probe].numbers;
@@ -246,7 +246,7 @@ ProbeRow Probes::interpolate(int probe, Index step, std::vector<const char*>& ne
     std::memcpy(&samples[i], next, sizeof(double));
     next += sizeof(double);
   }
-  ProbeRow row{probe, step, std::vector<double>(given.points.size() * channels)};
+  ProbeRow row{probe, when.step, when.time, std::vector<double>(given.points.size() * channels)};
   for (std::size_t point = 0; point < given.points.size(); ++point) {
     std::size_t next = 0;  // most cells follow the one before, and need no search
     weights_of(plan_.problem, given, given.points[point]).for_each([&](const Index3& cell, double weight) {
@@ -270,7 +270,7 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
     std::vector<const char*> next_by_rank;
     next_by_rank.reserve(by_rank.size());
     for (const std::string& samples : by_rank) next_by_rank.push_back(samples.data());
-    for (const auto& [probe, step] : sampled_) rows.push_back(interpolate(probe, step, next_by_rank));
+    for (const auto& [probe, when] : sampled_) rows.push_back(interpolate(probe, when, next_by_rank));
   }
   fetched_.clear();
   sampled_.clear();

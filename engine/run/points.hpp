@@ -32,7 +32,7 @@ class Probes {
   Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
 
   enum class Rows { regular, closing };  // a closing row is there only because the run ends
-  void sample_due(Sweep& sweep, Index step, Rows due = Rows::regular);
+  void sample_due(Sweep& sweep, const Instant& now, Rows due = Rows::regular);
   // `place` says where the values of this many cells go, or gives null to leave the sampling out.
   std::vector<Sample> samples(int field,
                               const std::function<double*(const Sampling&, Index cells)>& place) const;
@@ -50,7 +50,7 @@ class Probes {
 
   Index values_in_row(int probe) const;
   void fetch(Sweep& sweep);
-  ProbeRow interpolate(int probe, Index step, std::vector<const char*>& next_by_rank) const;
+  ProbeRow interpolate(int probe, const Instant& when, std::vector<const char*>& next_by_rank) const;
 
   const Plan& plan_;
   Storage& storage_;
@@ -60,7 +60,7 @@ class Probes {
   Index used_ = 0;
   Index reserved_ = 0;  // what all ranks together have used
   std::string fetched_;
-  std::vector<std::pair<int, Index>> sampled_;  // probe and step
+  std::vector<std::pair<int, Instant>> sampled_;  // with the probe
   Index held_values_ = 0;
 };
 

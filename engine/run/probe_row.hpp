@@ -9,6 +9,7 @@ namespace fp64sim {
 struct ProbeRow {
   int probe;
   Index step;
+  double time;
   std::vector<double> values;  // [point][channel]
 };
 

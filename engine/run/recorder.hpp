@@ -10,11 +10,9 @@
 
 namespace fp64sim {
 
-inline Index next_multiple(Index step, Index every) { return (step / every + 1) * every; }
-
 // A step at which the loop has stopped.
 struct Observation {
-  Index step = 0;
+  Instant now;
   bool last = false;             // the run is complete or has converged
   std::vector<double> monitors;  // empty unless they are due
 };
@@ -23,7 +21,7 @@ class Recorder {
  public:
   virtual ~Recorder() = default;
 
-  // The first step after `step` at which `record` wants the fields.
+  // The first step after `step` at which `record` wants the fields, as far as its number tells.
   virtual std::optional<Index> next_due(Index step) const = 0;
 
   // Comes first, once. Drops what an earlier process recorded after the state that this one starts from.

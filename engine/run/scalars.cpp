@@ -47,8 +47,11 @@ Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
 void Scalars::find_formulas(const Actions& actions) {
   for (std::size_t i = 0; i < actions.size(); ++i) {
     if (const Compute* reductions = reductions_in(actions[i])) {
-      const Call& call = std::get<Compute>(actions[i + 1].node).calls.back();
-      add_formula(*reductions, call.uniforms.changing, plan_.passes[call.pass].derived_uniforms);
+      const std::vector<Call>& calls = std::get<Compute>(actions[i + 1].node).calls;
+      const auto derived = [&](const Call& call) { return plan_.passes[call.pass].derived_uniforms; };
+      // The device keeps the uniforms of one pass, so an intermediate gets its own from the host.
+      if (std::none_of(calls.begin(), calls.end() - 1, derived))
+        add_formula(*reductions, calls.back().uniforms.changing, derived(calls.back()));
     } else if (const auto* loop = std::get_if<Repeat>(&actions[i].node)) {
       find_formulas(loop->body);
       if (loop->until && loop->until->reductions)
@@ -64,9 +67,15 @@ void Scalars::add_formula(const Compute& reductions, const HostCode& code, int c
   formulas_.push_back(std::move(*formula));
 }
 
-void Scalars::set_clock(double time, Index step) {
-  values_[HostCode::kTime] = time;
-  values_[HostCode::kStep] = static_cast<double>(step);
+void Scalars::set_clock(double time, Index step, double dt) {
+  set(HostCode::kTime, time);
+  set(HostCode::kStep, static_cast<double>(step));
+  set(HostCode::kDt, dt);
+}
+
+void Scalars::set(int index, double value) {
+  values_[index] = value;
+  ++values_[HostCode::kRevision];
 }
 
 bool Scalars::fetch(const Compute& reductions) {
@@ -101,6 +110,8 @@ bool Scalars::stays_on_device(const Actions& actions) const {
     if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->filters.empty())
       return false;
     if (const Compute* reductions = reductions_in(action)) return formula_after_.contains(reductions);
+    if (std::holds_alternative<Assign>(action.node) || std::holds_alternative<Require>(action.node))
+      return false;
     const auto* loop = std::get_if<Repeat>(&action.node);
     return loop == nullptr || (!loop->until && stays_on_device(loop->body));
   });

@@ -1,4 +1,5 @@
-// The values that are the same in every cell: the clock, and the results of reductions.
+// The values that are the same in every cell: the clock, the problem's scalars, and the results of
+// reductions.
 //
 // On one rank an accelerator keeps a result to itself wherever it can compute what follows from it with the
 // host's bits. Otherwise the totals come to the host, which waits for them, and ranks add them up.
@@ -20,7 +21,8 @@ class Scalars {
 
   // As HostCode reads them. Results that stayed on the device are stale here.
   std::span<const double> values() const { return values_; }
-  void set_clock(double time, Index step);
+  void set_clock(double time, Index step, double dt);
+  void set(int index, double value);
 
   // Empty totals, for a stage of reductions. One of the next three calls follows once it has run.
   Total* totals() { return reinterpret_cast<Total*>(totals_.get()); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
@@ -43,7 +44,8 @@ Pace pace_of(const Problem& problem, const Recording& recording, const LoopSetti
 
 StepLoop::StepLoop(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                    Executor& executor, Recorder& recorder)
-    : recording_(recording),
+    : span_(problem.time),
+      recording_(recording),
       settings_(settings),
       executor_(executor),
       recorder_(recorder),
@@ -54,6 +56,9 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
   progress_.first_step = settings.clock.first_step;
   progress_.step = executor.step();
   progress_.last_step = problem.time.last_step(settings.clock);
+  progress_.first_time = settings.clock.first_time;
+  progress_.time = executor.now().time;
+  progress_.end_time = problem.time.end;
   progress_.cells = static_cast<double>(product(problem.grid.shape));
   if (settings.resumed) saved_step_ = checked_step_ = progress_.step;
 }
@@ -125,6 +130,9 @@ void StepLoop::take_stride(Index most_steps) {
   } catch (const Diverged& divergence) {
     progress_.status = Status::diverged;
     progress_.non_finite = divergence.found;
+  } catch (const Breakdown& breakdown) {
+    progress_.status = Status::diverged;
+    progress_.breakdown = breakdown;
   } catch (const AgreedError& error) {
     const bool has_a_use =
         poll().signal != 0 || progress_.steps_taken > 0 || executor_.step() > progress_.step;
@@ -135,7 +143,9 @@ void StepLoop::take_stride(Index most_steps) {
   }
   executor_.wait();
   progress_.steps_taken += executor_.step() - progress_.step;
-  progress_.step = executor_.step() + (running() ? 0 : 1);
+  progress_.time_taken += executor_.now().time - progress_.time;
+  progress_.step = executor_.step() + (progress_.non_finite ? 1 : 0);
+  progress_.time = span_.varies ? executor_.now().time : settings_.clock.time_at(progress_.step);
   progress_.loops = executor_.loop_tallies();
   if (executor_.steps_until_probes_are_full() == 0) collect_probe_rows();
 }
@@ -144,6 +154,8 @@ void StepLoop::show_inside(Index step, Index iterations) const {
   Progress shown = progress_;
   shown.steps_taken += step - 1 - shown.step;
   shown.step = step - 1;
+  shown.time_taken += executor_.now().time - shown.time;
+  shown.time = executor_.now().time;
   shown.iterations = iterations;
   shown.step_seconds = seconds_since_start() - start_;
   settings_.show(shown);
@@ -152,9 +164,12 @@ void StepLoop::show_inside(Index step, Index iterations) const {
 // Takes the monitors if they are due, and sees whether the run ends here.
 Observation StepLoop::observe() {
   Observation observed;
-  observed.step = progress_.step;
-  if (progress_.step == progress_.last_step) progress_.status = Status::complete;
-  const bool due = is_multiple(recording_.monitors.every);
+  observed.now = executor_.now();
+  if (span_.is_end(settings_.clock, observed.now)) {
+    progress_.status = Status::complete;
+    progress_.last_step = progress_.step;
+  }
+  const bool due = is_due(recording_.monitors.every);
   if (!recording_.monitors.values.empty() && (due || !running())) observed.monitors = executor_.monitors();
   if (due && progress_.step > progress_.first_step && executor_.stop_condition(observed.monitors)) {
     progress_.status = Status::converged;
@@ -169,9 +184,9 @@ void StepLoop::visit(const Observation& observed, Index steps, double seconds) {
   if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
   pacer_.recorded(polled_.durations[1]);
 
-  if (steps == 0 || is_multiple(kFiniteCheckEvery)) check_finite();
+  if (steps == 0 || is_due(kFiniteCheckEvery)) check_finite();
   const auto& every = recording_.checkpoints.every;
-  if (observed.last || (every && is_multiple(*every)) || pacer_.checkpoint_due(polled_.now)) save();
+  if (observed.last || (every && is_due(*every)) || pacer_.checkpoint_due(polled_.now)) save();
   if (running() && (polled_.signal != 0 || next_stride() == 0)) stop();
   if (running() && polled_.now - last_report_ >= kReportSeconds) {
     report();
@@ -189,12 +204,11 @@ void StepLoop::stop() {
 
 Index StepLoop::next_stride() const {
   const Index step = progress_.step;
-  const Monitors& monitors = recording_.monitors;
-  const Index record = std::min(progress_.last_step, recorder_.next_due(step).value_or(progress_.last_step));
-  Index stop = std::min(record, next_multiple(step, kFiniteCheckEvery));
-  if (!monitors.values.empty() || monitors.stop_when)
-    stop = std::min(stop, next_multiple(step, monitors.every));
-  if (const auto& every = recording_.checkpoints.every) stop = std::min(stop, next_multiple(step, *every));
+  const Index last_step = progress_.last_step.value_or(limits::kSteps);
+  const Index record = std::min(last_step, recorder_.next_due(step).value_or(last_step));
+  Index stop = std::min(record, Cadence(kFiniteCheckEvery).next_step(step));
+  if (!recording_.monitors.values.empty()) stop = std::min(stop, recording_.monitors.every.next_step(step));
+  if (const auto& every = recording_.checkpoints.every) stop = std::min(stop, every->next_step(step));
   stop = std::min(stop, step + std::max<Index>(executor_.steps_until_probes_are_full(), 1));
   return pacer_.stride(stop - step, stop == record, polled_.now);
 }
@@ -204,7 +218,8 @@ void StepLoop::check_finite() {
   checked_step_ = progress_.step;
   collect_probe_rows();
   progress_.non_finite = executor_.find_non_finite();
-  if (progress_.non_finite) progress_.status = Status::diverged;
+  if (!progress_.non_finite) progress_.breakdown = executor_.find_non_finite_scalar();
+  if (progress_.non_finite || progress_.breakdown) progress_.status = Status::diverged;
 }
 
 void StepLoop::save() {
@@ -236,7 +251,7 @@ Progress simulate(const Problem& problem, const Recording& recording, const Loop
                   Executor& executor, Recorder& recorder) {
   StepLoop loop(problem, recording, settings, executor, recorder);
   loop.begin();
-  loop.run_until(loop.progress().last_step);
+  loop.run_until(limits::kSteps);
   loop.report();
   return loop.progress();
 }

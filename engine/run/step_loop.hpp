@@ -39,7 +39,7 @@ class StepLoop {
 
  private:
   bool running() const { return progress_.status == Status::running; }
-  bool is_multiple(Index every) const { return progress_.step % every == 0; }
+  bool is_due(const Cadence& cadence) const { return cadence.is_due(executor_.now()); }
   LoopWatch::Allowance allowance() const;
   void back_up_if_due();
   Index next_stride() const;
@@ -50,6 +50,7 @@ class StepLoop {
   void save();
   void stop();
 
+  const TimeSpan& span_;
   const Recording& recording_;
   const LoopSettings& settings_;
   Executor& executor_;

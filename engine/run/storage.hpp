@@ -18,9 +18,9 @@ struct Volume {
   const FieldPlan* field = nullptr;
 
   // What is up to date round the block, so that it is not filled twice:
-  Margin halo;            // the cells of other ranks
-  Index3 ghosts{};        // the cells beyond walls, and round wrapped axes
-  Index ghosts_step = 0;  // at whose time the walls' values were taken
+  Margin halo;                // the cells of other ranks
+  Index3 ghosts{};            // the cells beyond walls, and round wrapped axes
+  Index ghosts_revision = 0;  // of the clock and the scalars that the walls' values were taken with
 
   void forget_surroundings() {
     halo = {};

@@ -47,8 +47,9 @@ void Sweep::add(const Compute& stage, std::span<const double> scalars, const Dev
   if (!collector_.has_room_for(stage)) run();
   collector_.add(stage);
   for (const Call& call : stage.calls) {
-    values_.push_back(
-        {{scalars[HostCode::kTime], scalars[HostCode::kStep]}, evaluate(call.uniforms, scalars), on_device});
+    values_.push_back({{scalars.begin(), scalars.begin() + HostCode::first_monitor(context_.plan.problem)},
+                       evaluate(call.uniforms, scalars),
+                       on_device});
   }
 }
 

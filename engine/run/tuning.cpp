@@ -55,8 +55,9 @@ class TrialSetup {
     for (int number = group_.begin; number < group_.end; ++number) {
       const Node& node = graph_.nodes[number];
       NodeValues& values = values_[number];
-      values.clock[HostCode::kTime] = scalars[HostCode::kTime] = ordinary_number(node.step);
-      values.clock[HostCode::kStep] = scalars[HostCode::kStep] = node.step;
+      scalars[HostCode::kTime] = ordinary_number(node.step);
+      scalars[HostCode::kStep] = scalars[HostCode::kRevision] = node.step;
+      values.clock = scalars;
       if (node.kind == Node::Kind::sources) {
         values.injects = sources.injects(node.field, [&](const Injection::Term& term) {
           return ordinary_number(node.step + term.source + term.amount);

@@ -9,8 +9,10 @@ namespace fp64sim {
 namespace {
 
 Index stages_outside_loops(const Actions& actions) {
-  return std::ranges::count_if(actions,
-                               [](const Action& each) { return std::holds_alternative<Compute>(each.node); });
+  return std::ranges::count_if(actions, [](const Action& each) {
+    const auto* assign = std::get_if<Assign>(&each.node);
+    return std::holds_alternative<Compute>(each.node) || (assign != nullptr && assign->formula.reductions);
+  });
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ class Collector {
   void swap(const Swap& swap);
   // After a step's last stage. Scratch fields are then of no more use.
   void end_stages();
-  void next_step() { ++step_; }
+  void next_step() { ++step_; }  // or any other change to the clock or a scalar
 
   // Where sweeps are fused, a loop has sweeps of its own, of whole passes: few kernels then serve all of
   // them. The sweep has to be taken before either call.

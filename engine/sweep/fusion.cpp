@@ -17,7 +17,7 @@ std::optional<Obstacle> obstacle_to_ghosts(const Plan& plan, const SweepRules& r
   for (std::size_t i = 0; i < node.reads.size(); ++i) {
     const int version = std::max(node.reads[i], node.writes[i]);
     const std::optional<int> field = rules.slots[graph.versions[version].buffer].field;
-    if (!field) return "a wide kernel leaves its result in an intermediate";
+    if (!field) return "a wide kernel or a costly shifted expression leaves its result in an intermediate";
     if (plan.problem.fields[*field].has_given_ghosts) return "the ghosts are given";
     for (int axis = 0; axis < 3; ++axis) {
       const Index reach = footprint_of(plan, node, i).reach[axis];

@@ -18,7 +18,7 @@ struct Node {
   Kind kind = Kind::pass;
   const Call* call = nullptr;  // of a pass
   int field = 0;               // of sources and probes, which take all the field's points at once
-  int step = 0;                // counted from the first node's. Walls take their values at its time
+  int step = 0;                // the changes to the clock and the scalars since the first node
   // A version, or kUnused, for each of the pass's buffers. Points have the one buffer.
   std::vector<int> reads;
   std::vector<int> writes;

@@ -34,7 +34,7 @@ Group unfused(const Partitioner& sweep, const SweepGraph& graph, int number) {
     group.launches = static_cast<double>(sweep.plan.fields[node.field].injections.size());
   } else {
     for (const Sampling& each : sweep.plan.fields[node.field].samplings)
-      group.launches += 1 / static_cast<double>(sweep.plan.recording.probes[each.probe].every);
+      group.launches += 1 / static_cast<double>(sweep.plan.recording.probes[each.probe].every.steps);
   }
   group.clocks += group.launches * sweep.costs.launch_clocks();
   return group;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "engine/core/limits.hpp"
 #include "engine/sweep/collector.hpp"
 
 namespace fp64sim {
@@ -14,13 +15,10 @@ constexpr int kStopsLookedAt = 64;
 
 // How many steps the run takes between two stops, with the share of its steps that each length takes.
 std::map<Index, double> strides_of(const Plan& plan) {
-  const Recording& recording = plan.recording;
+  const TimeSpan& span = plan.problem.time;
   std::vector<Index> periods{kFiniteCheckEvery};
-  if (!recording.monitors.values.empty()) periods.push_back(recording.monitors.every);
-  if (recording.snapshots) periods.push_back(recording.snapshots->every);
-  if (recording.images) periods.push_back(recording.images->every);
-  if (recording.checkpoints.every) periods.push_back(*recording.checkpoints.every);
-  const Index last_step = plan.problem.time.last_step({plan.problem.time.dt});
+  for (const Cadence& cadence : plan.recording.pauses()) periods.push_back(cadence.steps);
+  const Index last_step = span.last_step({span.dt}).value_or(limits::kSteps);
 
   std::map<Index, double> strides;
   Index step = 0;
@@ -71,11 +69,16 @@ class Rehearsal {
     for (const Action& action : actions) {
       if (const auto* stage = std::get_if<Compute>(&action.node)) add(*stage);
       if (const auto* swap = std::get_if<Swap>(&action.node)) collector_.swap(*swap);
+      if (const auto* assign = std::get_if<Assign>(&action.node)) {
+        if (assign->formula.reductions) add(*assign->formula.reductions);
+        collector_.next_step();
+      }
       if (std::holds_alternative<Repeat>(action.node)) end_sweep();
     }
   }
 
   void add_step() {
+    if (plan_.varying_dt && plan_.varying_dt->reductions) add(*plan_.varying_dt->reductions);
     add(plan_.step);
     collector_.end_stages();
     for (int field = 0; field < std::ssize(plan_.fields); ++field) {

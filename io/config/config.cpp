@@ -8,6 +8,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/problem/doubts.hpp"
+#include "engine/problem/integrators.hpp"
 #include "engine/problem/usage.hpp"
 #include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
@@ -18,6 +19,36 @@ namespace {
 
 using yaml::Node;
 
+// The key is a name, or a name with those of its arguments.
+void declare_define(Reader& reader, const Node& key, const Node& value) {
+  const bool has_arguments = key.text.find('(') != std::string::npos;
+  if (has_arguments && key.text.find(')') == std::string::npos) {
+    key.fail("this '(' is never closed",
+             "inside {...}, put quotes round a key that has a comma: \"f(a, b)\"");
+  }
+  const Syntax head = has_arguments ? key.expression() : Syntax{.kind = Syntax::Kind::name, .name = key.text};
+  if (has_arguments && (head.kind != Syntax::Kind::call || head.operands.empty()))
+    key.expected("a name, or a name and its arguments", "write, for instance, speed(u, v): sqrt(u^2 + v^2)");
+  Symbol& define = reader.names.declare(Symbol::Kind::define, head.name, key.where());
+  if (std::ssize(head.operands) > limits::kArguments)
+    key.fail(fmt::format("this passes the limit of {} arguments", limits::kArguments));
+  for (const Syntax& parameter : head.operands) {
+    if (parameter.kind != Syntax::Kind::name)
+      throw ConfigError(parameter.where, "an argument must be a name here");
+    if (is_built_in_variable(parameter.name)) {
+      throw ConfigError(
+          parameter.where,
+          fmt::format("'{}' is a built-in variable, so no argument can have that name", parameter.name),
+          "choose another name");
+    }
+    if (std::ranges::count(define.parameters, parameter.name) > 0)
+      throw ConfigError(parameter.where, fmt::format("{} is listed twice", in_quotes(parameter.name)));
+    define.parameters.push_back(parameter.name);
+  }
+  define.formula = value.expression();
+  reader.facts.add("define." + canonical_text(head), canonical_text(define.formula), value.where());
+}
+
 void declare_names(Reader& reader, const Section& top) {
   using Kind = Symbol::Kind;
   const auto declare = [&](Kind kind, const Node* section, std::string_view example) {
@@ -25,13 +56,12 @@ void declare_names(Reader& reader, const Section& top) {
     for (const auto& [name, value] : named_entries(section, example)) {
       Symbol& symbol = reader.names.declare(kind, name->text, name->where());
       symbol.index = index++;
-      if (kind == Kind::param || kind == Kind::define) symbol.formula = value->expression();
-      if (kind == Kind::define)
-        reader.facts.add("define." + symbol.name, canonical_text(symbol.formula), value->where());
-      if (kind != Kind::field) continue;
-      if (symbol.name == "repeat") name->fail("'repeat' starts a loop, so no field can have that name");
-      if (index > limits::kFields)
-        name->fail(fmt::format("this passes the limit of {} fields", limits::kFields));
+      if (kind == Kind::param) symbol.formula = value->expression();
+      if (kind != Kind::field && kind != Kind::scalar) continue;
+      if (symbol.name == "repeat")
+        name->fail(fmt::format("'repeat' starts a loop, so no {} can have that name", symbol.noun()));
+      if (const int most = kind == Kind::field ? limits::kFields : limits::kScalars; index > most)
+        name->fail(fmt::format("this passes the limit of {} {}s", most, symbol.noun()));
     }
   };
   const Node& fields = top.require("fields", "add at least one, as in fields: {u: 0}");
@@ -39,16 +69,25 @@ void declare_names(Reader& reader, const Section& top) {
   declare(Kind::param, top.find("params"), "alpha: 0.1");
   declare(Kind::field, &fields, "u: sin(x)");
   declare(Kind::kernel, top.find("kernels"), "lap: {type: laplacian}");
-  declare(Kind::define, top.find("define"), "speed: sqrt(u^2 + v^2)");
+  declare(Kind::scalar, top.find("scalars"), "total: 0");
+  for (const auto& [key, value] : named_entries(top.find("define"), "speed: sqrt(u^2 + v^2)"))
+    declare_define(reader, *key, *value);
+}
+
+void read_scalars(Reader& reader, const Node* scalars) {
+  for (const auto& [name, value] : named_entries(scalars, "total: 0")) {
+    const Number start = value->is_null() ? Number() : reader.number(*value);
+    reader.problem.scalars.push_back({.name = name->text, .start = start.value});
+    reader.facts.add("scalars." + name->text, start.text, name->where());
+  }
 }
 
 // A mistake in one should not wait until the day that it is used.
-void check_unused_defines(Names& names) {
+void check_unused_defines(Names& names, const Monitors& monitors) {
   Resolver resolver(names, Place::stage);
+  for (const Monitor& monitor : monitors.values) resolver.offer(monitor.name, 0);
   for (const std::string_view name : names.all_of(Symbol::Kind::define)) {
-    const Symbol& define = *names.find(name);
-    if (!define.used)
-      resolver.resolve({.kind = Syntax::Kind::name, .where = define.where, .name = define.name});
+    if (Symbol& define = *names.find(name); !define.used) resolver.check_define(define);
   }
 }
 
@@ -109,7 +148,9 @@ void read_up_to_step(Reader& reader, const Section& top) {
   declare_names(reader, top);
   read_grid_and_time(reader, top);
   read_kernels(reader, top.find("kernels"));
+  read_scalars(reader, top.find("scalars"));
   read_fields(reader, top);
+  read_varying_dt(reader);
   problem.setup = read_stages(reader, top.find("setup"), "setup");
   const Node& step = top.require("step", "say what a step does, as in step: {u: u + dt * lap(u)}");
   if (!step.is_scalar() && step.items.empty() && step.entries.empty()) step.fail("'step' has no stages");
@@ -121,7 +162,8 @@ void read_sections(Reader& reader, const Section& top) {
   read_sources(reader, top.find("sources"));
   read_recording(reader, top);
   reader.config.run = read_run(reader, top.find("run"));
-  check_unused_defines(reader.names);
+  check_unused_defines(reader.names, reader.config.recording.monitors);
+  reader.problem = with_integrators_expanded(std::move(reader.problem));
   trace_field_usage(reader.problem, reader.config.recording.monitors);
   reader.warn(doubts(reader.problem, reader.config.recording.monitors));
   read_images(reader, top);
@@ -136,10 +178,10 @@ std::optional<Problem> problem_at(double dt, const yaml::NodePtr& root, const st
     const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt), trial.warnings);
     read_up_to_step(reader,
                     Section(with_override(changed, "time.steps=0", trial.warnings).get(), "the config"));
+    return with_integrators_expanded(std::move(trial.problem));
   } catch (const ConfigError&) {
     return std::nullopt;  // the config allows only some time steps
   }
-  return std::move(trial.problem);
 }
 
 void list_settings(const Node& node, const std::string& key, std::vector<Fact>& settings) {

@@ -1,6 +1,9 @@
 // grid, time and params.
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
+
 #include "engine/core/wording.hpp"
 #include "io/config/reader.hpp"
 
@@ -109,17 +112,43 @@ void read_grid(Reader& reader, const Section& section, const GridSymbols& symbol
                    section.find("origin") != nullptr ? section.find("origin")->where() : grid.where);
 }
 
+// Whether a formula reads the time, a scalar or the cells, itself or through defines.
+bool changes(Names& names, const Syntax& formula) {
+  std::vector<std::pair<const Syntax*, const Symbol*>> pending{{&formula, nullptr}};  // with its define
+  std::set<const Symbol*> seen;
+  while (!pending.empty()) {
+    const auto [part, define] = pending.back();
+    pending.pop_back();
+    for (const Syntax& operand : part->operands) pending.emplace_back(&operand, define);
+    const std::string& name = part->name;
+    if (define != nullptr && std::ranges::count(define->parameters, name) > 0) continue;
+    const Symbol* symbol = names.find(name);
+    if (symbol == nullptr) {
+      const bool reduces = part->kind == Syntax::Kind::call && part->operands.size() == 1 &&
+                           (name == "sum" || name == "mean" || name == "min" || name == "max");
+      if (reduces || name == "t" || name == "it") return true;
+    } else if (symbol->kind == Symbol::Kind::define) {
+      if (seen.insert(symbol).second) pending.emplace_back(&symbol->formula, symbol);
+    } else if (symbol->kind == Symbol::Kind::scalar || symbol->kind == Symbol::Kind::field) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void read_time(Reader& reader, const Section& section, Symbol& dt_symbol) {
   TimeSpan& time = reader.problem.time;
-  const Number dt = positive(reader.names, dt_symbol);
+  const Number dt =
+      time.varies ? Number{0, canonical_text(dt_symbol.formula)} : positive(reader.names, dt_symbol);
   time.dt = dt.value;
+  time.dt_where = dt_symbol.where;
   reader.facts.add("time.dt", dt.text, dt_symbol.where);
   section.refuse_both("steps", "end");
   if (const Node* end = section.find("end")) {
     time.end = reader.number(*end).value;
     time.where = end->where();
     if (time.end < 0) end->fail(fmt::format("the end time must be at least 0, not {}", time.end));
-    if (time.end / time.dt > static_cast<double>(limits::kSteps)) {
+    if (!time.varies && time.end / time.dt > static_cast<double>(limits::kSteps)) {
       end->fail(fmt::format("this end time is {:.3g} steps away; the limit is 2^53", time.end / time.dt));
     }
     return;
@@ -137,8 +166,9 @@ void read_grid_and_time(Reader& reader, const Section& top) {
   const Section time(&time_node, "time");
   const Section grid(top.find("grid"), "grid");
   const GridSymbols symbols = declare_grid(reader, top, grid);
-  Symbol& dt =
-      declare(reader.names, Symbol::Kind::step, "dt", formula_of(time.find("dt"), 1, time_node.where()));
+  const Syntax formula = formula_of(time.find("dt"), 1, time_node.where());
+  const bool varies = reader.problem.time.varies = changes(reader.names, formula);
+  Symbol& dt = declare(reader.names, varies ? Symbol::Kind::varying_dt : Symbol::Kind::step, "dt", formula);
   read_grid(reader, grid, symbols);
   for (const std::string_view name : reader.names.all_of(Symbol::Kind::param)) {
     Symbol& param = *reader.names.find(name);
@@ -146,6 +176,17 @@ void read_grid_and_time(Reader& reader, const Section& top) {
                      param.formula.where);
   }
   read_time(reader, time, dt);
+}
+
+void read_varying_dt(Reader& reader) {
+  TimeSpan& time = reader.problem.time;
+  if (!time.varies) return;
+  Resolver resolver(reader.names, Place::monitor);
+  time.formula = reader.single_value(resolver, reader.names.find("dt")->formula);
+  if (any_part(*time.formula, [](const Term& part) { return part.is<term::TimeStep>(); })) {
+    throw ConfigError(time.dt_where, "'dt' depends on itself",
+                      "to limit how fast it grows, keep the last one in a scalar: put 'last: dt' in a stage");
+  }
 }
 
 }  // namespace fp64sim

@@ -40,7 +40,7 @@ Instability find_instability(const Problem& problem, const Position& dt_where, c
   }
   // Without a time step to blame this may be a filter that is meant to amplify, applied a few times.
   constexpr double kFewSteps = 10, kHarmlessGrowth = 1e3;
-  const auto steps = static_cast<double>(problem.time.last_step({.dt = dt}));
+  const auto steps = static_cast<double>(problem.time.last_step({.dt = dt}).value());
   if (steps < kFewSteps || std::pow(found->largest / found->allowed, steps) < kHarmlessGrowth) return {};
   return {diagnostic(value->where, "warning", "the step is unstable: " + growth,
                      "no smaller dt makes it stable: check the signs and sizes of its coefficients"),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
@@ -59,11 +60,8 @@ class Override {
       return node;
     }
     require_map(*node, depth);
-    if (under("time", depth, 1) && (key.text == "steps" || key.text == "end")) {
-      std::erase_if(node->entries, [&](const yaml::Entry& entry) {
-        return entry.key->text == (key.text == "end" ? "steps" : "end");
-      });
-    }
+    std::erase_if(node->entries,
+                  [&](const yaml::Entry& entry) { return entry.key->text == replaced_key(depth); });
     for (yaml::Entry& entry : node->entries) {
       if (entry.key->text != key.text) continue;
       entry.value = applied(entry.value, depth + 1);
@@ -75,6 +73,17 @@ class Override {
     }
     node->entries.push_back({path_[depth], applied(nullptr, depth + 1)});
     return node;
+  }
+
+  // The other way to say what the key at `depth` says, or nothing.
+  std::optional<std::string_view> replaced_key(std::size_t depth) const {
+    const std::string& key = path_[depth]->text;
+    if (under("time", depth, 1) && (key == "steps" || key == "end")) return key == "end" ? "steps" : "end";
+    const bool records = under("monitors", depth, 1) || under("probes", depth, 2) ||
+                         under("snapshots", depth, 1) || under("images", depth, 1) ||
+                         under("checkpoint", depth, 1);
+    if (records && (key == "every" || key == "every_time")) return key == "every" ? "every_time" : "every";
+    return std::nullopt;
   }
 
   // Null for the value that goes.

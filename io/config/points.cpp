@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/core/wording.hpp"
+#include "engine/problem/algebra.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -150,12 +151,21 @@ void read_source(Reader& reader, const Node& node, Allowance& allowance, const s
   const Node& amount =
       section.require(how, "give the amount per step as 'add', or per time and volume as 'rate'");
   const Real3& spacing = reader.problem.grid.spacing;
-  if (how == "rate") source.scale = reader.problem.time.dt / (spacing[kX] * spacing[kY] * spacing[kZ]);
+  const double volume = spacing[kX] * spacing[kY] * spacing[kZ];
+  const bool dt_varies = reader.problem.time.varies;
+  if (how == "rate" && !dt_varies) source.scale = reader.problem.time.dt / volume;
+  if (amount.is_map() && dt_varies) {
+    amount.fail("dt varies from step to step, so a source cannot read a file with a value for each step",
+                "give the amount as an expression of t, or fix dt");
+  }
   std::vector<Source>& sources = reader.problem.sources;
   if (!amount.is_map()) {
     Resolver resolver(reader.names, Place::source);
     const Field& field = reader.problem.fields[source.field];
-    source.amount = reader.field_value(resolver, amount, field, source.channels, key + "." + how);
+    algebra::Expression value = reader.field_value(resolver, amount, field, source.channels, key + "." + how);
+    if (how == "rate" && dt_varies)
+      value = value * (algebra::Expression(algebra::make_term(term::TimeStep{})) / volume);
+    source.amount = value.term;
     sources.push_back(std::move(source));
     return;
   }
@@ -219,7 +229,7 @@ std::vector<Probe> read_probes(Reader& reader, const Node* probes) {
     }
     const Section section(value.get(), "a probe");
     const auto [field, channels] = reader.stored_channels(section.require("field"));
-    result.push_back({name->text, field, channels, reader.integer(section.find("every"), "'every'", 1),
+    result.push_back({name->text, field, channels, reader.cadence(section).value_or(Cadence()),
                       read_probe_points(reader, section, allowance), read_interpolation(section),
                       read_flag(section.find("last"))});
     move_between_centres(result.back().points, reader.problem.grid, reader.problem.fields[field]);

@@ -115,6 +115,16 @@ Index Reader::integer(const Node* node, std::string_view what, Index otherwise, 
   return node == nullptr ? otherwise : integer(*node, what, range);
 }
 
+std::optional<Cadence> Reader::cadence(const Section& section) {
+  section.refuse_both("every", "every_time");
+  if (const Node* every = section.find("every")) return integer(*every, "'every'");
+  const Node* every_time = section.find("every_time");
+  if (every_time == nullptr) return std::nullopt;
+  const double time = number(*every_time).value;
+  if (time <= 0) every_time->fail(fmt::format("'every_time' must be positive, but it comes to {}", time));
+  return Cadence(time, problem.time);
+}
+
 Numbers3 Reader::numbers3(const Node* triple) {
   const auto nodes = axes_of(triple);
   Numbers3 numbers;

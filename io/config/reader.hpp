@@ -56,7 +56,8 @@ class Reader {
   Number number(const yaml::Node& node);
   Index integer(const yaml::Node& node, std::string_view what, Range range = {});
   Index integer(const yaml::Node* node, std::string_view what, Index otherwise, Range range = {});
-  Numbers3 numbers3(const yaml::Node* triple);  // 0 where left out
+  std::optional<Cadence> cadence(const Section& section);  // its `every` or `every_time`
+  Numbers3 numbers3(const yaml::Node* triple);             // 0 where left out
   Index3 integers3(const yaml::Node* triple, std::string_view what, const Index3& otherwise,
                    Range range = {});
 
@@ -87,6 +88,8 @@ class Reader {
 void read_grid_and_time(Reader& reader, const Section& top);  // and params, since all may use each other
 void read_kernels(Reader& reader, const yaml::Node* kernels);
 void read_fields(Reader& reader, const Section& top);
+void read_varying_dt(Reader& reader);  // which may read the fields
+// `key` is their place in the identity.
 std::vector<Stage> read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
 void read_sources(Reader& reader, const yaml::Node* sources);
 std::vector<Probe> read_probes(Reader& reader, const yaml::Node* probes);

@@ -16,10 +16,19 @@ const Node* unless_empty(const Node* section) {
   return section != nullptr && section->is_map() && section->entries.empty() ? nullptr : section;
 }
 
+Cadence required_cadence(Reader& reader, const Section& section, std::string_view records) {
+  if (section.find("every_time") == nullptr) {
+    section.require("every", fmt::format("add the steps between {}, as in every: 100, or the time, as in "
+                                         "every_time: 0.5",
+                                         records));
+  }
+  return reader.cadence(section).value();
+}
+
 Monitors read_monitors(Reader& reader, const Node& node) {
   const Section section(&node, "monitors");
   Monitors monitors;
-  monitors.every = reader.integer(section.find("every"), "'every'", monitors.every);
+  monitors.every = reader.cadence(section).value_or(monitors.every);
   Resolver resolver(reader.names, Place::monitor);
   Resolver by_name(reader.names, Place::stop_when);
   const Node& values = section.require("values", "add them, as in values: {total: sum(u)}");
@@ -33,6 +42,7 @@ Monitors read_monitors(Reader& reader, const Node& node) {
     by_name.bind(name->text, std::make_shared<Term>(Term{own, {}, 1, name->where()}));
     monitors.values.push_back(
         {name->text, reader.single_value(resolver, value->expression()), value->where()});
+    resolver.offer(name->text, own.monitor);
   }
   if (const Node* condition = section.find("stop_when")) {
     if (monitors.values.empty()) values.fail("stop_when reads the monitors' values, but there are none");
@@ -68,8 +78,7 @@ std::vector<int> read_recorded_fields(Reader& reader, const Section& section, bo
 Snapshots read_snapshots(Reader& reader, const Node& node) {
   const Section section(&node, "snapshots");
   Snapshots snapshots;
-  snapshots.every = reader.integer(
-      section.require("every", "add the steps between snapshots, as in every: 100"), "'every'");
+  snapshots.every = required_cadence(reader, section, "snapshots");
   snapshots.stride = reader.integers3(section.find("stride"), "the stride", {1, 1, 1}, {1, limits::kCells});
   snapshots.single_precision = read_choice(section.find("precision"), {"float64", "float32"}) == 1;
   snapshots.compress = read_flag(section.find("compress"));
@@ -110,8 +119,7 @@ std::array<double, 2> read_colour_range(Reader& reader, const Node& node) {
 Images images_of(Reader& reader, const Node& node) {
   const Section section(&node, "images");
   Images images;
-  images.every =
-      reader.integer(section.require("every", "add the steps between images, as in every: 100"), "'every'");
+  images.every = required_cadence(reader, section, "images");
   images.fields = read_recorded_fields(reader, section, true);
   if (images.fields.empty()) node.fail("these images would show no field", "list some under 'fields'");
   int channels = 1;  // the fewest of the fields that have several
@@ -132,7 +140,7 @@ Checkpoints read_checkpoints(Reader& reader, const Node* node) {
   constexpr double kUsualInterval = 30 * 60;
   const Section section(node, "checkpoint");
   Checkpoints checkpoints;
-  if (const Node* every = section.find("every")) checkpoints.every = reader.integer(*every, "'every'");
+  checkpoints.every = reader.cadence(section);
   if (const Node* interval = section.find("interval"))
     checkpoints.interval_seconds = read_duration(*interval);
   if (!checkpoints.every && !checkpoints.interval_seconds) checkpoints.interval_seconds = kUsualInterval;

@@ -30,8 +30,8 @@ bool contains(const Words& words, std::string_view word) {
 const std::map<std::string_view, Words>& config_keys() {
   static const std::map<std::string_view, Words> keys{
       {"the config",
-       {"grid", "params", "time", "boundary", "fields", "kernels", "define", "setup", "step", "sources",
-        "monitors", "probes", "snapshots", "images", "checkpoint", "run"}},
+       {"grid", "params", "scalars", "time", "boundary", "fields", "kernels", "define", "setup", "step",
+        "sources", "monitors", "probes", "snapshots", "images", "checkpoint", "run"}},
       {"grid", {"shape", "spacing", "size", "origin"}},
       {"time", {"dt", "steps", "end"}},
       {"a triple", {"x", "y", "z"}},
@@ -52,16 +52,17 @@ const std::map<std::string_view, Words>& config_keys() {
       {"a separable kernel", {"separable"}},
       {"a profile", {"radius", "profile"}},
       {"an adjoint", {"adjoint"}},
+      {"an integration", {"integrate", "method", "euler_dt", "before", "after"}},
       {"a loop", {"repeat", "do", "until"}},
       {"a source", {"field", "at", "add", "rate", "interpolation"}},
       {"a file of points", {"file", "dataset"}},
       {"a source's file", {"file", "dataset"}},
-      {"monitors", {"every", "values", "stop_when"}},
-      {"a probe", {"field", "every", "at", "from", "to", "count", "interpolation", "last"}},
-      {"snapshots", {"every", "fields", "stride", "precision", "compress"}},
-      {"images", {"every", "fields", "slice", "channel", "range"}},
+      {"monitors", {"every", "every_time", "values", "stop_when"}},
+      {"a probe", {"field", "every", "every_time", "at", "from", "to", "count", "interpolation", "last"}},
+      {"snapshots", {"every", "every_time", "fields", "stride", "precision", "compress"}},
+      {"images", {"every", "every_time", "fields", "slice", "channel", "range"}},
       {"a slice", {"x", "y", "z"}},
-      {"checkpoint", {"every", "interval", "keep"}},
+      {"checkpoint", {"every", "every_time", "interval", "keep"}},
       {"run", {"out", "backend", "devices", "threads", "decomposition", "walltime", "quiet"}},
   };
   return keys;

@@ -1,6 +1,7 @@
 // setup and step.
 #include <fmt/core.h>
 
+#include "engine/problem/integrators.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -8,18 +9,70 @@ namespace {
 
 using yaml::Node;
 
+Assignment read_assignment(Reader& reader, Resolver& resolver, const yaml::Entry& entry,
+                           const std::string& key) {
+  const int index = reader.field_named(*entry.key);
+  const Field& field = reader.problem.fields[index];
+  return {index, reader.field_value(resolver, *entry.value, field, all_channels(field.channels),
+                                    key + "." + field.name)};
+}
+
+TermPtr read_single_value(Reader& reader, Resolver& resolver, const Node& node, const std::string& key) {
+  const Syntax syntax = node.expression();
+  reader.facts.add(key, canonical_text(syntax), node.where());
+  return reader.single_value(resolver, syntax);
+}
+
 Stage read_assignments(Reader& reader, const Node& node, const std::string& key) {
   Stage stage;
-  Resolver resolver(reader.names, Place::stage);
-  for (const auto& [name, value] : named_entries(&node, "u: u + dt * lap(u)")) {
-    const int index = reader.field_named(*name);
-    const Field& field = reader.problem.fields[index];
-    stage.assignments.push_back(
-        {index,
-         reader.field_value(resolver, *value, field, all_channels(field.channels), key + "." + field.name)});
+  Resolver for_fields(reader.names, Place::stage);
+  Resolver for_scalars(reader.names, Place::monitor);
+  for (const yaml::Entry& entry : named_entries(&node, "u: u + dt * lap(u)")) {
+    const Symbol* symbol = reader.names.find(entry.key->text);
+    if (symbol != nullptr && symbol->kind == Symbol::Kind::scalar) {
+      stage.scalars.push_back(
+          {symbol->index, read_single_value(reader, for_scalars, *entry.value, key + "." + symbol->name)});
+    } else {
+      stage.assignments.push_back(read_assignment(reader, for_fields, entry, key));
+    }
   }
-  if (stage.assignments.empty()) node.fail("this stage sets no field");
+  if (node.entries.empty()) node.fail("this stage sets no field");
   return stage;
+}
+
+void read_method(Reader& reader, const Section& section, const std::string& key, Integration& integration) {
+  const Node* method = section.find("method");
+  const int choice =
+      read_choice(method, {Integration::kMethodNames.begin(), Integration::kMethodNames.end()});
+  integration.method = static_cast<Integration::Method>(choice);
+  reader.facts.add(key + ".method", std::string(Integration::kMethodNames[choice]),
+                   (method != nullptr ? *method : section.require("integrate")).where());
+  if (integration.method != Integration::Method::rkl2) {
+    if (const Node* unused = section.find("euler_dt"))
+      unused->fail("only the method rkl2 takes 'euler_dt'", "remove it, or add 'method: rkl2'");
+    return;
+  }
+  const Node& euler_dt = section.require(
+      "euler_dt",
+      "rkl2 needs the largest step that the method 'euler' could take, such as dx^2 / (6 * alpha)");
+  Resolver resolver(reader.names, Place::monitor);
+  integration.euler_dt = read_single_value(reader, resolver, euler_dt, key + ".euler_dt");
+  integration.euler_dt_where = euler_dt.where();
+}
+
+Stage read_integration(Reader& reader, const Node& node, const std::string& key) {
+  const Section section(&node, "an integration");
+  const Node& derivatives =
+      section.require("integrate", "give each field's time derivative, as in {u: lap(u)}");
+  const auto integration = std::make_shared<Integration>();
+  Resolver resolver(reader.names, Place::stage);
+  for (const yaml::Entry& entry : named_entries(&derivatives, "u: lap(u)"))
+    integration->derivatives.push_back(read_assignment(reader, resolver, entry, key + ".integrate"));
+  if (integration->derivatives.empty()) derivatives.fail("this integrates no field");
+  read_method(reader, section, key, *integration);
+  integration->before = read_stages(reader, section.find("before"), key + ".before");
+  integration->after = read_stages(reader, section.find("after"), key + ".after");
+  return {.integration = integration};
 }
 
 Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
@@ -31,10 +84,8 @@ Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
   if (body.is_list() && body.items.empty()) body.fail("this loop has no stages");
   stage.body = read_stages(reader, &body, key + ".do");
   if (const Node* until = section.find("until")) {
-    const Syntax condition = until->expression();
     Resolver resolver(reader.names, Place::monitor);
-    stage.until = reader.single_value(resolver, condition);
-    reader.facts.add(key + ".until", canonical_text(condition), until->where());
+    stage.until = read_single_value(reader, resolver, *until, key + ".until");
   }
   return stage;
 }
@@ -44,6 +95,27 @@ bool is_loop(Reader& reader, const Node& stage) {
          (stage.entry("do") != nullptr && reader.names.find("do") == nullptr);
 }
 
+// A field or a scalar of that name wins over the word.
+bool has_word(Reader& reader, const Node& stage, std::string_view word) {
+  const Symbol* symbol = reader.names.find(word);
+  return stage.entry(word) != nullptr &&
+         (symbol == nullptr || (symbol->kind != Symbol::Kind::field && symbol->kind != Symbol::Kind::scalar));
+}
+
+// `list` is the key of the stages that this one stands among.
+Stage read_stage(Reader& reader, const Node& node, const std::string& list, const std::string& key) {
+  if (has_word(reader, node, "integrate")) {
+    if (list == "step") return read_integration(reader, node, key);
+    node.entry("integrate")
+        ->key->fail(
+            fmt::format("'integrate' cannot stand in {}", list == "setup"         ? "'setup'"
+                                                          : list.ends_with(".do") ? "a loop"
+                                                                                  : "another 'integrate'"),
+            "it advances its fields by one dt, so it is one of the stages of 'step'");
+  }
+  return is_loop(reader, node) ? read_loop(reader, node, key) : read_assignments(reader, node, key);
+}
+
 }  // namespace
 
 std::vector<Stage> read_stages(Reader& reader, const Node* stages, const std::string& key) {
@@ -51,11 +123,9 @@ std::vector<Stage> read_stages(Reader& reader, const Node* stages, const std::st
   if (stages == nullptr || (stages->is_map() && stages->entries.empty())) return result;
   int number = 0;
   for (const Node* node : one_or_many(*stages)) {
-    const std::string own_key = fmt::format("{}.{}", key, number++);
-    Stage stage =
-        is_loop(reader, *node) ? read_loop(reader, *node, own_key) : read_assignments(reader, *node, own_key);
-    const bool does_something = !stage.assignments.empty() || (stage.repeat > 0 && !stage.body.empty());
-    if (does_something) result.push_back(std::move(stage));
+    Stage stage = read_stage(reader, *node, key, fmt::format("{}.{}", key, number++));
+    const bool is_idle_loop = is_loop(reader, *node) && (stage.repeat == 0 || stage.body.empty());
+    if (!is_idle_loop) result.push_back(std::move(stage));
   }
   return result;
 }

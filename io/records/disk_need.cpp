@@ -1,6 +1,7 @@
 #include "io/records/disk_need.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/run/step_loop.hpp"
 #include "io/records/picture.hpp"
@@ -19,13 +20,21 @@ double row_bytes(std::size_t values) { return kBytesPerNumberAsText * static_cas
 
 }  // namespace
 
-DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step, Index last_step,
-                   Index checkpoints_there) {
-  const auto multiples = [&](Index every) {
-    const Index count = last_step / every - ceil_div(first_step, every) + 1;
-    return static_cast<double>(count);
+DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step,
+                   std::optional<Index> last_step, Index checkpoints_there) {
+  const TimeSpan& span = problem.time;
+  const auto multiples = [&](const Cadence& every) {
+    if (every.time == 0) {
+      const Index count = last_step ? *last_step / every.steps - ceil_div(first_step, every.steps) + 1 : 1;
+      return static_cast<double>(count);
+    }
+    if (!last_step) return std::floor(span.end / every.time) + 1;
+    return std::floor(static_cast<double>(*last_step - first_step) * std::min(span.dt / every.time, 1.0)) + 1;
   };
-  const auto with_last = [&](Index every) { return multiples(every) + (last_step % every != 0 ? 1 : 0); };
+  const auto with_last = [&](const Cadence& every) {
+    const bool is_due_there = last_step && every.time == 0 && *last_step % every.steps == 0;
+    return multiples(every) + (is_due_there ? 0 : 1);
+  };
   DiskNeed need;
 
   // An old checkpoint goes only once the new one is whole.

@@ -14,8 +14,9 @@ struct DiskNeed {
   double total() const { return checkpoints + snapshots + images + tables; }
 };
 
-// For the records from `first_step` to `last_step`, on top of the `checkpoints_there` already.
-DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step, Index last_step,
-                   Index checkpoints_there = 0);
+// For the records from `first_step` to `last_step`, on top of the `checkpoints_there` already. Where a
+// varying dt hides how many there will be, a series counts for its first and last.
+DiskNeed disk_need(const Problem& problem, const Recording& recording, Index first_step,
+                   std::optional<Index> last_step, Index checkpoints_there = 0);
 
 }  // namespace fp64sim

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "engine/core/limits.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
 #include "engine/run/step_loop.hpp"
@@ -25,10 +26,10 @@ std::vector<std::string> columns_of(const Probe& probe) {
   return columns;
 }
 
-std::set<std::string> closing_probes(const Recording& recording, Index last_step) {
+std::set<std::string> closing_probes(const Recording& recording, const Instant& last) {
   std::set<std::string> files;
   for (const Probe& probe : recording.probes) {
-    if (probe.last && last_step % probe.every != 0) files.insert(names::probe(probe.name));
+    if (probe.last && !probe.every.is_due(last)) files.insert(names::probe(probe.name));
   }
   return files;
 }
@@ -63,9 +64,9 @@ Records::Records(RunFolder& folder, const StateSaver& saver, const Recording& re
 
 std::optional<Index> Records::next_due(Index step) const {
   std::optional<Index> due;
-  if (recording_.snapshots) due = next_multiple(step, recording_.snapshots->every);
+  if (recording_.snapshots) due = recording_.snapshots->every.next_step(step);
   if (recording_.images) {
-    const Index next = next_multiple(step, recording_.images->every);
+    const Index next = recording_.images->every.next_step(step);
     due = std::min(due.value_or(next), next);
   }
   return due;
@@ -102,7 +103,8 @@ void Records::check_disk(const Progress& progress) const {
   rehearse_checkpoint(folder_, folder_ / names::at_step(names::kCheckpoints, progress.step),
                       checkpoint_bytes(saver_.problem) + static_cast<double>(saver_.config.size()));
   world::on_root([&] {
-    const Index first = std::min(progress.step + (resumed_ ? 1 : 0), progress.last_step);
+    const Index first =
+        std::min(progress.step + (resumed_ ? 1 : 0), progress.last_step.value_or(limits::kSteps));
     warn_if_disk_may_fill(
         folder_, disk_need(saver_.problem, recording_, first, progress.last_step, std::ssize(checkpoints_)));
   });
@@ -137,17 +139,18 @@ bool Records::is_missing(std::string_view series, Index step) const {
 }
 
 void Records::record(const Observation& observed, State& state) {
-  const Index step = observed.step;
-  const double time = saver_.clock.time_at(step);
+  const Instant& now = observed.now;
+  const Index step = now.step;
+  const double time = now.time;
   // The checkpoint came after this step's records, unless the run has only now been told to end here.
   const bool again = resumed_ && resumed_->step == step;
   if (again && !observed.last) return;
 
   std::set<std::string> closing;
-  const auto is_due = [&](const std::string& series, Index every) {
-    if (step % every != 0 && !observed.last) return false;
+  const auto is_due = [&](const std::string& series, const Cadence& every) {
+    if (!every.is_due(now) && !observed.last) return false;
     if (again && !is_missing(series, step)) return false;
-    if (step % every != 0) closing.insert(series);
+    if (!every.is_due(now)) closing.insert(series);
     return true;
   };
   const auto& snapshots = recording_.snapshots;
@@ -164,8 +167,8 @@ void Records::record(const Observation& observed, State& state) {
   if (observed.last) {
     world::on_root([&] {
       if (again) monitor = monitors_ && !monitors_->has_row_at(step);
-      if (monitor && step % recording_.monitors.every != 0) closing.insert(names::kMonitors);
-      closing.merge(closing_probes(recording_, step));
+      if (monitor && !recording_.monitors.every.is_due(now)) closing.insert(names::kMonitors);
+      closing.merge(closing_probes(recording_, now));
       folder_.note_closing(step, closing);
     });
   }
@@ -175,7 +178,7 @@ void Records::record(const Observation& observed, State& state) {
   };
   if (monitor && monitors_) monitors_->add(step, time, observed.monitors);
   if (snapshots && snapshot) {
-    const StateHeader header = saver_.save_snapshot(path_in(names::kSnapshots), step, *snapshots, state);
+    const StateHeader header = saver_.save_snapshot(path_in(names::kSnapshots), *snapshots, state);
     world::on_root([&] { series_->add(header); });
   }
   if (!images) return;
@@ -191,7 +194,7 @@ void Records::add_probe_rows(std::span<const ProbeRow> rows) {
     for (const ProbeRow& row : rows) {
       // A finished run that is started again has its closing row already.
       CsvTable& table = probes_[row.probe];
-      if (!table.has_row_at(row.step)) table.add(row.step, saver_.clock.time_at(row.step), row.values);
+      if (!table.has_row_at(row.step)) table.add(row.step, row.time, row.values);
     }
   });
 }
@@ -206,7 +209,7 @@ void Records::checkpoint(const Progress& progress, State& state) {
   progress_ = progress;
   world::on_root([&] { write_tables(true); });
   const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
-  saver_.save_checkpoint(path, progress.step, state);
+  saver_.save_checkpoint(path, state);
   has_saved_steps_ = progress.steps_taken > 0;
   world::on_root([&] {
     checkpoints_.insert(progress.step);
@@ -230,7 +233,7 @@ void Records::report(const Progress& progress) {
       prune();
       disk::link(folder_ / names::at_step(names::kCheckpoints, progress.step), folder_ / names::kFinal);
       disk::replace(folder_ / names::kFinalXdmf,
-                    xdmf_document(saver_.checkpoint_header(progress.step), names::kFinal));
+                    xdmf_document(saver_.checkpoint_header({progress.step, progress.time}), names::kFinal));
       // With nothing left to do, the figures of the process that did it are worth more.
       if (progress.steps_taken == 0 &&
           summary_says(folder_ / names::kSummary, progress.status, progress.step))
@@ -241,7 +244,7 @@ void Records::report(const Progress& progress) {
 }
 
 void Records::summarize(const Progress& progress) {
-  Summary summary{progress, saver_.clock.time_at(progress.step), {}, machine_};
+  Summary summary{progress, {}, machine_};
   if (monitors_ && monitors_->last_values().size() == recording_.monitors.values.size()) {
     for (const double value : monitors_->last_values()) {
       summary.monitors.emplace_back(recording_.monitors.values[summary.monitors.size()].name, value);

@@ -74,8 +74,8 @@ void write_summary(const disk::Path& path, const Summary& summary) {
   json["status"] = status_name(progress.status);
   if (!progress.stopped_by.empty()) json["stopped_by"] = progress.stopped_by;
   json["step"] = progress.step;
-  json["last_step"] = progress.last_step;
-  json["time"] = summary.time;
+  json["last_step"] = progress.last_step ? Json(*progress.last_step) : Json();
+  json["time"] = progress.time;
   json["monitors"] = Json::object();
   for (const auto& [name, value] : summary.monitors) json["monitors"][name] = value;
   json["loops"] = Json::array();

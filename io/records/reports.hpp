@@ -49,7 +49,6 @@ struct Machine {
 
 struct Summary {
   const Progress& progress;
-  double time;
   std::vector<std::pair<std::string, double>> monitors;
   const Machine& machine;
 };

@@ -7,6 +7,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/expr/syntax.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "io/records/checksum.hpp"
 #include "io/records/state_reader.hpp"
@@ -22,7 +23,10 @@ bool is_taken(const Field& field, const StateHeader& header) {
 void require_fit(const StateFile& file, const Problem& problem) {
   const StateHeader& header = file.header();
   const std::string name = file.path().string();
-  if (std::ranges::none_of(problem.fields, [&](const Field& field) { return is_taken(field, header); })) {
+  if (std::ranges::none_of(problem.fields, [&](const Field& field) { return is_taken(field, header); }) &&
+      std::ranges::none_of(problem.scalars, [&](const Scalar& scalar) {
+        return scalar.written && header.scalar(scalar.name);
+      })) {
     throw ConfigError(fmt::format("{} holds none of the fields that this config's `step` writes", name));
   }
   for (const StoredArray& array : header.arrays) {
@@ -71,7 +75,11 @@ void warn_of_changes(const StateFile& file, const Problem& problem) {
   };
   compare("spacing", grid.spacing, header.spacing, "their gradients and integrals change");
   compare("origin", grid.origin, header.origin, "they now lie at other coordinates");
-  if (header.dt != problem.time.dt) {
+  for (const StoredScalar& stored : header.scalars) {
+    if (is_name(stored.name) && std::ranges::count(problem.scalars, stored.name, &Scalar::name) == 0)
+      log::warning(fmt::format("{} holds {}, which this config does not keep", name, stored.name));
+  }
+  if (header.dt != problem.time.dt && !problem.time.varies && !header.is_shortened.has_value()) {
     log::warning(
         fmt::format("dt is {}, but {} was made with {}\n  that matters if a field is staggered in time, or "
                     "holds a change per step",
@@ -125,6 +133,22 @@ void warn_if_passed_over(const StateFile& file, const Field& field, const Proble
                   field.name, file.path().string(), array->dataset()));
 }
 
+void load_scalars(const StateFile& file, const Problem& problem, State& state) {
+  const std::string name = file.path().string();
+  for (int number = 0; number < std::ssize(problem.scalars); ++number) {
+    const Scalar& scalar = problem.scalars[number];
+    const std::optional<double> stored = scalar.is_saved() ? file.header().scalar(scalar.name) : std::nullopt;
+    if (scalar.written && stored) state.set_scalar(number, *stored);
+    if (scalar.kind != Scalar::Kind::declared) continue;
+    if (scalar.written && !stored) {
+      log::notice(fmt::format("{} has no {}, which starts as the config says", name, scalar.name));
+    } else if (stored && *stored != state.scalar(number)) {
+      log::warning(fmt::format("no step writes {}, so it is {} as this config says, not {} as in {}",
+                               scalar.name, state.scalar(number), *stored, name));
+    }
+  }
+}
+
 }  // namespace
 
 Clock clock_from(const std::optional<Origin>& origin, const Problem& problem) {
@@ -150,10 +174,12 @@ Origin read_origin(const disk::Path& file, const RunFolder& folder, const Proble
   Origin origin{name, opened.header().step, opened.header().time, {}};
   for (const StoredArray& array : opened.header().arrays)
     origin.checksums += fmt::format("{:016x}", array.checksum);
+  for (const StoredScalar& scalar : opened.header().scalars)
+    origin.checksums += fmt::format("{:016x}", checksum({&scalar.value, 1}, 0));
   return origin;
 }
 
-void load_origin(const disk::Path& file, const Problem& problem, State& state) {
+Instant load_origin(const disk::Path& file, const Problem& problem, State& state) {
   try {
     const StateFile opened = open_on_all_ranks(file);
     world::agree([&] { require_fit(opened, problem); });
@@ -167,6 +193,10 @@ void load_origin(const disk::Path& file, const Problem& problem, State& state) {
         log::notice(fmt::format("{} has no {}, which starts as the config says", file.string(), field.name));
       }
     }
+    load_scalars(opened, problem, state);
+    Instant instant = opened.header().instant();
+    instant.is_shortened = false;  // that was the other run's end
+    return instant;
   } catch (const Damaged& damage) {
     throw AgreedError(damage);
   }

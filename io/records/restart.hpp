@@ -14,7 +14,8 @@ Clock clock_from(const std::optional<Origin>& origin, const Problem& problem);
 // On the root. Refuses a file that does not suit the problem, and warns if its values meant something else.
 Origin read_origin(const disk::Path& file, const RunFolder& folder, const Problem& problem);
 
-// Collective. Loads the written fields that the file has. `state` holds the config's starting values.
-void load_origin(const disk::Path& file, const Problem& problem, State& state);
+// Collective. Loads the written fields and scalars that the file has, and says where its run was. `state`
+// holds the config's starting values.
+Instant load_origin(const disk::Path& file, const Problem& problem, State& state);
 
 }  // namespace fp64sim

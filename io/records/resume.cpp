@@ -66,6 +66,13 @@ Index load_checkpoint(const StateFile& file, Index step, const Problem& problem,
       require_past_levels(file, field, "leave out the monitor that reads it, or start over with --fresh");
     });
   }
+  for (int number = 0; number < std::ssize(problem.scalars); ++number) {
+    const Scalar& scalar = problem.scalars[number];
+    if (!scalar.is_saved()) continue;
+    const std::optional<double> value = header.scalar(scalar.name);
+    if (!value) throw Damaged(path, fmt::format("it does not hold this run's {}", scalar.name));
+    state.set_scalar(number, *value);
+  }
   for (const Field& field : problem.fields) {
     if (!field.scratch) load_field(file, problem, field, state);
   }
@@ -100,6 +107,7 @@ std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& probl
       const StateFile file = open_on_all_ranks(path);
       require_own(file, folder, identity_of);
       resumed.step = load_checkpoint(file, step, problem, state);
+      resumed.instant = file.header().instant();
       log::detail(fmt::format("read the checkpoint of step {} in {:.3f} s", resumed.step,
                               seconds_since_start() - start));
       return resumed;

@@ -35,6 +35,11 @@ const StoredArray* StateHeader::find(std::string_view field, int level) const {
   return found == arrays.end() ? nullptr : &*found;
 }
 
+std::optional<double> StateHeader::scalar(std::string_view name) const {
+  const auto found = std::ranges::find(scalars, name, &StoredScalar::name);
+  return found == scalars.end() ? std::nullopt : std::optional(found->value);
+}
+
 Selection::Selection(const StoredArray& array, const Box& box)
     : in_memory(dataspace(array.dimensions(box.extent()))),
       in_file(dataspace(array.dimensions(array.shape))) {

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/core/box.hpp"
+#include "engine/problem/clock.hpp"
 #include "io/arrays/hdf5.hpp"
 
 namespace fp64sim {
 
-inline constexpr Index kStateFormatVersion = 1;
+inline constexpr Index kStateFormatVersion = 2;       // the newest
 inline constexpr Index kSlabValues = Index{1} << 20;  // 8 MB: long for a disk, and still in the cache
 
 struct StoredArray {
@@ -28,6 +28,11 @@ struct StoredArray {
   Index place_of(const Index3& cell) const;  // of its first channel, in the flattened array
 };
 
+struct StoredScalar {
+  std::string name;
+  double value = 0;
+};
+
 struct StateHeader {
   Index step = 0;
   double time = 0;
@@ -37,8 +42,16 @@ struct StateHeader {
   std::string config;
   std::vector<StoredArray> arrays;
   std::string digest{};  // of the run's problem; release 0.1.0 wrote none
+  // Only a checkpoint has these. They take format 2.
+  std::vector<StoredScalar> scalars{};
+  std::optional<bool> is_shortened{};  // if dt varies: whether the step was changed to land on the end
 
+  Index format_version() const { return scalars.empty() && !is_shortened ? 1 : 2; }
+  Instant instant() const {
+    return {step, time, step == 0 ? 0 : dt, time - dt, is_shortened.value_or(false)};
+  }
   const StoredArray* find(std::string_view field, int level) const;
+  std::optional<double> scalar(std::string_view name) const;
 };
 
 // A box of an array, as H5Dread and H5Dwrite take it.

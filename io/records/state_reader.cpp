@@ -78,6 +78,20 @@ StoredArray describe(hid_t file, const std::string& field, int level) {
   return array;
 }
 
+StoredScalar read_scalar(hid_t file, const std::string& name) {
+  const std::string path = "/scalars/" + name;
+  const Handle dataset(H5Dopen2(file, path.c_str(), H5P_DEFAULT));
+  if (H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) != 1)
+    throw hdf5::Failure(path + " is not one number");
+  StoredScalar scalar{name};
+  check(H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, &scalar.value));
+  std::uint64_t sum = 0;
+  read_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &sum);
+  if (sum != checksum({&scalar.value, 1}, 0))
+    throw hdf5::Failure(fmt::format("the scalar {} does not match its checksum", name));
+  return scalar;
+}
+
 StateHeader read_header(hid_t file) {
   StateHeader header;
   read_attribute(file, "step", H5T_NATIVE_INT64, &header.step);
@@ -87,6 +101,15 @@ StateHeader read_header(hid_t file) {
   read_attribute(file, "origin", H5T_NATIVE_DOUBLE, header.origin.data(), 3);
   header.digest = read_digest(file);
   header.config = read_config(file);
+  if (check(H5Aexists(file, "shortened")) > 0) {
+    Index flag = 0;
+    read_attribute(file, "shortened", H5T_NATIVE_INT64, &flag);
+    header.is_shortened = flag != 0;
+  }
+  if (has(file, "scalars")) {
+    for (const std::string& name : members(file, "scalars"))
+      header.scalars.push_back(read_scalar(file, name));
+  }
   for (const std::string& field : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));
     if (!has(file, "history") || !has(file, "history/" + field)) continue;

@@ -56,6 +56,17 @@ void add_config(hid_t file, const std::string& text) {
   check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.c_str()));
 }
 
+void add_scalars(hid_t file, const std::vector<StoredScalar>& scalars) {
+  const Handle group(H5Gcreate2(file, "scalars", H5P_DEFAULT, timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
+  for (const auto& [name, value] : scalars) {
+    const Handle dataset(H5Dcreate2(group, name.c_str(), H5T_IEEE_F64LE, Handle(H5Screate(H5S_SCALAR)),
+                                    H5P_DEFAULT, timeless(H5P_DATASET_CREATE), H5P_DEFAULT));
+    check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, &value));
+    const std::uint64_t sum = checksum({&value, 1}, 0);
+    add_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &sum);
+  }
+}
+
 void add_array(hid_t file, const StoredArray& array, bool compress) {
   const std::string name = array.dataset();
   for (auto end = name.find('/', 1); end != std::string::npos; end = name.find('/', end + 1)) {
@@ -170,14 +181,20 @@ class Writer {
   void lay_out() {
     file_ = Handle(
         H5Fcreate(disk::checked_name(partial_).c_str(), H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access()));
-    add_attribute(file_, "format_version", H5T_NATIVE_INT64, &kStateFormatVersion);
+    const Index version = header_.format_version();
+    add_attribute(file_, "format_version", H5T_NATIVE_INT64, &version);
     add_attribute(file_, "step", H5T_NATIVE_INT64, &header_.step);
     add_attribute(file_, "time", H5T_NATIVE_DOUBLE, &header_.time);
     add_attribute(file_, "dt", H5T_NATIVE_DOUBLE, &header_.dt);
     add_attribute(file_, "spacing", H5T_NATIVE_DOUBLE, header_.spacing.data(), 3);
     add_attribute(file_, "origin", H5T_NATIVE_DOUBLE, header_.origin.data(), 3);
     if (!header_.digest.empty()) add_digest(file_, header_.digest);
+    if (header_.is_shortened) {
+      const Index flag = *header_.is_shortened ? 1 : 0;
+      add_attribute(file_, "shortened", H5T_NATIVE_INT64, &flag);
+    }
     add_config(file_, header_.config);
+    if (!header_.scalars.empty()) add_scalars(file_, header_.scalars);
     for (const StoredArray& array : header_.arrays) add_array(file_, array, compress_);
     close();
   }

@@ -13,9 +13,8 @@ Index3 ceil_div(const Index3& a, const Index3& b) {
   return {fp64sim::ceil_div(a[0], b[0]), fp64sim::ceil_div(a[1], b[1]), fp64sim::ceil_div(a[2], b[2])};
 }
 
-StateHeader header_for(const StateSaver& saver, const Grid& grid, Index step) {
-  return {step,        saver.clock.time_at(step), saver.clock.dt, grid.spacing, grid.origin, saver.config, {},
-          saver.digest};
+StateHeader header_for(const StateSaver& saver, const Grid& grid, const Instant& now) {
+  return {now.step, now.time, now.dt, grid.spacing, grid.origin, saver.config, {}, saver.digest};
 }
 
 // `box` counts kept cells. Whole rows are fetched, many at a time, since each fetch from a GPU has its price.
@@ -58,8 +57,9 @@ void save(const std::filesystem::path& path, const Problem& problem, const State
 
 }  // namespace
 
-StateHeader StateSaver::checkpoint_header(Index step) const {
-  StateHeader header = header_for(*this, problem.grid, step);
+StateHeader StateSaver::checkpoint_header(const Instant& now) const {
+  StateHeader header = header_for(*this, problem.grid, now);
+  if (problem.time.varies) header.is_shortened = now.is_shortened;
   for (const Field& field : problem.fields) {
     for (int level = 0; level <= field.past_levels && !field.scratch; ++level) {
       header.arrays.push_back({field.name, level, problem.grid.shape, field.channels});
@@ -68,14 +68,19 @@ StateHeader StateSaver::checkpoint_header(Index step) const {
   return header;
 }
 
-void StateSaver::save_checkpoint(const std::filesystem::path& path, Index step, State& state) const {
-  save(path, problem, checkpoint_header(step), {1, 1, 1}, false, state);
+void StateSaver::save_checkpoint(const std::filesystem::path& path, State& state) const {
+  StateHeader header = checkpoint_header(state.now());
+  for (int number = 0; number < std::ssize(problem.scalars); ++number) {
+    const Scalar& scalar = problem.scalars[number];
+    if (scalar.is_saved()) header.scalars.push_back({scalar.name, state.scalar(number)});
+  }
+  save(path, problem, header, {1, 1, 1}, false, state);
 }
 
-StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, Index step,
-                                      const Snapshots& settings, State& state) const {
+StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, const Snapshots& settings,
+                                      State& state) const {
   const Grid grid = strided(problem.grid, settings.stride);
-  StateHeader header = header_for(*this, grid, step);
+  StateHeader header = header_for(*this, grid, state.now());
   for (const int number : settings.fields) {
     const Field& field = problem.fields[number];
     header.arrays.push_back({field.name, 0, grid.shape, field.channels, settings.single_precision});

@@ -14,13 +14,11 @@ namespace fp64sim {
 struct StateSaver {
   const Problem& problem;
   const std::string& config;
-  Clock clock;
   std::string digest;
 
-  StateHeader checkpoint_header(Index step) const;
-  void save_checkpoint(const std::filesystem::path& path, Index step, State& state) const;
-  StateHeader save_snapshot(const std::filesystem::path& path, Index step, const Snapshots& settings,
-                            State& state) const;
+  StateHeader checkpoint_header(const Instant& now) const;  // without the scalars
+  void save_checkpoint(const std::filesystem::path& path, State& state) const;
+  StateHeader save_snapshot(const std::filesystem::path& path, const Snapshots& settings, State& state) const;
 };
 
 // Local. Throws a ConfigError with `hint` unless the file has each past level of the field that is read.

@@ -52,8 +52,7 @@ void log(Severity severity, std::string_view line) {
 void show(const ProgressReport& report) {
   with_gil([&] {
     current->has_shown_progress = true;
-    reporting().attr("show")(report.step - report.first_step, report.last_step - report.first_step,
-                             text_of(report.text));
+    reporting().attr("show")(report.fraction_done, text_of(report.text));
   });
 }
 

@@ -85,6 +85,8 @@ void bind_fields(nb::class_<Holder>& type) {
   type.def_prop_ro("step", &Holder::step)
       .def_prop_ro("time", &Holder::time)
       .def("field_names", &Holder::field_names)
+      .def("scalar_names", &Holder::scalar_names)
+      .def("scalar", &Holder::scalar)
       .def("past_levels", &Holder::past_levels)
       .def("field", [](Holder& holder, std::string_view name, int level) {
         return to_numpy(without_gil([&] { return holder.field(name, level); }));
@@ -115,6 +117,8 @@ void bind_simulation(nb::module_& module) {
       .def_prop_ro("finished", &Simulation::finished)
       .def("set_field", [](Simulation& self, std::string_view name, const Input& values,
                            int level) { without_gil([&] { self.set_field(name, view_of(values), level); }); })
+      .def("set_scalar", [](Simulation& self, std::string_view name,
+                            double value) { without_gil([&] { self.set_scalar(name, value); }); })
       .def("local", [](Simulation& self, std::string_view name) {
         const Simulation::Block block = without_gil([&] { return self.local(name); });
         return std::pair(to_numpy(block.values), block.first_cell);

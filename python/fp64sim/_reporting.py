@@ -23,10 +23,10 @@ def log(is_warning: bool, text: str) -> None:
         LOGGER.log(level, "%s", text)
 
 
-def show(done: int, total: int, text: str) -> None:
+def show(fraction_done: float, text: str) -> None:
     if sys.stderr is None or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         return
-    filled = "#" * (BAR_WIDTH * done // max(total, 1))
+    filled = "#" * int(BAR_WIDTH * fraction_done)
     _write(f"[{filled:{BAR_WIDTH}}] {text}"[: shutil.get_terminal_size((120, 1)).columns - 1])
 
 

@@ -48,6 +48,12 @@ class Result:
         return _fields_of(self._core.last_state())
 
     @property
+    def scalars(self) -> View[str, float]:
+        """The scalars, at the same step as `fields`."""
+        state = self._core.last_state()
+        return View("scalar", state.scalar_names, state.scalar)
+
+    @property
     def snapshots(self) -> View[int, View[str, Array]]:
         """The fields in each snapshot, by step: `snapshots[100]["u"]`."""
         return View("snapshot", self._core.snapshot_steps, lambda step: _fields_of(self._core.snapshot(step)))

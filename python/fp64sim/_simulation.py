@@ -16,7 +16,7 @@ from fp64sim._arguments import (
     text,
     whole,
 )
-from fp64sim._views import View, WritableView, monitors_of, probes_of, read_only
+from fp64sim._views import Scalars, View, WritableView, monitors_of, probes_of, read_only
 
 
 class Simulation:
@@ -114,6 +114,11 @@ class Simulation:
         )
 
     @property
+    def scalars(self) -> Scalars:
+        """The present value of each scalar. Assign a number to change one."""
+        return Scalars(self._core)
+
+    @property
     def history(self) -> View[str, WritableView[int]]:
         """The past levels: `history["u"][1]` is u[t-1]. They can be assigned to, like the fields."""
         core = self._core
@@ -135,7 +140,10 @@ class Simulation:
 
     @property
     def probes(self) -> View[str, Array]:
-        """Each probe so far, as [rows, points] or [rows, points, channels]. Row i is of step i * every."""
+        """Each probe so far, as [rows, points] or [rows, points, channels].
+
+        With `every`, row i is of step i * every.
+        """
         return probes_of(self._core)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
 from fp64sim._arguments import Array, as_array
-from fp64sim._errors import UnknownName
+from fp64sim._errors import ConfigError, UnknownName
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -52,6 +52,21 @@ class WritableView(View[Key, Array]):
 
     def __setitem__(self, key: Key, values: ArrayLike) -> None:
         self._store(self._known(key), as_array(values, f"the value for the {self._noun} {key!r}"))
+
+
+class Scalars(View[str, float]):
+    def __init__(self, core: _core.Simulation) -> None:
+        super().__init__("scalar", core.scalar_names, core.scalar)
+        self._store = core.set_scalar
+
+    def __setitem__(self, name: str, value: ArrayLike) -> None:
+        number = as_array(value, f"the value for the scalar {name!r}")
+        if number.size != 1:
+            raise ConfigError(f"error: the scalar {name!r} takes one number, not {number.size}")
+        self._store(self._known(name), number.item())
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 def read_only(array: Array) -> Array:

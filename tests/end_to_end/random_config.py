@@ -119,6 +119,70 @@ class RandomConfig:
         return {"repeat": 2, "do": stage} if rng.random() < 0.1 else stage
 
 
+class EquationConfig(RandomConfig):
+    """Adds shifts and kernels on expressions, defines with arguments, scalars, integrators and a varying dt."""
+
+    def __init__(self, seed):
+        self.varies = seed % 2 == 1
+        super().__init__(seed, longest=(14, 16, 30))
+        rng, config = self.rng, self.config
+        config["scalars"] = {"s": 0.5, "n": 0}
+        config["define"] = {
+            "bent(q)": "q / (1 + q^2)",
+            "mixed(a, b)": "(bent(a) + a * bent(b) / 4) * (1 - s/9)",
+        }
+        config["step"][0 : rng.randint(0, 1)] = [self.integration()]
+        both = {"s": "(s + mean(abs(u))) / 3", "u": "u * (1 - s/20)"}
+        config["step"] += [rng.choice([both, {"s": "0.5 + t/9"}]), {"repeat": 2, "do": {"n": "n + s"}}]
+        config["sources"] = [{"field": "u", "at": self.point(), "rate": "s + t/10"}]
+        config["probes"]["q"] = {"field": "u", "every_time": 0.4, "at": self.points(2), "last": True}
+        values = {"m": "mean(u)", "spread": "mean((u - m)^2)", "all": "m + spread + n + dt"}
+        config["monitors"] = {"every_time": 0.75, "values": values}
+        config["time"]["steps"] = 5
+        if self.varies:
+            config["time"] = {"end": 1.1, "dt": "0.15 + 0.1 / (1 + s + max(abs(u[x+1] - u)))"}
+
+    def draw_shape(self, longest):
+        return [1 if self.rng.random() < 0.2 else self.rng.randint(11, n) for n in longest]
+
+    def rule(self):
+        return {"dirichlet": "s + t/5"} if self.rng.random() < 0.2 else super().rule()
+
+    def term(self, channels):
+        rng, inner = self.rng, super().term(channels)
+        if self.varies:
+            inner = inner.replace("t-1", "t").replace("t-2", "t")
+        costly = f"mixed({inner}, {rng.choice(['x + y/2', 'iz', 's', 'mean(u)', 'u[0]'])})"
+        a, b = (f"{rng.choice(AXES)}{rng.choice('+-')}1" for _ in range(2))
+        forms = [
+            f"({inner})[{a}]",
+            f"({costly}[{a}] + {costly}[{b}] + {costly}) / 3",
+            f"{self.kernel(channels, channels)}({costly} + ic/9)"
+            if "K" not in inner
+            else f"bent({inner})[{a}]",
+            f"{rng.choice(['lap', 'lap', 'wide'])}({inner} * (1 + x/99))",
+            f"lap(lap({costly}))" if "K" not in inner else inner,
+        ]
+        self.kernels["lap"] = {"type": "laplacian", "scale": 0.02}
+        self.kernels["wide"] = {"type": "gaussian", "sigma": 1, "radius": 2}
+        return rng.choice(forms)
+
+    def integration(self):
+        rng = self.rng
+        names = rng.sample(list(self.channels), rng.randint(1, len(self.channels)))
+        stage = {
+            "integrate": {name: f"{self.term(self.channels[name])} - {name} * (1 + t/4)" for name in names},
+            "method": rng.choice(["euler", "heun", "ssprk3", "rk4", "rkl2"]),
+        }
+        if stage["method"] == "rkl2":
+            stage["euler_dt"] = rng.choice([0.06, "0.05 + s/20"])
+        if rng.random() < 0.5:
+            stage["before"] = {"s": "0.4 + t/7"}
+        if rng.random() < 0.5:
+            stage["after"] = {"u": "min(u, 1.3 + t/9)", "n": "n + 1"}
+        return stage
+
+
 class FusableConfig(RandomConfig):
     """Only small stencils, so that whole steps fuse, on grids of several tiles and on flat ones."""
 

@@ -15,7 +15,7 @@ SPLIT_ON_GPU = {"corners", "maxwell", "projection", "wave", "wide"}
 def assert_matches_model(out, case):
     want, got = model.run(case), records(out)
     assert summary(out)["step"] == want.it
-    assert summary(out)["status"] == ("converged" if want.it < want.steps else "complete")
+    assert summary(out)["status"] == ("complete" if want.is_complete else "converged")
     if want.monitors:
         header = (out / "monitors.csv").read_text().splitlines()[0]
         assert header.split(",") == ["step", "time", *want.config["monitors"]["values"]]

@@ -175,9 +175,9 @@ def test_final_h5_alone_is_enough_to_go_on(product, config):
 def test_a_newer_format_stops_the_run_and_changes_nothing(product, config):
     out = product.run(config)
     with h5py.File(saved(out)[10], "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     before = contents(out)
-    assert "format version 2" in product.attempt(config, out, "--set", "time.steps=12", expect=1)
+    assert "format version 3" in product.attempt(config, out, "--set", "time.steps=12", expect=1)
     assert contents(out) == before
 
 

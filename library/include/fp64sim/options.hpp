@@ -30,8 +30,9 @@ struct Changes {
 struct ProgressReport {
   std::int64_t first_step;
   std::int64_t step;
-  std::int64_t last_step;
-  std::string text;  // "step 250 of 1000 (25%), 1.2 Gpoints/s, 3 min 20 s left"
+  std::int64_t last_step;  // -1 while a varying dt keeps it unknown
+  std::string text;        // "step 250 of 1000 (25%), 1.2 Gpoints/s, 3 min 20 s left"
+  double fraction_done = 0;
 };
 
 struct Options {

@@ -23,6 +23,8 @@ class FP64SIM_API SavedState {
   std::vector<std::string> field_names() const;
   int past_levels(std::string_view field) const;
   NdArray field(std::string_view name, int level = 0) const;  // throws if the file has changed since
+  std::vector<std::string> scalar_names() const;              // a snapshot has none
+  double scalar(std::string_view name) const;
 
  private:
   struct Contents;

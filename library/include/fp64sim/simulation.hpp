@@ -39,6 +39,10 @@ class FP64SIM_API Simulation {
   };
   Block local(std::string_view name, int level = 0);
 
+  std::vector<std::string> scalar_names() const;
+  double scalar(std::string_view name) const;
+  void set_scalar(std::string_view name, double value);
+
   std::vector<std::string> monitor_names() const;
   std::vector<std::string> probe_names() const;
   Series monitor(std::string_view name) const;

@@ -13,7 +13,7 @@ double decimal(Index digits, int places) {
 }
 
 Index steps_to(double end, const Clock& clock) {
-  return TimeSpan{clock.dt, std::nullopt, end, {}}.last_step(clock);
+  return TimeSpan{clock.dt, std::nullopt, end, {}}.last_step(clock).value();
 }
 
 // The times are decimals whose quotient is known in whole numbers.

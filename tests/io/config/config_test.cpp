@@ -290,6 +290,7 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a rule with a value", "## boundary"},
                                                          {"robin", "## boundary"},
                                                          {"a loop", "## step and setup"},
+                                                         {"an integration", "## integrate"},
                                                          {"a source", "## sources"},
                                                          {"a source's file", "## sources"},
                                                          {"a slice", "## images"},
