@@ -141,19 +141,37 @@ void add_diff(CLI::App& app, Command& chosen) {
 void add_conv(CLI::App& app, Command& chosen) {
   const auto [command, options] =
       add_command(app, chosen, "conv", "One float64 conv3d, from file to file", conv_command);
-  command->add_option("INPUT", options->input, "A .npy file, or HDF5 as FILE or FILE:DATASET")
+  command->add_option("INPUT", options->input, "A .npy or TIFF file, or HDF5 or .npz as FILE or FILE:NAME")
       ->required()
       ->type_name("");
   command->add_option("WEIGHTS", options->weights, "Likewise")->required()->type_name("");
-  command->add_option("OUTPUT", options->output, "Likewise; the default dataset is `output`")
+  command->add_option("OUTPUT", options->output, "A .npy, TIFF or HDF5 file; the default dataset is `output`")
       ->required()
       ->type_name("");
-  add_choice(*command, "--padding", options->padding, {"same", "valid"}, "As in TensorFlow (default: same)");
+  ConvOptions& conv = options->conv;
+  command
+      ->add_option("--padding", conv.padding,
+                   "As in TensorFlow, or counts, each N or LOW:HIGH (default: same)")
+      ->type_name("same|valid|Z,Y,X");
+  command
+      ->add_option("--boundary", conv.boundary,
+                   "What the padding holds: zero (default), periodic, reflect, mirror or nearest")
+      ->type_name("RULE");
   command->add_option("--strides", options->strides, "One number, or three (default: 1)")->type_name("Z,Y,X");
   command->add_option("--dilations", options->dilations, "Likewise")->type_name("Z,Y,X");
-  add_choice(*command, "--layout", options->layout, {"tensorflow", "pytorch"},
+  add_text(*command, "--bias", options->bias, "FILE", "One value to add to each output channel");
+  command->add_option("--groups", conv.groups, "As in PyTorch (default: 1)")->type_name("N");
+  command->add_flag("--transpose", conv.transpose, "conv_transpose3d, in which the padding crops");
+  command
+      ->add_option("--output-padding", options->output_padding, "With --transpose: more cells at the far end")
+      ->type_name("Z,Y,X");
+  command->add_flag("--flip", conv.flip, "Reverse the weights, for a true convolution");
+  add_text(*command, "--method", conv.method, "direct|fft|auto",
+           "Default: direct, or auto past a reach of 64 cells");
+  add_choice(*command, "--dtype", conv.dtype, {"float64", "float32"}, "Of the output (default: float64)");
+  add_choice(*command, "--layout", conv.layout, {"tensorflow", "pytorch"},
              "The order of the axes (default: tensorflow)");
-  add_text(*command, "--axes", options->axes, "ORDER",
+  add_text(*command, "--axes", conv.axes, "ORDER",
            "How z, y and x lie in all three files, such as xyz (default: zyx)");
   add_hardware_options(*command, options->run);
   command->footer(R"(Layouts:

@@ -6,6 +6,7 @@
 
 #include "app/run_options.hpp"
 #include "engine/core/error.hpp"
+#include "fp64sim/convolve.hpp"
 
 namespace fp64sim {
 
@@ -47,12 +48,12 @@ struct ConvFlags {
   std::string input;
   std::string weights;
   std::string output;
-  std::string padding = "same";
+  std::optional<std::string> bias;
   std::string strides = "1";
   std::string dilations = "1";
-  std::string layout = "tensorflow";
-  std::optional<std::string> axes;
-  RunOptions run;  // the backend, the devices, the threads and the decomposition
+  std::string output_padding = "0";
+  ConvOptions conv;  // the rest
+  RunOptions run;    // the backend, the devices, the threads and the decomposition
 };
 ExitCode conv_command(const ConvFlags& options);
 

@@ -8,22 +8,23 @@
 namespace fp64sim {
 namespace {
 
-Index3 triple_of(std::string_view flag, const std::string& given) {
+Index3 triple_of(std::string_view flag, const std::string& given, Index least = 1) {
   const bool one_for_all = given.find_first_not_of("0123456789") == std::string::npos;
-  return three_counts(flag, one_for_all ? fmt::format("{0},{0},{0}", given) : given);
+  return three_counts(flag, one_for_all ? fmt::format("{0},{0},{0}", given) : given, least);
 }
 
 }  // namespace
 
 ExitCode conv_command(const ConvFlags& options) {
-  ConvOptions conv;
+  ConvOptions conv = options.conv;
   Options hardware;
   world::agree([&] {
-    conv = {options.padding, triple_of("--strides", options.strides),
-            triple_of("--dilations", options.dilations), options.layout, options.axes};
+    conv.strides = triple_of("--strides", options.strides);
+    conv.dilations = triple_of("--dilations", options.dilations);
+    conv.output_padding = triple_of("--output-padding", options.output_padding, 0);
     hardware = hardware_options(options.run);
   });
-  convolve_files(options.input, options.weights, options.output, conv, hardware);
+  convolve_files(options.input, options.weights, options.bias, options.output, conv, hardware);
   return ExitCode::success;
 }
 

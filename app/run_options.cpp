@@ -15,22 +15,22 @@ namespace {
   throw ConfigError(fmt::format("{} takes {}, not '{}'", flag, wanted, given));
 }
 
-std::optional<int> positive(std::string_view text) {
+std::optional<int> count_from(Index least, std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < 1) return std::nullopt;
+  if (error != std::errc() || end != text.data() + text.size() || value < least) return std::nullopt;
   return value;
 }
 
 }  // namespace
 
-Index3 three_counts(std::string_view flag, const std::string& given) {
+Index3 three_counts(std::string_view flag, const std::string& given, Index least) {
   Index3 split{};
   std::string_view rest = given;
   for (int axis = 0; axis < 3; ++axis) {
     const std::size_t end = axis < 2 ? rest.find(',') : rest.size();
-    const auto blocks = positive(rest.substr(0, end));
+    const auto blocks = count_from(least, rest.substr(0, end));
     if (end == std::string_view::npos || !blocks) refuse(flag, given, "three counts, such as 2,2,1");
     split[axis] = *blocks;
     rest.remove_prefix(std::min(end + 1, rest.size()));
@@ -41,7 +41,7 @@ Index3 three_counts(std::string_view flag, const std::string& given) {
 Options hardware_options(const RunOptions& options) {
   Options parsed{options.backend, options.devices};
   if (options.threads) {
-    parsed.threads = positive(*options.threads);
+    parsed.threads = count_from(1, *options.threads);
     if (!parsed.threads) refuse("--threads", *options.threads, "a count from 1 to 4096");
   }
   if (options.decomposition) parsed.decomposition = three_counts("--decomposition", *options.decomposition);

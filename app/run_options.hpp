@@ -36,6 +36,6 @@ Config configure(const RunOptions& options, const std::optional<SourceFile>& bui
 // These are local, and throw ConfigError.
 Options hardware_options(const RunOptions& options);
 FolderOptions folder_options(const RunOptions& options);
-Index3 three_counts(std::string_view flag, const std::string& given);  // "Z,Y,X"
+Index3 three_counts(std::string_view flag, const std::string& given, Index least = 1);  // "Z,Y,X"
 
 }  // namespace fp64sim

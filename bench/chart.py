@@ -27,18 +27,45 @@ def draw_workload(axes: Any, result: dict[str, Any]) -> None:
     axes.tick_params(length=0)
 
 
-def draw(report: dict[str, Any], path: Path) -> None:
+def new_figure(height: float, title: str) -> Any:
     import matplotlib
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update(
         {"font.size": 9.5, "text.color": INK, "ytick.color": INK, "svg.hashsalt": "fp64sim"}
     )
+    figure = Figure(figsize=(9, height), layout="constrained", facecolor="white")
+    figure.suptitle(title, size=11)
+    return figure
+
+
+def draw(report: dict[str, Any], path: Path) -> None:
     rows = math.ceil(len(report["workloads"]) / 3)
-    figure = Figure(figsize=(9, 0.4 + 1.25 * rows), layout="constrained", facecolor="white")
-    figure.suptitle(f"Million points per second in FP64 on {report['device']}", size=11)
+    figure = new_figure(0.4 + 1.25 * rows, f"Million points per second in FP64 on {report['device']}")
     for place, result in enumerate(report["workloads"], 1):
         draw_workload(figure.add_subplot(rows, 3, place), result)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def draw_sizes(axes: Any, result: dict[str, Any]) -> None:
+    styles = {"fp64sim": "o-", "fftconvolve": "s-", "oaconvolve": "^--", "ndimage": "d:"}
+    for name, style in styles.items():
+        points = [(int(size), 1e3 * each[name]) for size, each in result["seconds"].items() if name in each]
+        axes.plot(*zip(*points), style, color=OURS if name == "fp64sim" else "#6e7781", label=name, markersize=4)
+    axes.set(xscale="log", yscale="log", xlabel="side of the kernel", ylabel="milliseconds")
+    axes.set_xticks([3, 5, 7, 11, 15, 21, 31, 63], ["3", "5", "7", "11", "15", "21", "31", "63"])
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title("×".join(map(str, result["shape"])), loc="left", size=10, weight="bold")
+
+
+def draw_convolutions(report: dict[str, Any], path: Path) -> None:
+    results = report["convolutions"]["sizes"]
+    figure = new_figure(3.4, f"One convolution, beside SciPy's, on {report['device']}")
+    for axes, result in zip(figure.subplots(1, len(results), sharey=True, squeeze=False)[0], results):
+        draw_sizes(axes, result)
+    axes.legend(frameon=False, loc="lower right", ncols=2)
     figure.savefig(path, metadata={"Date": None})
 
 

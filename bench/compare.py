@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,13 +20,15 @@ import h5py
 import numpy as np
 import yaml
 
-from chart import draw
+import convolutions
+from chart import draw, draw_convolutions
 from conv_arrays import CHANNELS, time_conv3d
 from peers import PEERS, Fields, Peer
 
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build") / "fp64sim"
 WORKLOADS = ["heat7", "box27", "wave25", "grayscott", "dense7", "conv9"]
+FROM_PYTHON = ["convolutions"]  # these are whole jobs, and need the Python package
 SAMPLE = 48  # the side of the grid on which results are compared
 TOLERANCE = 1e-12  # of the largest value
 SHORTEST_RUN = 0.5  # seconds
@@ -110,21 +113,32 @@ def add_peers(report: Report, runs: int) -> None:
                     result["peers"][kind.label] = job.result()
 
 
+def in_own_process(function: Callable[..., Report], *arguments: object) -> Report:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, BINARY.parent, *arguments).result()
+
+
+def has_python_package(what: str) -> bool:
+    if any(BINARY.parent.glob("python/fp64sim/_core.*.so")):
+        print(f"{what}, on fp64sim and its peers", file=sys.stderr)
+        return True
+    print(f"Left out: {what}, since the Python package is not built; scripts/test builds it", file=sys.stderr)
+    return False
+
+
+def compare_convolutions(report: Report, options: argparse.Namespace) -> None:
+    result = in_own_process(convolutions.time_filters, options.size, options.runs, options.threads)
+    result["layers"] = in_own_process(convolutions.time_layers, options.runs, options.threads)
+    report["convolutions"] = result
+    draw_convolutions(report, options.out / "convolutions.svg")
+    print(f"\nA step, and its gain over the fastest of SciPy's:\n\n{convolutions.tables(result)}")
+
+
 def add_conv3d(report: Report, options: argparse.Namespace) -> None:
     conv9 = next((result for result in report["workloads"] if result["name"] == "conv9"), None)
-    if conv9 is None:
+    if conv9 is None or not has_python_package("conv3d from array to array"):
         return
-    if not any(BINARY.parent.glob("python/fp64sim/_core.*.so")):
-        print(
-            "conv3d is left out, since the Python package is not built; scripts/test builds it",
-            file=sys.stderr,
-        )
-        return
-    print("conv3d from array to array, on fp64sim and on PyTorch", file=sys.stderr)
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        result = process.submit(
-            time_conv3d, BINARY.parent, conv9["shape"], options.runs, options.threads
-        ).result()
+    result = in_own_process(time_conv3d, conv9["shape"], options.runs, options.threads)
     if not result["difference"] <= TOLERANCE:
         raise ArithmeticError(f"PyTorch and fp64sim differ by {result['difference']:.3g} on conv3d")
     step = math.prod(conv9["shape"]) / conv9["points_per_second"]
@@ -156,7 +170,7 @@ def markdown_table(report: Report) -> str:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="WORKLOAD", help="default: all")
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS + FROM_PYTHON, metavar="WORKLOAD", help="default: all")
     parser.add_argument(
         "--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all cores"
     )
@@ -165,8 +179,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--size", type=int, help="the side of every grid, for a quick try")
     parser.add_argument("--out", type=Path, default=Path("runs/compare"), help="default: runs/compare")
     options = parser.parse_args()
-    if not set(options.workloads) <= set(WORKLOADS):
-        parser.error(f"the workloads are {', '.join(WORKLOADS)}")
+    if not set(options.workloads) <= set(WORKLOADS + FROM_PYTHON):
+        parser.error(f"the workloads are {', '.join(WORKLOADS + FROM_PYTHON)}")
+    options.jobs = [name for name in options.workloads if name in FROM_PYTHON]
+    options.workloads = [name for name in options.workloads if name in WORKLOADS]
     if options.size is not None and options.size < SAMPLE:
         parser.error(f"the least size is {SAMPLE}")
     if not BINARY.exists():
@@ -174,23 +190,30 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def main() -> None:
-    options = parse_options()
-    options.out.mkdir(parents=True, exist_ok=True)
-    os.environ["OMP_NUM_THREADS"] = str(options.threads)
+def compare_workloads(options: argparse.Namespace) -> Report:
     print(f"{', '.join(options.workloads)} on fp64sim", file=sys.stderr)
     report = time_fp64sim(options)
     report["device"] = f"{processor()} ({report['device']})"
     add_conv3d(report, options)
     add_peers(report, options.runs)
-    (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")
     draw(report, options.out / "comparison.svg")
     limits = report["limits"]
     print(f"{report['device']}: copy {limits['copy_bytes_per_second'] / 1e9:.1f} GB/s,", end=" ")
     print(f"FMA peak {limits['flops_per_second'] / 1e9:.1f} GFLOP/s\n\n{markdown_table(report)}")
     if "conv3d" in report:
         print(f"\n{conv3d_line(report['conv3d'])}")
-    print(f"\nAll results agree to {TOLERANCE}. The figures and the chart are in {options.out}.")
+    return report
+
+
+def main() -> None:
+    options = parse_options()
+    options.out.mkdir(parents=True, exist_ok=True)
+    os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    report = compare_workloads(options) if options.workloads else {"device": f"{processor()} ({options.threads} threads)"}
+    for name in filter(has_python_package, options.jobs):
+        {"convolutions": compare_convolutions}[name](report, options)
+    (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")
+    print(f"\nAll results agree. The figures and the charts are in {options.out}.")
 
 
 if __name__ == "__main__":

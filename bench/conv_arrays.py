@@ -1,12 +1,13 @@
 """conv3d from a NumPy array to a new one, as a Python program would call it: fp64sim's and PyTorch's."""
 
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
+from convolutions import import_fp64sim
 
 CHANNELS = 9
 PLANES = 8  # that PyTorch gets at a time: on the whole volume it would unfold 27 copies of it
@@ -37,8 +38,7 @@ def timed(convolve: Convolve, values: np.ndarray, weights: np.ndarray) -> tuple[
 
 def time_conv3d(build: Path, shape: list[int], runs: int, threads: int) -> dict[str, float]:
     """The median seconds of a call for each, and how far the results differ, as a share of the largest."""
-    sys.path.insert(0, str(build / "python"))
-    import fp64sim
+    fp64sim = import_fp64sim(build)
 
     def with_fp64sim(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return fp64sim.conv3d(values, weights, backend="cpu", threads=threads)

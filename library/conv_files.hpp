@@ -6,7 +6,8 @@
 namespace fp64sim {
 
 // Collective. Each name is "FILE" or "FILE:DATASET".
-void convolve_files(const std::string& input, const std::string& weights, const std::string& output,
+void convolve_files(const std::string& input, const std::string& weights,
+                    const std::optional<std::string>& bias, const std::string& output,
                     const ConvOptions& conv, const Options& options);
 
 }  // namespace fp64sim

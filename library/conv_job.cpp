@@ -8,6 +8,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "engine/problem/method.hpp"
 #include "engine/problem/weights.hpp"
 #include "library/agreement.hpp"
 #include "library/configure.hpp"
@@ -15,37 +16,25 @@
 namespace fp64sim {
 namespace {
 
-bool is_second(std::string_view option, std::string word, std::string_view first, std::string_view second) {
+// The place of the word among the choices, whatever its case.
+std::size_t choice(std::string_view option, std::string word,
+                   std::initializer_list<std::string_view> choices) {
   for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (word == first || word == second) return word == second;
-  throw ConfigError(fmt::format("{} takes {} or {}, not {}", option, first, second, in_quotes(word)));
+  if (const auto* found = std::ranges::find(choices, word); found != choices.end())
+    return found - choices.begin();
+  throw ConfigError(fmt::format("{} takes {} or {}, not {}", option,
+                                listed({choices.begin(), choices.end() - 1}), choices.end()[-1],
+                                in_quotes(word)));
 }
 
-const Index3& counts(std::string_view option, const Index3& given) {
-  if (std::ranges::min(given) >= 1 && std::ranges::max(given) <= INT32_MAX) return given;
+const Index3& counts(std::string_view option, const Index3& given, Index least = 1) {
+  if (std::ranges::min(given) >= least && std::ranges::max(given) <= INT32_MAX) return given;
   throw ConfigError(fmt::format("{} takes three counts, such as 2,2,1, not {}", option, shape_text(given)));
-}
-
-// TensorFlow's rules: `same` pads just enough for ceil(n / stride) windows, with the odd cell at the far end.
-KeptCells kept_cells(const Index3& grid, const Stencil& stencil, const Index3& stride, bool same) {
-  KeptCells kept{{}, stride, {}};
-  for (const int axis : {kZ, kY, kX}) {
-    const Index window = (stencil.shape[axis] - 1) * stencil.dilation[axis] + 1;
-    if (!same && window > grid[axis]) {
-      throw ConfigError(fmt::format("the weights span {} cells along {}, but the input has only {}", window,
-                                    kAxisNames[axis], grid[axis]),
-                        "use --padding same, or check --layout");
-    }
-    kept.shape[axis] = ceil_div(same ? grid[axis] : grid[axis] - window + 1, stride[axis]);
-    const Index padding = std::max<Index>((kept.shape[axis] - 1) * stride[axis] + window - grid[axis], 0);
-    kept.first[axis] = stencil.center[axis] - padding / 2;
-  }
-  return kept;
 }
 
 Array open_input(const ArrayFile& file, bool pytorch) {
   Array input = open_array(file);
-  if (input.axes() < 3 || input.axes() > 5) {
+  if (input.axes() > 5) {
     file.refuse(fmt::format("has the shape {}", shape_text(input.shape())),
                 fmt::format("the input is {}, or that without the batch, or [z, y, x]",
                             pytorch ? "[batch, channels, z, y, x]" : "[batch, z, y, x, channels]"));
@@ -61,70 +50,161 @@ AxisOrder order_of(const std::optional<std::string>& axes) {
   return {*axes};
 }
 
-Stencil read_weights(const ArrayFile& file, const Array& stored, const VolumeLayout& layout,
-                     const Index3& dilation, int channels) {
-  const bool pytorch = layout.channels_first;
+// Sets the layer's groups and outputs from the weights' last two axes.
+void count_channels(ConvLayer& layer, const ArrayFile& file, const Array& stored, const Array& weights,
+                    bool pytorch) {
   const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
-  if (stored.axes() != 3 && stored.axes() != 5) {
-    file.refuse(shape, fmt::format("the weights are {}, or [z, y, x] to act on each channel alone",
-                                   pytorch ? "[out, in, z, y, x]" : "[z, y, x, in, out]"));
+  const bool mixes = weights.axes() == 5;
+  if (!mixes && layer.groups != 1 && layer.groups != layer.inputs)
+    file.refuse(shape + " and so acts on each channel alone", "leave --groups out");
+  const Index narrow = mixes ? weights.shape()[3] : 1, whole = mixes ? weights.shape()[4] : layer.inputs;
+  if (!mixes) layer.groups = layer.inputs;
+  const Index inputs = layer.is_transposed ? whole : narrow * layer.groups;
+  const Index outputs = layer.is_transposed ? narrow * layer.groups : whole;
+  if (inputs != layer.inputs) {
+    const bool suits_groups =
+        !layer.is_transposed && layer.inputs % narrow == 0 && whole % (layer.inputs / narrow) == 0;
+    const std::string other =
+        fmt::format("if both are in {0}'s order, say --layout {0}", pytorch ? "tensorflow" : "pytorch");
+    file.refuse(fmt::format("{} and so takes {}{}, but the input has {}", shape, counted(inputs, "channel"),
+                            layer.groups > 1 ? fmt::format(" in {} groups", layer.groups) : "", layer.inputs),
+                suits_groups ? fmt::format("if it is meant for groups, say --groups {}; {}",
+                                           layer.inputs / narrow, other)
+                             : other);
   }
-  const Array weights = as_weights(stored, pytorch, layout.order);
-  if (weights.axes() == 5 && weights.shape()[3] != channels) {
-    file.refuse(
-        fmt::format("{} and so takes {}, but the input has {}", shape, counted(weights.shape()[3], "channel"),
-                    channels),
-        fmt::format("if both are in {0}'s order, say --layout {0}", pytorch ? "tensorflow" : "pytorch"));
-  }
-  if (std::max<Index>(channels, weights.axes() == 5 ? weights.shape()[4] : 0) > limits::kChannels) {
+  if (whole % layer.groups != 0)
+    file.refuse(fmt::format("{}, and {} channels cannot form {} equal groups", shape, whole, layer.groups));
+  if (const Index most = std::max(inputs, outputs); most > limits::kChannels) {
     throw ConfigError(
-        fmt::format("the input or the output has more than the limit of {} channels", limits::kChannels),
-        "check --layout");
+        fmt::format("the {} has {} channels; the limit is {}", most == inputs ? "input" : "output", most,
+                    limits::kChannels),
+        fmt::format("the channels are taken from the axis {} those of space", pytorch ? "before" : "after"));
   }
-  if (element_count(weights.shape()) > limits::kWeights) {
-    file.refuse(fmt::format("{}, past the limit of {} weights", shape, limits::kWeights));
-  }
-  Stencil stencil = dense(weights.shape(), weights.values());
-  stencil.dilation = dilation;
-  stencil.center = same_padding_center(stencil);
-  for (const Index cells : reach(stencil)) {
-    if (cells <= limits::kReach) continue;
-    file.refuse(fmt::format("reaches {} cells from its centre, past the limit of {}", cells, limits::kReach));
-  }
-  return stencil;
+  layer.outputs = static_cast<int>(outputs);
 }
 
-Problem one_convolution(const FileVolume& input, Stencil stencil) {
-  Problem problem;
-  problem.grid.shape = input.shape();
-  problem.time.steps = 1;
-  problem.fields.resize(2);
-  problem.fields[ConvJob::kInput].channels = input.channels();
-  for (auto& axis : problem.fields[ConvJob::kInput].faces) axis[0].rule = axis[1].rule = Rule::zero;
-  problem.fields[ConvJob::kOutput].channels = stencil.mixes_channels ? stencil.outputs : input.channels();
-  problem.fields[ConvJob::kOutput].written = true;
-  problem.stencils.push_back(std::move(stencil));
+Stencil read_weights(const ArrayFile& file, const Array& stored, const VolumeLayout& layout,
+                     const ConvOptions& conv, ConvLayer& layer) {
+  const bool pytorch = layout.channels_first;
+  const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
+  const Array weights = as_weights(stored, pytorch, layout.order);
+  if (weights.axes() != 3 && weights.axes() != 5) {
+    file.refuse(
+        shape,
+        fmt::format("the weights are {}, with a z of 1 in 2D; or [z, y, x], to act on each channel alone",
+                    pytorch ? "[out, in, z, y, x]" : "[z, y, x, in, out]"));
+  }
+  count_channels(layer, file, stored, weights, pytorch);
+  const bool is_repeated = weights.axes() == 3 && conv.strides != Index3{1, 1, 1};
+  if (element_count(weights.shape()) > limits::kWeights / (is_repeated ? layer.inputs : 1)) {
+    file.refuse(fmt::format("{}, past the limit of {} weights{}", shape, limits::kWeights,
+                            is_repeated ? ", in which strides count each channel's" : ""));
+  }
+  Stencil stencil = dense(weights.shape(), weights.values());
+  stencil.dilation = counts("--dilations", conv.dilations);
+  stencil.center = same_padding_center(stencil);
+  if (const Index cells = std::ranges::max(reach(stencil)); cells > limits::kKernelReach)
+    file.refuse(
+        fmt::format("reaches {} cells from its centre, past the limit of {}", cells, limits::kKernelReach));
+  if (conv.flip) flip(stencil);
+  return layer.is_transposed ? adjoint(stencil) : stencil;
+}
 
-  term::FieldRead read{ConvJob::kInput, 0, {}, 0};
-  for (int channel = 0; channel < input.channels(); ++channel) read.reads.push_back({channel, {}});
-  const auto value =
-      std::make_shared<const Term>(Term{read, {}, problem.fields[ConvJob::kOutput].channels, {}});
-  problem.step.emplace_back().assignments.push_back({ConvJob::kOutput, value});
-  return problem;
+ConvLayer layer_of(const ConvOptions& conv, int channels) {
+  constexpr std::array kRules{Rule::zero, Rule::periodic, Rule::reflect, Rule::mirror, Rule::nearest};
+  if (conv.groups < 1 || conv.groups > limits::kChannels)
+    throw ConfigError(
+        fmt::format("--groups takes a count from 1 to {}, not {}", limits::kChannels, conv.groups));
+  const Rule rule =
+      kRules[choice("--boundary", conv.boundary, {"zero", "periodic", "reflect", "mirror", "nearest"})];
+  if (conv.transpose && rule != Rule::zero)
+    throw ConfigError("--boundary cannot go with --transpose, whose padding only crops the result");
+  if (!conv.transpose && conv.output_padding != Index3{})
+    throw ConfigError("--output-padding needs --transpose");
+  return {{}, channels, channels, static_cast<int>(conv.groups), conv.transpose, rule};
+}
+
+// An axis that the input lacks is neither padded nor strided.
+std::vector<ConvAxis> axes_of(const ConvJob& job, const Stencil& weights, const ConvOptions& conv) {
+  const Padding padding = Padding::parse(conv.padding);
+  const Index3 place = job.as_in_grid({0, 1, 2});
+  std::vector<ConvAxis> axes;
+  double cells = 1;
+  for (const int axis : {kZ, kY, kX}) {
+    const bool is_missing = place[axis] < 3 - job.input.axes();
+    if (is_missing && weights.shape[axis] > 1) {
+      job.input_file.refuse(
+          fmt::format("has the shape {} and so no {}, but the weights have {} cells along it",
+                      shape_text(job.input.shape()), kAxisNames[axis], weights.shape[axis]),
+          "give both arrays the same axes of space");
+    }
+    const ConvAxis::Given given{axis,
+                                job.item(0).shape()[axis],
+                                weights.shape[axis],
+                                weights.dilation[axis],
+                                counts("--strides", conv.strides)[axis],
+                                conv.transpose,
+                                counts("--output-padding", conv.output_padding, 0)[axis]};
+    if (conv.transpose && given.input > limits::kCells / given.stride) break;
+    axes.push_back(is_missing ? ConvAxis({axis, 1, 1, 1, 1, conv.transpose, 0}, {})
+                              : ConvAxis(given, padding));
+    cells *= static_cast<double>(axes.back().output());
+  }
+  if (axes.size() < 3 || cells > limits::kCells)
+    throw ConfigError("the output would pass the limit of 2^47 cells");
+  return axes;
+}
+
+std::vector<double> read_bias(const ArrayFile& file, int outputs) {
+  const Array bias = open_array(file);
+  if (element_count(bias.shape()) != outputs || std::ranges::max(bias.with_three_axes().shape()) != outputs) {
+    file.refuse(fmt::format("has the shape {}, but the output has {}", shape_text(bias.shape()),
+                            counted(outputs, "channel")),
+                "a bias is one value for each of them");
+  }
+  return bias.values();
+}
+
+void choose_method(ConvJob& job, const std::optional<std::string>& given, Index reach_of_weights) {
+  enum : std::uint8_t { direct, fft, cheaper };
+  ConvProblem& lowered = job.lowered.value();
+  const std::size_t method =
+      choice("--method", given.value_or(reach_of_weights > limits::kReach ? "auto" : "direct"),
+             {"direct", "fft", "auto"});
+  constexpr Index kTapsThatAreQuick = 125;  // so few that the estimate would be a waste of time
+  if (method == direct && (given || product(lowered.stencil().shape) <= kTapsThatAreQuick)) return;
+  const double gain = gain_from_fft(lowered.stencil(), job.layer.cells());
+  if (method == fft || (method == cheaper && gain > 1)) {
+    lowered.use_fft(job.layer);
+  } else if (gain > kGainWorthANote) {
+    job.warnings.push_back(diagnostic(
+        {}, "note", fmt::format("by FFT, this would be an estimated {:.0f} times as fast", gain),
+        "choose the method fft, which rounds differently, or direct to keep exact zeros and whole numbers"));
+  }
+}
+
+std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const Stencil& weights) {
+  const Extents shape{weights.shape[kZ], weights.shape[kY], weights.shape[kX], weights.inputs,
+                      weights.outputs};
+  return {{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
+          {"WEIGHTS", content_text(shape, weights.weights), {}},
+          {"--bias", content_text(std::array{std::ssize(job.bias)}, job.bias), {}},
+          {"--padding", conv.padding, {}},
+          {"--strides", shape_text(conv.strides), {}},
+          {"--dilations", shape_text(conv.dilations), {}},
+          {"--layout", conv.layout, {}},
+          {"--axes", job.layout.order.stored, {}},
+          {"--groups", std::to_string(conv.groups), {}},
+          {"--transpose", conv.transpose ? "given" : "absent", {}},
+          {"--output-padding", shape_text(conv.output_padding), {}},
+          {"--boundary", conv.boundary, {}},
+          {"--method", conv.method.value_or("absent"), {}},
+          {"--dtype", conv.dtype, {}}};
 }
 
 void require_same_job(const ConvJob& job, const std::string& output) {
-  const Stencil& stencil = job.problem.stencils[0];
-  const Extents weights{stencil.shape[kZ], stencil.shape[kY], stencil.shape[kX], stencil.inputs,
-                        stencil.outputs};
-  std::vector<Fact> facts{{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
-                          {"WEIGHTS", content_text(weights, stencil.weights), {}},
-                          {"OUTPUT", output, {}},
-                          {"--padding", job.pads ? "same" : "valid", {}},
-                          {"--strides", shape_text(job.kept.stride), {}},
-                          {"--dilations", shape_text(stencil.dilation), {}},
-                          {"--layout", job.layout.channels_first ? "pytorch" : "tensorflow", {}},
-                          {"--axes", job.layout.order.stored, {}}};
+  std::vector<Fact> facts = job.facts;
+  facts.push_back({"OUTPUT", output, {}});
   for (Fact& fact : settings_to_agree_on(job.settings)) facts.push_back(std::move(fact));
   require_same_on_all_ranks(facts);
   require_same_values(job.input_file, job.input.findings(), [&](Share share) {
@@ -136,39 +216,34 @@ void require_same_job(const ConvJob& job, const std::string& output) {
 
 }  // namespace
 
-Box KeptCells::within(const Box& cells) const {
-  Box box;
-  for (const int axis : {kZ, kY, kX}) {
-    box.lo[axis] = ceil_div(std::max<Index>(cells.lo[axis] - first[axis], 0), stride[axis]);
-    box.hi[axis] = ceil_div(std::max<Index>(cells.hi[axis] - first[axis], 0), stride[axis]);
-  }
-  return intersect(box, {{}, shape});
-}
-
-ConvJob::ConvJob(ArrayFile given_input, const ArrayFile& weights_file, const ConvOptions& conv,
-                 const Options& options)
-    : layout{is_second("--layout", conv.layout, "tensorflow", "pytorch"), order_of(conv.axes)},
-      pads(!is_second("--padding", conv.padding, "same", "valid")),
-      input_file(std::move(given_input)),
-      input(open_input(input_file, layout.channels_first)) {
+ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Options& options)
+    : layout{choice("--layout", conv.layout, {"tensorflow", "pytorch"}) == 1, order_of(conv.axes)},
+      input_file(arrays.input),
+      input(open_input(input_file, layout.channels_first)),
+      layer(layer_of(conv, item(0).channels())),
+      single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1) {
   apply_options(options, settings);
-  const FileVolume first = item(0);
-  const Array weights = open_array(weights_file);
-  problem = one_convolution(first, read_weights(weights_file, weights, layout,
-                                                counts("--dilations", conv.dilations), first.channels()));
-  kept = kept_cells(first.shape(), problem.stencils[0], counts("--strides", conv.strides), pads);
-  if (input.axes() == 3 && outputs() > 1) {
+  const Array weights = open_array(arrays.weights);
+  Stencil stencil = read_weights(arrays.weights, weights, layout, conv, layer);
+  layer.axes = axes_of(*this, stencil, conv);
+  if (input.axes() <= 3 && layer.outputs > 1) {
     throw ConfigError(
-        fmt::format("the weights make {} channels, but the input has no axis for channels", outputs()),
-        fmt::format("add one in NumPy: array[{}]", layout.channels_first ? "None" : "..., None"));
+        fmt::format("the weights make {} channels, but the input has no axis for channels", layer.outputs),
+        fmt::format("add one in NumPy: numpy.array(array, ndmin=3)[{}]",
+                    layout.channels_first ? "None" : "..., None"));
   }
+  if (arrays.bias) bias = read_bias(*arrays.bias, layer.outputs);
+  if (world::size() > 1) facts = facts_of(*this, conv, stencil);
+  const Index furthest = std::ranges::max(reach(stencil));
+  lowered.emplace(layer, std::move(stencil));
+  choose_method(*this, conv.method, furthest);
 
   // The output runs as the input does, so the direction of an axis is of no concern.
   Reading reading{weight_layouts(weights, layout.channels_first), layout.order, conv.axes.has_value(), true};
-  warnings = input_warnings(weights_file, weights, reading);
+  std::ranges::move(input_warnings(arrays.weights, weights, reading), std::back_inserter(warnings));
   for (LayoutChoice& each : reading.layouts) each.first = first_spatial_axis(input, each.word == "pytorch");
-  for (std::string& warning : input_warnings(input_file, input, reading))
-    warnings.push_back(std::move(warning));
+  std::ranges::move(input_warnings(input_file, input, reading), std::back_inserter(warnings));
+  if (ends_in_channels(input)) layout.channels_first = false;
 }
 
 Index3 ConvJob::as_stored(const Index3& triple) const {
@@ -183,14 +258,16 @@ Index3 ConvJob::as_in_grid(const Index3& stored) const {
   return triple;
 }
 
+bool ConvJob::output_has_channels() const {
+  return !layout.channels_first && is_one_time_of_a_volume(input) ? layer.outputs > 1 : input.axes() > 3;
+}
+
 Extents ConvJob::output_shape() const {
-  const Index3 cells = as_stored(kept.shape);
-  Extents shape(cells.begin(), cells.end());
-  const bool keeps_time = !layout.channels_first && is_one_time_of_a_volume(input);
-  if (keeps_time ? outputs() > 1 : input.axes() > 3) {
-    shape.insert(layout.channels_first ? shape.begin() : shape.end(), outputs());
-  }
-  if (keeps_time || input.axes() > 4) shape.insert(shape.begin(), items());
+  const Index3 cells = as_stored(layer.output_shape());
+  Extents shape(cells.end() - std::min(input.axes(), 3), cells.end());
+  if (output_has_channels()) shape.insert(layout.channels_first ? shape.begin() : shape.end(), layer.outputs);
+  if (input.axes() > 4 || (!layout.channels_first && is_one_time_of_a_volume(input)))
+    shape.insert(shape.begin(), items());
   return shape;
 }
 

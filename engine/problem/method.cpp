@@ -11,7 +11,7 @@ namespace {
 constexpr double kPassCost = 30;       // of reading a channel and writing one
 constexpr double kSparseTapCost = 3;   // since no two taps share a load
 constexpr double kLineTapCost = 2;     // of a separable kernel
-constexpr double kTransformCost = 30;  // of one channel, along one axis, in one direction
+constexpr double kTransformCost = 42;  // of one channel, along one axis, in one direction
 constexpr double kProductCost = 80;    // of one input's spectrum and one output's weights
 
 double growth(Index length, Index by) { return 1 + static_cast<double>(by) / static_cast<double>(length); }
@@ -68,7 +68,5 @@ Index fft_length(Index cells) {
 double gain_from_fft(const Stencil& stencil, const Index3& grid) {
   return direct_cost(stencil, grid) / fft_cost(stencil, grid);
 }
-
-bool is_worth_a_note(const Stencil& stencil, const Index3& grid) { return gain_from_fft(stencil, grid) > 3; }
 
 }  // namespace fp64sim

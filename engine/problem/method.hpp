@@ -12,7 +12,7 @@ Index fft_length(Index cells);
 // The estimated time of the direct method over that of the FFT, on a grid of this shape.
 double gain_from_fft(const Stencil& stencil, const Index3& grid);
 
-// Whether a user who has chosen no method should hear of the FFT: it is over three times as fast.
-bool is_worth_a_note(const Stencil& stencil, const Index3& grid);
+// Past this gain, a user who has chosen no method is told of the FFT.
+inline constexpr double kGainWorthANote = 3;
 
 }  // namespace fp64sim

@@ -46,11 +46,13 @@ struct Stencil {
   std::vector<TapList> lists{};
   Method method = Method::direct;
 
+  Index place_of(const Index3& tap, const ChannelPair& pair) const {
+    return (((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +
+           pair.output;
+  }
   double weight(const Index3& tap, const ChannelPair& pair = {}) const {
-    if (weights.empty() && factors)
-      return (*factors)[kZ][tap[kZ]] * (*factors)[kY][tap[kY]] * (*factors)[kX][tap[kX]];
-    return weights[(((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +
-                   pair.output];
+    if (!weights.empty() || !factors) return weights[place_of(tap, pair)];
+    return (*factors)[kZ][tap[kZ]] * (*factors)[kY][tap[kY]] * (*factors)[kX][tap[kX]];
   }
 
   Index3 offset(const Index3& tap) const {

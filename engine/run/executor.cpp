@@ -288,6 +288,14 @@ void Executor::write(int field, int level, const Box& box, const double* values,
   }
 }
 
+const Layout& Executor::layout() const { return parts_->storage.layout(); }
+
+double* Executor::device_cells(int field) {
+  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels.front());
+  volume.forget_surroundings();
+  return volume.cells;
+}
+
 std::vector<std::unique_ptr<Kernel>> Executor::release_kernels() { return std::move(parts_->kernels); }
 
 }  // namespace fp64sim

@@ -68,6 +68,10 @@ class Executor : public State {
   void read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides);
   void write(int field, int level, const Box& box, const double* values, const BoxCopy::Index4& strides);
 
+  // For a caller that moves values by itself, a field's given ghosts too.
+  const Layout& layout() const;
+  double* device_cells(int field);
+
   // For another executor on the same backend. This one can then only be destroyed.
   std::vector<std::unique_ptr<Kernel>> release_kernels();
 

@@ -237,7 +237,6 @@ class KernelReader {
     const bool is_pytorch = read_choice(section.find("layout"), {"tensorflow", "pytorch"}) == 1;
     Reading reading = read_axes(section);
     const Array stored = open_array(file);
-    if (stored.axes() == 0 || (stored.axes() > 3 && stored.axes() != 5)) check_shape(stored.shape());
     reading.layouts = weight_layouts(stored, is_pytorch);
     const Array array = as_weights(stored, is_pytorch, reading.order);
     check_shape(array.shape());
@@ -355,7 +354,7 @@ class KernelReader {
     if (method == "fft" || (method == "auto" && gain > 1)) {
       stencil.method = Method::fft;
       fact("method", "fft");
-    } else if (given == nullptr && is_worth_a_note(stencil, grid().shape)) {
+    } else if (given == nullptr && gain > kGainWorthANote) {
       reader_.config.warnings.push_back(
           diagnostic(node_.where(), "note",
                      fmt::format("by FFT, this kernel would be an estimated {:.0f} times as fast", gain),

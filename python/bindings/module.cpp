@@ -77,7 +77,14 @@ void bind_arguments(nb::module_& module) {
       .def_rw("strides", &ConvOptions::strides)
       .def_rw("dilations", &ConvOptions::dilations)
       .def_rw("layout", &ConvOptions::layout)
-      .def_rw("axes", &ConvOptions::axes);
+      .def_rw("axes", &ConvOptions::axes)
+      .def_rw("groups", &ConvOptions::groups)
+      .def_rw("transpose", &ConvOptions::transpose)
+      .def_rw("output_padding", &ConvOptions::output_padding)
+      .def_rw("boundary", &ConvOptions::boundary)
+      .def_rw("flip", &ConvOptions::flip)
+      .def_rw("method", &ConvOptions::method)
+      .def_rw("dtype", &ConvOptions::dtype);
 }
 
 template <class Holder>
@@ -149,8 +156,9 @@ void bind_functions(nb::module_& module) {
                        const Options& options) {
     return without_gil([&] { return run(config, folder, given.changes, options); });
   });
-  module.def("convolve", [](const Input& input, const Input& weights, const ConvOptions& conv,
-                            const Options& options) {
+  module.def("convolve", [](const Input& input, const Input& weights, const std::vector<Input>& bias,
+                            ConvOptions conv, const Options& options) {
+    if (!bias.empty()) conv.bias = view_of(bias.front());
     return to_numpy(without_gil([&] { return convolve(view_of(input), view_of(weights), conv, options); }));
   });
   module.def("end_idle_threads", [] { omp_pause_resource_all(omp_pause_soft); });

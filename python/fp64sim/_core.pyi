@@ -36,6 +36,13 @@ class ConvOptions:
     dilations: list[int]
     layout: str
     axes: str | None
+    groups: int
+    transpose: bool
+    output_padding: list[int]
+    boundary: str
+    flip: bool
+    method: str | None
+    dtype: str
 
 class Series:
     steps: list[int]
@@ -81,5 +88,7 @@ class Simulation(_Fields, _Tables):
 def version() -> str: ...
 def parse_duration(text: str, /) -> float | None: ...
 def run(config: Yaml, folder: FolderOptions, changes: Changes, options: Options, /) -> Results: ...
-def convolve(input: _Array, weights: _Array, conv: ConvOptions, options: Options, /) -> _Array: ...
+def convolve(
+    input: _Array, weights: _Array, bias: list[_Array], conv: ConvOptions, options: Options, /
+) -> _Array: ...
 def end_idle_threads() -> None: ...

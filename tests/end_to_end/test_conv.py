@@ -1,9 +1,4 @@
-"""`fp64sim conv` against SciPy and, with --full, against PyTorch."""
-
-import os
-import pickle
-import subprocess
-from pathlib import Path
+"""`fp64sim conv` and its files, against SciPy."""
 
 import h5py
 import numpy as np
@@ -14,15 +9,6 @@ from input_files import write_netcdf
 from product import assert_close, contents, same_bits
 
 TO_PYTORCH = {"data": (0, 4, 1, 2, 3), "weights": (4, 3, 0, 1, 2)}
-PYTORCH_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
-PYTORCH_SCRIPT = """
-import pickle, sys, numpy, torch
-def conv(data, weights, pads, strides, dilations):
-    data, weights = (torch.tensor(array, dtype=torch.float64) for array in (data, weights))
-    padded = torch.nn.functional.pad(data, [n for pair in reversed(pads) for n in pair])
-    return torch.nn.functional.conv3d(padded, weights, stride=strides, dilation=dilations).tolist()
-pickle.dump([conv(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
-"""
 
 
 class Case:
@@ -95,25 +81,6 @@ def test_same_bits_on_any_backend_and_ranks(product, seed, backend, ranks):
     assert same_bits(case.by_fp64sim(product, backend, ranks), case.by_fp64sim(product, "reference"))
 
 
-@pytest.mark.full
-@pytest.mark.skipif(
-    not PYTORCH_PYTHON.exists(), reason="needs the PyTorch that `bench/compare --help` installs"
-)
-def test_agrees_with_pytorch(product):
-    cases = [Case(seed) for seed in range(100, 300)]
-    assert any(low != high and stride > 1 for c in cases for (low, high), stride in zip(c.pads(), c.strides))
-    asked = [
-        [getattr(c, name).transpose(order).tolist() for name, order in TO_PYTORCH.items()]
-        + [c.pads(), c.strides.tolist(), c.dilations.tolist()]
-        for c in cases
-    ]
-    answers = subprocess.check_output([PYTORCH_PYTHON, "-c", PYTORCH_SCRIPT], input=pickle.dumps(asked))
-    for number, (case, answer) in enumerate(zip(cases, pickle.loads(answers), strict=True)):
-        assert_close(
-            f"case {number}", case.by_fp64sim(product, "cpu"), np.moveaxis(np.array(answer), 1, 4), 1e-13
-        )
-
-
 @pytest.fixture
 def conv(product):
     """Runs in a folder with a volume of 2s and weights of 1s."""
@@ -153,7 +120,16 @@ def test_an_hdf5_output_keeps_what_else_the_file_holds(product, conv):
         ("nowhere.npy w.npy out.npy", "does not exist"),
         ("x.npy w.npy out.npy --layout pytorch", "--layout tensorflow"),
         ("x.npy w.npy out.npy --padding valid --dilations 2,1,1", "5 cells along z"),
-        ("x.npy w.npy out.npy --dilations 65", "limit of 64"),
+        ("x.npy w.npy out.npy --dilations 65537", "limit of 65536"),
+        ("x.npy w.npy out.npy --groups 2", "takes 6 channels in 2 groups, but the input has 3"),
+        ("x.npy w.npy out.npy --groups 0", "--groups"),
+        ("x.npy w.npy out.npy --bias w.npy", "the output has 2 channels"),
+        ("x.npy w.npy out.npy --padding 1,1", "one count or three"),
+        ("x.npy w.npy out.npy --padding -1", "--padding"),
+        ("x.npy w.npy out.npy --padding 999999999", "limit of 2^47 cells"),
+        ("x.npy w.npy out.npy --output-padding 1", "needs --transpose"),
+        ("x.npy w.npy out.npy --transpose --boundary reflect", "cannot go with --transpose"),
+        ("x.npy w.npy out.npy --method fast", "direct, fft or auto"),
         ("x.npy w.npy out.npy --strides 1,0,1", "--strides"),
         ("x.npy w.npy out.npy --padding full", "--padding"),
         ("x.npy w.npy out.npy --axes xxz", "--axes"),

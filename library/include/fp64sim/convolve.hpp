@@ -7,17 +7,26 @@ namespace fp64sim {
 
 // As the options of `fp64sim conv`. Triples are z, y, x.
 struct ConvOptions {
-  std::string padding = "same";  // or "valid"
+  std::string padding = "same";  // or "valid", or counts: "1", "0,2,2", "0:1,0:1,0:1"
   std::array<std::int64_t, 3> strides{1, 1, 1};
   std::array<std::int64_t, 3> dilations{1, 1, 1};
   // "tensorflow": data [batch][z][y][x][channel], weights [z][y][x][in][out]
   // "pytorch":    data [batch][channel][z][y][x], weights [out][in][z][y][x]
   std::string layout = "tensorflow";
   std::optional<std::string> axes{};  // how z, y and x lie in all three arrays, such as "xyz"
+  std::optional<ArrayView> bias{};    // one value for each output channel
+  std::int64_t groups = 1;
+  // Then the weights are [z][y][x][out / groups][in] or [in][out / groups][z][y][x], and the padding crops.
+  bool transpose = false;
+  std::array<std::int64_t, 3> output_padding{};
+  std::string boundary = "zero";  // or "periodic", "reflect", "mirror", "nearest"
+  bool flip = false;
+  std::optional<std::string> method{};  // "direct", "fft" or "auto"
+  std::string dtype = "float64";        // "float32" rounds the results; the array still holds doubles
 };
 
-// The input may lack the batch axis, or that and the channels. Weights of [z][y][x] act on each channel
-// alone.
+// The input may lack the batch axis, or that and the channels, or be [y][x] or [x]. Weights of up to three
+// axes act on each channel alone.
 FP64SIM_API NdArray convolve(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv = {},
                              const Options& options = {});
 

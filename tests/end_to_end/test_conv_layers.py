@@ -1,0 +1,203 @@
+"""Whole layers, with every option of `conv`: against a NumPy model and, with --full, against PyTorch."""
+
+import itertools
+import os
+import pickle
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import scipy.ndimage
+import tifffile
+
+from product import assert_close, full, same_bits
+
+NUMPY_MODES = {"zero": "constant", "periodic": "wrap", "reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
+PYTORCH_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
+PYTORCH_SCRIPT = """
+import pickle, sys, torch
+from torch.nn import functional as F
+def layer(x, w, b, pads, how):
+    x, w, b = (torch.tensor(array, dtype=torch.float64) for array in (x, w, b))
+    if "output_padding" not in how:
+        return F.conv3d(F.pad(x, [n for pair in reversed(pads) for n in pair]), w, b, **how).tolist()
+    y = F.pad(F.conv_transpose3d(x, w, **how), [-n for pair in reversed(pads) for n in pair])
+    return (y + b[:, None, None, None]).tolist()
+pickle.dump([layer(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
+"""
+
+
+class Layer:
+    """A random layer, in PyTorch's layout."""
+
+    def __init__(self, seed, **fixed):
+        rng = np.random.default_rng(seed)
+        size, strides, dilations = rng.integers(1, [[5], [4], [3]], (3, 3))
+        transpose = seed % 3 == 2
+        self.options = {
+            "strides": strides if seed % 4 else np.ones(3, int),
+            "dilations": dilations,
+            "groups": int(rng.choice([1, 1, 2, 3])),
+            "transpose": transpose,
+            "boundary": "zero" if transpose else str(rng.choice(list(NUMPY_MODES))),
+            "flip": bool(rng.integers(2)),
+            "padding": ["same", "valid", rng.integers(0, 4, (3, 2)).tolist()][rng.integers(3)],
+            "method": str(rng.choice(["direct", "direct", "fft"])),
+        } | fixed
+        how = self.options
+        how["output_padding"] = rng.integers(np.maximum(how["strides"], dilations)) * transpose
+        self.window = (size - 1) * dilations + 1
+        shape = rng.integers(1, 9, 3) + (0 if how["padding"] == "same" else 6)
+        batch, inputs, outputs = rng.integers(1, [3, 4, 7])
+        self.x = rng.normal(size=(batch, inputs * how["groups"], *shape))
+        self.w = rng.normal(size=(self.x.shape[1], outputs, *size) if transpose else (outputs * how["groups"], inputs, *size))
+        self.b = rng.normal(size=outputs * how["groups"])
+
+    def pads(self):
+        how, cells = self.options, np.array(self.x.shape[2:])
+        if how["padding"] != "same":
+            return [[0, 0]] * 3 if how["padding"] == "valid" else how["padding"]
+        if how["transpose"]:
+            both = self.window + how["output_padding"] - how["strides"]
+        else:
+            both = np.maximum(self.window - ((cells - 1) % how["strides"] + 1), 0)
+        low = np.maximum(both, 0) // 2
+        return np.stack([low, both - low], 1).tolist()
+
+    def by_numpy(self):
+        """A product of matrices for each tap and group."""
+        how = self.options
+        w = self.w[..., ::-1, ::-1, ::-1] if how["flip"] else self.w
+        x = self.x
+        if how["transpose"]:
+            cells = np.array(x.shape[2:])
+            y = np.zeros((len(x), len(self.b), *((cells - 1) * how["strides"] + self.window + how["output_padding"] + 3)))
+        else:
+            x = np.pad(x, [(0, 0), (0, 0), *self.pads()], NUMPY_MODES[how["boundary"]])
+            cells = (x.shape[2:] - self.window) // how["strides"] + 1
+            y = np.zeros((len(x), len(self.b), *cells))
+        groups = zip(np.split(x, how["groups"], 1), np.split(w, how["groups"]), np.split(y, how["groups"], 1))
+        for (xs, ws, ys), tap in itertools.product(groups, np.ndindex(w.shape[2:])):
+            starts = tap * how["dilations"]
+            cut = (..., *(slice(a, a + (n - 1) * s + 1, s) for a, n, s in zip(starts, cells, how["strides"])))
+            if how["transpose"]:
+                ys[cut] += np.einsum("bizyx,io->bozyx", xs, ws[(..., *tap)])
+            else:
+                ys += np.einsum("bizyx,oi->bozyx", xs[cut], ws[(..., *tap)])
+        if how["transpose"]:
+            y = y[(..., *(slice(low, -3 - high) for low, high in self.pads()))]
+        return y + self.b[:, None, None, None]
+
+    def by_python(self, fp64sim, layout="pytorch", backend="reference"):
+        if layout == "pytorch":
+            return fp64sim.conv3d(self.x, self.w, bias=self.b, layout=layout, backend=backend, **self.options)
+        x, w = np.moveaxis(self.x, 1, 4).copy(), self.w.transpose(2, 3, 4, 1, 0).copy()
+        return np.moveaxis(fp64sim.conv3d(x, w, bias=self.b, backend=backend, **self.options), 4, 1)
+
+    def by_command(self, product, backend, ranks):
+        np.savez(product.work / "layer.npz", x=self.x, w=self.w, b=self.b)
+        words = ["--bias=layer.npz:b", "--layout=pytorch", "--backend", backend]
+        for name, value in self.options.items():
+            if isinstance(value, (list, np.ndarray)):
+                value = ",".join(":".join(map(str, np.ravel(axis))) for axis in value)
+            if value is not False:
+                words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
+        product.call("conv", "layer.npz:x", "layer.npz:w", "out.npy", *words, ranks=ranks)
+        return np.load(product.work / "out.npy")
+
+
+@pytest.mark.parametrize("seeds", [range(150), full(range(150, 2000))])
+def test_agrees_with_the_model(fp64sim, seeds):
+    for seed in seeds:
+        layer = Layer(seed)
+        got = layer.by_python(fp64sim, ["pytorch", "tensorflow"][seed % 2])
+        assert_close(f"layer {seed}", got, layer.by_numpy(), 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("seed", "method", "backend", "ranks"),
+    [(1, "direct", "cpu", 3), (2, "direct", "cpu", 4), (5, "direct", "cuda", 2), (7, "fft", "cpu", 2)]
+    + [full(seed, "direct", ["cpu", "cuda"][seed % 2], 1 + seed % 7) for seed in range(10, 60)],
+)
+def test_same_bits_from_files_on_any_backend_and_ranks(product, fp64sim, seed, method, backend, ranks):
+    layer = Layer(seed, method=method)
+    assert same_bits(layer.by_command(product, backend, ranks), layer.by_python(fp64sim))
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not PYTORCH_PYTHON.exists(), reason="needs the PyTorch that `bench/compare --help` installs")
+def test_agrees_with_pytorch(fp64sim):
+    layers = [Layer(seed, boundary="zero", flip=False) for seed in range(200)]
+    asked = []
+    for layer in layers:
+        how = {"stride": "strides", "dilation": "dilations", "groups": "groups"}
+        how |= {"output_padding": "output_padding"} if layer.options["transpose"] else {}
+        how = {theirs: np.array(layer.options[ours]).tolist() for theirs, ours in how.items()}
+        asked.append([layer.x.tolist(), layer.w.tolist(), layer.b.tolist(), layer.pads(), how])
+    answers = subprocess.check_output([PYTORCH_PYTHON, "-c", PYTORCH_SCRIPT], input=pickle.dumps(asked))
+    for seed, (layer, answer) in enumerate(zip(layers, pickle.loads(answers), strict=True)):
+        assert_close(f"layer {seed}", layer.by_python(fp64sim, backend="cpu"), np.array(answer), 1e-13)
+
+
+def test_patches_and_their_transpose(fp64sim):
+    rng = np.random.default_rng(1)
+    x, w = rng.normal(size=(32, 16, 48, 1)), rng.normal(size=(16, 16, 16, 1, 10))
+    tokens = fp64sim.conv3d(x, w, strides=16, backend="cpu")
+    assert_close("tokens", tokens, np.einsum("azbycx,zyxo->abco", x.reshape(2, 16, 1, 16, 3, 16), w[..., 0, :]), 1e-13)
+    back = fp64sim.conv3d(tokens, w, strides=16, transpose=True, backend="cpu")
+    assert_close("back", back, np.einsum("abco,zyxo->azbycx", tokens, w[..., 0, :]).reshape(x.shape), 1e-13)
+
+
+@pytest.mark.parametrize("boundary", ["zero", "periodic"])
+def test_strides_across_many_tiles(fp64sim, boundary):
+    rng = np.random.default_rng(2)
+    x, w = rng.normal(size=(181, 178, 170)), rng.normal(size=(3, 3, 3))
+    want = scipy.ndimage.correlate(x, w, mode=NUMPY_MODES[boundary])[::2, ::2, ::2]
+    assert_close("output", fp64sim.conv3d(x, w, strides=2, padding=1, boundary=boundary, backend="cpu"), want, 1e-13)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((40,), (5,)), ((9, 12), (3, 5)), ((9, 12), (5,))])
+def test_lines_and_pictures(product, fp64sim, shape, size):
+    rng = np.random.default_rng(3)
+    x, w = rng.normal(size=shape), rng.normal(size=size)
+    want = scipy.ndimage.convolve(x, np.array(w, ndmin=x.ndim), mode="mirror")
+    got = fp64sim.conv3d(x, w, flip=True, boundary="mirror", backend="reference")
+    assert_close("output", got, want)
+    assert fp64sim.conv3d(x, w, padding=2, strides=2, backend="reference").ndim == x.ndim
+    tifffile.imwrite(product.work / "x.tif", np.array(x, ndmin=2))
+    np.save(product.work / "w.npy", w)
+    product.call("conv", "x.tif", "w.npy", "out.tif", "--flip", "--boundary=mirror", "--backend=reference")
+    assert same_bits(tifffile.imread(product.work / "out.tif").reshape(shape), got)
+    with pytest.raises(fp64sim.ConfigError, match="and so no z, but the weights have 3 cells along it"):
+        fp64sim.conv3d(x, np.ones((3, 3, 3)))
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.h5", "out.tif"])
+def test_float32_is_rounded_once_at_the_end(product, fp64sim, name):
+    rng = np.random.default_rng(4)
+    x, w, b = rng.normal(size=(5, 6, 7, 2)), rng.normal(size=(3, 3, 3, 2, 5)), rng.normal(size=5)
+    want = fp64sim.conv3d(x, w, bias=b, backend="reference").astype("f4")
+    assert same_bits(fp64sim.conv3d(x, w, bias=b, dtype=np.float32, backend="reference"), want)
+    np.savez(product.work / "all.npz", x=x, w=w, b=b)
+    product.call("conv", "all.npz:x", "all.npz:w", name, "--bias=all.npz:b", "--dtype=float32", "--backend=reference", ranks=2)
+    read = {".npy": np.load, ".tif": tifffile.imread, ".h5": lambda path: h5py.File(path)["output"][...]}
+    assert same_bits(read[Path(name).suffix](product.work / name), want)
+
+
+def test_more_ranks_than_results(product):
+    np.save(product.work / "x.npy", np.ones((4, 4, 4)))
+    for options in [], ["--decomposition=1,3,1"]:
+        product.call("conv", "x.npy", "x.npy", "out.npy", "--padding=valid", "--backend=reference", *options, ranks=3)
+        assert same_bits(np.load(product.work / "out.npy"), np.full((1, 1, 1), 64.0))
+
+
+def test_an_fft_refuses_nan(fp64sim):
+    with pytest.raises(fp64sim.DivergedError, match="which an FFT would spread"):
+        fp64sim.conv3d([1, np.nan, 3, 4], [1, 1, 1], method="fft", backend="reference")
+
+
+def test_weights_for_groups_get_that_advice(fp64sim):
+    with pytest.raises(fp64sim.ConfigError, match="say --groups 3"):
+        fp64sim.conv3d(np.ones((4, 4, 4, 6)), np.ones((1, 1, 1, 2, 9)))
