@@ -10,9 +10,11 @@
 #include "engine/plan/cost.hpp"
 #include "engine/problem/weights.hpp"
 #include "engine/run/forecast.hpp"
+#include "engine/run/halo_traffic.hpp"
 #include "engine/run/points.hpp"
 #include "io/records/disk_need.hpp"
 #include "io/records/restart.hpp"
+#include "io/records/states.hpp"
 #include "library/prepare.hpp"
 
 namespace fp64sim {
@@ -31,6 +33,13 @@ Json disk_bytes(const Config& config, Index first_step, std::optional<Index> las
           {"snapshots", need.snapshots},
           {"images", need.images},
           {"tables", need.tables}};
+}
+
+Json traffic_of(const Plan& plan, const Placement& placement) {
+  const HaloTraffic traffic = halo_traffic(plan, placement);
+  return {{"bytes_per_sweep", traffic.bytes},           {"messages_per_sweep", traffic.messages},
+          {"sweeps_per_step", traffic.sweeps_per_step}, {"overlapped_share", traffic.overlapped},
+          {"repeated_work", traffic.repeated_work},     {"reductions_per_step", traffic.reductions_per_step}};
 }
 
 Json describe(const Config& config, const Plan& plan, const Prepared& prepared, const Clock& clock) {
@@ -73,11 +82,14 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
        {"halo", placement.halo},
        {"depth", std::max(placement.depth, 1)},
        {"depth_reason", placement.depth_reason.empty() ? "the backend's choice" : placement.depth_reason},
+       {"traffic", traffic_of(plan, placement)},
        {"has_loops", cost.has_loops},
        {"flops_per_step", static_cast<double>(cost.flops) * cells_of(problem.grid.shape)},
        {"bytes_per_step", static_cast<double>(cost.bytes) * cells_of(problem.grid.shape)},
        {"memory_bytes_per_rank", placement.bytes + probes},
        {"probe_bytes", probes},
+       {"background_bytes_per_rank",
+        background_bytes(problem, config.recording, placement.decomposition.ranks())},
        {"free_bytes", prepared.backend->free_bytes()},
        {"disk_bytes", disk_bytes(config, clock.first_step, last_step)}});
   if (placement.fuses) {
@@ -127,6 +139,12 @@ void print_table(const Json& plan) {
                            shape(plan["decomposition"]), shape(plan["block"])));
   row("halo", shape(plan["halo"]));
   row("depth", fmt::format("{} per sweep: {}", count(plan["depth"], "step"), text(plan["depth_reason"])));
+  if (const Json& traffic = plan["traffic"]; traffic["sweeps_per_step"] > 0) {
+    row("traffic",
+        fmt::format("a rank sends up to {} in {:.3g} messages per sweep, and has {:.3g} such sweeps per step",
+                    bytes(traffic["bytes_per_sweep"]), traffic["messages_per_sweep"].get<double>(),
+                    traffic["sweeps_per_step"].get<double>()));
+  }
   if (plan.contains("fusion")) {
     const Json& fusion = plan["fusion"];
     row("fusion", fmt::format("launches per step: {:.3g}, moving {:.3g} bytes per cell{}",
@@ -145,6 +163,8 @@ void print_table(const Json& plan) {
                                 ? ""
                                 : fmt::format(", with about {} for probes", bytes(plan["probe_bytes"])),
                             bytes(plan["free_bytes"])));
+  row("", fmt::format("and {} on the host, if that fits, to write files in the background",
+                      bytes(plan["background_bytes_per_rank"])));
   const Json& disk = plan["disk_bytes"];
   row("disk", fmt::format("{} {}: checkpoints {}, snapshots {}, images {}, tables about {}",
                           varies ? "at least" : "up to", bytes(disk["total"]), bytes(disk["checkpoints"]),

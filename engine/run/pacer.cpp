@@ -7,6 +7,8 @@ namespace fp64sim {
 namespace {
 
 constexpr double kPollSeconds = 1;
+constexpr double kPollSecondsWhileWriting = 0.1;  // a file gets its name only between two strides
+constexpr double kNegligibleShare = 0.05;
 
 }  // namespace
 
@@ -27,11 +29,30 @@ bool Pacer::checkpoint_due(double now) const {
   return pace_.checkpoint_interval && now - last_checkpoint_ >= *pace_.checkpoint_interval;
 }
 
+// A mere estimate must not use up the whole job.
+double Pacer::checkpoint_seconds() const {
+  return longest_checkpoint_.value_or(
+      std::min(pace_.checkpoint_estimate, pace_.walltime.value_or(HUGE_VAL) / 2));
+}
+
+// Where sweeps are long, a file would wait for its name far longer than the run would wait for the file. Near
+// the walltime, the last checkpoint must not have to queue behind others.
+bool Pacer::allows_background(double now) const {
+  const double sweep = step_seconds() * pace_.depth;
+  const double files = checkpoint_seconds() + 2 * longest_record_;
+  if (sweep > kPollSeconds && files < kNegligibleShare * sweep) return false;
+  return seconds_left(now) > files + 2 * std::max(sweep, kPollSeconds);
+}
+
+// One that turned out slow would leave no time for another, so the first is timed while the steps wait.
+bool Pacer::allows_background_checkpoint(double now) const {
+  return allows_background(now) && (!pace_.walltime || longest_checkpoint_);
+}
+
 double Pacer::seconds_left(double now) const {
   if (!pace_.walltime) return HUGE_VAL;
   const double walltime = *pace_.walltime;
-  // A mere estimate must not use up the whole job.
-  const double checkpoint = longest_checkpoint_.value_or(std::min(pace_.checkpoint_estimate, walltime / 2));
+  const double checkpoint = checkpoint_seconds();
   const double slack = std::min(0.08 * walltime, 60 + checkpoint);  // for a busy disk, and for leaving
   return walltime - checkpoint - slack - now;
 }
@@ -43,7 +64,8 @@ Index Pacer::stride(Index distance, bool records_there, double now) const {
   const auto steps_in = [&](double seconds) {
     return static_cast<Index>(std::clamp(seconds / *step_seconds_, 0.0, 1e15));
   };
-  const double poll = std::min(kPollSeconds, pace_.checkpoint_interval.value_or(kPollSeconds));
+  const double poll = std::min(writing_ ? kPollSecondsWhileWriting : kPollSeconds,
+                               pace_.checkpoint_interval.value_or(kPollSeconds));
   Index steps = std::max<Index>(steps_in(poll) / pace_.depth, 1) * pace_.depth;
   if (distance <= steps + steps / 2) steps = distance;
 

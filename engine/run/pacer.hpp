@@ -24,6 +24,11 @@ class Pacer {
 
   bool checkpoint_due(double now) const;
 
+  // Whether files may be, or go on being, written while steps are taken.
+  bool allows_background(double now) const;
+  bool allows_background_checkpoint(double now) const;
+  void set_writing(bool writing) { writing_ = writing; }  // which makes the strides short
+
   // How many steps to take before looking up again, when the next stop is `distance` steps away and may
   // write the fields. 0 if the walltime leaves room for a checkpoint only.
   Index stride(Index distance, bool records_there, double now) const;
@@ -33,11 +38,14 @@ class Pacer {
   double seconds_left(double now) const;
 
  private:
+  double checkpoint_seconds() const;
+
   Pace pace_;
   double last_checkpoint_;
   std::optional<double> step_seconds_;
   std::optional<double> longest_checkpoint_;
   double longest_record_ = 0;
+  bool writing_ = false;
 };
 
 }  // namespace fp64sim

@@ -15,6 +15,14 @@ struct Observation {
   Instant now;
   bool last = false;             // the run is complete or has converged
   std::vector<double> monitors;  // empty unless they are due
+  bool in_background = false;    // its files may be written while the steps go on
+};
+
+// A state file that was written in the background, and now has its name.
+struct Written {
+  Index step = 0;
+  bool is_checkpoint = false;
+  double seconds = 0;  // of work on this rank
 };
 
 class Recorder {
@@ -33,6 +41,12 @@ class Recorder {
 
   // Makes the records so far durable, then the state.
   virtual void checkpoint(const Progress& progress, State& state) = 0;
+
+  // The same, but it may return once the state is copied, and leave the rest to `attend`.
+  virtual void begin_checkpoint(const Progress& progress, State& state) { checkpoint(progress, state); }
+  virtual bool is_writing() const { return false; }  // local, but the same on all ranks
+  // Brings on the files that are being written, to their end if it `waits`.
+  virtual std::vector<Written> attend(const Progress&, bool /*waits*/) { return {}; }
 
   // Comes about once a second, and last of all with the final status.
   virtual void report(const Progress& progress) = 0;

@@ -150,7 +150,8 @@ void StepLoop::take_stride(Index most_steps) {
   if (executor_.steps_until_probes_are_full() == 0) collect_probe_rows();
 }
 
-void StepLoop::show_inside(Index step, Index iterations) const {
+void StepLoop::show_inside(Index step, Index iterations) {
+  attend_to_files(false);
   Progress shown = progress_;
   shown.steps_taken += step - 1 - shown.step;
   shown.step = step - 1;
@@ -178,15 +179,18 @@ Observation StepLoop::observe() {
   return observed;
 }
 
-void StepLoop::visit(const Observation& observed, Index steps, double seconds) {
+void StepLoop::visit(Observation observed, Index steps, double seconds) {
+  observed.in_background = steps > 0 && !observed.last && pacer_.allows_background(polled_.now);
+  attend_to_files(!observed.in_background);
   if (observed.last) executor_.sample_closing_probes();
   polled_ = poll(seconds, timed([&] { recorder_.record(observed, executor_); }));
   if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
   pacer_.recorded(polled_.durations[1]);
 
   if (steps == 0 || is_due(kFiniteCheckEvery)) check_finite();
-  const auto& every = recording_.checkpoints.every;
-  if (observed.last || (every && is_due(*every)) || pacer_.checkpoint_due(polled_.now)) save();
+  if (observed.last || is_checkpoint_due())
+    save(observed.in_background && polled_.signal == 0 && pacer_.allows_background_checkpoint(polled_.now));
+  pacer_.set_writing(recorder_.is_writing());
   if (running() && (polled_.signal != 0 || next_stride() == 0)) stop();
   if (running() && polled_.now - last_report_ >= kReportSeconds) {
     report();
@@ -194,8 +198,13 @@ void StepLoop::visit(const Observation& observed, Index steps, double seconds) {
   }
 }
 
+bool StepLoop::is_checkpoint_due() const {
+  const auto& every = recording_.checkpoints.every;
+  return (every && is_due(*every)) || (!saving_since_ && pacer_.checkpoint_due(polled_.now));
+}
+
 void StepLoop::stop() {
-  save();
+  save(false);
   if (!running()) return;
   polled_ = poll();
   progress_.status = Status::interrupted;
@@ -222,18 +231,42 @@ void StepLoop::check_finite() {
   if (progress_.non_finite || progress_.breakdown) progress_.status = Status::diverged;
 }
 
-void StepLoop::save() {
+void StepLoop::save(bool in_background) {
   check_finite();
   if (progress_.status == Status::diverged || saved_step_ == progress_.step) return;
+  if (!in_background) attend_to_files(true);
   saved_step_ = progress_.step;
-  polled_ = poll(timed([&] { recorder_.checkpoint(progress_, executor_); }));
-  pacer_.checkpointed(polled_.durations[0], polled_.now);
-  log::detail(
-      fmt::format("wrote the checkpoint of step {} in {:.3f} s", progress_.step, polled_.durations[0]));
+  const auto write = in_background ? &Recorder::begin_checkpoint : &Recorder::checkpoint;
+  polled_ = poll(timed([&] { std::invoke(write, recorder_, progress_, executor_); }));
+  if (recorder_.is_writing()) {
+    saving_since_ = polled_.now;
+    log::detail(fmt::format("paused for {:.3f} s to copy step {}", polled_.durations[0], progress_.step));
+  } else {
+    note_checkpoint(progress_.step, polled_.durations[0], polled_.now);
+  }
+}
+
+void StepLoop::note_checkpoint(Index step, double seconds, double since) {
+  pacer_.checkpointed(seconds, since);
+  log::detail(fmt::format("wrote the checkpoint of step {} in {:.3f} s", step, seconds));
+  if (step == saved_step_) saving_since_.reset();
+}
+
+void StepLoop::attend_to_files(bool waits) {
+  if (!recorder_.is_writing()) return;
+  for (const Written& file : recorder_.attend(progress_, waits)) {
+    const double seconds = poll(file.seconds).durations[0];
+    if (file.is_checkpoint) {
+      note_checkpoint(file.step, seconds, saving_since_.value());
+    } else {
+      pacer_.recorded(seconds);
+    }
+  }
 }
 
 void StepLoop::report() {
   last_report_ = polled_.now;
+  if (!running()) attend_to_files(true);
   collect_probe_rows();
   recorder_.report(progress_);
 }

@@ -44,10 +44,13 @@ class StepLoop {
   void back_up_if_due();
   Index next_stride() const;
   void take_stride(Index most_steps);
-  void show_inside(Index step, Index iterations) const;
+  void show_inside(Index step, Index iterations);
   Observation observe();
-  void visit(const Observation& observed, Index steps, double seconds);
-  void save();
+  void visit(Observation observed, Index steps, double seconds);
+  bool is_checkpoint_due() const;
+  void save(bool in_background);
+  void note_checkpoint(Index step, double seconds, double since);  // from when the next interval counts
+  void attend_to_files(bool waits);
   void stop();
 
   const TimeSpan& span_;
@@ -66,6 +69,7 @@ class StepLoop {
   Progress progress_;
   std::optional<Index> checked_step_;
   std::optional<Index> saved_step_;
+  std::optional<double> saving_since_;  // while that step's checkpoint is being written
 };
 
 // Of the fields in one checkpoint.

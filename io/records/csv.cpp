@@ -7,6 +7,7 @@
 #include <cmath>
 #include <fstream>
 #include <iterator>
+#include <utility>
 
 namespace fp64sim {
 namespace {
@@ -147,10 +148,10 @@ void CsvTable::flush() {
   synced_ = false;
 }
 
-void CsvTable::sync() {
+std::function<void()> CsvTable::begin_sync() {
   flush();
-  if (!synced_) disk::File(folder_ / name_, O_WRONLY).sync();
-  synced_ = true;
+  if (std::exchange(synced_, true)) return [] {};
+  return [path = folder_ / name_] { disk::File(path, O_WRONLY).sync(); };
 }
 
 }  // namespace fp64sim

@@ -1,6 +1,7 @@
 // Tables of `step,time,...`, in step order.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,7 +35,8 @@ class CsvTable {
   void add(Index step, double time, std::span<const double> values);  // in memory, until the next `flush`
   // An earlier table with other columns is first moved to NAME.until-STEP.csv.
   void flush();
-  void sync();
+  // Flushes, and returns what makes that durable, for any thread to call.
+  [[nodiscard]] std::function<void()> begin_sync();
 
  private:
   void set_aside();

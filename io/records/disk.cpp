@@ -51,6 +51,8 @@ Path Guard::pinned(const Path& path) const {
   return fmt::format("/proc/self/fd/{}", descriptor_) / path.lexically_relative(folder_);
 }
 
+std::vector<const Guard*>& guards_of_this_thread() { return guards; }
+
 void check_guards(const Path& path) {
   for (const Guard* guard : guards) {
     if (guard->covers(path)) guard->check();

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/core/error.hpp"
 
@@ -37,7 +38,8 @@ class Guard {
   std::function<void()> check_;
   int descriptor_;  // of the folder
 };
-void check_guards(const Path& path);  // for a change that a library makes
+std::vector<const Guard*>& guards_of_this_thread();  // for a thread that works for another to take over
+void check_guards(const Path& path);                 // for a change that a library makes
 
 // Checks the guards, and returns the name to open `path` by. That leads into the folder that was checked,
 // even if this process is suspended now and another folder takes the name meanwhile.

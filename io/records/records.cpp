@@ -2,7 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "engine/core/limits.hpp"
+#include "engine/core/log.hpp"
+#include "engine/core/units.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/run/signals.hpp"
 #include "engine/run/step_loop.hpp"
@@ -91,9 +96,9 @@ void Records::begin(const Progress& progress) {
       series_.emplace(folder_);
     }
     if (!over) {
-      Progress starting = progress;
-      starting.status = Status::running;  // even with no step to take, until its files are there
-      summarize(starting);
+      progress_.status = Status::running;  // even with no step to take, until its files are there
+      summarize()();
+      flush_tables();  // making a table takes syncs, which the steps should not wait for
     }
   });
   if (!over) check_disk(progress);
@@ -177,16 +182,42 @@ void Records::record(const Observation& observed, State& state) {
     return prepared(folder_ / names::at_step(series, step));
   };
   if (monitor && monitors_) monitors_->add(step, time, observed.monitors);
-  if (snapshots && snapshot) {
-    const StateHeader header = saver_.save_snapshot(path_in(names::kSnapshots), *snapshots, state);
-    world::on_root([&] { series_->add(header); });
-  }
+  if (snapshot) save_snapshot(path_in(names::kSnapshots), observed.in_background, state);
   if (!images) return;
   for (const auto& [field, series] : pictures) {
     const Slice slice = gather_slice(saver_.problem, *images, field, state);
     const disk::Path path = path_in(series);
     world::on_root([&] { disk::replace(path, picture_png(slice, images->range, step, time)); });
   }
+}
+
+// Decided when first needed, by when the steps have taken all the memory that they will.
+bool Records::can_write_in_background() {
+  if (std::exchange(has_tried_background_, true)) return writer_.is_allocated();
+  const double bytes = background_bytes(saver_.problem, recording_, world::size());
+  if (writer_.allocate(bytes / sizeof(double))) return true;
+  log::notice(
+      fmt::format("there is no memory for a copy of the fields, {} on each rank, so the steps wait while "
+                  "checkpoints and snapshots are written",
+                  format_si(bytes, "B")));
+  return false;
+}
+
+void Records::save_snapshot(const disk::Path& path, bool in_background, State& state) {
+  const Snapshots& settings = recording_.snapshots.value();
+  const StateContents contents = saver_.snapshot(settings, state);
+  const auto list = [this, header = contents.header] { world::on_root([&] { series_->add(header); }); };
+  if (in_background && !settings.compress && can_write_in_background()) {
+    writer_.start(path, contents, {{}, [this, list, step = contents.header.step](double seconds) {
+                                     list();
+                                     written_.push_back({step, false, seconds});
+                                   }});
+    return;
+  }
+  if (in_background && settings.compress && !std::exchange(has_noted_compression_, true))
+    log::notice("the steps wait while compressed snapshots are written; plain ones go in the background");
+  write_state_file(path, contents.header, contents.share, settings.compress);
+  list();
 }
 
 void Records::add_probe_rows(std::span<const ProbeRow> rows) {
@@ -199,28 +230,80 @@ void Records::add_probe_rows(std::span<const ProbeRow> rows) {
   });
 }
 
-void Records::write_tables(bool durably) {
-  const auto write = durably ? &CsvTable::sync : &CsvTable::flush;
-  if (monitors_) std::invoke(write, *monitors_);
-  for (CsvTable& table : probes_) std::invoke(write, table);
+void Records::flush_tables() {
+  if (monitors_) monitors_->flush();
+  for (CsvTable& table : probes_) table.flush();
+}
+
+Records::Rest Records::sync_tables() {
+  std::vector<Rest> syncs;
+  if (monitors_) syncs.push_back(monitors_->begin_sync());
+  for (CsvTable& table : probes_) syncs.push_back(table.begin_sync());
+  return [syncs] {
+    for (const Rest& sync : syncs) sync();
+  };
 }
 
 void Records::checkpoint(const Progress& progress, State& state) {
   progress_ = progress;
-  world::on_root([&] { write_tables(true); });
+  writer_.finish();
+  world::on_root([&] { sync_tables()(); });
   const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
   saver_.save_checkpoint(path, state);
   has_saved_steps_ = progress.steps_taken > 0;
   world::on_root([&] {
     checkpoints_.insert(progress.step);
-    prune();
-    if (progress.status == Status::running) summarize(progress);
+    prune()();
+    if (progress.status == Status::running) summarize_soon();
   });
 }
 
-void Records::prune() {
+void Records::begin_checkpoint(const Progress& progress, State& state) {
+  if (!can_write_in_background()) return checkpoint(progress, state);
+  progress_ = progress;
+  writer_.advance(last_checkpoint_file_);  // or the disk would need room for one more
+  Rest syncing;
+  BackgroundWriter::Sequel sequel{{}, [this, step = progress.step](double seconds) {
+                                    has_saved_steps_ = true;
+                                    written_.push_back({step, true, seconds});
+                                  }};
+  world::on_root([&] {
+    syncing = sync_tables();
+    checkpoints_.insert(progress.step);
+    sequel.on_disk = prune();
+  });
+  const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
+  last_checkpoint_file_ = writer_.start(path, saver_.checkpoint(state), std::move(sequel));
+  if (syncing) writer_.worker().post(syncing);  // which is before the job that names the checkpoint
+}
+
+std::vector<Written> Records::attend(const Progress& progress, bool waits) {
+  progress_ = progress;
+  if (waits) {
+    writer_.finish();
+  } else {
+    writer_.advance();
+  }
+  if (progress.status == Status::running && std::ranges::any_of(written_, &Written::is_checkpoint))
+    world::on_root([&] { summarize_soon(); });
+  return std::exchange(written_, {});
+}
+
+void Records::salvage() {
+  try {
+    writer_.finish();
+  } catch (const AgreedError&) {
+    return;  // the first failure is the one to report
+  }
+}
+
+Records::Rest Records::prune() {
+  std::vector<disk::Path> surplus;
   for (; std::ssize(checkpoints_) > recording_.checkpoints.keep; checkpoints_.erase(checkpoints_.begin()))
-    disk::remove(folder_ / names::at_step(names::kCheckpoints, *checkpoints_.begin()));
+    surplus.push_back(folder_ / names::at_step(names::kCheckpoints, *checkpoints_.begin()));
+  return [surplus] {
+    for (const disk::Path& path : surplus) disk::remove(path);
+  };
 }
 
 void Records::report(const Progress& progress) {
@@ -228,9 +311,17 @@ void Records::report(const Progress& progress) {
   world::on_root([&] {
     folder_.require_still_own();  // even with nothing to write, lest the run compute in vain
     const bool running = progress.status == Status::running;
-    write_tables(!running);
+    Worker& worker = writer_.worker();
+    worker.wait(running ? 0 : worker.last_ticket());  // throws if a job has failed
+    if (running) {
+      flush_tables();
+      if (seconds_since_start() - last_summary_ >= kSummarySeconds && worker.has_done(summary_job_))
+        summarize_soon();
+      return;
+    }
+    sync_tables()();
     if (is_finished(progress.status)) {
-      prune();
+      prune()();
       disk::link(folder_ / names::at_step(names::kCheckpoints, progress.step), folder_ / names::kFinal);
       disk::replace(folder_ / names::kFinalXdmf,
                     xdmf_document(saver_.checkpoint_header({progress.step, progress.time}), names::kFinal));
@@ -239,27 +330,33 @@ void Records::report(const Progress& progress) {
           summary_says(folder_ / names::kSummary, progress.status, progress.step))
         return;
     }
-    if (!running || seconds_since_start() - last_summary_ >= kSummarySeconds) summarize(progress);
+    summarize()();
   });
 }
 
-void Records::summarize(const Progress& progress) {
-  Summary summary{progress, {}, machine_};
+Records::Rest Records::summarize() {
+  Summary summary{progress_, {}, machine_};
   if (monitors_ && monitors_->last_values().size() == recording_.monitors.values.size()) {
     for (const double value : monitors_->last_values()) {
       summary.monitors.emplace_back(recording_.monitors.values[summary.monitors.size()].name, value);
     }
   }
-  write_summary(folder_ / names::kSummary, summary);
   last_summary_ = seconds_since_start();
+  return [path = folder_ / names::kSummary, summary] { write_summary(path, summary); };
+}
+
+void Records::summarize_soon() {
+  if (!writer_.is_allocated()) return summarize()();
+  summary_job_ = writer_.worker().post(summarize());
 }
 
 void Records::note_failure(const std::string& stopped_by) noexcept {
+  writer_.abandon();
   if (!world::is_root()) return;
   progress_.status = stopped_by.empty() ? Status::failed : Status::interrupted;
   progress_.stopped_by = stopped_by;
   try {
-    summarize(progress_);
+    summarize()();
   } catch (const std::exception&) {
     return;  // the first failure is the one to report
   }

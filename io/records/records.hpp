@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/run/recorder.hpp"
+#include "io/records/background_writer.hpp"
 #include "io/records/csv.hpp"
 #include "io/records/resume.hpp"
 #include "io/records/states.hpp"
@@ -29,9 +30,15 @@ class Records : public Recorder {
   void record(const Observation& observed, State& state) override;
   void add_probe_rows(std::span<const ProbeRow> rows) override;
   void checkpoint(const Progress& progress, State& state) override;
+  void begin_checkpoint(const Progress& progress, State& state) override;
+  bool is_writing() const override { return writer_.is_writing(); }
+  std::vector<Written> attend(const Progress& progress, bool waits) override;
   void report(const Progress& progress) override;
 
   bool has_saved_steps() const { return has_saved_steps_; }  // that this process took
+
+  // After an error that all ranks know of: finishes the files that are being written, if it can.
+  void salvage();
 
   // Local. Says in summary.json that the run has failed, or was `stopped_by` something while it could write
   // no checkpoint, if the disk still lets it.
@@ -40,13 +47,18 @@ class Records : public Recorder {
  private:
   bool is_missing(std::string_view series, Index step) const;
   void check_disk(const Progress& progress) const;
+  bool can_write_in_background();
+  void save_snapshot(const disk::Path& path, bool in_background, State& state);
 
-  // These run on the root.
+  // These run on the root. What they return finishes their work, in any thread.
+  using Rest = std::function<void()>;
   void tidy_checkpoints();
   void open_tables(Index step);
-  void write_tables(bool durably);
-  void prune();
-  void summarize(const Progress& progress);
+  void flush_tables();
+  [[nodiscard]] Rest sync_tables();
+  [[nodiscard]] Rest prune();
+  [[nodiscard]] Rest summarize();
+  void summarize_soon();
 
   RunFolder& folder_;
   StateSaver saver_;
@@ -60,6 +72,12 @@ class Records : public Recorder {
   bool has_saved_steps_ = false;
   Progress progress_;  // the latest heard of
   double last_summary_ = 0;
+  bool has_tried_background_ = false;
+  bool has_noted_compression_ = false;
+  Index last_checkpoint_file_ = 0;  // as `writer_` numbers them
+  Worker::Ticket summary_job_ = 0;
+  std::vector<Written> written_;  // since the last `attend`
+  BackgroundWriter writer_;
 };
 
 }  // namespace fp64sim

@@ -73,12 +73,16 @@ std::span<double> SlabExchange::values(Index round) {
   return std::span(values_).first(slab(round).cells() * channels_);
 }
 
-void SlabExchange::gather(Index round, const Read& read) { exchange(round, true, read); }
+void SlabExchange::gather(Index round, const Read& read) { gather(round, values_, read); }
 
-void SlabExchange::scatter(Index round, const Write& write) { exchange(round, false, write); }
+void SlabExchange::gather(Index round, std::span<double> into, const Read& read) {
+  exchange(round, into.data(), true, read);
+}
+
+void SlabExchange::scatter(Index round, const Write& write) { exchange(round, values_.data(), false, write); }
 
 // The slab's side of every message is posted first, so the block's side can go one by one through one buffer.
-void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
+void SlabExchange::exchange(Index round, double* values, bool gathering, const Read& visit) {
   const int self = world::rank();
   const int ranks = world::size();
   const Box own = slab(round);
@@ -91,9 +95,9 @@ void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
     MPI_Datatype type = part_type(own, part, channels_);
     MPI_Request* request = &requests.emplace_back();
     if (gathering) {
-      MPI_Irecv(values_.data(), 1, type, rank, kTag, world::mpi_handle(), request);
+      MPI_Irecv(values, 1, type, rank, kTag, world::mpi_handle(), request);
     } else {
-      MPI_Isend(values_.data(), 1, type, rank, kTag, world::mpi_handle(), request);
+      MPI_Isend(values, 1, type, rank, kTag, world::mpi_handle(), request);
     }
     MPI_Type_free(&type);
   }
@@ -105,7 +109,7 @@ void SlabExchange::exchange(Index round, bool gathering, const Read& visit) {
     if (part.empty()) continue;
     const bool direct = rank == self && local;
     const auto count = static_cast<int>(part.cells() * channels_);
-    double* data = direct ? values_.data() : message_.data();
+    double* data = direct ? values : message_.data();
     if (!direct && !gathering)
       MPI_Recv(data, count, MPI_DOUBLE, rank, kTag, world::mpi_handle(), MPI_STATUS_IGNORE);
     deferred.attempt([&] { visit(part, std::span(data, count)); });

@@ -26,8 +26,9 @@ class SlabExchange {
   Box slab(Index round) const;  // this rank's; may be empty
   std::span<double> values(Index round);
 
-  void gather(Index round, const Read& read);     // from the blocks to `values`
-  void scatter(Index round, const Write& write);  // and back
+  void gather(Index round, const Read& read);                          // from the blocks to `values`
+  void scatter(Index round, const Write& write);                       // and back
+  void gather(Index round, std::span<double> into, const Read& read);  // in place of `values`
 
   // Hands each rank's `bytes` to `take` on the root, one at a time, with the slab that they stand for.
   void collect(Index round, const std::string& bytes,
@@ -35,7 +36,7 @@ class SlabExchange {
 
  private:
   Box slab_of(int rank, Index round) const;
-  void exchange(Index round, bool gathering, const Read& visit);
+  void exchange(Index round, double* values, bool gathering, const Read& visit);
 
   int channels_;
   std::vector<Box> slabs_;

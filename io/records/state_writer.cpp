@@ -67,7 +67,8 @@ void add_scalars(hid_t file, const std::vector<StoredScalar>& scalars) {
   }
 }
 
-void add_array(hid_t file, const StoredArray& array, bool compress) {
+// Returns the byte at which its values start, if they are not compressed.
+std::int64_t add_array(hid_t file, const StoredArray& array, bool compress) {
   const std::string name = array.dataset();
   for (auto end = name.find('/', 1); end != std::string::npos; end = name.find('/', end + 1)) {
     const std::string group = name.substr(0, end);
@@ -89,6 +90,7 @@ void add_array(hid_t file, const StoredArray& array, bool compress) {
   const Handle dataset(H5Dcreate2(file, name.c_str(), stored_type(array), whole.in_memory, H5P_DEFAULT,
                                   properties, H5P_DEFAULT));
   add_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &array.checksum);
+  return static_cast<std::int64_t>(H5Dget_offset(dataset));
 }
 
 // What HDF5's shuffle and deflate filters make of a chunk. One at the array's edge is padded with zeros.
@@ -134,6 +136,16 @@ class Writer {
     });
     world::all_reduce(checksums, world::Combine::sum);
     on_root([&] { seal(checksums); });
+  }
+
+  std::vector<std::int64_t> lay_out_alone() {
+    on_root([&] {
+      lay_out();
+      disk::File(partial_, O_WRONLY).reserve();
+    });
+    starts_.resize(header_.arrays.size());
+    world::broadcast_bytes(std::as_writable_bytes(std::span(starts_)));
+    return starts_;
   }
 
  private:
@@ -195,7 +207,7 @@ class Writer {
     }
     add_config(file_, header_.config);
     if (!header_.scalars.empty()) add_scalars(file_, header_.scalars);
-    for (const StoredArray& array : header_.arrays) add_array(file_, array, compress_);
+    for (const StoredArray& array : header_.arrays) starts_.push_back(add_array(file_, array, compress_));
     close();
   }
 
@@ -281,6 +293,7 @@ class Writer {
   const ArrayShare& share_;
   bool compress_;
   Handle file_;
+  std::vector<std::int64_t> starts_;
   std::optional<disk::File> on_disk_;  // on the ranks that write
 };
 
@@ -294,6 +307,10 @@ void write_state_file(const std::filesystem::path& path, const StateHeader& head
     if (world::is_root()) disk::discard(disk::partial(path));
     throw;
   }
+}
+
+std::vector<std::int64_t> lay_out_state_file(const std::filesystem::path& path, const StateHeader& header) {
+  return Writer(path, header, {}, false).lay_out_alone();
 }
 
 }  // namespace fp64sim

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "io/records/state_format.hpp"
 
@@ -15,9 +16,18 @@ struct ArrayShare {
   std::function<void(std::size_t array, const Box& box, std::span<double> values)> read;
 };
 
+struct StateContents {
+  StateHeader header;  // without its checksums
+  ArrayShare share;
+};
+
 // Collective. The checksums in `header` are ignored. The file gets its name once it is whole and on disk; if
 // that fails, all ranks throw, and nothing is left.
 void write_state_file(const std::filesystem::path& path, const StateHeader& header, const ArrayShare& share,
                       bool compress = false);
+
+// Collective. Makes the partial file with all but the arrays' values, and reserves their space. Returns the
+// byte at which each array starts.
+std::vector<std::int64_t> lay_out_state_file(const std::filesystem::path& path, const StateHeader& header);
 
 }  // namespace fp64sim

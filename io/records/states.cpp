@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "io/records/state_writer.hpp"
+#include "io/records/state_copy.hpp"
 
 namespace fp64sim {
 namespace {
@@ -40,10 +40,11 @@ void read_strided(State& state, int field, int channels, const Index3& stride, c
   }
 }
 
-void save(const std::filesystem::path& path, const Problem& problem, const StateHeader& header,
-          const Index3& stride, bool compress, State& state) {
-  const auto read = [&](std::size_t number, const Box& box, std::span<double> values) {
-    const StoredArray& array = header.arrays[number];
+StateContents contents_of(const Problem& problem, const StateHeader& header, const Index3& stride,
+                          State& state) {
+  const auto read = [&problem, &state, arrays = header.arrays, stride](std::size_t number, const Box& box,
+                                                                       std::span<double> values) {
+    const StoredArray& array = arrays[number];
     const int field = field_number(problem, array.field);
     if (product(stride) == 1) {
       state.read(field, array.level, box, values);
@@ -52,7 +53,27 @@ void save(const std::filesystem::path& path, const Problem& problem, const State
     }
   };
   const Box block = state.block();
-  write_state_file(path, header, {{ceil_div(block.lo, stride), ceil_div(block.hi, stride)}, read}, compress);
+  return {header, {{ceil_div(block.lo, stride), ceil_div(block.hi, stride)}, read}};
+}
+
+std::vector<StoredArray> checkpoint_arrays(const Problem& problem) {
+  std::vector<StoredArray> arrays;
+  for (const Field& field : problem.fields) {
+    for (int level = 0; level <= field.past_levels && !field.scratch; ++level) {
+      arrays.push_back({field.name, level, problem.grid.shape, field.channels});
+    }
+  }
+  return arrays;
+}
+
+std::vector<StoredArray> snapshot_arrays(const Problem& problem, const Snapshots& settings) {
+  std::vector<StoredArray> arrays;
+  for (const int number : settings.fields) {
+    const Field& field = problem.fields[number];
+    arrays.push_back({field.name, 0, ceil_div(problem.grid.shape, settings.stride), field.channels,
+                      settings.single_precision});
+  }
+  return arrays;
 }
 
 }  // namespace
@@ -60,36 +81,38 @@ void save(const std::filesystem::path& path, const Problem& problem, const State
 StateHeader StateSaver::checkpoint_header(const Instant& now) const {
   StateHeader header = header_for(*this, problem.grid, now);
   if (problem.time.varies) header.is_shortened = now.is_shortened;
-  for (const Field& field : problem.fields) {
-    for (int level = 0; level <= field.past_levels && !field.scratch; ++level) {
-      header.arrays.push_back({field.name, level, problem.grid.shape, field.channels});
-    }
-  }
+  header.arrays = checkpoint_arrays(problem);
   return header;
 }
 
-void StateSaver::save_checkpoint(const std::filesystem::path& path, State& state) const {
+StateContents StateSaver::checkpoint(State& state) const {
   StateHeader header = checkpoint_header(state.now());
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
     if (scalar.is_saved()) header.scalars.push_back({scalar.name, state.scalar(number)});
   }
-  save(path, problem, header, {1, 1, 1}, false, state);
+  return contents_of(problem, header, {1, 1, 1}, state);
 }
 
-StateHeader StateSaver::save_snapshot(const std::filesystem::path& path, const Snapshots& settings,
-                                      State& state) const {
-  const Grid grid = strided(problem.grid, settings.stride);
-  StateHeader header = header_for(*this, grid, state.now());
-  for (const int number : settings.fields) {
-    const Field& field = problem.fields[number];
-    header.arrays.push_back({field.name, 0, grid.shape, field.channels, settings.single_precision});
-  }
+void StateSaver::save_checkpoint(const std::filesystem::path& path, State& state) const {
+  const StateContents contents = checkpoint(state);
+  write_state_file(path, contents.header, contents.share);
+}
+
+StateContents StateSaver::snapshot(const Snapshots& settings, State& state) const {
+  StateHeader header = header_for(*this, strided(problem.grid, settings.stride), state.now());
+  header.arrays = snapshot_arrays(problem, settings);
   Index3 stride{};  // no longer than the axis, so that products of strides stay small
   for (int axis = 0; axis < 3; ++axis)
     stride[axis] = std::min(settings.stride[axis], problem.grid.shape[axis]);
-  save(path, problem, header, stride, settings.compress, state);
-  return header;
+  return contents_of(problem, header, stride, state);
+}
+
+double background_bytes(const Problem& problem, const Recording& recording, int ranks) {
+  double values = values_in_copy(checkpoint_arrays(problem), ranks);
+  if (const auto& snapshots = recording.snapshots; snapshots && !snapshots->compress)
+    values = std::max(values, values_in_copy(snapshot_arrays(problem, *snapshots), ranks));
+  return values * sizeof(double);
 }
 
 void require_past_levels(const StateFile& file, const Field& field, std::string_view hint) {

@@ -7,19 +7,24 @@
 #include "engine/problem/recording.hpp"
 #include "engine/run/state.hpp"
 #include "io/records/state_reader.hpp"
+#include "io/records/state_writer.hpp"
 
 namespace fp64sim {
 
-// Writes one run's state files. Saving is collective. The headers returned lack their checksums.
+// What one run's state files hold. The contents read from the state when they are written.
 struct StateSaver {
   const Problem& problem;
   const std::string& config;
   std::string digest;
 
   StateHeader checkpoint_header(const Instant& now) const;  // without the scalars
-  void save_checkpoint(const std::filesystem::path& path, State& state) const;
-  StateHeader save_snapshot(const std::filesystem::path& path, const Snapshots& settings, State& state) const;
+  StateContents checkpoint(State& state) const;
+  StateContents snapshot(const Snapshots& settings, State& state) const;
+  void save_checkpoint(const std::filesystem::path& path, State& state) const;  // collective
 };
+
+// What one of so many ranks sets aside to write checkpoints and snapshots in the background.
+double background_bytes(const Problem& problem, const Recording& recording, int ranks);
 
 // Local. Throws a ConfigError with `hint` unless the file has each past level of the field that is read.
 void require_past_levels(const StateFile& file, const Field& field, std::string_view hint);

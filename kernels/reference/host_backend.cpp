@@ -5,11 +5,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <fstream>
-#include <limits>
 
 #include "engine/core/control_group.hpp"
 #include "engine/core/error.hpp"
+#include "engine/core/memory.hpp"
 #include "engine/run/box_copy.hpp"
 
 namespace fp64sim {
@@ -17,15 +16,6 @@ namespace {
 
 constexpr Index kPageDoubles = 512;
 constexpr Index kHugePageDoubles = 1 << 18;
-
-Index available_memory() {
-  std::ifstream file("/proc/meminfo");
-  Index kilobytes = 0;
-  for (std::string word; file >> word;) {
-    if (word == "MemAvailable:" && file >> kilobytes) return kilobytes * 1024;
-  }
-  return std::numeric_limits<Index>::max();
-}
 
 template <class Visit>
 void for_each_cell(const CellList& list, const Box& box, Visit visit) {

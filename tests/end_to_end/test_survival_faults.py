@@ -28,6 +28,7 @@ checkpoint: {every: 4, keep: 2}
 run: {backend: reference, threads: 1}
 """
 FURTHER = ("--set", "time.steps=7", "--set", "monitors.values.top=max(u)", "--set", "snapshots.compress=true")
+WAYS = {"background": {}, "waiting": {"FP64SIM_BACKGROUND_BYTES": 0}}
 
 
 def files(out):
@@ -44,7 +45,8 @@ def assert_whole(product, out):
 class Trial:
     """One command from one state of the folder, with one call broken each time."""
 
-    def __init__(self, product, scene):
+    def __init__(self, product, scene, way="background"):
+        self.way = WAYS[way]
         self.product, self.config = product, product.config(WAVE)
         self.out, self.start, self.trace = (product.work / name for name in ("out", "start", "trace"))
         self.options = {"new": (), "extended": FURTHER, "damaged": (), "fresh": ("--fresh",)}[scene]
@@ -53,7 +55,7 @@ class Trial:
         if scene == "damaged":
             os.truncate(saved(self.start)[5], 100)
         self.attempt()
-        self.calls, self.want = self.trace.read_text().splitlines(), files(self.out)
+        self.want = files(self.out)
         self.summary = self.outcome()
 
     def outcome(self):
@@ -64,8 +66,10 @@ class Trial:
         if self.start.exists():
             subprocess.run(["cp", "-a", self.start, self.out], check=True)
         self.trace.write_text("")
-        env = fault(self.out, self.trace, **how)
-        return self.product.attempt(self.config, self.out, *self.options, expect=expect, env=env)
+        env = fault(self.out, self.trace, **how) | self.way
+        message = self.product.attempt(self.config, self.out, *self.options, expect=expect, env=env)
+        self.calls = self.trace.read_text().splitlines()  # two threads make them, so their order varies
+        return message
 
     def recovers(self, point):
         """The same command again, which must find no damage that the scene did not bring."""
@@ -85,27 +89,29 @@ class Trial:
 
 # Without --full, a sample of the points.
 SCENES = [
-    ("new", 11),
-    ("extended", 11),
-    *(full(scene, 1) for scene in ("new", "extended", "damaged", "fresh")),
+    ("new", "background", 11),
+    ("extended", "waiting", 11),
+    *(full(scene, way, 1) for scene in ("new", "extended", "damaged", "fresh") for way in WAYS),
 ]
 
 
-@pytest.mark.parametrize(("scene", "stride"), SCENES)
-def test_a_kill_at_each_call(product, scene, stride, capsys):
-    trial = Trial(product, scene)
-    points = range(1, len(trial.calls) + 1, stride)
+@pytest.mark.parametrize(("scene", "way", "stride"), SCENES)
+def test_a_kill_at_each_call(product, scene, way, stride, capsys):
+    trial = Trial(product, scene, way)
+    count = len(trial.calls)
+    points = range(1, count + 1, stride)
     for point in points:
         trial.attempt(at=point, expect=-signal.SIGKILL)
         trial.recovers(point)
     with capsys.disabled():
-        print(f"\n{scene} run: killed at {len(points)} of {len(trial.calls)} points")
+        print(f"\n{scene} run: killed at {len(points)} of {count} points")
 
 
-@pytest.mark.parametrize(("scene", "stride"), SCENES)
-def test_a_failure_of_each_call(product, scene, stride, capsys):
-    trial = Trial(product, scene)
-    points = range(1 + stride // 2, len(trial.calls) + 1, stride)
+@pytest.mark.parametrize(("scene", "way", "stride"), SCENES)
+def test_a_failure_of_each_call(product, scene, way, stride, capsys):
+    trial = Trial(product, scene, way)
+    count = len(trial.calls)
+    points = range(1 + stride // 2, count + 1, stride)
     for point in points:
         number = errno.ENOSPC if point % 2 else errno.EIO
         message = trial.attempt(at=point, errno=number, expect=1)
@@ -123,11 +129,12 @@ def test_a_failure_of_each_call(product, scene, stride, capsys):
         assert not published or Path(published[-1].split(" ", 1)[1].removesuffix(".part")).exists()
         trial.recovers(point)
     with capsys.disabled():
-        print(f"\n{scene} run: failed at {len(points)} of {len(trial.calls)} points")
+        print(f"\n{scene} run: failed at {len(points)} of {count} points")
 
 
-def test_the_order_on_disk(product):
-    calls = [line.replace(f"{product.work}/out", "") for line in Trial(product, "new").calls]
+@pytest.mark.parametrize("way", WAYS)
+def test_the_order_on_disk(product, way):
+    calls = [line.replace(f"{product.work}/out", "") for line in Trial(product, "new", way).calls]
     order = [
         "fsync /snapshots/step-00000005.h5.part",
         "rename /snapshots/step-00000005.h5.part",
@@ -143,6 +150,16 @@ def test_the_order_on_disk(product):
     ]
     last = {call: place for place, call in enumerate(calls)}
     assert sorted(order, key=last.__getitem__) == order
+
+    named = calls.index("rename /checkpoints/step-00000004.h5.part")
+    since_step_0 = calls[calls.index("rename /checkpoints/step-00000000.h5.part") : named]
+    assert {
+        "rename /snapshots/step-00000003.h5.part",
+        "fsync /snapshots",
+        "fsync /monitors.csv",
+        "fsync /probes/p.csv",
+        "fsync /checkpoints/step-00000004.h5.part",
+    } <= set(since_step_0)
 
 
 @pytest.mark.parametrize(("rank", "call"), [(0, "fallocate"), (1, "pwrite"), (2, "fsync")])

@@ -4,6 +4,8 @@
 //   FAULT_AT      the number of the call to break, from 1, or `all`
 //   FAULT_ERRNO   the error that it returns, or 0 to succeed without doing anything
 //                 (without this, the process is killed, halfway through a write)
+//   FAULT_SECONDS instead of breaking, the call takes this much longer
+//   FAULT_UNTIL   or it waits until this file exists
 //   FAULT_ONLY    count only calls of this name; those that change nothing are not counted otherwise
 //   FAULT_RANK    count only on this rank
 //   FAULT_TRACE   a file that gets one line for each call counted: its name and its path
@@ -17,11 +19,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -45,19 +50,30 @@ std::string path_of(const char* path) {
   return path_of(folder) + (path + length);
 }
 
-bool is_the_one(const std::string& call, const std::string& path) {
+bool count_call(const std::string& call, const std::string& path) {
   static int count = 0;
+  static std::mutex mutex;
   const std::string only = setting("FAULT_ONLY");
   const std::string rank = setting("FAULT_RANK");
   const bool changes_nothing = call == "pread" || call == "readdir" || call == "flock" || call == "fcntl";
   if (only.empty() ? changes_nothing : call != only) return false;
   if (!rank.empty() && rank != setting("OMPI_COMM_WORLD_RANK")) return false;
   if (setting("FAULT_FOLDER").empty() || !path.starts_with(setting("FAULT_FOLDER"))) return false;
+  const std::lock_guard lock(mutex);
   if (std::FILE* trace = std::fopen(setting("FAULT_TRACE").c_str(), "a")) {
     std::fprintf(trace, "%s %s\n", call.c_str(), path.c_str());
     std::fclose(trace);
   }
   return std::to_string(++count) == setting("FAULT_AT") || setting("FAULT_AT") == "all";
+}
+
+bool is_the_one(const std::string& call, const std::string& path) {
+  if (!count_call(call, path)) return false;
+  const std::string seconds = setting("FAULT_SECONDS");
+  const std::string gate = setting("FAULT_UNTIL");
+  if (!seconds.empty()) std::this_thread::sleep_for(std::chrono::duration<double>(std::stod(seconds)));
+  while (!gate.empty() && access(gate.c_str(), F_OK) != 0) usleep(10000);
+  return seconds.empty() && gate.empty();
 }
 
 bool kills() { return setting("FAULT_ERRNO").empty(); }

@@ -43,6 +43,21 @@ TEST(Pacer, LeavesTimeForTheCheckpointAndAtMostATenthMore) {
   }
 }
 
+TEST(Pacer, WritesInTheBackgroundOnlyWithTimeForTwoCheckpoints) {
+  Pacer pacer = timed(0.001, with_walltime(1000, 1));
+  EXPECT_TRUE(pacer.allows_background(0));
+  EXPECT_FALSE(pacer.allows_background_checkpoint(0));  // none has been timed
+  pacer.checkpointed(100, 0);
+  EXPECT_TRUE(pacer.allows_background_checkpoint(700));
+  EXPECT_FALSE(pacer.allows_background_checkpoint(801));
+}
+
+TEST(Pacer, DoesNotLeaveAQuickFileUnnamedThroughALongStep) {
+  const Pace pace{1, {}, {}, 2};
+  EXPECT_TRUE(timed(10, pace).allows_background_checkpoint(0));
+  EXPECT_FALSE(timed(600, pace).allows_background_checkpoint(0));
+}
+
 TEST(Pacer, StopsShortOfARecordThatWouldOverrun) {
   Pacer pacer = timed(1, with_walltime(800, 10));
   pacer.recorded(200);
