@@ -137,7 +137,8 @@ void load_scalars(const StateFile& file, const Problem& problem, State& state) {
   const std::string name = file.path().string();
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
-    const std::optional<double> stored = scalar.is_saved() ? file.header().scalar(scalar.name) : std::nullopt;
+    if (!scalar.is_saved()) continue;
+    const std::optional<double> stored = file.header().scalar(scalar.name);
     if (scalar.written && stored) state.set_scalar(number, *stored);
     if (scalar.kind != Scalar::Kind::declared) continue;
     if (scalar.written && !stored) {
