@@ -211,6 +211,22 @@ def test_arrays_in_a_dict_are_read_as_files_are(product, fp64sim):
     assert (sim.fields["u"] == [0.5, -1]).all()
 
 
+def test_an_array_of_points(fp64sim):
+    points = np.array([[0.5, 1.5, 2.5], [3.5, 0.5, 1.5]])
+    config = {
+        "grid": {"shape": 4},
+        "time": {"steps": 1},
+        "fields": {"u": 0},
+        "step": {"u": "u"},
+        "sources": [{"field": "u", "at": points, "add": np.array([[3, 5]])}],
+        "probes": {"back": {"field": "u", "at": points[::-1]}},
+    }
+    sim = fp64sim.Simulation(config, backend="reference")
+    sim.run()
+    assert (sim.fields["u"][2, 1, 0], sim.fields["u"][1, 0, 3]) == (3, 5)
+    assert sim.probes["back"].tolist() == [[0, 0], [5, 3]]
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
