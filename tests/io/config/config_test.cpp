@@ -280,13 +280,13 @@ TEST(Manual, HasEveryKeyInTheSchemaAndInTheTour) {
 }
 
 TEST(Manual, HasEveryKeyUnderItsHeading) {
-  const std::string manual = shipped("docs/config.md");
+  const std::string manual = shipped("docs/config.md") + shipped("docs/inputs.md");
   const std::map<std::string_view, std::string> headings{{"the config", "# The config file"},
                                                          {"a triple", "## Writing values"},
                                                          {"a point", "## Writing values"},
                                                          {"a file of points", "## Writing values"},
                                                          {"a field", "## fields"},
-                                                         {"a field's file", "## fields"},
+                                                         {"a field's file", "## Fields from files"},
                                                          {"a rule with a value", "## boundary"},
                                                          {"robin", "## boundary"},
                                                          {"a loop", "## step and setup"},
