@@ -31,6 +31,7 @@ class CountingBackend : public HostBackend {
     if (!tasks.empty()) sweeps.push_back(std::ssize(tasks));
     reference_->run(layout, tasks);
   }
+  void transform(const FourierLines& lines) override { reference_->transform(lines); }
 
   std::vector<Index> sweeps;
 
