@@ -66,8 +66,10 @@ bool HaloExchange::pack(std::span<const Request> requests) {
 void HaloExchange::send() {
   backend_.wait(
       Lane::halo);  // MPI knows nothing of lanes; this also frees the last exchange's incoming buffer
-  for (const auto& [peer, values] : incoming_.messages) messages_.receive(peer, values);
+  // Sends come first. A peer that is asked for its data before it hears of ours answers behind all that data,
+  // and the two directions of the link then take turns.
   for (const auto& [peer, values] : outgoing_.messages) messages_.send(peer, values);
+  for (const auto& [peer, values] : incoming_.messages) messages_.receive(peer, values);
 }
 
 void HaloExchange::unpack() {

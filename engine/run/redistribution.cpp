@@ -103,8 +103,9 @@ void Redistribution::run(const double* from, double* to, std::span<const Run> ch
     unpacking = lay_out(incoming, nullptr, to, transit.incoming, received);
     backend.copy(lay_out(outgoing, from, nullptr, transit.outgoing, sent), Lane::compute);
     backend.wait(Lane::compute);
-    for (const auto& [peer, values] : received) transit.messages.receive(peer, values);
+    // In the order of HaloExchange::send, and for its reason.
     for (const auto& [peer, values] : sent) transit.messages.send(peer, values);
+    for (const auto& [peer, values] : received) transit.messages.receive(peer, values);
   }
   fill_zeros(to, channels, transit);
   if (!local.empty()) backend.copy(local, Lane::compute);
