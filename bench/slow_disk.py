@@ -17,6 +17,7 @@ from pathlib import Path
 HEAT = """
 grid: {shape: 160}
 time: {steps: 300}
+boundary: zero
 fields: {u: 1 + uniform(1)}
 kernels: {lap: {type: laplacian}}
 step: {u: u + 0.1 * lap(u)}
@@ -31,7 +32,9 @@ def step_seconds(build: Path, out: Path, steps: int, env: dict[str, str]) -> flo
     config = out.with_suffix(".yaml")
     config.write_text(HEAT)
     command = [str(build / "fp64sim"), "run", str(config), "--out", str(out), "--set", f"time.steps={steps}"]
-    subprocess.run([*command, "--fresh"], check=True, capture_output=True, env=os.environ | env)
+    done = subprocess.run([*command, "--fresh"], capture_output=True, text=True, env=os.environ | env)
+    if done.returncode != 0:
+        raise SystemExit(done.stderr.strip())
     return json.loads((out / "summary.json").read_text())["step_seconds"]
 
 
