@@ -65,6 +65,13 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
   for (const Scalar& scalar : problem.scalars) {
     if (scalar.kind == Scalar::Kind::declared) json["scalars"][scalar.name] = scalar.start;
   }
+  json["solvers"] = Json::array();
+  for (const Solver& solver : problem.solvers) {
+    json["solvers"].push_back({{"for", problem.fields[solver.unknown].name},
+                               {"method", solver.is_symmetric ? "conjugate gradients" : "BiCGStab"},
+                               {"grids", solver.grids},
+                               {"memory_in_fields", solver.memory}});
+  }
   for (const Stencil& stencil : problem.stencils) {
     json["stencils"][stencil.name] = {{"shape", stencil.shape},
                                       {"inputs", stencil.inputs},
@@ -134,6 +141,11 @@ void print_table(const Json& plan) {
                                count(stencil["nonzero_weights"], "non-zero weight"),
                                stencil["method"] == "fft" ? ", by FFT" : ""));
   }
+  for (const Json& solver : plan["solvers"]) {
+    row("solve", fmt::format("for {}: {} under multigrid on {}, with the memory of {:.1f} fields",
+                             text(solver["for"]), text(solver["method"]), count(solver["grids"], "grid"),
+                             solver["memory_in_fields"].get<double>()));
+  }
   row("backend", fmt::format("{} ({})", text(plan["backend"]), text(plan["device"])));
   row("split", fmt::format("{} as {}, in blocks of up to {}", count(plan["ranks"], "rank"),
                            shape(plan["decomposition"]), shape(plan["block"])));
@@ -157,7 +169,7 @@ void print_table(const Json& plan) {
   row("per step",
       fmt::format("{}, and {} of memory traffic before fusing{}",
                   format_si(plan["flops_per_step"].get<double>(), "FLOP"), bytes(plan["bytes_per_step"]),
-                  plan["has_loops"] == true ? ", with one pass of each `repeat`" : ""));
+                  plan["has_loops"] == true ? ", with one pass of each loop" : ""));
   row("memory", fmt::format("{} per rank{}; {} is free here", bytes(plan["memory_bytes_per_rank"]),
                             plan["probe_bytes"] == 0
                                 ? ""

@@ -22,9 +22,10 @@ class CostCounter {
     for (const Action& action : actions) {
       if (const auto* compute = std::get_if<Compute>(&action.node)) add(*compute);
       if (const auto* assign = std::get_if<Assign>(&action.node)) add(assign->formula);
+      if (std::holds_alternative<CoarseVisit>(action.node)) reach_ = {};
       if (const auto* loop = std::get_if<Repeat>(&action.node)) {
         cost_.has_loops = true;
-        cost_.has_fixed_loops |= !loop->until;
+        cost_.has_fixed_loops |= !loop->until && plan_.coarse.empty();
         add(loop->body);
         if (loop->until) add(*loop->until);
       }
@@ -37,7 +38,9 @@ class CostCounter {
 
   void add(const Compute& compute) {
     ++cost_.stages;
-    cost_.reach = cost_.reach + compute.reach;
+    reach_ = reach_ + compute.reach;
+    cost_.reach = max_each(cost_.reach, reach_);
+    if (!compute.results.empty() && !plan_.coarse.empty()) reach_ = {};
     cost_.has_reductions |= !compute.results.empty();
     for (const int filter : compute.filters) add(plan_.filters[filter]);
     for (const Call& call : compute.calls) {
@@ -77,6 +80,7 @@ class CostCounter {
 
   const Plan& plan_;
   StepCost cost_;
+  Index3 reach_{};  // so far
   std::set<int> slots_;
 };
 

@@ -7,7 +7,7 @@ namespace fp64sim {
 // What one step asks of each cell. A loop's body counts once.
 struct StepCost {
   Index stages = 0;
-  Index3 reach{};      // summed over the stages
+  Index3 reach{};      // summed over the stages; with coarse grids, over those that can share a sweep
   Index flops = 0;     // an FMA is two, any other operation one
   Index bytes = 0;     // 8 for each channel of each buffer that a pass reads, and 8 for each that it writes
   Index channels = 0;  // of the buffers that it touches

@@ -126,6 +126,10 @@ class Planner {
     }
   }
 
+  void lower_routines() {
+    for (const std::vector<Stage>& routine : problem_.routines) plan_.routines.push_back(lower(routine));
+  }
+
   void lower_sources() {
     for (int number = 0; number < std::ssize(problem_.sources); ++number) {
       const Source& source = problem_.sources[number];
@@ -255,6 +259,8 @@ class Planner {
         actions.push_back({lower_loop(stage)});
       } else if (const auto& given = stage.requirement) {
         actions.push_back({Require{formula({given->holds, given->shown}).values, &*given}});
+      } else if (stage.visit) {
+        actions.push_back({*stage.visit});
       } else {
         lower_new_values(stage, stages.subspan(i + 1), actions);
       }
@@ -360,7 +366,14 @@ Plan make_plan(const Problem& problem, const Recording& recording, std::span<con
   planner.lower_probes();
   planner.lower_monitors();
   planner.lower_finite_check();
+  planner.lower_routines();
   lower_walls(plan);
+  static const Recording nothing;
+  for (const Problem& coarse : problem.coarse) {
+    const Plan& below = plan.coarse.emplace_back(make_plan(coarse, nothing, plan.passes));
+    plan.passes = below.passes;
+    plan.footprints = below.footprints;
+  }
   return plan;
 }
 

@@ -114,7 +114,7 @@ struct Repeat {
 };
 
 struct Action {
-  std::variant<Compute, Swap, Assign, Require, Repeat> node;
+  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit> node;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.
@@ -176,6 +176,9 @@ struct Plan {
   Actions monitors{};
   HostCode stop_when{};
   FiniteCheck finite_check{};  // of the written fields, but for scratch ones
+
+  std::vector<Actions> routines{};
+  std::vector<Plan> coarse{};  // their passes are among this one's, with the same numbers
 
   Index3 reach{};  // the largest of any stage, monitors included
   // A sweep of several stages computes in its halo, which needs all fields to agree on what lies there.

@@ -11,6 +11,7 @@
 namespace fp64sim {
 
 Call add_call(Plan& plan, Graph::Extract extract) {
+  extract.pass.has_own_layout |= plan.problem.is_coarse();
   const auto place = std::find(plan.passes.begin(), plan.passes.end(), extract.pass) - plan.passes.begin();
   if (place == std::ssize(plan.passes)) {
     plan.footprints.push_back(footprints(extract.pass));

@@ -1,6 +1,7 @@
 #include "engine/problem/algebra.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace fp64sim::algebra {
 
@@ -39,7 +40,38 @@ Expression applied(Op op, const std::vector<Expression>& operands) {
     terms.push_back(operand.term);
   }
   if (are_numbers) return fold(op, numbers[0], numbers[1], numbers[2]);
+  if (op == Op::where && operands[0].number()) {
+    const Expression& chosen = operands[operands[0].number() != 0.0 ? 1 : 2];
+    if (chosen.term->channels == channels) return chosen;
+  }
   return make_term(term::Apply{op}, std::move(terms), channels);
+}
+
+Expression neighbour(int field, const Index3& offset) {
+  return make_term(term::FieldRead{field, 0, {{0, offset}}, std::nullopt});
+}
+
+Expression reduced(ReductionKind kind, const Expression& operand) {
+  return make_term(term::Reduction{kind}, {operand.term});
+}
+
+Expression has_index(int axis, const Expression& index) {
+  return applied(Op::equal, {make_term(term::CellIndex{axis}), index});
+}
+
+TermPtr replaced(const TermPtr& term, const std::function<TermPtr(const TermPtr&)>& replacement) {
+  std::map<const Term*, TermPtr> done;  // so that what was shared stays shared
+  const auto rewrite = [&](const auto& self, const TermPtr& part) -> TermPtr {
+    if (const auto known = done.find(part.get()); known != done.end()) return known->second;
+    TermPtr result = replacement(part);
+    if (!result) {
+      Term copy = *part;
+      for (TermPtr& operand : copy.operands) operand = self(self, operand);
+      result = copy.operands == part->operands ? part : std::make_shared<const Term>(std::move(copy));
+    }
+    return done[part.get()] = result;
+  };
+  return rewrite(rewrite, term);
 }
 
 }  // namespace fp64sim::algebra

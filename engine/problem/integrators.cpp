@@ -68,9 +68,7 @@ class Expander {
   void shu_osher(const std::vector<double>& shares, const std::vector<double>& times) {
     if (!shares.empty()) add_temporary("start");
     evaluate(1, [&](const Unknown& u) {
-      Update update{u.value + dt_ * u.derivative};
-      if (!shares.empty()) update.push_back(u.value);
-      return update;
+      return Update{u.value + dt_ * u.derivative, shares.empty() ? nullptr : u.value.term};
     });
     for (std::size_t i = 0; i < shares.size(); ++i) {
       evaluate(times[i], [&](const Unknown& u) {

@@ -57,7 +57,7 @@ struct Scalar {
   enum class Kind {
     declared,   // by the user
     hidden,     // by the engine. Checkpoints hold it, under a name that no user can give
-    temporary,  // by the engine. Each step sets it before it reads it, so no file holds it
+    temporary,  // by the engine. A step can work it out again, so no file holds it
   };
   std::string name{};
   double start = 0;
@@ -84,9 +84,21 @@ struct Requirement {
   std::string cause;  // a format, with a place for `shown`
   std::string hint;
   Position where;
+  bool only_warns = false;  // the run goes on, and says it once
+};
+
+// Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
+// channel for each of the fine cells that a cell joins, with 0 for those past the end.
+struct CoarseVisit {
+  int grid = 0;  // among the problem's `coarse`
+  int routine = 0;
+  int field = 0;
+  std::optional<int>
+      returned{};  // a coarse field, which then replaces `field` in all the cells that it joins
 };
 
 struct Integration;
+struct Equation;
 
 // A stage has the members of one of these groups.
 struct Stage {
@@ -103,7 +115,11 @@ struct Stage {
 
   std::optional<Requirement> requirement{};
 
-  std::shared_ptr<const Integration> integration{};  // none is left once a config has been read
+  std::optional<CoarseVisit> visit{};
+
+  // Neither is left once a config has been read.
+  std::shared_ptr<const Integration> integration{};
+  std::shared_ptr<const Equation> equation{};
 
   std::vector<TermPtr> inputs() const;  // its own terms, but for `until`
 };
@@ -123,6 +139,14 @@ struct Source {
   Interpolation interpolation = Interpolation::linear;
 };
 
+// How a `solve` stage came to be solved.
+struct Solver {
+  int unknown = 0;
+  bool is_symmetric = false;  // so by conjugate gradients; else by BiCGStab
+  int grids = 1;
+  double memory = 0;  // in fields of one channel, without their halos
+};
+
 struct Problem {
   Grid grid;
   TimeSpan time;
@@ -132,6 +156,14 @@ struct Problem {
   std::vector<Stage> step;
   std::vector<Source> sources;
   std::vector<Scalar> scalars{};
+  std::vector<Solver> solvers{};
+  std::vector<Problem> coarse{};
+
+  // A coarse grid has these in place of `setup` and `step`.
+  std::vector<std::vector<Stage>> routines{};
+  Index3 coarsening{1, 1, 1};  // the finer grid's cells that each of its own joins
+
+  bool is_coarse() const { return product(coarsening) > 1; }
 };
 
 int add_hidden_field(Problem& problem, std::string name, int channels);  // returns its number

@@ -93,6 +93,7 @@ class Resolver {
   Value reduced(const Syntax& call, ReductionKind kind);
   Value extreme(const Syntax& call, Op op);
   Value channel_sum(const Syntax& call);
+  Value iterations(const Syntax& call);
   Value random(const Syntax& call);
   static bool is_function(std::string_view name);
   [[noreturn]] void unknown(const Syntax& syntax) const;

@@ -6,6 +6,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/problem/resolver.hpp"
+#include "engine/problem/solver.hpp"
 
 namespace fp64sim {
 namespace {
@@ -60,6 +61,7 @@ Resolver::Value Resolver::called(const Syntax& call) {
   if (name == "max") return single ? reduced(call, ReductionKind::max) : extreme(call, Op::max);
   if (name == "channel_sum") return channel_sum(call);
   if (name == "uniform" || name == "normal") return random(call);
+  if (name == "iterations") return iterations(call);
   if (name == "clamp") {
     const std::vector<Value> values = arguments(call, 3);
     return applied(Op::min, {applied(Op::max, {values[0], values[1]}, call.where), values[2]}, call.where);
@@ -76,7 +78,9 @@ std::vector<Resolver::Value> Resolver::arguments(const Syntax& call, std::size_t
     fail(call.where,
          fmt::format("{} takes {}, not {}", in_quotes(call.name),
                      counted(static_cast<Index>(count), "argument"), call.operands.size()),
-         seeded                         ? "the argument is a seed; scale the result, as in 2 * uniform(1) - 1"
+         seeded ? "the argument is a seed; scale the result, as in 2 * uniform(1) - 1"
+         : call.name == "sum" || call.name == "mean"
+             ? "it covers the whole grid and all channels; for a part, write sum(where(y > 0.5, u, 0))"
          : call.operands.size() > count ? "if one of the commas is a decimal comma, write a point: 0.5"
                                         : "");
   }
@@ -126,6 +130,18 @@ Resolver::Value Resolver::random(const Syntax& call) {
                      call.where);
   value.reads_ic = value.is_random = true;
   return value;
+}
+
+Resolver::Value Resolver::iterations(const Syntax& call) {
+  const std::vector<Scalar>& scalars = names_.problem().scalars;
+  const bool has_name = call.operands.size() == 1 && call.operands[0].kind == Syntax::Kind::name;
+  const auto found =
+      std::ranges::find(scalars, iterations_name(has_name ? call.operands[0].name : ""), &Scalar::name);
+  if (found == scalars.end()) {
+    fail(call.where, "'iterations' takes the name of a field that an earlier stage solves for",
+         "iterations(p) counts those of the last stage with 'for: p'");
+  }
+  return changing(term::ScalarRead{static_cast<int>(found - scalars.begin())}, call);
 }
 
 bool Resolver::is_function(std::string_view name) { return std::ranges::count(function_names(), name) > 0; }

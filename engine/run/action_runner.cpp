@@ -25,10 +25,12 @@ void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loo
 }
 
 void ActionRunner::execute(const Actions& actions) {
-  const Overloaded run{
-      [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
-      [&](const Assign& assignment) { assign(assignment); },
-      [&](const Require& requirement) { require(requirement); }, [&](const Repeat& loop) { repeat(loop); }};
+  const Overloaded run{[&](const Compute& stage) { compute(stage); },
+                       [&](const Swap& swap) { sweep_.swap(swap); },
+                       [&](const Assign& assignment) { assign(assignment); },
+                       [&](const Require& requirement) { require(requirement); },
+                       [&](const Repeat& loop) { repeat(loop); },
+                       [&](const CoarseVisit& coarse) { visit(coarse); }};
   for (const Action& action : actions) std::visit(run, action.node);
 }
 
@@ -77,15 +79,21 @@ void ActionRunner::assign(const Assign& assignment) {
   sweep_.next_step();
 }
 
-void ActionRunner::require(const Require& requirement) const {
+void ActionRunner::require(const Require& requirement) {
   const std::vector<double> values = evaluate(requirement.values, scalars_.values());
   if (values[0] != 0) return;
   const Requirement& given = *requirement.given;
   const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
-  throw Breakdown(given.where,
-                  fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
-                              fmt::format(fmt::runtime(given.cause), shown)),
-                  given.hint);
+  const std::string cause = fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
+                                        fmt::format(fmt::runtime(given.cause), shown));
+  if (!given.only_warns) throw Breakdown(given.where, cause, given.hint);
+  if (warned_.insert(given.cause).second)
+    log::diagnostic(diagnostic(given.where, "warning", cause, given.hint));
+}
+
+void ActionRunner::visit(const CoarseVisit& coarse) {
+  sweep_.run();
+  coarse_[coarse.grid]->visit(coarse, storage_.in_slot(plan_.fields[coarse.field].levels.front()));
 }
 
 std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check) {

@@ -3,8 +3,10 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
+#include "engine/run/coarse_grid.hpp"
 #include "engine/run/findings.hpp"
 #include "engine/run/loop_watch.hpp"
 #include "engine/run/scalars.hpp"
@@ -14,8 +16,14 @@ namespace fp64sim {
 
 class ActionRunner {
  public:
-  ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep)
-      : plan_(plan), storage_(storage), backend_(backend), scalars_(scalars), sweep_(sweep) {}
+  ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep,
+               const CoarseGrids& coarse)
+      : plan_(plan),
+        storage_(storage),
+        backend_(backend),
+        scalars_(scalars),
+        sweep_(sweep),
+        coarse_(coarse) {}
 
   // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, Breakdown, and
   // whatever the watch throws. Without `counts_loops` it leaves the tallies as they are, for steps that are
@@ -32,7 +40,8 @@ class ActionRunner {
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);
   void assign(const Assign& assignment);
-  void require(const Require& requirement) const;
+  void require(const Require& requirement);
+  void visit(const CoarseVisit& coarse);
   void repeat(const Repeat& loop);
   void take_iterations(const Repeat& loop);
   LoopState run_iteration(const Repeat& loop);
@@ -45,6 +54,7 @@ class ActionRunner {
   Backend& backend_;
   Scalars& scalars_;
   Sweep& sweep_;
+  const CoarseGrids& coarse_;
   LoopWatch* watch_ = nullptr;
   bool counts_loops_ = true;
   Index non_finite_scalars_ = 0;     // that stages have set
@@ -52,6 +62,7 @@ class ActionRunner {
   const double* stopped_ = nullptr;  // inside a loop that runs ahead
   std::vector<LoopTally> tallies_;
   std::map<const Term*, std::size_t> tally_of_;  // by condition
+  std::set<std::string> warned_;                 // by cause
 };
 
 }  // namespace fp64sim

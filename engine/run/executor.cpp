@@ -65,6 +65,7 @@ struct Executor::Parts {
         sources(plan, placement, storage),
         probes(plan, placement.decomposition, storage, backend),
         scalars(plan, storage, backend),
+        coarse(make_coarse_grids(plan, placement, backend, kernels)),
         pauses(plan.recording.pauses()),
         clock{plan.problem.time.dt},
         now(clock.at(0)) {}
@@ -118,6 +119,7 @@ struct Executor::Parts {
   Sources sources;
   Probes probes;
   Scalars scalars;
+  CoarseGrids coarse;
   std::optional<Sweep> sweep;
   std::optional<ActionRunner> runner;
   std::optional<Backup> backup;
@@ -141,7 +143,7 @@ Executor::Executor(const Plan& plan, const Placement& placement, Backend& backen
         choose_fused_kernels(parts.context, parts.storage, backend, parts.sources, parts.probes));
   });
   if (world::all_reduce(parts.backup ? 1 : 0, world::Combine::min) == 0) parts.backup.reset();
-  parts.runner.emplace(plan, parts.storage, backend, parts.scalars, *parts.sweep);
+  parts.runner.emplace(plan, parts.storage, backend, parts.scalars, *parts.sweep, parts.coarse);
 }
 
 Executor::~Executor() = default;

@@ -22,6 +22,8 @@ constexpr double kMostFusedCells = 1e12;  // in a block; only `check` meets larg
 // Of the free memory, the most that a run may take with what it could do without.
 constexpr double kShareWithSpares = 0.95;
 constexpr double kShareWithBackup = 0.8;
+// Below these, a coarse grid's messages would take longer than its cells.
+constexpr Index kShortestCoarseBlock = 8, kFewestCellsToSplit = 4096;
 
 double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
@@ -40,7 +42,9 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   double doubles = 0;
   for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
-  return doubles * sizeof(double) + filter_bytes(plan, placement.decomposition.ranks());
+  double bytes = doubles * sizeof(double) + filter_bytes(plan, placement.decomposition.ranks());
+  for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
+  return bytes;
 }
 
 class Placer {
@@ -170,6 +174,20 @@ class Placer {
 };
 
 }  // namespace
+
+Placement place_coarse(const Plan& plan, const Placement& finer) {
+  const Index3& shape = plan.problem.grid.shape;
+  Index3 split{1, 1, 1};
+  for (int axis = 0; axis < 3 && product(shape) >= kFewestCellsToSplit; ++axis)
+    split[axis] = std::clamp<Index>(shape[axis] / kShortestCoarseBlock, 1, finer.decomposition.split()[axis]);
+  Placement placement(Decomposition(shape, split, static_cast<int>(product(split))));
+  placement.order = finer.order;
+  placement.slots = plan.slots;
+  placement.halo = plan.reach;
+  placement.depth = kMostDepth;  // so only the halo ends a sweep
+  for (int axis = 0; axis < 3; ++axis) placement.exchanged[axis] = split[axis] > 1 || plan.periodic[axis];
+  return placement;
+}
 
 Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split,
                 std::optional<int> depth) {

@@ -38,6 +38,23 @@ std::vector<BoxCopy> lay_out(const std::map<int, std::vector<RunBox>>& pieces, c
   return copies;
 }
 
+// Two like copies go as the channels of one, so that a row whose cells they take in turn is fetched once.
+std::vector<BoxCopy> paired(const std::vector<BoxCopy>& copies) {
+  std::vector<BoxCopy> pairs;
+  for (const BoxCopy& copy : copies) {
+    BoxCopy* last = pairs.empty() ? nullptr : &pairs.back();
+    if (last == nullptr || copy.extent[0] != 1 || last->extent != copy.extent || copy.to < last->to ||
+        last->from_strides != copy.from_strides || last->to_strides != copy.to_strides) {
+      pairs.push_back(copy);
+      continue;
+    }
+    last->extent[0] = 2;
+    last->from_strides[0] = copy.from - last->from;
+    last->to_strides[0] = copy.to - last->to;
+  }
+  return pairs;
+}
+
 }  // namespace
 
 Transit::Transit(Backend& device)
@@ -108,7 +125,7 @@ void Redistribution::run(const double* from, double* to, std::span<const Run> ch
     for (const auto& [peer, values] : received) transit.messages.receive(peer, values);
   }
   fill_zeros(to, channels, transit);
-  if (!local.empty()) backend.copy(local, Lane::compute);
+  if (!local.empty()) backend.copy(paired(local), Lane::compute);
   if (outgoing.empty() && incoming.empty()) return;
   transit.messages.wait();
   backend.copy(unpacking, Lane::compute);

@@ -110,7 +110,8 @@ bool Scalars::stays_on_device(const Actions& actions) const {
     if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->filters.empty())
       return false;
     if (const Compute* reductions = reductions_in(action)) return formula_after_.contains(reductions);
-    if (std::holds_alternative<Assign>(action.node) || std::holds_alternative<Require>(action.node))
+    if (std::holds_alternative<Assign>(action.node) || std::holds_alternative<Require>(action.node) ||
+        std::holds_alternative<CoarseVisit>(action.node))
       return false;
     const auto* loop = std::get_if<Repeat>(&action.node);
     return loop == nullptr || (!loop->until && stays_on_device(loop->body));

@@ -20,7 +20,9 @@ Index stages_outside_loops(const Actions& actions) {
 Collector::Collector(const Plan& plan, const SweepRules& rules)
     : plan_(plan),
       rules_(rules),
-      most_stages_{rules.depth * (rules.fuses ? stages_outside_loops(plan.step) : step_cost(plan).stages)} {
+      most_stages_{
+          rules.depth *
+          std::max<Index>(rules.fuses ? stages_outside_loops(plan.step) : step_cost(plan).stages, 1)} {
   start();
 }
 

@@ -73,7 +73,8 @@ class Rehearsal {
         if (assign->formula.reductions) add(*assign->formula.reductions);
         collector_.next_step();
       }
-      if (std::holds_alternative<Repeat>(action.node)) end_sweep();
+      if (std::holds_alternative<Repeat>(action.node) || std::holds_alternative<CoarseVisit>(action.node))
+        end_sweep();
     }
   }
 

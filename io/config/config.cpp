@@ -9,6 +9,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/problem/doubts.hpp"
 #include "engine/problem/integrators.hpp"
+#include "engine/problem/solver.hpp"
 #include "engine/problem/usage.hpp"
 #include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
@@ -163,7 +164,7 @@ void read_sections(Reader& reader, const Section& top) {
   read_recording(reader, top);
   reader.config.run = read_run(reader, top.find("run"));
   check_unused_defines(reader.names, reader.config.recording.monitors);
-  reader.problem = with_integrators_expanded(std::move(reader.problem));
+  reader.problem = with_integrators_expanded(with_solves_expanded(std::move(reader.problem)));
   trace_field_usage(reader.problem, reader.config.recording.monitors);
   reader.warn(doubts(reader.problem, reader.config.recording.monitors));
   read_images(reader, top);
@@ -178,7 +179,7 @@ std::optional<Problem> problem_at(double dt, const yaml::NodePtr& root, const st
     const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt), trial.warnings);
     read_up_to_step(reader,
                     Section(with_override(changed, "time.steps=0", trial.warnings).get(), "the config"));
-    return with_integrators_expanded(std::move(trial.problem));
+    return with_integrators_expanded(with_solves_expanded(std::move(trial.problem)));
   } catch (const ConfigError&) {
     return std::nullopt;  // the config allows only some time steps
   }

@@ -53,6 +53,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"a profile", {"radius", "profile"}},
       {"an adjoint", {"adjoint"}},
       {"an integration", {"integrate", "method", "euler_dt", "before", "after"}},
+      {"an equation", {"solve", "for", "tolerance", "limit"}},
       {"a loop", {"repeat", "do", "until"}},
       {"a source", {"field", "at", "add", "rate", "interpolation"}},
       {"a file of points", {"file", "dataset"}},

@@ -1,7 +1,11 @@
 // setup and step.
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "engine/core/wording.hpp"
 #include "engine/problem/integrators.hpp"
+#include "engine/problem/solver.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -75,6 +79,60 @@ Stage read_integration(Reader& reader, const Node& node, const std::string& key)
   return {.integration = integration};
 }
 
+int iterations_scalar(Problem& problem, int unknown) {
+  const std::string name = iterations_name(problem.fields[unknown].name);
+  if (std::ranges::count(problem.scalars, name, &Scalar::name) == 0)
+    problem.scalars.push_back({.name = name, .kind = Scalar::Kind::hidden});
+  return static_cast<int>(std::ranges::find(problem.scalars, name, &Scalar::name) - problem.scalars.begin());
+}
+
+void read_sides(Reader& reader, const Node& node, const std::string& key, Equation& equation) {
+  const Syntax syntax = node.expression();
+  if (syntax.kind != Syntax::Kind::chain || syntax.operators.size() != 1 ||
+      syntax.operators[0].op != Op::equal)
+    node.expected("an equation", "write LEFT == RIGHT, as in lap(p) == f");
+  equation.text = canonical_text(syntax);
+  equation.where = node.where();
+  reader.facts.add(key + ".solve", equation.text, equation.where);
+  Resolver resolver(reader.names, Place::stage);
+  const auto side = [&](const Syntax& part) {
+    TermPtr term = resolver.resolve(part);
+    if (term->channels != 1)
+      throw ConfigError(part.where,
+                        fmt::format("each side of an equation has one channel, not {}", term->channels));
+    return term;
+  };
+  equation.left = side(syntax.operands[0]);
+  equation.right = side(syntax.operands[1]);
+}
+
+Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
+  const Section section(&node, "an equation");
+  const Node& sides = section.require("solve", "write LEFT == RIGHT, as in lap(p) == f");
+  const Node& unknown = section.require("for", "name the field to find, as in 'for: p'");
+  const auto equation = std::make_shared<Equation>();
+  equation->unknown = reader.field_named(unknown);
+  const Field& field = reader.problem.fields[equation->unknown];
+  if (field.channels != 1) {
+    unknown.fail(
+        fmt::format("{} has {} channels, but an unknown has one", in_quotes(field.name), field.channels),
+        "make each channel a field, and solve for them in turn");
+  }
+  reader.facts.add(key + ".for", field.name, unknown.where());
+  equation->iterations = iterations_scalar(reader.problem, equation->unknown);
+  read_sides(reader, sides, key, *equation);
+  if (const Node* tolerance = section.find("tolerance")) {
+    equation->tolerance = reader.number(*tolerance).value;
+    if (!(equation->tolerance >= 1e-15 && equation->tolerance < 1))
+      tolerance->fail("a tolerance is at least 1e-15, and less than 1",
+                      "it is a share of the residual, such as 1e-8");
+  }
+  equation->limit = reader.integer(section.find("limit"), "the most iterations", equation->limit);
+  reader.facts.add(key + ".tolerance", fmt::format("{}", equation->tolerance), node.where());
+  reader.facts.add(key + ".limit", std::to_string(equation->limit), node.where());
+  return {.equation = equation};
+}
+
 Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
   const Section section(&node, "a loop");
   Stage stage;
@@ -113,6 +171,7 @@ Stage read_stage(Reader& reader, const Node& node, const std::string& list, cons
                                                                                   : "another 'integrate'"),
             "it advances its fields by one dt, so it is one of the stages of 'step'");
   }
+  if (has_word(reader, node, "solve")) return read_equation(reader, node, key);
   return is_loop(reader, node) ? read_loop(reader, node, key) : read_assignments(reader, node, key);
 }
 

@@ -6,6 +6,7 @@ test_closed_forms.py checks the results of heat and conv3d.
 import json
 import math
 import os
+import runpy
 import subprocess
 import sys
 
@@ -16,7 +17,7 @@ import yaml
 from PIL import Image
 from scipy import ndimage, optimize
 
-from product import BINARY, CASES, ROOT, assert_close, final, records, summary
+from product import BINARY, CASES, ROOT, assert_close, final, full, records, summary
 from test_cases import assert_matches_model
 from test_packages import assert_readme_example_runs
 
@@ -130,6 +131,16 @@ def test_sod_nears_the_exact_solution(product):
     assert (summary(out)["step"], summary(out)["time"]) == (436, 0.2)
     error = np.abs(final(out, "U")[0, 0, :, 0] - sod_density((np.arange(400) + 0.5) / 400, 0.2)).mean()
     assert error == pytest.approx(0.003183, abs=5e-7)
+
+
+@pytest.mark.parametrize(("end", "dt"), [(20, 0.01), full(100, 0.004)])
+def test_pfhub_1a_nears_a_spectral_solution(product, end, dt):
+    spectral = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))["pfhub_1a"]
+    (_, first_energy), (c, energy) = spectral(0), spectral(end, dt)
+    out = product.run(CONFIGS["pfhub_1a"], "--backend", "cpu", "--set", f"time.end={end}")
+    energies = records(out)["monitors.csv"][:, 2]
+    np.testing.assert_allclose(energies[[0, -1]], [first_energy, energy], rtol=0.005)
+    assert (np.diff(energies) < 0).all() and np.std(final(out, "c")[0] - c) < 0.05 * np.std(c)
 
 
 def test_everything_matches_the_model(product):

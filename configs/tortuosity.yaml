@@ -1,0 +1,25 @@
+# The tortuosity of a porous solid: how much its pores slow steady diffusion along x.
+# For a scan of your own, give `pore` a file of ones and zeros, and remove `noise`, `blur` and `setup`.
+grid: {shape: 64}
+time: {steps: 1}
+boundary: reflect
+define:
+  flux(axis): pore * pore[axis+1] * (c - c[axis+1])  # through the cell's upper face
+  outflow(axis): flux(axis) - flux(axis)[axis-1]
+fields:
+  noise: normal(1)
+  pore:
+  c: {init: 1 - x/nx, boundary: {x_low: {dirichlet: 1}, x_high: {dirichlet: 0}}}
+kernels:
+  blur: {type: gaussian, sigma: 2}
+setup:
+  pore: blur(noise) > 0.02
+step:
+  solve: outflow(x) + outflow(y) + outflow(z) == 0
+  for: c
+monitors:
+  values:
+    porosity: mean(pore)
+    tortuosity: porosity / (nx * mean(flux(x)))
+    iterations: iterations(c)
+images: {fields: [pore, c]}
