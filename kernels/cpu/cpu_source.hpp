@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "kernels/cpu/pieces.hpp"
+#include "kernels/codegen/pieces.hpp"
 #include "kernels/cpu/register_block.hpp"
 
 namespace fp64sim {

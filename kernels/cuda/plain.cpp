@@ -7,6 +7,7 @@
 #include "engine/core/error.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/layer.hpp"
+#include "kernels/codegen/pieces.hpp"
 #include "kernels/cuda/arguments.hpp"
 #include "kernels/cuda/layer.hpp"
 #include "kernels/cuda/tables.hpp"
@@ -15,6 +16,7 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr std::size_t kMostOutputsInCode = 64, kOutputsOfAPiece = 32;
 
 // Within the 48 KB of shared memory that leave room for several blocks.
 int copies_of_totals(const Pass& pass) {
@@ -31,6 +33,83 @@ Index3 tile_for(const Index3& extent) {
   }
   return tile;
 }
+
+// None for a pass that is short enough to be one kernel.
+std::vector<Piece> pieces_if_wide(const Pass& pass) {
+  std::size_t outputs = pass.stores.size();
+  for (const Accumulation& each : pass.accumulations) outputs = std::max(outputs, each.values.size());
+  if (outputs <= kMostOutputsInCode) return {};
+  std::vector<Piece> pieces = pieces_of(pass, kArrayOrder, kOutputsOfAPiece);
+  for (Piece& piece : pieces) {  // a kernel's totals lie side by side, so it adds nothing to those between
+    for (std::size_t i = 1; i < piece.totals.size(); ++i) {
+      const int next = piece.totals[i - 1] + 1;
+      if (piece.totals[i] == next) continue;
+      piece.totals.insert(piece.totals.begin() + i, next);
+      piece.pass.accumulations.insert(piece.pass.accumulations.begin() + i,
+                                      {pass.accumulations[next].kind, {}});
+    }
+  }
+  return pieces;
+}
+
+// A pass of many channels. Like pieces share their code, so it does not grow with the channels.
+struct KernelInPieces : PassKernel {
+  using PassKernel::PassKernel;
+
+  void run(const Layout& layout, const Launch& launch) const override {
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const Piece& piece = pieces[i];
+      Launch part{kernels[i].get(), launch.box, {}, {}, launch.scalars};
+      for (const auto& [buffer, channel] : piece.buffers)
+        part.buffers.push_back(launch.buffers[buffer] + channel * layout.channel);
+      for (const auto& [uniform, constant] : piece.uniforms)
+        part.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
+      if (!piece.totals.empty()) part.scalars.totals += piece.totals.front();
+      kernels[i]->run(layout, part);
+    }
+  }
+
+  std::vector<Piece> pieces;
+  std::vector<std::unique_ptr<PlainKernel>> kernels;
+};
+
+// The plain kernels of some passes, in one module.
+class PlainModule {
+ public:
+  void add(const Pass& pass) {
+    if (number_of(pass) < passes_.size()) return;
+    if (!pass_arguments_fit(pass)) {
+      throw ConfigError(
+          "a stage has more than 4,000 values that vary in time alone, the limit of the cuda backend",
+          "split the stage, or use --backend cpu");
+    }
+    const std::size_t i = passes_.size();
+    passes_.push_back(pass);
+    source_ += printed_.emplace_back(print_with_tables(pass, std::to_string(i), false)).text;
+    source_ += print_kernel(fmt::format("plain{}", i),
+                            fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(pass)),
+                            fmt::format("PassArguments<Pass{}>", i), kThreads, 1, bytes_per_cell(pass));
+  }
+
+  void compile(Device& device) {
+    module_ = std::make_shared<Module>(device, source_);
+    for (const PrintedPass& each : printed_) {
+      if (!each.weights.empty()) module_->set_variable(each.variable, each.weights);
+    }
+  }
+
+  std::unique_ptr<PlainKernel> kernel_for(const Pass& pass, Device& device) const {
+    return std::make_unique<PlainKernel>(pass, device, module_, fmt::format("plain{}", number_of(pass)));
+  }
+
+ private:
+  std::size_t number_of(const Pass& pass) const { return std::ranges::find(passes_, pass) - passes_.begin(); }
+
+  std::vector<Pass> passes_;
+  std::vector<PrintedPass> printed_;
+  std::string source_ = module_text({"totals.cuh", "plain.cuh"});
+  std::shared_ptr<Module> module_;
+};
 
 }  // namespace
 
@@ -74,31 +153,29 @@ double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent
 }
 
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {
-  std::string source = module_text({"totals.cuh", "plain.cuh"});
-  std::vector<PrintedPass> printed(passes.size());
+  PlainModule module;
+  std::vector<std::vector<Piece>> pieces(passes.size());
   for (std::size_t i = 0; i < passes.size(); ++i) {
     if (is_layer(passes[i])) continue;
-    if (!pass_arguments_fit(passes[i])) {
-      throw ConfigError(
-          "a stage has more than 4,000 values that vary in time alone, the limit of the cuda backend",
-          "split the stage, or use --backend cpu");
-    }
-    printed[i] = print_with_tables(passes[i], std::to_string(i), false);
-    source += printed[i].text +
-              print_kernel(fmt::format("plain{}", i),
-                           fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(passes[i])),
-                           fmt::format("PassArguments<Pass{}>", i), kThreads, 1, bytes_per_cell(passes[i]));
+    pieces[i] = pieces_if_wide(passes[i]);
+    if (pieces[i].empty()) module.add(passes[i]);
+    for (const Piece& piece : pieces[i]) module.add(piece.pass);
   }
+  module.compile(device);
 
-  const auto module = std::make_shared<Module>(device, source);
   std::vector<std::unique_ptr<Kernel>> kernels;
   for (std::size_t i = 0; i < passes.size(); ++i) {
     if (is_layer(passes[i])) {
       kernels.push_back(std::make_unique<LayerKernel>(passes[i], device));
-      continue;
+    } else if (pieces[i].empty()) {
+      kernels.push_back(module.kernel_for(passes[i], device));
+    } else {
+      auto whole = std::make_unique<KernelInPieces>(passes[i]);
+      whole->pieces = std::move(pieces[i]);
+      for (const Piece& piece : whole->pieces)
+        whole->kernels.push_back(module.kernel_for(piece.pass, device));
+      kernels.push_back(std::move(whole));
     }
-    if (!printed[i].weights.empty()) module->set_variable(printed[i].variable, printed[i].weights);
-    kernels.push_back(std::make_unique<PlainKernel>(passes[i], device, module, fmt::format("plain{}", i)));
   }
   return kernels;
 }

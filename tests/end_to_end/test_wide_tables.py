@@ -95,6 +95,28 @@ def test_the_code_does_not_grow_with_the_channels(product, backend):
     assert bytes_compiled(1024) < 1.2 * bytes_compiled(128)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_a_pass_of_many_channels_in_pieces(product, backend):
+    volume = np.random.default_rng(3).integers(-9, 9, (2, 3, 5, 70)).astype(float)
+    np.save(product.work / "u.npy", volume)
+    config = {
+        "time": {"steps": 1},
+        "fields": {"u": {"file": "u.npy"}},
+        "step": {"u": "(u + ic) * max(u) - sum(u)"},
+        "monitors": {"values": {"a": "sum(abs(u) + u^2)", "b": "min(u)", "c": "max(abs(u) + u^2)"}},
+    }
+    out = product.run(product.config(yaml.safe_dump(config)), "--backend", backend)
+    u = (volume + np.arange(70)) * volume.max() - volume.sum()
+    assert same_bits(final(out), u)
+    last = np.genfromtxt(out / "monitors.csv", delimiter=",", names=True)[-1]
+    assert [last[name] for name in "abc"] == [(abs(u) + u**2).sum(), u.min(), (abs(u) + u**2).max()]
+
+
+def test_the_first_of_many_channels_to_diverge_is_named(product):
+    config = product.config("{grid: {shape: 3}, time: {steps: 1}, fields: {u: {channels: 70}}, step: {u: 1 / (abs(ic - 50) + 2 - ix)}}")
+    assert "u[50] is NaN or infinite at step 1, first in cell z=0, y=0, x=2" in product.call("run", config, "--backend", "cpu", expect=3).stderr
+
+
 def test_each_of_many_channels_has_random_numbers_of_its_own(product):
     config = product.config("{grid: {shape: 2}, time: {steps: 2}, fields: {u: {channels: 600}, v: {channels: 600}}, step: {u: uniform(1), v: u}}")
     out = product.run(config, "--backend", "reference")

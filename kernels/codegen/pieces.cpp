@@ -1,4 +1,4 @@
-#include "kernels/cpu/pieces.hpp"
+#include "kernels/codegen/pieces.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -33,18 +33,30 @@ class Groups {
   std::vector<int> parents_;
 };
 
-// The outputs of a pass are its stores, or else its accumulations.
-std::span<const Value> values_of_output(const Pass& pass, std::size_t output) {
-  if (pass.accumulations.empty()) return {&pass.stores[output].value, 1};
-  return pass.accumulations[output].values;
+// A store, an accumulation, or one value of an accumulation that has many. A total is the same in any order.
+struct Output {
+  int number;
+  std::span<const Value> values;
+};
+
+std::vector<Output> outputs_of(const Pass& pass) {
+  std::vector<Output> outputs;
+  for (int number = 0; number < std::ssize(pass.stores); ++number)
+    outputs.push_back({number, {&pass.stores[number].value, 1}});
+  for (int number = 0; number < std::ssize(pass.accumulations); ++number) {
+    const std::span values = pass.accumulations[number].values;
+    const std::size_t at_once = values.size() > kMostStores ? 1 : values.size();
+    for (std::size_t first = 0; first < values.size(); first += at_once)
+      outputs.push_back({number, values.subspan(first, at_once)});
+  }
+  return outputs;
 }
 
 // Goes from these outputs to what they are computed from, for as long as `visit` says so.
 template <class Visit>
-void walk_back(const Pass& pass, std::span<const int> outputs, Visit visit) {
+void walk_back(const Pass& pass, std::span<const Output> outputs, Visit visit) {
   std::vector<Value> pending;
-  for (const int output : outputs)
-    std::ranges::copy(values_of_output(pass, output), std::back_inserter(pending));
+  for (const Output& output : outputs) std::ranges::copy(output.values, std::back_inserter(pending));
   while (!pending.empty()) {
     const Value value = pending.back();
     pending.pop_back();
@@ -67,10 +79,10 @@ std::vector<bool> find_cheap_values(const Pass& pass) {
 
 // Outputs stay together if they share much arithmetic, or one overwrites what the other reads. In a small
 // pass they do so too if they share any, or read the same channel.
-std::map<int, std::vector<int>> group_outputs(const Pass& pass) {
-  const auto outputs = static_cast<int>(pass.stores.size() + pass.accumulations.size());
-  const bool is_small = pass.code.size() <= kMostInstructions && pass.stores.size() <= kMostStores &&
-                        pass.accumulations.size() <= kMostAccumulations;
+std::map<int, std::vector<int>> group_outputs(const Pass& pass, std::span<const Output> all) {
+  const auto outputs = static_cast<int>(all.size());
+  const bool is_small = pass.code.size() <= kMostInstructions &&
+                        all.size() <= (pass.accumulations.empty() ? kMostStores : kMostAccumulations);
   const std::vector<bool> is_cheap = find_cheap_values(pass);
   Groups groups(outputs);
   std::map<std::pair<int, int>, int> channel_users;  // by buffer and channel; the first of each
@@ -89,7 +101,7 @@ std::map<int, std::vector<int>> group_outputs(const Pass& pass) {
       const std::pair channel(access.buffer, access.channel);
       if (is_small || channel_users.contains(channel)) share(channel_users, channel);
     };
-    walk_back(pass, {&output, 1}, [&](Value value) {
+    walk_back(pass, all.subspan(output, 1), [&](Value value) {
       const Instruction& each = pass.code[value];
       if (each.kind == Kind::load) read(each.access);
       if (each.kind == Kind::convolved && share(convolution_users, each.index))
@@ -116,13 +128,15 @@ class PieceBuilder {
  public:
   PieceBuilder(const Pass& whole, const StorageOrder& order) : whole_(whole), order_(order) {}
 
-  Piece build(std::span<const int> outputs) {
+  Piece build(std::span<const Output> outputs) {
+    for (; pass_.derived_uniforms < whole_.derived_uniforms; ++pass_.derived_uniforms)
+      piece_.uniforms.push_back({pass_.derived_uniforms});
     walk_back(whole_, outputs, [&](Value value) { return renamed_.try_emplace(value).second; });
     for (auto& [value, name] : renamed_) {
       name = static_cast<Value>(pass_.code.size());
       pass_.code.push_back(translated(whole_.code[value]));
     }
-    for (const int output : outputs) add_output(output);
+    for (const Output& output : outputs) add_output(output);
     if (whole_.wall) pass_.wall = {inverse(order_)[whole_.wall->axis], whole_.wall->fold};
     pass_.has_own_layout = whole_.has_own_layout;
     pass_.buffers = static_cast<int>(piece_.buffers.size());
@@ -153,7 +167,7 @@ class PieceBuilder {
     if (each.kind == Kind::constant && number != 0 && std::abs(number) != 1 &&
         std::ssize(piece_.uniforms) < kMostUniforms)
       return uniform({std::nullopt, number});
-    if (each.kind == Kind::uniform) return uniform({each.index});
+    if (each.kind == Kind::uniform && each.index >= whole_.derived_uniforms) return uniform({each.index});
     if (each.kind == Kind::load) each.access = translated(each.access);
     if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index)
       each.index = inverse(order_)[each.index];
@@ -170,16 +184,18 @@ class PieceBuilder {
     return each;
   }
 
-  void add_output(int output) {
+  void add_output(const Output& output) {
     if (whole_.accumulations.empty()) {
-      const Store& store = whole_.stores[output];
+      const Store& store = whole_.stores[output.number];
       const Access to = translated(Access{store.buffer, store.channel});
       pass_.stores.push_back({to.buffer, to.channel, renamed_.at(store.value)});
       return;
     }
-    for (Value& value : pass_.accumulations.emplace_back(whole_.accumulations[output]).values)
-      value = renamed_.at(value);
-    piece_.totals.push_back(output);
+    if (piece_.totals.empty() || piece_.totals.back() != output.number) {
+      pass_.accumulations.push_back({whole_.accumulations[output.number].kind, {}});
+      piece_.totals.push_back(output.number);
+    }
+    for (const Value value : output.values) pass_.accumulations.back().values.push_back(renamed_.at(value));
   }
 
   void count_channels_from_first() {
@@ -223,10 +239,20 @@ Index work_of(const Instruction& instruction) {
   return is_slow ? kWorkOfATranscendental : 1;
 }
 
-std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order) {
+std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order, std::size_t least_outputs) {
+  const std::vector<Output> all = outputs_of(pass);
+  std::vector<std::vector<int>> bundles;
+  for (const auto& [first, group] : group_outputs(pass, all)) {
+    if (bundles.empty() || bundles.back().size() >= least_outputs) bundles.emplace_back();
+    std::ranges::copy(group, std::back_inserter(bundles.back()));
+  }
   std::vector<Piece> pieces;
-  for (const auto& [first, outputs] : group_outputs(pass))
+  for (std::vector<int>& bundle : bundles) {
+    std::ranges::sort(bundle);
+    std::vector<Output> outputs(bundle.size());
+    std::ranges::transform(bundle, outputs.begin(), [&](int place) { return all[place]; });
     pieces.push_back(PieceBuilder(pass, order).build(outputs));
+  }
   return pieces;
 }
 

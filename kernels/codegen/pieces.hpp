@@ -25,11 +25,12 @@ struct Piece {
     std::optional<int> uniform;
     double constant = 0;
   };
-  std::vector<Number> uniforms;
-  std::vector<int> totals;
+  std::vector<Number> uniforms;  // the derived ones keep their places
+  std::vector<int> totals;       // in rising order
 };
 
-std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order);
+// All but the last have at least so many stores or accumulated values.
+std::vector<Piece> pieces_of(const Pass& pass, const StorageOrder& order, std::size_t least_outputs = 1);
 
 // Roughly, in machine instructions.
 Index work_of(const Instruction& instruction);
