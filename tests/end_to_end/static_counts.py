@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Prints the table of counts in docs/performance.md, from dry runs of the jobs at their full sizes."""
+"""Prints the counts of docs/gpu.md and those of each job's main kernel, from dry runs at full size."""
 
 import json
 import math
