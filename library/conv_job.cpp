@@ -1,6 +1,7 @@
 #include "library/conv_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -50,9 +51,26 @@ AxisOrder order_of(const std::optional<std::string>& axes) {
   return {*axes};
 }
 
+// Whether the weights would take the input's channels if both were read in the other layout.
+bool suits_other_layout(const ConvLayer& layer, const Array& input, const Array& stored, bool pytorch) {
+  if (stored.axes() != 5) return false;
+  const Index channels = input.axes() < 4 ? 1 : input.shape()[input.axes() - (pytorch ? 1 : 4)];
+  const Index narrow = stored.shape()[pytorch ? 3 : 1], whole = stored.shape()[pytorch ? 4 : 0];
+  return channels == (layer.is_transposed ? whole : narrow * layer.groups);
+}
+
+std::string how_arrays_are_read(bool pytorch, bool is_transposed) {
+  const char* const narrow = is_transposed ? "out" : "in";
+  const char* const whole = is_transposed ? "in" : "out";
+  return fmt::format("the input is read as {}, and the weights as {}",
+                     pytorch ? "[batch, channels, z, y, x]" : "[batch, z, y, x, channels]",
+                     pytorch ? fmt::format("[{}, {}, z, y, x]", whole, narrow)
+                             : fmt::format("[z, y, x, {}, {}]", narrow, whole));
+}
+
 // Sets the layer's groups and outputs from the weights' last two axes.
-void count_channels(ConvLayer& layer, const ArrayFile& file, const Array& stored, const Array& weights,
-                    bool pytorch) {
+void count_channels(ConvLayer& layer, const Array& input, const ArrayFile& file, const Array& stored,
+                    const Array& weights, bool pytorch) {
   const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
   const bool mixes = weights.axes() == 5;
   if (!mixes && layer.groups != 1 && layer.groups != layer.inputs)
@@ -62,29 +80,30 @@ void count_channels(ConvLayer& layer, const ArrayFile& file, const Array& stored
   const Index inputs = layer.is_transposed ? whole : narrow * layer.groups;
   const Index outputs = layer.is_transposed ? narrow * layer.groups : whole;
   if (inputs != layer.inputs) {
-    const bool suits_groups =
-        !layer.is_transposed && layer.inputs % narrow == 0 && whole % (layer.inputs / narrow) == 0;
-    const std::string other =
-        fmt::format("if both are in {0}'s order, say --layout {0}", pytorch ? "tensorflow" : "pytorch");
+    std::vector<std::string> advice;
+    if (!layer.is_transposed && layer.inputs % narrow == 0 && whole % (layer.inputs / narrow) == 0)
+      advice.push_back(fmt::format("if it is meant for groups, say --groups {}", layer.inputs / narrow));
+    if (suits_other_layout(layer, input, stored, pytorch)) {
+      advice.push_back(
+          fmt::format("if both are in {0}'s order, say --layout {0}", pytorch ? "tensorflow" : "pytorch"));
+    }
+    if (advice.empty()) advice.push_back(how_arrays_are_read(pytorch, layer.is_transposed));
     file.refuse(fmt::format("{} and so takes {}{}, but the input has {}", shape, counted(inputs, "channel"),
                             layer.groups > 1 ? fmt::format(" in {} groups", layer.groups) : "", layer.inputs),
-                suits_groups ? fmt::format("if it is meant for groups, say --groups {}; {}",
-                                           layer.inputs / narrow, other)
-                             : other);
+                fmt::format("{}", fmt::join(advice, "; ")));
   }
   if (whole % layer.groups != 0)
     file.refuse(fmt::format("{}, and {} channels cannot form {} equal groups", shape, whole, layer.groups));
   if (const Index most = std::max(inputs, outputs); most > limits::kChannels) {
-    throw ConfigError(
-        fmt::format("the {} has {} channels; the limit is {}", most == inputs ? "input" : "output", most,
-                    limits::kChannels),
-        fmt::format("the channels are taken from the axis {} those of space", pytorch ? "before" : "after"));
+    throw ConfigError(fmt::format("the {} has {} channels; the limit is {}",
+                                  most == inputs ? "input" : "output", most, limits::kChannels),
+                      how_arrays_are_read(pytorch, layer.is_transposed));
   }
   layer.outputs = static_cast<int>(outputs);
 }
 
-Stencil read_weights(const ArrayFile& file, const Array& stored, const VolumeLayout& layout,
-                     const ConvOptions& conv, ConvLayer& layer) {
+Stencil read_weights(const ArrayFile& file, const Array& stored, const Array& input,
+                     const VolumeLayout& layout, const ConvOptions& conv, ConvLayer& layer) {
   const bool pytorch = layout.channels_first;
   const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
   const Array weights = as_weights(stored, pytorch, layout.order);
@@ -94,7 +113,7 @@ Stencil read_weights(const ArrayFile& file, const Array& stored, const VolumeLay
         fmt::format("the weights are {}, with a z of 1 in 2D; or [z, y, x], to act on each channel alone",
                     pytorch ? "[out, in, z, y, x]" : "[z, y, x, in, out]"));
   }
-  count_channels(layer, file, stored, weights, pytorch);
+  count_channels(layer, input, file, stored, weights, pytorch);
   const bool is_repeated = weights.axes() == 3 && conv.strides != Index3{1, 1, 1};
   if (element_count(weights.shape()) > limits::kWeights / (is_repeated ? layer.inputs : 1)) {
     file.refuse(fmt::format("{}, past the limit of {} weights{}", shape, limits::kWeights,
@@ -224,7 +243,7 @@ ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Option
       single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1) {
   apply_options(options, settings);
   const Array weights = open_array(arrays.weights);
-  Stencil stencil = read_weights(arrays.weights, weights, layout, conv, layer);
+  Stencil stencil = read_weights(arrays.weights, weights, input, layout, conv, layer);
   layer.axes = axes_of(*this, stencil, conv);
   if (input.axes() <= 3 && layer.outputs > 1) {
     throw ConfigError(

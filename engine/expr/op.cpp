@@ -48,6 +48,7 @@ using Loop = void (*)(const double*, const double*, const double*, std::span<dou
 struct Entry {
   OpInfo info;
   Loop loop;
+  bool is_transcendental = false;
 };
 
 template <class Function>
@@ -78,22 +79,27 @@ constexpr Entry callable(Op op, std::string_view name) {
   return entry<function>(op, name, true);
 }
 
+template <auto function>
+constexpr Entry transcendental(Op op, std::string_view name) {
+  return {callable<function>(op, name).info, loop<function>, true};
+}
+
 // min, max and sign compare and select, since libraries differ on NaN and -0.
 constexpr std::array kEntries{
     entry<[](double a) { return -a; }>(Op::negate, "negate"),
     entry<[](double a) { return a == 0; }>(Op::logical_not, "logical_not"),
     callable<[](double a) { return std::abs(a); }>(Op::abs, "abs"),
     callable<[](double a) { return std::sqrt(a); }>(Op::sqrt, "sqrt"),
-    callable<Sleef_finz_expd1_u10purecfma>(Op::exp, "exp"),
-    callable<Sleef_finz_logd1_u10purecfma>(Op::log, "log"),
-    callable<Sleef_finz_sind1_u10purecfma>(Op::sin, "sin"),
-    callable<Sleef_finz_cosd1_u10purecfma>(Op::cos, "cos"),
-    callable<Sleef_finz_tand1_u10purecfma>(Op::tan, "tan"),
-    callable<Sleef_finz_sinhd1_u10purecfma>(Op::sinh, "sinh"),
-    callable<Sleef_finz_coshd1_u10purecfma>(Op::cosh, "cosh"),
-    callable<Sleef_finz_tanhd1_u10purecfma>(Op::tanh, "tanh"),
-    callable<Sleef_finz_atand1_u10purecfma>(Op::atan, "atan"),
-    callable<Sleef_finz_erfd1_u10purecfma>(Op::erf, "erf"),
+    transcendental<Sleef_finz_expd1_u10purecfma>(Op::exp, "exp"),
+    transcendental<Sleef_finz_logd1_u10purecfma>(Op::log, "log"),
+    transcendental<Sleef_finz_sind1_u10purecfma>(Op::sin, "sin"),
+    transcendental<Sleef_finz_cosd1_u10purecfma>(Op::cos, "cos"),
+    transcendental<Sleef_finz_tand1_u10purecfma>(Op::tan, "tan"),
+    transcendental<Sleef_finz_sinhd1_u10purecfma>(Op::sinh, "sinh"),
+    transcendental<Sleef_finz_coshd1_u10purecfma>(Op::cosh, "cosh"),
+    transcendental<Sleef_finz_tanhd1_u10purecfma>(Op::tanh, "tanh"),
+    transcendental<Sleef_finz_atand1_u10purecfma>(Op::atan, "atan"),
+    transcendental<Sleef_finz_erfd1_u10purecfma>(Op::erf, "erf"),
     callable<[](double a) { return std::floor(a); }>(Op::floor, "floor"),
     callable<[](double a) { return std::ceil(a); }>(Op::ceil, "ceil"),
     callable<[](double a) { return 0 < a ? 1.0 : (a < 0 ? -1.0 : a + 0.0); }>(Op::sign, "sign"),
@@ -101,9 +107,9 @@ constexpr std::array kEntries{
     entry<[](double a, double b) { return a - b; }>(Op::subtract, "subtract"),
     entry<[](double a, double b) { return a * b; }>(Op::multiply, "multiply"),
     entry<[](double a, double b) { return a / b; }>(Op::divide, "divide"),
-    callable<Sleef_finz_powd1_u10purecfma>(Op::pow, "pow"),
+    transcendental<Sleef_finz_powd1_u10purecfma>(Op::pow, "pow"),
     callable<modulo>(Op::mod, "mod"),
-    callable<Sleef_finz_atan2d1_u10purecfma>(Op::atan2, "atan2"),
+    transcendental<Sleef_finz_atan2d1_u10purecfma>(Op::atan2, "atan2"),
     callable<[](double a, double b) { return b < a ? b : a; }>(Op::min, "min"),
     callable<[](double a, double b) { return a < b ? b : a; }>(Op::max, "max"),
     entry<[](double a, double b) { return a < b; }>(Op::less, "less"),
@@ -119,31 +125,26 @@ constexpr std::array kEntries{
     entry<philox>(Op::philox, "philox"),
 };
 
-constexpr auto kInfos = [] {
-  std::array<OpInfo, kEntries.size()> infos{};
-  for (const Entry& each : kEntries) infos[static_cast<int>(each.info.op)] = each.info;
-  return infos;
+constexpr auto kByOp = [] {
+  std::array<Entry, kEntries.size()> entries{};
+  for (const Entry& each : kEntries) entries[static_cast<int>(each.info.op)] = each;
+  return entries;
 }();
 
-constexpr auto kLoops = [] {
-  std::array<Loop, kEntries.size()> loops{};
-  for (const Entry& each : kEntries) loops[static_cast<int>(each.info.op)] = each.loop;
-  return loops;
+constexpr auto kInfos = [] {
+  std::array<OpInfo, kEntries.size()> infos{};
+  std::ranges::transform(kByOp, infos.begin(), &Entry::info);
+  return infos;
 }();
 
 }  // namespace
 
 std::span<const OpInfo> all_ops() { return kInfos; }
 const OpInfo& info(Op op) { return kInfos[static_cast<int>(op)]; }
-
-bool is_transcendental(Op op) {
-  constexpr std::array kOps{Op::exp,  Op::log,  Op::sin,  Op::cos, Op::tan, Op::sinh,
-                            Op::cosh, Op::tanh, Op::atan, Op::erf, Op::pow, Op::atan2};
-  return std::ranges::count(kOps, op) > 0;
-}
+bool is_transcendental(Op op) { return kByOp[static_cast<int>(op)].is_transcendental; }
 
 void apply(Op op, const double* a, const double* b, const double* c, std::span<double> results) {
-  kLoops[static_cast<int>(op)](a, b, c, results);
+  kByOp[static_cast<int>(op)].loop(a, b, c, results);
 }
 
 double apply(Op op, double a, double b, double c) {

@@ -11,8 +11,10 @@
 namespace fp64sim {
 namespace {
 
+// Only these can be called, so the hints that list them are complete.
 std::vector<std::string_view> function_names() {
-  std::vector<std::string_view> names{"clamp", "channel_sum", "sum", "mean", "uniform", "normal"};
+  std::vector<std::string_view> names{"clamp",   "channel_sum", "sum",       "mean",
+                                      "uniform", "normal",      "iterations"};
   for (const OpInfo& op : all_ops()) {
     if (op.callable) names.push_back(op.name);
   }
@@ -42,6 +44,30 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"time", "t"},
 };
 
+bool starts_with_number(const Syntax& syntax) {
+  return syntax.kind == Syntax::Kind::chain ? starts_with_number(syntax.operands.front())
+                                            : syntax.kind == Syntax::Kind::number;
+}
+
+bool ends_with_number(const Syntax& syntax) {
+  const bool has_parts = syntax.kind == Syntax::Kind::chain || syntax.kind == Syntax::Kind::unary;
+  return has_parts ? ends_with_number(syntax.operands.back()) : syntax.kind == Syntax::Kind::number;
+}
+
+std::string_view hint_on_arguments(const Syntax& call, std::size_t count) {
+  const auto may_be_one_number = [](const Syntax& before, const Syntax& after) {
+    return ends_with_number(before) && starts_with_number(after);
+  };
+  if (call.name == "uniform" || call.name == "normal")
+    return "the argument is a seed; scale the result, as in 2 * uniform(1) - 1";
+  if (call.operands.size() > count &&
+      std::ranges::adjacent_find(call.operands, may_be_one_number) != call.operands.end())
+    return "if one of the commas is a decimal comma, write a point: 0.5";
+  if (call.name == "sum" || call.name == "mean")
+    return "it covers the whole grid and all channels; for a part, write sum(where(y > 0.5, u, 0))";
+  return "";
+}
+
 }  // namespace
 
 Resolver::Value Resolver::called(const Syntax& call) {
@@ -54,6 +80,7 @@ Resolver::Value Resolver::called(const Syntax& call) {
              ? "indices go in square brackets, as in u[x+1]; a product needs its *"
              : "a product needs its *");
   }
+  if (!is_function(name)) unknown(call);
   const bool single = call.operands.size() == 1;
   if (name == "sum") return reduced(call, ReductionKind::sum);
   if (name == "mean") return reduced(call, ReductionKind::mean);
@@ -66,23 +93,16 @@ Resolver::Value Resolver::called(const Syntax& call) {
     const std::vector<Value> values = arguments(call, 3);
     return applied(Op::min, {applied(Op::max, {values[0], values[1]}, call.where), values[2]}, call.where);
   }
-  for (const OpInfo& op : all_ops()) {
-    if (op.callable && op.name == name) return applied(op.op, arguments(call, op.arity), call.where);
-  }
-  unknown(call);
+  const OpInfo& op = *std::ranges::find(all_ops(), name, &OpInfo::name);
+  return applied(op.op, arguments(call, op.arity), call.where);
 }
 
 std::vector<Resolver::Value> Resolver::arguments(const Syntax& call, std::size_t count) {
   if (call.operands.size() != count) {
-    const bool seeded = call.name == "uniform" || call.name == "normal";
     fail(call.where,
          fmt::format("{} takes {}, not {}", in_quotes(call.name),
                      counted(static_cast<Index>(count), "argument"), call.operands.size()),
-         seeded ? "the argument is a seed; scale the result, as in 2 * uniform(1) - 1"
-         : call.name == "sum" || call.name == "mean"
-             ? "it covers the whole grid and all channels; for a part, write sum(where(y > 0.5, u, 0))"
-         : call.operands.size() > count ? "if one of the commas is a decimal comma, write a point: 0.5"
-                                        : "");
+         hint_on_arguments(call, count));
   }
   std::vector<Value> values;
   values.reserve(count);

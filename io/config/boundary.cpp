@@ -29,7 +29,21 @@ std::string face_name(int axis, int side) {
   return fmt::format("{}_{}", kAxisNames[axis], side == 0 ? "low" : "high");
 }
 
-Rule plain_rule(const Node& node) {
+// A field's own boundary takes the rules with a value too.
+[[noreturn]] void refuse_rule(const Node& node, bool is_own) {
+  Words all = plain_rules();
+  all.insert(all.end(), rules_with_values().begin(), rules_with_values().end());
+  const std::string guess = did_you_mean(node.text, all);
+  const std::string valued = listed(rules_with_values());
+  if (is_own) {
+    node.expected(fmt::format("one of {}, or a map with one of {}", listed(plain_rules()), valued),
+                  guess.empty() ? "the last four take a value, as in {dirichlet: 0}" : guess);
+  }
+  node.expected("one of " + listed(plain_rules()),
+                guess.empty() ? "a field's own boundary also takes " + valued : guess);
+}
+
+Rule plain_rule(const Node& node, bool is_own) {
   const Words& valued = rules_with_values();
   if (std::count(valued.begin(), valued.end(), node.text) > 0) {
     node.fail(fmt::format("the rule '{}' needs a value", node.text),
@@ -40,6 +54,7 @@ Rule plain_rule(const Node& node) {
     if (node.text == theirs)
       node.fail(fmt::format("there is no rule '{}'", theirs), fmt::format("write {}", ours));
   }
+  if (std::ranges::count(plain_rules(), node.text) == 0) refuse_rule(node, is_own);
   return static_cast<Rule>(static_cast<int>(Rule::zero) + read_choice(&node, plain_rules()));
 }
 
@@ -66,7 +81,7 @@ FaceNodes faces_of(const Node* boundary) {
 Face read_face(Reader& reader, Resolver& resolver, const Node& node, const Field& field,
                const std::string& key) {
   if (!node.is_map()) {
-    const Rule rule = plain_rule(node);
+    const Rule rule = plain_rule(node, true);
     reader.facts.add(key, node.text, node.where());
     return {rule, nullptr, nullptr};
   }
@@ -75,6 +90,9 @@ Face read_face(Reader& reader, Resolver& resolver, const Node& node, const Field
               "give each face its own rule, as in {x_low: {dirichlet: 1}, default: {neumann: 0}}");
   }
   const auto& [name, value] = node.entries[0];
+  if (std::ranges::count(plain_rules(), name->text) > 0)
+    name->fail(fmt::format("the rule '{}' takes no value", name->text), "write it alone, without the map");
+  if (std::ranges::count(rules_with_values(), name->text) == 0) refuse_rule(*name, true);
   const auto rule =
       static_cast<Rule>(static_cast<int>(Rule::constant) + read_choice(name.get(), rules_with_values()));
   reader.facts.add(key, name->text, node.where());
@@ -101,7 +119,7 @@ FaceNodes shared_faces(const Node* boundary) {
       rule->fail("the top-level boundary takes only " + listed(plain_rules()),
                  "a value belongs to one field: write it as fields: {u: {boundary: ...}}");
     }
-    if (!rule->is_null()) plain_rule(*rule);
+    if (!rule->is_null()) plain_rule(*rule, false);
   }
   return faces;
 }

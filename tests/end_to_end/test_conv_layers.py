@@ -198,6 +198,19 @@ def test_an_fft_refuses_nan(fp64sim):
         fp64sim.conv3d([1, np.nan, 3, 4], [1, 1, 1], method="fft", backend="reference")
 
 
-def test_weights_for_groups_get_that_advice(fp64sim):
-    with pytest.raises(fp64sim.ConfigError, match="say --groups 3"):
-        fp64sim.conv3d(np.ones((4, 4, 4, 6)), np.ones((1, 1, 1, 2, 9)))
+@pytest.mark.parametrize(
+    ("x", "w", "options", "advice"),
+    [
+        ((4, 4, 4, 6), (1, 1, 1, 2, 9), {}, "if it is meant for groups, say --groups 3"),
+        ((1, 6, 4, 4, 4), (9, 2, 3, 3, 3), {"layout": "pytorch"}, "if it is meant for groups, say --groups 3"),
+        ((1, 2, 4, 4, 4), (5, 2, 3, 3, 3), {}, "if both are in pytorch's order, say --layout pytorch"),
+        ((4, 4, 4, 5), (1, 1, 1, 2, 9), {}, "and the weights as [z, y, x, in, out]"),
+        ((1, 1, 1, 1025), (1, 1, 1, 1025, 1), {}, "and the weights as [z, y, x, in, out]"),
+        ((2, 1, 1, 1), (1025, 2, 1, 1, 1), {"layout": "pytorch"}, "and the weights as [out, in, z, y, x]"),
+    ],
+)
+def test_channels_that_do_not_fit_get_only_advice_that_would_help(fp64sim, x, w, options, advice):
+    with pytest.raises(fp64sim.ConfigError) as refusal:
+        fp64sim.conv3d(np.ones(x), np.ones(w), **options)
+    assert str(refusal.value).endswith(advice)
+    assert str(refusal.value).count("--") == advice.count("--")

@@ -113,7 +113,23 @@ TEST(Errors, OfNames) {
       {"setup: {u: §lap}", "lap(u)"},
       {"setup: {u: §u(1)}", "square brackets"},
       {"setup: {u: \"§atan2(u)\"}", "2 arguments"},
+      {"setup: {u: \"§sum(u, y)\"}", "it covers the whole grid"},
+      {"setup: {u: \"§sum(0,5 * u)\"}", "decimal comma"},
+      {"setup: {u: \"§exp(u * -0,5)\"}", "decimal comma"},
+      {"monitors: {values: {n: §iteration(u)}}", "did you mean 'iterations'?"},
   });
+}
+
+TEST(Errors, HintAtADecimalCommaOnlyBetweenNumbers) {
+  for (const std::string call : {"sum(u, y)", "mean(u, 1)", "channel_sum(u, y)", "sqrt(u, 2)", "exp(2, u)"}) {
+    EXPECT_THAT(error_of([&] { sample({"step.u=" + call}); }),
+                testing::AllOf(HasSubstr("takes 1 argument"), testing::Not(HasSubstr("decimal"))));
+  }
+}
+
+TEST(Errors, AreNotRaisedForIterationsInADefine) {
+  EXPECT_NO_THROW(sample({"step={solve: 2 * u == 1, for: u}"},
+                         "define: {work(q): 2 * iterations(q)}\nmonitors: {values: {n: work(u)}}"));
 }
 
 TEST(Errors, OfWhatAPlaceMayRead) {
@@ -161,6 +177,12 @@ TEST(Errors, OfBoundariesKernelsAndPoints) {
       {"boundary=§wrap", "write periodic"},
       {"boundary={x: §{dirichlet: 0}}", "one field"},
       {"fields.u.boundary=§neumann", "needs a value"},
+      {"fields.u.boundary=§wall", "nearest, or a map with one of constant, dirichlet, neumann, robin"},
+      {"fields.u.boundary={x: {§wall: 0}}",
+       "nearest, or a map with one of constant, dirichlet, neumann, robin"},
+      {"fields.u.boundary=§dirichet", "did you mean 'dirichlet'?"},
+      {"fields.u.boundary={x: {§reflect: 0}}", "takes no value"},
+      {"boundary=§wall", "a field's own boundary also takes constant"},
       {"step.u=§u[y+1]", "y_high", {"boundary={y_low: zero}"}},
       {"step.u=§u[x+8]", "far end", {"boundary={x_low: mirror, x_high: zero}"}},
       {"step.u=§u[x+9]", "far end", {"fields.u.boundary={dirichlet: 0}"}},
