@@ -1,0 +1,47 @@
+# scripts/site builds this, from a copy of the pages that keeps their places in the repository.
+site_name: fp64sim
+docs_dir: !ENV FP64SIM_SITE_PAGES
+use_directory_urls: false  # so that it can be read without a server
+strict: true
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+
+theme: {name: mkdocs, navigation_depth: 2}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [../python]
+          options:
+            allow_inspection: false  # it reads the source, so nothing need be built
+            members_order: source
+            merge_init_into_class: true
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_"]
+
+nav:
+  - Start:
+      - Overview: README.md
+      - docs/install.md
+      - docs/tutorial.md
+      - docs/gallery.md
+      - examples/README.md
+  - Reference:
+      - docs/config.md
+      - docs/inputs.md
+      - docs/commands.md
+      - docs/conv.md
+      - docs/files.md
+      - docs/python.md
+      - python-reference.md
+      - docs/library.md
+  - Running:
+      - docs/gpu.md
+      - docs/clusters.md
+      - docs/reproducibility.md
+      - docs/performance.md
+  - Inside:
+      - docs/architecture.md
+      - docs/development.md
