@@ -291,6 +291,7 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"robin", "## boundary"},
                                                          {"a loop", "## step and setup"},
                                                          {"an integration", "## integrate"},
+                                                         {"an equation", "## solve"},
                                                          {"a source", "## sources"},
                                                          {"a source's file", "## sources"},
                                                          {"a slice", "## images"},

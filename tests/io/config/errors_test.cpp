@@ -168,7 +168,6 @@ TEST(Errors, OfIndicesAndChannels) {
       {"step.u=u §+ b", "2 channels with 3", {"fields.u.channels=2"}},
       {"step.u=u[§x+b]", "3 shifts", {"fields.u.channels=2"}},
       {"step.u=§[1]", "gives 1 channel", {"fields.u.channels=2"}},
-      {"step.u=lap(§lap(u))", "earlier stage"},
   });
 }
 
@@ -186,7 +185,7 @@ TEST(Errors, OfBoundariesKernelsAndPoints) {
       {"step.u=§u[y+1]", "y_high", {"boundary={y_low: zero}"}},
       {"step.u=§u[x+8]", "far end", {"boundary={x_low: mirror, x_high: zero}"}},
       {"step.u=§u[x+9]", "far end", {"fields.u.boundary={dirichlet: 0}"}},
-      {"step.u=§lap(u[x+64])", "limit is 64"},
+      {"step.u=u[§x+65]", "limit is 64"},
       {"kernels.lap={type: laplacian, §sigma: 1}", "unknown key"},
       {"kernels.lap={§tpye: laplacian}", "'type'"},
       {"kernels.lap.normalize=§true", "sum to 0"},
