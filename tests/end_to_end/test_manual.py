@@ -1,0 +1,71 @@
+"""The manual's examples run, and print what it shows."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import signal
+
+from product import ROOT, assert_close, full
+
+ABOUT_THE_MACHINE = ("backend ", "depth ", "memory ")
+
+
+def blocks(page):
+    """The language and the text of each."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
+
+
+def run_command(product, line, shown, with_gpu):
+    launcher, _, arguments = line.partition("fp64sim ")
+    words = shlex.split(arguments)
+    needs_gpu = "cuda" in words or words == ["devices"]
+    if needs_gpu and not with_gpu:
+        return
+    ranks = int(launcher.removeprefix("mpirun -n ") or 1)
+    code = 2 if "error:" in shown else 75 if "stopped by" in shown else 0
+    done = product.call(*words, ranks=ranks, gpu=needs_gpu, expect=code, env={"OMP_NUM_THREADS": 1})
+    printed = (done.stdout + done.stderr).splitlines()
+    for wanted in shown.splitlines():
+        if wanted.startswith(ABOUT_THE_MACHINE):
+            assert any(each.startswith(wanted.split()[0]) for each in printed), line
+        else:
+            assert wanted in printed, line
+
+
+@pytest.mark.parametrize("is_full", [False, full(True)])
+def test_the_tutorial(product, fp64sim, is_full):
+    """The short form leaves out the GPU, and saves the time to compile the solver."""
+    printed, commands = None, 0
+    for language, text in blocks("tutorial.md"):
+        if language == "yaml":
+            backend = "run: {backend: reference}" if "solve:" in text and not is_full else ""
+            (product.work / text.split()[1]).write_text(text + backend)  # its first line names it
+        elif language == "python":
+            printed = product.python(text, env={"MPLBACKEND": "agg"})
+        elif language == "text":
+            assert printed == text
+        else:
+            for session in re.split(r"^\$ ", text, flags=re.M)[1:]:
+                run_command(product, *session.split("\n", 1), with_gpu=is_full)
+                commands += 1
+    assert commands > 8 and Image.open(product.work / "plate.png").width > 500
+
+
+@pytest.mark.parametrize("shape", [(20, 22, 24), (40, 44)])
+def test_the_deconvolution_on_the_python_page(fp64sim, shape):
+    (code,) = [text for _, text in blocks("python.md") if "def deconvolve" in text]
+    names = {"fp64sim": fp64sim}
+    exec(code, names)
+    rng = np.random.default_rng(1)
+    seen, psf = rng.uniform(1, 2, shape), rng.uniform(size=[11] * len(shape))
+
+    def blur(image, weights):
+        return signal.convolve(np.pad(image, 5, "symmetric"), weights / weights.sum(), "valid")
+
+    wanted = seen
+    for _ in range(3):
+        wanted = wanted * blur(seen / blur(wanted, psf), np.flip(psf))
+    assert_close("estimate", names["deconvolve"](seen, psf, 3), wanted)
