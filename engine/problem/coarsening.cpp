@@ -56,12 +56,14 @@ bool Network::has_axis(int axis) const {
          conductances[face_number(axis, 1)].number() != 0.0;
 }
 
-Expression Network::applied_to(int field) const {
-  const Expression own = algebra::neighbour(field, {});
-  Expression total = sink * own;
+Expression Network::inflow(int field, bool is_symmetric) const {
+  Expression total = 0;
   for (int face = 0; face < 6; ++face) {
-    if (has_axis(face / 2))
-      total = total + conductances[face] * (own - algebra::neighbour(field, across_face(face)));
+    if (!has_axis(face / 2)) continue;
+    const bool is_shared = is_symmetric && face % 2 == 0;
+    const int stored = std::get<term::FieldRead>(conductances[is_shared ? face + 1 : face].term->node).field;
+    total = total + algebra::neighbour(stored, is_shared ? across_face(face) : Index3{}) *
+                        algebra::neighbour(field, across_face(face));
   }
   return total;
 }
@@ -144,6 +146,27 @@ Expression share_of_coarse_face(const Network& fine, int face, const GridAxis& a
   const Expression is_odd = applied(Op::floor, {half}) < half;
   return where(algebra::has_index(along, is_high ? parameter(static_cast<double>(axis.cells - 1)) : 0.0),
                outer, is_high ? where(is_odd, inner, 0) : where(is_odd, 0, inner));
+}
+
+std::optional<Expression> joined_by_formula(const Expression& value, const Index3& coarsening,
+                                            const Index3& fine_shape) {
+  const auto needs_fine_grid = [](const Term& part) {
+    return !part.is<term::Constant, term::CellIndex, term::Apply>();
+  };
+  if (any_part(*value.term, needs_fine_grid)) return std::nullopt;
+  Expression sum = value;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (coarsening[axis] == 1) continue;
+    const auto at = [&](const Expression& index) -> Expression {
+      return algebra::replaced(sum.term, [&](const TermPtr& part) {
+        const auto* own = std::get_if<term::CellIndex>(&part->node);
+        return own != nullptr && own->axis == axis ? index.term : nullptr;
+      });
+    };
+    const Expression first = 2 * Expression(algebra::make_term(term::CellIndex{axis})), second = first + 1;
+    sum = at(first) + where(second < static_cast<double>(fine_shape[axis]), at(second), 0);
+  }
+  return sum;
 }
 
 }  // namespace fp64sim

@@ -26,7 +26,9 @@ struct Network {
   algebra::Expression sink = 0;
 
   bool has_axis(int axis) const;
-  algebra::Expression applied_to(int field) const;
+  // The sum of conductance * neighbour, where the conductances are fields. If they are symmetric, only those
+  // of the high faces are read, which halves their traffic.
+  algebra::Expression inflow(int field, bool is_symmetric) const;
   algebra::Expression diagonal() const;
 };
 
@@ -50,5 +52,10 @@ struct GridAxis {
 algebra::Expression share_of_coarse_face(const Network& fine, int face, const GridAxis& axis,
                                          const algebra::Expression& returning,
                                          const std::function<algebra::Expression(double)>& parameter);
+
+// The sum of `value` over the fine cells of a coarse one, as the coarse grid can work it out for itself.
+// There is none unless `value` is a formula of the indices alone.
+std::optional<algebra::Expression> joined_by_formula(const algebra::Expression& value,
+                                                     const Index3& coarsening, const Index3& fine_shape);
 
 }  // namespace fp64sim

@@ -28,19 +28,16 @@ Expression Krylov::without_mean(const Expression& values) const {
   return mean_factor ? values - solved * (*mean_factor * total(weight * values)) : values;
 }
 
-// The flexible form: z is made conjugate to the last step d, and d becomes the whole of the next step.
+// The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
 std::vector<Stage> Krylov::conjugate_gradients() const {
   std::vector<Stage> stages;
   const int smoothed = multigrid.add_cycle(value_of(residual), stages);
   const Expression r = value_of(residual), z = value_of(smoothed), d = value_of(direction);
+  stages.push_back({.assignments = {{direction, (d + ratio(1, total(weight * z * r)) * z).term}}});
   const Expression a_d = linear.applied_to(direction);
-  const Expression z_a_d = total(weight * z * a_d);
-  const Expression beta = -ratio(z_a_d, total(weight * d * a_d));
-  const Expression alpha =
-      ratio(total(weight * z * r), total(weight * z * linear.applied_to(smoothed)) + beta * z_a_d);
-  stages.push_back({.assignments = {{direction, (alpha * (z + beta * d)).term}}});
-  if (mean_factor) stages.back().assignments.push_back({residual, without_mean(r).term});
-  stages.push_back({.assignments = {{unknown, (value_of(unknown) + d).term}, {residual, (r - a_d).term}}});
+  const Expression alpha = ratio(1, total(weight * d * a_d));
+  stages.push_back({.assignments = {{unknown, (value_of(unknown) + alpha * d).term},
+                                    {residual, (without_mean(r) - alpha * a_d).term}}});
   return stages;
 }
 

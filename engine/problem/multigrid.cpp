@@ -80,29 +80,40 @@ void Multigrid::add_coarse_grid(const Index3& coarsening, Real3 strengths) {
   const Expression joined =
       algebra::make_term(term::ChannelSum{}, {algebra::whole_field(coarse, arrived).term});
   coarse.routines.resize(kCycle + 1);
-  const auto taken_by = [&](int routine) {
+  coarse_ = static_cast<int>(problem_.coarse.size());
+  const auto taken_by = [&](int routine, const Expression& value) {
     const int field = add_field();
-    coarse.routines[routine].push_back(setting(field, joined));
+    coarse.routines[routine].push_back(setting(field, value));
     return neighbour(field, {});
+  };
+  const auto sent_to = [&](int routine, const Expression& value) {
+    set_up_.push_back(setting(fine_.work[1], value));
+    set_up_.push_back({.visit = CoarseVisit{*coarse_, routine, fine_.work[1]}});
+    return taken_by(routine, joined);
   };
 
   Network network;
   for (int face = 0; face < 6; ++face) {
-    if (fine_.network.has_axis(face / 2)) network.conductances[face] = taken_by(face);
+    if (!fine_.network.has_axis(face / 2)) continue;
+    const Expression share = coarsening[face / 2] == 1 ? fine_.network.conductances[face] : share_of(face);
+    const std::optional<Expression> sum = joined_by_formula(share, coarsening, problem_.grid.shape);
+    network.conductances[face] = sum ? taken_by(kTakeSink, *sum) : sent_to(face, share);
   }
-  network.sink = taken_by(kTakeSink);
-  const Expression right_side = taken_by(kCycle);
-  const Expression diagonal = network.diagonal();
+  network.sink = sent_to(kTakeSink, fine_.network.sink);
+  const Expression right_side = taken_by(kCycle, joined);
+  // Once the grids below are set up, the diagonal takes the sink's place.
+  const int diagonal = std::get<term::FieldRead>(network.sink.term->node).field;
+  const auto applied_to = [&](int field) {
+    return neighbour(diagonal, {}) * neighbour(field, {}) - network.inflow(field, traits_.is_symmetric);
+  };
+  const Expression inverse = where(0 < neighbour(diagonal, {}), 1 / neighbour(diagonal, {}), 0);
   const std::array work{add_field(), add_field()};
-  const Multigrid below(coarse,
-                        {std::bind_front(&Network::applied_to, network), where(0 < diagonal, 1 / diagonal, 0),
-                         1, network, work},
-                        axes, strengths, traits_);
-  for (Stage& stage : below.set_up()) coarse.routines[kTakeSink].push_back(std::move(stage));
+  const Multigrid below(coarse, {applied_to, inverse, 1, network, work}, axes, strengths, traits_);
+  for (const Stage& stage : below.set_up()) coarse.routines[kTakeSink].push_back(stage);
+  coarse.routines[kTakeSink].push_back(setting(diagonal, network.diagonal()));
   coarse_result_ = below.add_cycle(right_side, coarse.routines[kCycle]);
   grids_ += below.grids_;
   coarse_values_ += below.coarse_values_;
-  coarse_ = static_cast<int>(problem_.coarse.size());
   problem_.coarse.push_back(std::move(coarse));
 }
 
@@ -113,30 +124,16 @@ Expression Multigrid::parameter(double value) const {
   return algebra::make_term(term::ScalarRead{static_cast<int>(problem_.scalars.size()) - 1});
 }
 
-std::vector<Stage> Multigrid::set_up() const {
-  std::vector<Stage> stages;
-  if (!coarse_) return stages;
-  const auto [spare, sent] = fine_.work;
-  const auto send = [&, sent = sent](int routine, const Expression& value) {
-    stages.push_back(setting(sent, value));
-    stages.push_back({.visit = CoarseVisit{*coarse_, routine, sent}});
-  };
+// An unsymmetric one reads its neighbour's conductance, which the set-up first stores.
+Expression Multigrid::share_of(int face) {
   const Network& network = fine_.network;
-  for (int face = 0; face < 6; ++face) {
-    const int axis = face / 2;
-    if (!network.has_axis(axis)) continue;
-    if (problem_.coarse[*coarse_].coarsening[axis] == 1) {
-      send(face, network.conductances[face]);
-      continue;
-    }
-    if (!traits_.is_symmetric) stages.push_back(setting(spare, network.conductances[face ^ 1]));
-    const Expression returning =
-        traits_.is_symmetric ? network.conductances[face] : neighbour(spare, across_face(face));
-    send(face, share_of_coarse_face(network, face, axes_[axis], returning,
-                                    std::bind_front(&Multigrid::parameter, this)));
+  Expression returning = network.conductances[face];
+  if (!traits_.is_symmetric) {
+    set_up_.push_back(setting(fine_.work[0], network.conductances[face ^ 1]));
+    returning = neighbour(fine_.work[0], across_face(face));
   }
-  send(kTakeSink, network.sink);
-  return stages;
+  return share_of_coarse_face(network, face, axes_[face / 2], returning,
+                              std::bind_front(&Multigrid::parameter, this));
 }
 
 int Multigrid::add_cycle(const Expression& right_side, std::vector<Stage>& stages) const {

@@ -32,7 +32,9 @@ class Multigrid {
   Multigrid(Problem& problem, GridOperator finest, const std::array<GridAxis, 3>& axes,
             const Real3& strengths, const Traits& traits);
 
-  std::vector<Stage> set_up() const;  // of the coarse grids' operators, in the work fields
+  const std::vector<Stage>& set_up() const {
+    return set_up_;
+  }  // of the coarse grids' operators, in the work fields
   // Leaves the approximate solution in the work field that it returns.
   int add_cycle(const algebra::Expression& right_side, std::vector<Stage>& stages) const;
 
@@ -41,12 +43,14 @@ class Multigrid {
 
  private:
   void add_coarse_grid(const Index3& coarsening, Real3 strengths);
+  algebra::Expression share_of(int face);
   algebra::Expression parameter(double value) const;
 
   Problem& problem_;
   GridOperator fine_;
   std::array<GridAxis, 3> axes_;
   Traits traits_;
+  std::vector<Stage> set_up_;
   std::optional<int> coarse_;  // among the problem's
   int coarse_result_ = 0;
   int grids_ = 1;

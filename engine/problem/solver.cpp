@@ -244,7 +244,7 @@ class Expander {
       mean_factor_ = kept(stage, where(floats, 1 / total(weight_ * solved_), 0));
       plain_mean_factor_ = kept(stage, where(floats, 1 / total(solved_), 0));
     }
-    for (Stage& stage : multigrid.set_up()) stages.push_back(std::move(stage));
+    stages.insert(stages.end(), multigrid.set_up().begin(), multigrid.set_up().end());
     if (operator_can_change()) {
       stages_.insert(stages_.end(), stages.begin(), stages.end());
     } else {

@@ -139,7 +139,7 @@ void ActionRunner::take_iterations(const Repeat& loop) {
       next_check = 2 * iterations;
     }
     if (watch_ != nullptr && watch_->count(static_cast<Index>(state.passes))) {
-      if (!runs_ahead) backend_.wait(Lane::compute);
+      if (!loop.until) backend_.wait(Lane::compute);  // the test of a condition has just waited
       watch_->look();
     }
   }
