@@ -21,6 +21,7 @@ import numpy as np
 import yaml
 
 import convolutions
+import solvers
 from chart import draw, draw_convolutions
 from conv_arrays import CHANNELS, time_conv3d
 from peers import PEERS, Fields, Peer
@@ -28,7 +29,7 @@ from peers import PEERS, Fields, Peer
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build") / "fp64sim"
 WORKLOADS = ["heat7", "box27", "wave25", "grayscott", "dense7", "conv9"]
-FROM_PYTHON = ["convolutions"]  # these are whole jobs, and need the Python package
+FROM_PYTHON = ["convolutions", "solvers"]  # these are whole jobs, and need the Python package
 SAMPLE = 48  # the side of the grid on which results are compared
 TOLERANCE = 1e-12  # of the largest value
 SHORTEST_RUN = 0.5  # seconds
@@ -134,6 +135,11 @@ def compare_convolutions(report: Report, options: argparse.Namespace) -> None:
     print(f"\nA step, and its gain over the fastest of SciPy's:\n\n{convolutions.tables(result)}")
 
 
+def compare_solvers(report: Report, options: argparse.Namespace) -> None:
+    report["solvers"] = in_own_process(solvers.time_jobs, options.size, options.runs, options.threads)
+    print(f"\n{solvers.table(report['solvers'])}")
+
+
 def add_conv3d(report: Report, options: argparse.Namespace) -> None:
     conv9 = next((result for result in report["workloads"] if result["name"] == "conv9"), None)
     if conv9 is None or not has_python_package("conv3d from array to array"):
@@ -170,7 +176,9 @@ def markdown_table(report: Report) -> str:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS + FROM_PYTHON, metavar="WORKLOAD", help="default: all")
+    parser.add_argument(
+        "workloads", nargs="*", default=WORKLOADS + FROM_PYTHON, metavar="WORKLOAD", help="default: all"
+    )
     parser.add_argument(
         "--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all cores"
     )
@@ -209,9 +217,13 @@ def main() -> None:
     options = parse_options()
     options.out.mkdir(parents=True, exist_ok=True)
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    report = compare_workloads(options) if options.workloads else {"device": f"{processor()} ({options.threads} threads)"}
+    report = (
+        compare_workloads(options)
+        if options.workloads
+        else {"device": f"{processor()} ({options.threads} threads)"}
+    )
     for name in filter(has_python_package, options.jobs):
-        {"convolutions": compare_convolutions}[name](report, options)
+        {"convolutions": compare_convolutions, "solvers": compare_solvers}[name](report, options)
     (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")
     print(f"\nAll results agree. The figures and the charts are in {options.out}.")
 

@@ -30,3 +30,44 @@ def pfhub_1a(end: float = 1000, dt: float = 0.1, cells: int = 200) -> tuple[np.n
         c = np.fft.irfft2(spectrum)
     density = rho * (c - 0.3) ** 2 * (0.7 - c) ** 2 + kappa / 2 * c * np.fft.irfft2(k2 * spectrum)
     return c, float(density.sum()) * spacing**2
+
+
+def taylor_green(cells: int, steps: int) -> list[np.ndarray]:
+    """The velocities along z, y and x after steps of configs/taylor_green.yaml.
+
+    The scheme is the config's, but the pressure comes from a pair of FFTs, so the two must agree.
+    """
+    reynolds, spacing = 100.0, 2 * np.pi / cells
+    dt = min(0.8 * spacing, 0.2 * reynolds * spacing**2)
+    z, y, x = np.ix_(*[spacing * (np.arange(cells) + 0.5)] * 3)
+    velocity = [
+        np.zeros((cells,) * 3),
+        -np.cos(x) * np.sin(y + spacing / 2) * np.cos(z),
+        np.sin(x + spacing / 2) * np.cos(y) * np.cos(z),
+    ]
+    line = 2 * np.cos(spacing * np.arange(cells)) - 2
+    eigenvalues = line[:, None, None] + line[:, None] + line[: cells // 2 + 1]
+    eigenvalues[0, 0, 0] = np.inf
+
+    def rates(velocity: list[np.ndarray]) -> list[np.ndarray]:
+        result = [np.zeros_like(a) for a in velocity]
+        for i, a in enumerate(velocity):
+            for j, b in enumerate(velocity):
+                above = np.roll(a, -1, j)
+                carried = (a + above) * (b + np.roll(b, -1, i)) * (0.25 / spacing)
+                flux = (above - a) * (1 / (reynolds * spacing**2)) - carried
+                result[i] += flux - np.roll(flux, 1, j)
+        return result
+
+    def advanced(share: float, slopes: list[np.ndarray]) -> list[np.ndarray]:
+        moved = [a + share * dt * slope for a, slope in zip(velocity, slopes)]
+        divergence = sum(a - np.roll(a, 1, i) for i, a in enumerate(moved))
+        pressure = np.fft.irfftn(np.fft.rfftn(divergence) / eigenvalues, (cells,) * 3, (0, 1, 2))
+        return [a - (np.roll(pressure, -1, i) - pressure) for i, a in enumerate(moved)]
+
+    for _ in range(steps):
+        slopes = [rates(velocity)]
+        for share in 0.5, 0.5, 1:
+            slopes.append(rates(advanced(share, slopes[-1])))
+        velocity = advanced(1 / 6, [a + 2 * (b + c) + d for a, b, c, d in zip(*slopes)])
+    return velocity

@@ -34,6 +34,7 @@ fields:
   filtered:
   dye: bump
   fading:
+  potential:
   change: {scratch: true}  # a temporary
   # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
   # sea: {file: sea.nc, axes: xyz, reverse: y}  # stored as (lon, lat, depth), from north to south
@@ -70,6 +71,10 @@ step:  # stages, in order
     euler_dt: dx^2 / 12  # for rkl2 alone
     before: {fading: T * dye}
     after: {dye: "max(dye, 0)"}
+  - solve: potential - lap(potential) == dye  # linear in the unknown
+    for: potential
+    tolerance: 1e-13
+    limit: 50
   - repeat: 50
     until: max(abs(blurred - average(blurred))) < 0.01
     do: {blurred: average(blurred)}

@@ -2,7 +2,7 @@
 # Each velocity stands on the cell's upper face along its axis.
 grid: {shape: 48, size: 2*pi}
 params: {Re: 100}
-time: {end: 10, dt: min(0.8 * dx, 0.2 * Re * dx^2)}
+time: {end: 10, dt: "min(0.8 * dx, 0.2 * Re * dx^2)"}
 boundary: periodic
 define:
   flux(a, i, b, j): (a + a[j+1]) * (b + b[i+1]) / 4  # of a, along i, carried by b, along j

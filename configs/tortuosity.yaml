@@ -22,4 +22,4 @@ monitors:
     porosity: mean(pore)
     tortuosity: porosity / (nx * mean(flux(x)))
     iterations: iterations(c)
-images: {fields: [pore, c]}
+images: {every: 1, fields: [pore, c]}

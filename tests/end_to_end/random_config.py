@@ -183,6 +183,32 @@ class EquationConfig(RandomConfig):
         return stage
 
 
+class SolveConfig(RandomConfig):
+    """Adds an implicit step of a random operator, under random walls. It is near enough to 1 to be regular."""
+
+    def __init__(self, seed):
+        super().__init__(seed, longest=(12, 14, 20))
+        rng, config = self.rng, self.config
+        self.kernels["lap"] = {"type": "laplacian", "order": rng.choice([2, 2, 4])}
+        a, b = rng.choice(AXES), rng.choice(AXES)
+        config["define"] = {"k": rng.choice(["1.5", "2 + t", "1 + x/9", "1 / (1 + v[0]^2)"])}
+        config["define"]["flux"] = f"(k + k[{a}+1]) * (u[{a}+1] - u)"
+        terms = [
+            "lap(u)",
+            "k * lap(u)",
+            f"flux - flux[{a}-1]",
+            f"k * (u[{b}-1] - u)",
+            f"(u[{a}+1])[{b}-1] / 9",
+        ]
+        operator = " + ".join(rng.sample(terms, rng.randint(1, 3)))
+        equation = f"u - ({operator}) / 4 == v[0] + u[t-1] / 2"
+        config["step"].insert(rng.randint(0, 1), {"solve": equation, "for": "u", "tolerance": 1e-14})
+        config["time"]["steps"] = 3
+
+    def draw_channels(self):
+        return {"u": 1, "v": self.rng.choice([1, 2])}
+
+
 class FusableConfig(RandomConfig):
     """Only small stencils, so that whole steps fuse, on grids of several tiles and on flat ones."""
 

@@ -15,13 +15,15 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from scipy import ndimage, optimize
+from scipy import ndimage, optimize, sparse
+from scipy.sparse import csgraph, linalg
 
 from product import BINARY, CASES, ROOT, assert_close, final, full, records, summary
 from test_cases import assert_matches_model
 from test_packages import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
+SPECTRAL = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))
 SCHEMA = json.loads((ROOT / "configs/fp64sim.schema.json").read_text())
 
 
@@ -135,12 +137,49 @@ def test_sod_nears_the_exact_solution(product):
 
 @pytest.mark.parametrize(("end", "dt"), [(20, 0.01), full(100, 0.004)])
 def test_pfhub_1a_nears_a_spectral_solution(product, end, dt):
-    spectral = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))["pfhub_1a"]
+    spectral = SPECTRAL["pfhub_1a"]
     (_, first_energy), (c, energy) = spectral(0), spectral(end, dt)
     out = product.run(CONFIGS["pfhub_1a"], "--backend", "cpu", "--set", f"time.end={end}")
     energies = records(out)["monitors.csv"][:, 2]
     np.testing.assert_allclose(energies[[0, -1]], [first_energy, energy], rtol=0.005)
     assert (np.diff(energies) < 0).all() and np.std(final(out, "c")[0] - c) < 0.05 * np.std(c)
+
+
+@pytest.mark.parametrize(("side", "error"), [(24, 0.02), full(64, 0.006)])
+def test_the_cavity_nears_the_published_profile(product, side, error):
+    heights, published = np.loadtxt(ROOT / "bench/published/ghia_re100.csv", delimiter=",", unpack=True)
+    backend = "cpu" if side > 24 else "reference"
+    out = product.run(CONFIGS["cavity"], "--backend", backend, f"--set=grid.shape={{x: {side}, y: {side}}}")
+    assert summary(out)["status"] == "converged"
+    profile = records(out)["probes/middle.csv"][-1, 2:]
+    ours = np.interp(heights, [0, *(np.arange(side) + 0.5) / side, 1], [0, *profile, 1])
+    np.testing.assert_allclose(ours, published, rtol=0, atol=error)
+
+
+@pytest.mark.parametrize(("side", "end"), [(16, 2), full(48, 10)])
+def test_taylor_green_matches_a_projection_by_ffts(product, side, end):
+    options = (f"--set=grid.shape={side}", f"--set=time.end={end}")
+    out = product.run(CONFIGS["taylor_green"], "--backend", "cpu" if side > 16 else "reference", *options)
+    for name, wanted in zip("wvu", SPECTRAL["taylor_green"](side, summary(out)["step"])):
+        assert_close(name, final(out, name), wanted, tolerance=1e-6)
+
+
+def tortuosity(pore):
+    """Of a network of unit resistors, by a direct solve. The walls are half a cell away."""
+    cells, side = np.arange(pore.size).reshape(pore.shape), pore.shape[2]
+    pairs = [(np.moveaxis(cells, a, 0)[1:].ravel(), np.moveaxis(cells, a, 0)[:-1].ravel()) for a in range(3)]
+    i, j = np.concatenate(pairs, axis=1)
+    links = sparse.csr_matrix((pore.flat[i] * pore.flat[j], (i, j)), shape=(pore.size,) * 2)
+    inlet, outlet = (2 * (pore * (np.arange(side) == x)).ravel() for x in (0, side - 1))
+    matrix = csgraph.laplacian(links + links.T) + sparse.diags(inlet + outlet + 1e-13)  # for sealed pores
+    flux = outlet @ linalg.spsolve(matrix.tocsc(), inlet)
+    return pore.mean() / (flux * side / pore[..., 0].size)
+
+
+def test_tortuosity_matches_a_direct_solve(product):
+    out = product.run(CONFIGS["tortuosity"], "--backend", "reference", "--set=grid.shape=22")
+    wanted = tortuosity(final(out, "pore"))
+    assert 1.5 < wanted < 50 and records(out)["monitors.csv"][-1, 3] == pytest.approx(wanted, rel=1e-5)
 
 
 def test_everything_matches_the_model(product):

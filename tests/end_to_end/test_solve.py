@@ -1,0 +1,331 @@
+"""The `solve` stage: its answers, its iterations, its bits, and what it says of equations that it cannot solve."""
+
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+import yaml
+from scipy import fft, ndimage
+
+from gpu import observe
+from product import assert_close, assert_same_bits, final, full, records, saved, summary
+from random_config import SolveConfig
+from test_cases import assert_matches_model
+from test_schedules import random_schedule
+
+REFERENCE = ("--backend", "reference")
+BASE = """
+grid: {shape: [9, 12, 14]}
+time: {steps: 1}
+boundary: {dirichlet: 0}
+define:
+  flux(a): (k + k[a+1]) / 2 * (u[a+1] - u)
+  harmonic(a): 2 / (1/k + 1/k[a+1]) * (u[a+1] - u)
+  pores(a): k * k[a+1] * (u[a+1] - u)
+  diffusion: flux(x) - flux(x)[x-1] + flux(y) - flux(y)[y-1] + flux(z) - flux(z)[z-1]
+  layered: harmonic(x) - harmonic(x)[x-1] + harmonic(y) - harmonic(y)[y-1] + harmonic(z) - harmonic(z)[z-1]
+  seepage: pores(x) - pores(x)[x-1] + pores(y) - pores(y)[y-1] + pores(z) - pores(z)[z-1]
+fields:
+  f: sin(ix^2 + 3*iy + iz^2/2)
+  k: {init: 2 + sin(x + y*z), boundary: nearest}
+  u: 0
+kernels:
+  lap: {type: laplacian}
+  lap4: {type: laplacian, order: 4}
+step: {solve: lap(u) == f, for: u}
+"""
+COUNTED = "monitors: {every: 1, values: {count: iterations(u)}}"
+
+
+def changed(*changes):
+    """Changes to `fields` and `step` add to those sections, and the others replace them. `boundary` is u's."""
+    config = yaml.safe_load(BASE)
+    for change in map(yaml.safe_load, changes):
+        for key, value in change.items():
+            merges = key in ("fields", "step") and isinstance(value, dict)
+            config[key] = config[key] | value if merges else value
+    config["fields"]["u"] = {"init": config["fields"]["u"], "boundary": config.pop("boundary")}
+    return config
+
+
+def config_with(product, *changes):
+    return product.config(json.dumps(changed(*changes)))
+
+
+def counts(out):
+    return records(out)["monitors.csv"][:, 2].tolist()
+
+
+WALLS = """boundary: {x_low: {dirichlet: y/9 + t}, x_high: {neumann: z/20}, y_low: mirror,
+                      y_high: {robin: {h: 0.7, ambient: 2}}, z_low: {constant: 1}, z_high: nearest}"""
+EQUATIONS = {
+    "every wall": [WALLS, "time: {steps: 2}"],
+    "varying coefficient": ["step: {solve: diffusion - u/9 == f}", "boundary: periodic"],
+    "changing coefficient": ["step: [{k: k + u^2}, {solve: u - diffusion == f, for: u}]", "time: {steps: 3}"],
+    "advection": ["step: {solve: 'lap(u) - 3 * (u - u[x-1]) + (u[y+1] - u[y-1]) / 2 == f'}", WALLS],
+    "fourth order": ["step: {solve: lap4(u) == f}", "grid: {shape: [9, 12, 14], spacing: [4, 1, 0.7]}"],
+    "fourth derivative": ["step: {solve: u + lap(lap(u)) == f}", "boundary: periodic"],
+    "unknown on both sides": ["step: {solve: k * lap(u) + 1 == u + max(f) * f}"],
+    "held cells": ["step: {solve: 'where(f > 0.9, 0, lap(u)) == 0'}", "fields: {u: x}"],
+    "no level": ["step: {solve: lap(u) == f - mean(f)}", "boundary: reflect", "fields: {u: 5 + x}"],
+    "a line": ["grid: {shape: {y: 37}}", "boundary: {y_low: {dirichlet: 1}, y_high: {neumann: 1}}"],
+    "one cell": ["grid: {shape: 1}", "step: {solve: 3 * u == 1 + k}"],
+    "in setup": ["setup: {solve: lap(u) == f, for: u, tolerance: 1e-14}", "step: [{f: u}]"],
+    "in a loop": ["step: [{repeat: 3, do: {solve: lap(u) == f + it, for: u, tolerance: 1e-14}}]"],
+    "twice": ["step: [{solve: lap(u) == f, for: u}, {f: u}, {solve: u - diffusion == f, for: u}]"],
+    "in an integrator": [
+        "step: [{integrate: {f: u}, before: {solve: lap(u) == f, for: u, tolerance: 1e-14}}]"
+    ],
+}
+
+
+def to_rounding(product, name):
+    config = changed(*EQUATIONS[name])
+    for stage in config["step"] if isinstance(config["step"], list) else [config["step"]]:
+        if "solve" in stage:
+            stage["tolerance"] = 1e-14
+    return product.config(json.dumps(config))
+
+
+SLOW_IN_THE_MODEL = {
+    "varying coefficient",
+    "changing coefficient",
+    "twice",
+    "in an integrator",
+    "fourth derivative",
+}
+
+
+@pytest.mark.parametrize("name", [full(name) if name in SLOW_IN_THE_MODEL else name for name in EQUATIONS])
+def test_the_answer_is_the_models(product, name):
+    config, out = to_rounding(product, name), product.folder()
+    assert "warning" not in product.attempt(config, out, *REFERENCE)
+    assert_matches_model(out, config)
+
+
+@pytest.mark.parametrize("seed", [0, *map(full, range(1, 30))])
+def test_random_equations_match_the_model_on_any_split(product, seed):
+    drawn = SolveConfig(seed)
+    config = product.config(json.dumps(drawn.config))
+    base = product.run(config, *REFERENCE, "--threads", 1)
+    assert_matches_model(base, config)
+    options, how = random_schedule(random.Random(seed), drawn.shape)
+    assert_same_bits(base, product.run(config, *REFERENCE, *options, **how))
+
+
+def ways_to_run():
+    quick = {
+        ("every wall", "reference", (2, 3, 1)),
+        ("advection", "reference", (1, 1, 5)),
+    }
+    for name in "every wall", "advection", "no level", "changing coefficient", "held cells", "fourth order":
+        for backend in "reference", "cpu", "cuda":
+            for split in (1, 1, 1), (1, 2, 1), (2, 1, 2), (1, 1, 5), (2, 3, 1):
+                marks = () if (name, backend, split) in quick else pytest.mark.full
+                yield pytest.param(name, backend, split, marks=marks, id=f"{name}-{backend}-{split}")
+
+
+@pytest.mark.parametrize(("name", "backend", "split"), list(ways_to_run()))
+def test_same_bits_on_any_backend_and_ranks(product, name, backend, split):
+    np.save(product.work / "f.npy", np.random.default_rng(1).normal(size=(9, 12, 14)))
+    inputs = "fields: {f: {file: f.npy}, k: {init: 1 + uniform(2), boundary: nearest}}"
+    config = config_with(product, inputs, COUNTED, *EQUATIONS[name])
+    options = ("--backend", backend, "--decomposition", ",".join(map(str, split)))
+    assert_same_bits(product.run(config, *REFERENCE), product.run(config, *options, ranks=math.prod(split)))
+
+
+@pytest.mark.parametrize("name", ["every wall", "changing coefficient"])
+def test_same_bits_and_count_across_a_stop(product, name):
+    config = config_with(product, *EQUATIONS[name], COUNTED, "time: {steps: 4}")
+    whole, out = product.run(config, *REFERENCE), product.run(config, *REFERENCE, "--set=time.steps=2")
+    restart = ("--restart", out / "final.h5", "--set=time.steps=2")
+    assert counts(product.run(config, *REFERENCE, *restart))[0] == counts(whole)[2] > 0 == counts(whole)[0]
+    product.attempt(config, out, *REFERENCE, ranks=2)
+    assert_same_bits(whole, out)
+
+
+def test_poisson_matches_a_sine_transform(product):
+    out = product.run(config_with(product, "grid: {shape: [20, 33, 48]}"), *REFERENCE)
+    f = final(out, "f")
+    waves = np.ix_(*(2 * np.cos(np.pi * np.arange(1, n + 1) / n) - 2 for n in f.shape))
+    assert_close("u", final(out), fft.idstn(fft.dstn(f) / sum(waves)), tolerance=1e-7)
+
+
+RULES = ["{dirichlet: 0}", "periodic", "zero", "reflect", "mirror", "{robin: {h: 0.1, ambient: 0}}"]
+RULES += ["{default: {neumann: 0}, x_low: {dirichlet: 0}}"]
+# Every wavelength is in it.
+NOISE = "fields: {f: normal(1) + sin(2*pi * x/nx) * cos(2*pi * y/ny)}"
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(
+    ("shape", "most"),
+    [
+        (32, 12),
+        ([21, 15, 35], 16),
+        ([1, 90, 77], 16),
+        *(full(side, 12) for side in (64, 128, 256)),
+        full([75, 97, 130], 16),
+        full([1, 1024, 1024], 16),
+        full([999, 1, 513], 16),
+    ],
+    ids=str,
+)
+def test_the_iterations_of_poisson(product, rule, shape, most):
+    config = config_with(product, f"grid: {{shape: {shape}}}", f"boundary: {rule}", NOISE, COUNTED)
+    cells = math.prod(np.broadcast_to(shape, 3))
+    assert 0 < counts(product.run(config, "--backend", "cpu" if cells > 1e6 else "reference"))[1] <= most
+
+
+def blobs(side, share, sigma):
+    noise = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(side,) * 3), sigma)
+    return noise > np.quantile(noise, 1 - share)
+
+
+@pytest.mark.parametrize("side", [32, full(96)])
+@pytest.mark.parametrize("shape", ["ball", "blobs"])
+def test_the_iterations_of_a_jump(product, side, shape):
+    ball = ((np.indices((side,) * 3) - side / 2) ** 2).sum(axis=0) < (side / 3.3) ** 2
+    np.save(product.work / "k.npy", np.where(ball if shape == "ball" else blobs(side, 0.3, 3), 1e4, 1))
+    changes = f"grid: {{shape: {side}}}", "fields: {k: {init: {file: k.npy}, boundary: nearest}}"
+    config = config_with(product, *changes, NOISE, COUNTED, "step: {solve: layered == f}")
+    assert 0 < counts(product.run(config, *REFERENCE))[1] <= 50
+
+
+@pytest.mark.parametrize("side", [32, full(96)])
+def test_the_iterations_of_a_pore_mask(product, side):
+    pore = blobs(side, 0.35, 2)
+    assert ndimage.label(pore)[1] > 3  # some pores are sealed
+    np.save(product.work / "k.npy", pore)
+    fields = "fields: {k: {init: {file: k.npy}, boundary: nearest}, u: 0.25}"
+    walls = "boundary: {default: reflect, x_low: {dirichlet: 1}, x_high: {dirichlet: 0}}"
+    config = config_with(
+        product, f"grid: {{shape: {side}}}", fields, walls, COUNTED, "step: {solve: seepage == 0}"
+    )
+    out = product.run(config, *REFERENCE)
+    assert 0 < counts(out)[1] <= 40 and (final(out)[~pore] == 0.25).all()
+    flux = -(pore[..., 1:] * pore[..., :-1] * np.diff(final(out))).sum(axis=(0, 1))
+    np.testing.assert_allclose(flux, flux[0], rtol=1e-4)
+    assert flux[0] > 0
+
+
+@pytest.mark.parametrize("rule", ["periodic", "mirror", "{neumann: 1}"])
+def test_what_no_solution_can_meet_is_left_out_with_one_warning(product, rule):
+    changes = f"boundary: {rule}", "fields: {u: 7, rest: 0}", "time: {steps: 3}"
+    stages = "step: [{solve: lap(u) == f + 1 + it, for: u, tolerance: 1e-12}, {rest: f + 1 + it - lap(u)}]"
+    out = product.folder()
+    said = product.attempt(config_with(product, *changes, stages), out, *REFERENCE)
+    assert said.count("warning") == 1 and "was taken off its right side" in said
+    rest = final(out, "rest")
+    assert np.ptp(rest) < 1e-9 < abs(rest.mean()) and final(out).mean() == pytest.approx(7, rel=1e-12)
+
+
+@pytest.mark.parametrize(("rule", "level"), [("zero", 0), ("periodic", 7)])
+def test_a_right_side_of_zero_takes_no_iteration(product, rule, level):
+    config = config_with(product, f"boundary: {rule}", "fields: {f: 0, u: x}", COUNTED)
+    out = product.run(config, *REFERENCE)
+    assert counts(out) == [0, 0] and (final(out) == level).all()
+
+
+def test_a_solved_equation_takes_no_more_iterations(product):
+    first, second = counts(product.run(config_with(product, "time: {steps: 2}", COUNTED), *REFERENCE))[1:]
+    assert first > 0 == second
+
+
+SEALED = "fields: {k: {init: ix != 6, boundary: nearest}}"
+ONE_WALL = "boundary: {default: reflect, x_low: {dirichlet: 0}}"
+
+
+@pytest.mark.parametrize("ranks", [1, full(3)])
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (["step: {solve: 'lap(u) == f * (it == 2)', limit: 2}"], "has not converged within its limit of 2"),
+        (["step: {solve: 'seepage == k * (it == 2)'}", SEALED, ONE_WALL], "has no solution"),
+        (["step: {solve: 'lap(u) == f / (it - 2)'}"], "holds NaN or infinity"),
+    ],
+    ids=["limit", "sealed", "infinite"],
+)
+def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, ranks):
+    config = config_with(product, *changes, "time: {steps: 5}", "checkpoint: {every: 1}")
+    out = product.folder()
+    said = product.attempt(config, out, *REFERENCE, expect=3, ranks=ranks)
+    assert said.count("error") == 1 and cause in said and max(saved(out)) == 2
+    assert summary(out)["status"] == "diverged" and not (out / "final.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("step: {solve: lap(u) == u^2}", "not linear"),
+        ("step: {solve: 'u * u[x+1] == f'}", "not linear"),
+        ("step: {solve: 'lap(u) == where(u > 0, f, 0)'}", "not linear"),
+        ("step: {solve: f / u == 1}", "not linear"),
+        ("step: {solve: lap(u) == mean(u)}", "reduction of its unknown"),
+        ("step: {solve: lap(k) == f}", "does not involve 'u'"),
+        ("step: {solve: lap(u) - f}", "=="),
+        ("step: {solve: lap(u) = f}", "=="),
+        ("step: [{solve: lap(u) == f}]", "'for'"),
+        ("step: {for: uu}", "did you mean 'u'"),
+        ("step: {tolerance: 0}", "tolerance"),
+        ("step: {limit: 0}", "limit"),
+        ("fields: {u: [0, 0]}", "channel"),
+        ("monitors: {values: {n: iterations(f)}}", "solve"),
+    ],
+)
+def test_refusals(product, change, cause):
+    said = product.call("check", config_with(product, change), *REFERENCE, expect=2).stderr
+    assert said.count("error") == 1 and cause in said
+
+
+def test_a_field_may_be_called_solve(product):
+    config = config_with(product, "fields: {solve: 0, iterations: 2}", "step: [{solve: iterations == 2}]")
+    assert (final(product.run(config, *REFERENCE), "solve") == 1).all()
+
+
+@pytest.mark.parametrize("change", ["step: {tolerance: 1e-6}", "step: {solve: lap(u) == 2 * f}"])
+def test_the_equation_is_part_of_the_problem(product, change):
+    out = product.run(config_with(product, "time: {steps: 1}"), *REFERENCE)
+    product.attempt(config_with(product, "time: {steps: 2}", change), out, *REFERENCE, expect=2)
+
+
+@pytest.mark.parametrize(
+    ("equation", "method"), [("lap(u)", "conjugate gradients"), ("lap(u) + u[x+1]", "BiCGStab")]
+)
+def test_check_names_the_method_and_counts_its_memory(product, equation, method):
+    def plan(step):
+        config = config_with(product, "grid: {shape: 256}", step)
+        return json.loads(product.call("check", config, *REFERENCE, "--json").stdout)
+
+    solving, plain = plan(f"step: {{solve: '{equation} == f'}}"), plan("step: [{f: lap(u)}]")
+    (solver,) = solving["solvers"]
+    assert solver["method"] == method and 4 < solver["memory_in_fields"] <= 8
+    added = 3 * (solving["memory_bytes_per_rank"] / plain["memory_bytes_per_rank"] - 1)  # to three fields
+    assert -0.3 < added - solver["memory_in_fields"] < 1.3  # u is copied, to give up a step at a signal
+
+
+def test_a_gpu_waits_for_the_host_at_most_once_an_iteration(product, stand_in):
+    runs = [
+        observe(
+            product, config_with(product, *EQUATIONS["no level"], COUNTED, f"step: {{tolerance: {each}}}")
+        )
+        for each in (1e-2, 1e-2, 1e-12)  # the first also tries its kernels
+    ]
+    _, few, many = runs
+    iterations = counts(many.out)[1] - counts(few.out)[1]
+    assert iterations > 4 and many.counters[0]["waits"] - few.counters[0]["waits"] <= iterations
+
+
+def test_python_solves_anew_after_a_change(product, fp64sim):
+    config = changed("params: {a: 1}", "time: {steps: 9}", "step: {solve: a * lap(u) == f, tolerance: 1e-13}")
+    sim = fp64sim.Simulation(config, backend="reference")
+    sim.advance(1)
+    first = sim.fields["u"]
+    sim.fields["f"] = 2 * sim.fields["f"]
+    sim.advance(1)
+    assert_close("after a new field", sim.fields["u"], 2 * first, tolerance=1e-11)
+    sim.reset(set={"params.a": 1000})
+    sim.advance(1)
+    assert_close("after a new param", sim.fields["u"], first / 1000, tolerance=1e-11)
