@@ -1,4 +1,4 @@
-"""Whole layers, with every option of `conv`: against a NumPy model and, with --full, against PyTorch."""
+"""Whole layers, with every option of `conv`: against a NumPy model and, with --full, PyTorch and ONNX."""
 
 import itertools
 import os
@@ -15,7 +15,7 @@ import tifffile
 from product import assert_close, full, same_bits
 
 NUMPY_MODES = {"zero": "constant", "periodic": "wrap", "reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
-PYTORCH_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
+PEERS_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
 PYTORCH_SCRIPT = """
 import pickle, sys, torch
 from torch.nn import functional as F
@@ -27,6 +27,22 @@ def layer(x, w, b, pads, how):
     return (y + b[:, None, None, None]).tolist()
 pickle.dump([layer(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
 """
+ONNX_SCRIPT = """
+import pathlib, pickle, sys, onnx
+cases = {}
+for path in pathlib.Path(onnx.__file__).parent.glob("backend/test/data/*/*/model.onnx"):
+    graph = onnx.load(path).graph
+    if [node.op_type for node in graph.node] not in (["Conv"], ["ConvTranspose"]):
+        continue
+    [node], tensors = graph.node, {each.name: each for each in graph.initializer}
+    names = [each.name for each in graph.input if each.name not in tensors] + [node.output[0]]
+    tensors |= zip(names, map(onnx.load_tensor, sorted(path.parent.glob("test_data_set_0/*.pb"))), strict=True)
+    arrays = [onnx.numpy_helper.to_array(tensors[name]).tolist() for name in (*node.output, *node.input)]
+    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    cases[path.parent.name] = node.op_type == "ConvTranspose", attributes, arrays
+pickle.dump(cases, sys.stdout.buffer)
+"""
+needs_peers = pytest.mark.skipif(not PEERS_PYTHON.exists(), reason="needs what `bench/compare --help` installs")
 
 
 class Layer:
@@ -127,7 +143,7 @@ def test_same_bits_from_files_on_any_backend_and_ranks(product, fp64sim, seed, m
 
 
 @pytest.mark.full
-@pytest.mark.skipif(not PYTORCH_PYTHON.exists(), reason="needs the PyTorch that `bench/compare --help` installs")
+@needs_peers
 def test_agrees_with_pytorch(fp64sim):
     layers = [Layer(seed, boundary="zero", flip=False) for seed in range(200)]
     asked = []
@@ -136,9 +152,44 @@ def test_agrees_with_pytorch(fp64sim):
         how |= {"output_padding": "output_padding"} if layer.options["transpose"] else {}
         how = {theirs: np.array(layer.options[ours]).tolist() for theirs, ours in how.items()}
         asked.append([layer.x.tolist(), layer.w.tolist(), layer.b.tolist(), layer.pads(), how])
-    answers = subprocess.check_output([PYTORCH_PYTHON, "-c", PYTORCH_SCRIPT], input=pickle.dumps(asked))
+    answers = subprocess.check_output([PEERS_PYTHON, "-c", PYTORCH_SCRIPT], input=pickle.dumps(asked))
     for seed, (layer, answer) in enumerate(zip(layers, pickle.loads(answers), strict=True)):
         assert_close(f"layer {seed}", layer.by_python(fp64sim, backend="cpu"), np.array(answer), 1e-13)
+
+
+def options_for_onnx(attributes, transpose, cells, size):
+    """By the table in docs/conv.md. The axes that a 1D or 2D layer lacks come first."""
+
+    def triple(values, default):
+        return np.array([default] * (3 - len(values)) + values)
+
+    strides, dilations = (triple(attributes.get(name, []), 1) for name in ("strides", "dilations"))
+    more = triple(attributes.get("output_padding", []), 0)
+    pads, auto_pad = attributes.get("pads", []), attributes.get("auto_pad")
+    low, high = triple(pads[: len(pads) // 2], 0), triple(pads[len(pads) // 2 :], 0)
+    window = (np.array(size) - 1) * dilations + 1
+    if "output_shape" in attributes:
+        both = (np.array(cells) - 1) * strides + window + more - triple(attributes["output_shape"], 1)
+        more, both = more + np.maximum(-both, 0), np.maximum(both, 0)
+        low, high = both - both // 2, both // 2
+    elif auto_pad == b"SAME_LOWER":
+        both = np.maximum(window - ((np.array(cells) - 1) % strides + 1), 0)
+        low, high = both - both // 2, both // 2
+    padding = {b"SAME_UPPER": "same", b"VALID": "valid"}.get(auto_pad, np.stack([low, high], 1))
+    how = {"strides": strides, "dilations": dilations, "padding": padding, "output_padding": more}
+    return how | {"groups": attributes.get("group", 1), "transpose": transpose, "layout": "pytorch"}
+
+
+@pytest.mark.full
+@needs_peers
+def test_every_case_of_onnx(fp64sim):
+    cases = pickle.loads(subprocess.check_output([PEERS_PYTHON, "-c", ONNX_SCRIPT]))
+    assert len(cases) == 47
+    for name, (transpose, attributes, (y, x, w, *bias)) in cases.items():
+        y, x, w = (np.expand_dims(each, tuple(range(2, 7 - np.ndim(each)))) for each in (y, x, w))
+        how = options_for_onnx(attributes, transpose, x.shape[2:], w.shape[2:])
+        got = fp64sim.conv3d(x, w, bias=bias[0] if bias else None, backend="reference", **how)
+        assert_close(name, got, y, 1e-6)  # ONNX's results are float32
 
 
 def test_patches_and_their_transpose(fp64sim):
@@ -156,6 +207,16 @@ def test_strides_across_many_tiles(fp64sim, boundary):
     x, w = rng.normal(size=(181, 178, 170)), rng.normal(size=(3, 3, 3))
     want = scipy.ndimage.correlate(x, w, mode=NUMPY_MODES[boundary])[::2, ::2, ::2]
     assert_close("output", fp64sim.conv3d(x, w, strides=2, padding=1, boundary=boundary, backend="cpu"), want, 1e-13)
+
+
+@pytest.mark.parametrize(("layout", "method"), [("pytorch", "direct"), full("tensorflow", "direct"), full("pytorch", "fft")])
+def test_a_wide_layer_across_tiles_and_items(fp64sim, layout, method):
+    rng = np.random.default_rng(5)
+    how = {"strides": [2, 1, 2], "padding": [[1, 1], [2, 0], [1, 2]], "boundary": "zero", "groups": 1}
+    layer = Layer(0, dilations=np.ones(3, int), method=method, **how)
+    layer.window = np.array([3, 3, 3])
+    layer.x, layer.w, layer.b = (rng.normal(size=shape) for shape in [(2, 41, 25, 19, 75), (37, 41, 3, 3, 3), 37])
+    assert_close("output", layer.by_python(fp64sim, layout, "cpu"), layer.by_numpy(), 1e-13)
 
 
 @pytest.mark.parametrize(("shape", "size"), [((40,), (5,)), ((9, 12), (3, 5)), ((9, 12), (5,))])
