@@ -7,6 +7,7 @@
 namespace fp64sim {
 namespace {
 
+constexpr Index kStrip = 3;
 constexpr Index kStep = 24;  // vectors: a multiple of both kinds of strip
 constexpr Index kWorkWorthThreads = 100'000;
 
@@ -21,9 +22,15 @@ std::string layer_source() {
                      template_text("cpu_layer.hpp"));
 }
 
+// It serves every layer, and loading it takes as long as a small one.
+const HostLibrary& layer_library() {
+  static const HostLibrary library(layer_source());
+  return library;
+}
+
 }  // namespace
 
-CpuLayer::CpuLayer(const Pass& pass) : panels_(pass, panel_width()), library_(layer_source()) {}
+CpuLayer::CpuLayer(const Pass& pass) : panels_(pass, panel_width()), library_(layer_library()) {}
 
 void CpuLayer::run(const Layout& layout, const Launch& launch, int threads) const {
   const auto function =
@@ -37,10 +44,11 @@ void CpuLayer::run(const Layout& layout, const Launch& launch, int threads) cons
   // Every thread gets as many chunks as the others, of whole strips.
   const Index vectors = layer.extent[0] * layer.extent[1] * ceil_div(layer.extent[2], cpu_target().lanes);
   const int team = vectors * std::ssize(panels_.weights()) < kWorkWorthThreads ? 1 : threads;
-  const Index length = round_up(ceil_div(vectors, round_up(ceil_div(vectors, longest_chunk()), team)), 3);
+  const Index strips = ceil_div(vectors, kStrip);
+  const Index chunks = std::min(round_up(ceil_div(vectors, longest_chunk()), team), strips);
 #pragma omp parallel for num_threads(team) schedule(guided)
-  for (Index first = 0; first < vectors; first += length)
-    function(layer, first, std::min(first + length, vectors));
+  for (Index i = 0; i < chunks; ++i)
+    function(layer, strips * i / chunks * kStrip, std::min(strips * (i + 1) / chunks * kStrip, vectors));
 }
 
 }  // namespace fp64sim

@@ -1,5 +1,5 @@
 // A layer as a product of matrices: outputs by taps, times taps by cells. A strip is three vectors of cells,
-// from any rows. Some hundred of its taps at a time are copied side by side, and then serve all the outputs
+// from any rows. Some dozens of its taps at a time are copied side by side, and then serve all the outputs
 // from the nearest cache. Sums wait in memory between those rounds, so each stays one chain.
 //
 // The host defines kPanel, the outputs in a panel, and kChunk, the most vectors in one call.
@@ -9,7 +9,7 @@ using fp64sim::Panel;
 
 constexpr int kStrip = 3;
 constexpr int kLoneStrip = 8;  // for a panel of one output
-constexpr Index kRound = 768 / kLanes;
+constexpr Index kRound = kLanes == 8 ? 64 : 768 / kLanes;
 constexpr Index kMostPanels = 128 / kPanel;
 
 // Spare vectors at the end have no lanes.
@@ -25,7 +25,7 @@ struct Sums {
 
   template <class Load>
   FP64SIM_INLINE void add(const double* weights, Index taps, Load load) {
-    _Pragma("GCC unroll 4") for (Index tap = 0; tap < taps; ++tap, weights += width) {
+    _Pragma("GCC unroll 2") for (Index tap = 0; tap < taps; ++tap, weights += width) {
       Vector cells[vectors];
       FP64SIM_UNROLLED for (int v = 0; v < vectors; ++v) cells[v] = load(tap, v);
       FP64SIM_UNROLLED for (int o = 0; o < width; ++o) {
@@ -74,25 +74,37 @@ __attribute__((noinline)) void run_alone(const LayerArguments& layer, const Pane
   }
 }
 
+// The first panel copies the strip as it goes, and each fetches its share of the next strip.
 __attribute__((noinline)) void run_together(const LayerArguments& layer, const Panel* panels, Index count,
                                             const Chunk& chunk) {
   Vector strip[kRound][kStrip];
   Sums<kPanel, kStrip> waiting[kChunk / kStrip][kMostPanels];
   const Index all = panels->taps, rounds = (all + kRound - 1) / kRound;
   for (Index round = 0; round < rounds; ++round) {
+    // The last round is a longest one.
     const Index done = all * round / rounds, now = all * (round + 1) / rounds - done;
     const Index* taps = layer.taps + panels->first_tap + done;
     for (Index first = 0; first < chunk.count; first += kStrip) {
-      for (Index tap = 0; tap < now; ++tap) {
-        FP64SIM_UNROLLED for (int v = 0; v < kStrip; ++v) strip[tap][v] =
-            load_vector(layer.input + chunk.offsets[first + v] + taps[tap]);
+      const Index next = first + kStrip < chunk.count ? first + kStrip : 0;
+      const Index* next_taps = next == 0 && round + 1 < rounds ? taps + now : taps;
+      const double *cells[kStrip], *next_cells[kStrip];
+      FP64SIM_UNROLLED for (int v = 0; v < kStrip; ++v) {
+        cells[v] = layer.input + chunk.offsets[first + v];
+        next_cells[v] = layer.input + chunk.offsets[next + v];
       }
+      const auto copying = [&](Index tap, int v) __attribute__((always_inline)) {
+        return strip[tap][v] = load_vector(cells[v] + taps[tap]);
+      };
+      const auto copied = [&](Index tap, int v) __attribute__((always_inline)) { return strip[tap][v]; };
       for (Index i = 0; i < count; ++i) {
+        const double* weights = layer.weights + panels[i].first_weight + done * kPanel;
         Sums<kPanel, kStrip> sums{};
         if (round > 0) sums.copy(waiting[first / kStrip][i]);
-        sums.add(
-            layer.weights + panels[i].first_weight + done * kPanel,
-            now, [&](Index tap, int v) __attribute__((always_inline)) { return strip[tap][v]; });
+        for (Index tap = i; tap < now; tap += count) {
+          FP64SIM_UNROLLED for (int v = 0; v < kStrip; ++v)
+              __builtin_prefetch(next_cells[v] + next_taps[tap], 0, 2);
+        }
+        i == 0 ? sums.add(weights, now, copying) : sums.add(weights, now, copied);
         round + 1 < rounds ? waiting[first / kStrip][i].copy(sums)
                            : sums.store(layer, panels[i], chunk, first);
       }
