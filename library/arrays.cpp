@@ -1,30 +1,17 @@
 #include "library/arrays.hpp"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
+#include "engine/core/huge_pages.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "io/arrays/memory_array.hpp"
 
 namespace fp64sim {
 namespace {
-
-// On huge pages, the first writes to a large array are several times as fast.
-std::shared_ptr<double> allocate(std::size_t doubles) {
-  constexpr Index kHugePage = 2 << 20, kLine = 64, kMostDoubles = Index{1} << 56;
-  if (doubles > kMostDoubles) throw MachineError("out of memory");
-  const auto bytes = static_cast<Index>(sizeof(double) * std::max<std::size_t>(doubles, 1));
-  const Index alignment = bytes >= 2 * kHugePage ? kHugePage : kLine;
-  void* start = std::aligned_alloc(alignment, round_up(bytes, alignment));
-  if (start == nullptr) throw MachineError("out of memory");
-  if (alignment == kHugePage) madvise(start, bytes, MADV_HUGEPAGE);
-  return {static_cast<double*>(start), [](double* values) { std::free(values); }};
-}
 
 const Extents& checked(const Extents& shape) {
   if (std::ranges::all_of(shape, [](Index length) { return length >= 0; })) return shape;
@@ -34,7 +21,7 @@ const Extents& checked(const Extents& shape) {
 }  // namespace
 
 NdArray::NdArray(std::vector<std::int64_t> shape)
-    : shape_(std::move(shape)), size_(element_count(checked(shape_))), data_(allocate(size_)) {}
+    : shape_(std::move(shape)), size_(element_count(checked(shape_))), data_(allocate_doubles(size_)) {}
 
 Extents strides_of(const ArrayView& view) {
   if (element_count(checked(view.shape)) > 0 && view.data == nullptr)

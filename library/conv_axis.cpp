@@ -18,7 +18,7 @@ Index floor_div(Index a, Index b) { return (a - wrap(a, b)) / b; }
 Padding Padding::parse(const std::string& text) {
   constexpr std::size_t kLongestText = 100;
   const std::string one = R"(\s*(\d{1,9})(?::(\d{1,9}))?\s*)";
-  const std::regex form(fmt::format("(same)|valid|{0}(?:,{0},{0})?", one), std::regex::icase);
+  static const std::regex form(fmt::format("(same)|valid|{0}(?:,{0},{0})?", one), std::regex::icase);
   std::smatch parts;
   if (text.size() > kLongestText || !std::regex_match(text, parts, form)) {
     throw ConfigError(fmt::format("--padding takes same, valid, one count or three, not {}", in_quotes(text)),

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/core/huge_pages.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -11,14 +13,18 @@ Index3 phases_of(const ConvLayer& layer, Phases count) {
   return {(layer.axes[kZ].*count)(), (layer.axes[kY].*count)(), (layer.axes[kX].*count)()};
 }
 
-// The taps keep the order of a table's: z, y, input, x.
-TapList list_of(const ConvLayer& layer, const Stencil& weights, const std::array<std::vector<Index>, 3>& taps,
+// The taps keep the order of a table's: z, y, input, x. Weights that are already in that order are taken
+// away.
+TapList list_of(const ConvLayer& layer, Stencil& weights, const std::array<std::vector<Index>, 3>& taps,
                 int group) {
   const int inputs = layer.inputs / layer.groups, outputs = layer.outputs / layer.groups;
   const Index3 phases = phases_of(layer, &ConvAxis::input_phases);
   const int shared = weights.mixes_channels ? group : 0;
   TapList list{{}, 0, outputs};
-  list.weights.reserve(taps[kZ].size() * taps[kY].size() * taps[kX].size() * inputs * outputs);
+  const bool is_in_order = layer.inputs == 1 && !layer.is_transposed;
+  list.weights =
+      is_in_order ? std::move(weights.weights)
+                  : reserved_doubles(taps[kZ].size() * taps[kY].size() * taps[kX].size() * inputs * outputs);
   const auto add = [&](const Index3& tap, int input) {
     Index phase = 0;
     Index3 offset{};
@@ -28,6 +34,7 @@ TapList list_of(const ConvLayer& layer, const Stencil& weights, const std::array
       offset[axis] = along.offset;
     }
     list.taps.push_back({static_cast<int>(phase * layer.inputs) + group * inputs + input, offset});
+    if (is_in_order) return;
     const ChannelPair pair =
         layer.is_transposed ? ChannelPair{shared * inputs + input, 0} : ChannelPair{input, shared * outputs};
     const auto first = weights.weights.begin() + weights.place_of(tap, pair);
@@ -43,7 +50,7 @@ TapList list_of(const ConvLayer& layer, const Stencil& weights, const std::array
   return list;
 }
 
-Stencil in_phases(const ConvLayer& layer, const Stencil& weights) {
+Stencil in_phases(const ConvLayer& layer, Stencil weights) {
   const Index3 phases = phases_of(layer, &ConvAxis::output_phases);
   Stencil stencil;
   stencil.mixes_channels = true;
@@ -85,7 +92,8 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   };
   const bool is_plain =
       (layer.groups == 1 || !weights.mixes_channels) && std::ranges::none_of(layer.axes, has_stride);
-  Stencil& stencil = problem.stencils.emplace_back(is_plain ? std::move(weights) : in_phases(layer, weights));
+  Stencil& stencil =
+      problem.stencils.emplace_back(is_plain ? std::move(weights) : in_phases(layer, std::move(weights)));
   Index3 middle{};
   for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer.axes[axis];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/core/waiting.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -10,10 +11,12 @@ namespace fp64sim {
 namespace {
 
 // A layer needs no large tile to be quick, and a small one stays in the cache.
-constexpr Index kHostTileBytes = 40 << 20, kLayerTileBytes = 8 << 20, kDeviceTileBytes = 1 << 30;
+constexpr Index kHostTileBytes = 40 << 20, kLayerTileBytes = 12 << 20, kDeviceTileBytes = 1 << 30;
 constexpr Index kChannelsOfALayer = 48;
+constexpr Index kCopiesInALayer = 4;   // computing a cell takes as long as copying so many
 constexpr Index kStencilsInATile = 8;  // along z and y at least, since the cells round it are copied too
 constexpr Index kValuesWorthThreads = 1 << 15;
+constexpr Index kLine = 8;  // doubles in a cache line
 constexpr double kZero = 0;
 
 using Runs = std::vector<Run>;
@@ -33,7 +36,15 @@ Index3 choose_tile(const ConvJob& job) {
     const ConvAxis& along = job.layer.axes[axis];
     const Index span = along.most_offset() - along.least_offset() + 1;
     const Index longest = std::max(wanted, (is_layer ? kStencilsInATile / 4 : kStencilsInATile) * span);
-    return ceil_div(shape[axis], ceil_div(shape[axis], longest));
+    // The last tile is computed whole, even beyond the output, so a few more tiles may cost less.
+    const auto cost = [&](Index length) {
+      return ceil_div(shape[axis], length) * (length * (is_layer ? kCopiesInALayer : 1) + span - 1);
+    };
+    Index best = std::min(longest, shape[axis]);
+    for (Index length = best - 1; length > longest / 2; --length) {
+      if (cost(length) < cost(best)) best = length;
+    }
+    return best;
   };
   const Index planes = cut_evenly(kZ, std::max<Index>(std::llround(std::sqrt(rows)), rows / shape[kY]));
   return {planes, cut_evenly(kY, rows / planes), shape[kX]};
@@ -106,31 +117,76 @@ Runs one_by_one(const Runs& runs) {
   return places;
 }
 
-// Calls `move` for each channel's runs along x. A row of an array is finished, for all its phases and
-// channels, while it is in the cache.
+// For each cache line that the runs touch on one side, a place in it. Long rows need only their first lines.
+std::vector<Index> lines_of(const Runs& runs, Index Run::*start, Index Run::*step) {
+  constexpr Index kMostPlaces = 256;
+  std::vector<Index> places;
+  for (const Run& run : runs) {
+    for (Index i = 0; i < std::min(run.count, kMostPlaces); ++i) places.push_back(run.*start + i * run.*step);
+  }
+  std::ranges::sort(places);
+  std::vector<Index> lines;
+  for (const Index place : places) {
+    if (lines.empty() || place >= lines.back() + kLine) lines.push_back(place);
+  }
+  return lines;
+}
+
+template <int locality>
+void prefetch(const double* row, const std::vector<Index>& lines) {
+  for (const Index line : lines) __builtin_prefetch(row + line, 0, locality);
+}
+
+// Calls `move` for each channel's runs along x, plane by plane. A row of the array is finished,
+// for all its phases and interleaved channels, while it is in the cache. Rows are too short and too scattered
+// for the hardware's prefetcher.
 template <class Move>
-void for_each_row(const Run& channels, const std::array<Runs, 3>& runs, const Move& move) {
+void for_each_row(const double* array, const double* field, const Run& channels,
+                  const std::array<Runs, 3>& runs, const Move& move) {
   const Runs planes = one_by_one(runs[kZ]), rows = one_by_one(runs[kY]);
+  const Index interleaved = channels.from_step == 1 ? channels.count : 1;
+  const std::vector<Index> array_lines = lines_of(runs[kX], &Run::from, &Run::from_step),
+                           field_lines = lines_of(runs[kX], &Run::to, &Run::to_step);
   Index values = 0;
   for (const Run& x : runs[kX]) values += x.count * channels.count * std::ssize(planes) * std::ssize(rows);
-#pragma omp parallel for collapse(2) schedule(static) if (values > kValuesWorthThreads)
-  for (const Run& z : planes) {
-    for (const Run& y : rows) {
-      for (Index channel = 0; channel < channels.count; ++channel) {
-        const Index from = channel * channels.from_step + z.from + y.from,
-                    to = channel * channels.to_step + z.to + y.to;
-        for (const Run& x : runs[kX])
-          move(channel, Run{from + x.from, to + x.to, x.count, x.from_step, x.to_step});
+  if (values == 0) return;
+  constexpr Index kLinesAhead = 24;
+  const Index ahead =
+      std::min(ceil_div(kLinesAhead, interleaved * std::ssize(field_lines)), std::ssize(rows));
+#pragma omp parallel for collapse(3) schedule(static) if (values > kValuesWorthThreads)
+  for (Index z = 0; z < std::ssize(planes); ++z) {
+    for (Index first = 0; first < channels.count; first += interleaved) {
+      for (Index y = 0; y < std::ssize(rows); ++y) {
+        const bool wraps = y + ahead >= std::ssize(rows);
+        const Run& later_row = rows[wraps ? y + ahead - std::ssize(rows) : y + ahead];
+        const Index skip = wraps && first + interleaved < channels.count ? interleaved : 0;
+        for (Index channel = first; channel < first + interleaved; ++channel) {
+          const Index from = channel * channels.from_step + planes[z].from,
+                      to = channel * channels.to_step + planes[z].to;
+          if ((channel - first) % kLine == 0)
+            prefetch<2>(array + from + skip * channels.from_step + later_row.from, array_lines);
+          prefetch<3>(field + to + skip * channels.to_step + later_row.to, field_lines);
+          for (const Run& x : runs[kX]) {
+            move(channel,
+                 Run{from + rows[y].from + x.from, to + rows[y].to + x.to, x.count, x.from_step, x.to_step});
+          }
+        }
       }
     }
   }
 }
 
 void copy_rows(const double* from, double* to, const Run& channels, const std::array<Runs, 3>& runs) {
-  for_each_row(channels, runs, [=](Index, const Run& x) {
-    if (x.from_step == 1 && x.to_step == 1)
-      return static_cast<void>(std::copy_n(from + x.from, x.count, to + x.to));
-    for (Index i = 0; i < x.count; ++i) to[x.to + i * x.to_step] = from[x.from + i * x.from_step];
+  for_each_row(from, to, channels, runs, [=](Index, const Run& x) {
+    const double* source = from + x.from;
+    double* target = to + x.to;
+    if (x.from_step == 1 && x.to_step == 1) return static_cast<void>(std::copy_n(source, x.count, target));
+    if (x.to_step == 1) {
+#pragma omp simd
+      for (Index i = 0; i < x.count; ++i) target[i] = source[i * x.from_step];
+      return;
+    }
+    for (Index i = 0; i < x.count; ++i) target[i * x.to_step] = source[i * x.from_step];
   });
 }
 
@@ -205,7 +261,9 @@ void ConvRun::load(const ReadInput& read) {
   }
   for (const int axis : {kZ, kY, kX}) {
     filled[axis] = zeros[axis];
-    copy_rows(&kZero, cells, {0, 0, layer_.inputs, 0, layout.channel}, filled);
+    // All tiles have the same padding along x, which is slow to write.
+    if (axis != kX || std::exchange(padded_along_x_, cells) != cells)
+      copy_rows(&kZero, cells, {0, 0, layer_.inputs, 0, layout.channel}, filled);
     filled[axis] = within(sourced[axis], 0, layer_.axes[axis].input(), 0);
   }
   const TakePiece take = [&](const Box& piece, const double* values, const BoxCopy::Index4& strides) {
@@ -269,19 +327,24 @@ void ConvRun::fetch(const Box& cells, double* values, const BoxCopy::Index4& str
     has_gaps |= along.output_phases() < along.output_phases_apart();
     phases_apart *= along.output_phases();
   }
-  const auto finish_from = [&](const double* sums) {
-    return [=, this](Index channel, const Run& x) {
+  const auto finish = [&](const double* sums, Index channels_apart, const std::array<Runs, 3>& runs) {
+    const Run channels{0, 0, layer_.outputs, strides[0], channels_apart};
+    for_each_row(values, sums, channels, runs, [=, this](Index channel, const Run& x) {
       const double bias = job_.bias.empty() ? -0.0 : job_.bias[channel];  // which leaves every bit as it is
       const bool rounds = job_.single_precision;
+      if (!rounds && x.from_step == 1 && x.to_step == 1) {
+#pragma omp simd
+        for (Index i = 0; i < x.count; ++i) values[x.from + i] = sums[x.to + i] + bias;
+        return;
+      }
       for (Index i = 0; i < x.count; ++i) {
         const double value = sums[x.to + i * x.to_step] + bias;
         values[x.from + i * x.from_step] = rounds ? static_cast<float>(value) : value;
       }
-    };
+    });
   };
-  if (has_gaps) for_each_row({0, 0, layer_.outputs, strides[0], 0}, whole, finish_from(&kZero));
-  for_each_row({0, 0, layer_.outputs, strides[0], layout.channel}, computed,
-               finish_from(fields_[ConvProblem::kOutput].cells));
+  if (has_gaps) finish(&kZero, 0, whole);
+  finish(fields_[ConvProblem::kOutput].cells, layout.channel, computed);
 }
 
 }  // namespace fp64sim

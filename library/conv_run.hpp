@@ -44,6 +44,7 @@ class ConvRun {
   Executor executor_;
   std::array<HostField, 2> fields_;
   Index3 tile_{};
+  const double* padded_along_x_ = nullptr;
 };
 
 }  // namespace fp64sim

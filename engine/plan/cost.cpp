@@ -87,14 +87,19 @@ class CostCounter {
 }  // namespace
 
 Index bytes_per_cell(const Pass& pass) {
-  std::set<std::pair<int, int>> channels_read;
+  std::vector<std::vector<bool>> is_read(pass.buffers);  // by channel
+  Index channels = std::ssize(pass.stores);
+  const auto read = [&](const Access& access) {
+    std::vector<bool>& flags = is_read[access.buffer];
+    if (access.channel >= std::ssize(flags)) flags.resize(access.channel + 1);
+    if (!flags[access.channel]) ++channels;
+    flags[access.channel] = true;
+  };
   for (const Instruction& each : pass.code) {
-    if (each.kind == Instruction::Kind::load) channels_read.emplace(each.access.buffer, each.access.channel);
+    if (each.kind == Instruction::Kind::load) read(each.access);
   }
-  for (const Convolution& each : pass.convolutions) {
-    for (const Access& input : each.inputs) channels_read.emplace(input.buffer, input.channel);
-  }
-  return 8 * (std::ssize(channels_read) + std::ssize(pass.stores));
+  for (const Convolution& each : pass.convolutions) std::ranges::for_each(each.inputs, read);
+  return 8 * channels;
 }
 
 StepCost step_cost(const Plan& plan) { return CostCounter(plan).count(); }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/core/huge_pages.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/problem/weights.hpp"
 
@@ -53,7 +54,7 @@ std::vector<TapList> non_zero_lists(const Stencil& stencil, const Table& table) 
 std::shared_ptr<const Table> make_table(const Stencil& stencil) {
   auto table =
       std::make_shared<Table>(Table{stencil.shape, stencil.dilation, stencil.inputs, stencil.outputs, {}});
-  table->weights.reserve(stencil.weights.size());
+  table->weights = reserved_doubles(stencil.weights.size());
   for (Index row = 0; row < stencil.shape[kZ] * stencil.shape[kY]; ++row) {
     for (int input = 0; input < stencil.inputs; ++input) {
       for (Index x = 0; x < stencil.shape[kX]; ++x) {

@@ -1,19 +1,67 @@
 #include "io/arrays/array.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
+#include "engine/core/huge_pages.hpp"
+
 namespace fp64sim {
+namespace {
+
+// One of the nested loops of a copy.
+struct Loop {
+  Index count = 1;
+  Index from_step = 0;
+  Index to_step = 0;
+};
+
+// There are at least two loops, and the last one writes side by side.
+void run_loops(const double* from, std::span<const Loop> loops, double* to) {
+  const Loop outer = loops[0], inner = loops[1];
+  for (Index i = 0; i < outer.count; ++i) {
+    const double* source = from + i * outer.from_step;
+    double* target = to + i * outer.to_step;
+    if (loops.size() > 2) {
+      run_loops(source, loops.subspan(1), target);
+    } else if (inner.from_step == 1) {
+      std::copy_n(source, inner.count, target);
+    } else {
+#pragma GCC unroll 4
+      for (Index j = 0; j < inner.count; ++j) target[j] = source[j * inner.from_step];
+    }
+  }
+}
+
+}  // namespace
 
 double* gather(const double* from, std::span<const Walk> walks, double* to) {
-  if (walks.empty()) {
-    *to++ = *from;
-  } else if (walks.size() == 1) {
-    for (Index i = 0; i < walks[0].count; ++i) *to++ = from[i * walks[0].stride];
-  } else {
-    for (Index i = 0; i < walks[0].count; ++i) to = gather(from + i * walks[0].stride, walks.subspan(1), to);
+  std::vector<Loop> loops;  // the innermost first
+  Index count = 1;
+  for (auto walk = walks.rbegin(); walk != walks.rend(); count *= walk++->count) {
+    if (!loops.empty() && walk->stride == loops.back().count * loops.back().from_step) {
+      loops.back().count *= walk->count;
+    } else {
+      loops.push_back({walk->count, walk->stride, count});
+    }
   }
-  return to;
+  loops.resize(std::max<std::size_t>(loops.size(), 2));
+  std::ranges::reverse(loops);
+
+  // Where each value of a row comes from another cache line, a few columns at a time follow the source's
+  // order.
+  constexpr Index kLine = 8, kColumns = 16;
+  const Loop row = loops.back();
+  const bool turns = std::abs(row.from_step) >= kLine && row.count > kColumns;
+  if (turns) {
+    std::sort(loops.begin(), loops.end() - 1,
+              [](const Loop& a, const Loop& b) { return std::abs(a.from_step) > std::abs(b.from_step); });
+  }
+  for (Index first = 0; first < row.count; first += loops.back().count) {
+    if (turns) loops.back().count = std::min(kColumns, row.count - first);
+    run_loops(from + first * row.from_step, loops, to + first);
+  }
+  return to + count;
 }
 
 Index element_count(const Extents& shape) {
@@ -105,8 +153,21 @@ Array::Reader Array::open() const {
 }
 
 std::vector<double> Array::values() const {
-  std::vector<double> all(element_count(shape_));
-  open()({Extents(shape_.size()), shape_}, all);
+  std::vector<double> all = reserved_doubles(element_count(shape_));
+  const Reader read = open();
+  Region region{Extents(shape_.size()), shape_};
+  if (!findings_.files.empty() || std::ranges::is_sorted(place_in_file_)) {
+    all.resize(element_count(shape_));
+    read(region, all);
+    return all;
+  }
+  // In memory any part is quick to read, and a small one is turned in the cache.
+  region.count[0] = 1;
+  std::vector<double> slice(element_count(region.count));
+  for (; region.start[0] < shape_[0]; ++region.start[0]) {
+    read(region, slice);
+    all.insert(all.end(), slice.begin(), slice.end());
+  }
   return all;
 }
 

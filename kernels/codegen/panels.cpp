@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/core/huge_pages.hpp"
+
 namespace fp64sim {
 
 Panels::Panels(const Pass& layer, int width)
@@ -32,15 +34,23 @@ Panels::Panels(const Pass& layer, int width)
     first_sums.push_back(&sum);
   }
 
-  weights_ = std::make_unique_for_overwrite<double[]>(weight_count_);
+  weights_ = allocate_doubles(weight_count_);
+  // Neighbouring panels take turns, so that the lines of the table that they share are fetched once.
+  constexpr Index kPanelsAtOnce = 8, kTapsAtOnce = 64;
 #pragma omp parallel for schedule(static) if (weight_count_ > 100'000)
-  for (std::size_t i = 0; i < panels_.size(); ++i) {
-    const Panel& panel = panels_[i];
-    const Table& table = *layer.convolutions[first_sums[i]->index].table;
-    for (Index tap = 0; tap < panel.taps; ++tap) {
-      const double* from = &table.weights[tap * table.outputs + first_sums[i]->access.channel];
-      double* to = &weights_[panel.first_weight + tap * panel.width];
-      for (Index o = 0; o < panel.width; ++o) to[o] = o < panel.outputs ? from[o] : 0;
+  for (Index first = 0; first < std::ssize(panels_); first += kPanelsAtOnce) {
+    const auto some = std::span(panels_).subspan(first, std::min(kPanelsAtOnce, std::ssize(panels_) - first));
+    const Index most_taps = std::ranges::max(some, {}, &Panel::taps).taps;
+    for (Index done = 0; done < most_taps; done += kTapsAtOnce) {
+      for (Index i = first; i < first + std::ssize(some); ++i) {
+        const Panel& panel = panels_[i];
+        const Table& table = *layer.convolutions[first_sums[i]->index].table;
+        for (Index tap = done; tap < std::min(done + kTapsAtOnce, Index{panel.taps}); ++tap) {
+          const double* from = &table.weights[tap * table.outputs + first_sums[i]->access.channel];
+          double* to = weights_.get() + panel.first_weight + tap * panel.width;
+          for (Index o = 0; o < panel.width; ++o) to[o] = o < panel.outputs ? from[o] : 0;
+        }
+      }
     }
   }
 }

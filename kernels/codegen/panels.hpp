@@ -27,7 +27,7 @@ class Panels {
   int output_;
   std::vector<Panel> panels_;
   std::vector<Access> taps_;
-  std::unique_ptr<double[]> weights_;
+  std::shared_ptr<double> weights_;
   std::size_t weight_count_ = 0;
 };
 

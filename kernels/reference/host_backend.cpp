@@ -40,7 +40,9 @@ Index HostBackend::free_bytes() const {
 }
 
 Buffer HostBackend::allocate(Index doubles, Memory) {
-  const std::size_t bytes = doubles * sizeof(double);
+  // The rest of a huge page costs less to clear than the small pages that would stand for it.
+  const std::size_t bytes =
+      round_up(doubles, doubles >= kHugePageDoubles ? kHugePageDoubles : 1) * sizeof(double);
   void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) {
     throw MachineError(
