@@ -114,7 +114,7 @@ def add_peers(report: Report, runs: int) -> None:
                     result["peers"][kind.label] = job.result()
 
 
-def in_own_process(function: Callable[..., Report], *arguments: object) -> Report:
+def in_own_process(function: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(function, BINARY.parent, *arguments).result()
 
@@ -130,6 +130,9 @@ def has_python_package(what: str) -> bool:
 def compare_convolutions(report: Report, options: argparse.Namespace) -> None:
     result = in_own_process(convolutions.time_filters, options.size, options.runs, options.threads)
     result["layers"] = in_own_process(convolutions.time_layers, options.runs, options.threads)
+    result["first_calls"] = {
+        name: in_own_process(convolutions.time_first_call, name, options.threads) for name in result["layers"]
+    }
     report["convolutions"] = result
     draw_convolutions(report, options.out / "convolutions.svg")
     print(f"\nA step, and its gain over the fastest of SciPy's:\n\n{convolutions.tables(result)}")

@@ -1,7 +1,9 @@
 """Convolutions from Python, beside what people use for them now: SciPy, scikit-image and PyTorch."""
 
+import os
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -117,17 +119,28 @@ def time_filters(build: Path, side: int | None, runs: int, threads: int) -> Repo
     return report
 
 
-def time_layer(fp64sim: Any, layer: tuple[int, ...], runs: int, threads: int) -> dict[str, float]:
-    import torch
-
-    inputs, side, outputs, size, stride, padding = layer
+def layer_arrays(name: str) -> list[np.ndarray]:
+    inputs, side, outputs, size, _, _ = LAYERS[name]
     random = np.random.default_rng(0)
     shapes = (1, inputs, side, side, side), (outputs, inputs, size, size, size), (outputs,)
-    x, w, b = (random.uniform(1, 2, shape) for shape in shapes)
+    return [random.uniform(1, 2, shape) for shape in shapes]
+
+
+def our_layer(build: Path, name: str, threads: int) -> Callable[[], np.ndarray]:
+    fp64sim = import_fp64sim(build)
+    *_, stride, padding = LAYERS[name]
+    x, w, b = layer_arrays(name)
     how = {"strides": stride, "padding": padding, "layout": "pytorch", "backend": "cpu", "threads": threads}
-    tensors = [torch.from_numpy(array) for array in (x, w, b)]
+    return lambda: fp64sim.conv3d(x, w, bias=b, **how)
+
+
+def time_layer(build: Path, name: str, runs: int, threads: int) -> dict[str, float]:
+    import torch
+
+    *_, stride, padding = LAYERS[name]
+    tensors = [torch.from_numpy(array) for array in layer_arrays(name)]
     calls: Calls = {
-        "fp64sim": lambda: fp64sim.conv3d(x, w, bias=b, **how),
+        "fp64sim": our_layer(build, name, threads),
         "PyTorch": lambda: torch.nn.functional.conv3d(*tensors, stride=stride, padding=padding).numpy(),
     }
     require_agreement("PyTorch", calls["fp64sim"](), calls["PyTorch"]())
@@ -135,8 +148,13 @@ def time_layer(fp64sim: Any, layer: tuple[int, ...], runs: int, threads: int) ->
 
 
 def time_layers(build: Path, runs: int, threads: int) -> Report:
-    fp64sim = import_fp64sim(build)
-    return {name: time_layer(fp64sim, layer, runs, threads) for name, layer in LAYERS.items()}
+    return {name: time_layer(build, name, runs, threads) for name in LAYERS}
+
+
+def time_first_call(build: Path, name: str, threads: int) -> float:
+    """With an empty kernel cache. The process must be new, too."""
+    with tempfile.TemporaryDirectory() as os.environ["FP64SIM_CACHE_DIR"]:
+        return median_seconds({name: our_layer(build, name, threads)}, 1)[name]
 
 
 def gain(seconds: dict[str, float]) -> float:
@@ -149,9 +167,11 @@ def tables(report: Report) -> str:
     for result in report["sizes"]:
         cells = [f"{1e3 * each['fp64sim']:.3g} ms, {gain(each):.1f}×" for each in result["seconds"].values()]
         lines.append(f"| {'×'.join(map(str, result['shape']))} | {' | '.join(cells)} |")
-    lines += ["", "| job | fp64sim | peer | gain |", "|---|---|---|---|"]
+    lines += ["", "| job | fp64sim | peer | gain | first call |", "|---|---|---|---|---|"]
     jobs = {"Richardson-Lucy, 31³ PSF, an iteration": report["deconvolution"], **report["layers"]}
     for name, seconds in jobs.items():
         (_, ours), (peer, theirs) = seconds.items()
-        lines.append(f"| {name} | {1e3 * ours:.3g} ms | {peer}, {1e3 * theirs:.3g} ms | {gain(seconds):.1f}× |")
+        first = f"{report['first_calls'][name]:.1f} s" if name in LAYERS else ""
+        cells = [name, f"{1e3 * ours:.4g} ms", f"{peer}, {1e3 * theirs:.4g} ms", f"{gain(seconds):.2f}×", first]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
