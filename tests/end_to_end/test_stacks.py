@@ -15,17 +15,20 @@ pytestmark = [
     pytest.mark.parametrize("stack", STACKS, ids=[stack.name for stack in STACKS]),
 ]
 
-# What the core cases leave out: an FFT whose lengths have odd factors, and a layer of many channels.
+# What the core cases leave out: an FFT whose lengths have odd factors, a layer of many channels, and
+# weights whose sum depends on the width of a long double.
 OTHER_KERNELS = """
 grid: {shape: [9, 14, 23]}
 time: {steps: 2}
 boundary: {z: periodic, y: reflect, x: zero}
-fields: {u: uniform(1), wide: {channels: 35, init: uniform(2)}}
+fields: {u: uniform(1), v: uniform(3), wide: {channels: 35, init: uniform(2)}}
 kernels:
   blur: {file: blur.npy, method: fft}
   layer: {file: layer.npy}
+  near_tie: {weights: [[[1, 2^-53, 2^-70]]], normalize: true}
 step:
   u: blur(u)
+  v: near_tie(v)
   wide: layer(wide)
 """
 # Large blocks get other kernels.
@@ -41,6 +44,22 @@ step:
   w: dense(w)
 monitors: {every: 2, values: {total: sum(u), top: max(v)}}
 """
+# An integrator with a varying step, and both methods of the solver.
+EQUATIONS = """
+grid: {shape: [10, 12, 15], size: 1}
+time: {steps: 2, dt: 1e-3 / max(u)}
+boundary: {z: periodic, y: reflect, x: zero}
+fields: {u: 1 + uniform(1), p: 0, q: 0}
+kernels: {lap: {type: laplacian}}
+step:
+  - integrate: {u: lap(u) - u^3 + cos(t)}
+    method: rk4
+  - solve: lap(p) == u
+    for: p
+  - solve: lap(q) - 5 * (q - q[x-1]) / dx == p
+    for: q
+monitors: {every: 1, values: {symmetric: iterations(p), other: iterations(q)}}
+"""
 WAVE = """
 grid: {shape: [12, 10, 14]}
 time: {steps: 12}
@@ -55,16 +74,19 @@ run: {backend: reference}
 """
 
 
-def run_on(stack, product, config, out, *options, ranks=1):
+def call_on(stack, product, *arguments, ranks=1):
     program, *words = [stack / "mpirun", "-n", ranks] if ranks > 1 else [stack / "fp64sim"]
     words += [stack / "fp64sim"] if ranks > 1 else []
     # With a cache of its own, a compiler that fails cannot borrow the kernels of another.
     env = {"FP64SIM_CACHE_DIR": stack / "kernel-cache"}
-    done = product.call(
-        *words, "run", config, "--out", out, "--threads", 1, *options, program=program, env=env
-    )
-    assert summary(out)["ranks"] == ranks
+    done = product.call(*words, *arguments, program=program, env=env)
     return done.stdout + done.stderr
+
+
+def run_on(stack, product, config, out, *options, ranks=1):
+    text = call_on(stack, product, "run", config, "--out", out, "--threads", 1, *options, ranks=ranks)
+    assert summary(out)["ranks"] == ranks
+    return text
 
 
 def assert_stack_agrees(stack, product, config, backend, ranks=1):
@@ -74,13 +96,21 @@ def assert_stack_agrees(stack, product, config, backend, ranks=1):
     assert_same_bits(product.run(config, "--backend", backend), out)
 
 
+def test_the_doctor(stack, product):
+    assert "fp64sim can run here." in call_on(stack, product, "doctor", ranks=2)
+
+
 @pytest.mark.parametrize(("backend", "ranks"), [("cpu", 1), ("reference", 2)])
 @pytest.mark.parametrize("name", CORE)
 def test_the_core_cases(stack, product, cases, name, backend, ranks):
     assert_stack_agrees(stack, product, cases[name], backend, ranks)
 
 
-@pytest.mark.parametrize(("text", "ranks"), [(OTHER_KERNELS, 2), (TUNED, 1)], ids=["fft_and_layer", "tuned"])
+@pytest.mark.parametrize(
+    ("text", "ranks"),
+    [(OTHER_KERNELS, 2), (TUNED, 1), (EQUATIONS, 2)],
+    ids=["fft_and_layer", "tuned", "integrate_and_solve"],
+)
 def test_the_other_kernels(stack, product, text, ranks):
     rng = np.random.default_rng(1)
     shapes = {"blur": (3, 5, 7), "layer": (3, 1, 3, 35, 35), "box": (3, 3, 3), "dense": (5, 5, 5)}
