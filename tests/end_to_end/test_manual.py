@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy import signal
 
-from product import ROOT, assert_close, full
+from product import ROOT, assert_close, final, full
 
 ABOUT_THE_MACHINE = ("backend ", "depth ", "memory ")
 
@@ -69,3 +69,18 @@ def test_the_deconvolution_on_the_python_page(fp64sim, shape):
     for _ in range(3):
         wanted = wanted * blur(seen / blur(wanted, psf), np.flip(psf))
     assert_close("estimate", names["deconvolve"](seen, psf, 3), wanted)
+
+
+def test_the_solve_with_a_varying_coefficient(product):
+    (text,) = [text for _, text in blocks("config.md") if "change(a, h)" in text]
+    u = final(product.run(product.config(text), "--backend", "reference"))[0]
+    x = (np.arange(64) + 0.5) / 64
+    top = 13 / 44  # where the flux is 0, so that the two halves meet
+    wanted = np.where(x < 0.5, top * x - x**2 / 2, (top * (x - 1) - (x**2 - 1) / 2) / 10)
+    assert_close("u", u, np.tile(wanted, (64, 1)), tolerance=0.03)
+
+
+def test_each_shipped_config_is_in_the_gallery_and_the_list_of_init():
+    gallery, commands = ((ROOT / "docs" / page).read_text() for page in ("gallery.md", "commands.md"))
+    for config in ROOT.glob("configs/*.yaml"):
+        assert f"(images/gallery/{config.stem}.png)" in gallery and f"| `{config.stem}` |" in commands
