@@ -34,6 +34,13 @@ add_subdirectory(fuzz)
 add_executable(cooling EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/cooling.cpp)
 target_link_libraries(cooling PRIVATE fp64sim_library)
 
+# Likewise for the program that bench/compare builds.
+find_path(HYPRE_INCLUDE_DIR HYPRE_struct_ls.h PATH_SUFFIXES hypre)
+if(HYPRE_INCLUDE_DIR)
+  add_library(hypre_poisson OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/hypre_poisson.c)
+  target_include_directories(hypre_poisson SYSTEM PRIVATE ${HYPRE_INCLUDE_DIR} ${MPI_CXX_INCLUDE_DIRS})
+endif()
+
 add_library(fault_shim MODULE end_to_end/shims/faults.cpp)
 target_compile_options(fault_shim PRIVATE -U_FORTIFY_SOURCE)  # which would define some of its functions inline
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
