@@ -51,7 +51,9 @@ def draw_sizes(axes: Any, result: dict[str, Any]) -> None:
     styles = {"fp64sim": "o-", "fftconvolve": "s-", "oaconvolve": "^--", "ndimage": "d:"}
     for name, style in styles.items():
         points = [(int(size), 1e3 * each[name]) for size, each in result["seconds"].items() if name in each]
-        axes.plot(*zip(*points), style, color=OURS if name == "fp64sim" else "#6e7781", label=name, markersize=4)
+        axes.plot(
+            *zip(*points), style, color=OURS if name == "fp64sim" else "#6e7781", label=name, markersize=4
+        )
     axes.set(xscale="log", yscale="log", xlabel="side of the kernel", ylabel="milliseconds")
     axes.set_xticks([3, 5, 7, 11, 15, 21, 31, 63], ["3", "5", "7", "11", "15", "21", "31", "63"])
     axes.yaxis.set_major_formatter("{x:g}")

@@ -172,6 +172,12 @@ def tables(report: Report) -> str:
     for name, seconds in jobs.items():
         (_, ours), (peer, theirs) = seconds.items()
         first = f"{report['first_calls'][name]:.1f} s" if name in LAYERS else ""
-        cells = [name, f"{1e3 * ours:.4g} ms", f"{peer}, {1e3 * theirs:.4g} ms", f"{gain(seconds):.2f}×", first]
+        cells = [
+            name,
+            f"{1e3 * ours:.4g} ms",
+            f"{peer}, {1e3 * theirs:.4g} ms",
+            f"{gain(seconds):.2f}×",
+            first,
+        ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -16,7 +16,9 @@ def padding_text(padding: Any) -> str:
     if isinstance(padding, str):
         return padding
     axes = list(padding) if np.iterable(padding) else [padding]
-    return ",".join(":".join(str(whole(n, "padding")) for n in np.ravel(np.array(axis, object))) for axis in axes)
+    return ",".join(
+        ":".join(str(whole(n, "padding")) for n in np.ravel(np.array(axis, object))) for axis in axes
+    )
 
 
 def dtype_name(dtype: DTypeLike) -> str:

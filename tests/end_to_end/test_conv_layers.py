@@ -14,7 +14,13 @@ import tifffile
 
 from product import assert_close, full, same_bits
 
-NUMPY_MODES = {"zero": "constant", "periodic": "wrap", "reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
+NUMPY_MODES = {
+    "zero": "constant",
+    "periodic": "wrap",
+    "reflect": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+}
 PEERS_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
 PYTORCH_SCRIPT = """
 import pickle, sys, torch
@@ -42,7 +48,9 @@ for path in pathlib.Path(onnx.__file__).parent.glob("backend/test/data/*/*/model
     cases[path.parent.name] = node.op_type == "ConvTranspose", attributes, arrays
 pickle.dump(cases, sys.stdout.buffer)
 """
-needs_peers = pytest.mark.skipif(not PEERS_PYTHON.exists(), reason="needs what `bench/compare --help` installs")
+needs_peers = pytest.mark.skipif(
+    not PEERS_PYTHON.exists(), reason="needs what `bench/compare --help` installs"
+)
 
 
 class Layer:
@@ -68,7 +76,9 @@ class Layer:
         shape = rng.integers(1, 9, 3) + (0 if how["padding"] == "same" else 6)
         batch, inputs, outputs = rng.integers(1, [3, 4, 7])
         self.x = rng.normal(size=(batch, inputs * how["groups"], *shape))
-        self.w = rng.normal(size=(self.x.shape[1], outputs, *size) if transpose else (outputs * how["groups"], inputs, *size))
+        self.w = rng.normal(
+            size=(self.x.shape[1], outputs, *size) if transpose else (outputs * how["groups"], inputs, *size)
+        )
         self.b = rng.normal(size=outputs * how["groups"])
 
     def pads(self):
@@ -89,7 +99,13 @@ class Layer:
         x = self.x
         if how["transpose"]:
             cells = np.array(x.shape[2:])
-            y = np.zeros((len(x), len(self.b), *((cells - 1) * how["strides"] + self.window + how["output_padding"] + 3)))
+            y = np.zeros(
+                (
+                    len(x),
+                    len(self.b),
+                    *((cells - 1) * how["strides"] + self.window + how["output_padding"] + 3),
+                )
+            )
         else:
             x = np.pad(x, [(0, 0), (0, 0), *self.pads()], NUMPY_MODES[how["boundary"]])
             cells = (x.shape[2:] - self.window) // how["strides"] + 1
@@ -196,7 +212,9 @@ def test_patches_and_their_transpose(fp64sim):
     rng = np.random.default_rng(1)
     x, w = rng.normal(size=(32, 16, 48, 1)), rng.normal(size=(16, 16, 16, 1, 10))
     tokens = fp64sim.conv3d(x, w, strides=16, backend="cpu")
-    assert_close("tokens", tokens, np.einsum("azbycx,zyxo->abco", x.reshape(2, 16, 1, 16, 3, 16), w[..., 0, :]), 1e-13)
+    assert_close(
+        "tokens", tokens, np.einsum("azbycx,zyxo->abco", x.reshape(2, 16, 1, 16, 3, 16), w[..., 0, :]), 1e-13
+    )
     back = fp64sim.conv3d(tokens, w, strides=16, transpose=True, backend="cpu")
     assert_close("back", back, np.einsum("abco,zyxo->azbycx", tokens, w[..., 0, :]).reshape(x.shape), 1e-13)
 
@@ -206,16 +224,22 @@ def test_strides_across_many_tiles(fp64sim, boundary):
     rng = np.random.default_rng(2)
     x, w = rng.normal(size=(181, 178, 170)), rng.normal(size=(3, 3, 3))
     want = scipy.ndimage.correlate(x, w, mode=NUMPY_MODES[boundary])[::2, ::2, ::2]
-    assert_close("output", fp64sim.conv3d(x, w, strides=2, padding=1, boundary=boundary, backend="cpu"), want, 1e-13)
+    assert_close(
+        "output", fp64sim.conv3d(x, w, strides=2, padding=1, boundary=boundary, backend="cpu"), want, 1e-13
+    )
 
 
-@pytest.mark.parametrize(("layout", "method"), [("pytorch", "direct"), full("tensorflow", "direct"), full("pytorch", "fft")])
+@pytest.mark.parametrize(
+    ("layout", "method"), [("pytorch", "direct"), full("tensorflow", "direct"), full("pytorch", "fft")]
+)
 def test_a_wide_layer_across_tiles_and_items(fp64sim, layout, method):
     rng = np.random.default_rng(5)
     how = {"strides": [2, 1, 2], "padding": [[1, 1], [2, 0], [1, 2]], "boundary": "zero", "groups": 1}
     layer = Layer(0, dilations=np.ones(3, int), method=method, **how)
     layer.window = np.array([3, 3, 3])
-    layer.x, layer.w, layer.b = (rng.normal(size=shape) for shape in [(2, 41, 25, 19, 75), (37, 41, 3, 3, 3), 37])
+    layer.x, layer.w, layer.b = (
+        rng.normal(size=shape) for shape in [(2, 41, 25, 19, 75), (37, 41, 3, 3, 3), 37]
+    )
     assert_close("output", layer.by_python(fp64sim, layout, "cpu"), layer.by_numpy(), 1e-13)
 
 
@@ -242,7 +266,16 @@ def test_float32_is_rounded_once_at_the_end(product, fp64sim, name):
     want = fp64sim.conv3d(x, w, bias=b, backend="reference").astype("f4")
     assert same_bits(fp64sim.conv3d(x, w, bias=b, dtype=np.float32, backend="reference"), want)
     np.savez(product.work / "all.npz", x=x, w=w, b=b)
-    product.call("conv", "all.npz:x", "all.npz:w", name, "--bias=all.npz:b", "--dtype=float32", "--backend=reference", ranks=2)
+    product.call(
+        "conv",
+        "all.npz:x",
+        "all.npz:w",
+        name,
+        "--bias=all.npz:b",
+        "--dtype=float32",
+        "--backend=reference",
+        ranks=2,
+    )
     read = {".npy": np.load, ".tif": tifffile.imread, ".h5": lambda path: h5py.File(path)["output"][...]}
     assert same_bits(read[Path(name).suffix](product.work / name), want)
 
@@ -250,7 +283,9 @@ def test_float32_is_rounded_once_at_the_end(product, fp64sim, name):
 def test_more_ranks_than_results(product):
     np.save(product.work / "x.npy", np.ones((4, 4, 4)))
     for options in [], ["--decomposition=1,3,1"]:
-        product.call("conv", "x.npy", "x.npy", "out.npy", "--padding=valid", "--backend=reference", *options, ranks=3)
+        product.call(
+            "conv", "x.npy", "x.npy", "out.npy", "--padding=valid", "--backend=reference", *options, ranks=3
+        )
         assert same_bits(np.load(product.work / "out.npy"), np.full((1, 1, 1), 64.0))
 
 
@@ -263,7 +298,12 @@ def test_an_fft_refuses_nan(fp64sim):
     ("x", "w", "options", "advice"),
     [
         ((4, 4, 4, 6), (1, 1, 1, 2, 9), {}, "if it is meant for groups, say --groups 3"),
-        ((1, 6, 4, 4, 4), (9, 2, 3, 3, 3), {"layout": "pytorch"}, "if it is meant for groups, say --groups 3"),
+        (
+            (1, 6, 4, 4, 4),
+            (9, 2, 3, 3, 3),
+            {"layout": "pytorch"},
+            "if it is meant for groups, say --groups 3",
+        ),
         ((1, 2, 4, 4, 4), (5, 2, 3, 3, 3), {}, "if both are in pytorch's order, say --layout pytorch"),
         ((4, 4, 4, 5), (1, 1, 1, 2, 9), {}, "and the weights as [z, y, x, in, out]"),
         ((1, 1, 1, 1025), (1, 1, 1, 1025, 1), {}, "and the weights as [z, y, x, in, out]"),

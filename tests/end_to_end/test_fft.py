@@ -10,7 +10,13 @@ import yaml
 
 from product import assert_close, final, full, same_bits, summary
 
-SCIPY_MODES = {"zero": "constant", "periodic": "wrap", "reflect": "reflect", "mirror": "mirror", "nearest": "nearest"}
+SCIPY_MODES = {
+    "zero": "constant",
+    "periodic": "wrap",
+    "reflect": "reflect",
+    "mirror": "mirror",
+    "nearest": "nearest",
+}
 WITH_VALUES = [
     {"constant": "1 + x - 2*y*z + t"},
     {"dirichlet": "x*y + z/3 + ic"},
@@ -20,7 +26,9 @@ WITH_VALUES = [
 
 
 def run(product, config, *options, backend="reference", **how):
-    return product.run(product.config(yaml.safe_dump(config, sort_keys=False)), "--backend", backend, *options, **how)
+    return product.run(
+        product.config(yaml.safe_dump(config, sort_keys=False)), "--backend", backend, *options, **how
+    )
 
 
 def one_step(product, volume, kernel, boundary="zero", step="K(u)", outputs=1):
@@ -37,12 +45,16 @@ def by_method(config, method):
 
 
 @pytest.mark.parametrize("rule", SCIPY_MODES)
-@pytest.mark.parametrize(("shape", "size"), [((11, 15, 24), (5, 7, 3)), ((1, 9, 7), (1, 11, 9)), ((6, 1, 50), (1, 1, 21))])
+@pytest.mark.parametrize(
+    ("shape", "size"), [((11, 15, 24), (5, 7, 3)), ((1, 9, 7), (1, 11, 9)), ((6, 1, 50), (1, 1, 21))]
+)
 def test_agrees_with_scipy(product, rule, shape, size):
     rng = np.random.default_rng(1)
     volume, weights = rng.normal(size=shape), rng.normal(size=size)
     out = run(product, one_step(product, volume, {"weights": weights, "method": "fft"}, rule))
-    assert_close("v", final(out, "v"), scipy.ndimage.correlate(volume, weights, mode=SCIPY_MODES[rule]), 1e-13)
+    assert_close(
+        "v", final(out, "v"), scipy.ndimage.correlate(volume, weights, mode=SCIPY_MODES[rule]), 1e-13
+    )
 
 
 def random_case(product, seed):
@@ -52,7 +64,9 @@ def random_case(product, seed):
     rules = [rule for rule in SCIPY_MODES if rule != "periodic"] + WITH_VALUES
     boundary = {}
     for axis in "zyx":
-        low, high = ["periodic"] * 2 if rng.random() < 0.25 else (rules[i] for i in rng.integers(len(rules), size=2))
+        low, high = (
+            ["periodic"] * 2 if rng.random() < 0.25 else (rules[i] for i in rng.integers(len(rules), size=2))
+        )
         boundary |= {f"{axis}_low": low, f"{axis}_high": high}
     mixes = seed % 2 == 1
     kernel = {
@@ -60,7 +74,9 @@ def random_case(product, seed):
         "dilation": rng.integers(1, 3, 3).tolist(),
         "center": rng.integers(0, 4, 3).tolist(),
     }
-    step = ["K(u)", "K(u[x+1]) - K(u[y-2, z+1])", "K(u[y+shifts])", "K(u[turned]) / (1 + mean(K(u)^2))"][seed // 2 % 4]
+    step = ["K(u)", "K(u[x+1]) - K(u[y-2, z+1])", "K(u[y+shifts])", "K(u[turned]) / (1 + mean(K(u)^2))"][
+        seed // 2 % 4
+    ]
     config = one_step(product, rng.normal(size=(*shape, 2)), kernel, boundary, step, 3 if mixes else 2)
     return {**config, "params": {"shifts": [1, -1], "turned": [1, 0]}, "time": {"steps": 2}}
 
@@ -80,10 +96,15 @@ def test_agrees_with_the_direct_method(product, seed):
 )
 def test_same_bits_on_any_backend_and_ranks(product, seed, backend, ranks):
     config = by_method(random_case(product, seed), "fft")
-    assert same_bits(final(run(product, config, backend=backend, ranks=ranks), "v"), final(run(product, config), "v"))
+    assert same_bits(
+        final(run(product, config, backend=backend, ranks=ranks), "v"), final(run(product, config), "v")
+    )
 
 
-@pytest.mark.parametrize(("backend", "shape", "ranks"), [("cpu", (70, 40, 3), 1), ("cpu", (2, 3, 90), 6), ("cuda", (1, 2, 7000), 1)])
+@pytest.mark.parametrize(
+    ("backend", "shape", "ranks"),
+    [("cpu", (70, 40, 3), 1), ("cpu", (2, 3, 90), 6), ("cuda", (1, 2, 7000), 1)],
+)
 def test_thin_grids_and_long_lines(product, backend, shape, ranks):
     rng = np.random.default_rng(4)
     volume, weights = rng.normal(size=shape), rng.normal(size=np.minimum(shape, 5) // 2 * 2 + 1)
@@ -120,7 +141,12 @@ def test_a_psf_larger_than_the_image(product):
 
 @pytest.mark.parametrize(
     ("sigma", "order", "method"),
-    [((32, 32, 32), (0, 0, 0), None), ((0, 2, 20), (0, 1, 0), "direct"), ((1.5, 2, 3), (1, 2, 3), "direct"), ((2, 2, 1), (4, 0, 1), "fft")],
+    [
+        ((32, 32, 32), (0, 0, 0), None),
+        ((0, 2, 20), (0, 1, 0), "direct"),
+        ((1.5, 2, 3), (1, 2, 3), "direct"),
+        ((2, 2, 1), (4, 0, 1), "fft"),
+    ],
 )
 def test_gaussians_and_their_derivatives(product, sigma, order, method):
     volume, spacing = np.random.default_rng(7).normal(size=(12, 20, 30)), np.array([0.5, 2, 4])
@@ -144,7 +170,11 @@ def test_the_method_follows_from_the_shapes(product):
         return described(product, config)["stencils"]["K"]["method"], "method: fft" in said
 
     assert [attempt(3, "auto"), attempt(21, "auto")] == [("direct", False), ("fft", False)]
-    assert [attempt(3, None), attempt(21, None), attempt(21, "direct")] == [("direct", False), ("direct", True), ("direct", False)]
+    assert [attempt(3, None), attempt(21, None), attempt(21, "direct")] == [
+        ("direct", False),
+        ("direct", True),
+        ("direct", False),
+    ]
 
 
 def test_check_counts_the_memory_and_no_rank_holds_it_all(product):
@@ -169,16 +199,25 @@ def test_check_counts_the_memory_and_no_rank_holds_it_all(product):
 def test_nan_in_the_input_is_named(product, backend, ranks, bad):
     volume = np.ones((6, 7, 8))
     volume[4, 5, 6] = bad
-    config = one_step(product, volume, {"weights": np.ones((1, 3, 3)), "method": "fft"}, step="where(K(u) > 0, 1, 0)")
+    config = one_step(
+        product, volume, {"weights": np.ones((1, 3, 3)), "method": "fft"}, step="where(K(u) > 0, 1, 0)"
+    )
     out = product.folder()
-    said = product.attempt(product.config(yaml.safe_dump(config)), out, "--backend", backend, ranks=ranks, expect=3)
-    assert "u is NaN or infinite at step 1, first in cell z=4, y=5, x=6, and the FFT of the kernel 'K'" in said
+    said = product.attempt(
+        product.config(yaml.safe_dump(config)), out, "--backend", backend, ranks=ranks, expect=3
+    )
+    assert (
+        "u is NaN or infinite at step 1, first in cell z=4, y=5, x=6, and the FFT of the kernel 'K'" in said
+    )
     assert summary(out)["status"] == "diverged"
 
 
 def test_a_run_continues_with_the_same_bits_and_the_same_method(product):
     config = one_step(product, np.random.default_rng(8).normal(size=(8, 9, 10)), {"type": "box", "radius": 2})
-    config = {**by_method(config, "fft"), "step": {"repeat": 2, "until": "max(K(u)) < 0", "do": {"u": "K(u)"}}}
+    config = {
+        **by_method(config, "fft"),
+        "step": {"repeat": 2, "until": "max(K(u)) < 0", "do": {"u": "K(u)"}},
+    }
     path, out = product.config(yaml.safe_dump(config)), product.folder()
     product.attempt(path, out, "--backend", "reference")
     product.attempt(path, out, "--backend", "reference", "--set", "time.steps=3", ranks=2)

@@ -66,14 +66,25 @@ def test_agrees_with_scipy(product, name):
     assert_close("u", final(out), plain if plain.shape == volume.shape else volume, 1e-13)
 
 
-QUICK = [("wide", "cpu", 1), ("grouped", "cpu", 2), ("sparse", "cpu", 1), ("pointwise", "cpu", 1), ("grouped", "cuda", 2)]
+QUICK = [
+    ("wide", "cpu", 1),
+    ("grouped", "cpu", 2),
+    ("sparse", "cpu", 1),
+    ("pointwise", "cpu", 1),
+    ("grouped", "cuda", 2),
+]
 EVERY = [(name, backend, ranks) for name in TABLES for backend in ("cpu", "cuda") for ranks in (1, 2)]
 
 
-@pytest.mark.parametrize(("name", "backend", "ranks"), [case if case in QUICK else full(*case) for case in EVERY])
+@pytest.mark.parametrize(
+    ("name", "backend", "ranks"), [case if case in QUICK else full(*case) for case in EVERY]
+)
 def test_same_bits_on_any_backend_and_ranks(product, name, backend, ranks):
     config, _ = layer(product, TABLES[name](np.random.default_rng(1)), (14, 6, 13 if ranks == 1 else 3))
-    got, want = product.run(config, "--backend", backend, ranks=ranks), product.run(config, "--backend", "reference")
+    got, want = (
+        product.run(config, "--backend", backend, ranks=ranks),
+        product.run(config, "--backend", "reference"),
+    )
     assert all(same_bits(final(got, field), final(want, field)) for field in "uv")
 
 
@@ -88,7 +99,11 @@ def test_a_sparse_table_costs_by_its_non_zero_weights(product):
 def test_the_code_does_not_grow_with_the_channels(product, backend):
     def bytes_compiled(channels):
         cache = product.folder()
-        config, _ = layer(product, np.random.default_rng(channels).normal(size=(1, 1, 1, channels, channels)), step="max(K(u), 0)")
+        config, _ = layer(
+            product,
+            np.random.default_rng(channels).normal(size=(1, 1, 1, channels, channels)),
+            step="max(K(u), 0)",
+        )
         product.call("check", config, "--backend", backend, env={"FP64SIM_CACHE_DIR": cache})
         return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
 
@@ -113,11 +128,18 @@ def test_a_pass_of_many_channels_in_pieces(product, backend):
 
 
 def test_the_first_of_many_channels_to_diverge_is_named(product):
-    config = product.config("{grid: {shape: 3}, time: {steps: 1}, fields: {u: {channels: 70}}, step: {u: 1 / (abs(ic - 50) + 2 - ix)}}")
-    assert "u[50] is NaN or infinite at step 1, first in cell z=0, y=0, x=2" in product.call("run", config, "--backend", "cpu", expect=3).stderr
+    config = product.config(
+        "{grid: {shape: 3}, time: {steps: 1}, fields: {u: {channels: 70}}, step: {u: 1 / (abs(ic - 50) + 2 - ix)}}"
+    )
+    assert (
+        "u[50] is NaN or infinite at step 1, first in cell z=0, y=0, x=2"
+        in product.call("run", config, "--backend", "cpu", expect=3).stderr
+    )
 
 
 def test_each_of_many_channels_has_random_numbers_of_its_own(product):
-    config = product.config("{grid: {shape: 2}, time: {steps: 2}, fields: {u: {channels: 600}, v: {channels: 600}}, step: {u: uniform(1), v: u}}")
+    config = product.config(
+        "{grid: {shape: 2}, time: {steps: 2}, fields: {u: {channels: 600}, v: {channels: 600}}, step: {u: uniform(1), v: u}}"
+    )
     out = product.run(config, "--backend", "reference")
     assert np.unique([final(out, "u"), final(out, "v")]).size == 2 * 8 * 600
