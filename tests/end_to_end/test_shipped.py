@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from scipy import ndimage, optimize, sparse
+from scipy import ndimage, sparse
 from scipy.sparse import csgraph, linalg
 
 from product import BINARY, CASES, ROOT, assert_close, final, full, records, summary
@@ -24,6 +24,7 @@ from test_packages import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
 SPECTRAL = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))
+sod_density = runpy.run_path(str(ROOT / "bench/exact_solutions.py"))["sod_density"]
 SCHEMA = json.loads((ROOT / "configs/fp64sim.schema.json").read_text())
 
 
@@ -107,25 +108,6 @@ def test_frames_average_the_noise_away(product):
     _, (scene, steady, clean) = run(product, "frames")
     np.testing.assert_allclose([scene[-1], steady[-1]], [0.3, 0.3 / 2], rtol=0.01)
     assert 1 < clean[-1] / (0.3 / math.sqrt(4 * 27)) < 1.2  # the walls repeat cells, and the ball moves
-
-
-def sod_density(x, time, g=1.4):
-    """The exact solution: a rarefaction to the left, then a contact and a shock (Toro, chapter 4)."""
-    sound, k = math.sqrt(g), (g - 1) / (g + 1)
-
-    def behind_rarefaction(p):
-        return 2 * sound / (g - 1) * (1 - p ** ((g - 1) / (2 * g)))
-
-    def behind_shock(p):
-        return (p - 0.1) * math.sqrt(2 / ((g + 1) * 0.125) / (p + k * 0.1))
-
-    p = optimize.brentq(lambda p: behind_rarefaction(p) - behind_shock(p), 0.1, 1, xtol=1e-15)
-    velocity, shocked = behind_shock(p), 0.125 * (p + k * 0.1) / (k * p + 0.1)
-    speed = (x - 0.5) / time
-    fan = np.clip((2 / (g + 1) - k * speed / sound) ** (2 / (g - 1)), p ** (1 / g), 1)
-    return np.select(
-        [speed < velocity, speed < velocity * shocked / (shocked - 0.125)], [fan, shocked], 0.125
-    )
 
 
 def test_sod_nears_the_exact_solution(product):
