@@ -36,7 +36,7 @@ std::vector<Stage> Krylov::conjugate_gradients() const {
   stages.push_back({.assignments = {{direction, (d + ratio(1, total(weight * z * r)) * z).term}}});
   const Expression a_d = linear.applied_to(direction);
   const Expression alpha = ratio(1, total(weight * d * a_d));
-  stages.push_back({.assignments = {{unknown, (value_of(unknown) + alpha * d).term},
+  stages.push_back({.assignments = {{unknown, (value_of(unknown) + (alpha * unit) * d).term},
                                     {residual, (without_mean(r) - alpha * a_d).term}}});
   return stages;
 }
@@ -56,8 +56,8 @@ std::vector<Stage> Krylov::bicgstab(int image) const {
   const Expression z = value_of(smoothed);
   apply_to(smoothed, image);
   const Expression alpha = ratio(total(shadow * r), total(shadow * v));
-  stages.push_back(
-      {.assignments = {{unknown, (u + alpha * z).term}, {residual, (without_mean(r) - alpha * v).term}}});
+  stages.push_back({.assignments = {{unknown, (u + (alpha * unit) * z).term},
+                                    {residual, (without_mean(r) - alpha * v).term}}});
 
   multigrid.add_cycle(r, stages);
   const int spare = work[0] == smoothed ? work[1] : work[0];
@@ -66,7 +66,7 @@ std::vector<Stage> Krylov::bicgstab(int image) const {
   const Expression omega = ratio(total(t * r), total(t * t));
   const Expression beta = -ratio(total(shadow * t), total(shadow * v));
   const Expression next = r - omega * t;
-  stages.push_back({.assignments = {{unknown, (u + omega * z).term},
+  stages.push_back({.assignments = {{unknown, (u + (omega * unit) * z).term},
                                     {residual, next.term},
                                     {direction, (next + beta * (p - omega * v)).term}}});
   return stages;

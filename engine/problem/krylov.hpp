@@ -20,6 +20,7 @@ struct Krylov {
   std::array<int, 2> work;     // the multigrid's
   algebra::Expression solved;  // 1 in the cells that are solved for, and 0 elsewhere
   algebra::Expression weight;  // of each cell in an inner product
+  algebra::Expression unit;    // of the residual, which keeps its squares in range
   // If the operator may send constants to 0: 1 over the solved cells' weight where it does, and else 0.
   std::optional<algebra::Expression> mean_factor;
 

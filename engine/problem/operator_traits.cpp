@@ -1,6 +1,7 @@
 #include "engine/problem/operator_traits.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "engine/core/overloaded.hpp"
@@ -8,7 +9,7 @@
 namespace fp64sim {
 namespace {
 
-constexpr int kTrials = 96;
+constexpr int kTrials = 192, kUniformTrials = 32;
 constexpr double kRounding = 1e-9;
 
 // One draw of all the fields and scalars. Each value is 0, 1 or any number, so that masks cut both ways.
@@ -49,6 +50,31 @@ class Trial {
     return share < 0.9 || is_uniform_ ? size : -size;
   }
 
+  // No draw would make `m == 2` or `t > 500` hold, so in every other trial a coin decides each comparison.
+  // Equal operands toss the same coin.
+  double result_of(Op op, double a, double b, double c) const {
+    if (is_uniform_ || number_ % 2 == 0) return apply(op, a, b, c);
+    const auto key = [](double x) { return std::bit_cast<Index>(x + 0.0) >> 24; };
+    const auto is_less = [&](double low, double high) { return random({-6, key(low), key(high)}) < 0.5; };
+    const auto is_equal = [&] { return random({-7, key(a) + key(b)}) < 0.5; };
+    switch (op) {
+      case Op::less:
+        return is_less(a, b);
+      case Op::greater:
+        return is_less(b, a);
+      case Op::less_equal:
+        return !is_less(b, a);
+      case Op::greater_equal:
+        return !is_less(a, b);
+      case Op::equal:
+        return is_equal();
+      case Op::not_equal:
+        return !is_equal();
+      default:
+        return apply(op, a, b, c);
+    }
+  }
+
   double value(const Term& term, const Index3& cell, int channel) const {
     if (term.channels == 1) channel = 0;
     const auto operand = [&](std::size_t which, int its_channel, const Index3& shift = {}) {
@@ -71,7 +97,7 @@ class Trial {
                    [&](const term::Picked& picked) { return operand(0, picked.channels[channel]); },
                    [&](const term::Stack&) { return operand(channel, 0); },
                    [&](const term::Apply& how) {
-                     return apply(how.op, operand(0, channel), operand(1, channel), operand(2, channel));
+                     return result_of(how.op, operand(0, channel), operand(1, channel), operand(2, channel));
                    },
                    [&](const term::ScalarRead& read) {
                      return 1 + random({-2, read.scalar});
@@ -94,7 +120,7 @@ class Trial {
 template <class Opposite>
 bool pairs_up(const Problem& problem, const LinearOperator& linear, const Opposite& opposite) {
   const algebra::Expression centre = linear.centre();
-  for (int number = 0; number < (linear.is_uniform() ? 2 : kTrials); ++number) {
+  for (int number = 0; number < (linear.is_uniform() ? kUniformTrials : kTrials); ++number) {
     const Trial trial(problem, number, false);
     const Index3 cell = trial.some_cell();
     const auto is_solved = [&](const Index3& at) { return centre.number() || trial.value(centre, at) != 0; };

@@ -159,7 +159,8 @@ Resolver::Value Resolver::iterations(const Syntax& call) {
       std::ranges::find(scalars, iterations_name(has_name ? call.operands[0].name : ""), &Scalar::name);
   if (found == scalars.end()) {
     fail(call.where, "'iterations' takes the name of a field that an earlier stage solves for",
-         "iterations(p) counts those of the last stage with 'for: p'");
+         "iterations(p) counts those of the last stage with 'for: p'; it can stand in later stages and in "
+         "monitors");
   }
   return changing(term::ScalarRead{static_cast<int>(found - scalars.begin())}, call);
 }

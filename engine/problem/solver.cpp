@@ -24,6 +24,11 @@ constexpr double kRowRounding = 1e-13, kSumRounding = 1e-11;
 // The residual that an iteration carries along drifts from the true one, but by this much only if it has
 // failed.
 constexpr double kMostDrift = 1e-5;
+// A start whose residual is this many times that of 0 is dropped, since its rounding would stay in the
+// answer.
+constexpr double kWorstStart = 1e3;
+// A row counts in the test of convergence as if its diagonal were at least this share of the typical one.
+constexpr double kWeakestRow = 1e-2;
 
 Expression value_of(int field) { return algebra::neighbour(field, {}); }
 Expression size_of(const Expression& value) { return applied(Op::abs, {value}); }
@@ -101,8 +106,9 @@ class Expander {
                                scale, network_like(problem_, linear_, equation_.unknown, scale, mask), work_},
                               axes(), axis_strengths(problem_, linear_), {symmetric, linear_.is_uniform()});
     set_up(multigrid);
-    const Krylov krylov{linear_, multigrid, equation_.unknown, residual_,   direction_,
-                        work_,   solved_,   weight_,           mean_factor_};
+    choose_start();
+    const Krylov krylov{linear_, multigrid, equation_.unknown, residual_, direction_,
+                        work_,   solved_,   weight_,           unit_,     mean_factor_};
     begin(krylov, symmetric);
     iterate(symmetric ? krylov.conjugate_gradients() : krylov.bicgstab(field("image")));
     finish();
@@ -203,7 +209,8 @@ class Expander {
   void find_diagonal() {
     const Expression centre = linear_.centre();
     const Expression size = larger(size_of(centre), linear_.sum_of_sizes() / 2);
-    inverse_diagonal_ = where(size, where(centre < 0, -1, 1) / size, 0);
+    // A row that is not finite counts as solved for, so that it is reported.
+    inverse_diagonal_ = where(size, where(size < HUGE_VAL, where(centre < 0, -1, 1) / size, size), 0);
     if (!linear_.is_uniform()) {
       const int stored = field("inverse diagonal");
       stages_.push_back({.assignments = {{stored, inverse_diagonal_.term}}});
@@ -261,30 +268,53 @@ class Expander {
     return squares - where(*mean_factor_, mean * (2 * total(values) - mean / plain_mean_factor_), 0);
   }
 
-  void begin(const Krylov& krylov, bool symmetric) {
+  // Leaves the residuals at 0 and at the start in the work fields. These sums have no squares, which might
+  // overflow or vanish.
+  void choose_start() {
     const Expression u = value_of(equation_.unknown);
     const Expression at_zero = value_of(work_[0]), at_start = value_of(work_[1]);
     stages_.push_back({.assignments = {{residual_, where(solved_, 0, u).term}}});
-    stages_.push_back({.assignments = {{work_[0], where(solved_, imbalance_of(residual_), 0).term},
-                                       {work_[1], where(solved_, imbalance_, 0).term}}});
+    stages_.push_back({.assignments = {{work_[1], where(solved_, imbalance_, 0).term},
+                                       {work_[0], where(solved_, imbalance_of(residual_), 0).term}}});
     Stage sums{.scalars = {{equation_.iterations, Expression(0.0).term}}};
+    const Expression size = total(size_of(at_zero)), start_size = total(size_of(at_start));
+    const Expression is_finite = kept(sums, size + start_size < HUGE_VAL);
+    const Expression is_dropped = kept(sums, kWorstStart * size <= start_size);
+    unit_ = kept(sums, larger(size, 1e-300));
+    if (mean_factor_) mean_ = kept(sums, plain_mean_factor_ * total(where(solved_, u, 0)));
+    if (!linear_.is_uniform()) {
+      const Expression over_diagonal = total(size_of(at_zero * inverse_diagonal_));
+      weak_factor_ = kept(sums, where(over_diagonal, kWeakestRow * size / over_diagonal, 0));
+    }
+    stages_.push_back(std::move(sums));
+    stages_.push_back(requirement(is_finite, 0, "holds NaN or infinity before it is solved",
+                                  "look for a division by zero in it, or for steps that are too large"));
+    add_if(is_dropped,
+           {{.assignments = {{equation_.unknown, where(solved_, mean_, u).term}, {work_[1], at_zero.term}}}});
+  }
+
+  // Huge rows, such as those of a penalty, must not hide the residual of the others.
+  Expression weak_squares_of(const Expression& values) const {
+    const Expression raised = values * (*weak_factor_ * inverse_diagonal_);
+    return total(raised * raised);
+  }
+
+  void begin(const Krylov& krylov, bool symmetric) {
+    const Expression at_zero = value_of(work_[0]) * (1 / unit_), at_start = value_of(work_[1]) * (1 / unit_);
+    Stage sums;
     const Expression whole = total(at_zero * at_zero);
     reference_ = kept(sums, larger(squares_within_reach(at_zero), kRowRounding * whole));
     squares_ = kept(sums, total(at_start * at_start));
     first_squares_ = kept(sums, total(at_start * at_start) + whole);
-    if (mean_factor_) mean_ = kept(sums, plain_mean_factor_ * total(where(solved_, u, 0)));
+    if (weak_factor_) weak_squares_ = kept(sums, weak_squares_of(at_start));
     stages_.push_back(std::move(sums));
-    stages_.push_back(requirement(first_squares_ < HUGE_VAL, 0, "holds NaN or infinity before it is solved",
-                                  "look for a division by zero in it, or for steps that are too large"));
-    add_if(opposite(reference_), {{.assignments = {{equation_.unknown, where(solved_, mean_, u).term}},
-                                   .scalars = {{number_of(squares_), Expression(0.0).term}}}});
     const Expression first = krylov.without_mean(at_start);
     stages_.push_back(
         {.assignments = {{residual_, first.term}, {direction_, (symmetric ? Expression(0.0) : first).term}}});
   }
 
   Expression has_converged() const {
-    return squares_ <= equation_.tolerance * equation_.tolerance * reference_;
+    return larger(squares_, weak_squares_) <= equation_.tolerance * equation_.tolerance * reference_;
   }
   Expression count() const { return make_term(term::ScalarRead{equation_.iterations}); }
 
@@ -292,6 +322,7 @@ class Expander {
     const Expression r = value_of(residual_);
     body.push_back(
         {.scalars = {{number_of(squares_), total(r * r).term}, {equation_.iterations, (count() + 1).term}}});
+    if (weak_factor_) body.back().scalars.push_back({number_of(weak_squares_), weak_squares_of(r).term});
     const auto limit = static_cast<double>(equation_.limit);
     const Expression runs_away = opposite(squares_ <= 1e30 * first_squares_);
     Term until = *either(either(has_converged(), limit <= count()), runs_away).term;
@@ -304,14 +335,15 @@ class Expander {
 
   void finish() {
     const Expression u = value_of(equation_.unknown), left_over = value_of(residual_);
-    stages_.push_back({.assignments = {{residual_, where(solved_, imbalance_, 0).term}}});
+    stages_.push_back({.assignments = {{residual_, where(solved_, imbalance_ * (1 / unit_), 0).term}}});
     Stage sums;
     const Expression true_squares = kept(sums, squares_within_reach(left_over));
     const Expression spread =
-        kept(sums, algebra::reduced(ReductionKind::max, size_of(where(solved_, u / inverse_diagonal_, 0))));
+        kept(sums,
+             algebra::reduced(ReductionKind::max, size_of(where(solved_, u / inverse_diagonal_, 0))) / unit_);
     Expression unmet = 0, is_rounding = 1, drift = 0;
     if (mean_factor_) {
-      const Expression sum = total(weight_ * left_over);
+      const Expression sum = total(weight_ * left_over) * unit_;
       unmet = kept(sums, *mean_factor_ * sum);
       const Expression sizes = total(where(solved_, magnitude(problem_, imbalance_.term), 0));
       is_rounding = kept(sums, either(opposite(*mean_factor_), size_of(sum) <= kSumRounding * sizes));
@@ -322,15 +354,17 @@ class Expander {
     const double most = std::max(kMostDrift, 2 * equation_.tolerance);
     const Expression is_solved =
         applied(Op::logical_and, {has_converged(), true_squares <= most * most * first_squares_});
-    const Expression share = applied(Op::sqrt, {true_squares / reference_});
+    const Expression share = applied(Op::sqrt, {larger(true_squares, weak_squares_) / reference_});
     // The unknown has run off along a pattern that the operator sends to 0.
     const Expression is_singular = opposite(spread * spread <= 1e18 * first_squares_);
     stages_.push_back(requirement(
         either(is_solved, opposite(is_singular)), share,
         fmt::format(
-            "has no solution: {} grows without bound, and the residual is {{:.3g}} of its size at {} = 0",
+            "has no solution that can be found: {} grows without bound, and the residual is {{:.3g}} times "
+            "its size at {} = 0",
             name_, name_),
-        "in a region that is sealed off from every wall with a value, the right side must add up to 0"));
+        "see whether the fields that it reads are blowing up, or its terms differ in size by over 1e10; in a "
+        "region that is sealed off from every wall with a value, the right side must add up to 0"));
     stages_.push_back(requirement(
         is_solved, share,
         fmt::format(
@@ -338,13 +372,24 @@ class Expander {
             "the tolerance is {:g}",
             counted(equation_.limit, "iteration"), name_, equation_.tolerance),
         "if the residual is small, raise 'limit' or 'tolerance'; if not, the equation may have no solution"));
+    const Expression rounding = kRowRounding * std::sqrt(product(problem_.grid.shape)) * spread;
+    const double missed = 10 * equation_.tolerance;
+    stages_.push_back(requirement(
+        true_squares <=
+            missed * missed * reference_ + kRowRounding * kRowRounding * first_squares_ + rounding * rounding,
+        share,
+        fmt::format("has a residual of {{:.3g}} of its size at {} = 0, since rounding kept it above the "
+                    "tolerance of {:g}",
+                    name_, equation_.tolerance),
+        "to go on from this answer, solve it a second time; this is said only once"));
+    stages_.back().requirement->only_warns = true;
     if (!mean_factor_) return;
     stages_.push_back(requirement(
         is_rounding, unmet,
         fmt::format("has no solution as it stands, so {{:.3g}} was taken off its right side in each cell"),
         fmt::format(
-            "nothing fixes the level of {}, so the right side must add up to what crosses the walls; this "
-            "is said only once",
+            "nothing fixes the level of {} (a term below 1e-13 of the others cannot), so the right side must "
+            "add up to what crosses the walls; this is said only once",
             name_)));
     stages_.back().requirement->only_warns = true;
     add_if(applied(Op::not_equal, {drift, 0}),
@@ -371,6 +416,9 @@ class Expander {
   std::optional<Expression> mean_factor_;  // as Krylov has it
   Expression plain_mean_factor_ = 0;       // the same without weights
   Expression mean_ = 0;                    // that the unknown keeps
+  Expression unit_ = 1;                    // of the residual, and so of the squares below
+  std::optional<Expression> weak_factor_;  // if the rows differ: kWeakestRow times the typical diagonal
+  Expression weak_squares_ = 0;            // those of the residual, with each row scaled to that diagonal
   Expression reference_ = 0;               // the residual's squares with the unknown at 0
   Expression first_squares_ = 0;           // those, and its squares at the start
   Expression squares_ = 0;                 // its squares now

@@ -69,6 +69,11 @@ class Tracer {
     }
   }
 
+  void follow(const Monitor& monitor) {
+    monitor_ = monitor.name;
+    follow(*monitor.value);
+  }
+
   void follow(const Term& whole) {
     any_part(whole, [&](const Term& part) {
       if (phase_ == Phase::setup && part.is<term::TimeStep>())
@@ -117,10 +122,10 @@ class Tracer {
 
   void check_scratch(const term::FieldRead& read, const Position& where) const {
     if (read.level == 0 && is_set_[read.field]) return;
-    const std::string_view why = read.level > 0 ? "it has no past levels"
-                                 : phase_ == Phase::monitors
-                                     ? "a monitor cannot read it"
-                                     : "an earlier stage must set it before it is read";
+    const std::string why = read.level > 0 ? "it has no past levels"
+                            : phase_ == Phase::monitors
+                                ? fmt::format("the monitor {} cannot read it", in_quotes(monitor_))
+                                : "an earlier stage must set it before it is read";
     throw ConfigError(
         where, fmt::format("{} is a scratch field, so {}", in_quotes(problem_.fields[read.field].name), why),
         "to keep its value from step to step, remove 'scratch: true'");
@@ -128,6 +133,7 @@ class Tracer {
 
   Problem& problem_;
   Phase phase_;
+  std::string monitor_;  // that is being followed
   std::vector<bool> is_set_;
 };
 
@@ -139,7 +145,7 @@ void trace_field_usage(Problem& problem, const Monitors& monitors) {
   Tracer(problem, Phase::step).follow(problem.step);
   for (const Source& source : problem.sources) problem.fields[source.field].written = true;
   Tracer tracer(problem, Phase::monitors);
-  for (const Monitor& monitor : monitors.values) tracer.follow(*monitor.value);
+  for (const Monitor& monitor : monitors.values) tracer.follow(monitor);
 }
 
 }  // namespace fp64sim

@@ -30,7 +30,8 @@ std::string progress_line(const Progress& progress) {
                   last ? fmt::format(" of {}", *last)
                        : fmt::format(", t = {:.4g} of {:.4g}", progress.time, progress.end_time),
                   static_cast<int>(100 * progress.fraction_done()));
-  if (progress.iterations > 0) line += fmt::format(", {} passes into the next", progress.iterations);
+  if (progress.iterations > 0)
+    line += fmt::format(", {} loop passes into the next step", progress.iterations);
   if (progress.steps_taken == 0) return line;
   constexpr double kLongestSeconds = 1e12;  // a dt that is collapsing gives any figure
   const double still_to_do =

@@ -205,6 +205,9 @@ class KernelReader {
 
   Stencil read_weights(const Section& section) {
     const Node& weights = section.require("weights");
+    if (weights.is_map())
+      weights.fail("'weights' takes nested lists of numbers",
+                   "for a file, write {file: psf.npy} in its place");
     Extents shape;
     for (const Node* level = &weights; !level->items.empty(); level = level->items[0].get()) {
       shape.push_back(std::ssize(level->items));

@@ -1,3 +1,5 @@
+from __future__ import annotations  # so that help() shows ArrayLike, and not all that it stands for
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 

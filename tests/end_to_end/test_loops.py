@@ -69,7 +69,7 @@ def test_a_signal_keeps_the_last_whole_step_and_progress_is_shown(product):
     command = product.command(config, out, "--backend", "cpu")
     code, message = signal_when(product, command, "step 40 of 1000 (4%), ")
     assert code == 75
-    assert "passes into the next" in message
+    assert "loop passes into the next step" in message
     assert "SIGUSR1: waiting up to" in message
     assert summary(out)["stopped_by"] == "SIGUSR1"
     assert_holds_the_steps_before_the_busy_one(product, config, out, "--backend", "cpu")

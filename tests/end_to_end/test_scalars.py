@@ -127,7 +127,7 @@ def test_a_step_that_is_given_up_leaves_the_scalars_and_the_clock_whole(product)
     out = product.folder()
     with subprocess.Popen(product.command(config, out, *REFERENCE)) as process:
         try:
-            wait_until(lambda: "passes into the next" in log_of(out))
+            wait_until(lambda: "loop passes into the next step" in log_of(out))
             process.send_signal(signal.SIGTERM)
             assert process.wait(60) == 75
         finally:

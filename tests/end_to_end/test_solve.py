@@ -71,6 +71,12 @@ EQUATIONS = {
     "held cells": ["step: {solve: 'where(f > 0.9, 0, lap(u)) == 0'}", "fields: {u: x}"],
     "no level": ["step: {solve: lap(u) == f - mean(f)}", "boundary: reflect", "fields: {u: 5 + x}"],
     "a line": ["grid: {shape: {y: 37}}", "boundary: {y_low: {dirichlet: 1}, y_high: {neumann: 1}}"],
+    "cells set by a label": [
+        "fields: {k: 2 * (ix == 5)}",
+        "step: {solve: 'where(k == 2, u - 1, lap(u)) == 0'}",
+    ],
+    "a penalty": ["step: {solve: '1e12 * (f > 0.95) * (u - 1) == lap(u)'}"],
+    "a far start": ["fields: {u: 1e15 * (1 + x*y)}"],
     "one cell": ["grid: {shape: 1}", "step: {solve: 3 * u == 1 + k}"],
     "in setup": ["setup: {solve: lap(u) == f, for: u, tolerance: 1e-14}", "step: [{f: u}]"],
     "in a loop": ["step: [{repeat: 3, do: {solve: lap(u) == f + it, for: u, tolerance: 1e-14}}]"],
@@ -151,6 +157,26 @@ def test_poisson_matches_a_sine_transform(product):
     f = final(out, "f")
     waves = np.ix_(*(2 * np.cos(np.pi * np.arange(1, n + 1) / n) - 2 for n in f.shape))
     assert_close("u", final(out), fft.idstn(fft.dstn(f) / sum(waves)), tolerance=1e-7)
+
+
+@pytest.mark.parametrize("operator", ["lap(u)", "(lap(u) + u[x-1] - u)"])
+def test_the_answer_scales_with_the_equation(product, operator):
+    def solved(left, right):
+        stage = f"step: {{solve: '{left} * {operator} == {right} * f', tolerance: 1e-13}}"
+        return final(product.run(config_with(product, stage), *REFERENCE))
+
+    plain = solved(1, 1)
+    for left, right in (1, 1e-155), (1, 1e-290), (1e-200, 1e-200), (1e160, 1e160), (1, 1e200):
+        assert_close(f"{left}, {right}", solved(left, right) * left / right, plain, tolerance=1e-11)
+
+
+def test_implicit_steps_decay_to_nothing(product):
+    changes = "grid: {shape: {x: 8}}", "fields: {u: sin(pi * x/8)}", "time: {steps: 100}"
+    stages = "step: [{f: u}, {solve: u - 1000 * lap(u) == f, for: u, tolerance: 1e-12}]"
+    out = product.run(config_with(product, *changes, stages), *REFERENCE)
+    factor = 1 + 1000 * (2 - 2 * np.cos(np.pi / 8))
+    expected = np.sin(np.pi * (np.arange(8) + 0.5) / 8) / factor**100
+    np.testing.assert_allclose(final(out).ravel(), expected, rtol=1e-8)
 
 
 RULES = ["{dirichlet: 0}", "periodic", "zero", "reflect", "mirror", "{robin: {h: 0.1, ambient: 0}}"]
@@ -245,8 +271,9 @@ ONE_WALL = "boundary: {default: reflect, x_low: {dirichlet: 0}}"
         (["step: {solve: 'lap(u) == f * (it == 2)', limit: 2}"], "has not converged within its limit of 2"),
         (["step: {solve: 'seepage == k * (it == 2)'}", SEALED, ONE_WALL], "has no solution"),
         (["step: {solve: 'lap(u) == f / (it - 2)'}"], "holds NaN or infinity"),
+        (["step: {solve: 'lap(u) / (it != 2 or ix > 0) == f'}"], "holds NaN or infinity"),
     ],
-    ids=["limit", "sealed", "infinite"],
+    ids=["limit", "sealed", "infinite", "infinite coefficient"],
 )
 def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, ranks):
     config = config_with(product, *changes, "time: {steps: 5}", "checkpoint: {every: 1}")
@@ -278,6 +305,22 @@ def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, r
 def test_refusals(product, change, cause):
     said = product.call("check", config_with(product, change), *REFERENCE, expect=2).stderr
     assert said.count("error") == 1 and cause in said
+
+
+@pytest.mark.parametrize(
+    ("left", "method"),
+    [
+        ("where(k > 2000, 10, 1) * lap(u)", "BiCGStab"),
+        ("where(k == k, u - k, -lap(u))", "BiCGStab"),
+        ("where(t > 500, 20, 0) * u[x+1] - lap(u)", "BiCGStab"),
+        ("(k == 2) * u - lap(u)", "conjugate gradients"),
+        ("where(x < 3, 1, 9) * (u[x+1] - u) - (where(x < 3, 1, 9) * (u[x+1] - u))[x-1]", "conjugate gradients"),
+    ],
+)
+def test_symmetry_is_judged_on_both_sides_of_each_comparison(product, left, method):
+    config = config_with(product, f"step: {{solve: '{left} == f'}}")
+    plan = json.loads(product.call("check", config, *REFERENCE, "--json").stdout)
+    assert plan["solvers"][0]["method"] == method
 
 
 def test_a_field_may_be_called_solve(product):

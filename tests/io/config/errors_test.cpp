@@ -152,7 +152,7 @@ TEST(Errors, OfWhatAPlaceMayRead) {
       {"step={s: 1, u: §s}", "earlier stage", {"fields.s.scratch=true"}},
       {"step=[{repeat: 0, do: {s: 1}}, {u: §s}]", "earlier stage", {"fields.s.scratch=true"}},
       {"step=[{s: 1}, {u: '§s[t-1]'}]", "no past levels", {"fields.s.scratch=true"}},
-      {"monitors.values.m=sum(§s)", "monitor cannot", {"fields.s.scratch=true", "step.s=1"}},
+      {"monitors.values.m=sum(§s)", "monitor 'm' cannot", {"fields.s.scratch=true", "step.s=1"}},
       {"snapshots={every: 1, fields: [§s]}", "never recorded", {"fields.s.scratch=true"}},
   });
 }
