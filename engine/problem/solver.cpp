@@ -280,7 +280,7 @@ class Expander {
     const Expression size = total(size_of(at_zero)), start_size = total(size_of(at_start));
     const Expression is_finite = kept(sums, size + start_size < HUGE_VAL);
     const Expression is_dropped = kept(sums, kWorstStart * size <= start_size);
-    unit_ = kept(sums, larger(size, 1e-300));
+    unit_ = kept(sums, where(size, larger(size, 1e-300), 1));
     if (mean_factor_) mean_ = kept(sums, plain_mean_factor_ * total(where(solved_, u, 0)));
     if (!linear_.is_uniform()) {
       const Expression over_diagonal = total(size_of(at_zero * inverse_diagonal_));
@@ -338,9 +338,13 @@ class Expander {
     stages_.push_back({.assignments = {{residual_, where(solved_, imbalance_ * (1 / unit_), 0).term}}});
     Stage sums;
     const Expression true_squares = kept(sums, squares_within_reach(left_over));
-    const Expression spread =
-        kept(sums,
-             algebra::reduced(ReductionKind::max, size_of(where(solved_, u / inverse_diagonal_, 0))) / unit_);
+    const Expression all_squares = kept(sums, total(left_over * left_over));
+    const auto largest_term = [&](const Expression& values) {
+      const Expression terms = size_of(where(solved_, values / inverse_diagonal_, 0));
+      return kept(sums, algebra::reduced(ReductionKind::max, terms) / unit_);
+    };
+    const Expression spread = largest_term(u);
+    const Expression level = mean_factor_ ? largest_term(mean_) : 0;
     Expression unmet = 0, is_rounding = 1, drift = 0;
     if (mean_factor_) {
       const Expression sum = total(weight_ * left_over) * unit_;
@@ -351,9 +355,13 @@ class Expander {
     }
     stages_.push_back(std::move(sums));
 
+    const auto rounding_of = [&](const Expression& terms) {
+      return kRowRounding * kRowRounding * static_cast<double>(product(problem_.grid.shape)) * terms * terms;
+    };
     const double most = std::max(kMostDrift, 2 * equation_.tolerance);
     const Expression is_solved =
-        applied(Op::logical_and, {has_converged(), true_squares <= most * most * first_squares_});
+        applied(Op::logical_and,
+                {has_converged(), true_squares <= most * most * first_squares_ + rounding_of(level)});
     const Expression share = applied(Op::sqrt, {larger(true_squares, weak_squares_) / reference_});
     // The unknown has run off along a pattern that the operator sends to 0.
     const Expression is_singular = opposite(spread * spread <= 1e18 * first_squares_);
@@ -372,12 +380,12 @@ class Expander {
             "the tolerance is {:g}",
             counted(equation_.limit, "iteration"), name_, equation_.tolerance),
         "if the residual is small, raise 'limit' or 'tolerance'; if not, the equation may have no solution"));
-    const Expression rounding = kRowRounding * std::sqrt(product(problem_.grid.shape)) * spread;
+    // Rounding blurs the true residual: that of the row's terms, and that of taking the unmet part out of it.
+    const Expression blur =
+        rounding_of(spread) + kRowRounding * (all_squares + kRowRounding * first_squares_);
     const double missed = 10 * equation_.tolerance;
     stages_.push_back(requirement(
-        true_squares <=
-            missed * missed * reference_ + kRowRounding * kRowRounding * first_squares_ + rounding * rounding,
-        share,
+        true_squares <= missed * missed * reference_ + blur, share,
         fmt::format("has a residual of {{:.3g}} of its size at {} = 0, since rounding kept it above the "
                     "tolerance of {:g}",
                     name_, equation_.tolerance),

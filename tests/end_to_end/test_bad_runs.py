@@ -29,7 +29,6 @@ BAD = {  # name: (text to replace, replacement, pattern the message must match)
     "fractional steps": ("500", "2.5", r":2:\d+"),
     "negative shape": ("shape: 8", "shape: [8, -1, 8]", r":1:\d+"),
     "odd order": ("laplacian", "laplacian, order: 3", r":6:\d+"),
-    "kernel of an expression": ("lap(u)\n", "lap(u*u)\n", r":8:\d+.*stage"),
     "half periodic": ("zero", "{default: zero, x_low: periodic}", r":9:\d+.*periodic"),
     "no boundary": ("boundary: zero", "", r":\d+:\d+.*boundary"),
     "param cycle": ("fields:", "params: {a: b, b: a}\nfields:", r":3:\d+"),

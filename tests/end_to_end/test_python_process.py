@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from product import assert_close, full, summary
-from test_conv import PYTORCH_PYTHON
+from test_conv_layers import PEERS_PYTHON
 from test_python_simulation import WAVE, factor, ring
 
 START = f"""
@@ -222,9 +222,9 @@ def test_beside_h5py_and_mpi4py(product, fp64sim, order):
 )
 def test_beside_pytorch_in_any_order(product, fp64sim, order):
     """With the wheels of PyPI, which bring their own HDF5 and OpenMP."""
-    if not PYTORCH_PYTHON.exists():
+    if not PEERS_PYTHON.exists():
         pytest.skip("bench/compare installs PyTorch")
-    (peak,) = run(product, USE_IN_THIS_ORDER, *order, program=PYTORCH_PYTHON)
+    (peak,) = run(product, USE_IN_THIS_ORDER, *order, program=PEERS_PYTHON)
     assert float(peak) == pytest.approx(factor(0.1) ** 50)
 
 

@@ -96,9 +96,10 @@ def test_conv3d_has_the_bits_of_the_command(product, fp64sim, backend, ranks):
         comm = __import__("mpi4py.MPI").MPI.COMM_WORLD if {ranks} > 1 else None
         x, w, y = (numpy.load(name + ".npy") for name in "xwy")
         got = fp64sim.conv3d(x, w, layout="pytorch", axes="xzy", strides=(1, 2, 1), backend="{backend}", comm=comm)
-        print(got.shape == y.shape and got.tobytes() == y.tobytes(), end=" ")
+        assert got.shape == y.shape and got.tobytes() == y.tobytes()
+        print("same")
     """
-    assert product.python(code, ranks=ranks, gpu=backend == "cuda").split() == ["True"] * ranks
+    assert product.python(code, ranks=ranks, gpu=backend == "cuda").count("same") == ranks
 
 
 @pytest.mark.parametrize(
@@ -125,8 +126,8 @@ def test_conv3d_of_an_input_that_takes_many_tiles(fp64sim, shape, window, stride
         ({"input": None}, "not real numbers"),
         ({"weights": np.ones((3, 3, 3, 5, 1))}, "takes 5 channels, but the input has 2"),
         ({"weights": np.ones((5, 5, 5)), "padding": "VALID"}, "the weights span 5 cells"),
-        ({"padding": "full"}, "same or valid"),
-        ({"padding": 1}, "takes a string"),
+        ({"padding": "full"}, "same, valid, one count or three"),
+        ({"padding": 1.5}, "whole number"),
         ({"layout": "jax"}, "tensorflow or pytorch"),
         ({"strides": 0}, "three counts"),
         ({"strides": (1, 2)}, "one number, or three"),

@@ -7,7 +7,8 @@ import random
 import numpy as np
 import pytest
 import yaml
-from scipy import fft, ndimage
+from scipy import fft, ndimage, sparse
+from scipy.sparse.linalg import spsolve
 
 from gpu import observe
 from product import assert_close, assert_same_bits, final, full, records, saved, summary
@@ -71,12 +72,6 @@ EQUATIONS = {
     "held cells": ["step: {solve: 'where(f > 0.9, 0, lap(u)) == 0'}", "fields: {u: x}"],
     "no level": ["step: {solve: lap(u) == f - mean(f)}", "boundary: reflect", "fields: {u: 5 + x}"],
     "a line": ["grid: {shape: {y: 37}}", "boundary: {y_low: {dirichlet: 1}, y_high: {neumann: 1}}"],
-    "cells set by a label": [
-        "fields: {k: 2 * (ix == 5)}",
-        "step: {solve: 'where(k == 2, u - 1, lap(u)) == 0'}",
-    ],
-    "a penalty": ["step: {solve: '1e12 * (f > 0.95) * (u - 1) == lap(u)'}"],
-    "a far start": ["fields: {u: 1e15 * (1 + x*y)}"],
     "one cell": ["grid: {shape: 1}", "step: {solve: 3 * u == 1 + k}"],
     "in setup": ["setup: {solve: lap(u) == f, for: u, tolerance: 1e-14}", "step: [{f: u}]"],
     "in a loop": ["step: [{repeat: 3, do: {solve: lap(u) == f + it, for: u, tolerance: 1e-14}}]"],
@@ -170,6 +165,28 @@ def test_the_answer_scales_with_the_equation(product, operator):
         assert_close(f"{left}, {right}", solved(left, right) * left / right, plain, tolerance=1e-11)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["step: {solve: 'where(k == 2, u - 1, lap(u)) == 0'}"],
+        ["step: {solve: '1e12 * k * (u - 1) == lap(u)'}"],
+        ["step: {solve: 'where(k, u - 1, lap(u)) == 0'}", "fields: {u: 1e15 * (1 + x*y)}"],
+    ],
+    ids=["a label", "a penalty", "a far start"],
+)
+def test_cells_held_at_a_value_match_a_direct_solve(product, changes):
+    held = (
+        "grid: {shape: {x: 24, y: 24}}",
+        "boundary: zero",
+        "fields: {k: 2 * (abs(x - 9) + abs(y - 14) < 4)}",
+    )
+    out = product.run(config_with(product, *held, *changes), *REFERENCE)
+    is_held = final(out, "k").ravel() / 2
+    line = sparse.diags([1, -2, 1], [-1, 0, 1], (24, 24))
+    matrix = sparse.diags(is_held) + sparse.diags(1 - is_held) @ sparse.kronsum(line, line)
+    assert_close("u", final(out).ravel(), spsolve(matrix.tocsc(), is_held), tolerance=1e-5)
+
+
 def test_implicit_steps_decay_to_nothing(product):
     changes = "grid: {shape: {x: 8}}", "fields: {u: sin(pi * x/8)}", "time: {steps: 100}"
     stages = "step: [{f: u}, {solve: u - 1000 * lap(u) == f, for: u, tolerance: 1e-12}]"
@@ -255,6 +272,14 @@ def test_a_right_side_of_zero_takes_no_iteration(product, rule, level):
     assert counts(out) == [0, 0] and (final(out) == level).all()
 
 
+@pytest.mark.parametrize("right", ["0", "1e-20 * (f - mean(f))"])
+def test_a_right_side_below_the_rounding_of_the_mean(product, right):
+    changes = "boundary: periodic", "fields: {u: 0.1 + x}", f"step: {{solve: lap4(u) == {right}}}"
+    out = product.folder()
+    assert "warning" not in product.attempt(config_with(product, *changes), out, *REFERENCE)
+    np.testing.assert_allclose(final(out), 7.1, rtol=1e-14)
+
+
 def test_a_solved_equation_takes_no_more_iterations(product):
     first, second = counts(product.run(config_with(product, "time: {steps: 2}", COUNTED), *REFERENCE))[1:]
     assert first > 0 == second
@@ -314,7 +339,10 @@ def test_refusals(product, change, cause):
         ("where(k == k, u - k, -lap(u))", "BiCGStab"),
         ("where(t > 500, 20, 0) * u[x+1] - lap(u)", "BiCGStab"),
         ("(k == 2) * u - lap(u)", "conjugate gradients"),
-        ("where(x < 3, 1, 9) * (u[x+1] - u) - (where(x < 3, 1, 9) * (u[x+1] - u))[x-1]", "conjugate gradients"),
+        (
+            "where(x < 3, 1, 9) * (u[x+1] - u) - (where(x < 3, 1, 9) * (u[x+1] - u))[x-1]",
+            "conjugate gradients",
+        ),
     ],
 )
 def test_symmetry_is_judged_on_both_sides_of_each_comparison(product, left, method):
