@@ -19,11 +19,34 @@ BoxCopy along_stored_rows(BoxCopy copy) {
   return copy;
 }
 
+// Two channels that take a row's cells in turn, on one side or the other, as between a grid and a coarser
+// one. With the strides known, these loops use vectors.
+bool copy_alternating_row(const BoxCopy& copy, const double* from, double* to) {
+  if (copy.extent[0] != 2) return false;
+  const auto alternates = [](const BoxCopy::Index4& by) { return by[0] == 1 && by[3] == 2; };
+  const Index length = copy.extent[3];
+  if (alternates(copy.from_strides) && copy.to_strides[3] == 1) {
+    double* second = to + copy.to_strides[0];
+#pragma omp simd
+    for (Index x = 0; x < length; ++x) to[x] = from[2 * x], second[x] = from[2 * x + 1];
+    return true;
+  }
+  if (alternates(copy.to_strides) && copy.from_strides[3] == 1) {
+    const double* second = from + copy.from_strides[0];
+#pragma omp simd
+    for (Index x = 0; x < length; ++x) to[2 * x] = from[x], to[2 * x + 1] = second[x];
+    return true;
+  }
+  return false;
+}
+
 // Channels go inside the rows, so that an interleaved row is fetched once.
 void copy_row(const BoxCopy& copy, Index z, Index y, Index rows_ahead) {
   const Index length = copy.extent[3];
+  const auto row = [&](const BoxCopy::Index4& by) { return z * by[1] + y * by[2]; };
+  if (copy_alternating_row(copy, copy.from + row(copy.from_strides), copy.to + row(copy.to_strides))) return;
   for (Index channel = 0; channel < copy.extent[0]; ++channel) {
-    const auto start = [&](const BoxCopy::Index4& by) { return channel * by[0] + z * by[1] + y * by[2]; };
+    const auto start = [&](const BoxCopy::Index4& by) { return channel * by[0] + row(by); };
     const double* from = copy.from + start(copy.from_strides);
     double* to = copy.to + start(copy.to_strides);
     if (length <= kShortRow) {  // every row is a cache miss that the hardware won't foresee
