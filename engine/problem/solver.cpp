@@ -301,6 +301,9 @@ class Expander {
 
   void begin(const Krylov& krylov, bool symmetric) {
     const Expression at_zero = value_of(work_[0]) * (1 / unit_), at_start = value_of(work_[1]) * (1 / unit_);
+    const Expression first = krylov.without_mean(at_start);
+    stages_.push_back(
+        {.assignments = {{residual_, first.term}, {direction_, (symmetric ? Expression(0.0) : first).term}}});
     Stage sums;
     const Expression whole = total(at_zero * at_zero);
     reference_ = kept(sums, larger(squares_within_reach(at_zero), kRowRounding * whole));
@@ -308,9 +311,6 @@ class Expander {
     first_squares_ = kept(sums, total(at_start * at_start) + whole);
     if (weak_factor_) weak_squares_ = kept(sums, weak_squares_of(at_start));
     stages_.push_back(std::move(sums));
-    const Expression first = krylov.without_mean(at_start);
-    stages_.push_back(
-        {.assignments = {{residual_, first.term}, {direction_, (symmetric ? Expression(0.0) : first).term}}});
   }
 
   Expression has_converged() const {
