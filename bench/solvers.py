@@ -15,7 +15,7 @@ from convolutions import Report, import_fp64sim, median_seconds, require_agreeme
 
 BENCH = Path(__file__).resolve().parent
 CONFIGS = BENCH.parent / "configs"
-VORTEX_STEPS = 3
+VORTEX_STEPS = 10
 
 
 def run_hypre(folder: Path, side: int, ranks: int) -> tuple[int, float]:
