@@ -7,6 +7,7 @@ namespace {
 
 constexpr Index kWorthThreads = 1 << 15;
 constexpr Index kShortRow = 16;
+constexpr Index kPairsInLine = 4;  // of the cache
 
 // Where the rows in memory do not run along x, the axis that they do run along goes last.
 BoxCopy along_stored_rows(BoxCopy copy) {
@@ -20,21 +21,29 @@ BoxCopy along_stored_rows(BoxCopy copy) {
 }
 
 // Two channels that take a row's cells in turn, on one side or the other, as between a grid and a coarser
-// one. With the strides known, these loops use vectors.
+// one. With the strides known, these loops use vectors. Such a copy skips every other row, which the hardware
+// won't foresee, so the next is fetched meanwhile.
 bool copy_alternating_row(const BoxCopy& copy, const double* from, double* to) {
   if (copy.extent[0] != 2) return false;
   const auto alternates = [](const BoxCopy::Index4& by) { return by[0] == 1 && by[3] == 2; };
   const Index length = copy.extent[3];
+  const auto in_lines = [&](const double* next_row, const auto& copy_pair) {
+    Index x = 0;
+    for (; x + kPairsInLine <= length; x += kPairsInLine) {
+      __builtin_prefetch(next_row + 2 * x);
+#pragma omp simd
+      for (Index i = 0; i < kPairsInLine; ++i) copy_pair(x + i);
+    }
+    for (; x < length; ++x) copy_pair(x);
+  };
   if (alternates(copy.from_strides) && copy.to_strides[3] == 1) {
     double* second = to + copy.to_strides[0];
-#pragma omp simd
-    for (Index x = 0; x < length; ++x) to[x] = from[2 * x], second[x] = from[2 * x + 1];
+    in_lines(from + copy.from_strides[2], [=](Index x) { to[x] = from[2 * x], second[x] = from[2 * x + 1]; });
     return true;
   }
   if (alternates(copy.to_strides) && copy.from_strides[3] == 1) {
     const double* second = from + copy.from_strides[0];
-#pragma omp simd
-    for (Index x = 0; x < length; ++x) to[2 * x] = from[x], to[2 * x + 1] = second[x];
+    in_lines(to + copy.to_strides[2], [=](Index x) { to[2 * x] = from[x], to[2 * x + 1] = second[x]; });
     return true;
   }
   return false;
