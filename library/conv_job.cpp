@@ -126,7 +126,8 @@ Stencil read_weights(const ArrayFile& file, const Array& stored, const Array& in
     file.refuse(
         fmt::format("reaches {} cells from its centre, past the limit of {}", cells, limits::kKernelReach));
   if (conv.flip) flip(stencil);
-  return layer.is_transposed ? adjoint(stencil) : stencil;
+  if (layer.is_transposed) return adjoint(stencil);
+  return stencil;
 }
 
 ConvLayer layer_of(const ConvOptions& conv, int channels) {
