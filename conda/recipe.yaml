@@ -31,6 +31,7 @@ requirements:
     - hdf5 * mpi_${{ mpi }}_*
     - cli11
     - fmt
+    - libiconv
     - libpng
     - libtiff >=4.5
     - libzip
