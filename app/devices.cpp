@@ -76,7 +76,7 @@ std::optional<std::string> capability_text(const Gpu& gpu) {
   return fmt::format("{}.{}", *gpu.capability / 10, *gpu.capability % 10);
 }
 
-void print_json(const Survey& survey) {
+void print_gpus_json(const Survey& survey) {
   Json report{{"gpus", Json::array()}, {"notes", notes_on(survey)}, {"warnings", warnings_on(survey)}};
   for (const Gpu& gpu : survey.gpus) {
     report["gpus"].push_back({{"ordinal", or_null(gpu.ordinal)},
@@ -92,7 +92,7 @@ void print_json(const Survey& survey) {
   fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_table(const Survey& survey) {
+void print_gpus_table(const Survey& survey) {
   using Row = std::array<std::string, 8>;
   const auto number = [](const std::optional<int>& value, const char* before = "") {
     return value ? fmt::format("{}{}", before, *value) : "-";
@@ -126,7 +126,7 @@ ExitCode devices_command(const ReportOptions& options) {
     for (Gpu& gpu : survey.gpus) {
       if (gpu.ordinal && !gpu.free_bytes) gpu.free_bytes = ask_for_free_bytes(*gpu.ordinal);
     }
-    (options.json ? print_json : print_table)(survey);
+    (options.json ? print_gpus_json : print_gpus_table)(survey);
   });
   return ExitCode::success;
 }

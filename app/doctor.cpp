@@ -55,13 +55,13 @@ std::vector<Line> gather_lines(const std::vector<Finding>& findings) {
   return lines;
 }
 
-void print_json(const std::vector<Line>& lines, bool works) {
+void print_findings_json(const std::vector<Line>& lines, bool works) {
   Json report{{"works", works}, {"checks", Json::array()}};
   for (const auto& [finding, hosts] : lines) report["checks"].emplace_back(finding)["hosts"] = hosts;
   fmt::print("{}\n", as_text(report, 2));
 }
 
-void print_table(const std::vector<Line>& lines, bool works) {
+void print_findings_table(const std::vector<Line>& lines, bool works) {
   std::set<std::string> all_hosts;
   for (const Line& line : lines) all_hosts.insert(line.hosts.begin(), line.hosts.end());
   for (const auto& [finding, hosts] : lines) {
@@ -81,7 +81,7 @@ ExitCode doctor_command(const ReportOptions& options) {
   const Index failures = std::ranges::count(findings, Verdict::fail, &Finding::verdict);
   const bool works = world::all_reduce(failures, world::Combine::sum) == 0;
   const std::vector<Line> lines = gather_lines(findings);
-  world::on_root([&] { (options.json ? print_json : print_table)(lines, works); });
+  world::on_root([&] { (options.json ? print_findings_json : print_findings_table)(lines, works); });
   return works ? ExitCode::success : ExitCode::machine_failed;
 }
 

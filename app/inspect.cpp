@@ -15,15 +15,15 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Survey {
+struct ArraySurvey {
   double min = HUGE_VAL;  // of the finite values
   double max = -HUGE_VAL;
   Index non_finite = 0;
   std::optional<Damaged> damage;
 };
 
-Survey survey(const StateFile& file, const StoredArray& array) {
-  Survey found;
+ArraySurvey survey(const StateFile& file, const StoredArray& array) {
+  ArraySurvey found;
   std::uint64_t sum = 0;
   try {
     file.for_each_slab(array, [&](const Box& slab, std::span<const double> values) {
@@ -46,13 +46,13 @@ Survey survey(const StateFile& file, const StoredArray& array) {
 
 const char* type_name(const StoredArray& array) { return array.single_precision ? "float32" : "float64"; }
 
-void print_json(const StateHeader& header, const std::vector<Survey>& surveys) {
+void print_state_json(const StateHeader& header, const std::vector<ArraySurvey>& surveys) {
   Json json{{"step", header.step},       {"time", header.time},      {"dt", header.dt},
             {"spacing", header.spacing}, {"origin", header.origin},  {"intact", true},
             {"fields", Json::object()},  {"history", Json::object()}};
   for (std::size_t i = 0; i < surveys.size(); ++i) {
     const StoredArray& array = header.arrays[i];
-    const Survey& found = surveys[i];
+    const ArraySurvey& found = surveys[i];
     if (found.damage) json["intact"] = false;
     Json& entry =
         array.level == 0 ? json["fields"][array.field] : json["history"][array.field][array.level - 1];
@@ -72,7 +72,7 @@ void print_json(const StateHeader& header, const std::vector<Survey>& surveys) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_text(const StateHeader& header, const std::vector<Survey>& surveys) {
+void print_state_text(const StateHeader& header, const std::vector<ArraySurvey>& surveys) {
   const auto triple = [](const Real3& value) {
     return fmt::format("[{}, {}, {}]", value[kZ], value[kY], value[kX]);
   };
@@ -80,7 +80,7 @@ void print_text(const StateHeader& header, const std::vector<Survey>& surveys) {
              header.dt, triple(header.spacing), triple(header.origin));
   for (std::size_t i = 0; i < surveys.size(); ++i) {
     const StoredArray& array = header.arrays[i];
-    const Survey& found = surveys[i];
+    const ArraySurvey& found = surveys[i];
     std::string values = found.min <= found.max ? fmt::format(", from {} to {}", found.min, found.max) : "";
     if (found.non_finite > 0) values += fmt::format(", {} NaN or infinite", found.non_finite);
     fmt::print("{}: {}, {}, {}{}, {}\n", array.label(), shape_text(array.shape),
@@ -97,10 +97,10 @@ void print_text(const StateHeader& header, const std::vector<Survey>& surveys) {
 ExitCode inspect_command(const InspectOptions& options) {
   world::on_root([&] {
     const StateFile file(options.file);
-    std::vector<Survey> surveys;
+    std::vector<ArraySurvey> surveys;
     for (const StoredArray& array : file.header().arrays) surveys.push_back(survey(file, array));
-    (options.json ? print_json : print_text)(file.header(), surveys);
-    for (const Survey& found : surveys) {
+    (options.json ? print_state_json : print_state_text)(file.header(), surveys);
+    for (const ArraySurvey& found : surveys) {
       if (found.damage) throw Damaged(*found.damage);
     }
   });

@@ -23,6 +23,7 @@ struct Expression {
 TermPtr make_term(Term::Node node, std::vector<TermPtr> operands = {}, int channels = 1);
 Expression whole_field(const Problem& problem, int field);
 Expression neighbour(int field, const Index3& offset);  // of a field of one channel
+inline Expression value_of(int field) { return neighbour(field, {}); }
 Expression applied(Op op, const std::vector<Expression>& operands);
 Expression reduced(ReductionKind kind, const Expression& operand);
 inline Expression total(const Expression& operand) { return reduced(ReductionKind::sum, operand); }

@@ -9,7 +9,7 @@ using algebra::applied;
 using algebra::Expression;
 using algebra::where;
 
-constexpr double kRounding = 1e-13;
+constexpr double kLeastSink = 1e-13;
 
 // Matches the stencil's first moment, and the larger of its second moment and its response to a wave of four
 // cells. A fourth derivative has only the last, and conductances that are too small would overshoot.
@@ -79,7 +79,7 @@ Network network_like(const Problem& problem, const LinearOperator& linear, int u
   Network network;
   // A negative sink, as in Helmholtz's equation, would make a coarse grid resonate.
   const Expression sum = applied(Op::abs, {linear.sum()});
-  network.sink = where(kRounding * linear.sum_of_sizes() < sum, applied(Op::abs, {scale}) * sum, 0);
+  network.sink = where(kLeastSink * linear.sum_of_sizes() < sum, applied(Op::abs, {scale}) * sum, 0);
   for (int axis = 0; axis < 3; ++axis) {
     const std::array<Expression, 2> given = conductances_along(linear, axis, scale);
     if (given[0].number() == 0.0 && given[1].number() == 0.0) continue;

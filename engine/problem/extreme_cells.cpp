@@ -52,12 +52,6 @@ void keep_extremes(const LinearStep& step, const CellSamples& samples, CellSampl
   for (const Index place : places) kept.append(samples, place);
 }
 
-Index3 cell_at(const Box& box, Index place) {
-  const Index3 extent = box.extent();
-  return box.lo +
-         Index3{place / extent[kX] / extent[kY], place / extent[kX] % extent[kY], place % extent[kX]};
-}
-
 // A stride that shares no factor with the box visits every plane of it, so that thin layers are seen.
 std::set<Index> spread_over(const Box& box, Index count) {
   const Index cells = box.cells();
@@ -86,7 +80,7 @@ CellSamples samples_of(const Box& piece, std::set<Index> places, const Files& fi
     }
   }
   CellSamples samples;
-  for (const Index place : places) samples.cells.push_back(cell_at(piece, place));
+  for (const Index place : places) samples.cells.push_back(piece.lo + cell_at(place, piece.extent()));
   for (const auto& [field, file] : files) {
     for (int channel = 0; channel < file->channels(); ++channel) {
       Column& column = samples.from_files[field].emplace_back();

@@ -35,9 +35,9 @@ Expression least_rkl2_stages(const Expression& euler_steps) {
   return applied(Op::max, {stages, 2});
 }
 
-class Expander {
+class IntegratorExpander {
  public:
-  Expander(Problem& problem, const Integration& integration)
+  IntegratorExpander(Problem& problem, const Integration& integration)
       : problem_(problem),
         integration_(integration),
         dt_(problem.time.varies ? Expression(make_term(term::TimeStep{})) : Expression(problem.time.dt)) {
@@ -206,7 +206,7 @@ Problem with_integrators_expanded(Problem problem) {
       problem.step.push_back(std::move(stage));
       continue;
     }
-    for (Stage& plain : Expander(problem, *stage.integration).expand())
+    for (Stage& plain : IntegratorExpander(problem, *stage.integration).expand())
       problem.step.push_back(std::move(plain));
   }
   return problem;

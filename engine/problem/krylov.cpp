@@ -6,8 +6,7 @@ namespace {
 using algebra::applied;
 using algebra::Expression;
 using algebra::total;
-
-Expression value_of(int field) { return algebra::neighbour(field, {}); }
+using algebra::value_of;
 
 // Both are 0 once the residual is.
 Expression ratio(const Expression& above, const Expression& below) {

@@ -10,7 +10,7 @@ namespace fp64sim {
 namespace {
 
 constexpr int kTrials = 192, kUniformTrials = 32;
-constexpr double kRounding = 1e-9;
+constexpr double kMostAsymmetry = 1e-9;
 
 // One draw of all the fields and scalars. Each value is 0, 1 or any number, so that masks cut both ways.
 class Trial {
@@ -130,7 +130,7 @@ bool pairs_up(const Problem& problem, const LinearOperator& linear, const Opposi
       const auto other = linear.coefficients.find(opposite(offset));
       const double there = trial.value(coefficient, cell);
       const double back = other == linear.coefficients.end() ? 0 : trial.value(other->second, cell + offset);
-      if (std::abs(there - back) > kRounding * (std::abs(there) + std::abs(back))) return false;
+      if (std::abs(there - back) > kMostAsymmetry * (std::abs(there) + std::abs(back))) return false;
     }
   }
   return true;

@@ -17,6 +17,7 @@ using algebra::applied;
 using algebra::Expression;
 using algebra::make_term;
 using algebra::total;
+using algebra::value_of;
 using algebra::where;
 
 // Shares of the sizes of the terms in a sum, below which the sum is taken for rounding.
@@ -30,7 +31,6 @@ constexpr double kWorstStart = 1e3;
 // A row counts in the test of convergence as if its diagonal were at least this share of the typical one.
 constexpr double kWeakestRow = 1e-2;
 
-Expression value_of(int field) { return algebra::neighbour(field, {}); }
 Expression size_of(const Expression& value) { return applied(Op::abs, {value}); }
 Expression larger(const Expression& a, const Expression& b) { return applied(Op::max, {a, b}); }
 Expression opposite(const Expression& condition) { return applied(Op::logical_not, {condition}); }
@@ -76,9 +76,9 @@ bool can_change(const TermPtr& term) {
          });
 }
 
-class Expander {
+class SolveExpander {
  public:
-  Expander(Problem& problem, const Equation& equation)
+  SolveExpander(Problem& problem, const Equation& equation)
       : problem_(problem),
         equation_(equation),
         name_(problem.fields[equation.unknown].name),
@@ -435,7 +435,8 @@ class Expander {
 void expand_solves(Problem& problem, std::vector<Stage>& stages) {
   for (Stage& stage : std::exchange(stages, {})) {
     if (stage.equation) {
-      for (Stage& plain : Expander(problem, *stage.equation).expand()) stages.push_back(std::move(plain));
+      for (Stage& plain : SolveExpander(problem, *stage.equation).expand())
+        stages.push_back(std::move(plain));
       continue;
     }
     expand_solves(problem, stage.body);

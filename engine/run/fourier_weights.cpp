@@ -27,9 +27,9 @@ Landing landing(const FourierShape& shape, int number, Index tap, const Layout& 
           changes_sign ? -1.0 : 1.0};
 }
 
-class Placer {
+class WeightPlacer {
  public:
-  Placer(const FourierShape& shape, const Layout& layout, double* values)
+  WeightPlacer(const FourierShape& shape, const Layout& layout, double* values)
       : shape_(shape), layout_(layout), values_(values) {
     for (const int axis : shape.transformed_axes())
       cells_ *= static_cast<double>(shape.complex_shape()[axis]);
@@ -63,7 +63,8 @@ class Placer {
   double cells_ = 1;
 };
 
-void place_list(const TapList& list, const ChannelPair& pair, const Index3& shift, const Placer& placer) {
+void place_list(const TapList& list, const ChannelPair& pair, const Index3& shift,
+                const WeightPlacer& placer) {
   const int output = pair.output - list.first_output;
   if (output < 0 || output >= list.outputs) return;
   for (Index i = 0; i < std::ssize(list.taps); ++i) {
@@ -96,7 +97,7 @@ std::vector<double> roots_of_unity(Index count, Index turn) {
 
 void place_weights(const Stencil& stencil, const Filter& filter, const ChannelPair& pair,
                    const Layout& layout, double* values) {
-  const Placer placer(filter.shape, layout, values);
+  const WeightPlacer placer(filter.shape, layout, values);
   const Index3& shift = filter.shifts[pair.input];
   for (const TapList& list : stencil.lists) place_list(list, pair, shift, placer);
   if (!stencil.lists.empty()) return;

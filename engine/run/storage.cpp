@@ -10,7 +10,7 @@ namespace fp64sim {
 namespace {
 
 // Fields cross to and from a device through two pinned slabs: the host works on one while the other travels.
-constexpr Index kSlabDoubles = 1 << 19;
+constexpr Index kPinnedSlabDoubles = 1 << 19;
 
 }  // namespace
 
@@ -70,14 +70,15 @@ void Storage::read(int slot, const Box& box, std::span<double> values) {
   };
   if (backend_.on_host()) return fetch(box, values.data());
 
-  double* pinned = staging_.at_least(2 * kSlabDoubles);
-  const std::vector<Box> pieces = slabs(box, kSlabDoubles / volume.channels);
+  double* pinned = staging_.at_least(2 * kPinnedSlabDoubles);
+  const std::vector<Box> pieces = slabs(box, kPinnedSlabDoubles / volume.channels);
   double* to = values.data();
   for (Index i = 0; i <= std::ssize(pieces); ++i) {
     backend_.wait(Lane::compute);
-    if (i < std::ssize(pieces)) fetch(pieces[i], pinned + i % 2 * kSlabDoubles);
+    if (i < std::ssize(pieces)) fetch(pieces[i], pinned + i % 2 * kPinnedSlabDoubles);
     if (i > 0)
-      to = std::copy_n(pinned + (i - 1) % 2 * kSlabDoubles, pieces[i - 1].cells() * volume.channels, to);
+      to =
+          std::copy_n(pinned + (i - 1) % 2 * kPinnedSlabDoubles, pieces[i - 1].cells() * volume.channels, to);
   }
 }
 
@@ -92,10 +93,10 @@ void Storage::write(int slot, const Box& box, std::span<const double> values) {
   };
   if (backend_.on_host()) return send(box, values.data());
 
-  double* pinned = staging_.at_least(2 * kSlabDoubles);
+  double* pinned = staging_.at_least(2 * kPinnedSlabDoubles);
   Index sent = 0;
-  for (const Box& piece : slabs(box, kSlabDoubles / volume.channels)) {
-    double* slab = pinned + sent++ % 2 * kSlabDoubles;
+  for (const Box& piece : slabs(box, kPinnedSlabDoubles / volume.channels)) {
+    double* slab = pinned + sent++ % 2 * kPinnedSlabDoubles;
     std::copy_n(values.begin(), piece.cells() * volume.channels, slab);
     values = values.subspan(piece.cells() * volume.channels);
     backend_.wait(Lane::compute);

@@ -8,7 +8,7 @@
 namespace fp64sim::cuda {
 namespace {
 
-constexpr int kThreads = 32;
+constexpr int kFormulaThreads = 32;
 
 struct FormulaKernel : Kernel {
   FormulaKernel(const DeviceFormula& formula, std::shared_ptr<Module> owner, const std::string& name)
@@ -33,7 +33,7 @@ std::vector<std::unique_ptr<Kernel>> compile_formulas(Device& device,
       kinds += fmt::format(", Reduce::{}", reduce_name(kind));
     source += print_pass(formulas[i].pass, fmt::format("Formula{}", i)) +
               print_kernel(name_of(i), fmt::format("run_formula<Formula{}{}>", i, kinds),
-                           fmt::format("FormulaArguments<Formula{}>", i), kThreads);
+                           fmt::format("FormulaArguments<Formula{}>", i), kFormulaThreads);
   }
   const auto module = std::make_shared<Module>(device, source);
   std::vector<std::unique_ptr<Kernel>> kernels;
@@ -50,7 +50,7 @@ void derive(Device& device, const Derivation& derivation) {
   for (const double uniform : derivation.uniforms) arguments.add(uniform);
   arguments.add(kEndOfArray);
   static_cast<const FormulaKernel*>(derivation.formula)
-      ->function.launch(1, {1, 1, kThreads}, arguments, device.stream(Lane::compute));
+      ->function.launch(1, {1, 1, kFormulaThreads}, arguments, device.stream(Lane::compute));
 }
 
 }  // namespace fp64sim::cuda

@@ -8,7 +8,7 @@
 namespace fp64sim::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kFourierThreads = 256;
 constexpr Index kMostTileLines = 16;
 constexpr Index kSharedDoubles = 48 * 1024 / 8;  // which leaves room for several blocks on any card
 constexpr Index kLongestLine = Index{1} << 31;   // the kernel counts a tile's elements in 32 bits
@@ -20,7 +20,7 @@ Fourier::Fourier(Device& device)
       module_(device, module_text({"fourier_lines.hpp"}) + "#define FP64SIM_UNROLLED _Pragma(\"unroll\")\n" +
                           std::string(template_text("fourier.hpp")) +
                           std::string(template_text("fourier.cuh")) +
-                          print_kernel("fourier", "transform_tiles", "FourierArguments", kThreads)),
+                          print_kernel("fourier", "transform_tiles", "FourierArguments", kFourierThreads)),
       function_(module_.function("fourier", 8 * kSharedDoubles)) {}
 
 void Fourier::run(const FourierLines& lines) {
@@ -37,7 +37,7 @@ void Fourier::run(const FourierLines& lines) {
 
   Function sized = function_;
   sized.shared_bytes = is_shared ? 8 * tile_doubles() : 0;
-  sized.launch(blocks, {1, 1, kThreads},
+  sized.launch(blocks, {1, 1, kFourierThreads},
                Arguments().add(lines).add(tile_lines).add(is_shared ? nullptr : room_.get()),
                device_.stream(Lane::compute));
 }

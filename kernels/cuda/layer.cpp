@@ -8,12 +8,12 @@
 namespace fp64sim::cuda {
 namespace {
 
-constexpr int kThreads = 128, kPanel = 8, kCells = 4;
+constexpr int kLayerThreads = 128, kPanel = 8, kCells = 4;
 
 std::string layer_source() {
   return fmt::format("{}constexpr int kPanel = {}, kCells = {};\n{}{}", module_text({"layer_arguments.hpp"}),
                      kPanel, kCells, template_text("layer.cuh"),
-                     print_kernel("layer", "run_layer", "GpuLayerArguments", kThreads));
+                     print_kernel("layer", "run_layer", "GpuLayerArguments", kLayerThreads));
 }
 
 }  // namespace
@@ -43,8 +43,8 @@ void LayerKernel::run(const Layout& layout, const Launch& launch) const {
   layer.panels = reinterpret_cast<const Panel*>(panels_on_device_.get());
   layer.taps = reinterpret_cast<const long long*>(taps_.get());
   layer.weights = weights_.get();
-  function_.launch(ceil_div(launch.box.cells(), Index{kThreads} * kCells) * layer.panel_count,
-                   {1, 1, kThreads},
+  function_.launch(ceil_div(launch.box.cells(), Index{kLayerThreads} * kCells) * layer.panel_count,
+                   {1, 1, kLayerThreads},
                    Arguments().add(frame_of(layout, launch.box, {1, 1, 1})).add(launch.scalars).add(layer),
                    device_.stream(Lane::compute));
 }

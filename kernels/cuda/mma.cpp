@@ -11,12 +11,12 @@
 namespace fp64sim::cuda {
 namespace {
 
-constexpr int kWidth = 16, kColumns = 8, kTerms = 4;  // of one mma: cells, sums for each, and taps
-constexpr int kMostFragments = 16;                    // of four sums, in a thread
-constexpr int kMostThreads = 512;
-constexpr int kOtherRegisters = 60;
+constexpr int kWidth = 16, kSums = 8, kTerms = 4;  // of one mma: cells, sums for each, and taps
+constexpr int kMostFragments = 16;                 // of four sums, in a thread
+constexpr int kMostMmaThreads = 512;
+constexpr int kOtherMmaRegisters = 60;
 
-struct Shape {
+struct MmaShape {
   int rows;    // of a warp
   int warps;   // one above the other along y, for each group
   int groups;  // that share the sums
@@ -25,11 +25,11 @@ struct Shape {
   int threads() const { return 32 * warps * groups; }
 };
 
-Index column_blocks(const Table& table) { return ceil_div(table.shape[kZ] * table.outputs, kColumns); }
+Index column_blocks(const Table& table) { return ceil_div(table.shape[kZ] * table.outputs, kSums); }
 
 class Mma : public TableSchedule {
  public:
-  Mma(Device& device, const Fusion& fusion, const Shape& shape)
+  Mma(Device& device, const Fusion& fusion, const MmaShape& shape)
       : TableSchedule(device, fusion),
         table_(*pass().convolutions.front().table),
         shape_(shape),
@@ -39,11 +39,11 @@ class Mma : public TableSchedule {
         input_pitch_(round_up((shape.height() + span(kY)) * (kWidth + span(kX)) - 8, 16) + 8),
         resident_(resident_blocks(
             device.traits(), shape.threads(),
-            kOtherRegisters + static_cast<int>(8 * shape.rows * blocks_ + 4 * shape.rows + 3 * blocks_),
+            kOtherMmaRegisters + static_cast<int>(8 * shape.rows * blocks_ + 4 * shape.rows + 3 * blocks_),
             shared_bytes())) {}
 
   bool fits() const {
-    return shape_.rows * blocks_ <= kMostFragments && shape_.threads() <= kMostThreads && resident_ > 0;
+    return shape_.rows * blocks_ <= kMostFragments && shape_.threads() <= kMostMmaThreads && resident_ > 0;
   }
 
   std::string name() const override {
@@ -83,7 +83,7 @@ class Mma : public TableSchedule {
     constexpr Index kMostChunks = 256;
     const Traits& traits = device().traits();
     const auto warps = static_cast<double>(shape_.warps * shape_.groups);
-    const auto products = static_cast<double>(rounds_ * shape_.rows * blocks_ * kWidth * kColumns * kTerms);
+    const auto products = static_cast<double>(rounds_ * shape_.rows * blocks_ * kWidth * kSums * kTerms);
     const auto reads = static_cast<double>(rounds_ * (2 * shape_.rows + blocks_ + 1) * 32);
     const double staging = static_cast<double>(table_.inputs * input_pitch_) * kCacheClocks;
     const double plane = std::max(warps * products / (2 * traits.fp64_per_clock) + staging / resident_,
@@ -100,7 +100,7 @@ class Mma : public TableSchedule {
   }
 
   const Table& table_;
-  Shape shape_;
+  MmaShape shape_;
   Index blocks_;  // of eight columns, for each group
   Index rounds_;  // of four taps, for each plane
   Index input_pitch_;
@@ -120,7 +120,7 @@ Schedules mma_schedules(Device& device, const Fusion& fusion) {
   Schedules schedules;
   const int groups = static_cast<int>(ceil_div(column_blocks(table), kMostFragments));
   for (const auto& [rows, warps] : {std::pair{4, 4}, {4, 5}, {2, 8}, {2, 4}, {1, 8}, {1, 4}}) {
-    auto schedule = std::make_unique<Mma>(device, fusion, Shape{rows, warps, groups});
+    auto schedule = std::make_unique<Mma>(device, fusion, MmaShape{rows, warps, groups});
     if (schedule->fits() && schedules.size() < 4) schedules.push_back(std::move(schedule));
   }
   return schedules;

@@ -13,7 +13,7 @@ namespace {
 
 using Index4 = BoxCopy::Index4;
 
-constexpr Index3 kThreads{1, 1, gpu::kCopyThreads};
+constexpr Index3 kMoverThreads{1, 1, gpu::kCopyThreads};
 
 std::string source_text() {
   return module_text({"utilities.cuh"}) +
@@ -97,7 +97,8 @@ bool is_one_run(const BoxCopy& copy) {
 
 void launch_on_cells(const Function& function, const gpu::PointArguments& cells, CUstream stream) {
   if (cells.points.count == 0) return;
-  function.launch(ceil_div(cells.points.count, gpu::kCopyThreads), kThreads, Arguments().add(cells), stream);
+  function.launch(ceil_div(cells.points.count, gpu::kCopyThreads), kMoverThreads, Arguments().add(cells),
+                  stream);
 }
 
 }  // namespace
@@ -179,7 +180,7 @@ void Mover::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
   for (Index i = std::ssize(copies); i < (are_few ? gpu::kFewBoxes : gpu::kManyBoxes); ++i) {
     arguments.add(gpu::CopiedBox{});
   }
-  (are_few ? copy_few_ : copy_many_).launch(blocks, kThreads, arguments, device_.stream(lane));
+  (are_few ? copy_few_ : copy_many_).launch(blocks, kMoverThreads, arguments, device_.stream(lane));
 }
 
 void Mover::inject(const Inject& source, const Layout& layout) {
@@ -204,8 +205,8 @@ void Mover::launch_on_regions(const Function& function, std::span<const Trial::R
     std::ranges::copy(strides, region.strides);
     std::ranges::copy(extent, region.extent);
     const Index blocks = ceil_div(extent[0] * extent[1] * extent[2] * extent[3], gpu::kCopyThreads);
-    function.launch(std::min(blocks, kBlocksPerMultiprocessor * device_.traits().multiprocessors), kThreads,
-                    Arguments().add(region), device_.stream(Lane::compute));
+    function.launch(std::min(blocks, kBlocksPerMultiprocessor * device_.traits().multiprocessors),
+                    kMoverThreads, Arguments().add(region), device_.stream(Lane::compute));
   }
 }
 

@@ -15,7 +15,7 @@
 namespace fp64sim::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kPlainThreads = 256;
 constexpr std::size_t kMostOutputsInCode = 64, kOutputsOfAPiece = 32;
 
 // Within the 48 KB of shared memory that leave room for several blocks.
@@ -26,9 +26,10 @@ int copies_of_totals(const Pass& pass) {
 // 64 by 2 by 2 where the box allows; what a thin axis cannot use goes to the others.
 Index3 tile_for(const Index3& extent) {
   Index3 tile{1, 1, 1};
-  for (const Index3& limit : {Index3{2, 2, 64}, Index3{64, kThreads, kThreads}}) {
+  for (const Index3& limit : {Index3{2, 2, 64}, Index3{64, kPlainThreads, kPlainThreads}}) {
     for (const int axis : {kX, kY, kZ}) {
-      while (product(tile) < kThreads && tile[axis] < std::min(extent[axis], limit[axis])) tile[axis] *= 2;
+      while (product(tile) < kPlainThreads && tile[axis] < std::min(extent[axis], limit[axis]))
+        tile[axis] *= 2;
     }
   }
   return tile;
@@ -88,7 +89,7 @@ class PlainModule {
     source_ += printed_.emplace_back(print_with_tables(pass, std::to_string(i), false)).text;
     source_ += print_kernel(fmt::format("plain{}", i),
                             fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(pass)),
-                            fmt::format("PassArguments<Pass{}>", i), kThreads, 1, bytes_per_cell(pass));
+                            fmt::format("PassArguments<Pass{}>", i), kPlainThreads, 1, bytes_per_cell(pass));
   }
 
   void compile(Device& device) {
@@ -136,7 +137,7 @@ Index PlainKernel::blocks_for(Index tiles) const {
   Index terms = 0;
   for (const Accumulation& each : pass.accumulations) terms = std::max(terms, std::ssize(each.values));
   return std::min(tiles, std::max(kBlocksPerMultiprocessor * device_.traits().multiprocessors,
-                                  ceil_div(tiles * kThreads * terms, kMostTermsPerBlock)));
+                                  ceil_div(tiles * kPlainThreads * terms, kMostTermsPerBlock)));
 }
 
 double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent) {
@@ -149,7 +150,7 @@ double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent
                     kInstructionsPerClock});
   const double per_cell = std::max(work.fp64_instructions / traits.fp64_per_clock, moving / kShareOfPeak);
   const Index blocks = product(tiles_over(extent, tile_for(extent)));
-  return 2 * kMemoryLatency + clocks_in_waves(traits, blocks, per_cell * kThreads, 4 * kThreads);
+  return 2 * kMemoryLatency + clocks_in_waves(traits, blocks, per_cell * kPlainThreads, 4 * kPlainThreads);
 }
 
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {
