@@ -5,6 +5,7 @@
 #include <bit>
 #include <functional>
 
+#include "engine/expr/erf.hpp"
 #include "engine/expr/philox.hpp"
 
 // SLEEF's deterministic family gives the same bits on every CPU, scalar or vector; libm does not.
@@ -19,7 +20,6 @@ double Sleef_finz_sinhd1_u10purecfma(double);
 double Sleef_finz_coshd1_u10purecfma(double);
 double Sleef_finz_tanhd1_u10purecfma(double);
 double Sleef_finz_atand1_u10purecfma(double);
-double Sleef_finz_erfd1_u10purecfma(double);
 double Sleef_finz_powd1_u10purecfma(double, double);
 double Sleef_finz_atan2d1_u10purecfma(double, double);
 }
@@ -31,6 +31,11 @@ double modulo(double a, double b) {
   const double rest = std::fmod(a, b);
   if (rest == 0) return std::copysign(0.0, b);
   return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+double erf_of(double x) {
+  return error_function(
+      x, [](double a, double b, double c) { return std::fma(a, b, c); }, Sleef_finz_expd1_u10purecfma);
 }
 
 double philox(double seed, double cell, double stream) {
@@ -99,7 +104,7 @@ constexpr std::array kEntries{
     transcendental<Sleef_finz_coshd1_u10purecfma>(Op::cosh, "cosh"),
     transcendental<Sleef_finz_tanhd1_u10purecfma>(Op::tanh, "tanh"),
     transcendental<Sleef_finz_atand1_u10purecfma>(Op::atan, "atan"),
-    transcendental<Sleef_finz_erfd1_u10purecfma>(Op::erf, "erf"),
+    transcendental<erf_of>(Op::erf, "erf"),
     callable<[](double a) { return std::floor(a); }>(Op::floor, "floor"),
     callable<[](double a) { return std::ceil(a); }>(Op::ceil, "ceil"),
     callable<[](double a) { return 0 < a ? 1.0 : (a < 0 ? -1.0 : a + 0.0); }>(Op::sign, "sign"),

@@ -124,7 +124,7 @@ FP64SIM_INLINE void store_lanes(double* to, Vector value, Integers mask) { if (m
 #define FP64SIM_BINARY(name) \
   extern "C" Vector FP64SIM_SLEEF(name)(Vector, Vector); \
   namespace op { FP64SIM_INLINE Vector name(Vector a, Vector b) { return FP64SIM_SLEEF(name)(a, b); } }
-FP64SIM_UNARY(exp) FP64SIM_UNARY(log) FP64SIM_UNARY(sin) FP64SIM_UNARY(cos) FP64SIM_UNARY(tan) FP64SIM_UNARY(erf)
+FP64SIM_UNARY(exp) FP64SIM_UNARY(log) FP64SIM_UNARY(sin) FP64SIM_UNARY(cos) FP64SIM_UNARY(tan)
 FP64SIM_UNARY(sinh) FP64SIM_UNARY(cosh) FP64SIM_UNARY(tanh) FP64SIM_UNARY(atan) FP64SIM_BINARY(pow) FP64SIM_BINARY(atan2)
 
 namespace op {

@@ -89,6 +89,16 @@ step: {{u: {json.dumps(marked)}}}
     assert_same_bits(base, product.run(config, "--backend", "cpu", env={"FP64SIM_CPU": "avx2"}))
 
 
+def test_erf_has_the_same_bits_in_vector_code_on_both_of_its_branches(product):
+    config = product.config("""
+grid: {shape: [4, 16, 61]}
+time: {steps: 1}
+fields: {u: 14 * uniform(1) - 7}
+step: {u: erf(u)}
+""")
+    assert_same_bits(product.run(config, "--backend", "reference"), product.run(config, "--backend", "cpu"))
+
+
 @pytest.mark.parametrize("backend", ["reference", "cpu", "cuda"])
 def test_sums_are_exact_over_the_whole_range_of_doubles(product, backend):
     config = product.config("""
