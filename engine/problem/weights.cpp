@@ -1,6 +1,8 @@
 #include "engine/problem/weights.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -59,10 +61,25 @@ void differentiate(std::vector<double>& line, Index order, double sigma_in_cells
   }
 }
 
+// a + b, rounded to the 64 bits of x86's long double. AArch64's has 113, which would give other weights.
+long double add_in_64_bits(long double a, long double b) {
+  constexpr int kBits = 64;
+  const long double sum = a + b;
+  if constexpr (std::numeric_limits<long double>::digits == kBits) return sum;
+  const long double b_part = sum - a;
+  const long double lost = (a - (sum - b_part)) + (b - b_part);
+  int exponent = 0;
+  const long double scaled = std::ldexp(std::frexp(sum, &exponent), kBits);
+  const long double below = std::floor(scaled);
+  // What the first rounding lost decides a tie that it made.
+  if (lost != 0 && scaled - below == 0.5L) return std::ldexp(lost > 0 ? below + 1 : below, exponent - kBits);
+  return std::ldexp(std::nearbyint(scaled), exponent - kBits);
+}
+
 bool sums_to_zero(std::span<const double> weights, std::size_t step, long double& sum) {
   long double magnitude = 0;
   for (std::size_t i = 0; i < weights.size(); i += step) {
-    sum += weights[i];
+    sum = add_in_64_bits(sum, weights[i]);
     magnitude += std::abs(weights[i]);
   }
   return std::abs(sum) <= 1e-14 * magnitude;

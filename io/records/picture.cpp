@@ -58,26 +58,24 @@ Frame frame_of(const Slice& slice) {
   return frame;
 }
 
-// In long double, where the difference of two doubles cannot overflow.
 struct Scale {
-  long double low = std::numeric_limits<double>::infinity();
-  long double high = -low;
+  double low = std::numeric_limits<double>::infinity();
+  double high = -low;
 
   bool is_empty() const { return low > high; }
   double fraction(double value) const {
-    return low == high ? 0.5 : static_cast<double>(std::clamp((value - low) / (high - low), 0.0L, 1.0L));
+    if (low == high) return 0.5;
+    const double shrink = std::isinf(high - low) ? 0.5 : 1;  // the difference of halves cannot overflow
+    return std::clamp((shrink * value - shrink * low) / (shrink * high - shrink * low), 0.0, 1.0);
   }
   // What to take off the bar's labels, if they would otherwise differ only in their last digits.
-  double offset() const {
-    return low < high && high - low < std::abs(low) / 100 ? static_cast<double>(low) : 0;
-  }
+  double offset() const { return low < high && high - low < std::abs(low) / 100 ? low : 0; }
 };
 
 Scale scale_of(const std::vector<double>& values) {
   Scale scale;
   for (const double value : values) {
-    if (std::isfinite(value))
-      scale = {std::min<long double>(scale.low, value), std::max<long double>(scale.high, value)};
+    if (std::isfinite(value)) scale = {std::min(scale.low, value), std::max(scale.high, value)};
   }
   return scale;
 }
@@ -132,11 +130,12 @@ void draw_bar(Canvas& canvas, const Frame& frame, const Scale& scale) {
   }
   for (int tick = 0; tick <= kIntervals; ++tick) {
     if (scale.low >= scale.high && tick != kIntervals / 2) continue;
-    const long double value = scale.low - scale.offset() + (scale.high - scale.low) * tick / kIntervals;
+    const double value = std::lerp(scale.low - scale.offset(), scale.high - scale.offset(),
+                                   static_cast<double>(tick) / kIntervals);
     const int row = kTop + last - last * tick / kIntervals;
     canvas.fill(frame.bar_left + kBarWidth, row, kTick, 1, kBlack);
     canvas.write(frame.bar_left + kBarWidth + kGap, row - kText / 2,
-                 scale.is_empty() ? "not finite" : label(static_cast<double>(value)));
+                 scale.is_empty() ? "not finite" : label(value));
   }
 }
 

@@ -73,6 +73,13 @@ TEST(Weights, NormalizeWorksOnEachOutputAndRefusesAZeroSum) {
   EXPECT_FALSE(normalize(differences));
 }
 
+// With more bits the last weight would break the tie, and the sum would round up to 1 + 2^-52.
+TEST(Weights, NormalizeSumsIn64BitsOnEveryProcessor) {
+  Stencil near_tie = dense(std::array<Index, 3>{1, 1, 3}, {1, 0x1p-53, 0x1p-70});
+  ASSERT_TRUE(normalize(near_tie));
+  EXPECT_THAT(near_tie.weights, ElementsAre(1, 0x1p-53, 0x1p-70));
+}
+
 TEST(Weights, AdjointNegatesOffsetsAndSwapsChannels) {
   Stencil stencil = dense(std::array<Index, 5>{1, 1, 2, 2, 3}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
   stencil.dilation[kX] = 3;
