@@ -75,8 +75,8 @@ struct Sample {  // values[i] = cell i
 
 using Task = std::variant<Launch, Inject, Sample>;
 
-// Moves bits. The axes are channel, z, y, x; strides count doubles, and may be 0 or negative on the side that
-// is read.
+// Moves bits. The axes are channel, z, y, x; strides count doubles. They may be negative, and 0 on the side
+// that is read.
 struct BoxCopy {
   using Index4 = std::array<Index, 4>;
   const double* from;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -80,8 +81,8 @@ void stage(Pointer& side, Index4& strides, const Index4& extent, double*& next, 
 gpu::CopiedBox for_threads(const BoxCopy& copy, Index first_block) {
   gpu::CopiedBox box{copy.from, copy.to, {}, {}, {}, first_block};
   const auto densest = [&](int axis) {
-    const Index from = copy.from_strides[axis];
-    return from == 0 ? copy.to_strides[axis] : std::min(from, copy.to_strides[axis]);
+    const Index from = std::abs(copy.from_strides[axis]), to = std::abs(copy.to_strides[axis]);
+    return from == 0 ? to : std::min(from, to);
   };
   for (int place = 0; const int axis : axes_by(densest)) {
     box.from_strides[place] = copy.from_strides[axis];

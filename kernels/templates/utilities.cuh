@@ -18,7 +18,7 @@ FP64SIM_INLINE void copy_boxes(const CopyArguments<capacity>& arguments) {
   const Word start = (blockIdx.x - box.first_block) * gpu::kCopyThreads * gpu::kCopiesPerThread + threadIdx.x;
 
   double values[gpu::kCopiesPerThread];  // all loads are in flight before the first store
-  Index targets[gpu::kCopiesPerThread];
+  double* targets[gpu::kCopiesPerThread];
 #pragma unroll
   for (int i = 0; i < gpu::kCopiesPerThread; ++i) {
     Word rest = start + i * gpu::kCopyThreads;
@@ -31,12 +31,12 @@ FP64SIM_INLINE void copy_boxes(const CopyArguments<capacity>& arguments) {
       to += (rest - above * length) * box.to_strides[axis];
       rest = above;
     }
-    targets[i] = rest == 0 ? to : -1;
+    targets[i] = rest == 0 ? box.to + to : nullptr;
     values[i] = rest == 0 ? box.from[from] : 0;
   }
 #pragma unroll
   for (int i = 0; i < gpu::kCopiesPerThread; ++i) {
-    if (targets[i] >= 0) box.to[targets[i]] = values[i];
+    if (targets[i] != nullptr) *targets[i] = values[i];
   }
 }
 

@@ -120,6 +120,7 @@ def ways_to_run():
     quick = {
         ("every wall", "reference", (2, 3, 1)),
         ("advection", "reference", (1, 1, 5)),
+        ("held cells", "cuda", (2, 1, 2)),
     }
     for name in "every wall", "advection", "no level", "changing coefficient", "held cells", "fourth order":
         for backend in "reference", "cpu", "cuda":

@@ -123,9 +123,10 @@ TEST_F(StandIn, RefusesLaunchesPastTheLimits) {
       MachineError);
 }
 
-// Any order of axes, with or without gaps, within `kRoom` doubles.
+// Any order and direction of axes, with or without gaps, within `kRoom` doubles. `first` moves to the start.
 constexpr Index kRoom = 1500;
-BoxCopy::Index4 random_strides(std::mt19937& random, const BoxCopy::Index4& extent, bool may_repeat) {
+BoxCopy::Index4 random_strides(std::mt19937& random, const BoxCopy::Index4& extent, bool may_repeat,
+                               Index& first) {
   std::array axes{0, 1, 2, 3};
   std::shuffle(axes.begin(), axes.end(), random);
   BoxCopy::Index4 strides{};
@@ -134,6 +135,9 @@ BoxCopy::Index4 random_strides(std::mt19937& random, const BoxCopy::Index4& exte
     if (may_repeat && random() % 8 == 0) continue;
     strides[axis] = next + (random() % 4 == 0 ? 1 : 0);
     next = strides[axis] * extent[axis];
+    if (random() % 4 != 0) continue;
+    first += (extent[axis] - 1) * strides[axis];
+    strides[axis] = -strides[axis];
   }
   return strides;
 }
@@ -157,15 +161,15 @@ TEST(Mover, CopiesManyBoxesWithAnyStridesBetweenAnyMemories) {
     for (Index box = 0; box < boxes; ++box) {
       BoxCopy::Index4 extent{};
       for (Index& length : extent) length = 1 + static_cast<Index>(random() % 5);
-      const Index from = box * kRoom + (random() % 2 == 0 ? 0 : doubles);
-      const Index to = (boxes + box) * kRoom + (random() % 2 == 0 ? 0 : doubles);
-      BoxCopy copy{&expected[from], random_strides(random, extent, true), &expected[to],
-                   random_strides(random, extent, false), extent};
-      copy_on_host(copy);
+      Index from = box * kRoom + (random() % 2 == 0 ? 0 : doubles);
+      Index to = (boxes + box) * kRoom + (random() % 2 == 0 ? 0 : doubles);
+      const BoxCopy::Index4 from_strides = random_strides(random, extent, true, from);
+      const BoxCopy::Index4 to_strides = random_strides(random, extent, false, to);
+      copy_on_host({&expected[from], from_strides, &expected[to], to_strides, extent});
       const auto real = [&](Index at) {
         return at < doubles ? pinned.get() + at : on_device.get() + (at - doubles);
       };
-      copies.push_back({real(from), copy.from_strides, real(to), copy.to_strides, extent});
+      copies.push_back({real(from), from_strides, real(to), to_strides, extent});
     }
     mover.copy(copies, Lane::halo);
     mover.copy(std::array{linear_copy(on_device.get(), mirror.get(), doubles)}, Lane::halo);
