@@ -117,14 +117,16 @@ def test_sod_nears_the_exact_solution(product):
     assert error == pytest.approx(0.003183, abs=5e-7)
 
 
-@pytest.mark.parametrize(("end", "dt"), [(20, 0.01), full(100, 0.004)])
-def test_pfhub_1a_nears_a_spectral_solution(product, end, dt):
+# Coarsening makes errors grow. At t = 100, second-order differences alone move the pattern by 4%, and the
+# spectral scheme's own step moves it by 2%.
+@pytest.mark.parametrize(("end", "dt", "error"), [(20, 0.01, 0.05), full(100, 0.001, 0.08)])
+def test_pfhub_1a_nears_a_spectral_solution(product, end, dt, error):
     spectral = SPECTRAL["pfhub_1a"]
     (_, first_energy), (c, energy) = spectral(0), spectral(end, dt)
     out = product.run(CONFIGS["pfhub_1a"], "--backend", "cpu", "--set", f"time.end={end}")
     energies = records(out)["monitors.csv"][:, 2]
     np.testing.assert_allclose(energies[[0, -1]], [first_energy, energy], rtol=0.005)
-    assert (np.diff(energies) < 0).all() and np.std(final(out, "c")[0] - c) < 0.05 * np.std(c)
+    assert (np.diff(energies) < 0).all() and np.std(final(out, "c")[0] - c) < error * np.std(c)
 
 
 @pytest.mark.parametrize(("side", "error"), [(24, 0.02), full(64, 0.006)])
