@@ -138,6 +138,14 @@ def test_same_bits_on_any_backend_and_ranks(product, name, backend, split):
     assert_same_bits(product.run(config, *REFERENCE), product.run(config, *options, ranks=math.prod(split)))
 
 
+@pytest.mark.parametrize("split", [(2, 2, 1), full((1, 1, 3))], ids=str)
+@pytest.mark.parametrize("backend", ["reference", full("cpu"), full("cuda")])
+def test_same_bits_with_a_coarse_grid_that_is_split_too(product, backend, split):
+    config = config_with(product, "grid: {shape: [37, 35, 51]}", "fields: {f: uniform(1)}", COUNTED)
+    options = ("--backend", backend, "--decomposition", ",".join(map(str, split)))
+    assert_same_bits(product.run(config, *REFERENCE), product.run(config, *options, ranks=math.prod(split)))
+
+
 @pytest.mark.parametrize("name", ["every wall", "changing coefficient"])
 def test_same_bits_and_count_across_a_stop(product, name):
     config = config_with(product, *EQUATIONS[name], COUNTED, "time: {steps: 4}")
