@@ -22,6 +22,14 @@ double soft_maximum(std::initializer_list<double> clocks) {
   return std::sqrt(std::sqrt(sum));
 }
 
+bool reads_position(const Pipeline::Rule& rule) {
+  return std::ranges::any_of(rule.code, [](const Pipeline::Operation& operation) {
+    const auto* instruction = std::get_if<Instruction>(&operation);
+    return instruction != nullptr && (instruction->kind == Instruction::Kind::cell_index ||
+                                      instruction->kind == Instruction::Kind::wrapped_index);
+  });
+}
+
 }  // namespace
 
 StreamModel::StreamModel(const Traits& traits, std::shared_ptr<const Pipeline> pipeline,
@@ -109,8 +117,10 @@ int StreamModel::registers() const {
           return std::holds_alternative<Pipeline::Uniform>(each);
         });
       }));
+  // One that varies along its wall takes a value for each cell of the patch.
+  const int varying_ghosts = std::ranges::any_of(pipeline_->rules, reads_position) ? shape_.cells() : 0;
   return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) +
-         std::min(2 * kept_ghosts, 16) + kForATotal * accumulations();
+         std::min(2 * kept_ghosts, 16) + 2 * varying_ghosts + kForATotal * accumulations();
 }
 
 // Of a multiprocessor's time, for each of the blocks that share it.
