@@ -138,7 +138,8 @@ void ActionRunner::take_iterations(const Repeat& loop) {
       require_finite(loop);
       next_check = 2 * iterations;
     }
-    if (watch_ != nullptr && watch_->count(static_cast<Index>(state.passes))) {
+    // One pass is a mere condition, as a solve has several, and not worth a wait.
+    if (watch_ != nullptr && count > 1 && watch_->count(static_cast<Index>(state.passes))) {
       if (!loop.until) backend_.wait(Lane::compute);  // the test of a condition has just waited
       watch_->look();
     }
