@@ -25,7 +25,7 @@ TARGETS = [
     (("heat_walls",), 0.5, 8),
     (walls("periodic"), 0.5, 8),
     (("cahn_hilliard",), 1, 24),
-    (("maxwell",), 1, 96),
+    full(("maxwell",), 1, 96),
     (("heat2d",), 1 / 8, 2),
     (("wave25",), 1, 32),
     full(("heat7",), 0.5, 8),
@@ -46,7 +46,11 @@ def assert_no_spills(run):
             assert not any(compile_for_real(source, architecture).local_bytes.values())
 
 
-@pytest.mark.parametrize(("job", "launches", "bytes_per_cell"), TARGETS, ids=str)
+@pytest.mark.parametrize(
+    ("job", "launches", "bytes_per_cell"),
+    [TARGETS[0], *(full(*getattr(each, "values", each)) for each in TARGETS[1:])],
+    ids=str,
+)
 def test_jobs_at_full_size(product, job, launches, bytes_per_cell):
     name, *options = job
     counts = per_step(
@@ -87,7 +91,7 @@ def test_jobs_on_small_grids(product, job, launches, bytes_per_cell, side):
 @pytest.mark.parametrize(
     ("side", "boundary", "env"),
     [
-        (384, "periodic", DRY_RUN),
+        full(384, "periodic", DRY_RUN),
         (3, "periodic", {}),
         (20, "reflect", {}),
         *(full(side, rule, {}) for side in (2, 5, 8, 13, 33, 50) for rule in ("periodic", "zero", "mirror")),

@@ -44,7 +44,7 @@ def assert_no_spills(run, architecture):
         assert not spilling
 
 
-@pytest.mark.parametrize("architecture", [80, 90, 120])
+@pytest.mark.parametrize("architecture", [90, full(80), full(120)])
 @pytest.mark.parametrize("name", ["box27", "conv9", "dense7", "grayscott", "heat7", "wave25"])
 def test_the_workloads_spill_nothing(product, name, architecture):
     needs_stand_in()

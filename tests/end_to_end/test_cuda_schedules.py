@@ -129,7 +129,7 @@ def test_random_configs(product, seed):
     )
 
 
-@pytest.mark.parametrize("seed", [*range(6), *map(full, range(6, 150))])
+@pytest.mark.parametrize("seed", [*range(3), *map(full, range(3, 150))])
 def test_whole_steps_of_random_configs(product, seed):
     drawn = FusableConfig(seed)
     assert_random_schedules_agree(

@@ -25,7 +25,7 @@ def random_schedule(rng, shape):
     return options, {"ranks": math.prod(split), "env": environment}
 
 
-@pytest.mark.parametrize("seed", [*range(8), *map(full, range(8, 48))])
+@pytest.mark.parametrize("seed", [*range(4), *map(full, range(4, 48))])
 def test_any_schedule_gives_the_bits_of_reference(product, seed):
     rng, drawn = random.Random(seed), RandomConfig(seed)
     config = product.config(json.dumps(drawn.config))

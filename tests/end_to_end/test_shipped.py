@@ -247,6 +247,7 @@ def test_the_example_that_stops_and_continues(product):
     assert summary(product.work / "runs/stopped")["ranks"] == 2
 
 
+@pytest.mark.full
 def test_the_slurm_example(product):
     for name, body in ("srun", 'while [[ $1 == --* ]]; do shift; done; exec "$@"'), ("scontrol", 'echo "$*"'):
         (product.work / name).write_text(f"#!/bin/bash\n{body}\n")
