@@ -41,6 +41,7 @@ struct Instruction {
   Access access{};
   std::uint64_t bits = 0;
   auto operator<=>(const Instruction&) const = default;
+  bool is_index() const { return kind == Kind::cell_index || kind == Kind::wrapped_index; }
 };
 
 // Weights that stay a loop over a table. Each output is one chain that starts at +0 and takes

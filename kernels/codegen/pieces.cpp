@@ -169,8 +169,7 @@ class PieceBuilder {
       return uniform({std::nullopt, number});
     if (each.kind == Kind::uniform && each.index >= whole_.derived_uniforms) return uniform({each.index});
     if (each.kind == Kind::load) each.access = translated(each.access);
-    if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index)
-      each.index = inverse(order_)[each.index];
+    if (each.is_index()) each.index = inverse(order_)[each.index];
     if (each.kind == Kind::convolved) {
       const auto [entry, is_new] = convolutions_.try_emplace(each.index, pass_.convolutions.size());
       if (is_new) {

@@ -91,9 +91,8 @@ bool is_dense_stencil(const Pass& pass) {
 
 bool can_write_out(const Pass& pass) {
   return !pass.wall && pass.convolutions.empty() &&
-         std::none_of(pass.code.begin(), pass.code.end(), [](const Instruction& each) {
-           return each.kind == Kind::cell_index || each.kind == Kind::wrapped_index;
-         });
+         std::none_of(pass.code.begin(), pass.code.end(),
+                      [](const Instruction& each) { return each.is_index(); });
 }
 
 Index3 reach_of(const Pass& pass) {

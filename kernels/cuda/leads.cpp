@@ -38,7 +38,7 @@ std::vector<int> leads_of(std::span<const Instruction> code) {
       is_early[i] = is_lateral(each.access);
       leads[i] = (is_early[i] ? front.lateral : front.any) - plane_of(each.access);
     }
-    if ((each.kind == Kind::cell_index || each.kind == Kind::wrapped_index) && each.index == 0) leads[i] = 0;
+    if (each.is_index() && each.index == 0) leads[i] = 0;
     for (const Value operand : operands_of(each)) {
       leads[i] = std::min(leads[i], leads[operand]);
       is_early[i] = is_early[i] || is_early[operand];

@@ -32,7 +32,7 @@ Pass pass_of(const Fusion& fusion, const Node& node, const Axes& axes) {
     if (each.kind == Kind::load)
       each.access = {node.reads[each.access.buffer], each.access.channel,
                      in_order_of(axes, each.access.offset)};
-    if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index) each.index = axes[each.index];
+    if (each.is_index()) each.index = axes[each.index];
   }
   for (Store& store : pass.stores) store.buffer = node.writes[store.buffer];
   return pass;
@@ -156,8 +156,7 @@ class Builder {
       Instruction each = pass.code[value];
       for (std::size_t i = 0; i < operands_of(each).size(); ++i)
         each.operands[i] = self(self, each.operands[i]);
-      if (each.kind == Kind::cell_index || each.kind == Kind::wrapped_index)
-        each.index = pipeline_.axes[each.index];
+      if (each.is_index()) each.index = pipeline_.axes[each.index];
       if (each.kind == Kind::load) rule.fold = pass.wall.value().fold;
       rule.code.push_back(each.kind == Kind::load ? Pipeline::Read{} : operation(each, *wall, queue.step));
       return renamed[value] = static_cast<Value>(rule.code.size()) - 1;

@@ -25,8 +25,7 @@ double soft_maximum(std::initializer_list<double> clocks) {
 bool reads_position(const Pipeline::Rule& rule) {
   return std::ranges::any_of(rule.code, [](const Pipeline::Operation& operation) {
     const auto* instruction = std::get_if<Instruction>(&operation);
-    return instruction != nullptr && (instruction->kind == Instruction::Kind::cell_index ||
-                                      instruction->kind == Instruction::Kind::wrapped_index);
+    return instruction != nullptr && instruction->is_index();
   });
 }
 
