@@ -8,14 +8,14 @@
 #include "app/bench_against.hpp"
 #include "app/bench_limits.hpp"
 #include "app/commands.hpp"
+#include "engine/backend/accelerator.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/loop/step_loop.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
-#include "engine/run/accelerator.hpp"
-#include "engine/run/step_loop.hpp"
-#include "library/prepare.hpp"
+#include "library/run/prepare.hpp"
 
 namespace fp64sim {
 

@@ -8,10 +8,10 @@
 #include <cstring>
 #include <map>
 
+#include "engine/backend/box_copy.hpp"
+#include "engine/exec/signals.hpp"
+#include "engine/exec/storage.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "engine/run/box_copy.hpp"
-#include "engine/run/signals.hpp"
-#include "engine/run/storage.hpp"
 #include "kernels/jit/host_compiler.hpp"
 
 namespace fp64sim {

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "engine/run/backend.hpp"
+#include "engine/backend/backend.hpp"
 
 namespace fp64sim {
 

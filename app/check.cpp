@@ -6,16 +6,16 @@
 #include "app/commands.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/exec/placement/forecast.hpp"
+#include "engine/exec/placement/halo_traffic.hpp"
+#include "engine/exec/points/points.hpp"
+#include "engine/ir/weights.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
-#include "engine/problem/weights.hpp"
-#include "engine/run/forecast.hpp"
-#include "engine/run/halo_traffic.hpp"
-#include "engine/run/points.hpp"
 #include "io/records/disk_need.hpp"
-#include "io/records/restart.hpp"
-#include "io/records/states.hpp"
-#include "library/prepare.hpp"
+#include "io/state/restart.hpp"
+#include "io/state/states.hpp"
+#include "library/run/prepare.hpp"
 
 namespace fp64sim {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/core/log.hpp"
-#include "engine/run/progress.hpp"
+#include "engine/loop/progress.hpp"
 
 namespace fp64sim {
 

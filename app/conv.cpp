@@ -3,7 +3,7 @@
 
 #include "app/commands.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "library/conv_files.hpp"
+#include "library/conv/conv_files.hpp"
 
 namespace fp64sim {
 namespace {

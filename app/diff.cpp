@@ -6,7 +6,7 @@
 #include "app/commands.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "io/records/state_reader.hpp"
+#include "io/state/state_reader.hpp"
 
 namespace fp64sim {
 namespace {

@@ -10,7 +10,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "library/gpu_choice.hpp"
+#include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

@@ -11,20 +11,20 @@
 #include <numeric>
 
 #include "app/launch_advice.hpp"
+#include "engine/backend/box_copy.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/messages.hpp"
 #include "engine/parallel/mpi_handle.hpp"
-#include "engine/run/box_copy.hpp"
-#include "io/arrays/hdf5.hpp"
+#include "io/arrays/hdf5/hdf5.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/host_compiler.hpp"
 #include "kernels/reference/reference_backend.hpp"
-#include "library/cores.hpp"
-#include "library/gpu_choice.hpp"
+#include "library/hardware/cores.hpp"
+#include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

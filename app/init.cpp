@@ -7,7 +7,7 @@
 #include "app/commands.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "io/records/disk.hpp"
+#include "io/folder/disk.hpp"
 
 namespace fp64sim {
 

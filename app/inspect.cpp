@@ -7,8 +7,8 @@
 #include "app/commands.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "io/records/checksum.hpp"
-#include "io/records/state_reader.hpp"
+#include "io/state/checksum.hpp"
+#include "io/state/state_reader.hpp"
 
 namespace fp64sim {
 namespace {

@@ -10,10 +10,10 @@
 #include "app/standard_streams.hpp"
 #include "app/stop_signals.hpp"
 #include "engine/core/log.hpp"
+#include "engine/exec/signals.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
-#include "engine/run/signals.hpp"
-#include "io/arrays/hdf5.hpp"
+#include "io/arrays/hdf5/hdf5.hpp"
 #include "kernels/jit/background.hpp"
 
 namespace fp64sim {

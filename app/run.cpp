@@ -1,7 +1,7 @@
 // `fp64sim run`.
 #include "app/commands.hpp"
 #include "app/console.hpp"
-#include "library/folder_run.hpp"
+#include "library/run/folder_run.hpp"
 
 namespace fp64sim {
 

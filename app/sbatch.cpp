@@ -11,7 +11,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "io/config/config.hpp"
-#include "io/records/names.hpp"
+#include "io/folder/names.hpp"
 
 namespace fp64sim {
 namespace {

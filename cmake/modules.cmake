@@ -7,14 +7,9 @@ function(fp64sim_static_library target)
                                              VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
-# fp64sim_module(FOLDER DEPENDENCY...) makes the library fp64sim_FOLDER from the sources in FOLDER.
+# fp64sim_module(FOLDER DEPENDENCY...) makes the library fp64sim_FOLDER from the sources in and below FOLDER.
 function(fp64sim_module folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    add_library(fp64sim_${folder} INTERFACE)
-    target_link_libraries(fp64sim_${folder} INTERFACE ${ARGN})
-    return()
-  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   fp64sim_static_library(fp64sim_${folder} ${sources})
   target_link_libraries(fp64sim_${folder} PUBLIC ${ARGN})
 endfunction()

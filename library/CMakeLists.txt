@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 set(layers fp64sim_config fp64sim_records fp64sim_reference fp64sim_cpu fp64sim_cuda)
 fp64sim_static_library(fp64sim_library ${sources})
 target_include_directories(fp64sim_library PUBLIC include)

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "engine/run/executor.hpp"
+#include "engine/exec/executor.hpp"
 #include "fp64sim/array.hpp"
 #include "io/arrays/array.hpp"
 

@@ -10,7 +10,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "library/agreement.hpp"
 #include "library/arrays.hpp"
-#include "library/gpu_choice.hpp"
+#include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
 namespace {

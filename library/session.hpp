@@ -4,9 +4,9 @@
 #include <cfenv>
 
 #include "engine/core/log.hpp"
+#include "engine/exec/signals.hpp"
+#include "engine/loop/progress.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "engine/run/progress.hpp"
-#include "engine/run/signals.hpp"
 #include "fp64sim/options.hpp"
 
 namespace fp64sim {

@@ -16,10 +16,11 @@ endfunction()
 
 fp64sim_unit_tests(engine/core fp64sim_core)
 fp64sim_unit_tests(engine/expr fp64sim_expr)
-fp64sim_unit_tests(engine/problem fp64sim_problem)
+fp64sim_unit_tests(engine/ir fp64sim_ir)
 fp64sim_unit_tests(engine/parallel fp64sim_parallel)
 fp64sim_unit_tests(engine/plan fp64sim_plan fp64sim_config)
-fp64sim_unit_tests(engine/run fp64sim_reference fp64sim_config)
+fp64sim_unit_tests(engine/exec fp64sim_exec fp64sim_reference fp64sim_config)
+fp64sim_unit_tests(engine/loop fp64sim_loop)
 
 fp64sim_unit_tests(kernels/jit fp64sim_jit)
 fp64sim_unit_tests(kernels/cpu fp64sim_cpu)

@@ -1,5 +1,5 @@
 // Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random bits as a function of a counter and a key.
-// kernels/templates/cell_math.hpp has the same rounds for vectors.
+// kernels/templates/common/cell_math.hpp has the same rounds for vectors.
 #pragma once
 
 #include <array>

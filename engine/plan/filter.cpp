@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/analysis/method.hpp"
 #include "engine/plan/lower_walls.hpp"
-#include "engine/problem/method.hpp"
 
 namespace fp64sim {
 namespace {

@@ -10,7 +10,7 @@
 #include <array>
 #include <vector>
 
-#include "engine/problem/problem.hpp"
+#include "engine/ir/problem.hpp"
 
 namespace fp64sim {
 

@@ -6,10 +6,10 @@
 #include <variant>
 #include <vector>
 
+#include "engine/ir/problem.hpp"
+#include "engine/ir/recording.hpp"
 #include "engine/plan/filter.hpp"
 #include "engine/plan/pass.hpp"
-#include "engine/problem/problem.hpp"
-#include "engine/problem/recording.hpp"
 
 namespace fp64sim {
 

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/problem/term.hpp"
+#include "engine/ir/term.hpp"
 
 namespace fp64sim {
 

@@ -5,8 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "engine/ir/weights.hpp"
 #include "engine/plan/lower_walls.hpp"
-#include "engine/problem/weights.hpp"
 
 namespace fp64sim {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "engine/core/huge_pages.hpp"
+#include "engine/ir/weights.hpp"
 #include "engine/plan/layer.hpp"
-#include "engine/problem/weights.hpp"
 
 namespace fp64sim {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "engine/ir/stencil.hpp"
 #include "engine/plan/graph.hpp"
-#include "engine/problem/stencil.hpp"
 
 namespace fp64sim {
 

@@ -8,11 +8,11 @@
 
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
-#include "io/arrays/hdf5_array.hpp"
-#include "io/arrays/hdf5_file.hpp"
-#include "io/arrays/npy.hpp"
-#include "io/arrays/npz.hpp"
-#include "io/arrays/tiff_stack.hpp"
+#include "io/arrays/hdf5/hdf5_array.hpp"
+#include "io/arrays/hdf5/hdf5_file.hpp"
+#include "io/arrays/numpy/npy.hpp"
+#include "io/arrays/numpy/npz.hpp"
+#include "io/arrays/tiff/tiff_stack.hpp"
 
 namespace fp64sim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/problem/array_source.hpp"
+#include "engine/ir/array_source.hpp"
 #include "io/arrays/axis_order.hpp"
 
 namespace fp64sim {

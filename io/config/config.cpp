@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <fstream>
 
+#include "engine/analysis/doubts.hpp"
+#include "engine/analysis/usage.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/problem/doubts.hpp"
-#include "engine/problem/integrators.hpp"
-#include "engine/problem/solver.hpp"
-#include "engine/problem/usage.hpp"
+#include "engine/transform/integrators.hpp"
+#include "engine/transform/solve/solver.hpp"
 #include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"

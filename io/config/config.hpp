@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/problem/problem.hpp"
-#include "engine/problem/recording.hpp"
+#include "engine/ir/problem.hpp"
+#include "engine/ir/recording.hpp"
 #include "io/config/facts.hpp"
 #include "io/config/yaml.hpp"
 

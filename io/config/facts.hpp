@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/problem/identity.hpp"
+#include "engine/ir/identity.hpp"
 #include "io/arrays/file_volume.hpp"
 
 namespace fp64sim {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "engine/analysis/extreme_cells.hpp"
+#include "engine/analysis/stability.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/problem/extreme_cells.hpp"
-#include "engine/problem/stability.hpp"
 
 namespace fp64sim {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/analysis/method.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/problem/method.hpp"
-#include "engine/problem/weights.hpp"
+#include "engine/ir/weights.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {

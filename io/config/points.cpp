@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/core/wording.hpp"
-#include "engine/problem/algebra.hpp"
+#include "engine/ir/algebra.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {

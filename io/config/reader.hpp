@@ -7,7 +7,7 @@
 #include <string>
 
 #include "engine/core/limits.hpp"
-#include "engine/problem/resolver.hpp"
+#include "engine/frontend/resolver.hpp"
 #include "io/arrays/axis_order.hpp"
 #include "io/config/config.hpp"
 #include "io/config/facts.hpp"

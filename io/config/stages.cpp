@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "engine/core/wording.hpp"
-#include "engine/problem/integrators.hpp"
-#include "engine/problem/solver.hpp"
+#include "engine/transform/integrators.hpp"
+#include "engine/transform/solve/solver.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {

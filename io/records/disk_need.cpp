@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/run/step_loop.hpp"
+#include "engine/loop/step_loop.hpp"
 #include "io/records/picture.hpp"
-#include "io/records/states.hpp"
+#include "io/state/states.hpp"
 
 namespace fp64sim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/problem/recording.hpp"
+#include "engine/ir/recording.hpp"
 
 namespace fp64sim {
 

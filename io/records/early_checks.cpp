@@ -9,9 +9,9 @@
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/waiting.hpp"
+#include "engine/exec/signals.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "engine/run/signals.hpp"
-#include "io/records/names.hpp"
+#include "io/folder/names.hpp"
 
 namespace fp64sim {
 namespace {

@@ -1,8 +1,8 @@
 // What would make a checkpoint fail, found before the first step.
 #pragma once
 
+#include "io/folder/run_folder.hpp"
 #include "io/records/disk_need.hpp"
-#include "io/records/run_folder.hpp"
 
 namespace fp64sim {
 

@@ -8,11 +8,11 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
+#include "engine/exec/signals.hpp"
+#include "engine/loop/step_loop.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "engine/run/signals.hpp"
-#include "engine/run/step_loop.hpp"
+#include "io/folder/names.hpp"
 #include "io/records/early_checks.hpp"
-#include "io/records/names.hpp"
 #include "io/records/picture.hpp"
 
 namespace fp64sim {

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/run/recorder.hpp"
-#include "io/records/background_writer.hpp"
-#include "io/records/csv.hpp"
-#include "io/records/resume.hpp"
-#include "io/records/states.hpp"
+#include "engine/loop/recorder.hpp"
+#include "io/folder/csv.hpp"
 #include "io/records/xdmf.hpp"
+#include "io/state/background_writer.hpp"
+#include "io/state/resume.hpp"
+#include "io/state/states.hpp"
 
 namespace fp64sim {
 

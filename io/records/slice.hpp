@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/problem/recording.hpp"
-#include "engine/run/state.hpp"
+#include "engine/exec/state.hpp"
+#include "engine/ir/recording.hpp"
 
 namespace fp64sim {
 

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include "engine/core/log.hpp"
-#include "io/records/names.hpp"
-#include "io/records/state_reader.hpp"
+#include "io/folder/names.hpp"
+#include "io/state/state_reader.hpp"
 
 namespace fp64sim {
 namespace {

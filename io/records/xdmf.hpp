@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "io/records/run_folder.hpp"
-#include "io/records/state_format.hpp"
+#include "io/folder/run_folder.hpp"
+#include "io/state/state_format.hpp"
 
 namespace fp64sim {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/run/backend.hpp"
-#include "kernels/templates/layer_arguments.hpp"
+#include "engine/backend/backend.hpp"
+#include "kernels/templates/common/layer_arguments.hpp"
 
 namespace fp64sim {
 

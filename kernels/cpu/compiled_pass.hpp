@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 
-#include "engine/run/backend.hpp"
+#include "engine/backend/backend.hpp"
 #include "kernels/cpu/cpu_layer.hpp"
 #include "kernels/cpu/cpu_source.hpp"
-#include "kernels/templates/cpu_arguments.hpp"
+#include "kernels/templates/cpu/cpu_arguments.hpp"
 
 namespace fp64sim {
 

@@ -1,7 +1,7 @@
-// Line transforms on the kernel of kernels/templates/cpu_fourier.hpp.
+// Line transforms on the kernel of kernels/templates/cpu/cpu_fourier.hpp.
 #pragma once
 
-#include "engine/run/fourier_lines.hpp"
+#include "engine/backend/fourier_lines.hpp"
 #include "kernels/jit/host_compiler.hpp"
 
 namespace fp64sim {

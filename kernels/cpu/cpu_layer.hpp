@@ -1,4 +1,4 @@
-// A layer as the cpu backend runs it: by itself, on the kernel of kernels/templates/cpu_layer.hpp.
+// A layer as the cpu backend runs it: by itself, on the kernel of kernels/templates/cpu/cpu_layer.hpp.
 #pragma once
 
 #include "kernels/codegen/panels.hpp"

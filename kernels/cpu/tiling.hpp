@@ -11,7 +11,7 @@
 #include <functional>
 #include <span>
 
-#include "engine/run/backend.hpp"
+#include "engine/backend/backend.hpp"
 
 namespace fp64sim {
 

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "engine/run/accelerator.hpp"
-#include "kernels/cuda/module.hpp"
-#include "kernels/templates/cuda_arguments.hpp"
+#include "engine/backend/accelerator.hpp"
+#include "kernels/cuda/driver/module.hpp"
+#include "kernels/templates/cuda/cuda_arguments.hpp"
 
 namespace fp64sim::cuda {
 

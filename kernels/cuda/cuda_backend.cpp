@@ -7,13 +7,13 @@
 
 #include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
-#include "kernels/cuda/convolve.hpp"
-#include "kernels/cuda/formulas.hpp"
-#include "kernels/cuda/fourier.hpp"
-#include "kernels/cuda/mma.hpp"
-#include "kernels/cuda/plain.hpp"
+#include "kernels/cuda/conv/convolve.hpp"
+#include "kernels/cuda/conv/mma.hpp"
+#include "kernels/cuda/plain/formulas.hpp"
+#include "kernels/cuda/plain/fourier.hpp"
+#include "kernels/cuda/plain/plain.hpp"
 #include "kernels/cuda/search.hpp"
-#include "kernels/cuda/stream.hpp"
+#include "kernels/cuda/stream/stream.hpp"
 
 namespace fp64sim::cuda {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/run/accelerator.hpp"
-#include "kernels/cuda/module.hpp"
+#include "engine/backend/accelerator.hpp"
+#include "kernels/cuda/driver/module.hpp"
 
 namespace fp64sim::cuda {
 

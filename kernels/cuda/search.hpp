@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernels/cuda/mover.hpp"
+#include "kernels/cuda/plain/mover.hpp"
 #include "kernels/cuda/schedule.hpp"
 
 namespace fp64sim::cuda {

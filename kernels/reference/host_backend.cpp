@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
+#include "engine/backend/box_copy.hpp"
 #include "engine/core/control_group.hpp"
 #include "engine/core/error.hpp"
 #include "engine/core/memory.hpp"
-#include "engine/run/box_copy.hpp"
 
 namespace fp64sim {
 namespace {

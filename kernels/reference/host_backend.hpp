@@ -1,7 +1,7 @@
 // What the backends that compute in the host's memory have in common.
 #pragma once
 
-#include "engine/run/backend.hpp"
+#include "engine/backend/backend.hpp"
 
 namespace fp64sim {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/run/backend.hpp"
+#include "engine/backend/backend.hpp"
 
 namespace fp64sim {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/core/box.hpp"
-#include "kernels/templates/fourier.hpp"
+#include "kernels/templates/common/fourier.hpp"
 
 namespace fp64sim {
 namespace {

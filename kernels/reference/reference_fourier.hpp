@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/run/fourier_lines.hpp"
+#include "engine/backend/fourier_lines.hpp"
 
 namespace fp64sim {
 

@@ -1,4 +1,4 @@
-#include "io/arrays/npy.hpp"
+#include "io/arrays/numpy/npy.hpp"
 #include "tests/fuzz/target.hpp"
 
 int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

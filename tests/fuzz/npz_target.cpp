@@ -1,4 +1,4 @@
-#include "io/arrays/npz.hpp"
+#include "io/arrays/numpy/npz.hpp"
 #include "tests/fuzz/array_file.hpp"
 
 int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

@@ -1,4 +1,4 @@
-#include "io/arrays/tiff_stack.hpp"
+#include "io/arrays/tiff/tiff_stack.hpp"
 #include "tests/fuzz/array_file.hpp"
 
 int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

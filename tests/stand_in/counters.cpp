@@ -6,7 +6,7 @@
 #include <sstream>
 #include <utility>
 
-#include "kernels/templates/cuda_arguments.hpp"
+#include "kernels/templates/cuda/cuda_arguments.hpp"
 
 namespace stand_in {
 namespace {

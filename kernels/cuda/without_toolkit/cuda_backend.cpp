@@ -1,7 +1,7 @@
 // All that needs the CUDA Toolkit, in a build without it.
 #include "kernels/cuda/cuda_backend.hpp"
 
-#include "kernels/cuda/gpus.hpp"
+#include "kernels/cuda/driver/gpus.hpp"
 
 namespace fp64sim {
 namespace {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "io/records/checksum.hpp"
-#include "io/records/csv.hpp"
-#include "io/records/names.hpp"
-#include "io/records/state_reader.hpp"
-#include "io/records/state_writer.hpp"
+#include "io/folder/csv.hpp"
+#include "io/folder/names.hpp"
+#include "io/state/checksum.hpp"
+#include "io/state/state_reader.hpp"
+#include "io/state/state_writer.hpp"
 
 namespace fp64sim {
 namespace {

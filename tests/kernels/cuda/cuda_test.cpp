@@ -4,9 +4,9 @@
 #include <numeric>
 #include <random>
 
+#include "engine/backend/box_copy.hpp"
 #include "engine/core/error.hpp"
-#include "engine/run/box_copy.hpp"
-#include "kernels/cuda/mover.hpp"
+#include "kernels/cuda/plain/mover.hpp"
 
 namespace fp64sim::cuda {
 namespace {

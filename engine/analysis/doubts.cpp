@@ -1,0 +1,130 @@
+#include "engine/analysis/doubts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "engine/core/wording.hpp"
+#include "engine/ir/reads.hpp"
+
+namespace fp64sim {
+namespace {
+
+bool changes_with_time(const Problem& problem, const TermPtr& term) {
+  return term && any_part(*term, [&](const Term& part) {
+           const auto* read = std::get_if<term::ScalarRead>(&part.node);
+           return part.is<term::Time, term::StepNumber>() ||
+                  (read != nullptr && problem.scalars[read->scalar].written);
+         });
+}
+
+struct Loop {
+  Index passes;
+  std::set<int> fields{};  // that it writes
+  std::set<int> scalars{};
+};
+
+void collect_written(const std::vector<Stage>& stages, Loop& loop) {
+  for (const Stage& stage : stages) {
+    for (const Assignment& assignment : stage.assignments) loop.fields.insert(assignment.field);
+    for (const ScalarAssignment& assignment : stage.scalars) loop.scalars.insert(assignment.scalar);
+    collect_written(stage.body, loop);
+  }
+}
+
+class Doubter {
+ public:
+  explicit Doubter(const Problem& problem) : problem_(problem) {}
+
+  void follow(const std::vector<Stage>& stages) {
+    for (const Stage& stage : stages) {
+      for (const TermPtr& input : stage.inputs()) follow(*input);
+      const bool is_users_loop = stage.repeat > 1 && !stage.passes;
+      if (is_users_loop) collect_written(stage.body, loops_.emplace_back(Loop{stage.repeat}));
+      follow(stage.body);
+      if (stage.until) follow(*stage.until);
+      if (is_users_loop) loops_.pop_back();
+    }
+  }
+
+  void follow(const Term& whole) {
+    check_seeds(whole);
+    for_each_read(problem_, whole,
+                  [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
+                    check_walls(term, read, offsets);
+                  });
+  }
+
+  std::vector<std::string> warnings;
+
+ private:
+  void check_seeds(const Term& term) {
+    for (const TermPtr& operand : term.operands) check_seeds(*operand);
+    if (const auto* random = std::get_if<term::Random>(&term.node)) check_seed(term, *random);
+  }
+
+  // What the innermost loop writes, the outer ones write too.
+  void check_seed(const Term& term, const term::Random& random) {
+    if (loops_.empty()) return;
+    const Loop& loop = loops_.back();
+    const auto changes = [&](const Term& part) {
+      if (const auto* read = std::get_if<term::ScalarRead>(&part.node))
+        return loop.scalars.contains(read->scalar);
+      const auto* read = std::get_if<term::FieldRead>(&part.node);
+      return read != nullptr && read->level == 0 && loop.fields.contains(read->field);
+    };
+    if (any_part(term, changes) || !draws_seen_.emplace(term.where.line, term.where.column).second) return;
+    const std::string_view name = random.normal ? "normal" : "uniform";
+    const auto passes = static_cast<double>(loop.passes);
+    warnings.push_back(diagnostic(
+        term.where, "warning",
+        fmt::format(
+            "{}(...) gives the same random numbers in each pass of the loop, so the sum of {} passes has "
+            "{} times the variance of one, not {} times",
+            name, loop.passes, passes * passes, loop.passes),
+        fmt::format(
+            "for new ones, let the seed count the passes: put 'n: n + 1' in the loop, for a scalar n, and "
+            "write {}(SEED + 1000*n); to keep these, draw them into a field before the loop",
+            name)));
+  }
+
+  void check_walls(const Term& term, const term::FieldRead& read, const Offsets& offsets) {
+    if (read.level == 0 || walls_seen_.contains(read.field)) return;
+    const Field& field = problem_.fields[read.field];
+    for (const int axis : {kZ, kY, kX}) {
+      for (const int side : {0, 1}) {
+        const Face& face = field.faces[axis][side];
+        if (side == 0 ? offsets.lowest[axis] >= 0 : offsets.highest[axis] <= 0) continue;
+        if (!changes_with_time(problem_, face.value) && !changes_with_time(problem_, face.transfer)) continue;
+        walls_seen_.insert(read.field);
+        warnings.push_back(diagnostic(
+            term.where, "warning",
+            fmt::format(
+                "this reads {}[t-{}] beyond the wall {}_{}, whose value changes with time but is taken "
+                "at t for past levels too; that makes the scheme first order in time",
+                field.name, read.level, kAxisNames[axis], side == 0 ? "low" : "high"),
+            fmt::format("compute this from the present {} into a field, and read that field's past level",
+                        field.name)));
+        return;
+      }
+    }
+  }
+
+  const Problem& problem_;
+  std::vector<Loop> loops_;
+  std::set<std::pair<int, int>> draws_seen_;  // by line and column, since a define may be used many times
+  std::set<int> walls_seen_;                  // by field
+};
+
+}  // namespace
+
+std::vector<std::string> doubts(const Problem& problem, const Monitors& monitors) {
+  Doubter doubter(problem);
+  doubter.follow(problem.setup);
+  doubter.follow(problem.step);
+  for (const Monitor& monitor : monitors.values) doubter.follow(*monitor.value);
+  return std::move(doubter.warnings);
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,151 @@
+#include "engine/analysis/usage.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/core/limits.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/ir/reads.hpp"
+
+namespace fp64sim {
+namespace {
+
+enum class Phase { setup, step, monitors };
+
+// How many cells from the face inwards the ghosts are made of.
+Index cells_needed(Rule rule, Index ghosts) {
+  if (rule == Rule::zero || rule == Rule::constant || rule == Rule::nearest) return 1;
+  return rule == Rule::mirror ? ghosts + 1 : ghosts;
+}
+
+void check_ghosts(const Field& field, int axis, Index ghosts, Index length, const Position& where) {
+  const char letter = kAxisNames[axis];
+  const auto& [low, high] = field.faces[axis];
+  if (ghosts > limits::kKernelReach) {
+    throw ConfigError(where, fmt::format("this reaches {} cells along {}; the limit is {}", ghosts, letter,
+                                         limits::kKernelReach));
+  }
+  if (low.rule == Rule::none || high.rule == Rule::none) {
+    const std::string_view side = low.rule == high.rule ? "" : (low.rule == Rule::none ? "_low" : "_high");
+    throw ConfigError(
+        where,
+        fmt::format("this reads neighbours of {} along {}, but no boundary rule is given for {}{}",
+                    in_quotes(field.name), letter, letter, side),
+        "give one under 'boundary', for all fields or for this one: zero, periodic, reflect, mirror or "
+        "nearest");
+  }
+  const bool repeats = low.rule == high.rule && !low.value;
+  if (!repeats && std::max(cells_needed(low.rule, ghosts), cells_needed(high.rule, ghosts)) > length) {
+    throw ConfigError(
+        where,
+        fmt::format("this reaches {} along {}, where the grid has only {}: the boundary rule of {} "
+                    "would need a cell past the far end",
+                    counted(ghosts, "cell"), letter, length, in_quotes(field.name)),
+        "use a longer axis or a narrower kernel, or the same rule without a value on both faces");
+  }
+}
+
+bool reads_varying_dt(const TermPtr& term) {
+  return term && any_part(*term, [](const Term& part) { return part.is<term::TimeStep>(); });
+}
+
+class Tracer {
+ public:
+  Tracer(Problem& problem, Phase phase) : problem_(problem), phase_(phase), is_set_(problem.fields.size()) {}
+
+  void follow(const std::vector<Stage>& stages) {
+    for (const Stage& stage : stages) {
+      for (const TermPtr& input : stage.inputs()) follow(*input);
+      for (const Assignment& assignment : stage.assignments) {
+        is_set_[assignment.field] = true;
+        if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
+      }
+      for (const ScalarAssignment& assignment : stage.scalars) {
+        if (phase_ == Phase::step) problem_.scalars[assignment.scalar].written = true;
+      }
+      follow(stage.body);
+      if (stage.until) follow(*stage.until);
+    }
+  }
+
+  void follow(const Monitor& monitor) {
+    monitor_ = monitor.name;
+    follow(*monitor.value);
+  }
+
+  void follow(const Term& whole) {
+    any_part(whole, [&](const Term& part) {
+      if (phase_ == Phase::setup && part.is<term::TimeStep>())
+        throw ConfigError(part.where, "dt varies from step to step, so 'setup' cannot use it", kNoStepYet);
+      return false;
+    });
+    for_each_read(problem_, whole,
+                  [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
+                    Field& field = problem_.fields[read.field];
+                    if (field.scratch) check_scratch(read, term.where);
+                    if (read.level > 0) check_past_level(term.where);
+                    field.past_levels = std::max(field.past_levels, read.level);
+                    for (const int axis : {kZ, kY, kX}) {
+                      const Index ghosts = offsets.reach()[axis];
+                      if (ghosts == 0) continue;
+                      check_ghosts(field, axis, ghosts, problem_.grid.shape[axis], term.where);
+                      if (phase_ == Phase::setup) check_walls_in_setup(field, axis, term.where);
+                    }
+                  });
+  }
+
+ private:
+  static constexpr std::string_view kNoStepYet = "it is first worked out after 'setup', for the first step";
+
+  void check_past_level(const Position& where) const {
+    if (phase_ == Phase::setup)
+      throw ConfigError(where, "'setup' cannot read a past level",
+                        "past levels start from what 'setup' leaves");
+    if (!problem_.time.varies) return;
+    throw ConfigError(where, "dt varies from step to step, so there are no past levels",
+                      "they would lie at uneven times; keep the old value in a field of its own, or use "
+                      "'integrate'");
+  }
+
+  static void check_walls_in_setup(const Field& field, int axis, const Position& where) {
+    for (const Face& face : field.faces[axis]) {
+      if (!reads_varying_dt(face.value) && !reads_varying_dt(face.transfer)) continue;
+      throw ConfigError(
+          where,
+          fmt::format("dt varies from step to step, so 'setup' cannot read the boundary value of "
+                      "{}, which uses it",
+                      in_quotes(field.name)),
+          kNoStepYet);
+    }
+  }
+
+  void check_scratch(const term::FieldRead& read, const Position& where) const {
+    if (read.level == 0 && is_set_[read.field]) return;
+    const std::string why = read.level > 0 ? "it has no past levels"
+                            : phase_ == Phase::monitors
+                                ? fmt::format("the monitor {} cannot read it", in_quotes(monitor_))
+                                : "an earlier stage must set it before it is read";
+    throw ConfigError(
+        where, fmt::format("{} is a scratch field, so {}", in_quotes(problem_.fields[read.field].name), why),
+        "to keep its value from step to step, remove 'scratch: true'");
+  }
+
+  Problem& problem_;
+  Phase phase_;
+  std::string monitor_;  // that is being followed
+  std::vector<bool> is_set_;
+};
+
+}  // namespace
+
+void trace_field_usage(Problem& problem, const Monitors& monitors) {
+  Tracer(problem, Phase::setup).follow(problem.setup);
+  if (problem.time.formula) Tracer(problem, Phase::step).follow(*problem.time.formula);
+  Tracer(problem, Phase::step).follow(problem.step);
+  for (const Source& source : problem.sources) problem.fields[source.field].written = true;
+  Tracer tracer(problem, Phase::monitors);
+  for (const Monitor& monitor : monitors.values) tracer.follow(monitor);
+}
+
+}  // namespace fp64sim

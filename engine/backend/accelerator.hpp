@@ -1,0 +1,105 @@
+// What a backend offers if its launches run apart from the host, as a GPU's do: kernels that fuse several
+// nodes of a sweep, and arithmetic on the results of reductions, so that the host need not wait for them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/backend/backend.hpp"
+#include "engine/plan/device_formula.hpp"
+#include "engine/schedule/partition.hpp"
+
+namespace fp64sim {
+
+// The run-time values of a Fusion.
+struct FusedLaunch {
+  Box box;                       // that all its outputs are written on
+  std::vector<double*> buffers;  // by array; those that are neither input nor output are not touched
+  std::vector<double> uniforms;  // as its UniformList orders them
+  std::vector<Inject> injects;   // of all its nodes in turn; their buffers are not used
+  std::vector<Sample> samples;
+  DeviceScalars scalars{};
+};
+
+class FusedKernel {
+ public:
+  virtual ~FusedKernel() = default;
+  virtual std::string name() const = 0;  // as a profiler shows it
+  // A thinner box takes as long as one of this extent.
+  virtual Index3 least_extent() const = 0;
+  virtual void run(const Layout& layout, const FusedLaunch& launch) = 0;  // on the compute lane
+};
+
+// A fusion set up on the run's own buffers, before they hold anything, to compare kernels for it.
+struct Trial {
+  struct Region {
+    double* first;
+    BoxCopy::Index4 strides;
+    BoxCopy::Index4 extent;
+  };
+  struct Result {
+    Region unfused;
+    Region fused;
+  };
+  std::vector<Region> inputs;
+  std::vector<Result> results;
+  std::function<void()> run_unfused;
+  std::function<void(FusedKernel&)> run_fused;
+  std::function<std::vector<Total>()> take_totals;  // of the last run, carried; it waits
+};
+
+// How one kernel did in a trial.
+struct Candidate {
+  std::string kernel;
+  int steps = 0;
+  Index bytes_per_cell = 0;
+  double estimated_seconds = 0;
+  std::optional<double> measured_seconds;
+  bool has_right_bits = false;
+  bool is_chosen = false;
+};
+
+// How far a loop has got that the device tests by itself. All are doubles, so that they travel like values.
+struct LoopState {
+  double stopped = 0;
+  double passes = 0;      // since the host last looked
+  double holds = 0;       // the condition, at the last of them
+  double non_finite = 0;  // one of its reductions was, at the last of them
+};
+
+// Rounds the totals, clears them for the next use, and computes a formula of them.
+struct Derivation {
+  const Kernel* formula;
+  Total* totals;
+  std::vector<double> uniforms;
+  double* values;
+  const double* stopped = nullptr;  // as in DeviceScalars
+  // If the first value is a loop's condition:
+  LoopState* loop = nullptr;
+  Index passes = 0;
+  bool stops_if_non_finite = false;
+};
+
+class Accelerator : public CostModel {
+ public:
+  // Compiles what `choose` will try. The fusion is one that `fused_clocks` has a figure for, and `share`
+  // is that of the run's steps which it takes.
+  virtual void compile(const Fusion& fusion, const Layout& layout, double share) = 0;
+
+  // The fastest kernel that gives the bits of the unfused nodes, or null. It lives as long as the backend.
+  // `set_up` is not called if an earlier run has made the same choice.
+  virtual FusedKernel* choose(const Fusion& fusion, const Layout& layout, double share,
+                              const std::function<Trial()>& set_up) = 0;
+
+  // From now on `choose` times every kernel that fits the run's main fusions, whatever was chosen before.
+  virtual void try_all_candidates() = 0;
+  virtual const std::vector<Candidate>& candidates() const = 0;  // of all trials so far
+
+  // The formulas outlive the kernels.
+  virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const DeviceFormula> formulas) = 0;
+  virtual void derive(const Derivation& derivation) = 0;  // on the compute lane
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,204 @@
+#include "engine/exec/action_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engine/core/log.hpp"
+#include "engine/core/overloaded.hpp"
+#include "engine/plan/interpreter.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr Index kIterationsAhead = 16;  // of a loop that the device tests
+
+}  // namespace
+
+void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loops) {
+  watch_ = watch;
+  counts_loops_ = counts_loops;
+  stopped_ = nullptr;
+  execute(actions);
+}
+
+void ActionRunner::execute(const Actions& actions) {
+  const Overloaded run{[&](const Compute& stage) { compute(stage); },
+                       [&](const Swap& swap) { sweep_.swap(swap); },
+                       [&](const Assign& assignment) { assign(assignment); },
+                       [&](const Require& requirement) { require(requirement); },
+                       [&](const Repeat& loop) { repeat(loop); },
+                       [&](const CoarseVisit& coarse) { visit(coarse); }};
+  for (const Action& action : actions) std::visit(run, action.node);
+}
+
+// Where a filter's input is finite, its result has merely overflowed, and the usual checks will find that.
+void ActionRunner::apply_filters(const Compute& stage, bool must_be_finite) {
+  for (const int number : stage.filters) {
+    if (sweep_.filter(number, scalars_.values(), must_be_finite)) continue;
+    std::optional<NonFinite> found = find_non_finite(plan_.filters[number].input_check);
+    if (!found) continue;
+    found->fft_of = plan_.filters[number].stencil;
+    throw Diverged(*found);
+  }
+}
+
+void ActionRunner::compute(const Compute& stage) {
+  apply_filters(stage, true);
+  if (stage.results.empty()) {
+    sweep_.add(stage, scalars_.values(), {nullptr, std::exchange(derived_, nullptr), stopped_});
+  } else {
+    reduce(stage);
+    derived_ = scalars_.hand_on(stage, stopped_);
+  }
+}
+
+// A reduction ends the sweep, since what follows needs its result.
+void ActionRunner::reduce(const Compute& reductions) {
+  sweep_.add(reductions, scalars_.values(), {scalars_.totals(), nullptr, stopped_});
+  sweep_.run();
+}
+
+std::vector<double> ActionRunner::values_of(const Formula& formula) {
+  if (formula.reductions) {
+    apply_filters(*formula.reductions, false);
+    reduce(*formula.reductions);
+    scalars_.fetch(*formula.reductions);
+  }
+  return evaluate(formula.values, scalars_.values());
+}
+
+void ActionRunner::assign(const Assign& assignment) {
+  const std::vector<double> values = values_of(assignment.formula);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    scalars_.set(assignment.scalars[i], values[i]);
+    if (!std::isfinite(values[i])) ++non_finite_scalars_;
+  }
+  sweep_.next_step();
+}
+
+void ActionRunner::require(const Require& requirement) {
+  const std::vector<double> values = evaluate(requirement.values, scalars_.values());
+  if (values[0] != 0) return;
+  const Requirement& given = *requirement.given;
+  const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
+  const std::string cause = fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
+                                        fmt::format(fmt::runtime(given.cause), shown));
+  if (!given.only_warns) throw Breakdown(given.where, cause, given.hint);
+  if (warned_.insert(given.cause).second)
+    log::diagnostic(diagnostic(given.where, "warning", cause, given.hint));
+}
+
+void ActionRunner::visit(const CoarseVisit& coarse) {
+  sweep_.run();
+  coarse_[coarse.grid]->visit(coarse, storage_.in_slot(plan_.fields[coarse.field].levels.front()));
+}
+
+std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check) {
+  const std::vector<double> firsts = values_of(check.firsts);
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    if (!std::isfinite(firsts[i])) continue;
+    const Index channels = plan_.problem.fields[check.fields[i]].channels;
+    const auto place = static_cast<Index>(firsts[i]);
+    return NonFinite{check.fields[i], static_cast<int>(place % channels),
+                     cell_at(place / channels, plan_.problem.grid.shape)};
+  }
+  return std::nullopt;
+}
+
+void ActionRunner::repeat(const Repeat& loop) {
+  sweep_.enter(loop);
+  try {
+    take_iterations(loop);
+  } catch (const Error&) {
+    stopped_ = nullptr;
+    sweep_.abandon_loop();
+    throw;
+  }
+  sweep_.leave_loop();
+}
+
+// A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
+void ActionRunner::take_iterations(const Repeat& loop) {
+  const bool runs_ahead = scalars_.can_test_on_device(loop);
+  const Index count =
+      loop.passes ? static_cast<Index>(evaluate(*loop.passes, scalars_.values()).front()) : loop.count;
+  Index iterations = 0;
+  Index next_check = 0;
+  bool holds = false;
+  while (iterations < count && !holds) {
+    const LoopState state =
+        runs_ahead ? run_ahead(loop, std::min(count - iterations, kIterationsAhead), iterations >= next_check)
+                   : run_iteration(loop);
+    iterations += static_cast<Index>(state.passes);
+    holds = state.holds != 0;
+    if (state.non_finite != 0 && iterations >= next_check) {
+      require_finite(loop);
+      next_check = 2 * iterations;
+    }
+    // One pass is a mere condition, as a solve has several, and not worth a wait.
+    if (watch_ != nullptr && count > 1 && watch_->count(static_cast<Index>(state.passes))) {
+      if (!loop.until) backend_.wait(Lane::compute);  // the test of a condition has just waited
+      watch_->look();
+    }
+  }
+  if (loop.until && iterations > 0 && counts_loops_) tally(loop, iterations, !holds);
+}
+
+LoopState ActionRunner::run_iteration(const Repeat& loop) {
+  const Index non_finite_before = non_finite_scalars_;
+  execute(loop.body);
+  LoopState state{.passes = 1};
+  if (!loop.until) return state;
+  if (const std::optional<Compute>& reductions = loop.until->reductions) {
+    apply_filters(*reductions, true);
+    reduce(*reductions);
+    state.non_finite = scalars_.fetch(*reductions) ? 0 : 1;
+  }
+  if (non_finite_scalars_ > non_finite_before) state.non_finite = 1;
+  state.holds = evaluate(loop.until->values, scalars_.values()).front();
+  return state;
+}
+
+// The iterations after the last do nothing, so the buffers go back to the slots that they were in then.
+LoopState ActionRunner::run_ahead(const Repeat& loop, Index iterations, bool stops_if_non_finite) {
+  std::vector<std::vector<Volume*>> slots_after;
+  for (Index iteration = 1; iteration <= iterations; ++iteration) {
+    execute(loop.body);
+    reduce(loop.until.value().reductions.value());
+    scalars_.test_on_device(loop, iteration, stops_if_non_finite);
+    slots_after.push_back(storage_.slots());
+    stopped_ = scalars_.loop_stopped();
+  }
+  stopped_ = nullptr;
+  LoopState state = scalars_.loop_state();
+  if (state.stopped == 0) state.passes = static_cast<double>(iterations);
+  if (state.passes < static_cast<double>(iterations)) {
+    storage_.slots() = slots_after[static_cast<std::size_t>(state.passes) - 1];
+    for (Volume* volume : storage_.slots()) volume->forget_surroundings();
+  }
+  return state;
+}
+
+void ActionRunner::require_finite(const Repeat& loop) {
+  for (const FiniteCheck* check : {&plan_.finite_check, &loop.scratch_check}) {
+    if (const std::optional<NonFinite> found = find_non_finite(*check)) throw Diverged(*found);
+  }
+}
+
+void ActionRunner::tally(const Repeat& loop, Index iterations, bool ran_out) {
+  const auto [entry, is_new] = tally_of_.try_emplace(loop.condition, tallies_.size());
+  if (is_new) tallies_.push_back({loop.where});
+  LoopTally& counts = tallies_[entry->second];
+  ++counts.runs;
+  counts.iterations += iterations;
+  if (!ran_out || ++counts.ran_out > 1) return;
+  log::diagnostic(diagnostic(loop.where, "warning",
+                             fmt::format("this loop ran out of passes: its condition did not hold after {}",
+                                         iterations == 1 ? "1 pass" : fmt::format("{} passes", iterations)),
+                             "raise 'repeat' or loosen 'until'; summary.json counts how often this happens"));
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,68 @@
+// Takes a plan's stages and loops through sweeps. All calls are collective.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "engine/exec/coarse_grid.hpp"
+#include "engine/exec/findings.hpp"
+#include "engine/exec/loop_watch.hpp"
+#include "engine/exec/scalars.hpp"
+#include "engine/exec/sweep/sweep.hpp"
+
+namespace fp64sim {
+
+class ActionRunner {
+ public:
+  ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep,
+               const CoarseGrids& coarse)
+      : plan_(plan),
+        storage_(storage),
+        backend_(backend),
+        scalars_(scalars),
+        sweep_(sweep),
+        coarse_(coarse) {}
+
+  // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, Breakdown, and
+  // whatever the watch throws. Without `counts_loops` it leaves the tallies as they are, for steps that are
+  // taken again.
+  void run(const Actions& actions, LoopWatch* watch, bool counts_loops = true);
+
+  std::vector<double> values_of(const Formula& formula);
+  std::optional<NonFinite> find_non_finite(const FiniteCheck& check);
+  const std::vector<LoopTally>& tallies() const { return tallies_; }
+
+ private:
+  void execute(const Actions& actions);
+  void apply_filters(const Compute& stage, bool must_be_finite);
+  void compute(const Compute& stage);
+  void reduce(const Compute& reductions);
+  void assign(const Assign& assignment);
+  void require(const Require& requirement);
+  void visit(const CoarseVisit& coarse);
+  void repeat(const Repeat& loop);
+  void take_iterations(const Repeat& loop);
+  LoopState run_iteration(const Repeat& loop);
+  LoopState run_ahead(const Repeat& loop, Index iterations, bool stops_if_non_finite);
+  void require_finite(const Repeat& loop);
+  void tally(const Repeat& loop, Index iterations, bool ran_out);
+
+  const Plan& plan_;
+  Storage& storage_;
+  Backend& backend_;
+  Scalars& scalars_;
+  Sweep& sweep_;
+  const CoarseGrids& coarse_;
+  LoopWatch* watch_ = nullptr;
+  bool counts_loops_ = true;
+  Index non_finite_scalars_ = 0;     // that stages have set
+  const double* derived_ = nullptr;  // for the next stage
+  const double* stopped_ = nullptr;  // inside a loop that runs ahead
+  std::vector<LoopTally> tallies_;
+  std::map<const Term*, std::size_t> tally_of_;  // by condition
+  std::set<std::string> warned_;                 // by cause
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,303 @@
+#include "engine/exec/executor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engine/backend/box_copy.hpp"
+#include "engine/exec/action_runner.hpp"
+#include "engine/exec/backup.hpp"
+#include "engine/exec/initial_values.hpp"
+#include "engine/exec/points/points.hpp"
+#include "engine/exec/scalars.hpp"
+#include "engine/exec/stopping.hpp"
+#include "engine/exec/sweep/tuning.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/plan/interpreter.hpp"
+
+namespace fp64sim {
+namespace {
+
+// A run can do without spares and backup, so another process that has taken the memory is no error.
+template <class Allocate>
+void if_there_is_room(const Allocate& allocate) {
+  try {
+    allocate();
+  } catch (const MachineError&) {
+    return;
+  }
+}
+
+constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
+
+Breakdown collapse_of_dt(const Problem& problem, const Instant& now, double dt,
+                         const std::optional<NonFinite>& found) {
+  const std::string what = fmt::format("dt comes to {} at step {} (t = {})",
+                                       std::isnan(dt) ? std::abs(dt) : dt, now.step, now.time);
+  const Position& where = problem.time.dt_where;
+  if (found) {
+    return {where,
+            fmt::format("{}, since {} is NaN or infinite, first in cell z={}, y={}, x={}", what,
+                        problem.fields[found->field].name, found->cell[kZ], found->cell[kY], found->cell[kX]),
+            "the usual cause is that the steps before were too large for the scheme"};
+  }
+  if (std::isfinite(dt) && dt > 0) {
+    return {where, what + ", which is too small to advance the time",
+            "the solution may be blowing up; to end the run before that, use monitors.stop_when"};
+  }
+  return {where, what + ", but it must be finite and positive",
+          "look for a division by zero, or the root of a negative number; min(..., 0.1) sets a largest step"};
+}
+
+}  // namespace
+
+struct Executor::Parts {
+  Parts(const Plan& whole, const Placement& placed, Backend& device,
+        std::vector<std::unique_ptr<Kernel>> compiled)
+      : plan(whole),
+        placement(placed),
+        backend(device),
+        kernels(std::move(compiled)),
+        storage(plan, placed.layout(world::rank()), backend),
+        context{plan, placement, storage.layout(), kernels},
+        sources(plan, placement, storage),
+        probes(plan, placement.decomposition, storage, backend),
+        scalars(plan, storage, backend),
+        coarse(make_coarse_grids(plan, placement, backend, kernels)),
+        pauses(plan.recording.pauses()),
+        clock{plan.problem.time.dt},
+        now(clock.at(0)) {}
+
+  void move_to(const Instant& instant) {
+    now = instant;
+    scalars.set_clock(now.time, now.step, now.dt);
+  }
+
+  void take_extra_memory() {
+    if_there_is_room([&] {
+      for (const Slot& slot : std::span(placement.slots).subspan(plan.slots.size())) storage.add_slot(slot);
+    });
+    placement.slots.resize(storage.slots().size());
+    if (placement.has_backup) if_there_is_room([&] { backup.emplace(plan, storage, backend); });
+  }
+
+  // Where the step that now begins will end.
+  Instant begin_step() {
+    if (!plan.varying_dt) return clock.at(now.step + 1);
+    const double dt = runner->values_of(*plan.varying_dt).front();
+    if (!std::isfinite(dt) || !(now.time + dt > now.time))
+      throw collapse_of_dt(plan.problem, now, dt, runner->find_non_finite(plan.finite_check));
+    const Instant next = plan.problem.time.after(now, dt);
+    scalars.set_clock(now.time, now.step, next.dt);
+    return next;
+  }
+
+  void take_step(LoopWatch* watch, bool is_first_time) {
+    if (watch != nullptr) watch->begin_step(now.step + 1);
+    const Instant next = begin_step();
+    runner->run(plan.step, watch, is_first_time);
+    sweep->end_stages();
+    sources.add_to(*sweep, scalars.values());
+    move_to(next);
+    if (is_first_time) probes.sample_due(*sweep, now);
+    sweep->next_step();
+  }
+
+  bool has_to_pause() const {
+    return (plan.varying_dt && plan.problem.time.is_end(clock, now)) ||
+           std::ranges::any_of(pauses, [&](const Cadence& cadence) { return cadence.is_due_by_time(now); });
+  }
+
+  const Plan& plan;
+  Placement placement;
+  Backend& backend;
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  Storage storage;
+  SweepContext context;
+  Sources sources;
+  Probes probes;
+  Scalars scalars;
+  CoarseGrids coarse;
+  std::optional<Sweep> sweep;
+  std::optional<ActionRunner> runner;
+  std::optional<Backup> backup;
+  Instant backup_instant;
+  std::vector<double> backup_scalars;
+  std::vector<Cadence> pauses;
+  Clock clock;
+  Instant now;
+};
+
+// Ranks that share a device all get what they need before any takes what it merely wants.
+Executor::Executor(const Plan& plan, const Placement& placement, Backend& backend,
+                   std::vector<std::unique_ptr<Kernel>> kernels) {
+  agree_sharing_signals(
+      [&] { parts_ = std::make_unique<Parts>(plan, placement, backend, std::move(kernels)); });
+  Parts& parts = *parts_;
+  agree_sharing_signals([&] {
+    parts.take_extra_memory();
+    parts.sweep.emplace(
+        parts.context, parts.placement.decomposition, parts.storage, backend,
+        choose_fused_kernels(parts.context, parts.storage, backend, parts.sources, parts.probes));
+  });
+  if (world::all_reduce(parts.backup ? 1 : 0, world::Combine::min) == 0) parts.backup.reset();
+  parts.runner.emplace(plan, parts.storage, backend, parts.scalars, *parts.sweep, parts.coarse);
+}
+
+Executor::~Executor() = default;
+
+void Executor::initialize(LoopWatch* watch) {
+  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) set_scalar(number++, each.start);
+  agree_sharing_signals([&] {
+    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
+  });
+  parts_->runner->run(parts_->plan.setup, watch);
+  parts_->sweep->run();
+}
+
+void Executor::set_time(const Clock& clock, const Instant& now) {
+  parts_->clock = clock;
+  parts_->move_to(now);
+}
+
+Instant Executor::now() const { return parts_->now; }
+
+double Executor::scalar(int number) const {
+  return parts_->scalars.values()[HostCode::kFirstScalar + number];
+}
+
+void Executor::set_scalar(int number, double value) {
+  parts_->scalars.set(HostCode::kFirstScalar + number, value);
+}
+
+void Executor::advance(Index steps, LoopWatch* watch) {
+  for (Index taken = 0; taken < steps && (watch == nullptr || !watch->ends_stride()); ++taken) {
+    parts_->take_step(watch, true);
+    if (parts_->has_to_pause()) break;
+  }
+  parts_->sweep->run();
+}
+
+bool Executor::has_backup() const { return parts_->backup.has_value(); }
+
+void Executor::back_up() {
+  parts_->backup.value().save();
+  parts_->backup_instant = parts_->now;
+  parts_->backup_scalars.resize(parts_->plan.problem.scalars.size());
+  for (int number = 0; double& value : parts_->backup_scalars) value = scalar(number++);
+}
+
+void Executor::undo_broken_step() {
+  Parts& parts = *parts_;
+  const Index last_whole = step();
+  parts.sweep->run();  // it may hold samples of the steps before
+  parts.backup.value().restore();
+  for (int number = 0; const double value : parts.backup_scalars) set_scalar(number++, value);
+  for (parts.move_to(parts.backup_instant); step() < last_whole;) parts.take_step(nullptr, false);
+  parts.sweep->run();
+}
+
+const std::vector<LoopTally>& Executor::loop_tallies() const { return parts_->runner->tallies(); }
+
+void Executor::wait() { parts_->backend.wait(Lane::compute); }
+
+void Executor::sample_probes() {
+  parts_->probes.sample_due(*parts_->sweep, parts_->now);
+  parts_->sweep->run();
+}
+
+void Executor::sample_closing_probes() {
+  parts_->probes.sample_due(*parts_->sweep, parts_->now, Probes::Rows::closing);
+  parts_->sweep->run();
+}
+
+std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_rows(*parts_->sweep); }
+
+Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }
+
+std::vector<double> Executor::monitors() {
+  parts_->runner->run(parts_->plan.monitors, nullptr);
+  const std::span<const double> values = parts_->scalars.values().subspan(
+      HostCode::first_monitor(parts_->plan.problem), parts_->plan.recording.monitors.values.size());
+  return {values.begin(), values.end()};
+}
+
+bool Executor::stop_condition(std::span<const double> monitor_values) const {
+  const std::span<const double> known =
+      parts_->scalars.values().first(HostCode::first_monitor(parts_->plan.problem));
+  std::vector<double> scalars(known.begin(), known.end());
+  scalars.insert(scalars.end(), monitor_values.begin(), monitor_values.end());
+  const std::vector<double> holds = evaluate(parts_->plan.stop_when, scalars);
+  return !holds.empty() && holds.front() != 0;
+}
+
+std::optional<NonFinite> Executor::find_non_finite() {
+  return parts_->runner->find_non_finite(parts_->plan.finite_check);
+}
+
+std::optional<Error> Executor::find_non_finite_scalar() const {
+  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) {
+    if (std::isfinite(scalar(number++)) || each.kind != Scalar::Kind::declared) continue;
+    return Breakdown({}, fmt::format("the scalar {} is NaN or infinite at step {}", each.name, step()),
+                     "look for a division by zero in the stage that sets it");
+  }
+  return std::nullopt;
+}
+
+Box Executor::block() const { return parts_->storage.layout().block; }
+
+void Executor::read(int field, int level, const Box& box, std::span<double> values) {
+  parts_->storage.read(parts_->plan.fields[field].levels[level], box, values);
+}
+
+void Executor::write(int field, int level, const Box& box, std::span<const double> values) {
+  parts_->storage.write(parts_->plan.fields[field].levels[level], box, values);
+}
+
+void Executor::read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides) {
+  const Layout& layout = parts_->storage.layout();
+  const Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
+  if (parts_->backend.on_host()) {
+    return copy_on_host({volume.cells + layout.offset(box.lo), strides_of(layout), values, strides,
+                         extent_of(box, volume.channels)});
+  }
+  std::vector<double> staged;
+  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
+    staged.resize(slab.cells() * volume.channels);
+    read(field, level, slab, staged);
+    copy_on_host({staged.data(), interleaved_strides(slab, volume.channels),
+                  values + offset_of(slab.lo - box.lo, strides), strides, extent_of(slab, volume.channels)});
+  }
+}
+
+void Executor::write(int field, int level, const Box& box, const double* values,
+                     const BoxCopy::Index4& strides) {
+  const Layout& layout = parts_->storage.layout();
+  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
+  if (parts_->backend.on_host()) {
+    volume.forget_surroundings();
+    return copy_on_host({values, strides, volume.cells + layout.offset(box.lo), strides_of(layout),
+                         extent_of(box, volume.channels)});
+  }
+  std::vector<double> staged;
+  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
+    staged.resize(slab.cells() * volume.channels);
+    copy_on_host({values + offset_of(slab.lo - box.lo, strides), strides, staged.data(),
+                  interleaved_strides(slab, volume.channels), extent_of(slab, volume.channels)});
+    write(field, level, slab, staged);
+  }
+}
+
+const Layout& Executor::layout() const { return parts_->storage.layout(); }
+
+double* Executor::device_cells(int field) {
+  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels.front());
+  volume.forget_surroundings();
+  return volume.cells;
+}
+
+std::vector<std::unique_ptr<Kernel>> Executor::release_kernels() { return std::move(parts_->kernels); }
+
+}  // namespace fp64sim

@@ -1,0 +1,83 @@
+// Walks a plan on one backend. All calls but State's are collective.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/backend/backend.hpp"
+#include "engine/exec/findings.hpp"
+#include "engine/exec/loop_watch.hpp"
+#include "engine/exec/placement/placement.hpp"
+#include "engine/exec/points/probe_row.hpp"
+#include "engine/exec/state.hpp"
+#include "engine/plan/plan.hpp"
+
+namespace fp64sim {
+
+class Executor : public State {
+ public:
+  // `kernels` are the backend's for `plan.passes`. Allocates every buffer.
+  Executor(const Plan& plan, const Placement& placement, Backend& backend,
+           std::vector<std::unique_ptr<Kernel>> kernels);
+  ~Executor() override;
+
+  // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
+  void initialize(LoopWatch* watch = nullptr);
+  // Says which step the fields hold. At first that is step 0, at time 0.
+  void set_time(const Clock& clock, const Instant& now);
+  Index step() const { return now().step; }
+
+  // Takes `steps` steps, and samples the probes that are due. It stops sooner where a varying dt reaches the
+  // end, and where a record is due by its time. The backend may still be busy on return.
+  // The watch may end the steps early too, or throw out of one; so do a loop that has Diverged and a
+  // Breakdown. `step` is then the last whole one, but the fields are not those of any step.
+  void advance(Index steps, LoopWatch* watch = nullptr);
+  void wait();
+
+  // If there is a backup, a step that was given up can be undone: the steps since `back_up` are taken again.
+  bool has_backup() const;
+  void back_up();
+  void undo_broken_step();
+
+  const std::vector<LoopTally>& loop_tallies() const;
+
+  // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
+  // at.
+  void sample_probes();
+  void sample_closing_probes();  // those that ask for the last step, and are not due at it anyway
+  // The samples since the last call, each probe's in step order, on the root; elsewhere, nothing.
+  std::vector<ProbeRow> take_probe_rows();
+  // Rows take memory, and time to write. After this many more steps they should be taken.
+  Index steps_until_probes_are_full() const;
+
+  std::vector<double> monitors();
+  bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
+  std::optional<NonFinite> find_non_finite();                         // in the written fields
+  std::optional<Error> find_non_finite_scalar() const;
+
+  Instant now() const override;
+  double scalar(int number) const override;
+  void set_scalar(int number, double value) override;
+  Box block() const override;
+  void read(int field, int level, const Box& box, std::span<double> values) override;
+  void write(int field, int level, const Box& box, std::span<const double> values) override;
+
+  // The same for values in any order. `strides` count doubles, by channel, z, y and x.
+  void read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides);
+  void write(int field, int level, const Box& box, const double* values, const BoxCopy::Index4& strides);
+
+  // For a caller that moves values by itself, a field's given ghosts too.
+  const Layout& layout() const;
+  double* device_cells(int field);
+
+  // For another executor on the same backend. This one can then only be destroyed.
+  std::vector<std::unique_ptr<Kernel>> release_kernels();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,321 @@
+#include "engine/exec/fft/fourier.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/exec/fft/fourier_weights.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/plan/interpreter.hpp"
+
+namespace fp64sim {
+namespace {
+
+using Place = Redistribution::Place;
+
+Place place_in(const Decomposition& blocks, const Layout& layout, int axis, Index cell) {
+  const Index block = blocks.place_of(axis, cell);
+  return {block, (cell - blocks.first_cell(axis, block)) * layout.strides()[axis]};
+}
+
+Redistribution trade(const Decomposition& from, const Layout& from_layout, const Decomposition& to,
+                     const Layout& to_layout) {
+  Redistribution move(from.split(), to.split());
+  for (int axis = 0; axis < 3; ++axis) {
+    for (Index cell = 0; cell < from.shape()[axis]; ++cell)
+      move.map(axis, place_in(from, from_layout, axis, cell), place_in(to, to_layout, axis, cell));
+  }
+  return move;
+}
+
+}  // namespace
+
+// An array holds the real parts of all the working channels, and then the imaginary parts.
+struct Filters::Route {
+  Route(const SweepContext& context, const Decomposition& grid, const Filter& filter)
+      : shape(filter.shape),
+        width(working_channels(context.plan, filter)),
+        pencils(choose_pencils(shape, grid.ranks())),
+        gather(grid.split(), pencils.front().blocks.split()),
+        scatter(pencils.front().blocks.split(), grid.split()) {
+    for (const Pencils& each : pencils) layouts.push_back(each.layout(world::rank(), context.layout.order));
+    for (std::size_t i = 1; i < pencils.size(); ++i) {
+      forward.push_back(trade(pencils[i - 1].blocks, layouts[i - 1], pencils[i].blocks, layouts[i]));
+      backward.push_back(trade(pencils[i].blocks, layouts[i], pencils[i - 1].blocks, layouts[i - 1]));
+    }
+    const Field& field = context.plan.problem.fields[context.plan.slots[filter.input].field.value()];
+    for (int axis = 0; axis < 3; ++axis) {
+      map_input(grid, context.layout, axis, field.faces[axis]);
+      map_result(grid, context.layout, axis);
+    }
+  }
+
+  Place padded_place(int axis, Index index) const {
+    const Index half = shape.complex_shape()[axis];
+    Place place = place_in(pencils.front().blocks, layouts.front(), axis, index % half);
+    place.offset += index / half * width * layouts.front().channel;
+    return place;
+  }
+
+  void map_input(const Decomposition& grid, const Layout& layout, int number,
+                 const std::array<Face, 2>& faces) {
+    const FourierAxis& axis = shape.axes[number];
+    for (Index index = 0; index < axis.length; ++index) {
+      const Index cell = axis.origin + index;
+      const auto source = source_of(cell, grid.shape()[number], faces);
+      const bool is_read = source && cell >= axis.begin && cell < axis.end;
+      gather.map(number, is_read ? std::optional(place_in(grid, layout, number, *source)) : std::nullopt,
+                 padded_place(number, index));
+    }
+  }
+
+  // Each block gets the margin round it too.
+  void map_result(const Decomposition& grid, const Layout& layout, int axis) {
+    const Index margin = shape.axes[axis].margin;
+    for (Index block = 0; block < grid.split()[axis]; ++block) {
+      const Index first = grid.first_cell(axis, block);
+      for (Index cell = first - margin; cell < grid.first_cell(axis, block + 1) + margin; ++cell)
+        scatter.map(axis, padded_place(axis, cell + margin),
+                    {block, (cell - first) * layout.strides()[axis]});
+    }
+  }
+
+  // Both parts of some channels, from one stage's array to another's.
+  std::array<Run, 2> channel_runs(std::size_t from, std::size_t to, int first, int count) const {
+    const Index a = layouts[from].channel, b = layouts[to].channel;
+    return {Run{first * a, first * b, count, a, b},
+            Run{(width + first) * a, (width + first) * b, count, a, b}};
+  }
+
+  const FourierShape& shape;
+  int width;
+  std::vector<Pencils> pencils;
+  std::vector<Layout> layouts;  // by stage
+  Redistribution gather;
+  Redistribution scatter;
+  std::vector<Redistribution> forward;  // from each stage to the next
+  std::vector<Redistribution> backward;
+  Buffer spectra;  // for each pair of channels, its real and its imaginary part
+  bool has_spectra = false;
+};
+
+Filters::Filters(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
+                 Backend& backend)
+    : context_(context),
+      storage_(storage),
+      backend_(backend),
+      transit_(backend),
+      samples_(backend, Memory::pinned) {
+  std::array<Index, 2> doubles{};
+  for (const Filter& filter : context.plan.filters) {
+    const bool owns_spectra = filter.spectra_owner == std::ssize(routes_);
+    Route& route = routes_.emplace_back(context, decomposition, filter);
+    for (std::size_t stage = 0; stage < route.layouts.size(); ++stage)
+      doubles[stage % 2] = std::max(doubles[stage % 2], route.layouts[stage].doubles(2 * route.width));
+    if (owns_spectra) {
+      route.spectra = backend.allocate(
+          route.layouts.back().doubles(2 * static_cast<int>(filter.pairs.size())), Memory::device);
+    }
+    for (const int axis : filter.shape.transformed_axes()) {
+      const Index length = filter.shape.complex_shape()[axis];
+      if (!roots_[length]) roots_[length] = storage.upload(roots_of_unity(length, -length));
+      if (axis == filter.shape.packed && !twists_[length])
+        twists_[length] = storage.upload(roots_of_unity(length, 4 * length));
+    }
+  }
+  for (const int i : {0, 1}) {
+    if (doubles[i] > 0) arrays_[i] = backend.allocate(doubles[i], Memory::device);
+  }
+}
+
+Filters::~Filters() = default;
+
+double* Filters::array_of(std::size_t stage) const { return arrays_[stage % 2].get() + Layout::kSlack; }
+
+FourierLines Filters::lines_of(const Route& route, std::size_t stage, int axis, int channel) const {
+  const Layout& layout = route.layouts[stage];
+  FourierLines lines{};
+  lines.from = lines.to = array_of(stage) + channel * layout.channel;
+  lines.imaginary = route.width * layout.channel;
+  lines.length = layout.shape[axis];
+  lines.stride = layout.strides()[axis];
+  int place = 0;
+  for (const int other : layout.order) {
+    if (other == axis) continue;
+    lines.count[place] = layout.block.extent()[other];
+    lines.apart[place++] = layout.strides()[other];
+  }
+  if (lines.count[1] < std::min<Index>(lines.count[0], Layout::kAlignment)) {  // too few to fill a vector
+    std::swap(lines.count[0], lines.count[1]);
+    std::swap(lines.apart[0], lines.apart[1]);
+  }
+  lines.roots = roots_.at(lines.length).get();
+  if (axis == route.shape.packed) lines.twist = twists_.at(lines.length).get();
+  return lines;
+}
+
+// The packed axis comes last. Unless `whole_way`, it is left for `multiply`.
+void Filters::go_forward(const Route& route, int channels, bool whole_way) {
+  for (std::size_t stage = 0; stage < route.pencils.size(); ++stage) {
+    if (stage > 0) {
+      route.forward[stage - 1].run(array_of(stage - 1), array_of(stage),
+                                   route.channel_runs(stage - 1, stage, 0, channels), transit_);
+    }
+    for (int channel = 0; channel < channels; ++channel) {
+      for (const int axis : route.pencils[stage].axes) {
+        FourierLines lines = lines_of(route, stage, axis, channel);
+        lines.forward = 1;
+        if (whole_way || axis != route.shape.packed) backend_.transform(lines);
+      }
+    }
+  }
+}
+
+// Then back along the packed axis. One channel alone goes there and back while its lines are in the cache.
+void Filters::multiply(const Filter& filter, const Route& route) {
+  const bool mixes = context_.plan.problem.stencils[filter.stencil].mixes_channels;
+  const std::size_t stage = route.layouts.size() - 1;
+  const Index apart = route.layouts.back().channel;
+  const auto inputs = static_cast<int>(filter.channels.size());
+  const std::vector<ChannelPair>& pairs = filter.pairs;
+  for (int i = 0; i < (mixes ? std::ssize(pairs) : inputs); ++i) {
+    FourierLines lines = lines_of(route, stage, route.shape.packed, mixes ? inputs + pairs[i].output : i);
+    lines.spectrum = routes_[filter.spectra_owner].spectra.get() + (mixes ? 2 * i * apart : 0);
+    lines.spectrum_imaginary = apart;
+    lines.forward = lines.inverse = mixes ? 0 : 1;
+    if (mixes) {
+      lines.from = array_of(stage) + pairs[i].input * apart;
+      lines.adds = i > 0 && pairs[i - 1].output == pairs[i].output ? 1 : 0;
+      lines.inverse = i + 1 == std::ssize(pairs) || pairs[i + 1].output != pairs[i].output ? 1 : 0;
+    }
+    backend_.transform(lines);
+  }
+}
+
+void Filters::go_back(const Route& route, int first_channel, int channels) {
+  for (std::size_t stage = route.pencils.size(); stage-- > 0;) {
+    const std::vector<int>& axes = route.pencils[stage].axes;
+    for (int channel = first_channel; channel < first_channel + channels; ++channel) {
+      for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+        FourierLines lines = lines_of(route, stage, *axis, channel);
+        lines.inverse = 1;
+        if (*axis != route.shape.packed) backend_.transform(lines);
+      }
+    }
+    if (stage > 0) {
+      route.backward[stage - 1].run(array_of(stage), array_of(stage - 1),
+                                    route.channel_runs(stage, stage - 1, first_channel, channels), transit_);
+    }
+  }
+}
+
+void Filters::make_spectra(const Filter& filter, Route& route) {
+  const Layout& first = route.layouts.front();
+  const Index last_channel = route.layouts.back().channel;
+  Buffer weights;
+  world::agree([&] { weights = backend_.allocate(2 * first.channel, Memory::pinned); });
+  for (Index i = 0; i < std::ssize(filter.pairs); ++i) {
+    if (i > 0) std::fill_n(weights.get(), 2 * first.channel, 0.0);
+    if (!first.block.empty())
+      place_weights(context_.plan.problem.stencils[filter.stencil], filter, filter.pairs[i], first,
+                    weights.get());
+    BoxCopy::Index4 apart = strides_of(first);
+    apart[0] *= route.width;
+    const BoxCopy in{weights.get(), strides_of(first), array_of(0), apart, extent_of(first.block, 2)};
+    if (!first.block.empty()) backend_.copy({&in, 1}, Lane::compute);
+    go_forward(route, 1, true);
+
+    const Layout& last = route.layouts.back();
+    apart = strides_of(last);
+    apart[0] *= route.width;
+    const BoxCopy out{array_of(route.layouts.size() - 1), apart, route.spectra.get() + 2 * i * last_channel,
+                      strides_of(last), extent_of(last.block, 2)};
+    if (!last.block.empty()) backend_.copy({&out, 1}, Lane::compute);
+    backend_.wait(Lane::compute);
+  }
+  route.has_spectra = true;
+}
+
+// The ghosts hold the cells that they are made from. A rule with a value now changes them, in place.
+void Filters::fill_walls(const Filter& filter, const Route& route, std::span<const double> scalars) {
+  const Index3& grid = context_.layout.shape;
+  const Field& field = context_.plan.problem.fields[context_.plan.slots[filter.input].field.value()];
+  Box gathered;
+  Box sourced;
+  for (int number = 0; number < 3; ++number) {
+    const FourierAxis& axis = route.shape.axes[number];
+    const auto is_zero = [&](int side) { return field.faces[number][side].rule == Rule::zero; };
+    gathered = gathered.with_range(number, axis.begin, axis.end);
+    sourced = sourced.with_range(number, is_zero(0) ? 0 : axis.begin, is_zero(1) ? grid[number] : axis.end);
+  }
+  for (const int part : {0, 1}) {
+    Layout layout = route.layouts.front();
+    Index3 origin{route.shape.axes[kZ].origin, route.shape.axes[kY].origin, route.shape.axes[kX].origin};
+    origin[route.shape.packed] += part * layout.shape[route.shape.packed];
+    layout.block = layout.block.shifted(origin);
+    layout.shape = grid;
+    Box box = intersect(gathered, sourced);
+    for (int axis = 0; axis < 3; ++axis) {
+      box = box.with_range(axis, gathered.lo[axis], gathered.hi[axis]);
+      const std::array ghosts{box.with_range(axis, box.lo[axis], 0),
+                              box.with_range(axis, grid[axis], box.hi[axis])};
+      for (const int side : {0, 1}) {
+        const std::optional<Call>& wall = filter.walls[axis][side];
+        const Box own = intersect(intersect(ghosts[side], box), layout.block);
+        if (!wall || own.empty()) continue;
+        const Task task = Launch{context_.kernels[wall->pass].get(),
+                                 own,
+                                 {array_of(0) + part * route.width * layout.channel},
+                                 evaluate(wall->uniforms, scalars)};
+        backend_.run(layout, {&task, 1});
+      }
+    }
+  }
+}
+
+// NaN spreads along every transformed axis, so one cell of each tells.
+bool Filters::is_finite(const Route& route, int first_channel, int channels) {
+  const Layout& layout = route.layouts.front();
+  Box box = layout.block;
+  for (const int axis : route.shape.transformed_axes()) box.hi[axis] = box.lo[axis] + 1;
+  bool finite = true;
+  if (!layout.block.empty()) {
+    const std::span values(samples_.at_least(box.cells() * channels), box.cells() * channels);
+    const BoxCopy copy{array_of(0) + first_channel * layout.channel, strides_of(layout), values.data(),
+                       packed_strides(box), extent_of(box, channels)};
+    backend_.copy({&copy, 1}, Lane::compute);
+    backend_.wait(Lane::compute);
+    finite = std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+  }
+  return world::all_reduce(finite ? 1 : 0, world::Combine::min) == 1;
+}
+
+bool Filters::apply(int number, std::span<const double> scalars, bool checks) {
+  const Filter& filter = context_.plan.filters[number];
+  const Route& route = routes_[number];
+  if (Route& owner = routes_[filter.spectra_owner]; !owner.has_spectra)
+    make_spectra(context_.plan.filters[filter.spectra_owner], owner);
+
+  const auto inputs = static_cast<int>(filter.channels.size());
+  const Index padded_channel = route.layouts.front().channel;
+  std::vector<Run> channels;
+  for (int i = 0; i < inputs; ++i)
+    extend(channels, filter.channels[i] * context_.layout.channel, i * padded_channel);
+  route.gather.run(storage_.in_slot(filter.input).cells, array_of(0), channels, transit_);
+  fill_walls(filter, route, scalars);
+
+  const bool mixes = route.width > inputs;
+  const int first_output = mixes ? inputs : 0;
+  Volume& result = storage_.in_slot(filter.output);
+  go_forward(route, inputs, mixes);
+  multiply(filter, route);
+  go_back(route, first_output, result.channels);
+
+  channels = {{first_output * padded_channel, 0, result.channels, padded_channel, context_.layout.channel}};
+  route.scatter.run(array_of(0), result.cells, channels, transit_);
+  result.forget_surroundings();
+  result.halo = {{route.shape.axes[kZ].margin, route.shape.axes[kY].margin, route.shape.axes[kX].margin},
+                 true};
+  return !checks || is_finite(route, first_output, result.channels);
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,53 @@
+#include "engine/exec/placement/forecast.hpp"
+
+#include <algorithm>
+
+#include "engine/plan/cost.hpp"
+#include "engine/schedule/rehearsal.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr double kLaunchesPerExchange =
+    6;  // to pack, to unpack, for the rims, and as long again for messages
+
+Index bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& group) {
+  if (group.fused) return group.fused->fusion.bytes_per_cell();
+  const Node& node = graph.nodes[group.begin];
+  return node.kind == Node::Kind::pass ? bytes_per_cell(plan.passes[node.call->pass]) : 0;
+}
+
+void note_fusion(const FusedNodes& fused, double per_step, Forecast& result) {
+  result.most_steps_fused = std::max(result.most_steps_fused, fused.fusion.steps());
+  result.fusions.try_emplace(fused.fusion, per_step * fused.fusion.steps());
+  for (std::size_t i = 0; i < fused.buffers.size(); ++i) {
+    if (fused.fusion.arrays[i].is_output) result.slots_written.insert(fused.buffers[i]);
+  }
+}
+
+}  // namespace
+
+Forecast forecast(const Plan& plan, const Placement& placement, CostModel& costs) {
+  const Layout layout = placement.layout(0);
+  const Partitioner partitioner{plan, placement, layout, costs};
+  Forecast result;
+  for (const auto& [graph, per_step] : rehearse(plan, placement)) {
+    const std::vector<Group> groups = partitioner.partition(graph);
+    double launches = 0;
+    for (const Group& group : groups) {
+      launches += group.launches;
+      result.clocks += per_step * group.clocks;
+      result.bytes_per_cell += per_step * static_cast<double>(bytes_per_cell(plan, graph, group));
+      if (group.fused) note_fusion(*group.fused, per_step, result);
+    }
+    result.launches += per_step * launches;
+    if (placement.decomposition.ranks() > 1)
+      result.clocks += per_step * kLaunchesPerExchange * costs.launch_clocks();
+    if (launches > 1 && graph.nodes.front().kind == Node::Kind::pass && per_step > 0 &&
+        result.obstacle.empty())
+      result.obstacle = partitioner.obstacle(graph);
+  }
+  return result;
+}
+
+}  // namespace fp64sim

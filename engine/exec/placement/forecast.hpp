@@ -1,0 +1,26 @@
+// What a step will take on a backend that fuses, by its cost model.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "engine/backend/accelerator.hpp"
+#include "engine/exec/placement/placement.hpp"
+
+namespace fp64sim {
+
+struct Forecast {
+  // For an average step of the largest block:
+  double clocks = 0;
+  double launches = 0;
+  double bytes_per_cell = 0;  // of memory traffic, if each kernel reads and writes its arrays once
+
+  int most_steps_fused = 0;
+  Obstacle obstacle;  // to running the commonest sweep that takes several launches as one; empty if none does
+  std::map<Fusion, double> fusions;  // with the share of the steps that each takes in its commonest sweep
+  std::set<int> slots_written;       // by those
+};
+
+Forecast forecast(const Plan& plan, const Placement& placement, CostModel& costs);
+
+}  // namespace fp64sim

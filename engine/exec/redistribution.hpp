@@ -1,0 +1,60 @@
+// Moves an array from one split over the ranks to another. Each axis has its own map from the new indices to
+// the old ones, so the move can also pad, fold and crop.
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "engine/backend/box_copy.hpp"
+#include "engine/exec/storage.hpp"
+#include "engine/parallel/messages.hpp"
+
+namespace fp64sim {
+
+// What all redistributions of a run share.
+struct Transit {
+  explicit Transit(Backend& device);
+
+  Backend& backend;
+  GrowingBuffer outgoing;
+  GrowingBuffer incoming;
+  Messages messages;
+  Buffer zero;
+};
+
+class Redistribution {
+ public:
+  // A cell along one axis: which block has it, and how many doubles after that block's first cell.
+  struct Place {
+    Index block;
+    Index offset;
+  };
+
+  // Ranks count through the blocks with x fastest; those beyond the last block have none.
+  Redistribution(const Index3& from_split, const Index3& to_split);
+
+  // Every rank makes the same calls, one for each of the new indices. A cell with no source becomes 0.
+  void map(int axis, const std::optional<Place>& from, const Place& to);
+
+  // Collective. `channels` is in the order of its own `from` and `to`, which count from the two pointers.
+  void run(const double* from, double* to, std::span<const Run> channels, Transit& transit) const;
+
+ private:
+  using Lists = std::array<std::map<Index, std::vector<Run>>, 3>;  // by axis, and the peer's block along it
+  using Pieces = std::map<int, std::vector<RunBox>>;               // by peer
+
+  static Pieces pieces(const Lists& lists, const Index3& split, std::span<const Run> channels);
+  void fill_zeros(double* to, std::span<const Run> channels, Transit& transit) const;
+
+  Index3 from_split_;
+  Index3 to_split_;
+  Index3 own_from_;
+  Index3 own_to_;
+  Lists sends_;
+  Lists receives_;
+  std::array<std::vector<Run>, 3> zeros_;
+  std::array<std::vector<Run>, 3> sourced_;  // the other cells of this rank's new block
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,81 @@
+// This rank's buffers, the slots that they are in, and the way to and from the host.
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "engine/backend/backend.hpp"
+#include "engine/schedule/graph.hpp"
+
+namespace fp64sim {
+
+// One level of a field, or an intermediate.
+struct Volume {
+  Buffer memory;
+  double* cells = nullptr;  // as Layout names a buffer
+  int channels = 1;
+  const FieldPlan* field = nullptr;
+
+  // What is up to date round the block, so that it is not filled twice:
+  Margin halo;                // the cells of other ranks
+  Index3 ghosts{};            // the cells beyond walls, and round wrapped axes
+  Index ghosts_revision = 0;  // of the clock and the scalars that the walls' values were taken with
+
+  void forget_surroundings() {
+    halo = {};
+    ghosts = {};
+  }
+};
+
+inline constexpr Index kTotalDoubles = sizeof(Total) / sizeof(double);
+
+Memory message_memory();  // that MPI can reach
+
+// Memory that grows to the largest size asked of it, losing its content.
+class GrowingBuffer {
+ public:
+  GrowingBuffer(Backend& backend, Memory memory) : backend_(backend), memory_(memory) {}
+  double* at_least(Index doubles);
+
+ private:
+  Backend& backend_;
+  Memory memory_;
+  Buffer buffer_;
+  Index size_ = 0;
+};
+
+class Storage {
+ public:
+  // Allocates the plan's slots.
+  Storage(const Plan& plan, const Layout& layout, Backend& backend);
+  void add_slot(const Slot& slot);
+
+  const Layout& layout() const { return layout_; }
+  // The volume in each slot. Levels rotate by changing these.
+  std::vector<Volume*>& slots() { return slots_; }
+  Volume& in_slot(int slot) { return *slots_[slot]; }
+  void clear();  // to zeros, as allocated
+
+  // Values are [z][y][x][channel].
+  void read(int slot, const Box& box, std::span<double> values);
+  void write(int slot, const Box& box, std::span<const double> values);
+
+  Buffer upload(std::span<const double> values);
+  // Waits for the compute lane. The result lasts until the next transfer.
+  std::span<const double> download(const double* values, Index count);
+  std::vector<Total> take_totals(double* totals, Index count);  // downloads them, and leaves them empty
+
+ private:
+  void set_to_zero(double* values, Index count);
+
+  const Plan& plan_;
+  Layout layout_;
+  Backend& backend_;
+  std::deque<Volume> volumes_;
+  std::vector<Volume*> slots_;
+  GrowingBuffer staging_;
+  Buffer zero_;
+};
+
+}  // namespace fp64sim

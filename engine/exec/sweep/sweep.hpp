@@ -1,0 +1,60 @@
+// Collects stages into sweeps (engine/schedule/graph.hpp) and runs them: one halo exchange, then all the
+// nodes.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/exec/fft/fourier.hpp"
+#include "engine/exec/placement/placement.hpp"
+#include "engine/exec/sweep/batch.hpp"
+#include "engine/exec/sweep/halo_exchange.hpp"
+#include "engine/schedule/collector.hpp"
+
+namespace fp64sim {
+
+// A kernel for each fusion that may be used.
+using FusedKernels = std::map<Fusion, FusedKernel*>;
+
+class Sweep {
+ public:
+  Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage, Backend& backend,
+        FusedKernels fused);
+
+  // Runs the sweep so far, and then one of the plan's filters. See Filters::apply.
+  bool filter(int number, std::span<const double> scalars, bool checks);
+
+  // A sweep with no room for the stage runs first.
+  void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
+  void add_points(Node::Kind kind, int field, NodeValues values);
+  void swap(const Swap& swap) { collector_.swap(swap); }
+  void end_stages() { collector_.end_stages(); }
+  void next_step() { collector_.next_step(); }
+  void enter(const Repeat& loop);
+  void leave_loop();
+  void abandon_loop() { collector_.leave_loop(); }  // on the way out of an error, so it runs nothing
+
+  // Storage's slots are up to date only after this.
+  void run();
+
+ private:
+  std::vector<HaloExchange::Request> halos_to_exchange(const Growths& growths);
+  std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
+  void run_overlapped(Batch& batch, const Index3& halo_width);
+  Box interior_of(const Box& box, const Index3& halo_width, const Index3& least_rim) const;
+
+  SweepContext context_;
+  const Decomposition& decomposition_;
+  Storage& storage_;
+  Backend& backend_;
+  FusedKernels fused_;
+  std::map<SweepGraph, std::vector<Group>> partitions_;
+  HaloExchange exchange_;
+  Collector collector_;
+  std::optional<Filters> filters_;
+  std::vector<NodeValues> values_;
+};
+
+}  // namespace fp64sim

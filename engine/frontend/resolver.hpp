@@ -1,0 +1,129 @@
+// Turns Syntax into Terms: looks names up, substitutes defines, counts channels and folds constants.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "engine/frontend/names.hpp"
+#include "engine/ir/reads.hpp"
+
+namespace fp64sim {
+
+// Where an expression stands, which decides what it may read.
+enum class Place { constant, profile, init, boundary, source, stage, monitor, stop_when };
+
+// Equal terms from one resolver are one object.
+class Resolver {
+ public:
+  Resolver(Names& names, Place place) : names_(names), place_(place) {}
+
+  // Gives a name a meaning that hides any other: a profile's offsets, or the monitors in `stop_when`.
+  void bind(const std::string& name, TermPtr term) { bound_[name] = std::move(term); }
+
+  // Lets a name stand for a monitor's value, unless it has another meaning.
+  void offer(const std::string& name, int monitor) { offered_[name] = monitor; }
+
+  // Refuses the mistakes that a define would have wherever it was used, and whatever its arguments were.
+  void check_define(Symbol& define);
+
+  // `channels` are the values of `ic`: those being set.
+  TermPtr resolve(const Syntax& syntax, std::vector<int> channels = {0});
+  Constants constants(const Syntax& syntax);  // all finite
+
+ private:
+  struct Value {
+    TermPtr term;
+    int depth = 1;
+    bool reproducible = true;
+    bool reads_ic = false;
+    bool reads_clock = false;  // or a scalar or a reduction: what has no past
+    // These three leave out what stands inside a reduction.
+    bool reads_fields = false;
+    bool is_random = false;
+    Offsets shifts{};  // of all its parts, kernels aside
+  };
+  struct Expansion {
+    Value value;
+    Index nodes;
+  };
+  // The define, whether it stands inside a reduction, and `ic` if it matters.
+  using ExpansionKey = std::tuple<const Symbol*, bool, std::vector<int>>;
+  using Node = Term::Node;
+  struct TermOrder {
+    bool operator()(const TermPtr& a, const TermPtr& b) const {
+      return std::tie(a->operands, a->node) < std::tie(b->operands, b->node);
+    }
+  };
+  enum class Needs { time, position, cells, channel, reduction };
+  struct Indices;
+
+  // resolver.cpp
+  void go_deeper(const Position& where);
+  Value visit(const Syntax& syntax);
+  Value by_kind(const Syntax& syntax);
+  Value named(const Syntax& syntax);
+  Value variable(const Syntax& syntax);
+  Value changing(Node node, const Syntax& syntax);
+  Value varying_dt(const Syntax& syntax);
+  Value stacked(const Syntax& list);
+  Value applied(Op op, const std::vector<Value>& operands, const Position& where);
+  Value make(Node node, const std::vector<Value>& operands, int channels, const Position& where);
+  Value constant(std::vector<double> values, const Position& where, const std::vector<Value>& from = {});
+  TermPtr shared(Term term);
+  static const std::vector<double>* values_of(const Value& value);
+  void spend(Index nodes, const Position& where);
+  void require(Needs needs, const Syntax& syntax) const;
+  [[noreturn]] void fail(const Position& where, std::string_view cause, std::string_view hint = {}) const;
+
+  // resolver_defines.cpp
+  Value expand(Symbol& define, const Position& use);
+  Value expand_call(Symbol& define, const Syntax& call);
+  Syntax substituted(const Syntax& body, const std::vector<std::string>& parameters,
+                     const std::vector<Syntax>& given);
+  void check_cycles(Symbol& define, const Position& use);
+  void check_names(const Symbol& define, const Syntax& part) const;
+
+  // resolver_calls.cpp
+  Value called(const Syntax& call);
+  std::vector<Value> arguments(const Syntax& call, std::size_t count);
+  Value reduced(const Syntax& call, ReductionKind kind);
+  Value extreme(const Syntax& call, Op op);
+  Value channel_sum(const Syntax& call);
+  Value iterations(const Syntax& call);
+  Value random(const Syntax& call);
+  static bool is_function(std::string_view name);
+  [[noreturn]] void unknown(const Syntax& syntax) const;
+
+  // resolver_reads.cpp
+  Value whole_field(const Symbol& symbol, const Syntax& syntax);
+  Value indexed(const Syntax& syntax);
+  Indices indices(std::span<const Syntax> given);
+  Value moved(const Value& base, const Indices& indices, const Syntax& syntax);
+  Value shifted(Value base, const Indices& indices, const Syntax& syntax, Index base_nodes);
+  TermPtr earlier(const TermPtr& term, const Indices& indices, std::map<TermPtr, TermPtr>& done);
+  std::vector<Index3> shifts_of(const Indices& indices, std::size_t channels) const;
+  int level_of(int level, const Indices& indices) const;
+  std::vector<int> picked(const Indices& indices, int channels, const Syntax& syntax) const;
+  Value channels_of(const Value& base, const std::vector<int>& chosen, const Position& where);
+  void require_in_reach(const Offsets& shifts, const Indices& indices) const;
+  Value convolved(const Symbol& kernel, const Syntax& call);
+
+  Names& names_;
+  Place place_;
+  std::vector<int> channels_{0};
+  bool in_reduction_ = false;
+  std::map<std::string, TermPtr, std::less<>> bound_;
+  std::map<std::string, int, std::less<>> offered_;
+  std::set<TermPtr, TermOrder> terms_;
+  std::map<ExpansionKey, Expansion> expansions_;
+  std::vector<std::pair<const Symbol*, int>> expanding_;  // with the line of the use
+};
+
+std::optional<bool> truth_of(std::string_view name);  // of `true` and `false`, as YAML spells them
+std::vector<int> all_channels(int count);
+
+}  // namespace fp64sim

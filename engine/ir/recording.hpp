@@ -1,0 +1,75 @@
+// What a run records. None of it changes the fields' values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/ir/problem.hpp"
+
+namespace fp64sim {
+
+struct Monitor {
+  std::string name;
+  TermPtr value;  // of one channel, and the same in every cell
+  Position where;
+};
+
+struct Monitors {
+  Cadence every = 100;
+  std::vector<Monitor> values;
+  TermPtr stop_when;  // may be null
+};
+
+struct Probe {
+  std::string name;
+  int field = 0;
+  std::vector<int> channels;
+  Cadence every;
+  std::vector<Point> points;
+  Interpolation interpolation = Interpolation::linear;
+  bool last = false;  // the last step gets a row too
+};
+
+struct Snapshots {
+  Cadence every;
+  std::vector<int> fields;
+  Index3 stride{1, 1, 1};
+  bool single_precision = false;
+  bool compress = false;
+};
+
+struct Images {
+  Cadence every;
+  std::vector<int> fields;
+  int axis = kZ;  // across the slice
+  Index layer = 0;
+  int channel = 0;  // of the fields that have several
+  std::optional<std::array<double, 2>> range;
+};
+
+struct Checkpoints {
+  std::optional<Cadence> every;
+  std::optional<double> interval_seconds;
+  int keep = 2;
+};
+
+struct Recording {
+  Monitors monitors;
+  std::vector<Probe> probes;
+  std::optional<Snapshots> snapshots;
+  std::optional<Images> images;
+  Checkpoints checkpoints;
+
+  // Of the records that a run pauses for, which are all but the probes.
+  std::vector<Cadence> pauses() const {
+    std::vector<Cadence> all;
+    if (!monitors.values.empty()) all.push_back(monitors.every);
+    if (snapshots) all.push_back(snapshots->every);
+    if (images) all.push_back(images->every);
+    if (checkpoints.every) all.push_back(*checkpoints.every);
+    return all;
+  }
+};
+
+}  // namespace fp64sim

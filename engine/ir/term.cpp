@@ -1,0 +1,15 @@
+#include "engine/ir/term.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace fp64sim {
+
+std::strong_ordering term::Constant::operator<=>(const Constant& other) const {
+  return std::lexicographical_compare_three_way(
+      values.begin(), values.end(), other.values.begin(), other.values.end(),
+      [](double a, double b) { return std::bit_cast<std::uint64_t>(a) <=> std::bit_cast<std::uint64_t>(b); });
+}
+
+}  // namespace fp64sim

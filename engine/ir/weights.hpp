@@ -1,0 +1,42 @@
+// The forms of kernel, and what can be done to one. Each form comes out centred as SAME padding centres it.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "engine/ir/problem.hpp"
+
+namespace fp64sim {
+
+enum class Stagger { none, forward, backward };
+
+// Central differences of an even order up to 16. They leave out an axis of one cell.
+Stencil laplacian(const Grid& grid, int order);
+Stencil derivative(const Grid& grid, int axis, int degree, int order, Stagger stagger);
+
+// Its derivatives of these orders are taken per unit of `spacing`.
+Stencil gaussian(const Real3& sigma_in_cells, const Index3& radius, const Index3& order = {},
+                 const Real3& spacing = {1, 1, 1});
+Stencil box_mean(const Index3& radius);
+Stencil separable(std::array<std::vector<double>, 3> lines);
+Stencil dense(std::span<const Index> shape, std::vector<double> weights);  // [z, y, x] or [z, y, x, in, out]
+Stencil filled(std::span<const Index> shape, double weight);
+Stencil adjoint(const Stencil& stencil);
+
+Index3 same_padding_center(const Stencil& stencil);
+void flip(Stencil& stencil);
+bool normalize(Stencil& stencil);  // false if the weights into some output sum to zero, but for rounding
+void scale(Stencil& stencil, double factor);
+
+// Whether a separable kernel of this shape keeps only its factors.
+bool is_too_wide_to_multiply_out(const Index3& shape);
+
+Index non_zero_weights(const Stencil& stencil);
+std::vector<double> weight_sums(const Stencil& stencil);  // over the taps, as [input][output]
+// Those that have a weight between them, by output and then input. Every output is in at least one.
+std::vector<ChannelPair> channel_pairs(const Stencil& stencil);
+
+// The furthest that a tap lies from the cell along each axis, when the input is read `shift` away.
+Index3 reach(const Stencil& stencil, const Index3& shift = {});
+
+}  // namespace fp64sim

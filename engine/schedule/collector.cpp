@@ -1,0 +1,110 @@
+#include "engine/schedule/collector.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/plan/cost.hpp"
+
+namespace fp64sim {
+namespace {
+
+Index stages_outside_loops(const Actions& actions) {
+  return std::ranges::count_if(actions, [](const Action& each) {
+    const auto* assign = std::get_if<Assign>(&each.node);
+    return std::holds_alternative<Compute>(each.node) || (assign != nullptr && assign->formula.reductions);
+  });
+}
+
+}  // namespace
+
+Collector::Collector(const Plan& plan, const SweepRules& rules)
+    : plan_(plan),
+      rules_(rules),
+      most_stages_{
+          rules.depth *
+          std::max<Index>(rules.fuses ? stages_outside_loops(plan.step) : step_cost(plan).stages, 1)} {
+  start();
+}
+
+void Collector::start() {
+  graph_ = {};
+  versions_.clear();
+  for (int slot = 0; slot < std::ssize(rules_.slots); ++slot) {
+    graph_.versions.push_back({.buffer = slot});
+    versions_.push_back(slot);
+    if (rules_.slots[slot].is_spare) release(slot);
+  }
+  stages_ = 0;
+  reach_ = {};
+}
+
+bool Collector::has_room_for(const Compute& stage) const {
+  const bool fits_halo = max_each(rules_.exchanged_part(reach_ + stage.reach), rules_.halo) == rules_.halo;
+  return fits_halo && stage.filters.empty() && stages_ < std::max<Index>(most_stages_.back(), 1);
+}
+
+Node& Collector::add_node(Node::Kind kind, std::size_t buffers) {
+  if (graph_.nodes.empty()) step_ = 0;
+  return graph_.nodes.emplace_back(Node{.kind = kind,
+                                        .step = step_,
+                                        .reads = std::vector(buffers, Node::kUnused),
+                                        .writes = std::vector(buffers, Node::kUnused)});
+}
+
+void Collector::release(int slot) {
+  int& released = graph_.versions[versions_[slot]].released;
+  released = std::min(released, static_cast<int>(graph_.nodes.size()));
+}
+
+int Collector::write(int slot) {
+  release(slot);
+  graph_.versions.push_back({.buffer = graph_.versions[versions_[slot]].buffer,
+                             .producer = static_cast<int>(graph_.nodes.size()) - 1});
+  return versions_[slot] = static_cast<int>(graph_.versions.size()) - 1;
+}
+
+void Collector::add(const Compute& stage) {
+  ++stages_;
+  reach_ = reach_ + stage.reach;
+  for (const Call& call : stage.calls) {
+    Node& node = add_node(Node::Kind::pass, call.slots.size());
+    node.call = &call;
+    for (std::size_t i = 0; i < call.slots.size(); ++i) {
+      const Footprint& use = plan_.footprints[call.pass][i];
+      if (use.read) node.reads[i] = versions_[call.slots[i]];
+      if (use.written) node.writes[i] = write(call.slots[i]);
+    }
+  }
+}
+
+void Collector::add_points(Node::Kind kind, int field) {
+  const int slot = plan_.fields[field].levels.front();
+  Node& node = add_node(kind, 1);
+  node.field = field;
+  node.reads[0] = versions_[slot];
+  if (kind == Node::Kind::sources) node.writes[0] = write(slot);
+}
+
+void Collector::swap(const Swap& swap) {
+  std::swap(versions_[swap.first], versions_[swap.second]);
+  if (rules_.slots[swap.second].is_spare) release(swap.second);
+}
+
+void Collector::end_stages() {
+  for (const int slot : plan_.temporaries) release(slot);
+}
+
+void Collector::enter(const Repeat& loop) {
+  const Index stages = stages_outside_loops(loop.body) + (loop.until && loop.until->reductions ? 1 : 0);
+  most_stages_.push_back(rules_.fuses ? rules_.depth * stages : most_stages_.back());
+}
+
+SweepGraph Collector::take() {
+  graph_.buffers_at_end.reserve(versions_.size());
+  for (const int version : versions_) graph_.buffers_at_end.push_back(graph_.versions[version].buffer);
+  SweepGraph graph = std::move(graph_);
+  start();
+  return graph;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,138 @@
+#include "engine/schedule/rehearsal.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "engine/core/limits.hpp"
+#include "engine/schedule/collector.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr Index kTypicalPasses = 32;
+constexpr int kStopsLookedAt = 64;
+
+// How many steps the run takes between two stops, with the share of its steps that each length takes.
+std::map<Index, double> strides_of(const Plan& plan) {
+  const TimeSpan& span = plan.problem.time;
+  std::vector<Index> periods{kFiniteCheckEvery};
+  for (const Cadence& cadence : plan.recording.pauses()) periods.push_back(cadence.steps);
+  const Index last_step = span.last_step({span.dt}).value_or(limits::kSteps);
+
+  std::map<Index, double> strides;
+  Index step = 0;
+  for (int stops = 0; stops < kStopsLookedAt && step < last_step; ++stops) {
+    Index stride = last_step - step;
+    for (const Index period : periods) stride = std::min(stride, period - step % period);
+    strides[stride] += static_cast<double>(stride);
+    step += stride;
+  }
+  for (auto& entry : strides) entry.second /= static_cast<double>(step);
+  return strides;
+}
+
+class Rehearsal {
+ public:
+  Rehearsal(const Plan& plan, const SweepRules& rules)
+      : plan_(plan), depth_(std::max(rules.depth, 1)), collector_(plan, rules) {}
+
+  std::vector<RehearsedSweep> run() {
+    const auto step = [&] { add_step(); };
+    for (const auto& [stride, share] : strides_of(plan_))
+      add_rounds(step, stride, share / static_cast<double>(stride));
+    add_rounds(step, 1, 0);
+    add_loops(plan_.step, 1);
+    add_rounds([&] { add(plan_.setup); }, 1, 0);
+    add_loops(plan_.setup, 0);
+    std::ranges::stable_sort(sweeps_, std::greater<>(), &RehearsedSweep::per_step);
+    return std::move(sweeps_);
+  }
+
+ private:
+  void end_sweep() {
+    SweepGraph graph = collector_.take();
+    if (graph.nodes.empty()) return;
+    const auto [entry, is_new] = places_.try_emplace(graph, sweeps_.size());
+    if (is_new) sweeps_.push_back({std::move(graph)});
+    sweeps_[entry->second].per_step += weight_;
+  }
+
+  void add(const Compute& stage) {
+    if (!collector_.has_room_for(stage)) end_sweep();
+    collector_.add(stage);
+    if (!stage.results.empty()) end_sweep();
+  }
+
+  // A loop only ends the sweep here. Its own sweeps are the same wherever it is entered.
+  void add(const Actions& actions) {
+    for (const Action& action : actions) {
+      if (const auto* stage = std::get_if<Compute>(&action.node)) add(*stage);
+      if (const auto* swap = std::get_if<Swap>(&action.node)) collector_.swap(*swap);
+      if (const auto* assign = std::get_if<Assign>(&action.node)) {
+        if (assign->formula.reductions) add(*assign->formula.reductions);
+        collector_.next_step();
+      }
+      if (std::holds_alternative<Repeat>(action.node) || std::holds_alternative<CoarseVisit>(action.node))
+        end_sweep();
+    }
+  }
+
+  void add_step() {
+    if (plan_.varying_dt && plan_.varying_dt->reductions) add(*plan_.varying_dt->reductions);
+    add(plan_.step);
+    collector_.end_stages();
+    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
+      if (!plan_.fields[field].injections.empty()) collector_.add_points(Node::Kind::sources, field);
+    }
+    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
+      if (!plan_.fields[field].samplings.empty()) collector_.add_points(Node::Kind::probes, field);
+    }
+    collector_.next_step();
+  }
+
+  // `count` steps or passes in a row, `times` in each step. Two sweeps' worth stand for any number of them:
+  // the second shows how one round joins the next where reductions end the sweeps.
+  void add_rounds(const std::function<void()>& round, Index count, double times) {
+    const auto walk = [&](Index rounds, double weight) {
+      weight_ = weight;
+      for (Index i = 0; i < rounds; ++i) round();
+      end_sweep();
+    };
+    const Index sweeps = count / depth_;
+    const Index walked = std::min<Index>(sweeps, 2);
+    if (sweeps > 0) walk(walked * depth_, times * static_cast<double>(sweeps) / static_cast<double>(walked));
+    walk(count % depth_, times);
+  }
+
+  void add_loops(const Actions& actions, double times) {
+    for (const Action& action : actions) {
+      const auto* loop = std::get_if<Repeat>(&action.node);
+      if (loop == nullptr) continue;
+      const Index passes = loop->until ? std::min(loop->count, kTypicalPasses) : loop->count;
+      const auto pass = [&] {
+        add(loop->body);
+        if (loop->until && loop->until->reductions) add(*loop->until->reductions);
+      };
+      collector_.enter(*loop);
+      add_rounds(pass, passes, times);
+      add_loops(loop->body, times * static_cast<double>(passes));
+      collector_.leave_loop();
+    }
+  }
+
+  const Plan& plan_;
+  Index depth_;
+  Collector collector_;
+  double weight_ = 0;
+  std::vector<RehearsedSweep> sweeps_;
+  std::map<SweepGraph, std::size_t> places_;
+};
+
+}  // namespace
+
+std::vector<RehearsedSweep> rehearse(const Plan& plan, const SweepRules& rules) {
+  return Rehearsal(plan, rules).run();
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,215 @@
+#include "engine/transform/integrators.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "engine/core/limits.hpp"
+#include "engine/ir/algebra.hpp"
+
+namespace fp64sim {
+namespace {
+
+using algebra::applied;
+using algebra::Expression;
+using algebra::make_term;
+
+constexpr Index kTypicalRklPasses = 16;
+
+// One field of an integration, and the scratch fields that go with it.
+struct Unknown {
+  int field;
+  Expression value;
+  Expression derivative;
+  std::vector<int> temporaries{};
+};
+
+// With s stages, RKL2 takes this many of Euler's largest steps at once.
+Expression euler_steps_in(const Expression& stages) { return (stages * stages + stages - 2) / 4; }
+
+// The root of the quadratic may have been rounded across a whole number, so its neighbours are tried.
+Expression least_rkl2_stages(const Expression& euler_steps) {
+  const Expression root = applied(Op::ceil, {(applied(Op::sqrt, {9 + 16 * euler_steps}) - 1) / 2});
+  const Expression stages =
+      root - (euler_steps <= euler_steps_in(root - 1)) + (euler_steps_in(root) < euler_steps);
+  return applied(Op::max, {stages, 2});
+}
+
+class IntegratorExpander {
+ public:
+  IntegratorExpander(Problem& problem, const Integration& integration)
+      : problem_(problem),
+        integration_(integration),
+        dt_(problem.time.varies ? Expression(make_term(term::TimeStep{})) : Expression(problem.time.dt)) {
+    for (const auto& [field, derivative] : integration.derivatives)
+      unknowns_.push_back({field, algebra::whole_field(problem, field), derivative});
+  }
+
+  std::vector<Stage> expand() {
+    using Method = Integration::Method;
+    const Method method = integration_.method;
+    if (method != Method::euler || !integration_.after.empty())
+      start_time_ = kept(make_term(term::Time{})).term;
+    if (method == Method::euler) shu_osher({}, {});
+    if (method == Method::heun) shu_osher({0.5}, {1});
+    if (method == Method::ssprk3) shu_osher({0.25, 2.0 / 3}, {0.5, 1});
+    if (method == Method::rk4) rk4();
+    if (method == Method::rkl2) rkl2();
+    if (start_time_) stages_.push_back({.time = start_time_});
+    return std::move(stages_);
+  }
+
+ private:
+  // New values: the field's own, then those of its first few temporaries. A null one stays as it is.
+  using Update = std::vector<Expression>;
+
+  // Each stage is an Euler step, mixed with the starting value: u0 + share * (u + dt u' - u0). That form
+  // leaves a steady state exactly as it is, though the shares are rounded.
+  void shu_osher(const std::vector<double>& shares, const std::vector<double>& times) {
+    if (!shares.empty()) add_temporary("start");
+    evaluate(1, [&](const Unknown& u) {
+      return Update{u.value + dt_ * u.derivative, shares.empty() ? nullptr : u.value.term};
+    });
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      evaluate(times[i], [&](const Unknown& u) {
+        const Expression start = temporary(u, 0);
+        return Update{start + shares[i] * (u.value + dt_ * u.derivative - start)};
+      });
+    }
+  }
+
+  void rk4() {
+    add_temporary("start");
+    add_temporary("sum of derivatives");
+    evaluate(0.5, [&](const Unknown& u) {
+      return Update{u.value + dt_ / 2 * u.derivative, u.value, u.derivative};
+    });
+    for (const double time : {0.5, 1.0}) {
+      evaluate(time, [&](const Unknown& u) {
+        return Update{temporary(u, 0) + time * dt_ * u.derivative, TermPtr(),
+                      temporary(u, 1) + 2 * u.derivative};
+      });
+    }
+    evaluate(1, [&](const Unknown& u) {
+      return Update{temporary(u, 0) + dt_ / 6 * (temporary(u, 1) + u.derivative)};
+    });
+  }
+
+  // Meyer, Balsara and Aslam (2014). With d(j) = u(j) - u(0), and w = 4 / (s^2 + s - 2):
+  //   d(1) = w dt u'(0) / 3
+  //   d(j) = mu (d(j-1) + w dt (u'(j-1) - (1 - b(j-1)) u'(0))) + nu d(j-2)
+  void rkl2() {
+    const Expression stages = rkl2_stages();
+    const Expression w = kept(1 / euler_steps_in(stages));
+    add_temporary("start");
+    add_temporary("first derivative");
+    add_temporary("earlier change");
+    evaluate(w / 3, [&](const Unknown& u) {
+      return Update{u.value + w / 3 * dt_ * u.derivative, u.value, u.derivative, 0};
+    });
+
+    const Expression j = kept(1);
+    const auto b = [](const Expression& i) {
+      return where(i < 3, 1.0 / 3, (i * i + i - 2) / (2 * i * (i + 1)));
+    };
+    const Expression mu = (2 * j - 1) / j * b(j) / b(j - 1);
+    const Expression nu = (1 - j) / j * b(j) / b(j - 2);
+    std::vector<Stage> outside = std::exchange(stages_, {});
+    stages_.push_back({.scalars = {{std::get<term::ScalarRead>(j.term->node).scalar, (j + 1).term}}});
+    evaluate(euler_steps_in(j) / euler_steps_in(stages), [&](const Unknown& u) {
+      const Expression change = u.value - temporary(u, 0);
+      const Expression rate = u.derivative - (1 - b(j - 1)) * temporary(u, 1);
+      const Expression next = nu * temporary(u, 2) + mu * (change + w * dt_ * rate);
+      return Update{temporary(u, 0) + next, TermPtr(), TermPtr(), change};
+    });
+    const Expression passes = stages - 1;
+    outside.push_back({.body = std::move(stages_),
+                       .repeat = static_cast<Index>(passes.number().value_or(kTypicalRklPasses)),
+                       .passes = passes.term});
+    stages_ = std::move(outside);
+  }
+
+  Expression rkl2_stages() {
+    const Expression euler_dt = kept_unless_number(integration_.euler_dt);
+    require(applied(Op::logical_and, {0 < euler_dt, euler_dt < HUGE_VAL}), euler_dt,
+            "euler_dt must be finite and positive, but it comes to {}",
+            "it is the largest step that the method 'euler' could take");
+    Expression stages = kept_unless_number(least_rkl2_stages(dt_ / euler_dt));
+    require(stages <= static_cast<double>(limits::kRklStages), dt_ / euler_dt,
+            fmt::format("dt is {{:.3g}} times euler_dt, so rkl2 would pass its limit of {} stages",
+                        limits::kRklStages),
+            "take a smaller dt");
+    return stages;
+  }
+
+  void require(const Expression& holds, const Expression& shown, const std::string& cause,
+               const std::string& hint) {
+    const Position& where = integration_.euler_dt_where;
+    if (!holds.number()) {
+      stages_.push_back({.requirement = Requirement{holds.term, shown.term, cause, hint, where}});
+    } else if (holds.number() == 0.0) {
+      throw ConfigError(where, fmt::format(fmt::runtime(cause), shown.number().value()), hint);
+    }
+  }
+
+  // One evaluation of the derivatives. It leaves values that belong to this fraction of the step.
+  template <class Rule>
+  void evaluate(const Expression& fraction, const Rule& rule) {
+    stages_.insert(stages_.end(), integration_.before.begin(), integration_.before.end());
+    Stage& stage = stages_.emplace_back();
+    for (const Unknown& unknown : unknowns_) {
+      const Update update = rule(unknown);
+      stage.assignments.push_back({unknown.field, update[0].term});
+      for (std::size_t i = 1; i < update.size(); ++i) {
+        if (update[i].term) stage.assignments.push_back({unknown.temporaries[i - 1], update[i].term});
+      }
+    }
+    if (start_time_) stages_.push_back({.time = (Expression(start_time_) + fraction * dt_).term});
+    stages_.insert(stages_.end(), integration_.after.begin(), integration_.after.end());
+  }
+
+  void add_temporary(std::string_view role) {
+    for (Unknown& unknown : unknowns_) {
+      const Field& field = problem_.fields[unknown.field];
+      unknown.temporaries.push_back(
+          add_hidden_field(problem_, fmt::format("{}'s {}", field.name, role), field.channels));
+    }
+  }
+
+  Expression temporary(const Unknown& unknown, int which) const {
+    return algebra::whole_field(problem_, unknown.temporaries[which]);
+  }
+
+  // The value that this has now, in a scalar.
+  Expression kept(const Expression& value) {
+    const int scalar = static_cast<int>(problem_.scalars.size());
+    problem_.scalars.push_back({.kind = Scalar::Kind::temporary});
+    stages_.push_back({.scalars = {{scalar, value.term}}});
+    return make_term(term::ScalarRead{scalar});
+  }
+
+  Expression kept_unless_number(const Expression& value) { return value.number() ? value : kept(value); }
+
+  Problem& problem_;
+  const Integration& integration_;
+  Expression dt_;
+  TermPtr start_time_;
+  std::vector<Unknown> unknowns_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace
+
+Problem with_integrators_expanded(Problem problem) {
+  for (Stage& stage : std::exchange(problem.step, {})) {
+    if (!stage.integration) {
+      problem.step.push_back(std::move(stage));
+      continue;
+    }
+    for (Stage& plain : IntegratorExpander(problem, *stage.integration).expand())
+      problem.step.push_back(std::move(plain));
+  }
+  return problem;
+}
+
+}  // namespace fp64sim

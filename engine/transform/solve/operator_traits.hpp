@@ -1,0 +1,15 @@
+// What a solver needs to know of an operator before any field has values. It is found by trying seeded random
+// values for them, so it follows from the config alone. A wrong guess costs iterations, never the answer.
+#pragma once
+
+#include "engine/transform/solve/linear_operator.hpp"
+
+namespace fp64sim {
+
+// Among the cells that are solved for, walls included. Cells on a `mirror` wall count half.
+bool is_symmetric(const Problem& problem, const LinearOperator& linear, int unknown);
+
+// How strongly neighbours are tied along each axis, as a rule.
+Real3 axis_strengths(const Problem& problem, const LinearOperator& linear);
+
+}  // namespace fp64sim

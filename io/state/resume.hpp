@@ -1,0 +1,29 @@
+// Continuing a run from its own newest checkpoint.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "engine/exec/state.hpp"
+#include "engine/ir/problem.hpp"
+#include "io/folder/run_folder.hpp"
+
+namespace fp64sim {
+
+struct Resumed {
+  Index step = 0;
+  Instant instant;             // as the file has it
+  bool from_final = false;     // the checkpoints are gone, but final.h5 is still there
+  std::vector<Index> damaged;  // the newer ones
+};
+
+// Collective, for checkpoints without a digest. The problem of a config's text, if that can be read.
+using IdentityOfConfig = std::function<std::optional<Identity>(const std::string& text)>;
+
+// Collective, and changes nothing on disk. Nothing if the folder has no checkpoint; an error if none
+// verifies, or if it comes to one of another problem.
+std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem,
+                                   const IdentityOfConfig& identity_of, State& state);
+
+}  // namespace fp64sim

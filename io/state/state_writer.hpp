@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "io/state/state_format.hpp"
+
+namespace fp64sim {
+
+// One rank's share of the arrays of a state file. `block` may be empty.
+struct ArrayShare {
+  Box block;
+  // Fills `values` with a box of the header's array number `array`.
+  std::function<void(std::size_t array, const Box& box, std::span<double> values)> read;
+};
+
+struct StateContents {
+  StateHeader header;  // without its checksums
+  ArrayShare share;
+};
+
+// Collective. The checksums in `header` are ignored. The file gets its name once it is whole and on disk; if
+// that fails, all ranks throw, and nothing is left.
+void write_state_file(const std::filesystem::path& path, const StateHeader& header, const ArrayShare& share,
+                      bool compress = false);
+
+// Collective. Makes the partial file with all but the arrays' values, and reserves their space. Returns the
+// byte at which each array starts.
+std::vector<std::int64_t> lay_out_state_file(const std::filesystem::path& path, const StateHeader& header);
+
+}  // namespace fp64sim

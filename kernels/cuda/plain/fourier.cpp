@@ -1,0 +1,45 @@
+#include "kernels/cuda/plain/fourier.hpp"
+
+#include <algorithm>
+
+#include "engine/core/error.hpp"
+#include "kernels/codegen/print_pass.hpp"
+
+namespace fp64sim::cuda {
+namespace {
+
+constexpr int kFourierThreads = 256;
+constexpr Index kMostTileLines = 16;
+constexpr Index kSharedDoubles = 48 * 1024 / 8;  // which leaves room for several blocks on any card
+constexpr Index kLongestLine = Index{1} << 31;   // the kernel counts a tile's elements in 32 bits
+
+}  // namespace
+
+Fourier::Fourier(Device& device)
+    : device_(device),
+      module_(device, module_text({"fourier_lines.hpp"}) + "#define FP64SIM_UNROLLED _Pragma(\"unroll\")\n" +
+                          std::string(template_text("fourier.hpp")) +
+                          std::string(template_text("fourier.cuh")) +
+                          print_kernel("fourier", "transform_tiles", "FourierArguments", kFourierThreads)),
+      function_(module_.function("fourier", 8 * kSharedDoubles)) {}
+
+void Fourier::run(const FourierLines& lines) {
+  if (lines.count[0] * lines.count[1] == 0) return;
+  if (lines.length > kLongestLine) throw MachineError("a GPU cannot transform an axis of over 2^31 cells");
+  Index tile_lines = kMostTileLines;
+  const auto tile_doubles = [&] { return 2 * (tile_lines | 1) * lines.length; };
+  while (tile_lines > 1 && tile_doubles() > kSharedDoubles) tile_lines /= 2;
+  Index blocks = lines.count[0] * ceil_div(lines.count[1], tile_lines);
+  const bool is_shared = tile_doubles() <= kSharedDoubles;
+  if (!is_shared) blocks = std::min<Index>(blocks, device_.traits().multiprocessors);
+  if (!is_shared && room_doubles_ < blocks * tile_doubles())
+    room_ = device_.allocate(room_doubles_ = blocks * tile_doubles(), Memory::device);
+
+  Function sized = function_;
+  sized.shared_bytes = is_shared ? 8 * tile_doubles() : 0;
+  sized.launch(blocks, {1, 1, kFourierThreads},
+               Arguments().add(lines).add(tile_lines).add(is_shared ? nullptr : room_.get()),
+               device_.stream(Lane::compute));
+}
+
+}  // namespace fp64sim::cuda

@@ -1,0 +1,302 @@
+#include "library/conv/conv_job.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "engine/analysis/method.hpp"
+#include "engine/core/limits.hpp"
+#include "engine/core/log.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/ir/weights.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "library/agreement.hpp"
+#include "library/configure.hpp"
+
+namespace fp64sim {
+namespace {
+
+// The place of the word among the choices, whatever its case.
+std::size_t choice(std::string_view option, std::string word,
+                   std::initializer_list<std::string_view> choices) {
+  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (const auto* found = std::ranges::find(choices, word); found != choices.end())
+    return found - choices.begin();
+  throw ConfigError(fmt::format("{} takes {} or {}, not {}", option,
+                                listed({choices.begin(), choices.end() - 1}), choices.end()[-1],
+                                in_quotes(word)));
+}
+
+const Index3& counts(std::string_view option, const Index3& given, Index least = 1) {
+  if (std::ranges::min(given) >= least && std::ranges::max(given) <= INT32_MAX) return given;
+  throw ConfigError(fmt::format("{} takes three counts, such as 2,2,1, not {}", option, shape_text(given)));
+}
+
+Array open_input(const ArrayFile& file, bool pytorch) {
+  Array input = open_array(file);
+  if (input.axes() > 5) {
+    file.refuse(fmt::format("has the shape {}", shape_text(input.shape())),
+                fmt::format("the input is {}, or that without the batch, or [z, y, x]",
+                            pytorch ? "[batch, channels, z, y, x]" : "[batch, z, y, x, channels]"));
+  }
+  return input;
+}
+
+AxisOrder order_of(const std::optional<std::string>& axes) {
+  if (!axes) return {};
+  if (std::ranges::count(kAxisOrders, *axes) == 0) {
+    throw ConfigError(fmt::format("--axes takes one of {}, not {}", listed(kAxisOrders), in_quotes(*axes)));
+  }
+  return {*axes};
+}
+
+// Whether the weights would take the input's channels if both were read in the other layout.
+bool suits_other_layout(const ConvLayer& layer, const Array& input, const Array& stored, bool pytorch) {
+  if (stored.axes() != 5) return false;
+  const Index channels = input.axes() < 4 ? 1 : input.shape()[input.axes() - (pytorch ? 1 : 4)];
+  const Index narrow = stored.shape()[pytorch ? 3 : 1], whole = stored.shape()[pytorch ? 4 : 0];
+  return channels == (layer.is_transposed ? whole : narrow * layer.groups);
+}
+
+std::string how_arrays_are_read(bool pytorch, bool is_transposed) {
+  const char* const narrow = is_transposed ? "out" : "in";
+  const char* const whole = is_transposed ? "in" : "out";
+  return fmt::format("the input is read as {}, and the weights as {}",
+                     pytorch ? "[batch, channels, z, y, x]" : "[batch, z, y, x, channels]",
+                     pytorch ? fmt::format("[{}, {}, z, y, x]", whole, narrow)
+                             : fmt::format("[z, y, x, {}, {}]", narrow, whole));
+}
+
+// Sets the layer's groups and outputs from the weights' last two axes.
+void count_channels(ConvLayer& layer, const Array& input, const ArrayFile& file, const Array& stored,
+                    const Array& weights, bool pytorch) {
+  const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
+  const bool mixes = weights.axes() == 5;
+  if (!mixes && layer.groups != 1 && layer.groups != layer.inputs)
+    file.refuse(shape + " and so acts on each channel alone", "leave --groups out");
+  const Index narrow = mixes ? weights.shape()[3] : 1, whole = mixes ? weights.shape()[4] : layer.inputs;
+  if (!mixes) layer.groups = layer.inputs;
+  const Index inputs = layer.is_transposed ? whole : narrow * layer.groups;
+  const Index outputs = layer.is_transposed ? narrow * layer.groups : whole;
+  if (inputs != layer.inputs) {
+    std::vector<std::string> advice;
+    if (!layer.is_transposed && layer.inputs % narrow == 0 && whole % (layer.inputs / narrow) == 0)
+      advice.push_back(fmt::format("if it is meant for groups, say --groups {}", layer.inputs / narrow));
+    if (suits_other_layout(layer, input, stored, pytorch)) {
+      advice.push_back(
+          fmt::format("if both are in {0}'s order, say --layout {0}", pytorch ? "tensorflow" : "pytorch"));
+    }
+    if (advice.empty()) advice.push_back(how_arrays_are_read(pytorch, layer.is_transposed));
+    file.refuse(fmt::format("{} and so takes {}{}, but the input has {}", shape, counted(inputs, "channel"),
+                            layer.groups > 1 ? fmt::format(" in {} groups", layer.groups) : "", layer.inputs),
+                fmt::format("{}", fmt::join(advice, "; ")));
+  }
+  if (whole % layer.groups != 0)
+    file.refuse(fmt::format("{}, and {} channels cannot form {} equal groups", shape, whole, layer.groups));
+  if (const Index most = std::max(inputs, outputs); most > limits::kChannels) {
+    throw ConfigError(fmt::format("the {} has {} channels; the limit is {}",
+                                  most == inputs ? "input" : "output", most, limits::kChannels),
+                      how_arrays_are_read(pytorch, layer.is_transposed));
+  }
+  layer.outputs = static_cast<int>(outputs);
+}
+
+Stencil read_weights(const ArrayFile& file, const Array& stored, const Array& input,
+                     const VolumeLayout& layout, const ConvOptions& conv, ConvLayer& layer) {
+  const bool pytorch = layout.channels_first;
+  const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
+  const Array weights = as_weights(stored, pytorch, layout.order);
+  if (weights.axes() != 3 && weights.axes() != 5) {
+    file.refuse(
+        shape,
+        fmt::format("the weights are {}, with a z of 1 in 2D; or [z, y, x], to act on each channel alone",
+                    pytorch ? "[out, in, z, y, x]" : "[z, y, x, in, out]"));
+  }
+  count_channels(layer, input, file, stored, weights, pytorch);
+  const bool is_repeated = weights.axes() == 3 && conv.strides != Index3{1, 1, 1};
+  if (element_count(weights.shape()) > limits::kWeights / (is_repeated ? layer.inputs : 1)) {
+    file.refuse(fmt::format("{}, past the limit of {} weights{}", shape, limits::kWeights,
+                            is_repeated ? ", in which strides count each channel's" : ""));
+  }
+  Stencil stencil = dense(weights.shape(), weights.values());
+  stencil.dilation = counts("--dilations", conv.dilations);
+  stencil.center = same_padding_center(stencil);
+  if (const Index cells = std::ranges::max(reach(stencil)); cells > limits::kKernelReach)
+    file.refuse(
+        fmt::format("reaches {} cells from its centre, past the limit of {}", cells, limits::kKernelReach));
+  if (conv.flip) flip(stencil);
+  if (layer.is_transposed) return adjoint(stencil);
+  return stencil;
+}
+
+ConvLayer layer_of(const ConvOptions& conv, int channels) {
+  constexpr std::array kRules{Rule::zero, Rule::periodic, Rule::reflect, Rule::mirror, Rule::nearest};
+  if (conv.groups < 1 || conv.groups > limits::kChannels)
+    throw ConfigError(
+        fmt::format("--groups takes a count from 1 to {}, not {}", limits::kChannels, conv.groups));
+  const Rule rule =
+      kRules[choice("--boundary", conv.boundary, {"zero", "periodic", "reflect", "mirror", "nearest"})];
+  if (conv.transpose && rule != Rule::zero)
+    throw ConfigError("--boundary cannot go with --transpose, whose padding only crops the result");
+  if (!conv.transpose && conv.output_padding != Index3{})
+    throw ConfigError("--output-padding needs --transpose");
+  return {{}, channels, channels, static_cast<int>(conv.groups), conv.transpose, rule};
+}
+
+// An axis that the input lacks is neither padded nor strided.
+std::vector<ConvAxis> axes_of(const ConvJob& job, const Stencil& weights, const ConvOptions& conv) {
+  const Padding padding = Padding::parse(conv.padding);
+  const Index3 place = job.as_in_grid({0, 1, 2});
+  std::vector<ConvAxis> axes;
+  double cells = 1;
+  for (const int axis : {kZ, kY, kX}) {
+    const bool is_missing = place[axis] < 3 - job.input.axes();
+    if (is_missing && weights.shape[axis] > 1) {
+      job.input_file.refuse(
+          fmt::format("has the shape {} and so no {}, but the weights have {} cells along it",
+                      shape_text(job.input.shape()), kAxisNames[axis], weights.shape[axis]),
+          "give both arrays the same axes of space");
+    }
+    const ConvAxis::Given given{axis,
+                                job.item(0).shape()[axis],
+                                weights.shape[axis],
+                                weights.dilation[axis],
+                                counts("--strides", conv.strides)[axis],
+                                conv.transpose,
+                                counts("--output-padding", conv.output_padding, 0)[axis]};
+    if (conv.transpose && given.input > limits::kCells / given.stride) break;
+    axes.push_back(is_missing ? ConvAxis({axis, 1, 1, 1, 1, conv.transpose, 0}, {})
+                              : ConvAxis(given, padding));
+    cells *= static_cast<double>(axes.back().output());
+  }
+  if (axes.size() < 3 || cells > limits::kCells)
+    throw ConfigError("the output would pass the limit of 2^47 cells");
+  return axes;
+}
+
+std::vector<double> read_bias(const ArrayFile& file, int outputs) {
+  const Array bias = open_array(file);
+  if (element_count(bias.shape()) != outputs || std::ranges::max(bias.with_three_axes().shape()) != outputs) {
+    file.refuse(fmt::format("has the shape {}, but the output has {}", shape_text(bias.shape()),
+                            counted(outputs, "channel")),
+                "a bias is one value for each of them");
+  }
+  return bias.values();
+}
+
+void choose_method(ConvJob& job, const std::optional<std::string>& given, Index reach_of_weights) {
+  enum : std::uint8_t { direct, fft, cheaper };
+  ConvProblem& lowered = job.lowered.value();
+  const std::size_t method =
+      choice("--method", given.value_or(reach_of_weights > limits::kReach ? "auto" : "direct"),
+             {"direct", "fft", "auto"});
+  constexpr Index kTapsThatAreQuick = 125;  // so few that the estimate would be a waste of time
+  if (method == direct && (given || product(lowered.stencil().shape) <= kTapsThatAreQuick)) return;
+  const double gain = gain_from_fft(lowered.stencil(), job.layer.cells());
+  if (method == fft || (method == cheaper && gain > 1)) {
+    lowered.use_fft(job.layer);
+  } else if (gain > kGainWorthANote) {
+    job.warnings.push_back(diagnostic(
+        {}, "note", fmt::format("by FFT, this would be an estimated {:.0f} times as fast", gain),
+        "choose the method fft, which rounds differently, or direct to keep exact zeros and whole numbers"));
+  }
+}
+
+std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const Stencil& weights) {
+  const Extents shape{weights.shape[kZ], weights.shape[kY], weights.shape[kX], weights.inputs,
+                      weights.outputs};
+  return {{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
+          {"WEIGHTS", content_text(shape, weights.weights), {}},
+          {"--bias", content_text(std::array{std::ssize(job.bias)}, job.bias), {}},
+          {"--padding", conv.padding, {}},
+          {"--strides", shape_text(conv.strides), {}},
+          {"--dilations", shape_text(conv.dilations), {}},
+          {"--layout", conv.layout, {}},
+          {"--axes", job.layout.order.stored, {}},
+          {"--groups", std::to_string(conv.groups), {}},
+          {"--transpose", conv.transpose ? "given" : "absent", {}},
+          {"--output-padding", shape_text(conv.output_padding), {}},
+          {"--boundary", conv.boundary, {}},
+          {"--method", conv.method.value_or("absent"), {}},
+          {"--dtype", conv.dtype, {}}};
+}
+
+void require_same_job(const ConvJob& job, const std::string& output) {
+  std::vector<Fact> facts = job.facts;
+  facts.push_back({"OUTPUT", output, {}});
+  for (Fact& fact : settings_to_agree_on(job.settings)) facts.push_back(std::move(fact));
+  require_same_on_all_ranks(facts);
+  require_same_values(job.input_file, job.input.findings(), [&](Share share) {
+    std::uint64_t hash = 0;
+    for (Index item = 0; item < job.items(); ++item) hash += (2 * item + 1) * hash_of(job.item(item), share);
+    return hash;
+  });
+}
+
+}  // namespace
+
+ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Options& options)
+    : layout{choice("--layout", conv.layout, {"tensorflow", "pytorch"}) == 1, order_of(conv.axes)},
+      input_file(arrays.input),
+      input(open_input(input_file, layout.channels_first)),
+      layer(layer_of(conv, item(0).channels())),
+      single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1) {
+  apply_options(options, settings);
+  const Array weights = open_array(arrays.weights);
+  Stencil stencil = read_weights(arrays.weights, weights, input, layout, conv, layer);
+  layer.axes = axes_of(*this, stencil, conv);
+  if (input.axes() <= 3 && layer.outputs > 1) {
+    throw ConfigError(
+        fmt::format("the weights make {} channels, but the input has no axis for channels", layer.outputs),
+        fmt::format("add one in NumPy: numpy.array(array, ndmin=3)[{}]",
+                    layout.channels_first ? "None" : "..., None"));
+  }
+  if (arrays.bias) bias = read_bias(*arrays.bias, layer.outputs);
+  if (world::size() > 1) facts = facts_of(*this, conv, stencil);
+  const Index furthest = std::ranges::max(reach(stencil));
+  lowered.emplace(layer, std::move(stencil));
+  choose_method(*this, conv.method, furthest);
+
+  // The output runs as the input does, so the direction of an axis is of no concern.
+  Reading reading{weight_layouts(weights, layout.channels_first), layout.order, conv.axes.has_value(), true};
+  std::ranges::move(input_warnings(arrays.weights, weights, reading), std::back_inserter(warnings));
+  for (LayoutChoice& each : reading.layouts) each.first = first_spatial_axis(input, each.word == "pytorch");
+  std::ranges::move(input_warnings(input_file, input, reading), std::back_inserter(warnings));
+  if (ends_in_channels(input)) layout.channels_first = false;
+}
+
+Index3 ConvJob::as_stored(const Index3& triple) const {
+  Index3 stored{};
+  for (int axis = 0; axis < 3; ++axis) stored[axis] = triple[kAxisNames.find(layout.order.stored[axis])];
+  return stored;
+}
+
+Index3 ConvJob::as_in_grid(const Index3& stored) const {
+  Index3 triple{};
+  for (int axis = 0; axis < 3; ++axis) triple[kAxisNames.find(layout.order.stored[axis])] = stored[axis];
+  return triple;
+}
+
+bool ConvJob::output_has_channels() const {
+  return !layout.channels_first && is_one_time_of_a_volume(input) ? layer.outputs > 1 : input.axes() > 3;
+}
+
+Extents ConvJob::output_shape() const {
+  const Index3 cells = as_stored(layer.output_shape());
+  Extents shape(cells.end() - std::min(input.axes(), 3), cells.end());
+  if (output_has_channels()) shape.insert(layout.channels_first ? shape.begin() : shape.end(), layer.outputs);
+  if (input.axes() > 4 || (!layout.channels_first && is_one_time_of_a_volume(input)))
+    shape.insert(shape.begin(), items());
+  return shape;
+}
+
+ConvJob agreed_conv_job(const std::function<ConvJob()>& make, const std::string& output) {
+  std::optional<ConvJob> job;
+  world::agree([&] { job = make(); });
+  if (world::size() > 1) require_same_job(*job, output);
+  for (const std::string& warning : job->warnings) log::diagnostic(warning);
+  return std::move(job).value();
+}
+
+}  // namespace fp64sim

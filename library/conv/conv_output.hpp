@@ -1,0 +1,44 @@
+// Where `fp64sim conv` finds its arrays and leaves its result.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "io/arrays/array_file.hpp"
+#include "io/folder/disk.hpp"
+
+namespace fp64sim {
+
+// "FILE" or "FILE:DATASET", which may be an array of a .npz.
+ArrayFile array_file_named(const std::string& text);
+
+struct OutputFormat {
+  bool single_precision = false;
+  // Which axis, if any, a TIFF is to show as channels: the one before those of space, or the last.
+  bool channels_first = false;
+  bool has_channels = false;
+};
+
+// Takes values at their places in the array, in C order, and joins neighbours into one write.
+class OutputWriter {
+ public:
+  OutputWriter(const disk::Path& path, Index first_byte, bool single_precision);
+  std::span<double> claim(Index place, Index count);  // to fill before the next call
+  void finish();
+
+ private:
+  void flush();
+
+  disk::File file_;
+  Index first_byte_;
+  bool single_precision_;
+  Index first_place_ = 0;
+  std::vector<double> pending_;
+};
+
+// Collective. Makes an array in a .npy, TIFF or HDF5 file, whose values the ranks give in `fill`. An HDF5
+// file keeps its other contents. Whatever fails, the file is whole: either the old one or the new.
+void write_output(const ArrayFile& file, const Extents& shape, const std::function<void(OutputWriter&)>& fill,
+                  const OutputFormat& format = {});
+
+}  // namespace fp64sim

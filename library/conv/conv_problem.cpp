@@ -1,0 +1,140 @@
+#include "library/conv/conv_problem.hpp"
+
+#include <algorithm>
+
+#include "engine/core/huge_pages.hpp"
+
+namespace fp64sim {
+namespace {
+
+using Phases = Index (ConvAxis::*)() const;
+
+Index3 phases_of(const ConvLayer& layer, Phases count) {
+  return {(layer.axes[kZ].*count)(), (layer.axes[kY].*count)(), (layer.axes[kX].*count)()};
+}
+
+// The taps keep the order of a table's: z, y, input, x. Weights that are already in that order are taken
+// away.
+TapList list_of(const ConvLayer& layer, Stencil& weights, const std::array<std::vector<Index>, 3>& taps,
+                int group) {
+  const int inputs = layer.inputs / layer.groups, outputs = layer.outputs / layer.groups;
+  const Index3 phases = phases_of(layer, &ConvAxis::input_phases);
+  const int shared = weights.mixes_channels ? group : 0;
+  TapList list{{}, 0, outputs};
+  const bool is_in_order = layer.inputs == 1 && !layer.is_transposed;
+  list.weights =
+      is_in_order ? std::move(weights.weights)
+                  : reserved_doubles(taps[kZ].size() * taps[kY].size() * taps[kX].size() * inputs * outputs);
+  const auto add = [&](const Index3& tap, int input) {
+    Index phase = 0;
+    Index3 offset{};
+    for (const int axis : {kZ, kY, kX}) {
+      const ConvAxis::Tap& along = layer.axes[axis].taps()[tap[axis]];
+      phase = phase * phases[axis] + (layer.is_transposed ? 0 : along.phase);
+      offset[axis] = along.offset;
+    }
+    list.taps.push_back({static_cast<int>(phase * layer.inputs) + group * inputs + input, offset});
+    if (is_in_order) return;
+    const ChannelPair pair =
+        layer.is_transposed ? ChannelPair{shared * inputs + input, 0} : ChannelPair{input, shared * outputs};
+    const auto first = weights.weights.begin() + weights.place_of(tap, pair);
+    list.weights.insert(list.weights.end(), first, first + outputs);
+  };
+  for (const Index z : taps[kZ]) {
+    for (const Index y : taps[kY]) {
+      for (int input = 0; input < inputs; ++input) {
+        for (const Index x : taps[kX]) add({z, y, x}, input);
+      }
+    }
+  }
+  return list;
+}
+
+Stencil in_phases(const ConvLayer& layer, Stencil weights) {
+  const Index3 phases = phases_of(layer, &ConvAxis::output_phases);
+  Stencil stencil;
+  stencil.mixes_channels = true;
+  stencil.inputs = static_cast<int>(product(phases_of(layer, &ConvAxis::input_phases))) * layer.inputs;
+  stencil.outputs = static_cast<int>(product(phases)) * layer.outputs;
+  std::array<std::vector<std::vector<Index>>, 3> taps;  // by axis and the output's phase
+  for (const int axis : {kZ, kY, kX}) {
+    const ConvAxis& along = layer.axes[axis];
+    stencil.shape[axis] = along.most_offset() - along.least_offset() + 1;
+    taps[axis].resize(phases[axis]);
+    for (Index tap = 0; tap < std::ssize(along.taps()); ++tap)
+      taps[axis][layer.is_transposed ? along.taps()[tap].phase : 0].push_back(tap);
+  }
+  for (int number = 0; number < product(phases) * layer.groups; ++number) {
+    const auto [z, y, x] = cell_at(number / layer.groups, phases);
+    TapList& list = stencil.lists.emplace_back(
+        list_of(layer, weights, {taps[kZ][z], taps[kY][y], taps[kX][x]}, number % layer.groups));
+    list.first_output = number * list.outputs;
+  }
+  return stencil;
+}
+
+// Moves the input under the stencil, so that the grid's first cell holds the coarse cell `first`.
+void move_input(ConvProblem& conv, const Index3& first) {
+  Stencil& stencil = conv.problem.stencils.front();
+  const Index3 by = first - conv.first_input;
+  stencil.center = stencil.center + by;
+  for (TapList& list : stencil.lists) {
+    for (TapList::Tap& tap : list.taps) tap.offset = tap.offset - by;
+  }
+  conv.first_input = first;
+}
+
+}  // namespace
+
+ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
+  const auto has_stride = [](const ConvAxis& axis) {
+    return axis.input_phases_apart() * axis.output_phases_apart() > 1;
+  };
+  const bool is_plain =
+      (layer.groups == 1 || !weights.mixes_channels) && std::ranges::none_of(layer.axes, has_stride);
+  Stencil& stencil =
+      problem.stencils.emplace_back(is_plain ? std::move(weights) : in_phases(layer, std::move(weights)));
+  Index3 middle{};
+  for (const int axis : {kZ, kY, kX}) {
+    const ConvAxis& along = layer.axes[axis];
+    stencil.center[axis] = -along.least_offset();
+    middle[axis] = along.least_offset() + (along.most_offset() - along.least_offset()) / 2;
+  }
+  move_input(*this, middle);
+
+  problem.grid.shape = layer.cells();
+  problem.time.steps = 1;
+  problem.fields.resize(2);
+  problem.fields[kInput].channels = stencil.mixes_channels ? stencil.inputs : layer.inputs;
+  problem.fields[kInput].has_given_ghosts = true;
+  problem.fields[kOutput].channels = stencil.mixes_channels ? stencil.outputs : layer.outputs;
+
+  term::FieldRead read{kInput, 0, {}, 0};
+  for (int channel = 0; channel < problem.fields[kInput].channels; ++channel)
+    read.reads.push_back({channel, {}});
+  const auto value =
+      std::make_shared<const Term>(Term{std::move(read), {}, problem.fields[kOutput].channels, {}});
+  problem.step.emplace_back().assignments.push_back({kOutput, value});
+}
+
+// An FFT reads no ghosts, so the grid has to hold all of the input that is read, but for padding with zeros.
+void ConvProblem::use_fft(const ConvLayer& layer) {
+  Field& input = problem.fields[kInput];
+  Index3 first{};
+  for (const int axis : {kZ, kY, kX}) {
+    const ConvAxis& along = layer.axes[axis];
+    first[axis] = along.least_offset();
+    Index end = along.cells() + along.most_offset();
+    if (layer.boundary == Rule::zero && along.least_offset() < along.most_offset()) {
+      first[axis] = std::max(first[axis], along.cells_with_input()[0]);
+      end = std::min(end, along.cells_with_input()[1]);
+      input.faces[axis][0].rule = input.faces[axis][1].rule = Rule::zero;
+    }
+    problem.grid.shape[axis] = std::max(along.cells(), end - first[axis]);
+  }
+  move_input(*this, first);
+  input.has_given_ghosts = false;
+  problem.stencils.front().method = Method::fft;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,36 @@
+// A convolution layer as a problem on its coarse grid (conv_axis.hpp): one step of `output = weights(input)`.
+// A field's channels count through the phases along z, y and x, and then through the array's channels.
+#pragma once
+
+#include "engine/ir/problem.hpp"
+#include "library/conv/conv_axis.hpp"
+
+namespace fp64sim {
+
+struct ConvLayer {
+  std::vector<ConvAxis> axes;  // z, y, x
+  int inputs = 1;              // the arrays' channels
+  int outputs = 1;
+  int groups = 1;
+  bool is_transposed = false;
+  Rule boundary = Rule::zero;
+
+  Index3 cells() const { return {axes[kZ].cells(), axes[kY].cells(), axes[kX].cells()}; }
+  Index3 input_shape() const { return {axes[kZ].input(), axes[kY].input(), axes[kX].input()}; }
+  Index3 output_shape() const { return {axes[kZ].output(), axes[kY].output(), axes[kX].output()}; }
+};
+
+struct ConvProblem {
+  static constexpr int kInput = 0, kOutput = 1;  // the fields
+
+  // The weights are [z][y][x][in / groups][out]; for a transposed layer flipped, and [in][out / groups].
+  ConvProblem(const ConvLayer& layer, Stencil weights);
+  void use_fft(const ConvLayer& layer);
+
+  const Stencil& stencil() const { return problem.stencils.front(); }
+
+  Problem problem;
+  Index3 first_input{};  // the coarse cell of the input that the grid's first cell holds
+};
+
+}  // namespace fp64sim

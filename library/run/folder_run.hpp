@@ -1,0 +1,18 @@
+// A run that keeps its records in a folder, and continues from there.
+#pragma once
+
+#include "engine/loop/progress.hpp"
+#include "fp64sim/run.hpp"
+#include "io/config/config.hpp"
+#include "library/run/run_log.hpp"
+
+namespace fp64sim {
+
+// Collective. The status of the result is finished or `interrupted`; all other ends throw. `show` is called
+// on all ranks, about once a second.
+Progress run_in_folder(const Config& config, const FolderOptions& options, RunLog& run_log,
+                       const std::function<void(const Progress&)>& show);
+
+std::string interruption_text(const Progress& progress);
+
+}  // namespace fp64sim

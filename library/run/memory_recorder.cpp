@@ -1,0 +1,64 @@
+#include "library/run/memory_recorder.hpp"
+
+#include <algorithm>
+
+#include "engine/parallel/communicator.hpp"
+
+namespace fp64sim {
+namespace {
+
+template <class Number>
+void broadcast_tail(std::vector<Number>& values, std::size_t from) {
+  values.resize(world::all_reduce(std::ssize(values), world::Combine::max));
+  world::broadcast_bytes(std::as_writable_bytes(std::span(values).subspan(from)));
+}
+
+}  // namespace
+
+void MemoryRecorder::Rows::add(Index step, double time, std::span<const double> row) {
+  steps.push_back(step);
+  times.push_back(time);
+  values.insert(values.end(), row.begin(), row.end());
+}
+
+void MemoryRecorder::record(const Observation& observed, State&) {
+  if (!observed.monitors.empty()) monitors_.add(observed.now.step, observed.now.time, observed.monitors);
+}
+
+// Only the root is given the rows.
+void MemoryRecorder::add_probe_rows(std::span<const ProbeRow> rows) {
+  for (int number = 0; number < std::ssize(probes_); ++number) {
+    Rows& kept = probes_[number];
+    const std::size_t steps = kept.steps.size(), values = kept.values.size();
+    for (const ProbeRow& row : rows) {
+      if (row.probe == number) kept.add(row.step, row.time, row.values);
+    }
+    broadcast_tail(kept.steps, steps);
+    broadcast_tail(kept.times, steps);
+    broadcast_tail(kept.values, values);
+  }
+}
+
+Series MemoryRecorder::series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const {
+  shape_of_a_row.insert(shape_of_a_row.begin(), std::ssize(rows.steps));
+  return {rows.steps, rows.times, NdArray(std::move(shape_of_a_row))};
+}
+
+Series MemoryRecorder::monitor(std::size_t number) const {
+  Series series = series_of(monitors_, {});
+  const std::size_t columns = recording_.monitors.values.size();
+  for (std::size_t row = 0; row < series.steps.size(); ++row)
+    series.values.values()[row] = monitors_.values[row * columns + number];
+  return series;
+}
+
+Series MemoryRecorder::probe(std::size_t number) const {
+  const Probe& given = recording_.probes[number];
+  std::vector<Index> shape{std::ssize(given.points)};
+  if (given.channels.size() > 1) shape.push_back(std::ssize(given.channels));
+  Series series = series_of(probes_[number], shape);
+  std::ranges::copy(probes_[number].values, series.values.values().begin());
+  return series;
+}
+
+}  // namespace fp64sim

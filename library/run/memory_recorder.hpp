@@ -1,0 +1,40 @@
+// Keeps the rows of monitors and probes in memory, on every rank.
+#pragma once
+
+#include "engine/loop/recorder.hpp"
+#include "fp64sim/array.hpp"
+
+namespace fp64sim {
+
+class MemoryRecorder : public Recorder {
+ public:
+  explicit MemoryRecorder(const Recording& recording)
+      : recording_(recording), probes_(recording.probes.size()) {}
+
+  std::optional<Index> next_due(Index) const override { return std::nullopt; }
+  void begin(const Progress&) override {}
+  void record(const Observation& observed, State&) override;
+  void add_probe_rows(std::span<const ProbeRow> rows) override;
+  void checkpoint(const Progress&, State&) override {}
+  void report(const Progress&) override {}
+
+  Series monitor(std::size_t number) const;
+  Series probe(std::size_t number) const;
+
+ private:
+  struct Rows {
+    std::vector<Index> steps;
+    std::vector<double> times;
+    std::vector<double> values;
+
+    void add(Index step, double time, std::span<const double> row);
+  };
+
+  Series series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const;  // with its values not set
+
+  const Recording& recording_;
+  Rows monitors_;
+  std::vector<Rows> probes_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,69 @@
+// A run whose fields and records stay in memory: what is behind a Simulation.
+#pragma once
+
+#include <memory>
+
+#include "engine/loop/step_loop.hpp"
+#include "fp64sim/simulation.hpp"
+#include "library/run/memory_recorder.hpp"
+#include "library/run/prepare.hpp"
+
+namespace fp64sim {
+
+// Calls that are not const are collective, and need the backend attached.
+class MemoryRun {
+ public:
+  explicit MemoryRun(std::function<void(const Progress&)> show) : show_(std::move(show)) {}
+
+  // For each call from outside, since the next may come from another thread.
+  void attach();
+  void detach() noexcept;
+
+  // Goes to step 0 of this config. It keeps the compiled kernels if they serve the new plan too.
+  void start(Config config);
+  void advance(Index steps);
+
+  const Config& config() const { return planned_->config; }
+  const MemoryRecorder& records() const;
+  Index step() const { return loop_ ? loop_->progress().step : 0; }
+  double time() const { return loop_ ? loop_->progress().time : 0; }
+  bool finished() const { return loop_ && is_finished(loop_->progress().status); }
+
+  std::vector<std::string> field_names() const;  // but for scratch fields
+  const Field& field(std::string_view name) const;
+  NdArray read_whole(std::string_view name, int level);
+  Simulation::Block read_block(std::string_view name, int level);
+  void write(std::string_view name, int level, const ArrayView& values);
+  std::vector<std::string> scalar_names() const;
+  double scalar(std::string_view name) const;
+  void set_scalar(std::string_view name, double value);
+  void save(const std::filesystem::path& file);
+
+ private:
+  // The plan refers to the config, so neither may move.
+  struct Planned {
+    Config config;
+    std::optional<Plan> plan;
+  };
+
+  bool keep_kernels(Planned& next);
+  void begin_records();
+  void note_change();
+  int number_of(std::string_view name, int level) const;
+  void require_usable() const;
+  void require_finite();
+  void throw_if_diverged();
+  // If `work` throws, the fields are not those of any step, and only `start` makes the run usable again.
+  void risking_the_state(const std::function<void()>& work);
+
+  std::function<void(const Progress&)> show_;
+  std::unique_ptr<Planned> planned_;
+  std::optional<Prepared> prepared_;
+  std::optional<Executor> executor_;
+  LoopSettings settings_;
+  std::optional<MemoryRecorder> recorder_;
+  std::optional<StepLoop> loop_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,142 @@
+#include "library/run/prepare.hpp"
+
+#include <fmt/core.h>
+#include <omp.h>
+
+#include "engine/core/log.hpp"
+#include "engine/core/units.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/exec/placement/forecast.hpp"
+#include "engine/exec/stopping.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "kernels/cpu/cpu_backend.hpp"
+#include "kernels/cuda/cuda_backend.hpp"
+#include "kernels/reference/reference_backend.hpp"
+#include "library/hardware/cores.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr double kMostBytesOfAnyNode = 1e15;
+
+std::unique_ptr<Backend> make_backend(std::string_view name, int threads,
+                                      const std::optional<cuda::Gpu>& gpu) {
+  if (gpu) return make_cuda_backend(gpu->ordinal.value());
+  return name == "cpu" ? make_cpu_backend(threads) : make_reference_backend(threads);
+}
+
+Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
+                           const std::optional<Index3>& split) {
+  std::optional<Placement> placement;
+  world::agree([&] { placement = place(plan, backend, ranks, split); });
+  const auto least = static_cast<int>(world::all_reduce(placement.value().depth, world::Combine::min));
+  if (world::all_reduce(placement.value().depth, world::Combine::max) != least) {
+    world::agree([&] { placement = place(plan, backend, ranks, split, least); });
+  }
+  return placement.value();
+}
+
+void require_memory(const Grid& grid, const Backend& backend, const Placement& placement) {
+  const int sharers = backend.on_host() ? world::node_size() : 1;
+  const double needed = placement.bytes * sharers;
+  const auto free = static_cast<double>(backend.free_bytes());
+  if (needed <= free) return;
+  throw ConfigError(
+      grid.where,
+      fmt::format("a grid of {} needs {} of memory on each {}, but {} is free", shape_text(grid.shape),
+                  format_si(needed, "B"), backend.on_host() ? "node" : "GPU", format_si(free, "B")),
+      fmt::format("use a smaller grid, or more {}; `fp64sim check CONFIG --ranks N` shows each "
+                  "rank's share",
+                  backend.on_host() ? "nodes" : "GPUs"));
+}
+
+Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& settings, int threads,
+                    std::optional<int> planned_ranks) {
+  std::unique_ptr<Backend> backend;
+  std::optional<cuda::Gpu> gpu;
+  agree_sharing_signals([&] {
+    if (name == "cuda") gpu = choose_gpu(settings.devices, settings.devices_where);
+    backend = make_backend(name, threads, gpu);
+  });
+  Placement placement =
+      agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
+  if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  agree_sharing_signals([&] {
+    if (!plan.filters.empty()) backend->compile_transform();
+    if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
+      kernels = backend->compile(plan.passes);
+      return;
+    }
+    kernels = backend->compile_for(plan.passes, placement.layout(planned_ranks ? 0 : world::rank()));
+    if (!placement.fuses) return;
+    for (const auto& [fusion, share] : forecast(plan, placement, *backend->accelerator()).fusions)
+      backend->accelerator()->compile(fusion, placement.layout(0), share);
+  });
+  return {std::move(backend), std::move(placement), std::move(kernels), threads, gpu};
+}
+
+Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int threads,
+                         std::optional<int> planned_ranks) {
+  for (const std::string_view name : {"cuda", "cpu"}) {
+    try {
+      return prepare_on(name, plan, settings, threads, planned_ranks);
+    } catch (const AgreedError& error) {
+      if (error.kind() != ErrorKind::machine) throw;
+      const std::string& cause = error.cause();
+      const std::string& hint = error.hint();
+      if (name == "cuda") {
+        (settings.devices ? log::warning
+                          : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
+      } else {
+        log::warning(fmt::format("falling back from cpu to the far slower reference backend: {}{}{}", cause,
+                                 hint.empty() ? "" : "\n  ", hint));
+      }
+    }
+  }
+  return prepare_on("reference", plan, settings, threads, planned_ranks);
+}
+
+}  // namespace
+
+Plan agreed_plan(const Config& config, std::span<const Pass> known) {
+  std::optional<Plan> plan;
+  world::agree([&] {
+    plan.emplace(make_plan(config.problem, config.recording, known));
+    if (!known.empty() && plan->passes.size() > known.size())
+      plan.emplace(make_plan(config.problem, config.recording));
+  });
+  return std::move(plan).value();
+}
+
+bool place_again(Prepared& prepared, const Plan& plan, const RunSettings& settings) {
+  Placement placement = agreed_placement(plan, *prepared.backend, world::size(), settings.decomposition);
+  const Placement& earlier = prepared.placement;
+  if (placement.halo != earlier.halo || placement.wrapped != earlier.wrapped ||
+      placement.decomposition.shape() != earlier.decomposition.shape() ||
+      placement.decomposition.split() != earlier.decomposition.split())
+    return false;
+  world::agree([&] {
+    if (placement.bytes > earlier.bytes) require_memory(plan.problem.grid, *prepared.backend, placement);
+  });
+  prepared.placement = std::move(placement);
+  return true;
+}
+
+Prepared prepare(const Plan& plan, const RunSettings& settings, std::optional<int> planned_ranks) {
+  const Cores cores = count_cores();
+  const int threads = settings.threads.value_or(cores.threads);
+  omp_set_num_threads(threads);
+  Prepared prepared = settings.backend == "auto"
+                          ? prepare_on_best(plan, settings, threads, planned_ranks)
+                          : prepare_on(settings.backend, plan, settings, threads, planned_ranks);
+  if (cores.idle > 0 && prepared.backend->on_host()) {
+    log::notice(
+        fmt::format("mpirun has bound the ranks so that {} of this node will stay idle; give it "
+                    "`--bind-to none` to use them all",
+                    counted(cores.idle, "core")));
+  }
+  return prepared;
+}
+
+}  // namespace fp64sim
