@@ -6,8 +6,8 @@
 #include "app/commands.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/exec/placement/forecast.hpp"
 #include "engine/exec/placement/halo_traffic.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/points/points.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -100,7 +100,7 @@ Json describe(const Config& config, const Plan& plan, const Prepared& prepared, 
        {"free_bytes", prepared.backend->free_bytes()},
        {"disk_bytes", disk_bytes(config, clock.first_step, last_step)}});
   if (placement.fuses) {
-    const Forecast fused = forecast(plan, placement, *prepared.backend->accelerator());
+    const StepEstimate fused = estimate_step(plan, placement, *prepared.backend->accelerator());
     json["fusion"] = {{"launches_per_step", fused.launches},
                       {"bytes_per_cell_and_step", fused.bytes_per_cell},
                       {"spare_buffers", placement.slots.size() - plan.slots.size()},

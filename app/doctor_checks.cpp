@@ -31,8 +31,8 @@ namespace {
 
 using Values = std::vector<double>;
 
-Finding trouble(const std::string& check, Verdict verdict, const Error& error,
-                const std::string& before = "") {
+CheckResult trouble(const std::string& check, Verdict verdict, const Error& error,
+                    const std::string& before = "") {
   return {check, verdict, before + error.cause(), error.hint()};
 }
 
@@ -92,8 +92,8 @@ bool gives_the_right_bits(Backend& backend, const Kernel& kernel) {
 }
 
 // `--backend auto` passes over a backend that does not start or compile, but not one that goes wrong later.
-Finding try_kernel(const std::string& check, const std::string& subject, const std::string& hint,
-                   const std::function<std::unique_ptr<Backend>()>& make_backend) {
+CheckResult try_kernel(const std::string& check, const std::string& subject, const std::string& hint,
+                       const std::function<std::unique_ptr<Backend>()>& make_backend) {
   const Pass pass = trial_pass();
   Verdict if_it_throws = Verdict::warn;
   try {
@@ -111,7 +111,7 @@ Finding try_kernel(const std::string& check, const std::string& subject, const s
   }
 }
 
-Finding check_library(const std::string& check, const std::function<std::string()>& describe) {
+CheckResult check_library(const std::string& check, const std::function<std::string()>& describe) {
   try {
     return {check, Verdict::pass, describe()};
   } catch (const MachineError& error) {
@@ -119,30 +119,30 @@ Finding check_library(const std::string& check, const std::function<std::string(
   }
 }
 
-void check_gpus(const cuda::Survey& survey, std::vector<Finding>& findings) {
-  const Finding driver = check_library("driver", [] {
+void check_gpus(const cuda::Survey& survey, std::vector<CheckResult>& results) {
+  const CheckResult driver = check_library("driver", [] {
     const std::optional<std::string> release = cuda::driver_release();
     return fmt::format("NVIDIA driver{} for {}", release ? " " + *release : "", cuda::driver_version());
   });
-  const Finding nvrtc = check_library("nvrtc", cuda::nvrtc_version);
-  findings.push_back(driver);
-  if (nvrtc.text != driver.text) findings.push_back(nvrtc);
+  const CheckResult nvrtc = check_library("nvrtc", cuda::nvrtc_version);
+  results.push_back(driver);
+  if (nvrtc.text != driver.text) results.push_back(nvrtc);
   if (driver.verdict != Verdict::pass) return;
-  if (survey.fault) findings.push_back(trouble("gpu", Verdict::warn, *survey.fault));
+  if (survey.fault) results.push_back(trouble("gpu", Verdict::warn, *survey.fault));
   if (nvrtc.verdict != Verdict::pass) return;
   const int sharers = std::min(world::node_size(), survey.visible);
   for (int ordinal = 0; ordinal < survey.visible; ++ordinal) {
     if (ordinal % sharers != world::node_rank() % sharers) continue;
     const cuda::Gpu& gpu = survey.gpus[ordinal];
-    findings.push_back(try_kernel("gpu", gpu_label(gpu), "leave it out with --devices, and have it looked at",
-                                  [&] { return make_cuda_backend(ordinal); }));
+    results.push_back(try_kernel("gpu", gpu_label(gpu), "leave it out with --devices, and have it looked at",
+                                 [&] { return make_cuda_backend(ordinal); }));
     if (!gpu.has_slow_fp64()) continue;
-    findings.push_back({"gpu", Verdict::warn, fmt::format("{}: {}", gpu_label(gpu), slow_fp64_warning(gpu)),
-                        "compare `fp64sim bench CONFIG` under --backend cuda and --backend cpu"});
+    results.push_back({"gpu", Verdict::warn, fmt::format("{}: {}", gpu_label(gpu), slow_fp64_warning(gpu)),
+                       "compare `fp64sim bench CONFIG` under --backend cuda and --backend cpu"});
   }
 }
 
-Finding check_cache() {
+CheckResult check_cache() {
   const std::string hint = "set FP64SIM_CACHE_DIR to a folder that you can write to";
   if (cache_folder().empty()) return {"cache", Verdict::warn, "there is no HOME to keep kernels in", hint};
   const CacheKey key{"doctor", "", "none"};
@@ -155,7 +155,7 @@ Finding check_cache() {
 }
 
 // Leaves the cache off, since an entry in it would hide a compiler that is broken.
-Finding check_compiler() {
+CheckResult check_compiler() {
   if (host_compiler().empty()) {
     return {"compiler", Verdict::warn,
             "there is no C++ compiler, so the cpu backend runs only kernels that are in the cache",
@@ -166,7 +166,7 @@ Finding check_compiler() {
                     [] { return make_cpu_backend(1); });
 }
 
-Finding check_mpi(const cuda::Survey& survey) {
+CheckResult check_mpi(const cuda::Survey& survey) {
   const std::string library = mpi_library();
   if (const auto advice = unjoined_processes())
     return {"mpi", Verdict::fail, advice->cause(), advice->hint()};
@@ -183,7 +183,7 @@ Finding check_mpi(const cuda::Survey& survey) {
 }
 
 // Collective. From the memory that halos would be sent from.
-Finding check_ring() {
+CheckResult check_ring() {
   std::unique_ptr<Backend> backend;
   try {
     if (world::mpi_takes_device_pointers())
@@ -219,7 +219,7 @@ Finding check_ring() {
           "try another of MPI's transports, or another MPI"};
 }
 
-Finding check_cores() {  // collective
+CheckResult check_cores() {  // collective
   constexpr std::string_view kKey = "Cpus_allowed_list:\t";
   std::ifstream status("/proc/self/status");
   std::string allowed = "unknown";
@@ -269,7 +269,7 @@ void write_and_read_in_parallel(const std::string& path) {
 }
 
 // Collective. In the working directory, where run folders go.
-Finding check_hdf5() {
+CheckResult check_hdf5() {
   unsigned major = 0;
   unsigned minor = 0;
   unsigned patch = 0;
@@ -286,33 +286,33 @@ Finding check_hdf5() {
     return {"hdf5", Verdict::warn, library + " was not tried, since no file can be made in this folder",
             "work in another folder, or give runs --out DIR"};
   }
-  Finding finding{"hdf5", Verdict::pass,
-                  fmt::format("{} wrote a file here from {}", library, counted(world::size(), "rank"))};
+  CheckResult result{"hdf5", Verdict::pass,
+                     fmt::format("{} wrote a file here from {}", library, counted(world::size(), "rank"))};
   try {
     write_and_read_in_parallel(path);
   } catch (const AgreedError& error) {
-    finding = {"hdf5", Verdict::fail, fmt::format("{} cannot write here: {}", library, error.cause()),
-               "work in a folder that has room, and that all nodes share"};
+    result = {"hdf5", Verdict::fail, fmt::format("{} cannot write here: {}", library, error.cause()),
+              "work in a folder that has room, and that all nodes share"};
   }
   if (world::is_root()) unlink(path.c_str());
-  return finding;
+  return result;
 }
 
 }  // namespace
 
-std::vector<Finding> examine_installation() {
-  std::vector<Finding> findings;
+std::vector<CheckResult> examine_installation() {
+  std::vector<CheckResult> results;
   const cuda::Survey survey = cuda::survey_gpus();
-  check_gpus(survey, findings);
-  findings.push_back(check_mpi(survey));
-  if (world::size() > 1) findings.push_back(check_ring());
-  findings.push_back(check_cores());
-  findings.push_back(check_hdf5());
+  check_gpus(survey, results);
+  results.push_back(check_mpi(survey));
+  if (world::size() > 1) results.push_back(check_ring());
+  results.push_back(check_cores());
+  results.push_back(check_hdf5());
   if (world::node_rank() == 0) {
-    findings.push_back(check_cache());
-    findings.push_back(check_compiler());
+    results.push_back(check_cache());
+    results.push_back(check_compiler());
   }
-  return findings;
+  return results;
 }
 
 }  // namespace fp64sim

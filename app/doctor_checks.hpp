@@ -9,7 +9,7 @@ namespace fp64sim {
 // `fail` is for what would stop a run or spoil its results. What a run can work round is `warn`.
 enum class Verdict { pass, warn, fail };
 
-struct Finding {
+struct CheckResult {
   std::string check;
   Verdict verdict;
   std::string text;
@@ -17,6 +17,6 @@ struct Finding {
 };
 
 // Collective. This rank's share: the ranks of a node divide its checks among them.
-std::vector<Finding> examine_installation();
+std::vector<CheckResult> examine_installation();
 
 }  // namespace fp64sim

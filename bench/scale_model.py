@@ -7,7 +7,7 @@ Strong scaling splits the config's grid; weak scaling gives each rank a block of
 script does not know go to `check`, such as `--backend cuda` and `--set`.
 
 The model takes a cell to cost the same on any block and at any depth, and each rank to have a link of its own.
-It knows nothing of congestion, of noise, of the time to launch a kernel, or of the trades of an FFT.
+It knows nothing of congestion, of noise, of the time to launch a kernel, or of the transposes of an FFT.
 """
 
 import argparse

@@ -14,10 +14,10 @@ namespace {
 std::string line_of(const Fact& fact) { return fact.key + " = " + fact.value; }
 
 // The device is left out, since each node numbers its mounts for itself.
-std::int64_t stamp_of(const Findings& findings) {
-  if (findings.files.empty()) return world::rank();  // each rank has its own array
+std::int64_t stamp_of(const FileNotes& notes) {
+  if (notes.files.empty()) return world::rank();  // each rank has its own array
   std::string stamps;
-  for (const std::filesystem::path& path : findings.files) {
+  for (const std::filesystem::path& path : notes.files) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) return world::rank();  // which shares with no other
     stamps += fmt::format("{} {} {}.{} {}.{};", status.st_ino, status.st_size, status.st_mtim.tv_sec,
@@ -28,9 +28,9 @@ std::int64_t stamp_of(const Findings& findings) {
 
 // Which ranks see the very same files as this one.
 struct Copy {
-  explicit Copy(const Findings& findings) {
+  explicit Copy(const FileNotes& notes) {
     std::vector<std::int64_t> stamps(world::size());
-    const std::int64_t own = stamps[world::rank()] = stamp_of(findings);
+    const std::int64_t own = stamps[world::rank()] = stamp_of(notes);
     world::all_reduce(stamps, world::Combine::sum);
     first_rank = std::ranges::find(stamps, own) - stamps.begin();
     share = {std::count(stamps.begin(), stamps.begin() + world::rank(), own),
@@ -79,17 +79,17 @@ void require_same_on_all_ranks(const std::vector<Fact>& own) {
   });
 }
 
-std::uint64_t agreed_hash(const ArrayFile& file, const Findings& findings, const HashOfShare& hash) {
-  return hash_of_all_copies(file, Copy(findings), hash);
+std::uint64_t agreed_hash(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash) {
+  return hash_of_all_copies(file, Copy(notes), hash);
 }
 
-void require_same_values(const ArrayFile& file, const Findings& findings, const HashOfShare& hash) {
-  if (const Copy copy(findings); copy.share.count < world::size()) hash_of_all_copies(file, copy, hash);
+void require_same_values(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash) {
+  if (const Copy copy(notes); copy.share.count < world::size()) hash_of_all_copies(file, copy, hash);
 }
 
 Identity agreed_identity(const Config& config) {
   return config.facts.identity([](const FileVolume& volume, const ArrayFile& file) {
-    return agreed_hash(file, volume.findings(), [&](Share share) { return hash_of(volume, share); });
+    return agreed_hash(file, volume.notes(), [&](Share share) { return hash_of(volume, share); });
   });
 }
 

@@ -14,10 +14,10 @@ void require_same_on_all_ranks(const std::vector<Fact>& own);
 
 // The ranks that see the same copy of a file read a share of it each.
 using HashOfShare = std::function<std::uint64_t(Share)>;
-std::uint64_t agreed_hash(const ArrayFile& file, const Findings& findings, const HashOfShare& hash);
+std::uint64_t agreed_hash(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash);
 
 // As that, but it reads nothing if all ranks see one copy.
-void require_same_values(const ArrayFile& file, const Findings& findings, const HashOfShare& hash);
+void require_same_values(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash);
 
 Identity agreed_identity(const Config& config);
 

@@ -108,8 +108,8 @@ Expansion expand(const Assignment& step, StaticValues& values, std::size_t cells
           }};
 }
 
-std::vector<Tap> taps_of(const Stencil& stencil, const Index3& shift) {
-  std::vector<Tap> taps;
+std::vector<WeightedOffset> taps_of(const Stencil& stencil, const Index3& shift) {
+  std::vector<WeightedOffset> taps;
   const Index3& shape = stencil.shape;
   for (Index i = 0; i < product(shape); ++i) {
     const Index3 tap{i / shape[kX] / shape[kY], i / shape[kX] % shape[kY], i % shape[kX]};
@@ -134,7 +134,7 @@ std::optional<LinearStep> LinearStep::of(const Problem& problem) {
   if (problem.step.size() != 1 || problem.step[0].assignments.size() != 1) return std::nullopt;
   const auto& [field, value] = problem.step[0].assignments[0];
   if (problem.fields[field].channels != 1 || problem.time.varies) return std::nullopt;
-  LinearStep step(problem, {field, spelled_out(problem, value, field)});
+  LinearStep step(problem, {field, expanded_reads(problem, value, field)});
   if (!step.assignment_.value) return std::nullopt;
   const Expansion form(step.assignment_, 1, [&](const Term& factor) {
     step.factors_.push_back(&factor);

@@ -10,7 +10,7 @@
 
 namespace fp64sim {
 
-struct Tap {
+struct WeightedOffset {
   Index3 offset;
   double weight;
 };
@@ -20,7 +20,7 @@ class LinearStep {
   // One place at which the step reads the field.
   struct Read {
     int level;
-    std::vector<Tap> taps;
+    std::vector<WeightedOffset> taps;
   };
 
   // Nothing if the step is of another kind.

@@ -15,7 +15,7 @@ using Complex = std::complex<double>;
 
 constexpr Index kWaves = 32;  // along an axis; among them are those of 2 and of 4 cells
 
-using Taps = std::vector<Tap>;
+using Taps = std::vector<WeightedOffset>;
 
 // The taps' discrete Fourier transform, an axis at a time. The uniform wave comes first.
 std::vector<Complex> spectrum(const Taps& taps, const Index3& waves) {
@@ -61,7 +61,8 @@ Amplification frozen_amplification(const LinearStep& step, const std::vector<dou
   std::array<Taps, 2> levels;
   for (std::size_t read = 0; read < coefficients.size(); ++read) {
     const auto& [level, taps] = step.reads()[read];
-    for (const Tap& tap : taps) levels[level].push_back({tap.offset, coefficients[read] * tap.weight});
+    for (const WeightedOffset& tap : taps)
+      levels[level].push_back({tap.offset, coefficients[read] * tap.weight});
   }
   Index3 waves{};
   for (const int axis : {kZ, kY, kX}) waves[axis] = step.problem().grid.shape[axis] == 1 ? 1 : kWaves;

@@ -72,9 +72,9 @@ void copy_row(const BoxCopy& copy, Index z, Index y, Index rows_ahead) {
 
 }  // namespace
 
-void extend(std::vector<Run>& runs, Index from, Index to) {
+void extend(std::vector<StridedRange>& runs, Index from, Index to) {
   if (!runs.empty()) {
-    Run& last = runs.back();
+    StridedRange& last = runs.back();
     if (last.count == 1) last.from_step = from - last.from, last.to_step = to - last.to;
     if (from == last.from + last.count * last.from_step && to == last.to + last.count * last.to_step) {
       ++last.count;
@@ -84,19 +84,19 @@ void extend(std::vector<Run>& runs, Index from, Index to) {
   runs.push_back({from, to});
 }
 
-std::vector<RunBox> run_boxes(const std::array<std::span<const Run>, 4>& runs) {
-  std::vector<RunBox> boxes;
-  for (const Run& channels : runs[0]) {
-    for (const Run& z : runs[1]) {
-      for (const Run& y : runs[2]) {
-        for (const Run& x : runs[3]) boxes.push_back({channels, z, y, x});
+std::vector<StridedBox> strided_boxes(const std::array<std::span<const StridedRange>, 4>& runs) {
+  std::vector<StridedBox> boxes;
+  for (const StridedRange& channels : runs[0]) {
+    for (const StridedRange& z : runs[1]) {
+      for (const StridedRange& y : runs[2]) {
+        for (const StridedRange& x : runs[3]) boxes.push_back({channels, z, y, x});
       }
     }
   }
   return boxes;
 }
 
-BoxCopy copy_of(const RunBox& runs, const double* from, double* to) {
+BoxCopy copy_of(const StridedBox& runs, const double* from, double* to) {
   BoxCopy copy{from, {}, to, {}, {}};
   for (std::size_t axis = 0; axis < runs.size(); ++axis) {
     copy.from += runs[axis].from;

@@ -31,18 +31,19 @@ inline BoxCopy linear_copy(const double* from, double* to, Index doubles) {
 }
 
 // Evenly spaced places along one axis, on both sides of a copy. All count doubles.
-struct Run {
+struct StridedRange {
   Index from = 0;
   Index to = 0;
   Index count = 1;
   Index from_step = 0;
   Index to_step = 0;
 };
-using RunBox = std::array<Run, 4>;  // by channel, z, y and x
+using StridedBox = std::array<StridedRange, 4>;  // by channel, z, y and x
 
-void extend(std::vector<Run>& runs, Index from, Index to);                       // by one place
-std::vector<RunBox> run_boxes(const std::array<std::span<const Run>, 4>& runs);  // every combination
-BoxCopy copy_of(const RunBox& runs, const double* from, double* to);
+void extend(std::vector<StridedRange>& runs, Index from, Index to);  // by one place
+std::vector<StridedBox> strided_boxes(
+    const std::array<std::span<const StridedRange>, 4>& runs);  // every combination
+BoxCopy copy_of(const StridedBox& runs, const double* from, double* to);
 
 // On OpenMP's threads, if it is large.
 void copy_on_host(const BoxCopy& given);

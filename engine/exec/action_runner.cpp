@@ -34,24 +34,25 @@ void ActionRunner::execute(const Actions& actions) {
   for (const Action& action : actions) std::visit(run, action.node);
 }
 
-// Where a filter's input is finite, its result has merely overflowed, and the usual checks will find that.
-void ActionRunner::apply_filters(const Compute& stage, bool must_be_finite) {
-  for (const int number : stage.filters) {
-    if (sweep_.filter(number, scalars_.values(), must_be_finite)) continue;
-    std::optional<NonFinite> found = find_non_finite(plan_.filters[number].input_check);
+// Where a FFT convolution's input is finite, its result has merely overflowed, and the usual checks will find
+// that.
+void ActionRunner::apply_ffts(const Compute& stage, bool must_be_finite) {
+  for (const int number : stage.ffts) {
+    if (sweep_.convolve_by_fft(number, scalars_.values(), must_be_finite)) continue;
+    std::optional<NonFinite> found = find_non_finite(plan_.ffts[number].input_check);
     if (!found) continue;
-    found->fft_of = plan_.filters[number].stencil;
+    found->fft_of = plan_.ffts[number].stencil;
     throw Diverged(*found);
   }
 }
 
 void ActionRunner::compute(const Compute& stage) {
-  apply_filters(stage, true);
+  apply_ffts(stage, true);
   if (stage.results.empty()) {
     sweep_.add(stage, scalars_.values(), {nullptr, std::exchange(derived_, nullptr), stopped_});
   } else {
     reduce(stage);
-    derived_ = scalars_.hand_on(stage, stopped_);
+    derived_ = scalars_.derive_on_device(stage, stopped_);
   }
 }
 
@@ -63,7 +64,7 @@ void ActionRunner::reduce(const Compute& reductions) {
 
 std::vector<double> ActionRunner::values_of(const Formula& formula) {
   if (formula.reductions) {
-    apply_filters(*formula.reductions, false);
+    apply_ffts(*formula.reductions, false);
     reduce(*formula.reductions);
     scalars_.fetch(*formula.reductions);
   }
@@ -153,7 +154,7 @@ LoopState ActionRunner::run_iteration(const Repeat& loop) {
   LoopState state{.passes = 1};
   if (!loop.until) return state;
   if (const std::optional<Compute>& reductions = loop.until->reductions) {
-    apply_filters(*reductions, true);
+    apply_ffts(*reductions, true);
     reduce(*reductions);
     state.non_finite = scalars_.fetch(*reductions) ? 0 : 1;
   }

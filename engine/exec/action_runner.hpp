@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "engine/exec/coarse_grid.hpp"
-#include "engine/exec/findings.hpp"
 #include "engine/exec/loop_watch.hpp"
+#include "engine/exec/results.hpp"
 #include "engine/exec/scalars.hpp"
 #include "engine/exec/sweep/sweep.hpp"
 
@@ -36,7 +36,7 @@ class ActionRunner {
 
  private:
   void execute(const Actions& actions);
-  void apply_filters(const Compute& stage, bool must_be_finite);
+  void apply_ffts(const Compute& stage, bool must_be_finite);
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);
   void assign(const Assign& assignment);

@@ -6,7 +6,7 @@
 namespace fp64sim {
 namespace {
 
-Redistribution::Place place_of(const Decomposition& blocks, int axis, Index cell, Index stride) {
+Redistribution::BlockOffset place_of(const Decomposition& blocks, int axis, Index cell, Index stride) {
   const Index block = blocks.place_of(axis, cell);
   return {block, (cell - blocks.first_cell(axis, block)) * stride};
 }
@@ -36,7 +36,7 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, Backend& backen
                        std::span<const std::unique_ptr<Kernel>> kernels)
     : plan_(plan),
       placement_(place_coarse(plan, finer)),
-      transit_(backend),
+      buffers_(backend),
       down_(finer.decomposition.split(), placement_.decomposition.split()),
       up_(placement_.decomposition.split(), finer.decomposition.split()) {
   const Layout layout = placement_.layout(0);
@@ -48,7 +48,7 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, Backend& backen
     const auto map = [&](Index cell, Index part) {
       const Index fine_cell = cell * joined + part;
       const auto coarse = place_of(placement_.decomposition, axis, cell, layout.strides()[axis]);
-      const Redistribution::Place channel{coarse.block, coarse.offset + part * channel_stride};
+      const Redistribution::BlockOffset channel{coarse.block, coarse.offset + part * channel_stride};
       if (fine_cell >= fine_cells) return down_.map(axis, std::nullopt, channel);
       const auto fine = place_of(finer.decomposition, axis, fine_cell, fine_strides[axis]);
       down_.map(axis, fine, channel);
@@ -69,18 +69,18 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, Backend& backen
 CoarseGrid::~CoarseGrid() = default;
 
 void CoarseGrid::visit(const CoarseVisit& visit, Volume& fine) {
-  const std::array one_channel{Run{}};
+  const std::array one_channel{StridedRange{}};
   const auto volume = [&](int field) -> Volume& {
     return block_->storage.in_slot(plan_.fields[field].levels.front());
   };
-  down_.run(fine.cells, block_ ? volume(0).cells : nullptr, one_channel, transit_);
+  down_.run(fine.cells, block_ ? volume(0).cells : nullptr, one_channel, buffers_);
   if (block_) {
     volume(0).forget_surroundings();
     block_->runner.run(plan_.routines[visit.routine], nullptr);
     block_->sweep.run();
   }
   if (!visit.returned) return;
-  up_.run(block_ ? volume(*visit.returned).cells : nullptr, fine.cells, one_channel, transit_);
+  up_.run(block_ ? volume(*visit.returned).cells : nullptr, fine.cells, one_channel, buffers_);
   fine.forget_surroundings();
 }
 

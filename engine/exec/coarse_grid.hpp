@@ -30,7 +30,7 @@ class CoarseGrid {
 
   const Plan& plan_;
   Placement placement_;
-  Transit transit_;
+  ExchangeBuffers buffers_;
   Redistribution down_;
   Redistribution up_;
   std::unique_ptr<Block> block_;  // if this rank has one

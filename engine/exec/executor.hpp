@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "engine/backend/backend.hpp"
-#include "engine/exec/findings.hpp"
 #include "engine/exec/loop_watch.hpp"
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/points/probe_row.hpp"
+#include "engine/exec/results.hpp"
 #include "engine/exec/state.hpp"
 #include "engine/plan/plan.hpp"
 

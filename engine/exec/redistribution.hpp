@@ -13,8 +13,8 @@
 namespace fp64sim {
 
 // What all redistributions of a run share.
-struct Transit {
-  explicit Transit(Backend& device);
+struct ExchangeBuffers {
+  explicit ExchangeBuffers(Backend& device);
 
   Backend& backend;
   GrowingBuffer outgoing;
@@ -26,7 +26,7 @@ struct Transit {
 class Redistribution {
  public:
   // A cell along one axis: which block has it, and how many doubles after that block's first cell.
-  struct Place {
+  struct BlockOffset {
     Index block;
     Index offset;
   };
@@ -35,17 +35,19 @@ class Redistribution {
   Redistribution(const Index3& from_split, const Index3& to_split);
 
   // Every rank makes the same calls, one for each of the new indices. A cell with no source becomes 0.
-  void map(int axis, const std::optional<Place>& from, const Place& to);
+  void map(int axis, const std::optional<BlockOffset>& from, const BlockOffset& to);
 
   // Collective. `channels` is in the order of its own `from` and `to`, which count from the two pointers.
-  void run(const double* from, double* to, std::span<const Run> channels, Transit& transit) const;
+  void run(const double* from, double* to, std::span<const StridedRange> channels,
+           ExchangeBuffers& buffers) const;
 
  private:
-  using Lists = std::array<std::map<Index, std::vector<Run>>, 3>;  // by axis, and the peer's block along it
-  using Pieces = std::map<int, std::vector<RunBox>>;               // by peer
+  using Lists =
+      std::array<std::map<Index, std::vector<StridedRange>>, 3>;  // by axis, and the peer's block along it
+  using Pieces = std::map<int, std::vector<StridedBox>>;          // by peer
 
-  static Pieces pieces(const Lists& lists, const Index3& split, std::span<const Run> channels);
-  void fill_zeros(double* to, std::span<const Run> channels, Transit& transit) const;
+  static Pieces pieces(const Lists& lists, const Index3& split, std::span<const StridedRange> channels);
+  void fill_zeros(double* to, std::span<const StridedRange> channels, ExchangeBuffers& buffers) const;
 
   Index3 from_split_;
   Index3 to_split_;
@@ -53,8 +55,8 @@ class Redistribution {
   Index3 own_to_;
   Lists sends_;
   Lists receives_;
-  std::array<std::vector<Run>, 3> zeros_;
-  std::array<std::vector<Run>, 3> sourced_;  // the other cells of this rank's new block
+  std::array<std::vector<StridedRange>, 3> zeros_;
+  std::array<std::vector<StridedRange>, 3> sourced_;  // the other cells of this rank's new block
 };
 
 }  // namespace fp64sim

@@ -95,7 +95,7 @@ Derivation Scalars::derivation(const Compute& reductions, const double* stopped)
           stopped};
 }
 
-const double* Scalars::hand_on(const Compute& reductions, const double* stopped) {
+const double* Scalars::derive_on_device(const Compute& reductions, const double* stopped) {
   if (!formula_after_.contains(&reductions)) {
     fetch(reductions);
     return nullptr;
@@ -104,10 +104,11 @@ const double* Scalars::hand_on(const Compute& reductions, const double* stopped)
   return derived_.get();
 }
 
-// The host has to know when an inner loop ends, so it tests the outer one too. It also waits for a filter.
+// The host has to know when an inner loop ends, so it tests the outer one too. It also waits for a FFT
+// convolution.
 bool Scalars::stays_on_device(const Actions& actions) const {
   return std::ranges::all_of(actions, [&](const Action& action) {
-    if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->filters.empty())
+    if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->ffts.empty())
       return false;
     if (const Compute* reductions = reductions_in(action)) return formula_after_.contains(reductions);
     if (std::holds_alternative<Assign>(action.node) || std::holds_alternative<Require>(action.node) ||
@@ -120,7 +121,7 @@ bool Scalars::stays_on_device(const Actions& actions) const {
 
 bool Scalars::can_test_on_device(const Repeat& loop) const {
   return loop.until && loop.until->reductions && formula_after_.contains(&*loop.until->reductions) &&
-         loop.until->reductions->filters.empty() && stays_on_device(loop.body);
+         loop.until->reductions->ffts.empty() && stays_on_device(loop.body);
 }
 
 void Scalars::test_on_device(const Repeat& loop, Index passes, bool stops_if_non_finite) {

@@ -30,7 +30,7 @@ class Scalars {
   // Collective. Brings the results to the host, and says whether all are finite.
   bool fetch(const Compute& reductions);
   // Collective. For the stage that follows: its DeviceScalars::derived, or null if the results were fetched.
-  const double* hand_on(const Compute& reductions, const double* stopped);
+  const double* derive_on_device(const Compute& reductions, const double* stopped);
 
   // A loop that the device can test by itself runs several passes ahead of the host, and skips the ones that
   // are too many. `passes` counts from the last call of `loop_state`, which waits.

@@ -19,7 +19,7 @@ void collect_names(const Syntax& syntax, std::vector<const Syntax*>& names) {
 }
 
 Constants evaluate(Names& names, const Symbol& constant) {
-  Constants result = Resolver(names, Place::constant).constants(constant.formula);
+  Constants result = Resolver(names, Context::constant).constants(constant.formula);
   if (constant.kind == Symbol::Kind::length) {
     if (const auto whole = as_whole(result.values[0])) result.values[0] = static_cast<double>(*whole);
     result.reproducible = true;

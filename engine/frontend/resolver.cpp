@@ -12,24 +12,24 @@
 namespace fp64sim {
 namespace {
 
-struct PlaceWords {
+struct ContextWords {
   std::string_view name;
   std::string_view reads;
 };
 
-PlaceWords words(Place place) {
-  switch (place) {
-    case Place::constant:
+ContextWords words(Context context) {
+  switch (context) {
+    case Context::constant:
       return {"a constant", "a constant is made of numbers, params, pi, dt, dx, dy, dz, nx, ny and nz"};
-    case Place::profile:
+    case Context::profile:
       return {"a kernel's profile", "a profile reads constants, the offset x, y, z and its length r"};
-    case Place::init:
+    case Context::init:
       return {"a starting value", "compute it in a stage under 'setup'"};
-    case Place::boundary:
+    case Context::boundary:
       return {"a boundary value", "a boundary value reads position, t, params and scalars"};
-    case Place::source:
+    case Context::source:
       return {"a source", "a source reads t, params and scalars; for anything else, add a term to a stage"};
-    case Place::stop_when:
+    case Context::stop_when:
       return {"stop_when", "give it a name under monitors.values, and use that name here"};
     default:
       return {"a monitor, a scalar, dt or 'until'", "no field is being set here"};
@@ -126,7 +126,7 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
          fmt::format("apply it to a field: {}(u)", syntax.name));
   }
   const Constants& constants = names_.value(*symbol);
-  if (place_ == Place::profile && constants.values.size() > 1) {
+  if (context_ == Context::profile && constants.values.size() > 1) {
     fail(syntax.where,
          fmt::format("{} is a list, but a profile is the same for all channels", in_quotes(syntax.name)),
          "pick one of its values, as in b[0]");
@@ -164,8 +164,8 @@ Resolver::Value Resolver::changing(Node node, const Syntax& syntax) {
 }
 
 Resolver::Value Resolver::varying_dt(const Syntax& syntax) {
-  if (place_ == Place::constant || place_ == Place::profile || place_ == Place::init) {
-    fail(syntax.where, fmt::format("dt varies from step to step, so {} cannot use it", words(place_).name),
+  if (context_ == Context::constant || context_ == Context::profile || context_ == Context::init) {
+    fail(syntax.where, fmt::format("dt varies from step to step, so {} cannot use it", words(context_).name),
          "use dt in a stage of 'step', or in a define that such a stage reads");
   }
   return changing(term::TimeStep{}, syntax);
@@ -173,9 +173,9 @@ Resolver::Value Resolver::varying_dt(const Syntax& syntax) {
 
 Resolver::Value Resolver::stacked(const Syntax& list) {
   const int count = static_cast<int>(list.operands.size());
-  if (count > limits::kChannels || place_ == Place::profile) {
+  if (count > limits::kChannels || context_ == Context::profile) {
     fail(list.where,
-         place_ == Place::profile
+         context_ == Context::profile
              ? "a profile is the same for all channels, so it cannot use a list"
              : fmt::format("this list has {} values; the limit is {} channels", count, limits::kChannels));
   }
@@ -227,7 +227,7 @@ Resolver::Value Resolver::applied(Op op, const std::vector<Value>& operands, con
 Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, int channels,
                                const Position& where) {
   constexpr int kChannelsPerNode = 32;  // a wide term takes more memory
-  spend(1 + (place_ == Place::profile ? 0 : channels / kChannelsPerNode), where);
+  spend(1 + (context_ == Context::profile ? 0 : channels / kChannelsPerNode), where);
   Term term{std::move(node), {}, channels, where};
   Value value;
   for (const Value& operand : operands) {
@@ -258,7 +258,8 @@ Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, in
 // Each draw keeps its own position, for the warning about it. A profile's constants are too long to keep.
 TermPtr Resolver::shared(Term term) {
   TermPtr made = std::make_shared<const Term>(std::move(term));
-  const bool is_alone = made->is<term::Random>() || place_ == Place::profile || place_ == Place::constant;
+  const bool is_alone =
+      made->is<term::Random>() || context_ == Context::profile || context_ == Context::constant;
   return is_alone ? made : *terms_.insert(made).first;
 }
 
@@ -283,35 +284,35 @@ void Resolver::spend(Index nodes, const Position& where) {
 }
 
 void Resolver::require(Needs needs, const Syntax& syntax) const {
-  const bool per_cell = place_ == Place::init || place_ == Place::stage || in_reduction_;
+  const bool per_cell = context_ == Context::init || context_ == Context::stage || in_reduction_;
   bool allowed = false;
   switch (needs) {
     case Needs::time:
-      allowed = place_ != Place::constant && place_ != Place::profile;
+      allowed = context_ != Context::constant && context_ != Context::profile;
       break;
     case Needs::position:
-      allowed = per_cell || place_ == Place::boundary;
+      allowed = per_cell || context_ == Context::boundary;
       break;
     case Needs::cells:
       allowed = per_cell;
       break;
     case Needs::channel:
-      allowed = place_ == Place::init || place_ == Place::stage || place_ == Place::boundary ||
-                place_ == Place::source;
+      allowed = context_ == Context::init || context_ == Context::stage || context_ == Context::boundary ||
+                context_ == Context::source;
       break;
     case Needs::reduction:
-      allowed = place_ == Place::stage || place_ == Place::monitor;
+      allowed = context_ == Context::stage || context_ == Context::monitor;
       break;
   }
   if (allowed) return;
-  if (place_ == Place::monitor && needs != Needs::channel) {
+  if (context_ == Context::monitor && needs != Needs::channel) {
     fail(syntax.where,
          fmt::format("{} differs from cell to cell, but one number is needed here", in_quotes(syntax.name)),
          "put it inside a reduction: sum(...), mean(...), min(...) or max(...)");
   }
   const std::string what = needs == Needs::reduction ? "the reduction " : "";
-  fail(syntax.where, fmt::format("{} cannot use {}{}", words(place_).name, what, in_quotes(syntax.name)),
-       words(place_).reads);
+  fail(syntax.where, fmt::format("{} cannot use {}{}", words(context_).name, what, in_quotes(syntax.name)),
+       words(context_).reads);
 }
 
 void Resolver::fail(const Position& where, std::string_view cause, std::string_view hint) const {

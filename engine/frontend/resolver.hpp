@@ -14,12 +14,12 @@
 namespace fp64sim {
 
 // Where an expression stands, which decides what it may read.
-enum class Place { constant, profile, init, boundary, source, stage, monitor, stop_when };
+enum class Context { constant, profile, init, boundary, source, stage, monitor, stop_when };
 
 // Equal terms from one resolver are one object.
 class Resolver {
  public:
-  Resolver(Names& names, Place place) : names_(names), place_(place) {}
+  Resolver(Names& names, Context context) : names_(names), context_(context) {}
 
   // Gives a name a meaning that hides any other: a profile's offsets, or the monitors in `stop_when`.
   void bind(const std::string& name, TermPtr term) { bound_[name] = std::move(term); }
@@ -113,7 +113,7 @@ class Resolver {
   Value convolved(const Symbol& kernel, const Syntax& call);
 
   Names& names_;
-  Place place_;
+  Context context_;
   std::vector<int> channels_{0};
   bool in_reduction_ = false;
   std::map<std::string, TermPtr, std::less<>> bound_;

@@ -132,7 +132,7 @@ Resolver::Value Resolver::extreme(const Syntax& call, Op op) {
 
 Resolver::Value Resolver::channel_sum(const Syntax& call) {
   const std::vector<Value> operand = arguments(call, 1);
-  if (operand[0].term->channels == 1 || place_ == Place::profile) return operand[0];
+  if (operand[0].term->channels == 1 || context_ == Context::profile) return operand[0];
   const std::vector<double>* values = values_of(operand[0]);
   if (values == nullptr) return make(term::ChannelSum{}, operand, 1, call.where);
   return constant({std::accumulate(values->begin() + 1, values->end(), values->front())}, call.where,
@@ -189,8 +189,8 @@ void Resolver::unknown(const Syntax& syntax) const {
   }
   if (hint.empty()) {
     hint = is_call ? "declare it under 'kernels'; the functions are " + listed(function_names())
-           : place_ == Place::stop_when ? "declare it under monitors.values or 'params'"
-                                        : "declare it under 'params', 'fields' or 'define'";
+           : context_ == Context::stop_when ? "declare it under monitors.values or 'params'"
+                                            : "declare it under 'params', 'fields' or 'define'";
   }
   fail(syntax.where, fmt::format("unknown {} {}", is_call ? "function or kernel" : "name", name), hint);
 }

@@ -73,7 +73,7 @@ Resolver::Value Resolver::whole_field(const Symbol& symbol, const Syntax& syntax
          "a starting value reads only the fields declared above its own");
   }
   const Field& field = fields[symbol.index];
-  if (field.scratch && place_ == Place::init) {
+  if (field.scratch && context_ == Context::init) {
     fail(syntax.where,
          fmt::format("{} is a scratch field, so it has no starting value", in_quotes(field.name)));
   }
@@ -97,7 +97,7 @@ Resolver::Indices Resolver::indices(std::span<const Syntax> given) {
            "a bare number picks a channel; a neighbour is written as u[x+1, y-1]");
     }
     result.where[letter] = index.where;
-    for (const double value : Resolver(names_, Place::constant).constants(index).values) {
+    for (const double value : Resolver(names_, Context::constant).constants(index).values) {
       const std::optional<Index> whole = as_whole(value);
       if (!whole) {
         fail(index.where, fmt::format("an index must be a whole number, not {}", value),
@@ -127,17 +127,17 @@ std::vector<int> Resolver::picked(const Indices& indices, int channels, const Sy
 Resolver::Value Resolver::indexed(const Syntax& syntax) {
   const bool is_named = syntax.kind == Syntax::Kind::index;
   // A profile's values run over taps, not channels, so only a constant's own channels can be picked there.
-  Resolver for_constants(names_, Place::constant);
-  Resolver& resolver = place_ == Place::profile ? for_constants : *this;
+  Resolver for_constants(names_, Context::constant);
+  Resolver& resolver = context_ == Context::profile ? for_constants : *this;
   const Index before = names_.usage.nodes;
   const Value base = is_named ? resolver.named(syntax) : resolver.visit(syntax.operands[0]);
   const Index base_nodes = names_.usage.nodes - before;
   const Indices given = indices(std::span(syntax.operands).subspan(is_named ? 0 : 1));
-  if (place_ == Place::profile && (given.values[kChannel].size() != 1 || given.shifts())) {
+  if (context_ == Context::profile && (given.values[kChannel].size() != 1 || given.shifts())) {
     fail(syntax.where, fmt::format("in a profile, {} cannot take these indices", subject_of(syntax)),
          "a list param takes one index, a channel: b[2]");
   }
-  if (place_ == Place::init && base.reads_fields && (given.shifts() || given.has_offset(kTime))) {
+  if (context_ == Context::init && base.reads_fields && (given.shifts() || given.has_offset(kTime))) {
     fail(syntax.where, "a starting value reads other fields only at its own cell, as they start",
          "compute it in a stage under 'setup'");
   }
@@ -269,7 +269,7 @@ Resolver::Value Resolver::channels_of(const Value& base, const std::vector<int>&
 
 Resolver::Value Resolver::convolved(const Symbol& kernel, const Syntax& call) {
   require(Needs::cells, call);
-  if (place_ == Place::init) {
+  if (context_ == Context::init) {
     fail(call.where, "a starting value cannot apply a kernel", "compute it in a stage under 'setup'");
   }
   const Value argument = arguments(call, 1)[0];

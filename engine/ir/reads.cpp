@@ -141,7 +141,7 @@ void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& 
   visit_reads(problem, term, {}, visit);
 }
 
-TermPtr spelled_out(const Problem& problem, const TermPtr& term, int field, int channel) {
+TermPtr expanded_reads(const Problem& problem, const TermPtr& term, int field, int channel) {
   Speller speller(problem, field);
   const TermPtr spelled = speller.spell(term, channel, {}, 0);
   return speller.is_too_large() ? nullptr : spelled;

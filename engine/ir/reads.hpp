@@ -29,6 +29,6 @@ void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& 
 // channel, and may have a stencil. A part that does not read the field stays whole, under Shifted and Picked.
 // Null if the result would pass limits::kNodes or limits::kTermDepth. It is equal to the term but for
 // rounding.
-TermPtr spelled_out(const Problem& problem, const TermPtr& term, int field, int channel = 0);
+TermPtr expanded_reads(const Problem& problem, const TermPtr& term, int field, int channel = 0);
 
 }  // namespace fp64sim

@@ -9,7 +9,7 @@
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {

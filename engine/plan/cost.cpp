@@ -42,7 +42,7 @@ class CostCounter {
     cost_.reach = max_each(cost_.reach, reach_);
     if (!compute.results.empty() && !plan_.coarse.empty()) reach_ = {};
     cost_.has_reductions |= !compute.results.empty();
-    for (const int filter : compute.filters) add(plan_.filters[filter]);
+    for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
       slots_.insert(call.slots.begin(), call.slots.end());
       add(plan_.passes[call.pass]);
@@ -51,18 +51,17 @@ class CostCounter {
 
   // A complex transform of n points takes about 5 n log2 n operations. Each axis reads and writes the padded
   // array once in each direction, but the packed one goes both ways at once unless channels mix.
-  void add(const Filter& filter) {
-    const bool mixes = plan_.problem.stencils[filter.stencil].mixes_channels;
-    const Index3 shape = filter.shape.complex_shape();
+  void add(const FftConvolution& fft) {
+    const bool mixes = plan_.problem.stencils[fft.stencil].mixes_channels;
+    const Index3 shape = fft.shape.complex_shape();
     double points = 1;  // complex, for each cell of the grid
     for (int axis = 0; axis < 3; ++axis)
       points *= static_cast<double>(shape[axis]) / static_cast<double>(plan_.problem.grid.shape[axis]);
-    const auto channels =
-        static_cast<double>(std::ssize(filter.channels) + plan_.slots[filter.output].channels);
-    const auto products = static_cast<double>(mixes ? filter.pairs.size() : filter.channels.size());
+    const auto channels = static_cast<double>(std::ssize(fft.channels) + plan_.slots[fft.output].channels);
+    const auto products = static_cast<double>(mixes ? fft.pairs.size() : fft.channels.size());
     double flops = 6 * (channels + products);
     double passes = channels + (mixes ? 4 * products : products - channels);
-    for (const int axis : filter.shape.transformed_axes()) {
+    for (const int axis : fft.shape.transformed_axes()) {
       flops += 5 * channels * std::log2(shape[axis]);
       passes += 2 * channels;
     }

@@ -15,8 +15,8 @@ Index spread(Index stride, Index lines) {
 Layout::Layout(const Index3& grid_shape, const Box& own_block, const Index3& halo_width, const Index3& room,
                const StorageOrder& storage_order)
     : shape(grid_shape), block(own_block), halo(halo_width), order(storage_order) {
-  const Index3 extent = turned(max_each(block.extent(), room), order);
-  const Index3 margin = turned(halo, order);
+  const Index3 extent = permuted(max_each(block.extent(), room), order);
+  const Index3 margin = permuted(halo, order);
   const Index3 padded = extent + margin + margin;
   row = extent[2] < kAlignment ? padded[2] : round_up(padded[2], kAlignment);
   plane = spread(row * padded[1], 19);
@@ -28,9 +28,9 @@ Layout::Layout(const Index3& grid_shape, const Box& own_block, const Index3& hal
 
 Layout Layout::as_stored() const {
   Layout stored = *this;
-  stored.shape = turned(shape, order);
-  stored.block = turned(block, order);
-  stored.halo = turned(halo, order);
+  stored.shape = permuted(shape, order);
+  stored.block = permuted(block, order);
+  stored.halo = permuted(halo, order);
   stored.order = kArrayOrder;
   return stored;
 }

@@ -9,11 +9,11 @@ using StorageOrder = std::array<int, 3>;
 inline constexpr StorageOrder kArrayOrder{kZ, kY, kX};
 
 // From z, y, x to the storage order, and back.
-constexpr Index3 turned(const Index3& triple, const StorageOrder& order) {
+constexpr Index3 permuted(const Index3& triple, const StorageOrder& order) {
   return {triple[order[0]], triple[order[1]], triple[order[2]]};
 }
-constexpr Box turned(const Box& box, const StorageOrder& order) {
-  return {turned(box.lo, order), turned(box.hi, order)};
+constexpr Box permuted(const Box& box, const StorageOrder& order) {
+  return {permuted(box.lo, order), permuted(box.hi, order)};
 }
 constexpr StorageOrder inverse(const StorageOrder& order) {
   StorageOrder places{};
@@ -45,11 +45,11 @@ struct Layout {
   Index origin;  // from the start of an allocation to the cell `block.lo`
 
   Index offset(const Index3& cell) const {
-    const Index3 place = turned(cell - block.lo, order);
+    const Index3 place = permuted(cell - block.lo, order);
     return place[0] * plane + place[1] * row + place[2];
   }
-  Index3 strides() const { return turned(Index3{plane, row, 1}, inverse(order)); }  // along z, y and x
-  Index doubles(int channels) const;                                                // to allocate
+  Index3 strides() const { return permuted(Index3{plane, row, 1}, inverse(order)); }  // along z, y and x
+  Index doubles(int channels) const;                                                  // to allocate
 
   // The same memory, as if its axes were called z, y and x in the order that they are stored.
   Layout as_stored() const;

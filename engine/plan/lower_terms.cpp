@@ -15,17 +15,17 @@ constexpr double kStreamDraws = 4, kBeyondAnyGrid = 0x1p48;
 
 }  // namespace
 
-const Values& TermLowering::lower(const TermPtr& term, const Spot& spot) {
-  const std::pair key(term.get(), spot);
+const Values& TermLowering::lower(const TermPtr& term, const Site& site) {
+  const std::pair key(term.get(), site);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  std::optional<Values> values = scope_.stored ? scope_.stored(term, spot.shift) : std::nullopt;
-  return known_.emplace(key, values ? std::move(*values) : compute(*term, spot)).first->second;
+  std::optional<Values> values = scope_.stored ? scope_.stored(term, site.shift) : std::nullopt;
+  return known_.emplace(key, values ? std::move(*values) : compute(*term, site)).first->second;
 }
 
-Value TermLowering::index(int axis, const Spot& spot) {
-  const Value own = scope_.index(axis, spot.in_intermediate);
-  if (spot.shift[axis] == 0) return own;
-  return graph_.plain(Op::add, own, graph_.constant(static_cast<double>(spot.shift[axis])));
+Value TermLowering::index(int axis, const Site& site) {
+  const Value own = scope_.index(axis, site.in_intermediate);
+  if (site.shift[axis] == 0) return own;
+  return graph_.plain(Op::add, own, graph_.constant(static_cast<double>(site.shift[axis])));
 }
 
 Value TermLowering::cell_number() {
@@ -37,7 +37,7 @@ Value TermLowering::cell_number() {
   return number;
 }
 
-Values TermLowering::compute(const Term& term, const Spot& spot) {
+Values TermLowering::compute(const Term& term, const Site& site) {
   return std::visit(
       Overloaded{
           [&](const term::Constant& constant) {
@@ -47,12 +47,12 @@ Values TermLowering::compute(const Term& term, const Spot& spot) {
           },
           [&](const term::Coordinate& coordinate) {
             // Not fused, so that `z > 120` picks the cells that it picks in NumPy.
-            const Value centre = graph_.plain(Op::add, index(coordinate.axis, spot), graph_.constant(0.5));
+            const Value centre = graph_.plain(Op::add, index(coordinate.axis, site), graph_.constant(0.5));
             const Value distance =
                 graph_.plain(Op::multiply, centre, graph_.constant(grid_.spacing[coordinate.axis]));
             return Values{graph_.plain(Op::add, graph_.constant(grid_.origin[coordinate.axis]), distance)};
           },
-          [&](const term::CellIndex& cell) { return Values{index(cell.axis, spot)}; },
+          [&](const term::CellIndex& cell) { return Values{index(cell.axis, site)}; },
           [&](const term::Time&) { return Values{graph_.scalar(HostCode::kTime)}; },
           [&](const term::StepNumber&) { return Values{graph_.scalar(HostCode::kStep)}; },
           [&](const term::TimeStep&) { return Values{graph_.scalar(HostCode::kDt)}; },
@@ -63,44 +63,44 @@ Values TermLowering::compute(const Term& term, const Spot& spot) {
             return Values{graph_.scalar(HostCode::first_monitor(problem_) + value.monitor)};
           },
           [&](const term::FieldRead& given) {
-            if (spot.shift == Index3{}) return scope_.read(given);
+            if (site.shift == Index3{}) return scope_.read(given);
             term::FieldRead read = given;
-            for (term::ChannelRead& each : read.reads) each.shift = each.shift + spot.shift;
+            for (term::ChannelRead& each : read.reads) each.shift = each.shift + site.shift;
             return scope_.read(read);
           },
-          [&](const term::Shifted& shifted) { return lower(term.operands[0], spot.moved(shifted.shift)); },
+          [&](const term::Shifted& shifted) { return lower(term.operands[0], site.moved(shifted.shift)); },
           [&](const term::Convolved& kernel) {
-            return scope_.convolve(kernel.stencil, term.operands[0], spot);
+            return scope_.convolve(kernel.stencil, term.operands[0], site);
           },
           [&](const term::Picked& picked) {
             Values values;
             for (const int channel : picked.channels)
-              values.push_back(lower(term.operands[0], spot)[channel]);
+              values.push_back(lower(term.operands[0], site)[channel]);
             return values;
           },
           [&](const term::Reduction& reduction) {
             return Values{scope_.reduce(reduction.kind, term.operands[0])};
           },
-          [&](const term::Apply& apply) { return arithmetic(term, apply.op, spot); },
+          [&](const term::Apply& apply) { return arithmetic(term, apply.op, site); },
           [&](const term::Random& numbers) { return random(term, numbers); },
           [&](const term::Stack&) {
             Values values;
-            for (const TermPtr& operand : term.operands) values.push_back(lower(operand, spot).front());
+            for (const TermPtr& operand : term.operands) values.push_back(lower(operand, site).front());
             return values;
           },
           [&](const term::ChannelSum&) {
             Value sum = graph_.constant(0);
-            for (const Value value : lower(term.operands[0], spot)) sum = graph_.apply(Op::add, sum, value);
+            for (const Value value : lower(term.operands[0], site)) sum = graph_.apply(Op::add, sum, value);
             return Values{sum};
           },
       },
       term.node);
 }
 
-Values TermLowering::arithmetic(const Term& term, Op op, const Spot& spot) {
+Values TermLowering::arithmetic(const Term& term, Op op, const Site& site) {
   std::vector<const Values*> operands;
   operands.reserve(term.operands.size());
-  for (const TermPtr& operand : term.operands) operands.push_back(&lower(operand, spot));
+  for (const TermPtr& operand : term.operands) operands.push_back(&lower(operand, site));
   Values results;
   for (int channel = 0; channel < term.channels; ++channel) {
     std::array<Value, 3> arguments{};

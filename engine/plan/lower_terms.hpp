@@ -19,12 +19,12 @@ inline Value channel_of(const Values& values, int channel) {
 }
 
 // Where a term is evaluated.
-struct Spot {
+struct Site {
   Index3 shift{};
   bool in_intermediate = false;  // whose cells may lie outside the grid
-  auto operator<=>(const Spot&) const = default;
+  auto operator<=>(const Site&) const = default;
 
-  Spot moved(const Index3& by) const { return {shift + by, in_intermediate}; }
+  Site moved(const Index3& by) const { return {shift + by, in_intermediate}; }
 };
 
 class TermLowering {
@@ -33,7 +33,7 @@ class TermLowering {
   struct Scope {
     std::function<Values(const term::FieldRead&)> read{};
     std::function<Value(ReductionKind, const TermPtr& operand)> reduce{};
-    std::function<Values(int stencil, const TermPtr& operand, const Spot&)> convolve{};
+    std::function<Values(int stencil, const TermPtr& operand, const Site&)> convolve{};
     std::function<std::optional<Values>(const TermPtr&, const Index3& shift)>
         stored{};  // if in an intermediate
     std::function<Value(int axis, bool in_intermediate)> index{};
@@ -43,21 +43,21 @@ class TermLowering {
   TermLowering(Graph& graph, const Problem& problem, Scope scope)
       : graph_(graph), problem_(problem), grid_(problem.grid), scope_(std::move(scope)) {}
 
-  const Values& lower(const TermPtr& term, const Spot& spot = {});
+  const Values& lower(const TermPtr& term, const Site& site = {});
   Values to_store(const Term& term) { return compute(term, {{}, true}); }  // in an intermediate
   Value cell_number();  // in array order, over the whole grid
 
  private:
-  Values compute(const Term& term, const Spot& spot);
-  Values arithmetic(const Term& term, Op op, const Spot& spot);
+  Values compute(const Term& term, const Site& site);
+  Values arithmetic(const Term& term, Op op, const Site& site);
   Values random(const Term& term, const term::Random& random);
-  Value index(int axis, const Spot& spot = {});
+  Value index(int axis, const Site& site = {});
 
   Graph& graph_;
   const Problem& problem_;
   const Grid& grid_;
   Scope scope_;
-  std::map<std::pair<const Term*, Spot>, Values> known_;
+  std::map<std::pair<const Term*, Site>, Values> known_;
 };
 
 }  // namespace fp64sim

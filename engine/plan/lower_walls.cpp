@@ -126,13 +126,13 @@ Wall::Fold fold_of(Rule rule) {
   return rule == Rule::mirror ? Fold::mirror : (rule == Rule::nearest ? Fold::nearest : Fold::reflect);
 }
 
-void lower_walls(Plan& plan, Filter& filter) {
-  const int field = plan.slots[filter.input].field.value();
+void lower_walls(Plan& plan, FftConvolution& fft) {
+  const int field = plan.slots[fft.input].field.value();
   for (int axis = 0; axis < 3; ++axis) {
     for (const int side : {0, 1}) {
       if (plan.problem.fields[field].faces[axis][side].value)
-        filter.walls[axis][side] =
-            add_call(plan, WallLowering(plan, field, axis, side == 1).lower_in_place(filter.channels));
+        fft.walls[axis][side] =
+            add_call(plan, WallLowering(plan, field, axis, side == 1).lower_in_place(fft.channels));
     }
   }
 }

@@ -7,7 +7,7 @@ namespace fp64sim {
 
 // Fills in every field's `periodic` and `walls`. The fields' reaches must be final.
 void lower_walls(Plan& plan);
-void lower_walls(Plan& plan, Filter& filter);
+void lower_walls(Plan& plan, FftConvolution& fft);
 
 Wall::Fold fold_of(Rule rule);  // which cell of the grid a ghost is made from
 

@@ -8,7 +8,7 @@
 
 #include "engine/ir/problem.hpp"
 #include "engine/ir/recording.hpp"
-#include "engine/plan/filter.hpp"
+#include "engine/plan/fft_convolution.hpp"
 #include "engine/plan/pass.hpp"
 
 namespace fp64sim {
@@ -48,13 +48,13 @@ struct Call {
   Uniforms uniforms;
 };
 
-// One stage: its filters, the passes for its other intermediates, then its own, which either stores or
-// accumulates.
+// One stage: its FFT convolutions, the passes for its other intermediates, then its own, which either stores
+// or accumulates.
 struct Compute {
   std::vector<Call> calls;
-  Index3 reach{};              // of all the calls in a row
-  std::vector<int> results;    // the scalar that each accumulation lands in
-  std::vector<int> filters{};  // among the plan's. A sweep ends before them
+  Index3 reach{};            // of all the calls in a row
+  std::vector<int> results;  // the scalar that each accumulation lands in
+  std::vector<int> ffts{};   // among the plan's. A sweep ends before them
 };
 
 struct Swap {
@@ -78,7 +78,7 @@ struct FiniteCheck {
 };
 
 // From some channels of a field to an intermediate, on each block and a margin round it.
-struct Filter {
+struct FftConvolution {
   int stencil = 0;
   int input = 0;  // these two are slots
   int output = 0;
@@ -86,7 +86,7 @@ struct Filter {
   std::vector<Index3> shifts;  // of each channel, against the others
   FourierShape shape{};
   std::vector<ChannelPair> pairs{};  // each has a spectrum
-  int spectra_owner = 0;             // the first filter that has the same ones
+  int spectra_owner = 0;             // the first fft that has the same ones
   // [axis][low, high], for the rules with a value. They work in place, on ghosts that hold their sources.
   std::array<std::array<std::optional<Call>, 2>, 3> walls{};
   FiniteCheck input_check{};
@@ -165,7 +165,7 @@ struct Plan {
   std::vector<Slot> slots{};
   std::vector<int> temporaries{};  // the slots whose values do not outlast a step
   std::vector<FieldPlan> fields{};
-  std::vector<Filter> filters{};
+  std::vector<FftConvolution> ffts{};
   int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it

@@ -94,17 +94,17 @@ std::optional<Values> StageBuilder::read_stored(const TermPtr& term, const Index
 
 // An FFT pads its input by a field's rules, which an expression does not have, so its kernel is applied
 // directly.
-Values StageBuilder::convolve(int stencil, const TermPtr& operand, const Spot& spot) {
+Values StageBuilder::convolve(int stencil, const TermPtr& operand, const Site& site) {
   if (const TapSum* sum = unrolled(stencil)) {
     Values values;
     for (int channel = 0; channel < operand->channels; ++channel) {
       values.push_back(sum->unrolled(
-          graph_, [&](const Index3& offset) { return terms_.lower(operand, spot.moved(offset))[channel]; }));
+          graph_, [&](const Index3& offset) { return terms_.lower(operand, site.moved(offset))[channel]; }));
     }
     return values;
   }
   std::vector<Access> inputs = store(operand, Sharing::Form::whole).places;
-  for (Access& input : inputs) input.offset = spot.shift;
+  for (Access& input : inputs) input.offset = site.shift;
   if (!sums_[stencil].empty()) return summed(sums_[stencil], inputs, false);
   Stencil direct = plan_.problem.stencils[stencil];
   direct.method = Method::direct;
@@ -134,7 +134,7 @@ Values StageBuilder::read(const term::FieldRead& read) {
   const auto [entry, is_new] = applied_stencils_.try_emplace({*read.stencil, inputs});
   if (is_new) {
     entry->second = plan_.problem.stencils[*read.stencil].method == Method::fft
-                        ? filtered(*read.stencil, inputs)
+                        ? convolved_by_fft(*read.stencil, inputs)
                         : summed(sums_[*read.stencil], inputs, &read == only_read_);
   }
   return entry->second;
@@ -173,52 +173,52 @@ Values StageBuilder::summed(const std::vector<TapSum>& sums, std::vector<Access>
 }
 
 // A shift that all inputs share moves the result instead, so that one transform serves every shift.
-Values StageBuilder::filtered(int stencil, const std::vector<Access>& inputs) {
+Values StageBuilder::convolved_by_fft(int stencil, const std::vector<Access>& inputs) {
   const Stencil& weights = plan_.problem.stencils[stencil];
-  Filter wanted{stencil, inputs.front().buffer, 0, {}, {}};
+  FftConvolution wanted{stencil, inputs.front().buffer, 0, {}, {}};
   for (const Access& input : inputs) {
     wanted.channels.push_back(input.channel);
     wanted.shifts.push_back(weights.mixes_channels ? input.offset - inputs.front().offset : Index3{});
   }
   std::vector<Access> results(weights.mixes_channels ? weights.outputs : inputs.size());
-  auto found = std::ranges::find_if(compute_.filters, [&](int number) {
-    const Filter& other = plan_.filters[number];
+  auto found = std::ranges::find_if(compute_.ffts, [&](int number) {
+    const FftConvolution& other = plan_.ffts[number];
     return other.stencil == stencil && other.input == wanted.input && other.channels == wanted.channels &&
            other.shifts == wanted.shifts;
   });
-  if (found == compute_.filters.end()) {
-    // Filters run before all the stage's passes, so no intermediate that those have used will do.
+  if (found == compute_.ffts.end()) {
+    // FFT convolutions run before all the stage's passes, so no intermediate that those have used will do.
     const std::vector<int> busy = busy_intermediates_;
     for (const Call& call : compute_.calls)
       busy_intermediates_.insert(busy_intermediates_.end(), call.slots.begin(), call.slots.end());
     wanted.output = take_intermediate(static_cast<int>(results.size()));
     (busy_intermediates_ = busy).push_back(wanted.output);
-    found = compute_.filters.insert(found, static_cast<int>(plan_.filters.size()));
-    plan_.filters.push_back(std::move(wanted));
+    found = compute_.ffts.insert(found, static_cast<int>(plan_.ffts.size()));
+    plan_.ffts.push_back(std::move(wanted));
   }
   for (int channel = 0; channel < std::ssize(results); ++channel)
-    results[channel] = {plan_.filters[*found].output, channel,
+    results[channel] = {plan_.ffts[*found].output, channel,
                         inputs[weights.mixes_channels ? 0 : channel].offset};
   return load(results);
 }
 
-void StageBuilder::finish_filter(int number, const Index3& margin) {
-  Filter& filter = plan_.filters[number];
-  const Stencil& stencil = plan_.problem.stencils[filter.stencil];
-  const int field = plan_.slots[filter.input].field.value();
-  filter.shape =
-      fourier_shape(plan_.problem.grid.shape, plan_.problem.fields[field], stencil, filter.shifts, margin);
-  filter.pairs = channel_pairs(stencil);
-  const auto owner = std::ranges::find_if(plan_.filters, [&](const Filter& other) {
-    return other.stencil == filter.stencil && other.shape == filter.shape &&
-           (!stencil.mixes_channels || other.shifts == filter.shifts);
+void StageBuilder::finish_fft(int number, const Index3& margin) {
+  FftConvolution& fft = plan_.ffts[number];
+  const Stencil& stencil = plan_.problem.stencils[fft.stencil];
+  const int field = plan_.slots[fft.input].field.value();
+  fft.shape =
+      fourier_shape(plan_.problem.grid.shape, plan_.problem.fields[field], stencil, fft.shifts, margin);
+  fft.pairs = channel_pairs(stencil);
+  const auto owner = std::ranges::find_if(plan_.ffts, [&](const FftConvolution& other) {
+    return other.stencil == fft.stencil && other.shape == fft.shape &&
+           (!stencil.mixes_channels || other.shifts == fft.shifts);
   });
-  filter.spectra_owner = &*owner == &filter ? number : owner->spectra_owner;
-  lower_walls(plan_, filter);
+  fft.spectra_owner = &*owner == &fft ? number : owner->spectra_owner;
+  lower_walls(plan_, fft);
 
   StageBuilder check(plan_, sums_, starting_);
-  const Value first = check.first_non_finite(filter.input, filter.channels);
-  filter.input_check = {{check.finish(), check.graph().host_code({first})}, {field}};
+  const Value first = check.first_non_finite(fft.input, fft.channels);
+  fft.input_check = {{check.finish(), check.graph().host_code({first})}, {field}};
 }
 
 Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels) {
@@ -283,7 +283,7 @@ Compute StageBuilder::finish(std::vector<Store> stores) {
     }
   }
   plan_.reach = max_each(plan_.reach, compute_.reach);
-  for (const int number : compute_.filters) finish_filter(number, needed[plan_.filters[number].output]);
+  for (const int number : compute_.ffts) finish_fft(number, needed[plan_.ffts[number].output]);
   return std::move(compute_);
 }
 

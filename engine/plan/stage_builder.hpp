@@ -50,14 +50,14 @@ class StageBuilder {
   const TapSum* unrolled(int stencil) const;
   const Stored& store(const TermPtr& term, Sharing::Form form);
   std::optional<Values> read_stored(const TermPtr& term, const Index3& shift);
-  Values convolve(int stencil, const TermPtr& operand, const Spot& spot);
+  Values convolve(int stencil, const TermPtr& operand, const Site& site);
   Value index(int axis, bool in_intermediate);
   Values read(const term::FieldRead& read);
   Values load(const std::vector<Access>& places);
   std::vector<Access> set_aside(const Values& values);
   Values summed(const std::vector<TapSum>& sums, std::vector<Access> inputs, bool is_stored_as_it_is);
-  Values filtered(int stencil, const std::vector<Access>& inputs);
-  void finish_filter(int number, const Index3& margin);
+  Values convolved_by_fft(int stencil, const std::vector<Access>& inputs);
+  void finish_fft(int number, const Index3& margin);
   Value reduce(ReductionKind kind, const TermPtr& operand);
   int take_intermediate(int channels);
 

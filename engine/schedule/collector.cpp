@@ -40,7 +40,7 @@ void Collector::start() {
 
 bool Collector::has_room_for(const Compute& stage) const {
   const bool fits_halo = max_each(rules_.exchanged_part(reach_ + stage.reach), rules_.halo) == rules_.halo;
-  return fits_halo && stage.filters.empty() && stages_ < std::max<Index>(most_stages_.back(), 1);
+  return fits_halo && stage.ffts.empty() && stages_ < std::max<Index>(most_stages_.back(), 1);
 }
 
 Node& Collector::add_node(Node::Kind kind, std::size_t buffers) {

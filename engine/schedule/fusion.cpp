@@ -138,9 +138,9 @@ UniformList::UniformList(const Fusion& fusion) {
   }
 }
 
-const UniformList::Run* UniformList::find(const Call& call, std::optional<int> step) const {
+const UniformList::Segment* UniformList::find(const Call& call, std::optional<int> step) const {
   const auto found =
-      std::ranges::find_if(runs_, [&](const Run& run) { return run.call == &call && run.step == step; });
+      std::ranges::find_if(runs_, [&](const Segment& run) { return run.call == &call && run.step == step; });
   return found == runs_.end() ? nullptr : &*found;
 }
 

@@ -47,21 +47,21 @@ class UniformList {
  public:
   explicit UniformList(const Fusion& fusion);
 
-  struct Run {
+  struct Segment {
     const Call* call;
     std::optional<int> step;  // none for the fixed uniforms
     int node;                 // the first that needs it
     int first;
   };
-  const std::vector<Run>& runs() const { return runs_; }
+  const std::vector<Segment>& runs() const { return runs_; }
   int size() const { return size_; }
   int place_of(const Call& call, int step, int uniform) const;
 
  private:
   void add(const Call& call, int step, int node);
-  const Run* find(const Call& call, std::optional<int> step) const;
+  const Segment* find(const Call& call, std::optional<int> step) const;
 
-  std::vector<Run> runs_;
+  std::vector<Segment> runs_;
   int size_ = 0;
 };
 

@@ -71,7 +71,7 @@ Index element_count(const Extents& shape) {
   return count;
 }
 
-Array::Array(Extents shape, Extents chunk, std::function<Reader()> open, Findings findings,
+Array::Array(Extents shape, Extents chunk, std::function<Reader()> open, FileNotes notes,
              std::vector<Dimension> dimensions)
     : shape_(std::move(shape)),
       chunk_(std::move(chunk)),
@@ -79,7 +79,7 @@ Array::Array(Extents shape, Extents chunk, std::function<Reader()> open, Finding
       is_reversed_(shape_.size()),
       dimensions_(std::move(dimensions)),
       open_(std::move(open)),
-      findings_(std::move(findings)) {
+      notes_(std::move(notes)) {
   dimensions_.resize(shape_.size());
   std::iota(place_in_file_.begin(), place_in_file_.end(), 0);
 }
@@ -156,12 +156,12 @@ std::vector<double> Array::values() const {
   std::vector<double> all = reserved_doubles(element_count(shape_));
   const Reader read = open();
   Region region{Extents(shape_.size()), shape_};
-  if (!findings_.files.empty() || std::ranges::is_sorted(place_in_file_)) {
+  if (!notes_.files.empty() || std::ranges::is_sorted(place_in_file_)) {
     all.resize(element_count(shape_));
     read(region, all);
     return all;
   }
-  // In memory any part is quick to read, and a small one is turned in the cache.
+  // In memory any part is quick to read, and a small one is transposed in the cache.
   region.count[0] = 1;
   std::vector<double> slice(element_count(region.count));
   for (; region.start[0] < shape_[0]; ++region.start[0]) {

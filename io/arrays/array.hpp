@@ -37,7 +37,7 @@ struct Dimension {
 };
 
 // What was found out when the file was opened.
-struct Findings {
+struct FileNotes {
   std::vector<std::filesystem::path> files;  // all that hold the values; none for an array in memory
   std::vector<std::string> warnings{};       // whole diagnostics, ready to print
   std::vector<std::string> once_ignored{};   // conventions that apply here, and that release 0.1.0 ignored
@@ -49,7 +49,7 @@ class Array {
   using Reader = std::function<void(const Region&, std::span<double>)>;
 
   // The axes as they lie in the file, the slowest first. A chunk can only be read whole.
-  Array(Extents shape, Extents chunk, std::function<Reader()> open, Findings findings = {},
+  Array(Extents shape, Extents chunk, std::function<Reader()> open, FileNotes notes = {},
         std::vector<Dimension> dimensions = {});
 
   const Extents& shape() const { return shape_; }
@@ -58,7 +58,7 @@ class Array {
   int place_in_file(int axis) const { return place_in_file_[axis]; }  // 0 for the slowest
   bool is_reversed(int axis) const { return is_reversed_[axis]; }
   const std::vector<Dimension>& dimensions() const { return dimensions_; }
-  const Findings& findings() const { return findings_; }
+  const FileNotes& notes() const { return notes_; }
 
   Array transposed(const std::vector<int>& order) const;  // as numpy.transpose
   Array reversed(int axis) const;                         // as numpy.flip
@@ -74,7 +74,7 @@ class Array {
   std::vector<bool> is_reversed_;
   std::vector<Dimension> dimensions_;
   std::function<Reader()> open_;
-  Findings findings_;
+  FileNotes notes_;
 };
 
 }  // namespace fp64sim

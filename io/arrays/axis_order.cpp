@@ -91,7 +91,7 @@ Array without_first_axis(const Array& array) {
   return {{array.shape().begin() + 1, array.shape().end()},
           {array.chunk().begin() + 1, array.chunk().end()},
           open,
-          array.findings()};
+          array.notes()};
 }
 
 }  // namespace
@@ -142,7 +142,7 @@ std::string settings_for_dimensions(const ArrayFile& file, const Array& array, c
 
 std::vector<std::string> input_warnings(const ArrayFile& file, const Array& stored, const Reading& reading) {
   const Array array = stored.with_three_axes();
-  std::vector<std::string> warnings = array.findings().warnings;
+  std::vector<std::string> warnings = array.notes().warnings;
   const Placing best = best_placing(array, reading);
   if (const std::string settings = settings_for_dimensions(file, array, reading); !settings.empty()) {
     warnings.push_back(file.warning(

@@ -24,7 +24,7 @@ class FileVolume : public ArraySource {
   std::vector<Box> tiles(const Box& box, Index max_cells) const override;
   void scan(const Box& box, Index max_cells, const Consumer& consume) const override;
 
-  const Findings& findings() const { return array_.findings(); }
+  const FileNotes& notes() const { return array_.notes(); }
 
  private:
   int z_axis() const { return array_.axes() == 5 ? 1 : 0; }

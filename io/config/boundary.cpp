@@ -126,7 +126,7 @@ FaceNodes shared_faces(const Node* boundary) {
 
 void read_faces(Reader& reader, Field& field, const Node* boundary, const FaceNodes& shared) {
   FaceNodes nodes = faces_of(boundary);
-  Resolver resolver(reader.names, Place::boundary);
+  Resolver resolver(reader.names, Context::boundary);
   for (const int axis : {kZ, kY, kX}) {
     auto& faces = field.faces[axis];
     for (const int side : {0, 1}) {

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <fstream>
 
-#include "engine/analysis/doubts.hpp"
 #include "engine/analysis/usage.hpp"
+#include "engine/analysis/warnings.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/transform/integrators.hpp"
 #include "engine/transform/solve/solver.hpp"
@@ -85,7 +85,7 @@ void read_scalars(Reader& reader, const Node* scalars) {
 
 // A mistake in one should not wait until the day that it is used.
 void check_unused_defines(Names& names, const Monitors& monitors) {
-  Resolver resolver(names, Place::stage);
+  Resolver resolver(names, Context::stage);
   for (const Monitor& monitor : monitors.values) resolver.offer(monitor.name, 0);
   for (const std::string_view name : names.all_of(Symbol::Kind::define)) {
     if (Symbol& define = *names.find(name); !define.used) resolver.check_define(define);
@@ -166,7 +166,7 @@ void read_sections(Reader& reader, const Section& top) {
   check_unused_defines(reader.names, reader.config.recording.monitors);
   reader.problem = with_integrators_expanded(with_solves_expanded(std::move(reader.problem)));
   trace_field_usage(reader.problem, reader.config.recording.monitors);
-  reader.warn(doubts(reader.problem, reader.config.recording.monitors));
+  reader.warn(find_warnings(reader.problem, reader.config.recording.monitors));
   read_images(reader, top);
   drop_unread_history(reader, top.require("fields"));
 }

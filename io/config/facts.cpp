@@ -32,7 +32,7 @@ std::string hashed_text(std::span<const Index> shape, std::uint64_t hash) {
 }
 
 std::string if_changed(const Input& input) {
-  const std::vector<std::string>& ignored = input.array.findings().once_ignored;
+  const std::vector<std::string>& ignored = input.array.notes().once_ignored;
   std::vector<std::string_view> conventions(ignored.begin(), ignored.end());
   if (is_one_time_of_a_volume(input.array)) conventions.emplace_back("time axis");
   const std::string changed = fmt::format("'{}' has changed", input.file.path.string());

@@ -171,7 +171,7 @@ std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader,
 
 void read_fields(Reader& reader, const Section& top) {
   const FaceNodes shared = shared_faces(top.find("boundary"));
-  Resolver resolver(reader.names, Place::init);
+  Resolver resolver(reader.names, Context::init);
   for (const yaml::Entry& entry : top.require("fields").entries) {
     reader.problem.fields.push_back(read_field(reader, resolver, entry, shared));
   }

@@ -181,7 +181,7 @@ void read_grid_and_time(Reader& reader, const Section& top) {
 void read_varying_dt(Reader& reader) {
   TimeSpan& time = reader.problem.time;
   if (!time.varies) return;
-  Resolver resolver(reader.names, Place::monitor);
+  Resolver resolver(reader.names, Context::monitor);
   time.formula = reader.single_value(resolver, reader.names.find("dt")->formula);
   if (any_part(*time.formula, [](const Term& part) { return part.is<term::TimeStep>(); })) {
     throw ConfigError(time.dt_where, "'dt' depends on itself",

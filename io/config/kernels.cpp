@@ -291,7 +291,7 @@ class KernelReader {
         }
         offsets[3].push_back(std::sqrt(squares));
       }
-      Resolver resolver(reader_.names, Place::profile);
+      Resolver resolver(reader_.names, Context::profile);
       for (int i = 0; i < 4; ++i) {
         resolver.bind({"zyxr"[i]},
                       std::make_shared<Term>(

@@ -64,7 +64,7 @@ std::vector<Point> read_point_file(Reader& reader, const Node& node, Allowance& 
                 "save a row of x, y and z for each point, as in numpy.column_stack([x, y, z])");
   }
   if (!allowance.take(array.shape()[0])) file.refuse(allowance.passed());
-  reader.warn(array.findings().warnings);
+  reader.warn(array.notes().warnings);
   const std::vector<double> values = reader.finite_values(array, file);
   std::vector<Point> points(array.shape()[0]);
   for (std::size_t row = 0; row < points.size(); ++row) {
@@ -111,7 +111,7 @@ std::vector<std::vector<double>> read_series(Reader& reader, const Node& node, s
   if (count > limits::kSourceValues) {
     file.refuse(fmt::format("holds {} values; the limit for a source is {}", count, limits::kSourceValues));
   }
-  reader.warn(array.findings().warnings);
+  reader.warn(array.notes().warnings);
   const std::vector<double> values = reader.finite_values(array, file);
   reader.facts.add(key, content_text(columns == 1 ? Extents{count} : array.shape(), values), node.where(),
                    {file, array});
@@ -160,7 +160,7 @@ void read_source(Reader& reader, const Node& node, Allowance& allowance, const s
   }
   std::vector<Source>& sources = reader.problem.sources;
   if (!amount.is_map()) {
-    Resolver resolver(reader.names, Place::source);
+    Resolver resolver(reader.names, Context::source);
     const Field& field = reader.problem.fields[source.field];
     algebra::Expression value = reader.field_value(resolver, amount, field, source.channels, key + "." + how);
     if (how == "rate" && dt_varies)

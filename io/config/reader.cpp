@@ -99,7 +99,7 @@ bool is_safe_file_name(std::string name) {
 Number Reader::number(const Node& node) {
   if (!node.is_scalar()) node.expected("a number");
   const Syntax formula = node.expression();
-  const Constants constants = Resolver(names, Place::constant).constants(formula);
+  const Constants constants = Resolver(names, Context::constant).constants(formula);
   if (constants.values.size() != 1) {
     node.fail(fmt::format("expected one number, but this is a list of {}", constants.values.size()),
               "pick one, as in b[0]");
@@ -187,7 +187,7 @@ int Reader::field_named(const Node& name) {
 }
 
 FieldChannels Reader::stored_channels(const Node& node) {
-  const TermPtr term = Resolver(names, Place::stage).resolve(node.expression());
+  const TermPtr term = Resolver(names, Context::stage).resolve(node.expression());
   const auto* read = std::get_if<term::FieldRead>(&term->node);
   const auto is_shifted = [](const term::ChannelRead& each) { return each.shift != Index3{}; };
   if (read == nullptr || read->stencil || read->level > 0 ||

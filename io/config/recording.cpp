@@ -29,8 +29,8 @@ Monitors read_monitors(Reader& reader, const Node& node) {
   const Section section(&node, "monitors");
   Monitors monitors;
   monitors.every = reader.cadence(section).value_or(monitors.every);
-  Resolver resolver(reader.names, Place::monitor);
-  Resolver by_name(reader.names, Place::stop_when);
+  Resolver resolver(reader.names, Context::monitor);
+  Resolver by_name(reader.names, Context::stop_when);
   const Node& values = section.require("values", "add them, as in values: {total: sum(u)}");
   for (const auto& [name, value] : named_entries(&values, "total: sum(u)")) {
     if (!is_name(name->text) || name->text == "step" || name->text == "time") {

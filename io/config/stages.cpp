@@ -29,8 +29,8 @@ TermPtr read_single_value(Reader& reader, Resolver& resolver, const Node& node, 
 
 Stage read_assignments(Reader& reader, const Node& node, const std::string& key) {
   Stage stage;
-  Resolver for_fields(reader.names, Place::stage);
-  Resolver for_scalars(reader.names, Place::monitor);
+  Resolver for_fields(reader.names, Context::stage);
+  Resolver for_scalars(reader.names, Context::monitor);
   for (const yaml::Entry& entry : named_entries(&node, "u: u + dt * lap(u)")) {
     const Symbol* symbol = reader.names.find(entry.key->text);
     if (symbol != nullptr && symbol->kind == Symbol::Kind::scalar) {
@@ -59,7 +59,7 @@ void read_method(Reader& reader, const Section& section, const std::string& key,
   const Node& euler_dt = section.require(
       "euler_dt",
       "rkl2 needs the largest step that the method 'euler' could take, such as dx^2 / (6 * alpha)");
-  Resolver resolver(reader.names, Place::monitor);
+  Resolver resolver(reader.names, Context::monitor);
   integration.euler_dt = read_single_value(reader, resolver, euler_dt, key + ".euler_dt");
   integration.euler_dt_where = euler_dt.where();
 }
@@ -69,7 +69,7 @@ Stage read_integration(Reader& reader, const Node& node, const std::string& key)
   const Node& derivatives =
       section.require("integrate", "give each field's time derivative, as in {u: lap(u)}");
   const auto integration = std::make_shared<Integration>();
-  Resolver resolver(reader.names, Place::stage);
+  Resolver resolver(reader.names, Context::stage);
   for (const yaml::Entry& entry : named_entries(&derivatives, "u: lap(u)"))
     integration->derivatives.push_back(read_assignment(reader, resolver, entry, key + ".integrate"));
   if (integration->derivatives.empty()) derivatives.fail("this integrates no field");
@@ -94,7 +94,7 @@ void read_sides(Reader& reader, const Node& node, const std::string& key, Equati
   equation.text = canonical_text(syntax);
   equation.where = node.where();
   reader.facts.add(key + ".solve", equation.text, equation.where);
-  Resolver resolver(reader.names, Place::stage);
+  Resolver resolver(reader.names, Context::stage);
   const auto side = [&](const Syntax& part) {
     TermPtr term = resolver.resolve(part);
     if (term->channels != 1)
@@ -142,7 +142,7 @@ Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
   if (body.is_list() && body.items.empty()) body.fail("this loop has no stages");
   stage.body = read_stages(reader, &body, key + ".do");
   if (const Node* until = section.find("until")) {
-    Resolver resolver(reader.names, Place::monitor);
+    Resolver resolver(reader.names, Context::monitor);
     stage.until = read_single_value(reader, resolver, *until, key + ".until");
   }
   return stage;

@@ -62,7 +62,7 @@ void require_earlier_run_on_all_ranks(const RunFolder& folder) {
   world::agree([&] { require_visible(folder, folder / names::kManifest, [] { return true; }); });
 }
 
-void rehearse_checkpoint(const RunFolder& folder, const disk::Path& path, double bytes) {
+void try_checkpoint(const RunFolder& folder, const disk::Path& path, double bytes) {
   const disk::Path trial = disk::partial(path);
   std::string mark;  // tells the root's file from one that another node has under that name
   try {

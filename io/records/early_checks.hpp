@@ -12,7 +12,7 @@ void require_earlier_run_on_all_ranks(const RunFolder& folder);
 // Collective. Makes the file that the checkpoint `path` would start as, gives it `bytes`, lets every rank
 // open it, and removes it again. Unlike a look at the free space, that meets quotas and limits on a file's
 // size.
-void rehearse_checkpoint(const RunFolder& folder, const disk::Path& path, double bytes);
+void try_checkpoint(const RunFolder& folder, const disk::Path& path, double bytes);
 
 void warn_if_disk_may_fill(const RunFolder& folder, const DiskNeed& need);
 

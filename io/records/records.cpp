@@ -105,8 +105,8 @@ void Records::begin(const Progress& progress) {
 }
 
 void Records::check_disk(const Progress& progress) const {
-  rehearse_checkpoint(folder_, folder_ / names::at_step(names::kCheckpoints, progress.step),
-                      checkpoint_bytes(saver_.problem) + static_cast<double>(saver_.config.size()));
+  try_checkpoint(folder_, folder_ / names::at_step(names::kCheckpoints, progress.step),
+                 checkpoint_bytes(saver_.problem) + static_cast<double>(saver_.config.size()));
   world::on_root([&] {
     const Index first =
         std::min(progress.step + (resumed_ ? 1 : 0), progress.last_step.value_or(limits::kSteps));
@@ -263,17 +263,17 @@ void Records::begin_checkpoint(const Progress& progress, State& state) {
   progress_ = progress;
   writer_.advance(last_checkpoint_file_);  // or the disk would need room for one more
   Rest syncing;
-  BackgroundWriter::Sequel sequel{{}, [this, step = progress.step](double seconds) {
-                                    has_saved_steps_ = true;
-                                    written_.push_back({step, true, seconds});
-                                  }};
+  BackgroundWriter::Completion completion{{}, [this, step = progress.step](double seconds) {
+                                            has_saved_steps_ = true;
+                                            written_.push_back({step, true, seconds});
+                                          }};
   world::on_root([&] {
     syncing = sync_tables();
     checkpoints_.insert(progress.step);
-    sequel.on_disk = prune();
+    completion.on_disk = prune();
   });
   const disk::Path path = prepared(folder_ / names::at_step(names::kCheckpoints, progress.step));
-  last_checkpoint_file_ = writer_.start(path, saver_.checkpoint(state), std::move(sequel));
+  last_checkpoint_file_ = writer_.start(path, saver_.checkpoint(state), std::move(completion));
   if (syncing) writer_.worker().post(syncing);  // which is before the job that names the checkpoint
 }
 

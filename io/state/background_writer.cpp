@@ -59,7 +59,7 @@ void write_slabs(disk::File& file, const StateCopy::Slabs& slabs, bool single_pr
 
 }  // namespace
 
-Index BackgroundWriter::start(const disk::Path& path, StateContents contents, Sequel sequel) {
+Index BackgroundWriter::start(const disk::Path& path, StateContents contents, Completion completion) {
   advance(started_ + 1 - kMostFilesAtOnce);
   if (!copy_.has_room_for(contents.header)) {
     wait(last_use_of_copy_);
@@ -69,7 +69,7 @@ Index BackgroundWriter::start(const disk::Path& path, StateContents contents, Se
   const TimePoint begun = std::chrono::steady_clock::now();
   std::vector<StateCopy::Slabs> arrays = copy_.add(contents);
   add_checksums(contents.header, arrays);
-  File file{started_ + 1, path, std::move(sequel), std::make_shared<double>(seconds_since(begun))};
+  File file{started_ + 1, path, std::move(completion), std::make_shared<double>(seconds_since(begun))};
   try {
     post_writes(file, contents.header, std::move(arrays));
   } catch (const AgreedError&) {
@@ -124,14 +124,14 @@ void BackgroundWriter::advance(Index waited_for) {
     wait(file.ticket);
     if (!std::exchange(file.is_whole, true)) {
       if (!world::is_root()) continue;
-      file.ticket = post(file, [path = file.path, then = file.sequel.on_disk] {
+      file.ticket = post(file, [path = file.path, then = file.completion.on_disk] {
         disk::publish(path);
         if (then) then();
       });
     } else {
       const File named = std::move(file);
       files_.pop_front();
-      named.sequel.done(*named.seconds);
+      named.completion.done(*named.seconds);
     }
   }
 }

@@ -16,7 +16,7 @@ namespace fp64sim {
 class BackgroundWriter {
  public:
   // What follows when a file has got its name.
-  struct Sequel {
+  struct Completion {
     std::function<void()> on_disk;             // on the root's worker; may be empty
     std::function<void(double seconds)> done;  // then on all ranks, with the time that this one has spent
   };
@@ -27,7 +27,7 @@ class BackgroundWriter {
   bool is_allocated() const { return copy_.is_allocated(); }
 
   // Waits if the copy still holds an earlier step that is being written. Returns the file's number, from 1.
-  Index start(const disk::Path& path, StateContents contents, Sequel sequel);
+  Index start(const disk::Path& path, StateContents contents, Completion completion);
   // Takes the files as far as they have come, and waits for those up to this number.
   void advance(Index waited_for = 0);
   void finish();  // also waits for the worker's other jobs
@@ -40,7 +40,7 @@ class BackgroundWriter {
   struct File {
     Index number;
     disk::Path path;
-    Sequel sequel;
+    Completion completion;
     std::shared_ptr<double> seconds;  // to which the worker adds
     Worker::Ticket ticket = 0;        // of its latest job
     bool is_whole = false;            // on all ranks

@@ -75,7 +75,7 @@ std::vector<long long> Panels::taps(const Layout& layout) const {
 }
 
 LayerArguments Panels::arguments(const Layout& layout, const Launch& launch) const {
-  const Index3 extent = turned(launch.box.extent(), layout.order);
+  const Index3 extent = permuted(launch.box.extent(), layout.order);
   const Index first = layout.offset(launch.box.lo);
   return {launch.buffers[input_] + first,
           launch.buffers[output_] + first,

@@ -115,7 +115,7 @@ std::map<int, std::vector<int>> group_outputs(const Pass& pass, std::span<const 
   return members;
 }
 
-// Whether the table's chain of FMAs has the same order when its axes are turned like the grid's.
+// Whether the table's chain of FMAs has the same order when its axes are permuted like the grid's.
 bool can_turn(const Table& table, const StorageOrder& order) {
   int last = -1;
   for (const int axis : order) {
@@ -152,7 +152,7 @@ class PieceBuilder {
     auto found = std::ranges::find(buffers, access.buffer, &Piece::Channel::buffer);
     if (found == buffers.end()) found = buffers.insert(found, {access.buffer, access.channel});
     found->channel = std::min(found->channel, access.channel);
-    return {static_cast<int>(found - buffers.begin()), access.channel, turned(access.offset, order_)};
+    return {static_cast<int>(found - buffers.begin()), access.channel, permuted(access.offset, order_)};
   }
 
   Instruction uniform(const Piece::Number& number) {
@@ -206,7 +206,7 @@ class PieceBuilder {
     std::ranges::for_each(pass_.stores, shift);
   }
 
-  // Rows of a turned table line up with the rows in memory, which lets them share loads.
+  // Rows of a permuted table line up with the rows in memory, which lets them share loads.
   void turn_tables() {
     if (order_ == kArrayOrder) return;
     if (!std::ranges::all_of(pass_.convolutions,
@@ -216,8 +216,8 @@ class PieceBuilder {
     }
     for (Convolution& each : pass_.convolutions) {
       Table table = *each.table;
-      table.shape = turned(table.shape, order_);
-      table.dilation = turned(table.dilation, order_);
+      table.shape = permuted(table.shape, order_);
+      table.dilation = permuted(table.dilation, order_);
       each.table = std::make_shared<const Table>(std::move(table));
     }
   }

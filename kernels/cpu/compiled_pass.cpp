@@ -25,7 +25,7 @@ CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
     layer.emplace(pass);
     return;
   }
-  for (Footprint& use : uses) use.reach = turned(use.reach, order);
+  for (Footprint& use : uses) use.reach = permuted(use.reach, order);
   if (pass.wall) wall_axis = inverse(order)[pass.wall->axis];
   for (const Instruction& each : pass.code) work += work_of(each);
   for (const Convolution& each : pass.convolutions) work += std::ssize(each.table->weights);

@@ -49,16 +49,16 @@ struct Frame {
   Layout stored = layout.as_stored();
 
   Box box_of(const Launch& launch) const {
-    const Box box = turned(launch.box, layout.order);
+    const Box box = permuted(launch.box, layout.order);
     return launch.kernel->pass.wall ? box : in_whole_vectors(box, stored);
   }
-  Box box_of(const auto& points) const { return turned(points.list->bounds, layout.order); }
+  Box box_of(const auto& points) const { return permuted(points.list->bounds, layout.order); }
 
   void run(const Launch& launch, const CompiledPass::Part& part, Total* totals) const {
     compiled(launch).run(launch, stored, part, totals == nullptr ? launch.scalars.totals : totals);
   }
   void run(const auto& points, const CompiledPass::Part& part, Total*) const {
-    run_points(points, layout, turned(part.cells, inverse(layout.order)));
+    run_points(points, layout, permuted(part.cells, inverse(layout.order)));
   }
 };
 
@@ -252,7 +252,7 @@ class CpuBackend : public HostBackend {
     for (const Footprint& use : uses) bytes += 8 * use.channels * layout.channel;
     const bool is_large = forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
     return KernelChoice{forced_block_.value_or(choose_register_block(
-                            pass, turned(layout.block.extent(), layout.order), cpu_target())),
+                            pass, permuted(layout.block.extent(), layout.order), cpu_target())),
                         is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
   }
 

@@ -22,7 +22,8 @@ constexpr double kLaunchSeconds = 4e-6;
 
 class CudaBackend : public Backend, public Accelerator {
  public:
-  explicit CudaBackend(int ordinal) : device_(ordinal), mover_(device_), search_(device_, mover_) {
+  explicit CudaBackend(int ordinal)
+      : device_(ordinal), copy_kernels_(device_), search_(device_, copy_kernels_) {
     if (const auto numbers = numbers_from_environment("FP64SIM_CUDA_SCHEDULE", 1, 0))
       forced_ = numbers->front();
   }
@@ -43,8 +44,8 @@ class CudaBackend : public Backend, public Accelerator {
   void run(const Layout& layout, std::span<const Task> tasks) override {
     const Overloaded run_task{
         [&](const Launch& launch) { static_cast<const PassKernel*>(launch.kernel)->run(layout, launch); },
-        [&](const Inject& source) { mover_.inject(source, layout); },
-        [&](const Sample& probe) { mover_.sample(probe, layout); }};
+        [&](const Inject& source) { copy_kernels_.inject(source, layout); },
+        [&](const Sample& probe) { copy_kernels_.sample(probe, layout); }};
     for (const Task& task : tasks) std::visit(run_task, task);
   }
 
@@ -57,7 +58,7 @@ class CudaBackend : public Backend, public Accelerator {
     fourier_.value().run(lines);
   }
 
-  void copy(std::span<const BoxCopy> copies, Lane lane) override { mover_.copy(copies, lane); }
+  void copy(std::span<const BoxCopy> copies, Lane lane) override { copy_kernels_.copy(copies, lane); }
   void order(Lane first, Lane then) override { device_.order(first, then); }
   void wait(Lane lane) override { device_.wait(lane); }
 
@@ -118,7 +119,7 @@ class CudaBackend : public Backend, public Accelerator {
   }
 
   Device device_;
-  Mover mover_;
+  CopyKernels copy_kernels_;
   Search search_;
   std::optional<Fourier> fourier_;
   std::map<std::pair<Fusion, bool>, Schedules> schedules_;

@@ -29,14 +29,14 @@ struct Outcome {
 
 // Runs on random inputs, since a run's own may be all zeros, on which a wrong kernel can be right. The
 // outputs get other numbers, so that a cell which the kernel leaves out shows too.
-Outcome run_on_random_data(Mover& mover, const Trial& trial, Trial::Region Trial::Result::*side,
+Outcome run_on_random_data(CopyKernels& copy_kernels, const Trial& trial, Trial::Region Trial::Result::*side,
                            const std::function<void()>& run) {
   std::vector<Trial::Region> results;
   for (const Trial::Result& result : trial.results) results.push_back(result.*side);
-  mover.scramble(results, side == &Trial::Result::fused ? 1 : 2);
-  mover.scramble(trial.inputs, 3);
+  copy_kernels.scramble(results, side == &Trial::Result::fused ? 1 : 2);
+  copy_kernels.scramble(trial.inputs, 3);
   run();
-  return {mover.fingerprint(results), trial.take_totals()};
+  return {copy_kernels.fingerprint(results), trial.take_totals()};
 }
 
 double best_seconds(Device& device, const std::function<void()>& run) {
@@ -70,14 +70,14 @@ Search::Finalists Search::finalists(const Schedules& schedules, const Index3& ex
 
 std::vector<Candidate> Search::run_trials(const Finalists& finalists, const Fusion& fusion,
                                           const Index3& extent, const Trial& trial) {
-  const Outcome right = run_on_random_data(mover_, trial, &Trial::Result::unfused, trial.run_unfused);
+  const Outcome right = run_on_random_data(copy_kernels_, trial, &Trial::Result::unfused, trial.run_unfused);
   std::vector<Candidate> tried;
   std::optional<std::size_t> best;
   for (Schedule* schedule : finalists.schedules) {
     const auto run = [&] { trial.run_fused(*schedule); };
     Candidate candidate{schedule->name(), fusion.steps(), fusion.bytes_per_cell(),
                         schedule->clocks(extent) / device_.traits().clocks_per_second, std::nullopt};
-    candidate.has_right_bits = run_on_random_data(mover_, trial, &Trial::Result::fused, run) == right;
+    candidate.has_right_bits = run_on_random_data(copy_kernels_, trial, &Trial::Result::fused, run) == right;
     if (finalists.are_timed) {
       candidate.measured_seconds = best_seconds(device_, run);
       trial.take_totals();

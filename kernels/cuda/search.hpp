@@ -4,14 +4,14 @@
 
 #include <vector>
 
-#include "kernels/cuda/plain/mover.hpp"
+#include "kernels/cuda/plain/copy_kernels.hpp"
 #include "kernels/cuda/schedule.hpp"
 
 namespace fp64sim::cuda {
 
 class Search {
  public:
-  Search(Device& device, Mover& mover) : device_(device), mover_(mover) {}
+  Search(Device& device, CopyKernels& copy_kernels) : device_(device), copy_kernels_(copy_kernels) {}
 
   // Those that a trial takes, best estimate first.
   struct Finalists {
@@ -33,7 +33,7 @@ class Search {
                                     const Trial& trial);
 
   Device& device_;
-  Mover& mover_;
+  CopyKernels& copy_kernels_;
   bool tries_all_ = false;
   std::vector<Candidate> candidates_;
 };

@@ -32,7 +32,7 @@ class ConvAxis {
     bool is_transposed;  // then the taps are those of the flipped weights
     Index output_padding;
   };
-  struct Tap {
+  struct PhaseOffset {
     Index phase;   // its number among `phases`
     Index offset;  // on the coarse grid
   };
@@ -42,7 +42,7 @@ class ConvAxis {
   Index input() const { return given_.input; }
   Index output() const { return output_; }
   Index cells() const { return ceil_div(output_, output_phases_apart()); }  // of the coarse grid
-  const std::vector<Tap>& taps() const { return taps_; }
+  const std::vector<PhaseOffset>& taps() const { return taps_; }
   Index least_offset() const { return least_offset_; }
   Index most_offset() const { return most_offset_; }
 
@@ -66,7 +66,7 @@ class ConvAxis {
   Index output_ = 0;
   Index low_padding_ = 0;
   std::vector<Index> phases_;
-  std::vector<Tap> taps_;
+  std::vector<PhaseOffset> taps_;
   Index least_offset_ = 0;
   Index most_offset_ = 0;
 };

@@ -227,7 +227,7 @@ void require_same_job(const ConvJob& job, const std::string& output) {
   facts.push_back({"OUTPUT", output, {}});
   for (Fact& fact : settings_to_agree_on(job.settings)) facts.push_back(std::move(fact));
   require_same_on_all_ranks(facts);
-  require_same_values(job.input_file, job.input.findings(), [&](Share share) {
+  require_same_values(job.input_file, job.input.notes(), [&](Share share) {
     std::uint64_t hash = 0;
     for (Index item = 0; item < job.items(); ++item) hash += (2 * item + 1) * hash_of(job.item(item), share);
     return hash;

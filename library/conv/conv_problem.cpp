@@ -29,7 +29,7 @@ TapList list_of(const ConvLayer& layer, Stencil& weights, const std::array<std::
     Index phase = 0;
     Index3 offset{};
     for (const int axis : {kZ, kY, kX}) {
-      const ConvAxis::Tap& along = layer.axes[axis].taps()[tap[axis]];
+      const ConvAxis::PhaseOffset& along = layer.axes[axis].taps()[tap[axis]];
       phase = phase * phases[axis] + (layer.is_transposed ? 0 : along.phase);
       offset[axis] = along.offset;
     }
@@ -79,7 +79,7 @@ void move_input(ConvProblem& conv, const Index3& first) {
   const Index3 by = first - conv.first_input;
   stencil.center = stencil.center + by;
   for (TapList& list : stencil.lists) {
-    for (TapList::Tap& tap : list.taps) tap.offset = tap.offset - by;
+    for (TapList::PhaseOffset& tap : list.taps) tap.offset = tap.offset - by;
   }
   conv.first_input = first;
 }

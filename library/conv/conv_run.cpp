@@ -19,7 +19,7 @@ constexpr Index kValuesWorthThreads = 1 << 15;
 constexpr Index kLine = 8;  // doubles in a cache line
 constexpr double kZero = 0;
 
-using Runs = std::vector<Run>;
+using Runs = std::vector<StridedRange>;
 
 // Tiles save two whole copies in memory. Nothing is computed twice.
 Index3 choose_tile(const ConvJob& job) {
@@ -73,7 +73,7 @@ Plan plan_for(ConvJob& job, bool in_tiles, const Recording& recording) {
 // Those places of the runs whose `from` lies in a range. It then counts strides from the range's start.
 Runs within(const Runs& runs, Index begin, Index end, Index stride) {
   Runs kept;
-  for (Run run : runs) {
+  for (StridedRange run : runs) {
     if (run.from_step < 0) {
       const Index last = run.count - 1;
       run = {run.from + last * run.from_step, run.to + last * run.to_step, run.count, -run.from_step,
@@ -95,7 +95,7 @@ Runs within(const Runs& runs, Index begin, Index end, Index stride) {
 // The stretches of an axis that the runs read from. Round a periodic face there are two.
 std::vector<std::array<Index, 2>> stretches_read(const Runs& runs) {
   std::vector<std::array<Index, 2>> all;
-  for (const Run& run : runs) {
+  for (const StridedRange& run : runs) {
     const Index last = run.from + (run.count - 1) * run.from_step;
     all.push_back({std::min(run.from, last), std::max(run.from, last) + 1});
   }
@@ -110,7 +110,7 @@ std::vector<std::array<Index, 2>> stretches_read(const Runs& runs) {
 
 Runs one_by_one(const Runs& runs) {
   Runs places;
-  for (const Run& run : runs) {
+  for (const StridedRange& run : runs) {
     for (Index i = 0; i < run.count; ++i)
       places.push_back({run.from + i * run.from_step, run.to + i * run.to_step});
   }
@@ -118,10 +118,10 @@ Runs one_by_one(const Runs& runs) {
 }
 
 // For each cache line that the runs touch on one side, a place in it. Long rows need only their first lines.
-std::vector<Index> lines_of(const Runs& runs, Index Run::*start, Index Run::*step) {
+std::vector<Index> lines_of(const Runs& runs, Index StridedRange::*start, Index StridedRange::*step) {
   constexpr Index kMostPlaces = 256;
   std::vector<Index> places;
-  for (const Run& run : runs) {
+  for (const StridedRange& run : runs) {
     for (Index i = 0; i < std::min(run.count, kMostPlaces); ++i) places.push_back(run.*start + i * run.*step);
   }
   std::ranges::sort(places);
@@ -141,14 +141,15 @@ void prefetch(const double* row, const std::vector<Index>& lines) {
 // for all its phases and interleaved channels, while it is in the cache. Rows are too short and too scattered
 // for the hardware's prefetcher.
 template <class Move>
-void for_each_row(const double* array, const double* field, const Run& channels,
+void for_each_row(const double* array, const double* field, const StridedRange& channels,
                   const std::array<Runs, 3>& runs, const Move& move) {
   const Runs planes = one_by_one(runs[kZ]), rows = one_by_one(runs[kY]);
   const Index interleaved = channels.from_step == 1 ? channels.count : 1;
-  const std::vector<Index> array_lines = lines_of(runs[kX], &Run::from, &Run::from_step),
-                           field_lines = lines_of(runs[kX], &Run::to, &Run::to_step);
+  const std::vector<Index> array_lines = lines_of(runs[kX], &StridedRange::from, &StridedRange::from_step),
+                           field_lines = lines_of(runs[kX], &StridedRange::to, &StridedRange::to_step);
   Index values = 0;
-  for (const Run& x : runs[kX]) values += x.count * channels.count * std::ssize(planes) * std::ssize(rows);
+  for (const StridedRange& x : runs[kX])
+    values += x.count * channels.count * std::ssize(planes) * std::ssize(rows);
   if (values == 0) return;
   constexpr Index kLinesAhead = 24;
   const Index ahead =
@@ -158,7 +159,7 @@ void for_each_row(const double* array, const double* field, const Run& channels,
     for (Index first = 0; first < channels.count; first += interleaved) {
       for (Index y = 0; y < std::ssize(rows); ++y) {
         const bool wraps = y + ahead >= std::ssize(rows);
-        const Run& later_row = rows[wraps ? y + ahead - std::ssize(rows) : y + ahead];
+        const StridedRange& later_row = rows[wraps ? y + ahead - std::ssize(rows) : y + ahead];
         const Index skip = wraps && first + interleaved < channels.count ? interleaved : 0;
         for (Index channel = first; channel < first + interleaved; ++channel) {
           const Index from = channel * channels.from_step + planes[z].from,
@@ -166,9 +167,9 @@ void for_each_row(const double* array, const double* field, const Run& channels,
           if ((channel - first) % kLine == 0)
             prefetch<2>(array + from + skip * channels.from_step + later_row.from, array_lines);
           prefetch<3>(field + to + skip * channels.to_step + later_row.to, field_lines);
-          for (const Run& x : runs[kX]) {
-            move(channel,
-                 Run{from + rows[y].from + x.from, to + rows[y].to + x.to, x.count, x.from_step, x.to_step});
+          for (const StridedRange& x : runs[kX]) {
+            move(channel, StridedRange{from + rows[y].from + x.from, to + rows[y].to + x.to, x.count,
+                                       x.from_step, x.to_step});
           }
         }
       }
@@ -176,8 +177,9 @@ void for_each_row(const double* array, const double* field, const Run& channels,
   }
 }
 
-void copy_rows(const double* from, double* to, const Run& channels, const std::array<Runs, 3>& runs) {
-  for_each_row(from, to, channels, runs, [=](Index, const Run& x) {
+void copy_rows(const double* from, double* to, const StridedRange& channels,
+               const std::array<Runs, 3>& runs) {
+  for_each_row(from, to, channels, runs, [=](Index, const StridedRange& x) {
     const double* source = from + x.from;
     double* target = to + x.to;
     if (x.from_step == 1 && x.to_step == 1) return static_cast<void>(std::copy_n(source, x.count, target));
@@ -328,8 +330,8 @@ void ConvRun::fetch(const Box& cells, double* values, const BoxCopy::Index4& str
     phases_apart *= along.output_phases();
   }
   const auto finish = [&](const double* sums, Index channels_apart, const std::array<Runs, 3>& runs) {
-    const Run channels{0, 0, layer_.outputs, strides[0], channels_apart};
-    for_each_row(values, sums, channels, runs, [=, this](Index channel, const Run& x) {
+    const StridedRange channels{0, 0, layer_.outputs, strides[0], channels_apart};
+    for_each_row(values, sums, channels, runs, [=, this](Index channel, const StridedRange& x) {
       const double bias = job_.bias.empty() ? -0.0 : job_.bias[channel];  // which leaves every bit as it is
       const bool rounds = job_.single_precision;
       if (!rounds && x.from_step == 1 && x.to_step == 1) {

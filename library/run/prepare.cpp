@@ -6,7 +6,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/exec/placement/forecast.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
@@ -63,14 +63,14 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
   agree_sharing_signals([&] {
-    if (!plan.filters.empty()) backend->compile_transform();
+    if (!plan.ffts.empty()) backend->compile_transform();
     if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
       kernels = backend->compile(plan.passes);
       return;
     }
     kernels = backend->compile_for(plan.passes, placement.layout(planned_ranks ? 0 : world::rank()));
     if (!placement.fuses) return;
-    for (const auto& [fusion, share] : forecast(plan, placement, *backend->accelerator()).fusions)
+    for (const auto& [fusion, share] : estimate_step(plan, placement, *backend->accelerator()).fusions)
       backend->accelerator()->compile(fusion, placement.layout(0), share);
   });
   return {std::move(backend), std::move(placement), std::move(kernels), threads, gpu};

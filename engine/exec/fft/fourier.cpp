@@ -10,15 +10,15 @@
 namespace fp64sim {
 namespace {
 
-using Place = Redistribution::Place;
+using BlockOffset = Redistribution::BlockOffset;
 
-Place place_in(const Decomposition& blocks, const Layout& layout, int axis, Index cell) {
+BlockOffset place_in(const Decomposition& blocks, const Layout& layout, int axis, Index cell) {
   const Index block = blocks.place_of(axis, cell);
   return {block, (cell - blocks.first_cell(axis, block)) * layout.strides()[axis]};
 }
 
-Redistribution trade(const Decomposition& from, const Layout& from_layout, const Decomposition& to,
-                     const Layout& to_layout) {
+Redistribution transpose(const Decomposition& from, const Layout& from_layout, const Decomposition& to,
+                         const Layout& to_layout) {
   Redistribution move(from.split(), to.split());
   for (int axis = 0; axis < 3; ++axis) {
     for (Index cell = 0; cell < from.shape()[axis]; ++cell)
@@ -30,28 +30,28 @@ Redistribution trade(const Decomposition& from, const Layout& from_layout, const
 }  // namespace
 
 // An array holds the real parts of all the working channels, and then the imaginary parts.
-struct Filters::Route {
-  Route(const SweepContext& context, const Decomposition& grid, const Filter& filter)
-      : shape(filter.shape),
-        width(working_channels(context.plan, filter)),
+struct FftRunner::Route {
+  Route(const SweepContext& context, const Decomposition& grid, const FftConvolution& fft)
+      : shape(fft.shape),
+        width(working_channels(context.plan, fft)),
         pencils(choose_pencils(shape, grid.ranks())),
         gather(grid.split(), pencils.front().blocks.split()),
         scatter(pencils.front().blocks.split(), grid.split()) {
     for (const Pencils& each : pencils) layouts.push_back(each.layout(world::rank(), context.layout.order));
     for (std::size_t i = 1; i < pencils.size(); ++i) {
-      forward.push_back(trade(pencils[i - 1].blocks, layouts[i - 1], pencils[i].blocks, layouts[i]));
-      backward.push_back(trade(pencils[i].blocks, layouts[i], pencils[i - 1].blocks, layouts[i - 1]));
+      forward.push_back(transpose(pencils[i - 1].blocks, layouts[i - 1], pencils[i].blocks, layouts[i]));
+      backward.push_back(transpose(pencils[i].blocks, layouts[i], pencils[i - 1].blocks, layouts[i - 1]));
     }
-    const Field& field = context.plan.problem.fields[context.plan.slots[filter.input].field.value()];
+    const Field& field = context.plan.problem.fields[context.plan.slots[fft.input].field.value()];
     for (int axis = 0; axis < 3; ++axis) {
       map_input(grid, context.layout, axis, field.faces[axis]);
       map_result(grid, context.layout, axis);
     }
   }
 
-  Place padded_place(int axis, Index index) const {
+  BlockOffset padded_place(int axis, Index index) const {
     const Index half = shape.complex_shape()[axis];
-    Place place = place_in(pencils.front().blocks, layouts.front(), axis, index % half);
+    BlockOffset place = place_in(pencils.front().blocks, layouts.front(), axis, index % half);
     place.offset += index / half * width * layouts.front().channel;
     return place;
   }
@@ -80,10 +80,10 @@ struct Filters::Route {
   }
 
   // Both parts of some channels, from one stage's array to another's.
-  std::array<Run, 2> channel_runs(std::size_t from, std::size_t to, int first, int count) const {
+  std::array<StridedRange, 2> channel_runs(std::size_t from, std::size_t to, int first, int count) const {
     const Index a = layouts[from].channel, b = layouts[to].channel;
-    return {Run{first * a, first * b, count, a, b},
-            Run{(width + first) * a, (width + first) * b, count, a, b}};
+    return {StridedRange{first * a, first * b, count, a, b},
+            StridedRange{(width + first) * a, (width + first) * b, count, a, b}};
   }
 
   const FourierShape& shape;
@@ -98,27 +98,27 @@ struct Filters::Route {
   bool has_spectra = false;
 };
 
-Filters::Filters(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
-                 Backend& backend)
+FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
+                     Backend& backend)
     : context_(context),
       storage_(storage),
       backend_(backend),
-      transit_(backend),
+      buffers_(backend),
       samples_(backend, Memory::pinned) {
   std::array<Index, 2> doubles{};
-  for (const Filter& filter : context.plan.filters) {
-    const bool owns_spectra = filter.spectra_owner == std::ssize(routes_);
-    Route& route = routes_.emplace_back(context, decomposition, filter);
+  for (const FftConvolution& fft : context.plan.ffts) {
+    const bool owns_spectra = fft.spectra_owner == std::ssize(routes_);
+    Route& route = routes_.emplace_back(context, decomposition, fft);
     for (std::size_t stage = 0; stage < route.layouts.size(); ++stage)
       doubles[stage % 2] = std::max(doubles[stage % 2], route.layouts[stage].doubles(2 * route.width));
     if (owns_spectra) {
-      route.spectra = backend.allocate(
-          route.layouts.back().doubles(2 * static_cast<int>(filter.pairs.size())), Memory::device);
+      route.spectra = backend.allocate(route.layouts.back().doubles(2 * static_cast<int>(fft.pairs.size())),
+                                       Memory::device);
     }
-    for (const int axis : filter.shape.transformed_axes()) {
-      const Index length = filter.shape.complex_shape()[axis];
+    for (const int axis : fft.shape.transformed_axes()) {
+      const Index length = fft.shape.complex_shape()[axis];
       if (!roots_[length]) roots_[length] = storage.upload(roots_of_unity(length, -length));
-      if (axis == filter.shape.packed && !twists_[length])
+      if (axis == fft.shape.packed && !twists_[length])
         twists_[length] = storage.upload(roots_of_unity(length, 4 * length));
     }
   }
@@ -127,11 +127,11 @@ Filters::Filters(const SweepContext& context, const Decomposition& decomposition
   }
 }
 
-Filters::~Filters() = default;
+FftRunner::~FftRunner() = default;
 
-double* Filters::array_of(std::size_t stage) const { return arrays_[stage % 2].get() + Layout::kSlack; }
+double* FftRunner::array_of(std::size_t stage) const { return arrays_[stage % 2].get() + Layout::kSlack; }
 
-FourierLines Filters::lines_of(const Route& route, std::size_t stage, int axis, int channel) const {
+FourierLines FftRunner::lines_of(const Route& route, std::size_t stage, int axis, int channel) const {
   const Layout& layout = route.layouts[stage];
   FourierLines lines{};
   lines.from = lines.to = array_of(stage) + channel * layout.channel;
@@ -154,11 +154,11 @@ FourierLines Filters::lines_of(const Route& route, std::size_t stage, int axis, 
 }
 
 // The packed axis comes last. Unless `whole_way`, it is left for `multiply`.
-void Filters::go_forward(const Route& route, int channels, bool whole_way) {
+void FftRunner::go_forward(const Route& route, int channels, bool whole_way) {
   for (std::size_t stage = 0; stage < route.pencils.size(); ++stage) {
     if (stage > 0) {
       route.forward[stage - 1].run(array_of(stage - 1), array_of(stage),
-                                   route.channel_runs(stage - 1, stage, 0, channels), transit_);
+                                   route.channel_runs(stage - 1, stage, 0, channels), buffers_);
     }
     for (int channel = 0; channel < channels; ++channel) {
       for (const int axis : route.pencils[stage].axes) {
@@ -171,15 +171,15 @@ void Filters::go_forward(const Route& route, int channels, bool whole_way) {
 }
 
 // Then back along the packed axis. One channel alone goes there and back while its lines are in the cache.
-void Filters::multiply(const Filter& filter, const Route& route) {
-  const bool mixes = context_.plan.problem.stencils[filter.stencil].mixes_channels;
+void FftRunner::multiply(const FftConvolution& fft, const Route& route) {
+  const bool mixes = context_.plan.problem.stencils[fft.stencil].mixes_channels;
   const std::size_t stage = route.layouts.size() - 1;
   const Index apart = route.layouts.back().channel;
-  const auto inputs = static_cast<int>(filter.channels.size());
-  const std::vector<ChannelPair>& pairs = filter.pairs;
+  const auto inputs = static_cast<int>(fft.channels.size());
+  const std::vector<ChannelPair>& pairs = fft.pairs;
   for (int i = 0; i < (mixes ? std::ssize(pairs) : inputs); ++i) {
     FourierLines lines = lines_of(route, stage, route.shape.packed, mixes ? inputs + pairs[i].output : i);
-    lines.spectrum = routes_[filter.spectra_owner].spectra.get() + (mixes ? 2 * i * apart : 0);
+    lines.spectrum = routes_[fft.spectra_owner].spectra.get() + (mixes ? 2 * i * apart : 0);
     lines.spectrum_imaginary = apart;
     lines.forward = lines.inverse = mixes ? 0 : 1;
     if (mixes) {
@@ -191,7 +191,7 @@ void Filters::multiply(const Filter& filter, const Route& route) {
   }
 }
 
-void Filters::go_back(const Route& route, int first_channel, int channels) {
+void FftRunner::go_back(const Route& route, int first_channel, int channels) {
   for (std::size_t stage = route.pencils.size(); stage-- > 0;) {
     const std::vector<int>& axes = route.pencils[stage].axes;
     for (int channel = first_channel; channel < first_channel + channels; ++channel) {
@@ -203,21 +203,20 @@ void Filters::go_back(const Route& route, int first_channel, int channels) {
     }
     if (stage > 0) {
       route.backward[stage - 1].run(array_of(stage), array_of(stage - 1),
-                                    route.channel_runs(stage, stage - 1, first_channel, channels), transit_);
+                                    route.channel_runs(stage, stage - 1, first_channel, channels), buffers_);
     }
   }
 }
 
-void Filters::make_spectra(const Filter& filter, Route& route) {
+void FftRunner::make_spectra(const FftConvolution& fft, Route& route) {
   const Layout& first = route.layouts.front();
   const Index last_channel = route.layouts.back().channel;
   Buffer weights;
   world::agree([&] { weights = backend_.allocate(2 * first.channel, Memory::pinned); });
-  for (Index i = 0; i < std::ssize(filter.pairs); ++i) {
+  for (Index i = 0; i < std::ssize(fft.pairs); ++i) {
     if (i > 0) std::fill_n(weights.get(), 2 * first.channel, 0.0);
     if (!first.block.empty())
-      place_weights(context_.plan.problem.stencils[filter.stencil], filter, filter.pairs[i], first,
-                    weights.get());
+      place_weights(context_.plan.problem.stencils[fft.stencil], fft, fft.pairs[i], first, weights.get());
     BoxCopy::Index4 apart = strides_of(first);
     apart[0] *= route.width;
     const BoxCopy in{weights.get(), strides_of(first), array_of(0), apart, extent_of(first.block, 2)};
@@ -236,9 +235,9 @@ void Filters::make_spectra(const Filter& filter, Route& route) {
 }
 
 // The ghosts hold the cells that they are made from. A rule with a value now changes them, in place.
-void Filters::fill_walls(const Filter& filter, const Route& route, std::span<const double> scalars) {
+void FftRunner::fill_walls(const FftConvolution& fft, const Route& route, std::span<const double> scalars) {
   const Index3& grid = context_.layout.shape;
-  const Field& field = context_.plan.problem.fields[context_.plan.slots[filter.input].field.value()];
+  const Field& field = context_.plan.problem.fields[context_.plan.slots[fft.input].field.value()];
   Box gathered;
   Box sourced;
   for (int number = 0; number < 3; ++number) {
@@ -259,7 +258,7 @@ void Filters::fill_walls(const Filter& filter, const Route& route, std::span<con
       const std::array ghosts{box.with_range(axis, box.lo[axis], 0),
                               box.with_range(axis, grid[axis], box.hi[axis])};
       for (const int side : {0, 1}) {
-        const std::optional<Call>& wall = filter.walls[axis][side];
+        const std::optional<Call>& wall = fft.walls[axis][side];
         const Box own = intersect(intersect(ghosts[side], box), layout.block);
         if (!wall || own.empty()) continue;
         const Task task = Launch{context_.kernels[wall->pass].get(),
@@ -273,7 +272,7 @@ void Filters::fill_walls(const Filter& filter, const Route& route, std::span<con
 }
 
 // NaN spreads along every transformed axis, so one cell of each tells.
-bool Filters::is_finite(const Route& route, int first_channel, int channels) {
+bool FftRunner::is_finite(const Route& route, int first_channel, int channels) {
   const Layout& layout = route.layouts.front();
   Box box = layout.block;
   for (const int axis : route.shape.transformed_axes()) box.hi[axis] = box.lo[axis] + 1;
@@ -289,29 +288,29 @@ bool Filters::is_finite(const Route& route, int first_channel, int channels) {
   return world::all_reduce(finite ? 1 : 0, world::Combine::min) == 1;
 }
 
-bool Filters::apply(int number, std::span<const double> scalars, bool checks) {
-  const Filter& filter = context_.plan.filters[number];
+bool FftRunner::apply(int number, std::span<const double> scalars, bool checks) {
+  const FftConvolution& fft = context_.plan.ffts[number];
   const Route& route = routes_[number];
-  if (Route& owner = routes_[filter.spectra_owner]; !owner.has_spectra)
-    make_spectra(context_.plan.filters[filter.spectra_owner], owner);
+  if (Route& owner = routes_[fft.spectra_owner]; !owner.has_spectra)
+    make_spectra(context_.plan.ffts[fft.spectra_owner], owner);
 
-  const auto inputs = static_cast<int>(filter.channels.size());
+  const auto inputs = static_cast<int>(fft.channels.size());
   const Index padded_channel = route.layouts.front().channel;
-  std::vector<Run> channels;
+  std::vector<StridedRange> channels;
   for (int i = 0; i < inputs; ++i)
-    extend(channels, filter.channels[i] * context_.layout.channel, i * padded_channel);
-  route.gather.run(storage_.in_slot(filter.input).cells, array_of(0), channels, transit_);
-  fill_walls(filter, route, scalars);
+    extend(channels, fft.channels[i] * context_.layout.channel, i * padded_channel);
+  route.gather.run(storage_.in_slot(fft.input).cells, array_of(0), channels, buffers_);
+  fill_walls(fft, route, scalars);
 
   const bool mixes = route.width > inputs;
   const int first_output = mixes ? inputs : 0;
-  Volume& result = storage_.in_slot(filter.output);
+  Volume& result = storage_.in_slot(fft.output);
   go_forward(route, inputs, mixes);
-  multiply(filter, route);
+  multiply(fft, route);
   go_back(route, first_output, result.channels);
 
   channels = {{first_output * padded_channel, 0, result.channels, padded_channel, context_.layout.channel}};
-  route.scatter.run(array_of(0), result.cells, channels, transit_);
+  route.scatter.run(array_of(0), result.cells, channels, buffers_);
   result.forget_surroundings();
   result.halo = {{route.shape.axes[kZ].margin, route.shape.axes[kY].margin, route.shape.axes[kX].margin},
                  true};

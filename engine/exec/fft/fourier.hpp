@@ -1,4 +1,4 @@
-// Runs a plan's filters (engine/plan/filter.hpp) on a backend's line transforms.
+// Runs a plan's FFT convolutions (engine/plan/fft_convolution.hpp) on a backend's line transforms.
 #pragma once
 
 #include <map>
@@ -11,12 +11,12 @@
 
 namespace fp64sim {
 
-class Filters {
+class FftRunner {
  public:
   // Local. Allocates the padded arrays and the spectra.
-  Filters(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
-          Backend& backend);
-  ~Filters();
+  FftRunner(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
+            Backend& backend);
+  ~FftRunner();
 
   // Collective, and no sweep may be pending. With `checks`, it waits and says whether the result is finite.
   bool apply(int number, std::span<const double> scalars, bool checks);
@@ -24,10 +24,10 @@ class Filters {
  private:
   struct Route;
 
-  void make_spectra(const Filter& filter, Route& route);
-  void fill_walls(const Filter& filter, const Route& route, std::span<const double> scalars);
+  void make_spectra(const FftConvolution& fft, Route& route);
+  void fill_walls(const FftConvolution& fft, const Route& route, std::span<const double> scalars);
   void go_forward(const Route& route, int channels, bool whole_way);
-  void multiply(const Filter& filter, const Route& route);
+  void multiply(const FftConvolution& fft, const Route& route);
   void go_back(const Route& route, int first_channel, int channels);
   bool is_finite(const Route& route, int first_channel, int channels);
   double* array_of(std::size_t stage) const;
@@ -36,7 +36,7 @@ class Filters {
   SweepContext context_;
   Storage& storage_;
   Backend& backend_;
-  Transit transit_;
+  ExchangeBuffers buffers_;
   GrowingBuffer samples_;
   std::array<Buffer, 2> arrays_;
   std::map<Index, Buffer> roots_;  // these two by length

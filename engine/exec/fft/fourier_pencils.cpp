@@ -6,7 +6,7 @@
 namespace fp64sim {
 namespace {
 
-constexpr double kCostOfATrade = 1.3;  // a split that needs one more has to be this much better balanced
+constexpr double kCostOfATranspose = 1.3;  // a split that needs one more has to be this much better balanced
 
 double cells_in_block(const Index3& shape, const Index3& split) {
   double cells = 1;
@@ -25,7 +25,7 @@ Index3 choose_split(const Index3& shape, std::span<const int> axes, int ranks) {
     split[outer] = blocks;
     split[inner] = std::min(ranks / blocks, shape[inner]);
     double cost = cells_in_block(shape, split);
-    for (const int axis : axes) cost *= split[axis] > 1 ? kCostOfATrade : 1;
+    for (const int axis : axes) cost *= split[axis] > 1 ? kCostOfATranspose : 1;
     if (cost < least) least = cost, best = split;
   }
   return best;
@@ -54,23 +54,23 @@ std::vector<Pencils> choose_pencils(const FourierShape& shape, int ranks) {
   return all;
 }
 
-int working_channels(const Plan& plan, const Filter& filter) {
-  const Stencil& stencil = plan.problem.stencils[filter.stencil];
-  return static_cast<int>(filter.channels.size()) + (stencil.mixes_channels ? stencil.outputs : 0);
+int working_channels(const Plan& plan, const FftConvolution& fft) {
+  const Stencil& stencil = plan.problem.stencils[fft.stencil];
+  return static_cast<int>(fft.channels.size()) + (stencil.mixes_channels ? stencil.outputs : 0);
 }
 
-double filter_bytes(const Plan& plan, int ranks) {
+double fft_bytes(const Plan& plan, int ranks) {
   double spectra = 0;
   double work = 0;
-  for (int number = 0; number < std::ssize(plan.filters); ++number) {
-    const Filter& filter = plan.filters[number];
-    const std::vector<Pencils> all = choose_pencils(filter.shape, ranks);
+  for (int number = 0; number < std::ssize(plan.ffts); ++number) {
+    const FftConvolution& fft = plan.ffts[number];
+    const std::vector<Pencils> all = choose_pencils(fft.shape, ranks);
     double cells = 0;
     for (const Pencils& each : all)
       cells = std::max(cells, cells_in_block(each.blocks.shape(), each.blocks.split()));
-    if (filter.spectra_owner == number) spectra += cells * static_cast<double>(filter.pairs.size());
-    // Several ranks have a second array to trade into, and messages each way. One more holds the weights.
-    work = std::max(work, cells * (working_channels(plan, filter) * (ranks > 1 ? 4 : 1) + 1));
+    if (fft.spectra_owner == number) spectra += cells * static_cast<double>(fft.pairs.size());
+    // Several ranks have a second array to transpose into, and messages each way. One more holds the weights.
+    work = std::max(work, cells * (working_channels(plan, fft) * (ranks > 1 ? 4 : 1) + 1));
   }
   return (spectra + work) * 2 * sizeof(double);
 }

@@ -1,5 +1,5 @@
-// How the ranks share a filter's padded array. A line is always transformed whole, on one rank, so the split
-// changes between axes, and cannot change the bits.
+// How the ranks share a FFT convolution's padded array. A line is always transformed whole, on one rank, so
+// the split changes between axes, and cannot change the bits.
 #pragma once
 
 #include <vector>
@@ -20,10 +20,10 @@ struct Pencils {
 
 std::vector<Pencils> choose_pencils(const FourierShape& shape, int ranks);  // in the forward order
 
-// The channels that a filter works on. A mixing kernel keeps its outputs after its inputs.
-int working_channels(const Plan& plan, const Filter& filter);
+// The channels that a FFT convolution works on. A mixing kernel keeps its outputs after its inputs.
+int working_channels(const Plan& plan, const FftConvolution& fft);
 
 // On the rank that needs most: the padded arrays, the spectra and the messages.
-double filter_bytes(const Plan& plan, int ranks);
+double fft_bytes(const Plan& plan, int ranks);
 
 }  // namespace fp64sim

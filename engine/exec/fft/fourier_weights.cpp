@@ -95,10 +95,10 @@ std::vector<double> roots_of_unity(Index count, Index turn) {
   return roots;
 }
 
-void place_weights(const Stencil& stencil, const Filter& filter, const ChannelPair& pair,
+void place_weights(const Stencil& stencil, const FftConvolution& fft, const ChannelPair& pair,
                    const Layout& layout, double* values) {
-  const WeightPlacer placer(filter.shape, layout, values);
-  const Index3& shift = filter.shifts[pair.input];
+  const WeightPlacer placer(fft.shape, layout, values);
+  const Index3& shift = fft.shifts[pair.input];
   for (const TapList& list : stencil.lists) place_list(list, pair, shift, placer);
   if (!stencil.lists.empty()) return;
 

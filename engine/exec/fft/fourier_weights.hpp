@@ -1,4 +1,4 @@
-// The numbers that the host works out for a filter, with the same bits on every machine.
+// The numbers that the host works out for a FFT convolution, with the same bits on every machine.
 #pragma once
 
 #include <vector>
@@ -14,7 +14,7 @@ std::vector<double> roots_of_unity(Index count, Index turn);
 // Adds the weights of one pair of channels to `values`, a block of the padded array with its imaginary parts
 // one channel on. They are placed and scaled so that the product of the spectra transforms back to the
 // result.
-void place_weights(const Stencil& stencil, const Filter& filter, const ChannelPair& pair,
+void place_weights(const Stencil& stencil, const FftConvolution& fft, const ChannelPair& pair,
                    const Layout& layout, double* values);
 
 }  // namespace fp64sim

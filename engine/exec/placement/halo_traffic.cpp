@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/parallel/halo_schedule.hpp"
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
@@ -33,7 +33,7 @@ class Counter {
   Counter(const Plan& plan, const Placement& placement, int rank)
       : plan_(plan), placement_(placement), rank_(rank), block_(placement.decomposition.block(rank)) {}
 
-  HaloTraffic count(const std::vector<RehearsedSweep>& sweeps) {
+  HaloTraffic count(const std::vector<ExpectedSweep>& sweeps) {
     for (const auto& [graph, per_step] : sweeps) {
       if (per_step == 0) continue;
       const Growths growths(plan_, placement_, graph);
@@ -114,7 +114,7 @@ class Counter {
 
 HaloTraffic halo_traffic(const Plan& plan, const Placement& placement) {
   if (placement.decomposition.ranks() == 1) return {};
-  const std::vector<RehearsedSweep> sweeps = rehearse(plan, placement);
+  const std::vector<ExpectedSweep> sweeps = dry_run(plan, placement);
   HaloTraffic most;
   for (const int rank : busiest_ranks(placement.decomposition)) {
     const HaloTraffic found = Counter(plan, placement, rank).count(sweeps);

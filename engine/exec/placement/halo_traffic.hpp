@@ -1,5 +1,5 @@
-// What a rank will trade with its neighbours, found without running. It takes time in proportion to the ranks
-// along one axis, at most.
+// What a rank will exchange with its neighbours, found without running. It takes time in proportion to the
+// ranks along one axis, at most.
 #pragma once
 
 #include "engine/exec/placement/placement.hpp"
@@ -7,7 +7,7 @@
 namespace fp64sim {
 
 // Of the rank that sends most. The figures are upper bounds: a run skips a halo that is still up to date from
-// an earlier sweep. Static fields, which travel once, and the trades of an FFT are left out.
+// an earlier sweep. Static fields, which travel once, and the transposes of an FFT are left out.
 struct HaloTraffic {
   double sweeps_per_step = 0;  // of those that start with messages
   // For an average one of those:

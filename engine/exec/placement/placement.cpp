@@ -6,7 +6,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/exec/backup.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
-#include "engine/exec/placement/forecast.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
 
@@ -42,7 +42,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   double doubles = 0;
   for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
-  double bytes = doubles * sizeof(double) + filter_bytes(plan, placement.decomposition.ranks());
+  double bytes = doubles * sizeof(double) + fft_bytes(plan, placement.decomposition.ranks());
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }
@@ -76,7 +76,7 @@ class Placer {
       depth = static_cast<int>(std::min<Index>(forced->front(), kMostDepth));
     deepest_ = depth.value_or(base_.fuses ? kMostFusedDepth : backend_.sweep_depth(profile()));
     if (!plan_.fields_agree_on_periodic) hold_to(0, "some fields are periodic where others have walls");
-    if (!plan_.filters.empty()) hold_to(0, "an FFT needs the whole of its input");
+    if (!plan_.ffts.empty()) hold_to(0, "an FFT needs the whole of its input");
     if (plan_.positions_pass_periodic_faces)
       hold_to(0, "a shifted expression reads positions past a periodic face");
     if (!depth) hold_to_what_pays();
@@ -90,7 +90,7 @@ class Placer {
 
  private:
   StepProfile profile() const {
-    return {turned(block_, base_.order), turned(cost_.reach, base_.order), cost_.channels, cost_.flops};
+    return {permuted(block_, base_.order), permuted(cost_.reach, base_.order), cost_.channels, cost_.flops};
   }
 
   void hold_to(int depth, const char* reason) {
@@ -125,12 +125,12 @@ class Placer {
   }
 
   // Offers a spare for every level of every field, and keeps those that the fused kernels would write to.
-  Forecast forecast_with_spares(Placement& placement) const {
+  StepEstimate estimate_with_spares(Placement& placement) const {
     for (int field = 0; field < std::ssize(plan_.fields); ++field) {
       placement.slots.insert(placement.slots.end(), plan_.fields[field].levels.size() + 1,
                              {plan_.problem.fields[field].channels, field, true});
     }
-    Forecast found = forecast(plan_, placement, *backend_.accelerator());
+    StepEstimate found = estimate_step(plan_, placement, *backend_.accelerator());
     const std::vector<Slot> offered = std::exchange(placement.slots, plan_.slots);
     for (const int slot : found.slots_written) {
       if (slot >= std::ssize(plan_.slots)) placement.slots.push_back(offered[slot]);
@@ -146,8 +146,8 @@ class Placer {
     Obstacle to_deeper;
     for (int depth = shallowest; depth <= deepest_; ++depth) {
       Placement placement = at_depth(depth);
-      const Forecast found =
-          with_spares ? forecast_with_spares(placement) : forecast(plan_, placement, *backend_.accelerator());
+      const StepEstimate found = with_spares ? estimate_with_spares(placement)
+                                             : estimate_step(plan_, placement, *backend_.accelerator());
       if (!best || found.clocks * kLeastGain < least_clocks) {
         best = std::move(placement);
         least_clocks = found.clocks;

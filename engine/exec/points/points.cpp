@@ -9,7 +9,7 @@
 #include "engine/exec/points/point_weights.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {

@@ -157,7 +157,7 @@ void BatchBuilder::add(const Group& group, FusedKernel* kernel, Batch& batch) {
   for (const int buffer : buffers) launch.buffers.push_back(buffers_[buffer]->cells);
 
   const UniformList uniforms(fusion);
-  for (const UniformList::Run& run : uniforms.runs()) {
+  for (const UniformList::Segment& run : uniforms.runs()) {
     const auto& [changing, fixed] = run.call->uniforms;
     const bool is_wall = run.call != fusion.nodes[run.node].call;
     std::vector<double> numbers = !run.step ? fixed

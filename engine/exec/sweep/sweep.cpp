@@ -35,12 +35,12 @@ Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, St
       fused_(std::move(fused)),
       exchange_(decomposition, context.layout, backend),
       collector_(context.plan, context.rules) {
-  if (!context.plan.filters.empty()) filters_.emplace(context, decomposition, storage, backend);
+  if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, backend);
 }
 
-bool Sweep::filter(int number, std::span<const double> scalars, bool checks) {
+bool Sweep::convolve_by_fft(int number, std::span<const double> scalars, bool checks) {
   run();
-  return filters_.value().apply(number, scalars, checks);
+  return ffts_.value().apply(number, scalars, checks);
 }
 
 void Sweep::add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device) {

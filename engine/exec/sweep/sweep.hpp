@@ -23,8 +23,8 @@ class Sweep {
   Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage, Backend& backend,
         FusedKernels fused);
 
-  // Runs the sweep so far, and then one of the plan's filters. See Filters::apply.
-  bool filter(int number, std::span<const double> scalars, bool checks);
+  // Runs the sweep so far, and then one of the plan's FFT convolutions. See FFT convolutions::apply.
+  bool convolve_by_fft(int number, std::span<const double> scalars, bool checks);
 
   // A sweep with no room for the stage runs first.
   void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
@@ -53,7 +53,7 @@ class Sweep {
   std::map<SweepGraph, std::vector<Group>> partitions_;
   HaloExchange exchange_;
   Collector collector_;
-  std::optional<Filters> filters_;
+  std::optional<FftRunner> ffts_;
   std::vector<NodeValues> values_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/plan/interpreter.hpp"
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 // For the clock, the results of reductions and the sources' amounts: no two alike, and none special.
 double ordinary_number(std::size_t which) { return 0.5 + 1 / static_cast<double>(which + 3); }
 
-// A group of a rehearsed sweep, ready to run both ways. It must outlive its `trial`.
+// A group of an expected sweep, ready to run both ways. It must outlive its `trial`.
 class TrialSetup {
  public:
   TrialSetup(const SweepContext& context, Storage& storage, Backend& backend, const SweepGraph& graph,
@@ -129,7 +129,7 @@ FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage,
   if (accelerator == nullptr) return {};
   FusedKernels kernels;
   const Partitioner partitioner{context.plan, context.rules, context.layout, *accelerator};
-  for (const RehearsedSweep& sweep : rehearse(context.plan, context.rules)) {
+  for (const ExpectedSweep& sweep : dry_run(context.plan, context.rules)) {
     for (const Group& group : partitioner.partition(sweep.graph)) {
       if (!group.fused || kernels.contains(group.fused->fusion)) continue;
       std::optional<TrialSetup> setup;

@@ -129,7 +129,7 @@ class Analysis {
 
 LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, int unknown) {
   const Analysis analysis(problem, unknown);
-  const TermPtr spelled = spelled_out(problem, term, unknown);
+  const TermPtr spelled = expanded_reads(problem, term, unknown);
   if (!spelled) analysis.refuse_size(term->where);
   LinearOperator result{analysis.of(*spelled)};
   std::erase_if(result.coefficients, [](const auto& entry) { return entry.second.number() == 0.0; });

@@ -160,16 +160,15 @@ Array describe(const ArrayFile& file) {
   const Handle data(H5Dopen2(root, name.c_str(), H5P_DEFAULT));
   const Handle type(H5Dget_type(data));
   const std::optional<NumberType> plain = plain_type(file, type);
-  Findings findings{require_storage(file, data)};
+  FileNotes notes{require_storage(file, data)};
   const Extents written = shape_of(data);
   const Extents shape = is_netcdf_variable(data) ? netcdf_shape(data) : written;
-  if (shape != written) findings.once_ignored.emplace_back("unwritten records");
+  if (shape != written) notes.once_ignored.emplace_back("unwritten records");
   const Extents chunk = chunk_of(data, static_cast<int>(shape.size()));
-  const Dataset dataset{file,    name,
-                        plain,   Encoding(file, data, findings),
-                        written, cache_bytes(shape, chunk, H5Tget_size(type))};
+  const Dataset dataset{
+      file, name, plain, Encoding(file, data, notes), written, cache_bytes(shape, chunk, H5Tget_size(type))};
   return {shape, chunk, [dataset] { return blaming(dataset.file, [&] { return DatasetReader(dataset); }); },
-          findings, dimensions_of(file, data)};
+          notes, dimensions_of(file, data)};
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ Dimension::Order order_of_coordinates(const ArrayFile& file, hid_t scale) {
               values.data()) < 0) {
     return Dimension::Order::rising;  // they are labels
   }
-  Findings unused;
+  FileNotes unused;
   Encoding(file, scale, unused).decode(values);
   std::erase_if(values, [](double value) { return std::isnan(value); });
   if (std::ranges::is_sorted(values)) return Dimension::Order::rising;

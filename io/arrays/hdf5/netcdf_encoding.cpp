@@ -47,8 +47,8 @@ constexpr const char* kForeignScales[] = {"scaling_factor", "conversion", "Scale
 
 class Attributes {
  public:
-  Attributes(const ArrayFile& file, hid_t dataset, Findings& findings)
-      : file_(file), dataset_(dataset), findings_(findings) {}
+  Attributes(const ArrayFile& file, hid_t dataset, FileNotes& notes)
+      : file_(file), dataset_(dataset), notes_(notes) {}
 
   bool is_long_integer() const { return !type_.is_float && type_.bits > 32; }
 
@@ -56,14 +56,14 @@ class Attributes {
     Mask mask;
     if (type_.is_signed && lower_case(text_attribute(dataset_, "_Unsigned")) == "true") {
       wrap_ = mask.unsigned_wrap = type_.range();
-      findings_.once_ignored.emplace_back("_Unsigned");
+      notes_.once_ignored.emplace_back("_Unsigned");
     }
     mask.missing = stored_numbers("missing_value");
     if (const auto fill = stored_numbers("_FillValue", 1); !fill.empty()) {
       mask.missing.push_back(fill[0]);
     } else if (has_default_fill()) {
       mask.missing.push_back(type_.default_fill());
-      findings_.once_ignored.emplace_back("default fill value");
+      notes_.once_ignored.emplace_back("default fill value");
     }
     if (const auto range = stored_numbers("valid_range", 2); !range.empty()) {
       mask.least = range[0];
@@ -98,7 +98,7 @@ class Attributes {
       packing.product_is_single = Type(scale->type).is_float && Type(scale->type).fits_single();
     }
     if (packing.product_is_single || packing.sum_is_single)
-      findings_.once_ignored.emplace_back("float32 packing");
+      notes_.once_ignored.emplace_back("float32 packing");
     return packing;
   }
 
@@ -118,14 +118,14 @@ class Attributes {
     std::vector<long double>& values = numbers->values;
     if (values.empty() || values.size() != count.value_or(values.size()) ||
         !std::ranges::all_of(values, [&](long double value) { return type_.holds(value); })) {
-      findings_.warnings.push_back(file_.warning(
+      notes_.warnings.push_back(file_.warning(
           fmt::format("has a '{}' that is not {} of the dataset's own type, so it marks nothing as missing",
                       name, count == 2 ? "two numbers" : "a number"),
           "netCDF4 ignores it too; write the attribute again, in that type"));
       return {};
     }
     for (long double& value : values) value += value < 0 ? wrap_ : 0;
-    if (std::string_view(name) != "_FillValue") findings_.once_ignored.emplace_back(name);
+    if (std::string_view(name) != "_FillValue") notes_.once_ignored.emplace_back(name);
     return values;
   }
 
@@ -142,7 +142,7 @@ class Attributes {
       const std::optional<Numbers> factor = number_attribute(dataset_, name);
       if (!factor || std::ranges::all_of(factor->values, [](long double value) { return value == 1; }))
         continue;
-      findings_.warnings.push_back(file_.warning(
+      notes_.warnings.push_back(file_.warning(
           fmt::format("has an attribute '{}', which is not applied: the values are read as they are stored",
                       name),
           "scale them yourself, or call it 'scale_factor' if it is a factor"));
@@ -151,7 +151,7 @@ class Attributes {
 
   const ArrayFile& file_;
   hid_t dataset_;
-  Findings& findings_;
+  FileNotes& notes_;
   Type type_{Handle(H5Dget_type(dataset_))};
   bool is_netcdf_ = is_netcdf_variable(dataset_);
   long double wrap_ = 0;
@@ -171,8 +171,8 @@ void apply_mask(const Mask& mask, std::span<const Real> stored, std::span<double
 
 }  // namespace
 
-Encoding::Encoding(const ArrayFile& file, hid_t dataset, Findings& findings) {
-  Attributes attributes(file, dataset, findings);
+Encoding::Encoding(const ArrayFile& file, hid_t dataset, FileNotes& notes) {
+  Attributes attributes(file, dataset, notes);
   is_long_integer_ = attributes.is_long_integer();
   mask_ = attributes.mask();
   packing_ = attributes.packing();

@@ -33,7 +33,7 @@ struct Packing {
 
 class Encoding {
  public:
-  Encoding(const ArrayFile& file, hid_t dataset, Findings& findings);
+  Encoding(const ArrayFile& file, hid_t dataset, FileNotes& notes);
 
   // Doubles cannot tell a 64-bit integer from its neighbours, of which only one may be missing.
   bool needs_long_double() const { return is_long_integer_ && mask_.does_anything(); }

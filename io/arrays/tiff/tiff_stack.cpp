@@ -171,9 +171,9 @@ Array paged_array(Stack stack, const Piece& piece) {
     const bool is_cut = axis.part == Part::rows || axis.part == Part::columns;
     chunk.push_back(is_cut ? std::min(across, axis.length) : 1);
   }
-  const Findings findings{{stack.file.path}};
+  const FileNotes notes{{stack.file.path}};
   const auto shared = std::make_shared<const Stack>(std::move(stack));
-  return {shape, chunk, [shared] { return StackReader(shared); }, findings};
+  return {shape, chunk, [shared] { return StackReader(shared); }, notes};
 }
 
 // Past 4 GB, ImageJ writes the header of the first page only. The values of the others follow its own.

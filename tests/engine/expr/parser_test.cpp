@@ -70,7 +70,7 @@ TEST(Parser, CanonicalTextKeepsOnlyWhatMatters) {
   for (const auto& [text, canonical] : cases) EXPECT_EQ(canonical_text(parsed(text)), canonical);
 }
 
-TEST(Parser, PointsAtTheMistakeAndMendsIt) {
+TEST(Parser, PointsAtTheMistakeAndFixesIt) {
   const std::tuple<const char*, const char*, const char*> cases[] = {
       {"a * (b + c", "e:1:5:", "never closed"},
       {"a + b)", "e:1:6:", "closes nothing"},

@@ -6,7 +6,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/core/error.hpp"
-#include "kernels/cuda/plain/mover.hpp"
+#include "kernels/cuda/plain/copy_kernels.hpp"
 
 namespace fp64sim::cuda {
 namespace {
@@ -49,13 +49,13 @@ class StandIn : public testing::Test {
 
   std::vector<double> download(Lane lane = Lane::compute) {
     const BoxCopy copy = linear_copy(values.get(), pinned.get(), kCells);
-    mover.copy({&copy, 1}, lane);
+    copy_kernels.copy({&copy, 1}, lane);
     device.wait(lane);
     return {pinned.get(), pinned.get() + kCells};
   }
 
   Device device{0};
-  Mover mover{device};
+  CopyKernels copy_kernels{device};
   Module module{device, module_text({}) + kTrialKernels +
                             print_kernel("reverse", "reverse_values", "Trial", kCells) +
                             print_kernel("copy", "copy_ahead", "Trial", kCells) +
@@ -142,9 +142,9 @@ BoxCopy::Index4 random_strides(std::mt19937& random, const BoxCopy::Index4& exte
   return strides;
 }
 
-TEST(Mover, CopiesManyBoxesWithAnyStridesBetweenAnyMemories) {
+TEST(CopyKernels, CopiesManyBoxesWithAnyStridesBetweenAnyMemories) {
   Device device(0);
-  Mover mover(device);
+  CopyKernels copy_kernels(device);
   std::mt19937 random(1);
   for (const Index boxes : {1, 40, 300}) {
     const Index doubles = 2 * boxes * kRoom;  // the first half is read and the second written
@@ -155,7 +155,7 @@ TEST(Mover, CopiesManyBoxesWithAnyStridesBetweenAnyMemories) {
     std::iota(expected.begin(), expected.end(), 0);
     std::copy_n(expected.begin(), doubles, pinned.get());
     std::copy_n(expected.begin() + doubles, doubles, mirror.get());
-    mover.copy(std::array{linear_copy(mirror.get(), on_device.get(), doubles)}, Lane::halo);
+    copy_kernels.copy(std::array{linear_copy(mirror.get(), on_device.get(), doubles)}, Lane::halo);
 
     std::vector<BoxCopy> copies;
     for (Index box = 0; box < boxes; ++box) {
@@ -171,8 +171,8 @@ TEST(Mover, CopiesManyBoxesWithAnyStridesBetweenAnyMemories) {
       };
       copies.push_back({real(from), from_strides, real(to), to_strides, extent});
     }
-    mover.copy(copies, Lane::halo);
-    mover.copy(std::array{linear_copy(on_device.get(), mirror.get(), doubles)}, Lane::halo);
+    copy_kernels.copy(copies, Lane::halo);
+    copy_kernels.copy(std::array{linear_copy(on_device.get(), mirror.get(), doubles)}, Lane::halo);
     device.wait(Lane::halo);
     EXPECT_TRUE(std::equal(pinned.get(), pinned.get() + doubles, expected.begin()));
     EXPECT_TRUE(std::equal(mirror.get(), mirror.get() + doubles, expected.begin() + doubles));

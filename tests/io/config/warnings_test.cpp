@@ -1,4 +1,4 @@
-// What is said about a config that is valid, but doubtful.
+// What is said about a config that is valid, but seldom meant.
 #include <gmock/gmock.h>
 
 #include "tests/io/config/sample.hpp"
@@ -15,7 +15,7 @@ std::vector<std::string> warnings_of_step(const std::string& step) {
   return sample({"fields={u: 0, n: 0}", "step=" + step}, "define: {noise: uniform(2)}").warnings;
 }
 
-TEST(Doubts, ALoopThatDrawsTheSameNumbers) {
+TEST(Warnings, ALoopThatDrawsTheSameNumbers) {
   for (const char* step :
        {"{repeat: 4, do: {u: u + normal(1)}}", "{repeat: 4, do: {u: u + normal(it)}}",
         "{repeat: 4, do: {u: noise * noise}}", "{repeat: 4, do: {repeat: 1, do: {u: u + normal(1)}}}",
@@ -28,7 +28,7 @@ TEST(Doubts, ALoopThatDrawsTheSameNumbers) {
               ElementsAre(HasSubstr("9 times")));
 }
 
-TEST(Doubts, NotOneWhoseSeedCountsThePasses) {
+TEST(Warnings, NotOneWhoseSeedCountsThePasses) {
   for (const char* step :
        {"{repeat: 4, do: {n: n + 1, u: u + normal(1 + 1000*n)}}", "{repeat: 1, do: {u: normal(1)}}",
         "[{repeat: 4, do: {u: u / 2}}, {u: u + normal(1)}]"}) {
@@ -40,7 +40,7 @@ std::vector<std::string> warnings_of_wall(const std::string& rule, const std::st
   return sample({"boundary=zero", "fields.u.boundary={x_low: " + rule + "}", "step.u=" + step}).warnings;
 }
 
-TEST(Doubts, AMovingWallUnderAPastLevel) {
+TEST(Warnings, AMovingWallUnderAPastLevel) {
   for (const char* rule :
        {"{constant: t}", "{dirichlet: y * sin(t)}", "{neumann: it}", "{robin: {h: t, ambient: 0}}"}) {
     EXPECT_THAT(warnings_of_wall(rule, "lap(u[t-1]) + u[t-2, x-1]"),

@@ -1,4 +1,4 @@
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -32,12 +32,12 @@ std::map<Index, double> strides_of(const Plan& plan) {
   return strides;
 }
 
-class Rehearsal {
+class DryRun {
  public:
-  Rehearsal(const Plan& plan, const SweepRules& rules)
+  DryRun(const Plan& plan, const SweepRules& rules)
       : plan_(plan), depth_(std::max(rules.depth, 1)), collector_(plan, rules) {}
 
-  std::vector<RehearsedSweep> run() {
+  std::vector<ExpectedSweep> run() {
     const auto step = [&] { add_step(); };
     for (const auto& [stride, share] : strides_of(plan_))
       add_rounds(step, stride, share / static_cast<double>(stride));
@@ -45,7 +45,7 @@ class Rehearsal {
     add_loops(plan_.step, 1);
     add_rounds([&] { add(plan_.setup); }, 1, 0);
     add_loops(plan_.setup, 0);
-    std::ranges::stable_sort(sweeps_, std::greater<>(), &RehearsedSweep::per_step);
+    std::ranges::stable_sort(sweeps_, std::greater<>(), &ExpectedSweep::per_step);
     return std::move(sweeps_);
   }
 
@@ -125,14 +125,14 @@ class Rehearsal {
   Index depth_;
   Collector collector_;
   double weight_ = 0;
-  std::vector<RehearsedSweep> sweeps_;
+  std::vector<ExpectedSweep> sweeps_;
   std::map<SweepGraph, std::size_t> places_;
 };
 
 }  // namespace
 
-std::vector<RehearsedSweep> rehearse(const Plan& plan, const SweepRules& rules) {
-  return Rehearsal(plan, rules).run();
+std::vector<ExpectedSweep> dry_run(const Plan& plan, const SweepRules& rules) {
+  return DryRun(plan, rules).run();
 }
 
 }  // namespace fp64sim

@@ -1,9 +1,9 @@
-#include "engine/exec/placement/forecast.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
 
 #include <algorithm>
 
 #include "engine/plan/cost.hpp"
-#include "engine/schedule/rehearsal.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
@@ -17,7 +17,7 @@ Index bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& gro
   return node.kind == Node::Kind::pass ? bytes_per_cell(plan.passes[node.call->pass]) : 0;
 }
 
-void note_fusion(const FusedNodes& fused, double per_step, Forecast& result) {
+void note_fusion(const FusedNodes& fused, double per_step, StepEstimate& result) {
   result.most_steps_fused = std::max(result.most_steps_fused, fused.fusion.steps());
   result.fusions.try_emplace(fused.fusion, per_step * fused.fusion.steps());
   for (std::size_t i = 0; i < fused.buffers.size(); ++i) {
@@ -27,11 +27,11 @@ void note_fusion(const FusedNodes& fused, double per_step, Forecast& result) {
 
 }  // namespace
 
-Forecast forecast(const Plan& plan, const Placement& placement, CostModel& costs) {
+StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostModel& costs) {
   const Layout layout = placement.layout(0);
   const Partitioner partitioner{plan, placement, layout, costs};
-  Forecast result;
-  for (const auto& [graph, per_step] : rehearse(plan, placement)) {
+  StepEstimate result;
+  for (const auto& [graph, per_step] : dry_run(plan, placement)) {
     const std::vector<Group> groups = partitioner.partition(graph);
     double launches = 0;
     for (const Group& group : groups) {

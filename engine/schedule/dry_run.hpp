@@ -10,12 +10,12 @@ namespace fp64sim {
 // A run looks for NaN at the multiples of this step, so no sweep passes one.
 inline constexpr Index kFiniteCheckEvery = 100;
 
-struct RehearsedSweep {
+struct ExpectedSweep {
   SweepGraph graph;
   double per_step = 0;  // how often it runs; 0 in `setup`, or if only an interruption can bring it about
 };
 
 // The commonest first. A loop with `until` counts for some typical number of passes.
-std::vector<RehearsedSweep> rehearse(const Plan& plan, const SweepRules& rules);
+std::vector<ExpectedSweep> dry_run(const Plan& plan, const SweepRules& rules);
 
 }  // namespace fp64sim

@@ -16,7 +16,7 @@ struct NonFinite {
 };
 
 // Thrown on all ranks from inside a loop, so that the rest of its iterations are not spent on NaN, or by a
-// filter.
+// FFT convolution.
 class Diverged : public AgreedError {
  public:
   explicit Diverged(const NonFinite& first)

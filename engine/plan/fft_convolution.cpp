@@ -1,4 +1,4 @@
-#include "engine/plan/filter.hpp"
+#include "engine/plan/fft_convolution.hpp"
 
 #include <algorithm>
 

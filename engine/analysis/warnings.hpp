@@ -11,6 +11,6 @@ namespace fp64sim {
 
 // Warnings, as whole diagnostics: of a loop that draws the same random numbers in each pass, and of a past
 // level that is read beyond a wall whose value changes with time.
-std::vector<std::string> doubts(const Problem& problem, const Monitors& monitors);
+std::vector<std::string> find_warnings(const Problem& problem, const Monitors& monitors);
 
 }  // namespace fp64sim

@@ -1,4 +1,4 @@
-#include "kernels/cuda/plain/mover.hpp"
+#include "kernels/cuda/plain/copy_kernels.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -14,7 +14,7 @@ namespace {
 
 using Index4 = BoxCopy::Index4;
 
-constexpr Index3 kMoverThreads{1, 1, gpu::kCopyThreads};
+constexpr Index3 kCopyThreads{1, 1, gpu::kCopyThreads};
 
 std::string source_text() {
   return module_text({"utilities.cuh"}) +
@@ -39,7 +39,7 @@ std::array<int, 4> axes_by(Key key) {
 }
 
 // Neighbouring doubles on the host and in the staging buffer.
-struct Run {
+struct HostSpan {
   double* host;
   double* staged;
   Index doubles;
@@ -47,7 +47,7 @@ struct Run {
 
 // Lays the host's side of a copy out densely at `next`, in the same order of axes, and points the copy there.
 template <class Pointer>
-void stage(Pointer& side, Index4& strides, const Index4& extent, double*& next, std::vector<Run>& runs) {
+void stage(Pointer& side, Index4& strides, const Index4& extent, double*& next, std::vector<HostSpan>& runs) {
   const Index4 host_strides = strides;
   std::vector<int> outer;  // the axes that do not continue a run
   Index length = 1;
@@ -62,7 +62,7 @@ void stage(Pointer& side, Index4& strides, const Index4& extent, double*& next, 
     }
   }
   for (Index number = 0; number < doubles / length; ++number) {
-    Run run{const_cast<double*>(side), next + number * length, length};
+    HostSpan run{const_cast<double*>(side), next + number * length, length};
     Index rest = number;
     for (const int axis : outer)
       run.host += std::exchange(rest, rest / extent[axis]) % extent[axis] * host_strides[axis];
@@ -98,13 +98,13 @@ bool is_one_run(const BoxCopy& copy) {
 
 void launch_on_cells(const Function& function, const gpu::PointArguments& cells, CUstream stream) {
   if (cells.points.count == 0) return;
-  function.launch(ceil_div(cells.points.count, gpu::kCopyThreads), kMoverThreads, Arguments().add(cells),
+  function.launch(ceil_div(cells.points.count, gpu::kCopyThreads), kCopyThreads, Arguments().add(cells),
                   stream);
 }
 
 }  // namespace
 
-Mover::Mover(Device& device)
+CopyKernels::CopyKernels(Device& device)
     : device_(device),
       module_(device, source_text()),
       copy_few_(module_.function("copy_few")),
@@ -114,7 +114,7 @@ Mover::Mover(Device& device)
       scramble_(module_.function("scramble")),
       fingerprint_(module_.function("fingerprint")) {}
 
-double* Mover::staging_for(std::span<const BoxCopy> copies, Lane lane) {
+double* CopyKernels::staging_for(std::span<const BoxCopy> copies, Lane lane) {
   Index doubles = 0;
   for (const BoxCopy& copy : copies) {
     for (const double* side : {copy.from, static_cast<const double*>(copy.to)}) {
@@ -129,11 +129,11 @@ double* Mover::staging_for(std::span<const BoxCopy> copies, Lane lane) {
   return staging.buffer.get();
 }
 
-void Mover::copy(std::span<const BoxCopy> copies, Lane lane) {
+void CopyKernels::copy(std::span<const BoxCopy> copies, Lane lane) {
   CUstream stream = device_.stream(lane);
   std::vector<BoxCopy> boxes;
-  std::vector<Run> uploads;
-  std::vector<Run> downloads;
+  std::vector<HostSpan> uploads;
+  std::vector<HostSpan> downloads;
   for (const BoxCopy& copy : copies) {
     if (elements(copy) == 0) continue;
     const bool from_host = device_.is_pinned(copy.from);
@@ -169,7 +169,7 @@ void Mover::copy(std::span<const BoxCopy> copies, Lane lane) {
 }
 
 // A launch takes longer the larger its argument is, so there is a kernel for few boxes.
-void Mover::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
+void CopyKernels::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
   const bool are_few = copies.size() <= gpu::kFewBoxes;
   Arguments arguments;
   arguments.add(static_cast<Index>(copies.size()));
@@ -181,24 +181,24 @@ void Mover::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
   for (Index i = std::ssize(copies); i < (are_few ? gpu::kFewBoxes : gpu::kManyBoxes); ++i) {
     arguments.add(gpu::CopiedBox{});
   }
-  (are_few ? copy_few_ : copy_many_).launch(blocks, kMoverThreads, arguments, device_.stream(lane));
+  (are_few ? copy_few_ : copy_many_).launch(blocks, kCopyThreads, arguments, device_.stream(lane));
 }
 
-void Mover::inject(const Inject& source, const Layout& layout) {
+void CopyKernels::inject(const Inject& source, const Layout& layout) {
   gpu::PointArguments cells{points_of(*source.list), source.buffer + source.channel * layout.channel, {}};
   std::ranges::copy(source.amounts, cells.amounts);
   launch_on_cells(inject_, cells, device_.stream(Lane::compute));
 }
 
-void Mover::sample(const Sample& probe, const Layout& layout) {
+void CopyKernels::sample(const Sample& probe, const Layout& layout) {
   gpu::PointArguments cells{
       points_of(*probe.list), const_cast<double*>(probe.buffer) + probe.channel * layout.channel, {}};
   cells.points.values = probe.values;
   launch_on_cells(sample_, cells, device_.stream(Lane::compute));
 }
 
-void Mover::launch_on_regions(const Function& function, std::span<const Trial::Region> regions,
-                              std::uint64_t seed, double* fingerprint) {
+void CopyKernels::launch_on_regions(const Function& function, std::span<const Trial::Region> regions,
+                                    std::uint64_t seed, double* fingerprint) {
   constexpr Index kBlocksPerMultiprocessor = 8;
   for (std::uint64_t number = 0; const auto& [first, strides, extent] : regions) {
     gpu::Region region{
@@ -207,15 +207,15 @@ void Mover::launch_on_regions(const Function& function, std::span<const Trial::R
     std::ranges::copy(extent, region.extent);
     const Index blocks = ceil_div(extent[0] * extent[1] * extent[2] * extent[3], gpu::kCopyThreads);
     function.launch(std::min(blocks, kBlocksPerMultiprocessor * device_.traits().multiprocessors),
-                    kMoverThreads, Arguments().add(region), device_.stream(Lane::compute));
+                    kCopyThreads, Arguments().add(region), device_.stream(Lane::compute));
   }
 }
 
-void Mover::scramble(std::span<const Trial::Region> regions, std::uint64_t seed) {
+void CopyKernels::scramble(std::span<const Trial::Region> regions, std::uint64_t seed) {
   launch_on_regions(scramble_, regions, seed, nullptr);
 }
 
-std::uint64_t Mover::fingerprint(std::span<const Trial::Region> regions) {
+std::uint64_t CopyKernels::fingerprint(std::span<const Trial::Region> regions) {
   const Buffer sum = device_.allocate(1, Memory::device);
   const Buffer on_host = device_.allocate(1, Memory::pinned);
   launch_on_regions(fingerprint_, regions, 0, sum.get());

@@ -1,4 +1,4 @@
-#include "engine/analysis/doubts.hpp"
+#include "engine/analysis/warnings.hpp"
 
 #include <fmt/core.h>
 
@@ -33,9 +33,9 @@ void collect_written(const std::vector<Stage>& stages, Loop& loop) {
   }
 }
 
-class Doubter {
+class WarningFinder {
  public:
-  explicit Doubter(const Problem& problem) : problem_(problem) {}
+  explicit WarningFinder(const Problem& problem) : problem_(problem) {}
 
   void follow(const std::vector<Stage>& stages) {
     for (const Stage& stage : stages) {
@@ -119,12 +119,12 @@ class Doubter {
 
 }  // namespace
 
-std::vector<std::string> doubts(const Problem& problem, const Monitors& monitors) {
-  Doubter doubter(problem);
-  doubter.follow(problem.setup);
-  doubter.follow(problem.step);
-  for (const Monitor& monitor : monitors.values) doubter.follow(*monitor.value);
-  return std::move(doubter.warnings);
+std::vector<std::string> find_warnings(const Problem& problem, const Monitors& monitors) {
+  WarningFinder finder(problem);
+  finder.follow(problem.setup);
+  finder.follow(problem.step);
+  for (const Monitor& monitor : monitors.values) finder.follow(*monitor.value);
+  return std::move(finder.warnings);
 }
 
 }  // namespace fp64sim

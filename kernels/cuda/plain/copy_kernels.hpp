@@ -13,9 +13,9 @@
 
 namespace fp64sim::cuda {
 
-class Mover {
+class CopyKernels {
  public:
-  explicit Mover(Device& device);
+  explicit CopyKernels(Device& device);
 
   void copy(std::span<const BoxCopy> copies, Lane lane);
   void inject(const Inject& source, const Layout& layout);

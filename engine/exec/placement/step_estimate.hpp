@@ -9,7 +9,7 @@
 
 namespace fp64sim {
 
-struct Forecast {
+struct StepEstimate {
   // For an average step of the largest block:
   double clocks = 0;
   double launches = 0;
@@ -21,6 +21,6 @@ struct Forecast {
   std::set<int> slots_written;       // by those
 };
 
-Forecast forecast(const Plan& plan, const Placement& placement, CostModel& costs);
+StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostModel& costs);
 
 }  // namespace fp64sim
