@@ -6,8 +6,8 @@ import pytest
 import scipy.ndimage
 
 from product import assert_close, assert_same_bits, final, same_bits, saved
-from test_conv import TO_PYTORCH, Case
-from test_python_simulation import WAVE, factor, ring
+from random_convolution import TO_PYTORCH, Case
+from ring import WAVE, factor, ring
 
 
 def test_a_run_is_that_of_the_command_and_continues(product, fp64sim, cases):

@@ -11,10 +11,9 @@ from scipy import fft, ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
 from gpu import observe
+from model_check import assert_matches_model
 from product import assert_close, assert_same_bits, final, full, records, saved, summary
-from random_config import SolveConfig
-from test_cases import assert_matches_model
-from test_schedules import random_schedule
+from random_config import SolveConfig, random_schedule
 
 REFERENCE = ("--backend", "reference")
 BASE = """

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from product import BACKENDS, end, final, full, newest, saved, summary, wait_until
+from product import BACKENDS, STORED_RUNS, end, final, full, newest, saved, summary, wait_until
 
 REFERENCE = ("--backend", "reference")
 COUNTER = """
@@ -163,7 +163,7 @@ def test_refusals(product, change, cause):
 
 
 def test_a_folder_of_format_2_continues(product):
-    out = Path(shutil.copytree(Path(__file__).parent / "format2", product.folder()))
+    out = Path(shutil.copytree(STORED_RUNS / "format2", product.folder()))
     config, longer = shutil.copy(out / "config.yaml", product.work), ("--set", "time.end=2")
     assert "step 3 was shortened" in product.attempt(config, out, *REFERENCE, *longer)
     # The steps were 1/4, 2/4, and 1/4 in place of 3/4. One more reaches the end.

@@ -18,9 +18,9 @@ from PIL import Image
 from scipy import ndimage, sparse
 from scipy.sparse import csgraph, linalg
 
+from model_check import assert_matches_model
 from product import BINARY, CASES, ROOT, assert_close, final, full, records, summary
-from test_cases import assert_matches_model
-from test_packages import assert_readme_example_runs
+from readme import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
 SPECTRAL = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))

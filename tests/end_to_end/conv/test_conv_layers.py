@@ -1,7 +1,6 @@
 """Whole layers, with every option of `conv`: against a NumPy model and, with --full, PyTorch and ONNX."""
 
 import itertools
-import os
 import pickle
 import subprocess
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 import scipy.ndimage
 import tifffile
 
+from peers import PEERS_PYTHON
 from product import assert_close, full, same_bits
 
 NUMPY_MODES = {
@@ -21,7 +21,6 @@ NUMPY_MODES = {
     "mirror": "reflect",
     "nearest": "edge",
 }
-PEERS_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
 PYTORCH_SCRIPT = """
 import pickle, sys, torch
 from torch.nn import functional as F

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from peers import PEERS_PYTHON
 from product import assert_close, full, summary
-from test_conv_layers import PEERS_PYTHON
-from test_python_simulation import WAVE, factor, ring
+from ring import WAVE, factor, ring
 
 START = f"""
 import os, signal, threading, time, numpy

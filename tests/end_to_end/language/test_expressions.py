@@ -8,10 +8,9 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 
+from model_check import assert_matches_model
 from product import assert_same_bits, final, full, records, same_bits
-from random_config import EquationConfig
-from test_cases import assert_matches_model
-from test_schedules import random_schedule
+from random_config import EquationConfig, random_schedule
 
 REFERENCE = ("--backend", "reference")
 BASE = """

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 import pytest
 
-from product import contents, end, fault, final, full, saved, summary, wait_until
+from product import STORED_RUNS, contents, end, fault, final, full, saved, summary, wait_until
 
 DECAY = """
 grid: {shape: [3, 4, 6], size: [3, 2, 0.6]}
@@ -102,7 +102,7 @@ def test_an_old_run_goes_on_after_its_input_has_moved(product, config):
 
 def test_the_digest_is_the_same_in_every_release(product):
     """The value is libxxhash's XXH3_128bits of the sorted lines KEY=VALUE of that folder's fp64sim.json."""
-    out = product.run(Path(__file__).parent / "format1/config.yaml", "--backend", "reference")
+    out = product.run(STORED_RUNS / "format1/config.yaml", "--backend", "reference")
     digest = json.loads(product.call("inspect", out / "final.h5", "--json").stdout)["problem_digest"]
     assert digest == json.loads((out / "fp64sim.json").read_text())["problem_digest"]
     assert digest == "8e7c3e39defed8c8284d90917799561b"

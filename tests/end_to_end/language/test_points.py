@@ -6,8 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from model_check import assert_matches_model
 from product import assert_close, assert_same_bits, final, full, records, summary
-from test_cases import assert_matches_model
 
 RING = """
 grid: {shape: [1, 1, 4]}

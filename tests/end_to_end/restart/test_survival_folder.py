@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from product import assert_same_bits, contents, end, final, records, same_bits, saved, summary
+from product import STORED_RUNS, assert_same_bits, contents, end, final, records, same_bits, saved, summary
 
 DECAY = """
 grid: {shape: [3, 4, 5]}
@@ -219,7 +219,7 @@ def test_a_restart_into_its_own_folder_is_refused(product, config):
 
 def test_a_format_1_run_goes_on(product):
     """The folder is as release 0.1.0 left it at step 3. The values are whole numbers, so NumPy's are exact."""
-    out = Path(shutil.copytree(Path(__file__).parent / "format1", product.folder()))
+    out = Path(shutil.copytree(STORED_RUNS / "format1", product.folder()))
     product.attempt(out / "config.yaml", out, "--set", "time.steps=8", "--backend", "reference", ranks=2)
     assert summary(out)["steps_taken"] == 5
     z, y, x, c = np.indices((3, 4, 5, 2), float)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from product import BACKENDS, BUILD, ROOT, assert_close, summary
+from readme import assert_readme_example_runs
 
 
 def assert_complete(prefix, work):
@@ -68,15 +69,6 @@ def test_the_tarball(tmp_path):
     tarball = package(tmp_path, "TGZ", "*.tar.gz")
     subprocess.run(["tar", "-xf", tarball], cwd=tmp_path, check=True)
     assert_complete(tmp_path / tarball.name.removesuffix(".tar.gz"), tmp_path)
-
-
-def assert_readme_example_runs(product, **how):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    (maze,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    (product.work / "maze.yaml").write_text(maze)
-    checks = "\nprint(y.shape, y.dtype, sim.step, v.shape, 0.2 < v.max() < 0.6)"
-    said = product.python(code + checks, **how).splitlines()[-1]
-    assert said == "(1, 32, 32, 32, 8) float64 6000 (1, 192, 288) True"
 
 
 def new_python(folder, *requirements):

@@ -14,10 +14,11 @@ import h5py
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build").resolve()
 BINARY = BUILD / "fp64sim"
-CASES = {path.stem: path for path in sorted(Path(__file__).parent.glob("cases/*/*.yaml"))}
+CASES = {path.stem: path for path in sorted(ROOT.glob("tests/end_to_end/cases/*/*.yaml"))}
+STORED_RUNS = ROOT / "tests/end_to_end/restart/stored"  # run folders that earlier releases wrote
 BACKENDS = ["reference", "cpu", "cuda"]
 TOLERANCE = 1e-12  # of the array's largest magnitude
 

@@ -8,21 +8,7 @@ import pytest
 
 import model
 from product import assert_close, assert_same_bits, final, full
-from random_config import RandomConfig
-
-
-def random_schedule(rng, shape):
-    split = [
-        min(n, k)
-        for n, k in zip(shape, rng.sample(rng.choice([(1, 1, 1), (1, 1, 2), (1, 1, 3), (1, 2, 2)]), 3))
-    ]
-    environment = {
-        "FP64SIM_DEPTH": rng.choice([0, 1, 2, 3, 5, 8]),
-        "FP64SIM_CPU_TILE": f"{rng.randint(1, 5)},{rng.randint(1, 9)},{rng.choice([7, 16, 999])},{rng.randint(1, 3)}",
-        "FP64SIM_MESSAGE_BYTES": rng.choice([256, 1 << 30]),
-    }
-    options = ["--threads", rng.randint(1, 3), "--decomposition", ",".join(map(str, split))]
-    return options, {"ranks": math.prod(split), "env": environment}
+from random_config import RandomConfig, random_schedule
 
 
 @pytest.mark.parametrize("seed", [*range(4), *map(full, range(4, 48))])

@@ -1,4 +1,4 @@
-"""Runs that release 0.1.0 left at step 3, in earlier_runs/. Each adds its input to u in every step."""
+"""Runs that release 0.1.0 left at step 3, in stored/. Each adds its input to u in every step."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from input_files import write_netcdf, write_virtual
-from product import contents, final, summary
+from product import STORED_RUNS, contents, final, summary
 
 STORED = np.arange(24).reshape(2, 3, 4)
 GO_ON = ["--set", "time.steps=5", "--backend", "reference"]
@@ -33,7 +33,7 @@ def write_inputs(folder):
 def earlier_run(product, name):
     """Its config and its folder."""
     write_inputs(product.work)
-    out = Path(shutil.copytree(Path(__file__).parent / "earlier_runs" / name, product.folder()))
+    out = Path(shutil.copytree(STORED_RUNS / name, product.folder()))
     return product.config((out / "config.yaml").read_text()), out
 
 

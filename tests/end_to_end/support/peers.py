@@ -1,0 +1,6 @@
+"""The Python that has PyTorch and ONNX."""
+
+import os
+from pathlib import Path
+
+PEERS_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
