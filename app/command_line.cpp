@@ -8,6 +8,7 @@
 #include "app/commands.hpp"
 #include "engine/core/version.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "library/hardware/backends.hpp"
 
 namespace fp64sim {
 namespace {
@@ -24,7 +25,7 @@ std::pair<CLI::App*, Options*> add_command(CLI::App& app, Command& chosen, const
 }
 
 void add_text(CLI::App& command, const char* flag, std::optional<std::string>& value, const char* type,
-              const char* description) {
+              const std::string& description) {
   command
       .add_option_function<std::string>(
           flag, [&value](const std::string& text) { value = text; }, description)
@@ -53,7 +54,7 @@ void add_overrides(CLI::App& command, RunOptions& options) {
 }
 
 void add_hardware_options(CLI::App& command, RunOptions& options) {
-  add_text(command, "--backend", options.backend, "NAME", "auto (the default), cuda, cpu or reference");
+  add_text(command, "--backend", options.backend, "NAME", "auto (the default), " + backend_names_text());
   add_text(command, "--devices", options.devices, "LIST",
            "The GPUs that each node's ranks take in turn, as `fp64sim devices` names them");
   add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");

@@ -12,6 +12,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "io/config/config.hpp"
 #include "io/folder/names.hpp"
+#include "library/hardware/backends.hpp"
 
 namespace fp64sim {
 namespace {
@@ -113,8 +114,8 @@ std::string run_words(const SbatchOptions& options, const RunSettings& settings)
   add("--restart", run.restart);
   add("--out", settings.out.value());
   // A job that has paid for GPUs should fail rather than fall back to its few cores.
-  const bool wants_gpus = options.gpus_per_node > 0 && settings.backend == "auto";
-  add("--backend", wants_gpus ? "cuda" : run.backend);
+  const bool wants_gpus = options.gpus_per_node > 0 && settings.backend == kAutoBackend;
+  add("--backend", wants_gpus ? std::string(fastest_device_backend().name) : run.backend);
   add("--devices", run.devices);
   add("--threads", run.threads);
   add("--decomposition", run.decomposition);

@@ -10,6 +10,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "library/agreement.hpp"
 #include "library/arrays.hpp"
+#include "library/hardware/backends.hpp"
 #include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
@@ -61,8 +62,7 @@ void require_same_config(const Config& config, const FolderOptions& folder) {
 void apply_options(const Options& options, RunSettings& run) {
   constexpr Index kMostBlocks = INT32_MAX;
   if (const auto& name = options.backend) {
-    if (std::ranges::count(kBackendNames, *name) == 0)
-      refuse("--backend", *name, "auto, cuda, cpu or reference");
+    if (backends_to_try(*name).empty()) refuse("--backend", *name, "auto, " + backend_names_text());
     run.backend = *name;
   }
   if (options.devices) {
@@ -96,6 +96,7 @@ Config configure(const Yaml& yaml, const Changes& changes, const Options& option
     const SourceFile source = yaml.text ? SourceFile{yaml.path, *yaml.text} : read_config_file(yaml.path);
     config = parse_config(source, yaml.path.parent_path(), changes.set, {world::rank(), world::size()},
                           arrays_of(changes, use));
+    check_backend_name(config, backend_choices());
     apply_folder_options(folder, yaml, config.run);
     apply_options(options, config.run);
   });
@@ -112,6 +113,7 @@ Config reconfigure(const Config& earlier, const Changes& changes, const Options&
   Config config;
   world::agree([&] {
     config = changed_config(earlier, changes.set, arrays_of(changes, ArrayUse::copy));
+    check_backend_name(config, backend_choices());
     apply_options(options, config.run);
   });
   if (world::size() > 1) require_same_config(config, {});

@@ -125,8 +125,7 @@ Index3 read_decomposition(Reader& reader, const Node& node) {
 RunSettings read_run(Reader& reader, const Node* node) {
   const Section section(node, "run");
   RunSettings run;
-  const Words backends(kBackendNames.begin(), kBackendNames.end());
-  run.backend = backends[read_choice(section.find("backend"), backends)];
+  if (const Node* backend = section.find("backend")) run.backend = backend->text;
   if (const Node* out = section.find("out")) run.out = read_text(*out, "a folder's path");
   if (const Node* devices = section.find("devices")) {
     if (devices->is_list() && devices->items.empty()) devices->expected("at least one GPU");
@@ -254,6 +253,10 @@ Instability judge_stability(const Config& config, Share share) {
   return find_instability(
       config.problem, dt != nullptr ? dt->where() : Position(),
       [&](double tried) { return problem_at(tried, config.tree, config.folder); }, share);
+}
+
+void check_backend_name(const Config& config, const std::vector<std::string_view>& choices) {
+  read_choice(Section(config.tree->find("run"), "run").find("backend"), choices);
 }
 
 SourceFile read_config_file(const std::filesystem::path& path) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/ir/problem.hpp"
@@ -14,13 +15,12 @@
 
 namespace fp64sim {
 
-inline constexpr std::array<std::string_view, 4> kBackendNames{"auto", "cuda", "cpu", "reference"};
 inline constexpr int kMostThreads = 4096;
 
 // The keys under `run:`.
 struct RunSettings {
   std::optional<std::filesystem::path> out;
-  std::string backend = "auto";
+  std::string backend = "auto";        // as written: see `check_backend_name`
   std::optional<std::string> devices;  // with commas between them
   Position devices_where;
   std::optional<int> threads;
@@ -59,6 +59,9 @@ struct GivenArrays {
 // All of these are local to a rank, and throw ConfigError.
 
 SourceFile read_config_file(const std::filesystem::path& path);
+
+// The reader does not know which backends there are, so its caller checks `run.backend` with this.
+void check_backend_name(const Config& config, const std::vector<std::string_view>& choices);
 
 // Input paths are relative to `folder`. Each override is `a.b=VALUE`, as --set takes it. Of a file that holds
 // the step's coefficients, `share` is read to judge its stability.

@@ -6,6 +6,7 @@
 
 #include "engine/core/waiting.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "library/hardware/backends.hpp"
 
 namespace fp64sim {
 namespace {
@@ -25,8 +26,7 @@ using Runs = std::vector<StridedRange>;
 Index3 choose_tile(const ConvJob& job) {
   const Problem& problem = job.lowered.value().problem;
   const Index3& shape = problem.grid.shape;
-  const std::string& backend = job.settings.backend;
-  const bool has_gpu = backend == "cuda" || (backend == "auto" && !cuda::survey_gpus().fault);
+  const bool has_gpu = would_use_device(job.settings.backend);
   const Index channels =
       problem.fields[ConvProblem::kInput].channels + problem.fields[ConvProblem::kOutput].channels;
   const bool is_layer = channels >= kChannelsOfALayer;

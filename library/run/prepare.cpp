@@ -9,21 +9,13 @@
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "kernels/cpu/cpu_backend.hpp"
-#include "kernels/cuda/cuda_backend.hpp"
-#include "kernels/reference/reference_backend.hpp"
+#include "library/hardware/backends.hpp"
 #include "library/hardware/cores.hpp"
 
 namespace fp64sim {
 namespace {
 
 constexpr double kMostBytesOfAnyNode = 1e15;
-
-std::unique_ptr<Backend> make_backend(std::string_view name, int threads,
-                                      const std::optional<cuda::Gpu>& gpu) {
-  if (gpu) return make_cuda_backend(gpu->ordinal.value());
-  return name == "cpu" ? make_cpu_backend(threads) : make_reference_backend(threads);
-}
 
 Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
                            const std::optional<Index3>& split) {
@@ -50,13 +42,13 @@ void require_memory(const Grid& grid, const Backend& backend, const Placement& p
                   backend.on_host() ? "nodes" : "GPUs"));
 }
 
-Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& settings, int threads,
+Prepared prepare_on(const BackendKind& kind, const Plan& plan, const RunSettings& settings, int threads,
                     std::optional<int> planned_ranks) {
   std::unique_ptr<Backend> backend;
   std::optional<cuda::Gpu> gpu;
   agree_sharing_signals([&] {
-    if (name == "cuda") gpu = choose_gpu(settings.devices, settings.devices_where);
-    backend = make_backend(name, threads, gpu);
+    if (kind.on_device) gpu = choose_gpu(settings.devices, settings.devices_where);
+    backend = kind.make(threads, gpu ? gpu->ordinal.value() : 0);
   });
   Placement placement =
       agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
@@ -78,23 +70,24 @@ Prepared prepare_on(std::string_view name, const Plan& plan, const RunSettings& 
 
 Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int threads,
                          std::optional<int> planned_ranks) {
-  for (const std::string_view name : {"cuda", "cpu"}) {
+  const std::span<const BackendKind> kinds = backends_to_try(settings.backend);
+  for (std::size_t i = 0; i + 1 < kinds.size(); ++i) {
     try {
-      return prepare_on(name, plan, settings, threads, planned_ranks);
+      return prepare_on(kinds[i], plan, settings, threads, planned_ranks);
     } catch (const AgreedError& error) {
       if (error.kind() != ErrorKind::machine) throw;
       const std::string& cause = error.cause();
       const std::string& hint = error.hint();
-      if (name == "cuda") {
+      if (kinds[i].on_device) {
         (settings.devices ? log::warning
                           : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
       } else {
-        log::warning(fmt::format("falling back from cpu to the far slower reference backend: {}{}{}", cause,
-                                 hint.empty() ? "" : "\n  ", hint));
+        log::warning(fmt::format("falling back from {} to the far slower {} backend: {}{}{}", kinds[i].name,
+                                 kinds[i + 1].name, cause, hint.empty() ? "" : "\n  ", hint));
       }
     }
   }
-  return prepare_on("reference", plan, settings, threads, planned_ranks);
+  return prepare_on(kinds.back(), plan, settings, threads, planned_ranks);
 }
 
 }  // namespace
@@ -127,9 +120,7 @@ Prepared prepare(const Plan& plan, const RunSettings& settings, std::optional<in
   const Cores cores = count_cores();
   const int threads = settings.threads.value_or(cores.threads);
   omp_set_num_threads(threads);
-  Prepared prepared = settings.backend == "auto"
-                          ? prepare_on_best(plan, settings, threads, planned_ranks)
-                          : prepare_on(settings.backend, plan, settings, threads, planned_ranks);
+  Prepared prepared = prepare_on_best(plan, settings, threads, planned_ranks);
   if (cores.idle > 0 && prepared.backend->on_host()) {
     log::notice(
         fmt::format("mpirun has bound the ranks so that {} of this node will stay idle; give it "

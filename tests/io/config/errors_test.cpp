@@ -39,7 +39,8 @@ void expect_message(const std::string& message, const std::string& start, const 
 void expect_in_lines(std::vector<Mistake> mistakes) {
   for (Mistake& mistake : mistakes) {
     const std::string place = take_mark(mistake.text, 7);
-    expect_message(error_of([&] { sample(mistake.overrides, mistake.text); }), "c.yaml:" + place, mistake);
+    const auto read = [&] { check_backend_name(sample(mistake.overrides, mistake.text), {"auto", "cpu"}); };
+    expect_message(error_of(read), "c.yaml:" + place, mistake);
   }
 }
 
@@ -58,6 +59,7 @@ TEST(Errors, OfTyping) {
       {"params: {a: 0§,5, b: 1}", "decimal comma"},
       {"params:\n  a: §\u201c2 * pi\u201d", "curly quote"},
       {"run:\n  backend: §\u2018cpu\u2019", "curly quote"},
+      {"run: {backend: §cpus}", "did you mean 'cpu'?"},
       {"params: {a: §\u22121}", "Unicode minus"},
       {"params: {a: 1e§\u22123}", "Unicode minus"},
       {"params:\n§\u00a0\u00a0a: 1", "non-breaking space"},
