@@ -79,7 +79,7 @@ void move_input(ConvProblem& conv, const Index3& first) {
   const Index3 by = first - conv.first_input;
   stencil.center = stencil.center + by;
   for (TapList& list : stencil.lists) {
-    for (TapList::PhaseOffset& tap : list.taps) tap.offset = tap.offset - by;
+    for (TapList::Tap& tap : list.taps) tap.offset = tap.offset - by;
   }
   conv.first_input = first;
 }
