@@ -1,6 +1,6 @@
 # What is installed beside the program, and the packages that `cpack` makes of it all.
 install(DIRECTORY docs/ TYPE DOC)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/fp64sim USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE PATTERN runs EXCLUDE)
 

@@ -19,5 +19,6 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION fp64sim COMPONENT wheel)
+  install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION fp64sim COMPONENT wheel)
   install(TARGETS fp64sim DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()

@@ -28,6 +28,7 @@ nav:
       - docs/tutorial.md
       - docs/gallery.md
       - examples/README.md
+      - CHANGELOG.md
   - Reference:
       - docs/config.md
       - docs/inputs.md

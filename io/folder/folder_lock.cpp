@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include "engine/core/error.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/waiting.hpp"
+#include "io/folder/earlier_releases.hpp"
 #include "io/folder/names.hpp"
 
 namespace fp64sim {
@@ -85,10 +85,9 @@ FolderLock::~FolderLock() {
   }
 }
 
-// Unlike flock, this kind of lock reaches across nodes on GPFS. Release 0.1.0 knows only flock.
+// Unlike flock, this kind of lock reaches across nodes on GPFS.
 void FolderLock::lock() {
-  if (flock(file_.descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) refuse_second_run(folder_);
-  flock(file_.descriptor(), LOCK_UN);  // some network file systems make one kind of lock from the other
+  if (earlier_releases::holds_lock(file_.descriptor())) refuse_second_run(folder_);
   struct flock range {};
   range.l_type = F_WRLCK;
   range.l_start = kLockedByte;
@@ -115,7 +114,6 @@ void FolderLock::sign() {
   file_.write(text, 0);
   signature_ = text;
   file_.sync();
-  flock(file_.descriptor(), LOCK_SH | LOCK_NB);
   heartbeat_.emplace(file_.descriptor());
 }
 
@@ -123,7 +121,6 @@ void FolderLock::erase_signature() {
   heartbeat_.reset();
   const std::string text = std::exchange(signature_, "");
   if (text.empty() || !holds_text(file_.descriptor(), text)) return;
-  flock(file_.descriptor(), LOCK_UN);
   file_.truncate(0);
 }
 

@@ -26,10 +26,8 @@ struct Manifest {
   std::string backend;
   std::vector<std::pair<std::string, std::string>> problem;
   std::optional<Origin> origin;
-  std::string digest;  // of the two above; release 0.1.0 wrote none
-  // The digest of config.yaml as that release left it, to know its checkpoints by after their inputs have
-  // moved.
-  std::string old_config;
+  std::string digest;           // of the two above
+  std::string old_config;       // see earlier_releases.hpp
   std::set<std::string> files;  // the names and series that are the run's own
   // These have a record at `closing_step` only because the run ended there.
   std::set<std::string> closing;

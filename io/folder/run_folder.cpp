@@ -12,6 +12,7 @@
 #include "engine/parallel/communicator.hpp"
 #include "io/folder/csv.hpp"
 #include "io/folder/digest.hpp"
+#include "io/folder/earlier_releases.hpp"
 #include "io/folder/names.hpp"
 
 namespace fp64sim {
@@ -164,8 +165,7 @@ void RunFolder::admit(const Identity& problem, const std::optional<Origin>& orig
   if (earlier() != nullptr) {
     compare(problem, origin);
     manifest_ = *earlier();
-    if (manifest_.digest.empty())
-      manifest_.old_config = text_digest(disk::read(*this / names::kConfig).value_or("none"));
+    earlier_releases::remember_config(*this, manifest_);
   } else {
     manifest_.problem = without_places(problem);
     manifest_.origin = origin;
@@ -189,10 +189,6 @@ std::optional<std::string> RunFolder::difference_from(const Identity& other) con
   for (const auto& [key, value] : manifest_.problem) own.push_back({key, value, {}});
   const auto difference = first_difference(without_places(other), own);
   return difference ? std::optional(difference->text) : std::nullopt;
-}
-
-bool RunFolder::knows_config(const std::string& text) const {
-  return text_digest(text) == manifest_.old_config;
 }
 
 void RunFolder::open(const std::string& backend) {

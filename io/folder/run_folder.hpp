@@ -36,7 +36,7 @@ class RunFolder {
   void share_digest();  // collective
   const std::string& digest() const { return manifest_.digest; }
   std::optional<std::string> difference_from(const Identity& other) const;  // the first, in words
-  bool knows_config(const std::string& text) const;  // as the one that release 0.1.0 last ran here
+  const Manifest& manifest() const { return manifest_; }
 
   // Makes the folder that of the run admitted, until `close`.
   void open(const std::string& backend);

@@ -16,28 +16,12 @@ namespace {
 
 constexpr Index kFinalFile = -1;  // in place of a step
 
-// Collective. What is wrong with a checkpoint that has no digest, as far as its config tells.
-std::optional<std::string> fault_of_config(const std::string& config, const RunFolder& folder,
-                                           const IdentityOfConfig& identity_of) {
-  const std::optional<Identity> identity = identity_of(config);
-  std::string fault;
-  world::on_root([&] {
-    if (identity) {
-      if (const auto difference = folder.difference_from(*identity))
-        fault = "is of another problem: " + *difference;
-    } else if (!folder.knows_config(config)) {
-      fault = "may be of another problem: its config, or an input that it names, cannot be read";
-    }
-  });
-  world::broadcast(fault);
-  return fault.empty() ? std::nullopt : std::optional(fault);
-}
-
-void require_own(const StateFile& file, const RunFolder& folder, const IdentityOfConfig& identity_of) {
+void require_own(const StateFile& file, const RunFolder& folder,
+                 const earlier_releases::IdentityOfConfig& identity_of) {
   const StateHeader& header = file.header();
   std::optional<std::string> fault;
   if (header.digest.empty()) {
-    fault = fault_of_config(header.config, folder, identity_of);
+    fault = earlier_releases::fault_of_checkpoint(header.config, folder, identity_of);
   } else if (header.digest != folder.digest()) {
     fault = "is of another problem than this run's, or of a run that started from other values";
   }
@@ -96,7 +80,7 @@ std::vector<Index> candidates(const RunFolder& folder) {
 }  // namespace
 
 std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem,
-                                   const IdentityOfConfig& identity_of, State& state) {
+                                   const earlier_releases::IdentityOfConfig& identity_of, State& state) {
   Resumed resumed;
   for (const Index step : candidates(folder)) {
     resumed.from_final = step == kFinalFile;

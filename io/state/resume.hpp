@@ -1,12 +1,12 @@
 // Continuing a run from its own newest checkpoint.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
 #include "engine/exec/state.hpp"
 #include "engine/ir/problem.hpp"
+#include "io/folder/earlier_releases.hpp"
 #include "io/folder/run_folder.hpp"
 
 namespace fp64sim {
@@ -18,12 +18,9 @@ struct Resumed {
   std::vector<Index> damaged;  // the newer ones
 };
 
-// Collective, for checkpoints without a digest. The problem of a config's text, if that can be read.
-using IdentityOfConfig = std::function<std::optional<Identity>(const std::string& text)>;
-
 // Collective, and changes nothing on disk. Nothing if the folder has no checkpoint; an error if none
 // verifies, or if it comes to one of another problem.
 std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem,
-                                   const IdentityOfConfig& identity_of, State& state);
+                                   const earlier_releases::IdentityOfConfig& identity_of, State& state);
 
 }  // namespace fp64sim

@@ -1,0 +1,40 @@
+#include "io/folder/earlier_releases.hpp"
+
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "engine/parallel/communicator.hpp"
+#include "io/folder/digest.hpp"
+#include "io/folder/names.hpp"
+
+namespace fp64sim::earlier_releases {
+
+bool holds_lock(int descriptor) {
+  if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  flock(descriptor, LOCK_UN);  // some network file systems make one kind of lock from the other
+  return false;
+}
+
+void remember_config(const RunFolder& folder, Manifest& manifest) {
+  if (manifest.digest.empty())
+    manifest.old_config = text_digest(disk::read(folder / names::kConfig).value_or("none"));
+}
+
+std::optional<std::string> fault_of_checkpoint(const std::string& config, const RunFolder& folder,
+                                               const IdentityOfConfig& identity_of) {
+  const std::optional<Identity> identity = identity_of(config);
+  std::string fault;
+  world::on_root([&] {
+    if (identity) {
+      if (const auto difference = folder.difference_from(*identity))
+        fault = "is of another problem: " + *difference;
+    } else if (text_digest(config) != folder.manifest().old_config) {
+      fault = "may be of another problem: its config, or an input that it names, cannot be read";
+    }
+  });
+  world::broadcast(fault);
+  return fault.empty() ? std::nullopt : std::optional(fault);
+}
+
+}  // namespace fp64sim::earlier_releases

@@ -1,0 +1,30 @@
+// What it takes to continue the run folders of release 0.1.0. Later releases need nothing of their own.
+//
+// That release also misread some input files. The readers in io/arrays mark those as `once_ignored`, so that
+// the refusal of such a run can say why.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "engine/ir/identity.hpp"
+#include "io/folder/run_folder.hpp"
+
+namespace fp64sim::earlier_releases {
+
+// It held the folder by `flock` alone, with no signature or heartbeat to tell by.
+bool holds_lock(int descriptor);
+
+// It wrote no digest of the problem. If `manifest` is from it, this notes a digest of the folder's config
+// before that is overwritten, to know the old checkpoints by even after their inputs have moved.
+void remember_config(const RunFolder& folder, Manifest& manifest);
+
+// Collective. The problem of a config's text, if that can be read.
+using IdentityOfConfig = std::function<std::optional<Identity>(const std::string& text)>;
+
+// Collective. Why a checkpoint without a digest is not this run's, as far as its config tells.
+std::optional<std::string> fault_of_checkpoint(const std::string& config, const RunFolder& folder,
+                                               const IdentityOfConfig& identity_of);
+
+}  // namespace fp64sim::earlier_releases
