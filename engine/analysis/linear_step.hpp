@@ -27,6 +27,7 @@ class LinearStep {
   static std::optional<LinearStep> of(const Problem& problem);
 
   const Problem& problem() const { return *problem_; }
+  const Assignment& assignment() const { return std::get<Update>(problem_->step[0]).assignments[0]; }
   const std::vector<Read>& reads() const { return reads_; }
 
   // What multiplies each read, in these cells.
@@ -37,13 +38,11 @@ class LinearStep {
   Index operations() const { return operations_; }                           // for those of one cell
 
  private:
-  LinearStep(const Problem& problem, Assignment assignment)
-      : problem_(&problem), assignment_(std::move(assignment)) {}
+  explicit LinearStep(const Problem& problem) : problem_(&problem) {}
 
   const Problem* problem_;
-  Assignment assignment_;  // spelled out
   std::vector<Read> reads_;
-  std::vector<const Term*> factors_;
+  std::vector<TermPtr> coefficients_;  // by read
   std::vector<bool> fields_needed_;
   Index operations_ = 0;
 };

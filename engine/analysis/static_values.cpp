@@ -1,9 +1,11 @@
 #include "engine/analysis/static_values.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numbers>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/ir/term_walk.hpp"
 #include "engine/ir/weights.hpp"
 
 namespace fp64sim {
@@ -16,9 +18,10 @@ const Column& channel_of(const Columns& columns, int channel) {
   return columns[columns.size() == 1 ? 0 : channel];
 }
 
-void mark_reads(const Term& term, std::vector<bool>& fields) {
-  if (const auto* read = std::get_if<term::FieldRead>(&term.node)) fields[read->field] = true;
-  for (const TermPtr& operand : term.operands) mark_reads(*operand, fields);
+void mark_reads(std::span<const Term* const> terms, std::vector<bool>& fields) {
+  for (const Term* part : parts_of(terms)) {
+    if (const auto* read = std::get_if<term::FieldRead>(&part->node)) fields[read->field] = true;
+  }
 }
 
 void add_to(Column& sum, double weight, const Column& values) {
@@ -39,15 +42,17 @@ void CellSamples::append(const CellSamples& others, std::size_t which) {
 
 std::vector<bool> fields_behind(const Problem& problem, std::span<const Term* const> terms) {
   std::vector<bool> fields(problem.fields.size());
-  for (const Term* term : terms) mark_reads(*term, fields);
+  mark_reads(terms, fields);
   for (auto stage = problem.setup.rbegin(); stage != problem.setup.rend(); ++stage) {
-    for (const auto& [field, value] : stage->assignments) {
-      if (fields[field]) mark_reads(*value, fields);
+    const auto* update = std::get_if<Update>(&*stage);
+    if (update == nullptr) continue;
+    for (const auto& [field, value] : update->assignments) {
+      if (fields[field]) mark_reads(std::array{value.get()}, fields);
     }
   }
   for (std::size_t field = fields.size(); field-- > 0;) {
     const auto* formula = std::get_if<TermPtr>(&problem.fields[field].init);
-    if (fields[field] && formula != nullptr) mark_reads(**formula, fields);
+    if (fields[field] && formula != nullptr) mark_reads(std::array{formula->get()}, fields);
   }
   return fields;
 }
@@ -64,25 +69,35 @@ StaticValues::StaticValues(const Problem& problem, const std::vector<bool>& fiel
       operations_ += std::ssize(fields_[field]);
     }
   }
-  run_setup(problem.setup, fields, false);
+  run_setup(problem.setup, fields);
+  known_.clear();
   for (std::size_t field = 0; field < fields.size(); ++field) {
     if (problem.fields[field].written) fields_[field].clear();
   }
 }
 
-void StaticValues::run_setup(const std::vector<Stage>& stages, const std::vector<bool>& fields,
-                             bool in_loop) {
+void StaticValues::run_setup(const Stages& stages, const std::vector<bool>& fields) {
   for (const Stage& stage : stages) {
+    known_.clear();
     std::map<int, Columns> results;
-    for (const auto& [field, value] : stage.assignments) {
-      if (fields[field]) results[field] = in_loop ? Columns() : evaluate(*value, true);
+    for (int field = 0; field < std::ssize(fields); ++field) {
+      if (fields[field] && writes({&stage, 1}, field)) results[field] = {};
+    }
+    if (const auto* update = std::get_if<Update>(&stage); update != nullptr && !update->box) {
+      for (const auto& [field, value] : update->assignments) {
+        if (fields[field]) results[field] = evaluate(*value, true);
+      }
     }
     for (auto& [field, values] : results) fields_[field] = std::move(values);
-    run_setup(stage.body, fields, true);
   }
 }
 
-Columns StaticValues::evaluate(const Term& term, bool at_start) {
+const Columns& StaticValues::evaluate(const Term& term, bool at_start) {
+  const auto known = known_.find(&term);
+  return known != known_.end() ? known->second : known_[&term] = by_kind(term, at_start);
+}
+
+Columns StaticValues::by_kind(const Term& term, bool at_start) {
   operations_ += term.channels;
   std::vector<Columns> operands;
   for (const TermPtr& operand : term.operands) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/ir/problem.hpp"
@@ -28,13 +29,14 @@ class StaticValues {
 
   // Of a term in the step, by channel. None if it changes as the run goes, or comes from a loop or a
   // reduction.
-  std::vector<Column> of(const Term& term) { return evaluate(term, false); }
+  const std::vector<Column>& of(const Term& term) { return evaluate(term, false); }
 
   Index operations() const { return operations_; }  // so far, in each cell
 
  private:
-  void run_setup(const std::vector<Stage>& stages, const std::vector<bool>& fields, bool in_loop);
-  std::vector<Column> evaluate(const Term& term, bool at_start);
+  void run_setup(const Stages& stages, const std::vector<bool>& fields);
+  const std::vector<Column>& evaluate(const Term& term, bool at_start);
+  std::vector<Column> by_kind(const Term& term, bool at_start);
   std::vector<Column> read(const term::FieldRead& read) const;
   std::vector<Column> convolved(int kernel, const std::vector<Column>& inputs) const;
   Column position(int axis, bool in_cells) const;
@@ -44,6 +46,7 @@ class StaticValues {
   const Problem& problem_;
   const CellSamples& samples_;
   std::vector<std::vector<Column>> fields_;
+  std::unordered_map<const Term*, std::vector<Column>> known_;  // since a field last changed
   Index operations_ = 0;
 };
 

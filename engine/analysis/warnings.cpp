@@ -7,6 +7,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/ir/reads.hpp"
+#include "engine/ir/term_walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -19,31 +20,35 @@ bool changes_with_time(const Problem& problem, const TermPtr& term) {
          });
 }
 
-struct Loop {
+struct LoopWrites {
   Index passes;
   std::set<int> fields{};  // that it writes
   std::set<int> scalars{};
 };
 
-void collect_written(const std::vector<Stage>& stages, Loop& loop) {
-  for (const Stage& stage : stages) {
-    for (const Assignment& assignment : stage.assignments) loop.fields.insert(assignment.field);
-    for (const ScalarAssignment& assignment : stage.scalars) loop.scalars.insert(assignment.scalar);
-    collect_written(stage.body, loop);
-  }
+LoopWrites writes_of(const Loop& loop) {
+  LoopWrites all{loop.count};
+  for_each_stage(loop.body, [&](const Stage& stage) {
+    const auto* update = std::get_if<Update>(&stage);
+    if (update == nullptr) return;
+    for (const Assignment& assignment : update->assignments) all.fields.insert(assignment.field);
+    for (const ScalarAssignment& assignment : update->scalars) all.scalars.insert(assignment.scalar);
+  });
+  return all;
 }
 
 class WarningFinder {
  public:
   explicit WarningFinder(const Problem& problem) : problem_(problem) {}
 
-  void follow(const std::vector<Stage>& stages) {
+  void follow(const Stages& stages) {
     for (const Stage& stage : stages) {
-      for (const TermPtr& input : stage.inputs()) follow(*input);
-      const bool is_users_loop = stage.repeat > 1 && !stage.passes;
-      if (is_users_loop) collect_written(stage.body, loops_.emplace_back(Loop{stage.repeat}));
-      follow(stage.body);
-      if (stage.until) follow(*stage.until);
+      const auto* loop = std::get_if<Loop>(&stage);
+      const bool is_users_loop = loop != nullptr && loop->count > 1 && !loop->passes;
+      if (is_users_loop) loops_.push_back(writes_of(*loop));
+      if (loop != nullptr) follow(loop->body);
+      for (const TermPtr& term : terms_of(stage)) follow(*term);
+      if (const auto* conditional = std::get_if<Conditional>(&stage)) follow(conditional->body);
       if (is_users_loop) loops_.pop_back();
     }
   }
@@ -60,14 +65,16 @@ class WarningFinder {
 
  private:
   void check_seeds(const Term& term) {
-    for (const TermPtr& operand : term.operands) check_seeds(*operand);
-    if (const auto* random = std::get_if<term::Random>(&term.node)) check_seed(term, *random);
+    if (!term.contains<term::Random>()) return;
+    for (const Term* part : parts_of(term)) {
+      if (const auto* random = std::get_if<term::Random>(&part->node)) check_seed(*part, *random);
+    }
   }
 
   // What the innermost loop writes, the outer ones write too.
   void check_seed(const Term& term, const term::Random& random) {
     if (loops_.empty()) return;
-    const Loop& loop = loops_.back();
+    const LoopWrites& loop = loops_.back();
     const auto changes = [&](const Term& part) {
       if (const auto* read = std::get_if<term::ScalarRead>(&part.node))
         return loop.scalars.contains(read->scalar);
@@ -112,7 +119,7 @@ class WarningFinder {
   }
 
   const Problem& problem_;
-  std::vector<Loop> loops_;
+  std::vector<LoopWrites> loops_;
   std::set<std::pair<int, int>> draws_seen_;  // by line and column, since a define may be used many times
   std::set<int> walls_seen_;                  // by field
 };

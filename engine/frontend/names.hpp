@@ -15,6 +15,7 @@ struct Constants {
   std::vector<double> values;  // one per channel
   // Computed only by operations whose result IEEE 754 fixes, so that no release can give other bits.
   bool reproducible = true;
+  TermPtr formula{};
 };
 
 struct Symbol {

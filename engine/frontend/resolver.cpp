@@ -57,14 +57,14 @@ TermPtr Resolver::resolve(const Syntax& syntax, std::vector<int> channels) {
 
 Constants Resolver::constants(const Syntax& syntax) {
   const Value value = visit(syntax);
-  const std::vector<double>& values = std::get<term::Constant>(value.term->node).values;
+  const std::vector<double>& values = *value.term->value();
   for (const double each : values) {
     if (std::isfinite(each)) continue;
     fail(syntax.where,
          fmt::format("this comes to {}, not to a finite number", std::isnan(each) ? "NaN" : "infinity"),
          "look for a division by zero, an overflow, or the root or log of a negative number");
   }
-  return {values, value.reproducible};
+  return {values, value.reproducible, value.term};
 }
 
 void Resolver::go_deeper(const Position& where) {
@@ -131,7 +131,10 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
          fmt::format("{} is a list, but a profile is the same for all channels", in_quotes(syntax.name)),
          "pick one of its values, as in b[0]");
   }
-  Value value = constant(constants.values, syntax.where);
+  const bool stays_a_name = symbol->kind == Symbol::Kind::param && context_ != Context::profile;
+  Value value = stays_a_name ? make(term::Param{symbol->name, {constants.values}}, {},
+                                    static_cast<int>(constants.values.size()), syntax.where)
+                             : constant(constants.values, syntax.where);
   value.reproducible = constants.reproducible;
   return value;
 }
@@ -181,7 +184,6 @@ Resolver::Value Resolver::stacked(const Syntax& list) {
   }
   const std::vector<int> outer = channels_;
   std::vector<Value> parts;
-  std::vector<double> values;
   for (int i = 0; i < count; ++i) {
     channels_ = {std::ssize(outer) == count ? outer[i] : i};
     parts.push_back(visit(list.operands[i]));
@@ -190,10 +192,8 @@ Resolver::Value Resolver::stacked(const Syntax& list) {
            fmt::format("each item of a list gives one channel, but this one has {}", channels),
            "pick a channel, as in u[0]");
     }
-    if (const auto* known = values_of(parts.back())) values.push_back(known->front());
   }
   channels_ = outer;
-  if (std::ssize(values) == count) return constant(std::move(values), list.where, parts);
   return count == 1 ? parts[0] : make(term::Stack{}, parts, count, list.where);
 }
 
@@ -207,19 +207,7 @@ Resolver::Value Resolver::applied(Op op, const std::vector<Value>& operands, con
     }
     channels = std::max(channels, own);
   }
-  if (!std::all_of(operands.begin(), operands.end(), values_of)) {
-    return make(term::Apply{op}, operands, channels, where);
-  }
-  std::vector<double> results(channels);
-  for (int c = 0; c < channels; ++c) {
-    std::array<double, 3> in{};
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const std::vector<double>& values = *values_of(operands[i]);
-      in[i] = values[values.size() == 1 ? 0 : c];
-    }
-    results[c] = fold(op, in[0], in[1], in[2]);
-  }
-  Value value = constant(std::move(results), where, operands);
+  Value value = make(term::Apply{op}, operands, channels, where);
   value.reproducible = value.reproducible && !is_transcendental(op);
   return value;
 }
@@ -228,50 +216,38 @@ Resolver::Value Resolver::make(Node node, const std::vector<Value>& operands, in
                                const Position& where) {
   constexpr int kChannelsPerNode = 32;  // a wide term takes more memory
   spend(1 + (context_ == Context::profile ? 0 : channels / kChannelsPerNode), where);
-  Term term{std::move(node), {}, channels, where};
-  Value value;
+  std::vector<TermPtr> terms;
+  terms.reserve(operands.size());
+  for (const Value& operand : operands) terms.push_back(operand.term);
+  // A profile's constants have a value for each tap, and are too long to keep.
+  TermBuilder unshared;
+  Value value{(context_ == Context::profile ? unshared : terms_)
+                  .make(std::move(node), std::move(terms), channels, where)};
   for (const Value& operand : operands) {
     value.reproducible = value.reproducible && operand.reproducible;
     value.reads_ic = value.reads_ic || operand.reads_ic;
-    if (std::holds_alternative<term::Constant>(term.node)) continue;
+    if (value.term->value() != nullptr) continue;
     value.reads_clock = value.reads_clock || operand.reads_clock;
     value.reads_fields = value.reads_fields || operand.reads_fields;
     value.is_random = value.is_random || operand.is_random;
-    value.shifts = term.operands.empty() ? operand.shifts : value.shifts.joined(operand.shifts);
-    value.depth = std::max(value.depth, operand.depth + 1);
-    term.operands.push_back(operand.term);
+    value.shifts = &operand == &operands.front() ? operand.shifts : value.shifts.joined(operand.shifts);
   }
-  if (value.depth > limits::kTermDepth) {
+  if (value.term->depth > limits::kTermDepth) {
     fail(
         where,
         fmt::format("this expression chains more than {} operations, which is the limit", limits::kTermDepth),
         "write a sum over neighbours as a kernel, or group the terms in brackets");
   }
-  if (const auto* read = std::get_if<term::FieldRead>(&term.node)) {
+  if (const auto* read = std::get_if<term::FieldRead>(&value.term->node)) {
     value.reads_fields = true;
     value.shifts = Offsets::of(read->reads);
   }
-  value.term = shared(std::move(term));
   return value;
 }
 
-// Each draw keeps its own position, for the warning about it. A profile's constants are too long to keep.
-TermPtr Resolver::shared(Term term) {
-  TermPtr made = std::make_shared<const Term>(std::move(term));
-  const bool is_alone =
-      made->is<term::Random>() || context_ == Context::profile || context_ == Context::constant;
-  return is_alone ? made : *terms_.insert(made).first;
-}
-
-Resolver::Value Resolver::constant(std::vector<double> values, const Position& where,
-                                   const std::vector<Value>& from) {
+Resolver::Value Resolver::constant(std::vector<double> values, const Position& where) {
   const int channels = static_cast<int>(values.size());
-  return make(term::Constant{std::move(values)}, from, channels, where);
-}
-
-const std::vector<double>* Resolver::values_of(const Value& value) {
-  const auto* known = std::get_if<term::Constant>(&value.term->node);
-  return known != nullptr ? &known->values : nullptr;
+  return make(term::Constant{std::move(values)}, {}, channels, where);
 }
 
 void Resolver::spend(Index nodes, const Position& where) {

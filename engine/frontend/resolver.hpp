@@ -1,8 +1,7 @@
-// Turns Syntax into Terms: looks names up, substitutes defines, counts channels and folds constants.
+// Turns Syntax into Terms: looks names up, substitutes defines and counts channels.
 #pragma once
 
 #include <map>
-#include <set>
 #include <span>
 #include <string>
 #include <tuple>
@@ -10,6 +9,7 @@
 
 #include "engine/frontend/names.hpp"
 #include "engine/ir/reads.hpp"
+#include "engine/ir/term_builder.hpp"
 
 namespace fp64sim {
 
@@ -37,7 +37,6 @@ class Resolver {
  private:
   struct Value {
     TermPtr term;
-    int depth = 1;
     bool reproducible = true;
     bool reads_ic = false;
     bool reads_clock = false;  // or a scalar or a reduction: what has no past
@@ -46,18 +45,9 @@ class Resolver {
     bool is_random = false;
     Offsets shifts{};  // of all its parts, kernels aside
   };
-  struct Expansion {
-    Value value;
-    Index nodes;
-  };
   // The define, whether it stands inside a reduction, and `ic` if it matters.
   using ExpansionKey = std::tuple<const Symbol*, bool, std::vector<int>>;
   using Node = Term::Node;
-  struct TermOrder {
-    bool operator()(const TermPtr& a, const TermPtr& b) const {
-      return std::tie(a->operands, a->node) < std::tie(b->operands, b->node);
-    }
-  };
   enum class Needs { time, position, cells, channel, reduction };
   struct Indices;
 
@@ -72,9 +62,7 @@ class Resolver {
   Value stacked(const Syntax& list);
   Value applied(Op op, const std::vector<Value>& operands, const Position& where);
   Value make(Node node, const std::vector<Value>& operands, int channels, const Position& where);
-  Value constant(std::vector<double> values, const Position& where, const std::vector<Value>& from = {});
-  TermPtr shared(Term term);
-  static const std::vector<double>* values_of(const Value& value);
+  Value constant(std::vector<double> values, const Position& where);
   void spend(Index nodes, const Position& where);
   void require(Needs needs, const Syntax& syntax) const;
   [[noreturn]] void fail(const Position& where, std::string_view cause, std::string_view hint = {}) const;
@@ -103,8 +91,8 @@ class Resolver {
   Value indexed(const Syntax& syntax);
   Indices indices(std::span<const Syntax> given);
   Value moved(const Value& base, const Indices& indices, const Syntax& syntax);
-  Value shifted(Value base, const Indices& indices, const Syntax& syntax, Index base_nodes);
-  TermPtr earlier(const TermPtr& term, const Indices& indices, std::map<TermPtr, TermPtr>& done);
+  Value shifted(Value base, const Indices& indices, const Syntax& syntax);
+  TermPtr earlier(const TermPtr& term, const Indices& indices);
   std::vector<Index3> shifts_of(const Indices& indices, std::size_t channels) const;
   int level_of(int level, const Indices& indices) const;
   std::vector<int> picked(const Indices& indices, int channels, const Syntax& syntax) const;
@@ -118,8 +106,8 @@ class Resolver {
   bool in_reduction_ = false;
   std::map<std::string, TermPtr, std::less<>> bound_;
   std::map<std::string, int, std::less<>> offered_;
-  std::set<TermPtr, TermOrder> terms_;
-  std::map<ExpansionKey, Expansion> expansions_;
+  TermBuilder terms_;
+  std::map<ExpansionKey, Value> expansions_;
   std::vector<std::pair<const Symbol*, int>> expanding_;  // with the line of the use
 };
 

@@ -2,11 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/core/wording.hpp"
 #include "engine/frontend/resolver.hpp"
-#include "engine/transform/solve/solver.hpp"
 
 namespace fp64sim {
 namespace {
@@ -120,7 +118,7 @@ Resolver::Value Resolver::reduced(const Syntax& call, ReductionKind kind) {
   const std::vector<Value> operand = arguments(call, 1);
   in_reduction_ = false;
   const Value made = make(term::Reduction{kind}, operand, 1, call.where);
-  return {made.term, made.depth, made.reproducible, made.reads_ic, true};
+  return {made.term, made.reproducible, made.reads_ic, true};
 }
 
 Resolver::Value Resolver::extreme(const Syntax& call, Op op) {
@@ -133,10 +131,7 @@ Resolver::Value Resolver::extreme(const Syntax& call, Op op) {
 Resolver::Value Resolver::channel_sum(const Syntax& call) {
   const std::vector<Value> operand = arguments(call, 1);
   if (operand[0].term->channels == 1 || context_ == Context::profile) return operand[0];
-  const std::vector<double>* values = values_of(operand[0]);
-  if (values == nullptr) return make(term::ChannelSum{}, operand, 1, call.where);
-  return constant({std::accumulate(values->begin() + 1, values->end(), values->front())}, call.where,
-                  operand);
+  return make(term::ChannelSum{}, operand, 1, call.where);
 }
 
 Resolver::Value Resolver::random(const Syntax& call) {

@@ -33,17 +33,13 @@ Resolver::Value Resolver::expand(Symbol& define, const Position& use) {
   const ExpansionKey for_these_channels{&define, in_reduction_, channels_};
   auto found = expansions_.find(for_any_channels);
   if (found == expansions_.end()) found = expansions_.find(for_these_channels);
-  if (found != expansions_.end()) {
-    spend(found->second.nodes, use);
-    return found->second.value;
-  }
+  if (found != expansions_.end()) return found->second;
   names_.enter(define, use);
   expanding_.emplace_back(&define, use.line);
-  const Index before = names_.usage.nodes;
   Value value = visit(define.formula);
   expanding_.pop_back();
   names_.leave();
-  expansions_[value.reads_ic ? for_these_channels : for_any_channels] = {value, names_.usage.nodes - before};
+  expansions_[value.reads_ic ? for_these_channels : for_any_channels] = value;
   return value;
 }
 

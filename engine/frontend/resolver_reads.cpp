@@ -6,6 +6,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/frontend/resolver.hpp"
+#include "engine/ir/term_walk.hpp"
 #include "engine/ir/weights.hpp"
 
 namespace fp64sim {
@@ -129,9 +130,7 @@ Resolver::Value Resolver::indexed(const Syntax& syntax) {
   // A profile's values run over taps, not channels, so only a constant's own channels can be picked there.
   Resolver for_constants(names_, Context::constant);
   Resolver& resolver = context_ == Context::profile ? for_constants : *this;
-  const Index before = names_.usage.nodes;
   const Value base = is_named ? resolver.named(syntax) : resolver.visit(syntax.operands[0]);
-  const Index base_nodes = names_.usage.nodes - before;
   const Indices given = indices(std::span(syntax.operands).subspan(is_named ? 0 : 1));
   if (context_ == Context::profile && (given.values[kChannel].size() != 1 || given.shifts())) {
     fail(syntax.where, fmt::format("in a profile, {} cannot take these indices", subject_of(syntax)),
@@ -142,7 +141,7 @@ Resolver::Value Resolver::indexed(const Syntax& syntax) {
          "compute it in a stage under 'setup'");
   }
   if (plain_read(*base.term) != nullptr) return moved(base, given, syntax);
-  const Value value = shifted(base, given, syntax, base_nodes);
+  const Value value = shifted(base, given, syntax);
   return channels_of(value, picked(given, value.term->channels, syntax), syntax.where);
 }
 
@@ -206,8 +205,7 @@ Resolver::Value Resolver::moved(const Value& base, const Indices& indices, const
   return make(std::move(read), {}, channels, syntax.where);
 }
 
-Resolver::Value Resolver::shifted(Value base, const Indices& indices, const Syntax& syntax,
-                                  Index base_nodes) {
+Resolver::Value Resolver::shifted(Value base, const Indices& indices, const Syntax& syntax) {
   if (base.is_random && (indices.shifts() || indices.has_offset(kTime)))
     fail(syntax.where, "random numbers cannot be shifted", kDrawIntoAField);
   if (indices.has_offset(kTime)) {
@@ -217,11 +215,10 @@ Resolver::Value Resolver::shifted(Value base, const Indices& indices, const Synt
                        subject_of(syntax)),
            "compute it into a field, and read that field's past level");
     }
-    std::map<TermPtr, TermPtr> done;
-    base.term = earlier(base.term, indices, done);
+    base.term = earlier(base.term, indices);
   }
   const auto shift_by = [&](const Value& value, const Index3& shift) {
-    if (shift == Index3{} || values_of(value) != nullptr) return value;
+    if (shift == Index3{} || value.term->value() != nullptr) return value;
     Value result = make(term::Shifted{shift}, {value}, value.term->channels, syntax.where);
     result.shifts = value.shifts.moved(shift);
     require_in_reach(result.shifts, indices);
@@ -231,35 +228,29 @@ Resolver::Value Resolver::shifted(Value base, const Indices& indices, const Synt
   const int count = static_cast<int>(shifts.size());
   if (count == 1) return shift_by(base, shifts[0]);
   if (base.term->channels == 1) base = channels_of(base, std::vector(count, 0), syntax.where);
-  if (values_of(base) != nullptr) return base;
-  spend((count - 1) * base_nodes, syntax.where);
+  if (base.term->value() != nullptr) return base;
+  // The plan computes the base again at each shift.
+  spend((count - 1) * std::ssize(parts_of(*base.term)), syntax.where);
   std::vector<Value> parts;
   parts.reserve(count);
   for (int c = 0; c < count; ++c) parts.push_back(shift_by(channels_of(base, {c}, syntax.where), shifts[c]));
   return make(term::Stack{}, parts, count, syntax.where);
 }
 
-TermPtr Resolver::earlier(const TermPtr& term, const Indices& indices, std::map<TermPtr, TermPtr>& done) {
-  if (const auto found = done.find(term); found != done.end()) return found->second;
-  spend(1, indices.where[kTime]);
-  Term copy = *term;
-  if (auto* read = std::get_if<term::FieldRead>(&copy.node)) {
-    read->level = level_of(read->level, indices);
-    copy.where = indices.where[kTime];
-  }
-  for (TermPtr& operand : copy.operands) operand = earlier(operand, indices, done);
-  return done[term] = shared(std::move(copy));
+TermPtr Resolver::earlier(const TermPtr& term, const Indices& indices) {
+  TermRewriter rewriter([&](const TermPtr& part) -> TermPtr {
+    spend(1, indices.where[kTime]);
+    if (!part->is<term::FieldRead>()) return nullptr;
+    term::FieldRead read = std::get<term::FieldRead>(part->node);
+    read.level = level_of(read.level, indices);
+    return terms_.make(std::move(read), {}, part->channels, indices.where[kTime]);
+  });
+  return rewriter.rewrite(term, terms_);
 }
 
 Resolver::Value Resolver::channels_of(const Value& base, const std::vector<int>& chosen,
                                       const Position& where) {
   if (chosen == all_channels(base.term->channels)) return base;
-  if (const std::vector<double>* values = values_of(base)) {
-    std::vector<double> kept;
-    kept.reserve(chosen.size());
-    for (const int channel : chosen) kept.push_back((*values)[channel]);
-    return constant(std::move(kept), where, {base});
-  }
   if (!base.term->is<term::Stack>() || chosen.size() > 1)
     return make(term::Picked{chosen}, {base}, static_cast<int>(chosen.size()), where);
   Value item = base;

@@ -1,26 +1,38 @@
-// Builds terms from terms, for code that rewrites a problem.
+// Terms written as formulas, for the passes that rewrite a problem.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
 #include "engine/ir/problem.hpp"
+#include "engine/ir/term_walk.hpp"
 
 namespace fp64sim::algebra {
 
-// A term, or a number that stands for one. Operations on numbers alone give a number.
+// While one lives, all that this thread makes with these functions comes from one builder.
+class SharedTerms {
+ public:
+  SharedTerms();
+  ~SharedTerms();
+  SharedTerms(const SharedTerms&) = delete;
+  SharedTerms& operator=(const SharedTerms&) = delete;
+
+ private:
+  TermBuilder builder_;
+  TermBuilder* outer_;
+};
+
+// A term, or a number that stands for one.
 struct Expression {
   Expression(TermPtr given) : term(std::move(given)) {}
   Expression(double number);
 
-  std::optional<double> number() const;
+  std::optional<double> number() const;  // if it has one channel, and is made of numbers and params
 
   TermPtr term;
 };
 
-// It takes the position of its first operand that has one.
-TermPtr make_term(Term::Node node, std::vector<TermPtr> operands = {}, int channels = 1);
+TermPtr make_term(Term::Node node, std::vector<TermPtr> operands = {}, int channels = 1, Position where = {});
 Expression whole_field(const Problem& problem, int field);
 Expression neighbour(int field, const Index3& offset);  // of a field of one channel
 inline Expression value_of(int field) { return neighbour(field, {}); }
@@ -29,8 +41,7 @@ Expression reduced(ReductionKind kind, const Expression& operand);
 inline Expression total(const Expression& operand) { return reduced(ReductionKind::sum, operand); }
 Expression has_index(int axis, const Expression& index);
 
-// With each part for which `replacement` is not null replaced by that, from the top down.
-TermPtr replaced(const TermPtr& term, const std::function<TermPtr(const TermPtr&)>& replacement);
+TermPtr replaced(const TermPtr& term, const TermRewriter::Replacement& replacement);
 
 inline Expression operator-(const Expression& a) { return applied(Op::negate, {a}); }
 inline Expression operator+(const Expression& a, const Expression& b) { return applied(Op::add, {a, b}); }

@@ -1,16 +1,12 @@
 #include "engine/ir/problem.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace fp64sim {
 
-std::vector<TermPtr> Stage::inputs() const {
-  std::vector<TermPtr> terms{time, passes};
-  for (const Assignment& assignment : assignments) terms.push_back(assignment.value);
-  for (const ScalarAssignment& assignment : scalars) terms.push_back(assignment.value);
-  if (requirement) terms.insert(terms.end(), {requirement->holds, requirement->shown});
-  std::erase(terms, nullptr);
-  return terms;
+bool is_written(const Problem& problem, int field) {
+  return writes(problem.step, field) || std::ranges::count(problem.sources, field, &Source::field) > 0;
 }
 
 int add_hidden_field(Problem& problem, std::string name, int channels) {

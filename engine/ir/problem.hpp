@@ -1,5 +1,5 @@
-// What is computed, as resolved values. A Problem is valid: whoever builds one has reported the user's
-// errors.
+// What is computed, as resolved values. The reader of a config gives it as it is written, and the passes of
+// engine/transform/pipeline.hpp lower it to what can be planned.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 
 #include "engine/ir/array_source.hpp"
 #include "engine/ir/clock.hpp"
+#include "engine/ir/stage.hpp"
 #include "engine/ir/stencil.hpp"
 #include "engine/ir/term.hpp"
 
@@ -67,61 +68,15 @@ struct Scalar {
   bool is_saved() const { return kind != Kind::temporary; }
 };
 
-struct Assignment {
-  int field;
-  TermPtr value;  // of one channel, or as many as the field
+struct Param {
+  std::string name;
+  TermPtr formula;  // of numbers and other params
 };
 
-struct ScalarAssignment {
-  int scalar;
-  TermPtr value;  // the same in every cell
-};
-
-// Unless it holds, the run ends as diverged. Both terms are made of scalars and the clock.
-struct Requirement {
-  TermPtr holds;
-  TermPtr shown;
-  std::string cause;  // a format, with a place for `shown`
-  std::string hint;
-  Position where;
-  bool only_warns = false;  // the run goes on, and says it once
-};
-
-// Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
-// channel for each of the fine cells that a cell joins, with 0 for those past the end.
-struct CoarseVisit {
-  int grid = 0;  // among the problem's `coarse`
-  int routine = 0;
-  int field = 0;
-  std::optional<int>
-      returned{};  // a coarse field, which then replaces `field` in all the cells that it joins
-};
-
-struct Integration;
-struct Equation;
-
-// A stage has the members of one of these groups.
-struct Stage {
-  // New values, which all see those from before the stage.
-  std::vector<Assignment> assignments{};
-  std::vector<ScalarAssignment> scalars{};
-  TermPtr time{};  // if set, what `t` is from here on, in boundary values too
-
-  // A loop.
-  std::vector<Stage> body{};
-  Index repeat = 0;
-  TermPtr passes{};  // if set, this term of scalars gives the count, and `repeat` is only an estimate
-  TermPtr until{};   // may be null; the same in every cell
-
-  std::optional<Requirement> requirement{};
-
-  std::optional<CoarseVisit> visit{};
-
-  // Neither is left once a config has been read.
-  std::shared_ptr<const Integration> integration{};
-  std::shared_ptr<const Equation> equation{};
-
-  std::vector<TermPtr> inputs() const;  // its own terms, but for `until`
+// What a coarse grid does when it is visited.
+struct Routine {
+  std::string name;
+  Stages stages{};
 };
 
 // A position in the grid's units, inside the box.
@@ -152,20 +107,22 @@ struct Problem {
   TimeSpan time;
   std::vector<Field> fields;
   std::vector<Stencil> stencils;
-  std::vector<Stage> setup;
-  std::vector<Stage> step;
+  Stages setup;
+  Stages step;
   std::vector<Source> sources;
   std::vector<Scalar> scalars{};
+  std::vector<Param> params{};  // until the pass `fold`
   std::vector<Solver> solvers{};
   std::vector<Problem> coarse{};
 
   // A coarse grid has these in place of `setup` and `step`.
-  std::vector<std::vector<Stage>> routines{};
+  std::vector<Routine> routines{};
   Index3 coarsening{1, 1, 1};  // the finer grid's cells that each of its own joins
 
   bool is_coarse() const { return product(coarsening) > 1; }
 };
 
 int add_hidden_field(Problem& problem, std::string name, int channels);  // returns its number
+bool is_written(const Problem& problem, int field);  // as `Field::written`, but before any pass has run
 
 }  // namespace fp64sim

@@ -22,13 +22,7 @@ struct Offsets {
 using ReadVisitor =
     std::function<void(const Term& term, const term::FieldRead& read, const Offsets& offsets)>;
 
+// Once for each distinct read, with the offsets of all its uses.
 void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& visit);
-
-// One channel of a term, written so that only Apply stands between it and each read of `field`, as far as
-// that can be done: a reduction, a seed or a kernel that mixes channels is left as it is. The reads have one
-// channel, and may have a stencil. A part that does not read the field stays whole, under Shifted and Picked.
-// Null if the result would pass limits::kNodes or limits::kTermDepth. It is equal to the term but for
-// rounding.
-TermPtr expanded_reads(const Problem& problem, const TermPtr& term, int field, int channel = 0);
 
 }  // namespace fp64sim

@@ -12,4 +12,10 @@ std::strong_ordering term::Constant::operator<=>(const Constant& other) const {
       [](double a, double b) { return std::bit_cast<std::uint64_t>(a) <=> std::bit_cast<std::uint64_t>(b); });
 }
 
+const std::vector<double>* Term::value() const {
+  if (const auto* constant = std::get_if<term::Constant>(&node)) return &constant->values;
+  if (const auto* param = std::get_if<term::Param>(&node)) return &param->value.values;
+  return folded.empty() ? nullptr : &folded;
+}
+
 }  // namespace fp64sim

@@ -1,10 +1,14 @@
-// An expression with every name resolved: params and the grid's constants folded, defines substituted,
-// channels counted. Terms are immutable and may be shared, so a walk should remember the ones it has seen.
+// An expression with every name resolved: defines substituted, channels counted. Terms are immutable and
+// shared, so that a few dozen may stand for a tree of 2^40. Make them with term_builder.hpp, and walk them
+// with term_walk.hpp.
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -26,6 +30,12 @@ struct Constant {
   std::vector<double> values;                                     // one per channel; `ic` is one of these
   std::strong_ordering operator<=>(const Constant& other) const;  // by the bits
   bool operator==(const Constant& other) const { return std::is_eq(*this <=> other); }
+};
+
+struct Param {  // until the pass `fold` puts its value in its place
+  std::string name;
+  Constant value;
+  auto operator<=>(const Param&) const = default;
 };
 
 struct Coordinate {  // z, y or x: the cell's centre
@@ -115,26 +125,45 @@ struct Term {
   using Node = std::variant<term::Constant, term::Coordinate, term::CellIndex, term::Time, term::StepNumber,
                             term::TimeStep, term::ScalarRead, term::FieldRead, term::Shifted, term::Convolved,
                             term::Picked, term::Apply, term::Stack, term::ChannelSum, term::Reduction,
-                            term::Random, term::MonitorValue>;
+                            term::Random, term::MonitorValue, term::Param>;
   Node node;
   std::vector<TermPtr> operands;
   int channels = 1;
   Position where;
 
+  // The builder works these out.
+  std::vector<double> folded{};  // of arithmetic on numbers and params
+  int depth = 1;
+  std::uint32_t kinds = 0;  // a bit for each kind of node in it; all that has a value counts as a Constant
+
+  // By channel, if it is made of numbers and params alone; else null.
+  const std::vector<double>* value() const;
+
   template <class... Kinds>
   bool is() const {
     return (std::holds_alternative<Kinds>(node) || ...);
   }
-};
-
-// The limit on nodes counts a shared term at each use, so this need not remember what it has seen.
-template <class Test>
-bool any_part(const Term& term, const Test& test) {
-  if (test(term)) return true;
-  for (const TermPtr& operand : term.operands) {
-    if (any_part(*operand, test)) return true;
+  template <class... Kinds>
+  bool contains() const {
+    return (kinds & bits_of<Kinds...>()) != 0;
   }
-  return false;
-}
+  template <class... Kinds>
+  bool contains_only() const {
+    return (kinds & ~bits_of<Kinds...>()) == 0;
+  }
+
+  template <class... Kinds>
+  static constexpr std::uint32_t bits_of() {
+    return (bit_among<Kinds>(static_cast<const Node*>(nullptr)) | ...);
+  }
+
+ private:
+  template <class Kind, class... All>
+  static constexpr std::uint32_t bit_among(const std::variant<All...>*) {
+    std::uint32_t bit = 1;
+    (void)((std::is_same_v<Kind, All> || (bit *= 2, false)) || ...);
+    return bit;
+  }
+};
 
 }  // namespace fp64sim

@@ -45,6 +45,7 @@ Values TermLowering::compute(const Term& term, const Site& site) {
             for (const double value : constant.values) values.push_back(graph_.constant(value));
             return values;
           },
+          [](const term::Param&) -> Values { throw InternalError("a param has reached the plan"); },
           [&](const term::Coordinate& coordinate) {
             // Not fused, so that `z > 120` picks the cells that it picks in NumPy.
             const Value centre = graph_.plain(Op::add, index(coordinate.axis, site), graph_.constant(0.5));

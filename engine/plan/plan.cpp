@@ -12,6 +12,8 @@
 #include <span>
 #include <unordered_set>
 
+#include "engine/core/overloaded.hpp"
+#include "engine/ir/term_walk.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/lower_walls.hpp"
 #include "engine/plan/stage_builder.hpp"
@@ -19,37 +21,16 @@
 namespace fp64sim {
 namespace {
 
-bool writes(const Stage& stage, int field) {
-  return std::any_of(stage.assignments.begin(), stage.assignments.end(),
-                     [&](const Assignment& each) { return each.field == field; }) ||
-         std::any_of(stage.body.begin(), stage.body.end(),
-                     [&](const Stage& each) { return writes(each, field); });
+bool reads_level(std::span<const Stage> stages, int field, int level) {
+  std::vector<const Term*> terms;
+  for_each_stage(stages, [&](const Stage& stage) {
+    for (const TermPtr& term : terms_of(stage)) terms.push_back(term.get());
+  });
+  return std::ranges::any_of(parts_of(terms), [&](const Term* part) {
+    const auto* read = std::get_if<term::FieldRead>(&part->node);
+    return read != nullptr && read->field == field && read->level == level;
+  });
 }
-
-class LevelSearch {
- public:
-  LevelSearch(int field, int level) : field_(field), level_(level) {}
-
-  bool is_read_in(std::span<const Stage> stages) {
-    return std::any_of(stages.begin(), stages.end(), [&](const Stage& stage) {
-      return is_read_in(stage.body) || is_read_in(stage.until) ||
-             std::ranges::any_of(stage.inputs(), [&](const TermPtr& each) { return is_read_in(each); });
-    });
-  }
-
- private:
-  bool is_read_in(const TermPtr& term) {
-    if (!term || !seen_.insert(term.get()).second) return false;
-    const auto* read = std::get_if<term::FieldRead>(&term->node);
-    if (read != nullptr) return read->field == field_ && read->level == level_;
-    return std::any_of(term->operands.begin(), term->operands.end(),
-                       [&](const TermPtr& each) { return is_read_in(each); });
-  }
-
-  int field_;
-  int level_;
-  std::unordered_set<const Term*> seen_;
-};
 
 // The slots that a pass reads away from its own cell, or again after it has stored some channels.
 std::unordered_set<int> read_at_a_distance(const Graph::Extract& extract) {
@@ -93,7 +74,7 @@ class Planner {
     starting_ = true;
     plan_.setup = lower(problem_.setup);
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
-      if (first_writer(problem_.setup, field) == nullptr) continue;
+      if (!writes(problem_.setup, field)) continue;
       const std::vector<int> levels = plan_.fields[field].levels;
       for (std::size_t level = problem_.fields[field].history.size() + 1; level < levels.size(); ++level) {
         plan_.setup.push_back(copy(levels.front(), levels[level]));
@@ -106,8 +87,7 @@ class Planner {
     if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       if (problem_.fields[field].past_levels == 0) continue;
-      const Stage* writer = first_writer(problem_.step, field);
-      if (writer != nullptr && writer->body.empty()) {
+      if (const Update* writer = first_writer(field)) {
         first_writers_[field] = writer;
       } else {  // no one write can be counted on to set the old value aside
         kept_[field] = add_slot(field);
@@ -127,7 +107,7 @@ class Planner {
   }
 
   void lower_routines() {
-    for (const std::vector<Stage>& routine : problem_.routines) plan_.routines.push_back(lower(routine));
+    for (const Routine& routine : problem_.routines) plan_.routines.push_back(lower(routine.stages));
   }
 
   void lower_sources() {
@@ -156,11 +136,10 @@ class Planner {
     std::vector<std::vector<ScalarAssignment>> rounds;
     for (const Monitor& monitor : monitors.values) {
       std::size_t round = 0;
-      any_part(*monitor.value, [&](const Term& part) {
-        if (const auto* other = std::get_if<term::MonitorValue>(&part.node))
+      for (const Term* part : parts_of(*monitor.value)) {
+        if (const auto* other = std::get_if<term::MonitorValue>(&part->node))
           round = std::max(round, round_of[other->monitor] + 1);
-        return false;
-      });
+      }
       if (round == rounds.size()) rounds.emplace_back();
       rounds[round].push_back({static_cast<int>(round_of.size()), monitor.value});
       round_of.push_back(round);
@@ -193,10 +172,12 @@ class Planner {
     return check;
   }
 
-  static const Stage* first_writer(const std::vector<Stage>& stages, int field) {
-    const auto found =
-        std::find_if(stages.begin(), stages.end(), [&](const Stage& each) { return writes(each, field); });
-    return found == stages.end() ? nullptr : &*found;
+  // Null if the step's first write to the field is in a loop, or if there is none.
+  const Update* first_writer(int field) const {
+    const auto found = std::ranges::find_if(problem_.step, [&](const Stage& each) {
+      return writes({&each, 1}, field);
+    });
+    return found == problem_.step.end() ? nullptr : std::get_if<Update>(&*found);
   }
 
   int add_slot(int field) {
@@ -254,35 +235,41 @@ class Planner {
   Actions lower(std::span<const Stage> stages) {
     Actions actions;
     for (std::size_t i = 0; i < stages.size(); ++i) {
-      const Stage& stage = stages[i];
-      if (!stage.body.empty()) {
-        actions.push_back({lower_loop(stage)});
-      } else if (const auto& given = stage.requirement) {
-        actions.push_back({Require{formula({given->holds, given->shown}).values, &*given}});
-      } else if (stage.visit) {
-        actions.push_back({*stage.visit});
-      } else {
-        lower_new_values(stage, stages.subspan(i + 1), actions);
-      }
+      std::visit(Overloaded{
+                     [&](const Update& update) { lower_new_values(update, stages.subspan(i + 1), actions); },
+                     [&](const Loop& loop) { actions.push_back({lower_loop(loop)}); },
+                     [&](const Conditional& conditional) {
+                       Repeat once{1, lower(conditional.body)};
+                       once.passes = formula({conditional.condition}).values;
+                       actions.push_back({std::move(once)});
+                     },
+                     [&](const Requirement& given) {
+                       actions.push_back({Require{formula({given.holds, given.shown}).values, &given}});
+                     },
+                     [&](const CoarseVisit& visit) { actions.push_back({visit}); },
+                     [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
+                     [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },
+                 },
+                 stages[i]);
     }
     return actions;
   }
 
-  Repeat lower_loop(const Stage& stage) {
-    Repeat loop{stage.repeat, lower(stage.body)};
+  Repeat lower_loop(const Loop& stage) {
+    Repeat loop{stage.count, lower(stage.body)};
     if (stage.passes) loop.passes = formula({stage.passes}).values;
     if (!stage.until) return loop;
     loop.until = formula({stage.until});
-    loop.where = stage.until->where;
+    loop.where = stage.where;
     loop.condition = stage.until.get();
     loop.scratch_check =
-        finite_check([&](int field) { return problem_.fields[field].scratch && writes(stage, field); });
+        finite_check([&](int field) { return problem_.fields[field].scratch && writes(stage.body, field); });
     return loop;
   }
 
   // Scalars are worked out from the old fields, and wait in spare places while the fields read the old
   // scalars.
-  void lower_new_values(const Stage& stage, std::span<const Stage> later, Actions& actions) {
+  void lower_new_values(const Update& stage, std::span<const Stage> later, Actions& actions) {
     std::vector<ScalarAssignment> scalars = stage.scalars;
     if (stage.time) scalars.push_back({HostCode::kTime - HostCode::kFirstScalar, stage.time});
     if (scalars.empty()) return lower_assignments(stage, later, actions);
@@ -297,7 +284,7 @@ class Planner {
     actions.push_back({Assign{{std::nullopt, graph.host_code(waiting)}, targets}});
   }
 
-  void lower_assignments(const Stage& stage, std::span<const Stage> later, Actions& actions) {
+  void lower_assignments(const Update& stage, std::span<const Stage> later, Actions& actions) {
     StageBuilder builder(plan_, sums_, starting_);
     if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
     std::vector<TermPtr> terms;
@@ -328,12 +315,12 @@ class Planner {
     actions.insert(actions.end(), swaps.begin(), swaps.end());
   }
 
-  int choose_target(int field, const Stage& stage, std::span<const Stage> later,
+  int choose_target(int field, const Update& stage, std::span<const Stage> later,
                     const std::unordered_set<int>& needed_intact) {
     const std::vector<int>& levels = plan_.fields[field].levels;
     if (first_writers_[field] == &stage) {
       const bool oldest_is_needed = needed_intact.contains(levels.back()) ||
-                                    LevelSearch(field, problem_.fields[field].past_levels).is_read_in(later);
+                                    reads_level(later, field, problem_.fields[field].past_levels);
       return kept_[field] = oldest_is_needed ? add_slot(field) : levels.back();
     }
     if (!needed_intact.contains(levels.front())) return levels.front();
@@ -348,8 +335,8 @@ class Planner {
   const Problem& problem_;
   std::vector<std::vector<TapSum>> sums_;
   bool starting_ = false;
-  std::map<int, const Stage*> first_writers_;  // these three by field
-  std::map<int, int> kept_;                    // the slot with the value from the step's start
+  std::map<int, const Update*> first_writers_;  // these three by field
+  std::map<int, int> kept_;                     // the slot with the value from the step's start
   std::map<int, int> spares_;
 };
 

@@ -9,6 +9,9 @@ namespace {
 // For each channel. Writing a value and reading it back costs about as much.
 constexpr Index kMostRepeatedOperations = 16;
 
+// Of a term with no operations, whose shifts could otherwise double at each level of a shared term.
+constexpr Index kMostRepeats = 4096;
+
 class Finder {
  public:
   explicit Finder(const UnrolledTaps& taps_of) : taps_of_(taps_of) {}
@@ -73,6 +76,7 @@ class Finder {
 
   bool is_worth_storing(const Term& term, Index repeats) const {
     if (repeats <= 0) return false;
+    if (repeats > kMostRepeats) return true;
     const Index allowed = kMostRepeatedOperations * term.channels / repeats;
     Index operations = 0;
     std::unordered_set<const Term*> seen;

@@ -45,7 +45,7 @@ class IntegratorExpander {
       unknowns_.push_back({field, algebra::whole_field(problem, field), derivative});
   }
 
-  std::vector<Stage> expand() {
+  Stages expand() {
     using Method = Integration::Method;
     const Method method = integration_.method;
     if (method != Method::euler || !integration_.after.empty())
@@ -55,25 +55,25 @@ class IntegratorExpander {
     if (method == Method::ssprk3) shu_osher({0.25, 2.0 / 3}, {0.5, 1});
     if (method == Method::rk4) rk4();
     if (method == Method::rkl2) rkl2();
-    if (start_time_) stages_.push_back({.time = start_time_});
+    if (start_time_) stages_.push_back(Update{.time = start_time_});
     return std::move(stages_);
   }
 
  private:
   // New values: the field's own, then those of its first few temporaries. A null one stays as it is.
-  using Update = std::vector<Expression>;
+  using NewValues = std::vector<Expression>;
 
   // Each stage is an Euler step, mixed with the starting value: u0 + share * (u + dt u' - u0). That form
   // leaves a steady state exactly as it is, though the shares are rounded.
   void shu_osher(const std::vector<double>& shares, const std::vector<double>& times) {
     if (!shares.empty()) add_temporary("start");
     evaluate(1, [&](const Unknown& u) {
-      return Update{u.value + dt_ * u.derivative, shares.empty() ? nullptr : u.value.term};
+      return NewValues{u.value + dt_ * u.derivative, shares.empty() ? nullptr : u.value.term};
     });
     for (std::size_t i = 0; i < shares.size(); ++i) {
       evaluate(times[i], [&](const Unknown& u) {
         const Expression start = temporary(u, 0);
-        return Update{start + shares[i] * (u.value + dt_ * u.derivative - start)};
+        return NewValues{start + shares[i] * (u.value + dt_ * u.derivative - start)};
       });
     }
   }
@@ -82,16 +82,16 @@ class IntegratorExpander {
     add_temporary("start");
     add_temporary("sum of derivatives");
     evaluate(0.5, [&](const Unknown& u) {
-      return Update{u.value + dt_ / 2 * u.derivative, u.value, u.derivative};
+      return NewValues{u.value + dt_ / 2 * u.derivative, u.value, u.derivative};
     });
     for (const double time : {0.5, 1.0}) {
       evaluate(time, [&](const Unknown& u) {
-        return Update{temporary(u, 0) + time * dt_ * u.derivative, TermPtr(),
-                      temporary(u, 1) + 2 * u.derivative};
+        return NewValues{temporary(u, 0) + time * dt_ * u.derivative, TermPtr(),
+                         temporary(u, 1) + 2 * u.derivative};
       });
     }
     evaluate(1, [&](const Unknown& u) {
-      return Update{temporary(u, 0) + dt_ / 6 * (temporary(u, 1) + u.derivative)};
+      return NewValues{temporary(u, 0) + dt_ / 6 * (temporary(u, 1) + u.derivative)};
     });
   }
 
@@ -105,7 +105,7 @@ class IntegratorExpander {
     add_temporary("first derivative");
     add_temporary("earlier change");
     evaluate(w / 3, [&](const Unknown& u) {
-      return Update{u.value + w / 3 * dt_ * u.derivative, u.value, u.derivative, 0};
+      return NewValues{u.value + w / 3 * dt_ * u.derivative, u.value, u.derivative, 0};
     });
 
     const Expression j = kept(1);
@@ -114,18 +114,18 @@ class IntegratorExpander {
     };
     const Expression mu = (2 * j - 1) / j * b(j) / b(j - 1);
     const Expression nu = (1 - j) / j * b(j) / b(j - 2);
-    std::vector<Stage> outside = std::exchange(stages_, {});
-    stages_.push_back({.scalars = {{std::get<term::ScalarRead>(j.term->node).scalar, (j + 1).term}}});
+    Stages outside = std::exchange(stages_, {});
+    stages_.push_back(Update{.scalars = {{std::get<term::ScalarRead>(j.term->node).scalar, (j + 1).term}}});
     evaluate(euler_steps_in(j) / euler_steps_in(stages), [&](const Unknown& u) {
       const Expression change = u.value - temporary(u, 0);
       const Expression rate = u.derivative - (1 - b(j - 1)) * temporary(u, 1);
       const Expression next = nu * temporary(u, 2) + mu * (change + w * dt_ * rate);
-      return Update{temporary(u, 0) + next, TermPtr(), TermPtr(), change};
+      return NewValues{temporary(u, 0) + next, TermPtr(), TermPtr(), change};
     });
     const Expression passes = stages - 1;
-    outside.push_back({.body = std::move(stages_),
-                       .repeat = static_cast<Index>(passes.number().value_or(kTypicalRklPasses)),
-                       .passes = passes.term});
+    outside.push_back(Loop{.body = std::move(stages_),
+                           .count = static_cast<Index>(passes.number().value_or(kTypicalRklPasses)),
+                           .passes = passes.term});
     stages_ = std::move(outside);
   }
 
@@ -146,7 +146,7 @@ class IntegratorExpander {
                const std::string& hint) {
     const Position& where = integration_.euler_dt_where;
     if (!holds.number()) {
-      stages_.push_back({.requirement = Requirement{holds.term, shown.term, cause, hint, where}});
+      stages_.push_back(Requirement{holds.term, shown.term, cause, hint, where});
     } else if (holds.number() == 0.0) {
       throw ConfigError(where, fmt::format(fmt::runtime(cause), shown.number().value()), hint);
     }
@@ -156,15 +156,16 @@ class IntegratorExpander {
   template <class Rule>
   void evaluate(const Expression& fraction, const Rule& rule) {
     stages_.insert(stages_.end(), integration_.before.begin(), integration_.before.end());
-    Stage& stage = stages_.emplace_back();
+    Update stage;
     for (const Unknown& unknown : unknowns_) {
-      const Update update = rule(unknown);
+      const NewValues update = rule(unknown);
       stage.assignments.push_back({unknown.field, update[0].term});
       for (std::size_t i = 1; i < update.size(); ++i) {
         if (update[i].term) stage.assignments.push_back({unknown.temporaries[i - 1], update[i].term});
       }
     }
-    if (start_time_) stages_.push_back({.time = (Expression(start_time_) + fraction * dt_).term});
+    stages_.push_back(std::move(stage));
+    if (start_time_) stages_.push_back(Update{.time = (Expression(start_time_) + fraction * dt_).term});
     stages_.insert(stages_.end(), integration_.after.begin(), integration_.after.end());
   }
 
@@ -184,7 +185,7 @@ class IntegratorExpander {
   Expression kept(const Expression& value) {
     const int scalar = static_cast<int>(problem_.scalars.size());
     problem_.scalars.push_back({.kind = Scalar::Kind::temporary});
-    stages_.push_back({.scalars = {{scalar, value.term}}});
+    stages_.push_back(Update{.scalars = {{scalar, value.term}}});
     return make_term(term::ScalarRead{scalar});
   }
 
@@ -195,21 +196,16 @@ class IntegratorExpander {
   Expression dt_;
   TermPtr start_time_;
   std::vector<Unknown> unknowns_;
-  std::vector<Stage> stages_;
+  Stages stages_;
 };
 
 }  // namespace
 
-Problem with_integrators_expanded(Problem problem) {
-  for (Stage& stage : std::exchange(problem.step, {})) {
-    if (!stage.integration) {
-      problem.step.push_back(std::move(stage));
-      continue;
-    }
-    for (Stage& plain : IntegratorExpander(problem, *stage.integration).expand())
-      problem.step.push_back(std::move(plain));
-  }
-  return problem;
+void expand_integrators(Problem& problem) {
+  expand_stages<Integration>(problem.step, [&](const Integration& integration) {
+    const algebra::SharedTerms shared;
+    return IntegratorExpander(problem, integration).expand();
+  });
 }
 
 }  // namespace fp64sim

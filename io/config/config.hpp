@@ -35,7 +35,7 @@ struct Instability {
 };
 
 struct Config {
-  Problem problem;
+  Problem problem;  // after the passes
   Recording recording;
   RunSettings run;
   std::string text;                   // as run: YAML with the overrides applied
@@ -75,5 +75,8 @@ Config changed_config(const Config& earlier, const std::vector<std::string>& ove
                       const GivenArrays& arrays);
 std::string text_as_run(const Config& config);
 Instability judge_stability(const Config& config, Share share = {});
+
+Config read_as_written(const SourceFile& source);  // with no pass run
+std::string dump_passes(const Config& lowered);    // the problem as written, and after each pass
 
 }  // namespace fp64sim

@@ -174,6 +174,7 @@ void read_grid_and_time(Reader& reader, const Section& top) {
     Symbol& param = *reader.names.find(name);
     reader.facts.add("params." + param.name, constants_text(reader.names.value(param), param.formula),
                      param.formula.where);
+    reader.problem.params.push_back({param.name, param.value->formula});
   }
   read_time(reader, time, dt);
 }
@@ -183,7 +184,7 @@ void read_varying_dt(Reader& reader) {
   if (!time.varies) return;
   Resolver resolver(reader.names, Context::monitor);
   time.formula = reader.single_value(resolver, reader.names.find("dt")->formula);
-  if (any_part(*time.formula, [](const Term& part) { return part.is<term::TimeStep>(); })) {
+  if (time.formula->contains<term::TimeStep>()) {
     throw ConfigError(time.dt_where, "'dt' depends on itself",
                       "to limit how fast it grows, keep the last one in a scalar: put 'last: dt' in a stage");
   }

@@ -25,7 +25,7 @@ Instability find_instability(const Problem& problem, const Position& dt_where, c
         if (!other_step || other_step->fields_needed() != step->fields_needed()) return std::nullopt;
         return amplification(*other_step, cells);
       });
-  const auto& [field, value] = problem.step[0].assignments[0];
+  const auto& [field, value] = step->assignment();
   std::string growth = fmt::format("some waves in {} grow by a factor of {:.7g} in each step",
                                    in_quotes(problem.fields[field].name), found->largest);
   if (const auto& cell = found->cell) {

@@ -293,12 +293,11 @@ class KernelReader {
       }
       Resolver resolver(reader_.names, Context::profile);
       for (int i = 0; i < 4; ++i) {
-        resolver.bind({"zyxr"[i]},
-                      std::make_shared<Term>(
-                          Term{term::Constant{offsets[i]}, {}, static_cast<int>(plane), profile.where}));
+        resolver.bind({"zyxr"[i]}, TermBuilder().make(term::Constant{offsets[i]}, {}, static_cast<int>(plane),
+                                                      profile.where));
       }
       reader_.names.usage.nodes = spent;
-      std::vector<double> values = std::get<term::Constant>(resolver.resolve(profile)->node).values;
+      std::vector<double> values = *resolver.resolve(profile)->value();
       values.resize(plane, values[0]);
       for (Index tap = 0; tap < plane; ++tap) {
         if (std::isfinite(values[tap])) continue;

@@ -90,11 +90,14 @@ void read_kernels(Reader& reader, const yaml::Node* kernels);
 void read_fields(Reader& reader, const Section& top);
 void read_varying_dt(Reader& reader);  // which may read the fields
 // `key` is their place in the identity.
-std::vector<Stage> read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
+Stages read_stages(Reader& reader, const yaml::Node* stages, const std::string& key);
 void read_sources(Reader& reader, const yaml::Node* sources);
 std::vector<Probe> read_probes(Reader& reader, const yaml::Node* probes);
 void read_recording(Reader& reader, const Section& top);
-void read_images(Reader& reader, const Section& top);  // once it is known which fields are written
+
+// All sections: the problem as it is written. The second stops after `step`.
+void read_config(Reader& reader, const Section& top);
+void read_up_to_step(Reader& reader, const Section& top);
 
 // The shape of the first field that is read from a file with a header, and where that is named.
 std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader, const yaml::Node& fields);

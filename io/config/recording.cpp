@@ -39,7 +39,7 @@ Monitors read_monitors(Reader& reader, const Node& node) {
           "a name is letters, digits and _, with no digit first; 'step' and 'time' are always recorded");
     }
     const term::MonitorValue own{static_cast<int>(monitors.values.size())};
-    by_name.bind(name->text, std::make_shared<Term>(Term{own, {}, 1, name->where()}));
+    by_name.bind(name->text, TermBuilder().make(own, {}, 1, name->where()));
     monitors.values.push_back(
         {name->text, reader.single_value(resolver, value->expression()), value->where()});
     resolver.offer(name->text, own.monitor);
@@ -58,7 +58,8 @@ std::vector<int> read_recorded_fields(Reader& reader, const Section& section, bo
   const Node* chosen = section.find("fields");
   if (chosen == nullptr) {
     for (int field = 0; field < std::ssize(fields); ++field) {
-      if (!fields[field].scratch && (fields[field].written || !only_written)) recorded.push_back(field);
+      if (!fields[field].scratch && (!only_written || is_written(reader.problem, field)))
+        recorded.push_back(field);
     }
     return recorded;
   }
@@ -159,11 +160,7 @@ void read_recording(Reader& reader, const Section& top) {
   if (const Node* node = unless_empty(top.find("snapshots")))
     recording.snapshots = read_snapshots(reader, *node);
   recording.checkpoints = read_checkpoints(reader, top.find("checkpoint"));
-}
-
-void read_images(Reader& reader, const Section& top) {
-  if (const Node* node = unless_empty(top.find("images")))
-    reader.config.recording.images = images_of(reader, *node);
+  if (const Node* node = unless_empty(top.find("images"))) recording.images = images_of(reader, *node);
 }
 
 }  // namespace fp64sim

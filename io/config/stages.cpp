@@ -4,8 +4,6 @@
 #include <algorithm>
 
 #include "engine/core/wording.hpp"
-#include "engine/transform/integrators.hpp"
-#include "engine/transform/solve/solver.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -28,7 +26,7 @@ TermPtr read_single_value(Reader& reader, Resolver& resolver, const Node& node, 
 }
 
 Stage read_assignments(Reader& reader, const Node& node, const std::string& key) {
-  Stage stage;
+  Update stage;
   Resolver for_fields(reader.names, Context::stage);
   Resolver for_scalars(reader.names, Context::monitor);
   for (const yaml::Entry& entry : named_entries(&node, "u: u + dt * lap(u)")) {
@@ -68,15 +66,15 @@ Stage read_integration(Reader& reader, const Node& node, const std::string& key)
   const Section section(&node, "an integration");
   const Node& derivatives =
       section.require("integrate", "give each field's time derivative, as in {u: lap(u)}");
-  const auto integration = std::make_shared<Integration>();
+  Integration integration;
   Resolver resolver(reader.names, Context::stage);
   for (const yaml::Entry& entry : named_entries(&derivatives, "u: lap(u)"))
-    integration->derivatives.push_back(read_assignment(reader, resolver, entry, key + ".integrate"));
-  if (integration->derivatives.empty()) derivatives.fail("this integrates no field");
-  read_method(reader, section, key, *integration);
-  integration->before = read_stages(reader, section.find("before"), key + ".before");
-  integration->after = read_stages(reader, section.find("after"), key + ".after");
-  return {.integration = integration};
+    integration.derivatives.push_back(read_assignment(reader, resolver, entry, key + ".integrate"));
+  if (integration.derivatives.empty()) derivatives.fail("this integrates no field");
+  read_method(reader, section, key, integration);
+  integration.before = read_stages(reader, section.find("before"), key + ".before");
+  integration.after = read_stages(reader, section.find("after"), key + ".after");
+  return integration;
 }
 
 int iterations_scalar(Problem& problem, int unknown) {
@@ -110,40 +108,41 @@ Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
   const Section section(&node, "an equation");
   const Node& sides = section.require("solve", "write LEFT == RIGHT, as in lap(p) == f");
   const Node& unknown = section.require("for", "name the field to find, as in 'for: p'");
-  const auto equation = std::make_shared<Equation>();
-  equation->unknown = reader.field_named(unknown);
-  const Field& field = reader.problem.fields[equation->unknown];
+  Equation equation;
+  equation.unknown = reader.field_named(unknown);
+  const Field& field = reader.problem.fields[equation.unknown];
   if (field.channels != 1) {
     unknown.fail(
         fmt::format("{} has {} channels, but an unknown has one", in_quotes(field.name), field.channels),
         "make each channel a field, and solve for them in turn");
   }
   reader.facts.add(key + ".for", field.name, unknown.where());
-  equation->iterations = iterations_scalar(reader.problem, equation->unknown);
-  read_sides(reader, sides, key, *equation);
+  equation.iterations = iterations_scalar(reader.problem, equation.unknown);
+  read_sides(reader, sides, key, equation);
   if (const Node* tolerance = section.find("tolerance")) {
-    equation->tolerance = reader.number(*tolerance).value;
-    if (!(equation->tolerance >= 1e-15 && equation->tolerance < 1))
+    equation.tolerance = reader.number(*tolerance).value;
+    if (!(equation.tolerance >= 1e-15 && equation.tolerance < 1))
       tolerance->fail("a tolerance is at least 1e-15, and less than 1",
                       "it is a share of the residual, such as 1e-8");
   }
-  equation->limit = reader.integer(section.find("limit"), "the most iterations", equation->limit);
-  reader.facts.add(key + ".tolerance", fmt::format("{}", equation->tolerance), node.where());
-  reader.facts.add(key + ".limit", std::to_string(equation->limit), node.where());
-  return {.equation = equation};
+  equation.limit = reader.integer(section.find("limit"), "the most iterations", equation.limit);
+  reader.facts.add(key + ".tolerance", fmt::format("{}", equation.tolerance), node.where());
+  reader.facts.add(key + ".limit", std::to_string(equation.limit), node.where());
+  return equation;
 }
 
 Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
   const Section section(&node, "a loop");
-  Stage stage;
-  stage.repeat = reader.integer(section.require("repeat"), "the number of passes", {.least = 0});
-  reader.facts.add(key + ".repeat", std::to_string(stage.repeat), node.where());
+  Loop stage;
+  stage.count = reader.integer(section.require("repeat"), "the number of passes", {.least = 0});
+  reader.facts.add(key + ".repeat", std::to_string(stage.count), node.where());
   const Node& body = section.require("do", "the stages to repeat go under 'do'");
   if (body.is_list() && body.items.empty()) body.fail("this loop has no stages");
   stage.body = read_stages(reader, &body, key + ".do");
   if (const Node* until = section.find("until")) {
     Resolver resolver(reader.names, Context::monitor);
     stage.until = read_single_value(reader, resolver, *until, key + ".until");
+    stage.where = stage.until->where;
   }
   return stage;
 }
@@ -177,14 +176,14 @@ Stage read_stage(Reader& reader, const Node& node, const std::string& list, cons
 
 }  // namespace
 
-std::vector<Stage> read_stages(Reader& reader, const Node* stages, const std::string& key) {
-  std::vector<Stage> result;
+Stages read_stages(Reader& reader, const Node* stages, const std::string& key) {
+  Stages result;
   if (stages == nullptr || (stages->is_map() && stages->entries.empty())) return result;
   int number = 0;
   for (const Node* node : one_or_many(*stages)) {
     Stage stage = read_stage(reader, *node, key, fmt::format("{}.{}", key, number++));
-    const bool is_idle_loop = is_loop(reader, *node) && (stage.repeat == 0 || stage.body.empty());
-    if (!is_idle_loop) result.push_back(std::move(stage));
+    const auto* loop = std::get_if<Loop>(&stage);
+    if (loop == nullptr || (loop->count > 0 && !loop->body.empty())) result.push_back(std::move(stage));
   }
   return result;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/huge_pages.hpp"
+#include "engine/ir/algebra.hpp"
 
 namespace fp64sim {
 namespace {
@@ -112,9 +113,8 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   term::FieldRead read{kInput, 0, {}, 0};
   for (int channel = 0; channel < problem.fields[kInput].channels; ++channel)
     read.reads.push_back({channel, {}});
-  const auto value =
-      std::make_shared<const Term>(Term{std::move(read), {}, problem.fields[kOutput].channels, {}});
-  problem.step.emplace_back().assignments.push_back({kOutput, value});
+  const auto value = algebra::make_term(std::move(read), {}, problem.fields[kOutput].channels);
+  problem.step.push_back(Update{{{kOutput, value}}});
 }
 
 // An FFT reads no ghosts, so the grid has to hold all of the input that is read, but for padding with zeros.

@@ -150,10 +150,8 @@ Expression share_of_coarse_face(const Network& fine, int face, const GridAxis& a
 
 std::optional<Expression> joined_by_formula(const Expression& value, const Index3& coarsening,
                                             const Index3& fine_shape) {
-  const auto needs_fine_grid = [](const Term& part) {
-    return !part.is<term::Constant, term::CellIndex, term::Apply>();
-  };
-  if (any_part(*value.term, needs_fine_grid)) return std::nullopt;
+  if (!value.term->contains_only<term::Constant, term::Param, term::CellIndex, term::Apply>())
+    return std::nullopt;
   Expression sum = value;
   for (int axis = 0; axis < 3; ++axis) {
     if (coarsening[axis] == 1) continue;

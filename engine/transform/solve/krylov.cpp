@@ -28,24 +28,24 @@ Expression Krylov::without_mean(const Expression& values) const {
 }
 
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
-std::vector<Stage> Krylov::conjugate_gradients() const {
-  std::vector<Stage> stages;
+Stages Krylov::conjugate_gradients() const {
+  Stages stages;
   const int smoothed = multigrid.add_cycle(value_of(residual), stages);
   const Expression r = value_of(residual), z = value_of(smoothed), d = value_of(direction);
-  stages.push_back({.assignments = {{direction, (d + ratio(1, total(weight * z * r)) * z).term}}});
+  stages.push_back(Update{.assignments = {{direction, (d + ratio(1, total(weight * z * r)) * z).term}}});
   const Expression a_d = linear.applied_to(direction);
   const Expression alpha = ratio(1, total(weight * d * a_d));
-  stages.push_back({.assignments = {{unknown, (value_of(unknown) + (alpha * unit) * d).term},
-                                    {residual, (without_mean(r) - alpha * a_d).term}}});
+  stages.push_back(Update{.assignments = {{unknown, (value_of(unknown) + (alpha * unit) * d).term},
+                                          {residual, (without_mean(r) - alpha * a_d).term}}});
   return stages;
 }
 
 // Van der Vorst (1992), preconditioned from the right. The usual beta equals -(shadow . t) / (shadow . v).
-std::vector<Stage> Krylov::bicgstab(int image) const {
-  std::vector<Stage> stages;
+Stages Krylov::bicgstab(int image) const {
+  Stages stages;
   const auto apply_to = [&](int source, int target) {
-    stages.push_back({.assignments = {{target, linear.applied_to(source).term}}});
-    if (mean_factor) stages.push_back({.assignments = {{target, without_mean(value_of(target)).term}}});
+    stages.push_back(Update{.assignments = {{target, linear.applied_to(source).term}}});
+    if (mean_factor) stages.push_back(Update{.assignments = {{target, without_mean(value_of(target)).term}}});
   };
   const Expression u = value_of(unknown), r = value_of(residual), p = value_of(direction),
                    v = value_of(image);
@@ -55,8 +55,8 @@ std::vector<Stage> Krylov::bicgstab(int image) const {
   const Expression z = value_of(smoothed);
   apply_to(smoothed, image);
   const Expression alpha = ratio(total(shadow * r), total(shadow * v));
-  stages.push_back({.assignments = {{unknown, (u + (alpha * unit) * z).term},
-                                    {residual, (without_mean(r) - alpha * v).term}}});
+  stages.push_back(Update{.assignments = {{unknown, (u + (alpha * unit) * z).term},
+                                          {residual, (without_mean(r) - alpha * v).term}}});
 
   multigrid.add_cycle(r, stages);
   const int spare = work[0] == smoothed ? work[1] : work[0];
@@ -65,9 +65,9 @@ std::vector<Stage> Krylov::bicgstab(int image) const {
   const Expression omega = ratio(total(t * r), total(t * t));
   const Expression beta = -ratio(total(shadow * t), total(shadow * v));
   const Expression next = r - omega * t;
-  stages.push_back({.assignments = {{unknown, (u + (omega * unit) * z).term},
-                                    {residual, next.term},
-                                    {direction, (next + beta * (p - omega * v)).term}}});
+  stages.push_back(Update{.assignments = {{unknown, (u + (omega * unit) * z).term},
+                                          {residual, next.term},
+                                          {direction, (next + beta * (p - omega * v)).term}}});
   return stages;
 }
 

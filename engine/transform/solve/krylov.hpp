@@ -27,9 +27,9 @@ struct Krylov {
   algebra::Expression without_mean(const algebra::Expression& values) const;
 
   // The direction starts as 0.
-  std::vector<Stage> conjugate_gradients() const;
+  Stages conjugate_gradients() const;
   // The direction starts as the residual. `image` is one more field.
-  std::vector<Stage> bicgstab(int image) const;
+  Stages bicgstab(int image) const;
 };
 
 }  // namespace fp64sim

@@ -4,152 +4,70 @@
 
 #include <algorithm>
 
+#include "engine/analysis/linearisation.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/ir/reads.hpp"
 
 namespace fp64sim {
 namespace {
 
 using algebra::applied;
 using algebra::Expression;
-using Coefficients = std::map<Index3, Expression>;
 
 constexpr std::size_t kMostNeighbours = 512;
 
-class Analysis {
- public:
-  Analysis(const Problem& problem, int unknown)
-      : problem_(problem), unknown_(unknown), name_(problem.fields[unknown].name) {}
-
-  // Empty for a term that does not read the unknown.
-  Coefficients of(const Term& term) const {
-    if (const auto* read = std::get_if<term::FieldRead>(&term.node))
-      return is_unknown(term) ? of_read(*read, term.where) : Coefficients();
-    if (const auto* apply = std::get_if<term::Apply>(&term.node)) return of_operation(apply->op, term);
-    if (!any_part(term, [&](const Term& part) { return is_unknown(part); })) return {};
-    refuse(term,
-           term.is<term::Random>() ? "it is the seed here" : "this kernel mixes it with other channels");
-  }
-
-  [[noreturn]] void refuse_size(const Position& where) const {
-    throw ConfigError(where,
-                      fmt::format("this equation is too large to solve: the limit is {} cells of {} for each "
-                                  "cell",
-                                  kMostNeighbours, in_quotes(name_)),
-                      "use narrower kernels, or store a part that does not read it in a field");
-  }
-
- private:
-  bool is_unknown(const Term& term) const {
-    const auto* read = std::get_if<term::FieldRead>(&term.node);
-    return read != nullptr && read->field == unknown_ && read->level == 0;
-  }
-
-  [[noreturn]] void refuse(const Term& term, std::string_view why) const {
-    throw ConfigError(term.where, fmt::format("this equation is not linear in {}: {}", in_quotes(name_), why),
-                      fmt::format("copy {} to another field in an earlier stage and use the copy here; a "
-                                  "'repeat' round both stages brings them together",
-                                  name_));
-  }
-
-  void add(Coefficients& sum, const Index3& offset, const Expression& value, const Position& where) const {
-    const auto [entry, is_new] = sum.emplace(offset, value);
-    if (!is_new) entry->second = entry->second + value;
-    if (sum.size() > kMostNeighbours) refuse_size(where);
-  }
-
-  // Along an axis of one cell, most rules make every neighbour the cell itself.
-  Index3 folded(Index3 offset) const {
-    for (int axis = 0; axis < 3; ++axis) {
-      const Rule rule = problem_.fields[unknown_].faces[axis][offset[axis] > 0 ? 1 : 0].rule;
-      const bool copies = rule == Rule::periodic || rule == Rule::reflect || rule == Rule::mirror ||
-                          rule == Rule::nearest || rule == Rule::neumann;
-      if (problem_.grid.shape[axis] == 1 && copies) offset[axis] = 0;
-    }
-    return offset;
-  }
-
-  Coefficients of_read(const term::FieldRead& read, const Position& where) const {
-    const Index3& shift = read.reads.front().shift;
-    if (!read.stencil) return {{folded(shift), 1.0}};
-    const Stencil& stencil = problem_.stencils[*read.stencil];
-    Coefficients sum{{Index3{}, 0.0}};
-    for (Index number = 0; number < product(stencil.shape); ++number) {
-      const Index3 tap = cell_at(number, stencil.shape);
-      for (int input = 0; input < std::ssize(read.reads); ++input) {
-        if (const double weight = stencil.weight(tap, {input, 0}); weight != 0)
-          add(sum, folded(read.reads[input].shift + stencil.offset(tap)), weight, where);
-      }
-    }
-    return sum;
-  }
-
-  Coefficients of_operation(Op op, const Term& term) const {
-    std::vector<Coefficients> parts;
-    parts.reserve(term.operands.size());
-    for (const TermPtr& operand : term.operands) parts.push_back(of(*operand));
-    if (std::ranges::all_of(parts, &Coefficients::empty)) return {};
-
-    Coefficients result;
-    const auto take = [&](int part, const auto& change) {
-      for (const auto& [offset, value] : parts[part]) add(result, offset, change(value), term.where);
-    };
-    const auto same = [](const Expression& value) { return value; };
-    const auto negated = [](const Expression& value) { return -value; };
-    if (op == Op::negate) {
-      take(0, negated);
-    } else if (op == Op::add || op == Op::subtract) {
-      take(0, same);
-      op == Op::add ? take(1, same) : take(1, negated);
-    } else if (op == Op::multiply) {
-      if (!parts[0].empty() && !parts[1].empty()) refuse(term, "it stands on both sides of this product");
-      for (const int part : {0, 1})
-        take(part, [&](const Expression& value) { return value * term.operands[1 - part]; });
-    } else if (op == Op::divide) {
-      if (!parts[1].empty()) refuse(term, "this divides by it");
-      take(0, [&](const Expression& value) { return value / term.operands[1]; });
-    } else if (op == Op::where) {
-      if (!parts[0].empty()) refuse(term, "this condition reads it");
-      take(1, [&](const Expression& value) { return algebra::where(term.operands[0], value, 0); });
-      take(2, [&](const Expression& value) { return algebra::where(term.operands[0], 0, value); });
-    } else {
-      refuse(term, op == Op::pow       ? "it stands in this power"
-                   : info(op).callable ? fmt::format("it stands inside this {}(...)", info(op).name)
-                                       : "this condition reads it");
-    }
-    return result;
-  }
-
-  const Problem& problem_;
-  int unknown_;
-  std::string name_;
-};
+std::string why_not_linear(const Term& term) {
+  const auto* apply = std::get_if<term::Apply>(&term.node);
+  if (apply == nullptr)
+    return term.is<term::Random>() ? "it is the seed here" : "this kernel mixes it with other channels";
+  if (apply->op == Op::multiply) return "it stands on both sides of this product";
+  if (apply->op == Op::divide) return "this divides by it";
+  if (apply->op == Op::pow) return "it stands in this power";
+  if (apply->op == Op::where || !info(apply->op).callable) return "this condition reads it";
+  return fmt::format("it stands inside this {}(...)", info(apply->op).name);
+}
 
 }  // namespace
 
 LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, int unknown) {
-  const Analysis analysis(problem, unknown);
-  const TermPtr spelled = expanded_reads(problem, term, unknown);
-  if (!spelled) analysis.refuse_size(term->where);
-  LinearOperator result{analysis.of(*spelled)};
-  std::erase_if(result.coefficients, [](const auto& entry) { return entry.second.number() == 0.0; });
+  const std::string& name = problem.fields[unknown].name;
+  const std::optional<Linearisation> row =
+      linearise(problem, term, {.fields = {unknown}, .most_reads = kMostNeighbours});
+  if (!row) {
+    throw ConfigError(
+        term->where,
+        fmt::format("this equation is too large to solve: the limit is {} cells of {} for each cell",
+                    kMostNeighbours, in_quotes(name)),
+        "use narrower kernels, or store a part that does not read it in a field");
+  }
+  if (row->nonlinear) {
+    throw ConfigError(row->nonlinear->where,
+                      fmt::format("this equation is not linear in {}: {}", in_quotes(name),
+                                  why_not_linear(*row->nonlinear)),
+                      fmt::format("copy {} to another field in an earlier stage and use the copy here; a "
+                                  "'repeat' round both stages brings them together",
+                                  name));
+  }
+  LinearOperator result;
+  for (const auto& [read, coefficient] : row->coefficients) {
+    if (coefficient.number() != 0.0) result.coefficients.emplace(read.reads[0].shift, coefficient);
+  }
   return result;
 }
 
 // Neighbours with one coefficient are added before they are multiplied.
 Expression LinearOperator::applied_to(int field) const {
-  std::map<double, Expression> alike;
+  std::map<double, std::pair<Expression, Expression>> alike;  // the coefficient, and the neighbours' sum
   Expression total = 0;
   for (const auto& [offset, coefficient] : coefficients) {
     const Expression value = algebra::neighbour(field, offset);
     if (const std::optional<double> number = coefficient.number(); number && !std::isnan(*number)) {
-      const auto [entry, is_new] = alike.emplace(*number, value);
-      if (!is_new) entry->second = entry->second + value;
+      const auto [entry, is_new] = alike.try_emplace(*number, coefficient, value);
+      if (!is_new) entry->second.second = entry->second.second + value;
     } else {
       total = total + coefficient * value;
     }
   }
-  for (const auto& [number, values] : alike) total = total + number * values;
+  for (const auto& [number, group] : alike) total = total + group.first * group.second;
   return total;
 }
 
@@ -171,10 +89,8 @@ Expression LinearOperator::sum_of_sizes() const {
 }
 
 bool LinearOperator::is_uniform() const {
-  return std::ranges::none_of(coefficients, [](const auto& entry) {
-    return any_part(*entry.second.term, [](const Term& part) {
-      return part.is<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>();
-    });
+  return std::ranges::none_of(coefficients, [](const std::pair<const Index3, Expression>& entry) {
+    return entry.second.term->contains<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>();
   });
 }
 

@@ -1,5 +1,7 @@
 #include "engine/transform/solve/multigrid.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -49,7 +51,11 @@ Index3 choose_coarsening(const Network& network, const std::array<GridAxis, 3>& 
   return coarsening;
 }
 
-Stage setting(int field, const Expression& value) { return {.assignments = {{field, value.term}}}; }
+std::string face_name(int face) {
+  return fmt::format("{}_{}", kAxisNames[face / 2], face % 2 == 0 ? "low" : "high");
+}
+
+Stage setting(int field, const Expression& value) { return Update{{{field, value.term}}}; }
 
 }  // namespace
 
@@ -68,28 +74,30 @@ void Multigrid::add_coarse_grid(const Index3& coarsening, Real3 strengths) {
     if (coarsening[axis] == 2) axes[axis] = axes[axis].halved(), strengths[axis] /= 4;
     coarse.grid.shape[axis] = axes[axis].cells;
   }
-  const auto add_field = [&](int channels = 1) {
+  const auto add_field = [&](std::string name, int channels = 1) {
     Field& field = coarse.fields.emplace_back();
+    field.name = std::move(name);
     field.channels = channels;
     for (int axis = 0; axis < 3; ++axis)
       field.faces[axis].fill({axes[axis].is_periodic ? Rule::periodic : Rule::zero, {}, {}});
     coarse_values_ += channels * static_cast<double>(product(coarse.grid.shape));
     return static_cast<int>(coarse.fields.size()) - 1;
   };
-  const int arrived = add_field(static_cast<int>(product(coarsening)));
+  const int arrived = add_field("arrived", static_cast<int>(product(coarsening)));
   const Expression joined =
       algebra::make_term(term::ChannelSum{}, {algebra::whole_field(coarse, arrived).term});
-  coarse.routines.resize(kCycle + 1);
+  for (int face = 0; face < 6; ++face) coarse.routines.push_back({"take_" + face_name(face)});
+  coarse.routines.insert(coarse.routines.end(), {{"take_sink"}, {"cycle"}});
   coarse_ = static_cast<int>(problem_.coarse.size());
-  const auto taken_by = [&](int routine, const Expression& value) {
-    const int field = add_field();
-    coarse.routines[routine].push_back(setting(field, value));
+  const auto taken_by = [&](int routine, const std::string& name, const Expression& value) {
+    const int field = add_field(name);
+    coarse.routines[routine].stages.push_back(setting(field, value));
     return neighbour(field, {});
   };
-  const auto sent_to = [&](int routine, const Expression& value) {
+  const auto sent_to = [&](int routine, const std::string& name, const Expression& value) {
     set_up_.push_back(setting(fine_.work[1], value));
-    set_up_.push_back({.visit = CoarseVisit{*coarse_, routine, fine_.work[1]}});
-    return taken_by(routine, joined);
+    set_up_.push_back(CoarseVisit{*coarse_, routine, fine_.work[1]});
+    return taken_by(routine, name, joined);
   };
 
   Network network;
@@ -97,21 +105,22 @@ void Multigrid::add_coarse_grid(const Index3& coarsening, Real3 strengths) {
     if (!fine_.network.has_axis(face / 2)) continue;
     const Expression share = coarsening[face / 2] == 1 ? fine_.network.conductances[face] : share_of(face);
     const std::optional<Expression> sum = joined_by_formula(share, coarsening, problem_.grid.shape);
-    network.conductances[face] = sum ? taken_by(kTakeSink, *sum) : sent_to(face, share);
+    network.conductances[face] =
+        sum ? taken_by(kTakeSink, face_name(face), *sum) : sent_to(face, face_name(face), share);
   }
-  network.sink = sent_to(kTakeSink, fine_.network.sink);
-  const Expression right_side = taken_by(kCycle, joined);
+  network.sink = sent_to(kTakeSink, "diagonal", fine_.network.sink);
+  const Expression right_side = taken_by(kCycle, "right_side", joined);
   // Once the grids below are set up, the diagonal takes the sink's place.
   const int diagonal = std::get<term::FieldRead>(network.sink.term->node).field;
   const auto applied_to = [&](int field) {
     return neighbour(diagonal, {}) * neighbour(field, {}) - network.inflow(field, traits_.is_symmetric);
   };
   const Expression inverse = where(0 < neighbour(diagonal, {}), 1 / neighbour(diagonal, {}), 0);
-  const std::array work{add_field(), add_field()};
+  const std::array work{add_field("correction"), add_field("next_correction")};
   const Multigrid below(coarse, {applied_to, inverse, 1, network, work}, axes, strengths, traits_);
-  for (const Stage& stage : below.set_up()) coarse.routines[kTakeSink].push_back(stage);
-  coarse.routines[kTakeSink].push_back(setting(diagonal, network.diagonal()));
-  coarse_result_ = below.add_cycle(right_side, coarse.routines[kCycle]);
+  for (const Stage& stage : below.set_up()) coarse.routines[kTakeSink].stages.push_back(stage);
+  coarse.routines[kTakeSink].stages.push_back(setting(diagonal, network.diagonal()));
+  coarse_result_ = below.add_cycle(right_side, coarse.routines[kCycle].stages);
   grids_ += below.grids_;
   coarse_values_ += below.coarse_values_;
   problem_.coarse.push_back(std::move(coarse));
@@ -136,7 +145,7 @@ Expression Multigrid::share_of(int face) {
                               std::bind_front(&Multigrid::parameter, this));
 }
 
-int Multigrid::add_cycle(const Expression& right_side, std::vector<Stage>& stages) const {
+int Multigrid::add_cycle(const Expression& right_side, Stages& stages) const {
   int present = fine_.work[0];
   int other = fine_.work[1];
   const auto residual = [&] { return right_side - fine_.applied_to(present); };
@@ -151,7 +160,7 @@ int Multigrid::add_cycle(const Expression& right_side, std::vector<Stage>& stage
   std::for_each(weights.begin() + 1, weights.end(), smooth);
   if (coarse_) {
     stages.push_back(setting(other, fine_.scale * residual()));
-    stages.push_back({.visit = CoarseVisit{*coarse_, kCycle, other, coarse_result_}});
+    stages.push_back(CoarseVisit{*coarse_, kCycle, other, coarse_result_});
     // A coarse cell that is not solved for has no fine cell that is.
     const Expression correction = neighbour(other, {});
     stages.push_back(setting(

@@ -32,11 +32,9 @@ class Multigrid {
   Multigrid(Problem& problem, GridOperator finest, const std::array<GridAxis, 3>& axes,
             const Real3& strengths, const Traits& traits);
 
-  const std::vector<Stage>& set_up() const {
-    return set_up_;
-  }  // of the coarse grids' operators, in the work fields
+  const Stages& set_up() const { return set_up_; }  // of the coarse grids' operators, in the work fields
   // Leaves the approximate solution in the work field that it returns.
-  int add_cycle(const algebra::Expression& right_side, std::vector<Stage>& stages) const;
+  int add_cycle(const algebra::Expression& right_side, Stages& stages) const;
 
   int grids() const { return grids_; }
   double coarse_values() const { return coarse_values_; }  // that the coarse grids hold
@@ -50,7 +48,7 @@ class Multigrid {
   GridOperator fine_;
   std::array<GridAxis, 3> axes_;
   Traits traits_;
-  std::vector<Stage> set_up_;
+  Stages set_up_;
   std::optional<int> coarse_;  // among the problem's
   int coarse_result_ = 0;
   int grids_ = 1;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
+#include <tuple>
 
 #include "engine/core/overloaded.hpp"
 
@@ -77,13 +79,20 @@ class Trial {
 
   double value(const Term& term, const Index3& cell, int channel) const {
     if (term.channels == 1) channel = 0;
+    if (const std::vector<double>* values = term.value()) return (*values)[channel];
+    if (term.operands.empty()) return by_kind(term, cell, channel);
+    const std::tuple key(&term, cell, channel);
+    const auto known = known_.find(key);
+    return known != known_.end() ? known->second : known_[key] = by_kind(term, cell, channel);
+  }
+
+  double by_kind(const Term& term, const Index3& cell, int channel) const {
     const auto operand = [&](std::size_t which, int its_channel, const Index3& shift = {}) {
       return which < term.operands.size() ? value(*term.operands[which], cell + shift, its_channel) : 0;
     };
     const Grid& grid = problem_.grid;
     return std::visit(
-        Overloaded{[&](const term::Constant& constant) { return constant.values[channel]; },
-                   [&](const term::CellIndex& index) { return static_cast<double>(cell[index.axis]); },
+        Overloaded{[&](const term::CellIndex& index) { return static_cast<double>(cell[index.axis]); },
                    [&](const term::Coordinate& along) {
                      return grid.origin[along.axis] +
                             (static_cast<double>(cell[along.axis]) + 0.5) * grid.spacing[along.axis];
@@ -114,6 +123,7 @@ class Trial {
   const Problem& problem_;
   int number_;
   bool is_uniform_;
+  mutable std::map<std::tuple<const Term*, Index3, int>, double> known_;
 };
 
 // Whether each coefficient is that of the `opposite` offset, as seen from the neighbour.

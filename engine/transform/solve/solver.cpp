@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "engine/core/wording.hpp"
-#include "engine/transform/integrators.hpp"
 #include "engine/transform/solve/krylov.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
 
@@ -35,11 +36,15 @@ Expression size_of(const Expression& value) { return applied(Op::abs, {value}); 
 Expression larger(const Expression& a, const Expression& b) { return applied(Op::max, {a, b}); }
 Expression opposite(const Expression& condition) { return applied(Op::logical_not, {condition}); }
 Expression either(const Expression& a, const Expression& b) { return applied(Op::logical_or, {a, b}); }
+Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
 int number_of(const Expression& scalar) { return std::get<term::ScalarRead>(scalar.term->node).scalar; }
 
-// What the term would come to if nothing in its sums cancelled.
-Expression magnitude(const Problem& problem, const TermPtr& term) {
-  const auto part = [&](int which) { return magnitude(problem, term->operands[which]); };
+using Magnitudes = std::unordered_map<TermPtr, TermPtr>;
+Expression magnitude(const Problem& problem, const TermPtr& term, Magnitudes& known);
+
+Expression magnitude_by_kind(const Problem& problem, const TermPtr& term, Magnitudes& known) {
+  if (term->value() != nullptr) return size_of(term);
+  const auto part = [&](int which) { return magnitude(problem, term->operands[which], known); };
   if (const auto* apply = std::get_if<term::Apply>(&term->node)) {
     if (apply->op == Op::add || apply->op == Op::subtract) return part(0) + part(1);
     if (apply->op == Op::negate) return part(0);
@@ -48,9 +53,9 @@ Expression magnitude(const Problem& problem, const TermPtr& term) {
     if (apply->op == Op::where) return where(term->operands[0], part(1), part(2));
   }
   if (term->is<term::ChannelSum, term::Picked, term::Stack>()) {
-    Term copy = *term;
-    for (TermPtr& operand : copy.operands) operand = magnitude(problem, operand).term;
-    return std::make_shared<const Term>(std::move(copy));
+    std::vector<TermPtr> operands = term->operands;
+    for (TermPtr& operand : operands) operand = magnitude(problem, operand, known).term;
+    return make_term(term->node, std::move(operands), term->channels);
   }
   const auto* read = std::get_if<term::FieldRead>(&term->node);
   if (read == nullptr || !read->stencil || problem.stencils[*read->stencil].mixes_channels)
@@ -62,6 +67,12 @@ Expression magnitude(const Problem& problem, const TermPtr& term) {
   return size_of(term) + weights * size_of(plain);
 }
 
+// What the term would come to if nothing in its sums cancelled.
+Expression magnitude(const Problem& problem, const TermPtr& term, Magnitudes& known) {
+  if (!known.contains(term)) known[term] = magnitude_by_kind(problem, term, known).term;
+  return known[term];
+}
+
 Face without_value(Face face) {
   if (face.rule == Rule::constant) return {Rule::zero, {}, {}};
   if (face.rule == Rule::neumann) return {Rule::reflect, {}, {}};
@@ -70,10 +81,8 @@ Face without_value(Face face) {
 }
 
 bool can_change(const TermPtr& term) {
-  return term && any_part(*term, [](const Term& part) {
-           return part.is<term::FieldRead, term::Time, term::StepNumber, term::TimeStep, term::ScalarRead,
-                          term::Random>();
-         });
+  return term && term->contains<term::FieldRead, term::Time, term::StepNumber, term::TimeStep,
+                                term::ScalarRead, term::Random>();
 }
 
 class SolveExpander {
@@ -91,7 +100,7 @@ class SolveExpander {
     }
   }
 
-  std::vector<Stage> expand() {
+  Stages expand() {
     const bool symmetric = is_symmetric(problem_, linear_, equation_.unknown);
     residual_ = field("residual", true);
     direction_ = field("direction");
@@ -142,20 +151,20 @@ class SolveExpander {
   }
 
   // The value that this has in the stage, in a scalar.
-  Expression kept(Stage& stage, const Expression& value) {
+  Expression kept(Update& stage, const Expression& value) {
     Expression scalar = new_scalar();
     stage.scalars.push_back({number_of(scalar), value.term});
     return scalar;
   }
 
-  void add_if(const Expression& condition, std::vector<Stage> body) {
-    stages_.push_back({.body = std::move(body), .repeat = 1, .passes = condition.term});
+  void add_if(const Expression& condition, Stages body) {
+    stages_.push_back(Conditional{condition.term, std::move(body)});
   }
 
-  Stage requirement(const Expression& holds, const Expression& shown, std::string_view cause,
-                    std::string hint) {
-    return {.requirement = Requirement{holds.term, shown.term, fmt::format("`{}` {}", equation_.text, cause),
-                                       std::move(hint), equation_.where}};
+  Requirement requirement(const Expression& holds, const Expression& shown, std::string_view cause,
+                          std::string hint) const {
+    return {holds.term, shown.term, fmt::format("`{}` {}", equation_.text, cause), std::move(hint),
+            equation_.where};
   }
 
   bool is_unknown(const Term& term) const {
@@ -172,7 +181,7 @@ class SolveExpander {
             fmt::format("an equation cannot hold a reduction of its unknown, {}", in_quotes(name_)),
             "where the equation leaves the mean open, the solver keeps the one it starts from");
       }
-      return kept(stages_.emplace_back(), term).term;
+      return kept(add_update(stages_), term).term;
     });
   }
 
@@ -213,7 +222,7 @@ class SolveExpander {
     inverse_diagonal_ = where(size, where(size < HUGE_VAL, where(centre < 0, -1, 1) / size, size), 0);
     if (!linear_.is_uniform()) {
       const int stored = field("inverse diagonal");
-      stages_.push_back({.assignments = {{stored, inverse_diagonal_.term}}});
+      stages_.push_back(Update{.assignments = {{stored, inverse_diagonal_.term}}});
       inverse_diagonal_ = value_of(stored);
     }
     solved_ = applied(Op::not_equal, {inverse_diagonal_, 0});
@@ -242,9 +251,9 @@ class SolveExpander {
 
   // An operator that cannot change is set up once in each process.
   void set_up(const Multigrid& multigrid) {
-    std::vector<Stage> stages{{.assignments = {{direction_, solved_.term}}}};
+    Stages stages{Update{.assignments = {{direction_, solved_.term}}}};
     if (may_send_constants_to_zero()) {
-      Stage& stage = stages.emplace_back();
+      Update& stage = add_update(stages);
       const Expression leak =
           algebra::reduced(ReductionKind::max, size_of(inverse_diagonal_ * linear_.applied_to(direction_)));
       const Expression floats = applied(Op::logical_and, {leak <= kRowRounding, total(solved_)});
@@ -255,7 +264,7 @@ class SolveExpander {
     if (operator_can_change()) {
       stages_.insert(stages_.end(), stages.begin(), stages.end());
     } else {
-      const Expression is_done = kept(stages.emplace_back(), 1);
+      const Expression is_done = kept(add_update(stages), 1);
       add_if(opposite(is_done), std::move(stages));
     }
   }
@@ -273,10 +282,10 @@ class SolveExpander {
   void choose_start() {
     const Expression u = value_of(equation_.unknown);
     const Expression at_zero = value_of(work_[0]), at_start = value_of(work_[1]);
-    stages_.push_back({.assignments = {{residual_, where(solved_, 0, u).term}}});
-    stages_.push_back({.assignments = {{work_[1], where(solved_, imbalance_, 0).term},
-                                       {work_[0], where(solved_, imbalance_of(residual_), 0).term}}});
-    Stage sums{.scalars = {{equation_.iterations, Expression(0.0).term}}};
+    stages_.push_back(Update{.assignments = {{residual_, where(solved_, 0, u).term}}});
+    stages_.push_back(Update{.assignments = {{work_[1], where(solved_, imbalance_, 0).term},
+                                             {work_[0], where(solved_, imbalance_of(residual_), 0).term}}});
+    Update sums{.scalars = {{equation_.iterations, Expression(0.0).term}}};
     const Expression size = total(size_of(at_zero)), start_size = total(size_of(at_start));
     const Expression is_finite = kept(sums, size + start_size < HUGE_VAL);
     const Expression is_dropped = kept(sums, kWorstStart * size <= start_size);
@@ -289,8 +298,8 @@ class SolveExpander {
     stages_.push_back(std::move(sums));
     stages_.push_back(requirement(is_finite, 0, "holds NaN or infinity before it is solved",
                                   "look for a division by zero in it, or for steps that are too large"));
-    add_if(is_dropped,
-           {{.assignments = {{equation_.unknown, where(solved_, mean_, u).term}, {work_[1], at_zero.term}}}});
+    add_if(is_dropped, {Update{.assignments = {{equation_.unknown, where(solved_, mean_, u).term},
+                                               {work_[1], at_zero.term}}}});
   }
 
   // Huge rows, such as those of a penalty, must not hide the residual of the others.
@@ -302,9 +311,9 @@ class SolveExpander {
   void begin(const Krylov& krylov, bool symmetric) {
     const Expression at_zero = value_of(work_[0]) * (1 / unit_), at_start = value_of(work_[1]) * (1 / unit_);
     const Expression first = krylov.without_mean(at_start);
-    stages_.push_back(
-        {.assignments = {{residual_, first.term}, {direction_, (symmetric ? Expression(0.0) : first).term}}});
-    Stage sums;
+    stages_.push_back(Update{
+        .assignments = {{residual_, first.term}, {direction_, (symmetric ? Expression(0.0) : first).term}}});
+    Update sums;
     const Expression whole = total(at_zero * at_zero);
     reference_ = kept(sums, larger(squares_within_reach(at_zero), kRowRounding * whole));
     squares_ = kept(sums, total(at_start * at_start));
@@ -318,25 +327,25 @@ class SolveExpander {
   }
   Expression count() const { return make_term(term::ScalarRead{equation_.iterations}); }
 
-  void iterate(std::vector<Stage> body) {
+  void iterate(Stages body) {
     const Expression r = value_of(residual_);
-    body.push_back(
-        {.scalars = {{number_of(squares_), total(r * r).term}, {equation_.iterations, (count() + 1).term}}});
-    if (weak_factor_) body.back().scalars.push_back({number_of(weak_squares_), weak_squares_of(r).term});
+    Update sums{
+        .scalars = {{number_of(squares_), total(r * r).term}, {equation_.iterations, (count() + 1).term}}};
+    if (weak_factor_) sums.scalars.push_back({number_of(weak_squares_), weak_squares_of(r).term});
+    body.push_back(std::move(sums));
     const auto limit = static_cast<double>(equation_.limit);
     const Expression runs_away = opposite(squares_ <= 1e30 * first_squares_);
-    Term until = *either(either(has_converged(), limit <= count()), runs_away).term;
-    until.where = equation_.where;
-    stages_.push_back({.body = std::move(body),
-                       .repeat = equation_.limit,
-                       .passes = where(has_converged(), 0, limit).term,
-                       .until = std::make_shared<const Term>(std::move(until))});
+    stages_.push_back(Loop{.body = std::move(body),
+                           .count = equation_.limit,
+                           .passes = where(has_converged(), 0, limit).term,
+                           .until = either(either(has_converged(), limit <= count()), runs_away).term,
+                           .where = equation_.where});
   }
 
   void finish() {
     const Expression u = value_of(equation_.unknown), left_over = value_of(residual_);
-    stages_.push_back({.assignments = {{residual_, where(solved_, imbalance_ * (1 / unit_), 0).term}}});
-    Stage sums;
+    stages_.push_back(Update{.assignments = {{residual_, where(solved_, imbalance_ * (1 / unit_), 0).term}}});
+    Update sums;
     const Expression true_squares = kept(sums, squares_within_reach(left_over));
     const Expression all_squares = kept(sums, total(left_over * left_over));
     const auto largest_term = [&](const Expression& values) {
@@ -349,7 +358,8 @@ class SolveExpander {
     if (mean_factor_) {
       const Expression sum = total(weight_ * left_over) * unit_;
       unmet = kept(sums, *mean_factor_ * sum);
-      const Expression sizes = total(where(solved_, magnitude(problem_, imbalance_.term), 0));
+      Magnitudes known;
+      const Expression sizes = total(where(solved_, magnitude(problem_, imbalance_.term, known), 0));
       is_rounding = kept(sums, either(opposite(*mean_factor_), size_of(sum) <= kSumRounding * sizes));
       drift = kept(sums, plain_mean_factor_ * total(where(solved_, u, 0)) - mean_);
     }
@@ -390,7 +400,7 @@ class SolveExpander {
                     "tolerance of {:g}",
                     name_, equation_.tolerance),
         "to go on from this answer, solve it a second time; this is said only once"));
-    stages_.back().requirement->only_warns = true;
+    std::get<Requirement>(stages_.back()).only_warns = true;
     if (!mean_factor_) return;
     stages_.push_back(requirement(
         is_rounding, unmet,
@@ -399,16 +409,16 @@ class SolveExpander {
             "nothing fixes the level of {} (a term below 1e-13 of the others cannot), so the right side must "
             "add up to what crosses the walls; this is said only once",
             name_)));
-    stages_.back().requirement->only_warns = true;
+    std::get<Requirement>(stages_.back()).only_warns = true;
     add_if(applied(Op::not_equal, {drift, 0}),
-           {{.assignments = {{equation_.unknown, where(solved_, u - drift, u).term}}}});
+           {Update{.assignments = {{equation_.unknown, where(solved_, u - drift, u).term}}}});
   }
 
   Problem& problem_;
   const Equation& equation_;
   std::string name_;
   std::array<std::array<Face, 2>, 3> faces_;
-  std::vector<Stage> stages_;
+  Stages stages_;
   Expression imbalance_;  // right - left
   LinearOperator linear_;
 
@@ -432,32 +442,19 @@ class SolveExpander {
   Expression squares_ = 0;                 // its squares now
 };
 
-void expand_solves(Problem& problem, std::vector<Stage>& stages) {
-  for (Stage& stage : std::exchange(stages, {})) {
-    if (stage.equation) {
-      for (Stage& plain : SolveExpander(problem, *stage.equation).expand())
-        stages.push_back(std::move(plain));
-      continue;
-    }
-    expand_solves(problem, stage.body);
-    if (stage.integration) {
-      const auto integration = std::make_shared<Integration>(*stage.integration);
-      expand_solves(problem, integration->before);
-      expand_solves(problem, integration->after);
-      stage.integration = integration;
-    }
-    stages.push_back(std::move(stage));
-  }
-}
-
 }  // namespace
 
-std::string iterations_name(std::string_view field) { return fmt::format("iterations({})", field); }
-
-Problem with_solves_expanded(Problem problem) {
-  expand_solves(problem, problem.setup);
-  expand_solves(problem, problem.step);
-  return problem;
+// An integrator copies the stages of its `before` and `after`. The copies of a solve share one set of grids.
+void expand_solves(Problem& problem) {
+  std::map<TermPtr, Stages> expanded;  // by left side
+  const auto expand = [&](const Equation& equation) {
+    const auto [entry, is_new] = expanded.try_emplace(equation.left);
+    const algebra::SharedTerms shared;
+    if (is_new) entry->second = SolveExpander(problem, equation).expand();
+    return entry->second;
+  };
+  expand_stages<Equation>(problem.setup, expand);
+  expand_stages<Equation>(problem.step, expand);
 }
 
 }  // namespace fp64sim

@@ -68,6 +68,7 @@ def with_step(expression, more=""):
 
 
 DOUBLING = "define:\n  d0: u\n" + lines("  d{i}: d{before} + d{before}\n", 60)
+DOUBLING_CALLS = "define:\n  f0(q): q\n" + lines("  f{i}(q): f{before}(q) + f{before}(q)\n", 60)
 PAST_LIMITS = {  # name: (config, words of the message)
     "size": (CLEAN + "#" * 2**20, "1 MiB"),
     "YAML nesting": (CLEAN + "run: " + "[" * 1_000_000, "100 deep"),
@@ -87,8 +88,7 @@ PAST_LIMITS = {  # name: (config, words of the message)
     "alias cycle": (CLEAN + "run: &a [*a]", "cycle"),
     "nodes": (CLEAN + "run: [" + "1," * 400_000 + "]", "200000 nodes"),
     "a lone comma": (",", "comma"),
-    "doubling defines": (with_step("d60", DOUBLING), "200000 nodes"),
-    "unused doubling defines": (CLEAN + DOUBLING, "200000 nodes"),
+    "doubling calls": (with_step("f60(u)", DOUBLING_CALLS), "200000 nodes"),
     "long chain": (with_step("u + " * 100_000 + "u"), "2000 operations"),
     "fields": (CLEAN.replace("fields:\n", "fields:\n" + lines("  f{i}: 0\n", 256)), "256 fields"),
     "channels": (CLEAN.replace("x * y + z", "{channels: 1025}"), "limit is 1024"),
@@ -148,3 +148,9 @@ def test_the_manuals_first_config_runs(product):
     out = product.run(product.config(text), *REFERENCE, "--set", "time.steps=2")
     decay = 1 - np.sin(np.pi / 64) ** 2  # of this mode, in each step
     assert final(out).max() == pytest.approx(np.cos(np.pi / 64) ** 2 * decay**2, rel=1e-12)
+
+
+def test_a_define_that_is_used_two_to_the_sixty_times_counts_once(product):
+    start = final(product.run(product.config(with_step("u")), *REFERENCE))
+    doubled = final(product.run(product.config(with_step("d60", DOUBLING)), *REFERENCE))
+    assert same_bits(doubled, start * 2.0**180)

@@ -14,7 +14,9 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using Overrides = std::vector<std::string>;
 
-const Term& first_value(const Config& config) { return *config.problem.step[0].assignments[0].value; }
+const Term& first_value(const Config& config) {
+  return *std::get<Update>(config.problem.step[0]).assignments[0].value;
+}
 
 std::string identity_of(const Config& config) {
   std::string text;

@@ -1,4 +1,4 @@
-#include "engine/analysis/usage.hpp"
+#include "engine/transform/usage.hpp"
 
 #include <fmt/core.h>
 
@@ -7,6 +7,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/ir/reads.hpp"
+#include "engine/ir/term_walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -46,26 +47,19 @@ void check_ghosts(const Field& field, int axis, Index ghosts, Index length, cons
   }
 }
 
-bool reads_varying_dt(const TermPtr& term) {
-  return term && any_part(*term, [](const Term& part) { return part.is<term::TimeStep>(); });
-}
+bool reads_varying_dt(const TermPtr& term) { return term && term->contains<term::TimeStep>(); }
 
 class Tracer {
  public:
   Tracer(Problem& problem, Phase phase) : problem_(problem), phase_(phase), is_set_(problem.fields.size()) {}
 
-  void follow(const std::vector<Stage>& stages) {
+  void follow(const Stages& stages) {
     for (const Stage& stage : stages) {
-      for (const TermPtr& input : stage.inputs()) follow(*input);
-      for (const Assignment& assignment : stage.assignments) {
-        is_set_[assignment.field] = true;
-        if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
-      }
-      for (const ScalarAssignment& assignment : stage.scalars) {
-        if (phase_ == Phase::step) problem_.scalars[assignment.scalar].written = true;
-      }
-      follow(stage.body);
-      if (stage.until) follow(*stage.until);
+      // A loop tests `until` after its body, which may set a scratch field for it.
+      if (const auto* loop = std::get_if<Loop>(&stage)) follow(loop->body);
+      for (const TermPtr& term : terms_of(stage)) follow(*term);
+      if (const auto* conditional = std::get_if<Conditional>(&stage)) follow(conditional->body);
+      if (const auto* update = std::get_if<Update>(&stage)) note_writes(*update);
     }
   }
 
@@ -75,11 +69,11 @@ class Tracer {
   }
 
   void follow(const Term& whole) {
-    any_part(whole, [&](const Term& part) {
-      if (phase_ == Phase::setup && part.is<term::TimeStep>())
-        throw ConfigError(part.where, "dt varies from step to step, so 'setup' cannot use it", kNoStepYet);
-      return false;
-    });
+    if (phase_ == Phase::setup && whole.contains<term::TimeStep>()) {
+      const std::vector<const Term*> parts = parts_of(whole);
+      const Term* dt = *std::ranges::find_if(parts, &Term::is<term::TimeStep>);
+      throw ConfigError(dt->where, "dt varies from step to step, so 'setup' cannot use it", kNoStepYet);
+    }
     for_each_read(problem_, whole,
                   [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
                     Field& field = problem_.fields[read.field];
@@ -97,6 +91,16 @@ class Tracer {
 
  private:
   static constexpr std::string_view kNoStepYet = "it is first worked out after 'setup', for the first step";
+
+  void note_writes(const Update& update) {
+    for (const Assignment& assignment : update.assignments) {
+      is_set_[assignment.field] = true;
+      if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
+    }
+    for (const ScalarAssignment& assignment : update.scalars) {
+      if (phase_ == Phase::step) problem_.scalars[assignment.scalar].written = true;
+    }
+  }
 
   void check_past_level(const Position& where) const {
     if (phase_ == Phase::setup)

@@ -1,0 +1,223 @@
+#include "engine/ir/print_problem.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/core/overloaded.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/ir/print_terms.hpp"
+
+namespace fp64sim {
+namespace {
+
+constexpr std::string_view kRuleNames[] = {"none",    "zero",     "periodic",  "reflect", "mirror",
+                                           "nearest", "constant", "dirichlet", "neumann", "robin"};
+constexpr std::size_t kMostWeightsShown = 27;
+
+std::string triple_text(const auto& triple) { return fmt::format("[{}]", fmt::join(triple, ", ")); }
+
+class ProblemPrinter {
+ public:
+  ProblemPrinter(const Problem& problem, const Monitors& monitors, int depth = 0)
+      : problem_(problem), monitors_(monitors), depth_(depth) {}
+
+  void print_all() {
+    const Grid& grid = problem_.grid;
+    if (problem_.is_coarse()) {
+      line("grid {}, each cell joining {}", triple_text(grid.shape), triple_text(problem_.coarsening));
+    } else {
+      line("grid {}, spacing {}, origin {}", triple_text(grid.shape), triple_text(grid.spacing),
+           triple_text(grid.origin));
+      problem_.time.varies ? define("dt", problem_.time.formula) : line("dt = {}", problem_.time.dt);
+    }
+    for (const Param& param : problem_.params) define("param " + param.name, param.formula);
+    for (const Stencil& stencil : problem_.stencils) print(stencil);
+    for (int scalar = 0; scalar < std::ssize(problem_.scalars); ++scalar) {
+      if (problem_.scalars[scalar].is_saved())
+        line("scalar {} = {}", scalar_text(problem_, scalar), problem_.scalars[scalar].start);
+    }
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) print_field(field);
+    block("setup", problem_.setup);
+    block("step", problem_.step);
+    for (const Routine& routine : problem_.routines) block("routine " + routine.name, routine.stages);
+    for (const Source& source : problem_.sources) print(source);
+    for (const Monitor& monitor : monitors_.values) define("monitor " + monitor.name, monitor.value);
+    if (monitors_.stop_when) define("stop_when", monitors_.stop_when);
+    for (std::size_t number = 0; number < problem_.coarse.size(); ++number) {
+      line("coarse grid {}:", number);
+      const Monitors none;
+      ProblemPrinter below(problem_.coarse[number], none, depth_ + 1);
+      below.print_all();
+      text += below.text;
+    }
+  }
+
+  void print(const Stages& stages) {
+    for (const Stage& stage : stages) {
+      const TermPrinter terms(problem_, monitors_, terms_of(stage));
+      for (const std::string& definition : terms.definitions()) line("{}", definition);
+      std::visit([&](const auto& kind) { print(kind, terms); }, stage);
+    }
+  }
+
+  std::string text;
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text.append(2 * static_cast<std::size_t>(depth_), ' ');
+    text += fmt::format(format, std::forward<Arguments>(arguments)...) + "\n";
+  }
+
+  void define(const std::string& name, const TermPtr& term) {
+    const TermPrinter terms(problem_, monitors_, {&term, 1});
+    for (const std::string& definition : terms.definitions()) line("{}", definition);
+    line("{} = {}", name, terms.text(term));
+  }
+
+  void block(const std::string& heading, const Stages& stages) {
+    if (stages.empty()) return;
+    line("{}:", heading);
+    ++depth_;
+    print(stages);
+    --depth_;
+  }
+
+  void print(const Stencil& stencil) {
+    std::string about =
+        fmt::format("shape {}, center {}", triple_text(stencil.shape), triple_text(stencil.center));
+    if (product(stencil.dilation) > 1) about += ", dilation " + triple_text(stencil.dilation);
+    if (stencil.mixes_channels) about += fmt::format(", {} to {} channels", stencil.inputs, stencil.outputs);
+    if (stencil.method == Method::fft) about += ", by FFT";
+    if (!stencil.weights.empty() && stencil.weights.size() <= kMostWeightsShown)
+      about += ", weights " + numbers_to_text(stencil.weights);
+    line("kernel {}: {}", stencil.name, about);
+  }
+
+  void print_field(int number) {
+    const Field& field = problem_.fields[number];
+    std::string about;
+    if (field.channels > 1) about += fmt::format(", {} channels", field.channels);
+    if (field.scratch) about += ", scratch";
+    if (field.written) about += ", written";
+    if (field.past_levels > 0) about += fmt::format(", kept back to t-{}", field.past_levels);
+    line("field {}{}", field_text(problem_, number), about);
+    ++depth_;
+    print_start("init", field.init);
+    for (std::size_t level = 0; level < field.history.size(); ++level)
+      print_start(fmt::format("at t-{}", level + 1), field.history[level]);
+    print_walls(field);
+    --depth_;
+  }
+
+  void print_start(const std::string& name, const Initial& initial) {
+    const auto* formula = std::get_if<TermPtr>(&initial);
+    if (formula == nullptr) line("{} from a file", name);
+    if (formula != nullptr && *formula) define(name, *formula);
+  }
+
+  // The faces that have a rule with no value share a line.
+  void print_walls(const Field& field) {
+    std::vector<std::string> plain;
+    for (const int axis : {kX, kY, kZ}) {
+      const auto& [low, high] = field.faces[axis];
+      const bool are_alike = low.rule == high.rule && !low.value;
+      for (int side = 0; side < (are_alike ? 1 : 2); ++side) {
+        const Face& face = field.faces[axis][side];
+        const std::string name = fmt::format("{}{} {}", kAxisNames[axis],
+                                             are_alike   ? ""
+                                             : side == 0 ? "_low"
+                                                         : "_high",
+                                             kRuleNames[static_cast<int>(face.rule)]);
+        if (face.value) define(name, face.value);
+        if (face.transfer) define(name + " h", face.transfer);
+        if (!face.value && face.rule != Rule::none) plain.push_back(name);
+      }
+    }
+    if (!plain.empty()) line("{}", fmt::join(plain, ", "));
+  }
+
+  void print(const Source& source) {
+    const std::string name = fmt::format("source of {} at {}", field_text(problem_, source.field),
+                                         counted(std::ssize(source.points), "point"));
+    const auto* amount = std::get_if<TermPtr>(&source.amount);
+    if (amount == nullptr) return line("{}, from a file", name);
+    define(source.scale == 1 ? name : fmt::format("{}, times {}", name, source.scale), *amount);
+  }
+
+  // `and` joins the values that one stage sets at once.
+  void print(const Update& update, const TermPrinter& terms) {
+    std::string lead;
+    const auto set = [&](const std::string& name, const TermPtr& value) {
+      line("{}{} = {}", std::exchange(lead, "  and "), name, terms.text(value));
+    };
+    const std::string box = update.box ? fmt::format(" from {} up to {}", triple_text(update.box->lo),
+                                                     triple_text(update.box->hi))
+                                       : "";
+    for (const auto& [field, value] : update.assignments) set(field_text(problem_, field) + box, value);
+    for (const auto& [scalar, value] : update.scalars) set(scalar_text(problem_, scalar), value);
+    if (update.time) set("t", update.time);
+  }
+
+  void print(const Loop& loop, const TermPrinter& terms) {
+    block(fmt::format("repeat {}{}", loop.passes ? terms.text(loop.passes) : std::to_string(loop.count),
+                      loop.until ? " until " + terms.text(loop.until) : ""),
+          loop.body);
+  }
+
+  void print(const Conditional& conditional, const TermPrinter& terms) {
+    block("if " + terms.text(conditional.condition), conditional.body);
+  }
+
+  void print(const Requirement& requirement, const TermPrinter& terms) {
+    line("{} {}", requirement.only_warns ? "warn unless" : "require", terms.text(requirement.holds));
+  }
+
+  void print(const CoarseVisit& visit, const TermPrinter&) {
+    const Problem& coarse = problem_.coarse[visit.grid];
+    const std::string field = field_text(problem_, visit.field);
+    line("coarse grid {}: {}({}){}", visit.grid, coarse.routines[visit.routine].name, field,
+         visit.returned ? fmt::format(", then {} = its {}", field, field_text(coarse, *visit.returned)) : "");
+  }
+
+  void print(const Integration& integration, const TermPrinter& terms) {
+    line("integrate by {}{}:", Integration::kMethodNames[static_cast<int>(integration.method)],
+         integration.euler_dt ? ", euler_dt = " + terms.text(integration.euler_dt) : "");
+    ++depth_;
+    block("before", integration.before);
+    for (const auto& [field, value] : integration.derivatives)
+      line("d{}/dt = {}", field_text(problem_, field), terms.text(value));
+    block("after", integration.after);
+    --depth_;
+  }
+
+  void print(const Equation& equation, const TermPrinter& terms) {
+    line("solve {} == {} for {}, tolerance {}, limit {}", terms.text(equation.left),
+         terms.text(equation.right), field_text(problem_, equation.unknown), equation.tolerance,
+         equation.limit);
+  }
+
+  const Problem& problem_;
+  const Monitors& monitors_;
+  int depth_;
+};
+
+}  // namespace
+
+std::string to_text(const Problem& problem, const Monitors& monitors) {
+  ProblemPrinter printer(problem, monitors);
+  printer.print_all();
+  return printer.text;
+}
+
+std::string to_text(const Problem& problem, const Stages& stages) {
+  const Monitors none;
+  ProblemPrinter printer(problem, none);
+  printer.print(stages);
+  return printer.text;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,84 @@
+#include "engine/ir/stage.hpp"
+
+#include <fmt/core.h>
+
+#include "engine/core/overloaded.hpp"
+
+namespace fp64sim {
+
+std::string iterations_name(std::string_view field) { return fmt::format("iterations({})", field); }
+
+std::vector<TermPtr*> terms_of(Stage& stage) {
+  std::vector<TermPtr*> terms;
+  const auto add_values = [&](auto& assignments) {
+    for (auto& assignment : assignments) terms.push_back(&assignment.value);
+  };
+  std::visit(Overloaded{
+                 [&](Update& update) {
+                   terms = {&update.time};
+                   add_values(update.assignments);
+                   add_values(update.scalars);
+                 },
+                 [&](Loop& loop) {
+                   terms = {&loop.passes, &loop.until};
+                 },
+                 [&](Conditional& conditional) { terms = {&conditional.condition}; },
+                 [&](Requirement& requirement) {
+                   terms = {&requirement.holds, &requirement.shown};
+                 },
+                 [](CoarseVisit&) {},
+                 [&](Integration& integration) {
+                   terms = {&integration.euler_dt};
+                   add_values(integration.derivatives);
+                 },
+                 [&](Equation& equation) {
+                   terms = {&equation.left, &equation.right};
+                 },
+             },
+             stage);
+  std::erase_if(terms, [](const TermPtr* term) { return *term == nullptr; });
+  return terms;
+}
+
+std::vector<TermPtr> terms_of(const Stage& stage) {
+  std::vector<TermPtr> terms;
+  for (const TermPtr* term : terms_of(const_cast<Stage&>(stage))) terms.push_back(*term);
+  return terms;
+}
+
+std::vector<Stages*> bodies_of(Stage& stage) {
+  if (auto* loop = std::get_if<Loop>(&stage)) return {&loop->body};
+  if (auto* conditional = std::get_if<Conditional>(&stage)) return {&conditional->body};
+  if (auto* integration = std::get_if<Integration>(&stage))
+    return {&integration->before, &integration->after};
+  return {};
+}
+
+void for_each_stage(Stages& stages, const std::function<void(Stage&)>& visit) {
+  for (Stage& stage : stages) {
+    visit(stage);
+    for (Stages* body : bodies_of(stage)) for_each_stage(*body, visit);
+  }
+}
+
+void for_each_stage(std::span<const Stage> stages, const std::function<void(const Stage&)>& visit) {
+  for (const Stage& stage : stages) {
+    visit(stage);
+    for (const Stages* body : bodies_of(const_cast<Stage&>(stage))) for_each_stage(std::span(*body), visit);
+  }
+}
+
+bool writes(std::span<const Stage> stages, int field) {
+  bool found = false;
+  const auto among = [&](const std::vector<Assignment>& all) {
+    found |= std::ranges::count(all, field, &Assignment::field) > 0;
+  };
+  for_each_stage(stages, [&](const Stage& stage) {
+    if (const auto* update = std::get_if<Update>(&stage)) among(update->assignments);
+    if (const auto* integration = std::get_if<Integration>(&stage)) among(integration->derivatives);
+    if (const auto* equation = std::get_if<Equation>(&stage)) found |= equation->unknown == field;
+  });
+  return found;
+}
+
+}  // namespace fp64sim

@@ -1,0 +1,132 @@
+// The entries of `setup` and `step`.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "engine/ir/term.hpp"
+
+namespace fp64sim {
+
+struct Stage;
+using Stages = std::vector<Stage>;
+
+struct Assignment {
+  int field;
+  TermPtr value;  // of one channel, or as many as the field
+};
+
+struct ScalarAssignment {
+  int scalar;
+  TermPtr value;  // the same in every cell
+};
+
+// New values, which all see those from before the stage.
+struct Update {
+  std::vector<Assignment> assignments{};
+  std::vector<ScalarAssignment> scalars{};
+  TermPtr time{};            // if set, what `t` is from here on, in boundary values too
+  std::optional<Box> box{};  // if set, the fields' cells outside it keep their values
+};
+
+struct Loop {
+  Stages body;
+  Index count = 0;
+  TermPtr passes{};  // if set, this term of scalars gives the count, and `count` is only an estimate
+  TermPtr until{};   // may be null; the same in every cell
+  Position where{};  // of `until`
+};
+
+struct Conditional {
+  TermPtr condition;  // of scalars; 0 or 1
+  Stages body;
+};
+
+// Unless it holds, the run ends as diverged. Both terms are made of scalars and the clock.
+struct Requirement {
+  TermPtr holds;
+  TermPtr shown;
+  std::string cause;  // a format, with a place for `shown`
+  std::string hint;
+  Position where;
+  bool only_warns = false;  // the run goes on, and says it once
+};
+
+// Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
+// channel for each of the fine cells that a cell joins, with 0 for those past the end.
+struct CoarseVisit {
+  int grid = 0;  // among the problem's `coarse`
+  int routine = 0;
+  int field = 0;
+  // A coarse field, which then replaces `field` in all the cells that it joins.
+  std::optional<int> returned{};
+};
+
+// `integrate`, until the pass `integrators` rewrites it.
+struct Integration {
+  enum class Method { rk4, euler, heun, ssprk3, rkl2 };
+  static constexpr std::array<std::string_view, 5> kMethodNames{"rk4", "euler", "heun", "ssprk3", "rkl2"};
+
+  std::vector<Assignment> derivatives;
+  Method method = Method::rk4;
+  TermPtr euler_dt;  // of rkl2; the same in every cell
+  Position euler_dt_where;
+  Stages before;
+  Stages after;
+};
+
+// `solve`, until the pass `solves` rewrites it.
+struct Equation {
+  TermPtr left;  // both of one channel
+  TermPtr right;
+  int unknown = 0;
+  double tolerance = 1e-8;
+  Index limit = 500;
+  int iterations = 0;  // the scalar that counts them
+  std::string text;
+  Position where;
+};
+
+// Of the hidden scalar that `iterations(field)` reads.
+std::string iterations_name(std::string_view field);
+
+struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, Integration, Equation> {
+  using variant::variant;
+};
+
+// A stage's own terms that are not null, and the stages in it.
+std::vector<TermPtr*> terms_of(Stage& stage);
+std::vector<TermPtr> terms_of(const Stage& stage);
+std::vector<Stages*> bodies_of(Stage& stage);
+
+// Each stage comes before those in it.
+void for_each_stage(Stages& stages, const std::function<void(Stage&)>& visit);
+void for_each_stage(std::span<const Stage> stages, const std::function<void(const Stage&)>& visit);
+
+// Puts what `expand` returns in the place of each stage of this kind, at any depth.
+template <class Kind>
+void expand_stages(Stages& stages, const std::function<Stages(const Kind&)>& expand) {
+  Stages expanded;
+  for (Stage& stage : stages) {
+    for (Stages* body : bodies_of(stage)) expand_stages(*body, expand);
+    if (const auto* chosen = std::get_if<Kind>(&stage)) {
+      std::ranges::move(expand(*chosen), std::back_inserter(expanded));
+    } else {
+      expanded.push_back(std::move(stage));
+    }
+  }
+  stages = std::move(expanded);
+}
+
+// Whether one of these stages, or one in it, sets the field.
+bool writes(std::span<const Stage> stages, int field);
+
+}  // namespace fp64sim

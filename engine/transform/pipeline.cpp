@@ -1,0 +1,24 @@
+#include "engine/transform/pipeline.hpp"
+
+#include "engine/transform/fold.hpp"
+#include "engine/transform/integrators.hpp"
+#include "engine/transform/solve/solver.hpp"
+#include "engine/transform/usage.hpp"
+
+namespace fp64sim {
+
+std::span<const CompilerPass> compiler_passes() {
+  static constexpr CompilerPass kPasses[] = {
+      {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
+      {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},
+      {"usage", [](Problem& problem, Monitors& monitors) { trace_field_usage(problem, monitors); }},
+      {"fold", fold_params},
+  };
+  return kPasses;
+}
+
+void lower_problem(Problem& problem, Monitors& monitors) {
+  for (const CompilerPass& pass : compiler_passes()) pass.run(problem, monitors);
+}
+
+}  // namespace fp64sim
