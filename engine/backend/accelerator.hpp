@@ -88,7 +88,7 @@ class Accelerator : public CostModel {
   // is that of the run's steps which it takes.
   virtual void compile(const Fusion& fusion, const Layout& layout, double share) = 0;
 
-  // The fastest kernel that gives the bits of the unfused nodes, or null. It lives as long as the backend.
+  // The fastest kernel that gives the bits of the unfused nodes, or null. It lives until `forget_plan`.
   // `set_up` is not called if an earlier run has made the same choice.
   virtual FusedKernel* choose(const Fusion& fusion, const Layout& layout, double share,
                               const std::function<Trial()>& set_up) = 0;
@@ -96,6 +96,10 @@ class Accelerator : public CostModel {
   // From now on `choose` times every kernel that fits the run's main fusions, whatever was chosen before.
   virtual void try_all_candidates() = 0;
   virtual const std::vector<Candidate>& candidates() const = 0;  // of all trials so far
+
+  // Before a plan ends and the backend takes another: drops the fused kernels and the trials, which refer to
+  // it. Code that the next plan shares with it is not loaded again.
+  virtual void forget_plan() = 0;
 
   // The formulas outlive the kernels.
   virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const DeviceFormula> formulas) = 0;

@@ -97,6 +97,12 @@ class CudaBackend : public Backend, public Accelerator {
     return chosen;
   }
 
+  void forget_plan() override {
+    device_.idle_modules().clear();  // those that even this plan had no use for
+    schedules_.clear();
+    search_.forget();
+  }
+
   void try_all_candidates() override { search_.try_all(); }
   const std::vector<Candidate>& candidates() const override { return search_.candidates(); }
 

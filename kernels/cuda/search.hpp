@@ -27,6 +27,10 @@ class Search {
 
   void try_all() { tries_all_ = true; }
   const std::vector<Candidate>& candidates() const { return candidates_; }
+  void forget() {
+    tries_all_ = false;
+    candidates_.clear();
+  }
 
  private:
   std::vector<Candidate> run_trials(const Finalists& finalists, const Fusion& fusion, const Index3& extent,

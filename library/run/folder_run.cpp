@@ -17,7 +17,7 @@
 #include "io/records/records.hpp"
 #include "io/state/restart.hpp"
 #include "library/agreement.hpp"
-#include "library/run/prepare.hpp"
+#include "library/run/instance.hpp"
 #include "library/run/starting.hpp"
 
 namespace fp64sim {
@@ -163,21 +163,20 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   require_not_passed(problem.time, clock, clock.at(clock.first_step),
                      "a restarted run counts on from its checkpoint's step");
 
-  const Plan plan = agreed_plan(config);
-  Prepared prepared = prepare(plan, config.run);
-  Executor executor(plan, prepared.placement, *prepared.backend, std::move(prepared.kernels));
+  Instance instance(config);
+  Executor& executor = instance.allocate();
   const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
 
   const auto write_log = [&] { world::on_root([&] { run_log.append_to(folder / names::kLog); }); };
-  const LoopSettings settings{clock, resumed.has_value(), prepared.placement.depth,
+  const LoopSettings settings{clock, resumed.has_value(), instance.placement().depth,
                               config.run.walltime_seconds, [&](const Progress& progress) {
                                 show(progress);
                                 write_log();
                               }};
-  const Machine machine{prepared.backend->name(), prepared.backend->description(),
-                        prepared.placement.decomposition.split(), prepared.threads};
+  const Machine machine{instance.backend().name(), instance.backend().description(),
+                        instance.placement().decomposition.split(), instance.threads()};
   announce(config, machine, folder, settings, executor.step());
-  log_gpus_of_ranks(prepared.gpu);
+  log_gpus_of_ranks(instance.gpu());
   world::on_root([&] { folder.open(machine.backend); });
 
   Records records(folder, {problem, config.text, folder.digest()}, config.recording, machine, resumed);

@@ -1,7 +1,6 @@
 #include "library/run/memory_run.hpp"
 
 #include <fmt/core.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <cmath>
@@ -16,69 +15,47 @@
 #include "library/run/starting.hpp"
 
 namespace fp64sim {
-namespace {
-
-bool asks_for_same_hardware(const RunSettings& a, const RunSettings& b) {
-  return a.backend == b.backend && a.devices == b.devices && a.threads == b.threads;
-}
-
-}  // namespace
 
 void MemoryRun::attach() {
-  if (!prepared_) return;
-  omp_set_num_threads(prepared_->threads);
-  prepared_->backend->attach();
+  if (instance_) instance_->attach();
 }
 
 void MemoryRun::detach() noexcept {
-  if (prepared_) prepared_->backend->detach();
+  if (instance_) instance_->detach();
 }
 
 void MemoryRun::start(Config config) {
   const WaitStopper stopper({});
   config.run.walltime_seconds.reset();             // it is for runs that can continue from a folder
   if (world::size() > 1) agreed_identity(config);  // which compares the ranks' input arrays
-  auto next = std::make_unique<Planned>(Planned{std::move(config), {}});
-  next->plan.emplace(agreed_plan(next->config, planned_ ? planned_->plan->passes : std::span<const Pass>()));
+  auto next = std::make_unique<Config>(std::move(config));
+  std::optional<Plan> plan;
+  if (instance_) plan.emplace(instance_->plan_for(next->problem, next->recording));
 
   failure_.reset();
   risking_the_state([&] {
     loop_.reset();
     recorder_.reset();
-    if (executor_) prepared_->kernels = executor_->release_kernels();
-    executor_.reset();
-    if (!keep_kernels(*next)) prepared_.reset();
-    planned_ = std::move(next);
-    const Plan& plan = planned_->plan.value();
-    if (!prepared_) {
-      prepared_ = prepare(plan, planned_->config.run);
-      log_gpus_of_ranks(prepared_->gpu);
+    config_.swap(next);  // the old one lives until the instance has let go of it
+    if (instance_) {
+      instance_->bind(std::move(plan).value(), config_->run);
+    } else {
+      instance_.emplace(*config_);
     }
-    executor_.emplace(plan, prepared_->placement, *prepared_->backend, std::move(prepared_->kernels));
-    initialize(planned_->config, *executor_);
-    settings_ = {{plan.problem.time.dt}, false, prepared_->placement.depth, {}, show_};
-    executor_->set_time(settings_.clock, settings_.clock.at(0));
+    next.reset();
+    log_gpus_of_ranks(instance_->gpu());
+    initialize(*config_, instance_->allocate());
+    settings_ = {{config_->problem.time.dt}, false, instance_->placement().depth, {}, show_};
+    executor().set_time(settings_.clock, settings_.clock.at(0));
     begin_records();
   });
   throw_if_diverged();
 }
 
-// A GPU's fused kernels belong to one plan, so it loads its kernels from the cache again.
-bool MemoryRun::keep_kernels(Planned& next) {
-  if (!prepared_ || prepared_->kernels.empty() || prepared_->backend->accelerator() != nullptr) return false;
-  Plan& plan = next.plan.value();
-  const bool is_same =
-      plan.passes == planned_->plan->passes && asks_for_same_hardware(next.config.run, config().run);
-  if (world::all_reduce(is_same ? 1 : 0, world::Combine::min) == 0) return false;
-  if (!place_again(*prepared_, plan, next.config.run)) return false;
-  plan.passes.swap(planned_->plan->passes);  // the kernels refer to these very objects
-  return true;
-}
-
 void MemoryRun::begin_records() {
   loop_.reset();
   recorder_.emplace(config().recording);
-  loop_.emplace(config().problem, config().recording, settings_, *executor_, *recorder_);
+  loop_.emplace(config().problem, config().recording, settings_, executor(), *recorder_);
   loop_->begin();
 }
 
@@ -105,7 +82,7 @@ void MemoryRun::throw_if_diverged() {
     throw Error(*failure_);
   }
   if (!progress.non_finite) return;
-  Config& diverged = planned_->config;
+  Config& diverged = *config_;
   if (progress.step > 0 && diverged.instability.warning.empty())
     diverged.instability = judge_stability(diverged);
   failure_ = divergence(diverged, progress.step, *progress.non_finite);
@@ -170,8 +147,8 @@ NdArray MemoryRun::read_whole(std::string_view name, int level) {
     const std::span<double> values = whole.emplace(field_shape(grid.shape, channels)).values();
     std::ranges::fill(values, 0.0);
     const BoxCopy::Index4 strides = interleaved_strides(grid.box(), channels);
-    const Box block = executor_->block();
-    executor_->read(number, level, block, &values[offset_of(block.lo, strides)], strides);
+    const Box block = executor().block();
+    executor().read(number, level, block, &values[offset_of(block.lo, strides)], strides);
   });
   combine_over_ranks(whole->values());
   return *whole;
@@ -180,9 +157,9 @@ NdArray MemoryRun::read_whole(std::string_view name, int level) {
 Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
   const int number = number_of(name, level);
   require_finite();
-  const Box block = executor_->block();
+  const Box block = executor().block();
   const NdArray values(field_shape(block.extent(), field(name).channels));
-  executor_->read(number, level, block, values.values());
+  executor().read(number, level, block, values.values());
   return {block.lo, values};
 }
 
@@ -202,8 +179,8 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
     strides = {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
   });
   risking_the_state([&] {
-    const Box block = executor_->block();
-    executor_->write(number, level, block, values.data + offset_of(block.lo, strides), strides);
+    const Box block = executor().block();
+    executor().write(number, level, block, values.data + offset_of(block.lo, strides), strides);
     note_change();
   });
   throw_if_diverged();
@@ -225,7 +202,7 @@ std::vector<std::string> MemoryRun::scalar_names() const {
 
 double MemoryRun::scalar(std::string_view name) const {
   require_usable();
-  return executor_->scalar(static_cast<int>(place_of(name, scalar_names(), "scalar")));
+  return instance_.value().executor().scalar(static_cast<int>(place_of(name, scalar_names(), "scalar")));
 }
 
 void MemoryRun::set_scalar(std::string_view name, double value) {
@@ -235,7 +212,7 @@ void MemoryRun::set_scalar(std::string_view name, double value) {
   if (!std::isfinite(value))
     throw ConfigError(fmt::format("the scalar {} must be finite, not {}", in_quotes(name), value));
   risking_the_state([&] {
-    executor_->set_scalar(number, value);
+    executor().set_scalar(number, value);
     note_change();
   });
   throw_if_diverged();
@@ -244,7 +221,7 @@ void MemoryRun::set_scalar(std::string_view name, double value) {
 void MemoryRun::save(const std::filesystem::path& file) {
   require_finite();
   const std::string text = text_as_run(config());
-  StateSaver{config().problem, text, {}}.save_checkpoint(file, *executor_);
+  StateSaver{config().problem, text, {}}.save_checkpoint(file, executor());
 }
 
 }  // namespace fp64sim

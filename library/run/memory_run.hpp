@@ -5,8 +5,8 @@
 
 #include "engine/loop/step_loop.hpp"
 #include "fp64sim/simulation.hpp"
+#include "library/run/instance.hpp"
 #include "library/run/memory_recorder.hpp"
-#include "library/run/prepare.hpp"
 
 namespace fp64sim {
 
@@ -19,11 +19,11 @@ class MemoryRun {
   void attach();
   void detach() noexcept;
 
-  // Goes to step 0 of this config. It keeps the compiled kernels if they serve the new plan too.
+  // Goes to step 0 of this config. It keeps the backend and the kernels, if they serve it too.
   void start(Config config);
   void advance(Index steps);
 
-  const Config& config() const { return planned_->config; }
+  const Config& config() const { return *config_; }
   const MemoryRecorder& records() const;
   Index step() const { return loop_ ? loop_->progress().step : 0; }
   double time() const { return loop_ ? loop_->progress().time : 0; }
@@ -40,13 +40,7 @@ class MemoryRun {
   void save(const std::filesystem::path& file);
 
  private:
-  // The plan refers to the config, so neither may move.
-  struct Planned {
-    Config config;
-    std::optional<Plan> plan;
-  };
-
-  bool keep_kernels(Planned& next);
+  Executor& executor() { return instance_.value().executor(); }
   void begin_records();
   void note_change();
   int number_of(std::string_view name, int level) const;
@@ -57,9 +51,8 @@ class MemoryRun {
   void risking_the_state(const std::function<void()>& work);
 
   std::function<void(const Progress&)> show_;
-  std::unique_ptr<Planned> planned_;
-  std::optional<Prepared> prepared_;
-  std::optional<Executor> executor_;
+  std::unique_ptr<Config> config_;  // the plan refers to it, so it may not move
+  std::optional<Instance> instance_;
   LoopSettings settings_;
   std::optional<MemoryRecorder> recorder_;
   std::optional<StepLoop> loop_;

@@ -42,6 +42,27 @@ void require_memory(const Grid& grid, const Backend& backend, const Placement& p
                   backend.on_host() ? "nodes" : "GPUs"));
 }
 
+// `kernels` are either none, or those of the plan's passes for this layout.
+void compile_missing(const Plan& plan, Backend& backend, const Placement& placement, int rank,
+                     std::vector<std::unique_ptr<Kernel>>& kernels) {
+  agree_sharing_signals([&] {
+    if (!plan.ffts.empty()) backend.compile_transform();
+    if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
+      kernels = backend.compile(plan.passes);
+      return;
+    }
+    if (kernels.empty()) kernels = backend.compile_for(plan.passes, placement.layout(rank));
+    if (!placement.fuses) return;
+    for (const auto& [fusion, share] : estimate_step(plan, placement, *backend.accelerator()).fusions)
+      backend.accelerator()->compile(fusion, placement.layout(0), share);
+  });
+}
+
+bool has_same_layout(const Placement& a, const Placement& b) {
+  return a.halo == b.halo && a.wrapped == b.wrapped && a.decomposition.shape() == b.decomposition.shape() &&
+         a.decomposition.split() == b.decomposition.split();
+}
+
 Prepared prepare_on(const BackendKind& kind, const Plan& plan, const RunSettings& settings, int threads,
                     std::optional<int> planned_ranks) {
   std::unique_ptr<Backend> backend;
@@ -54,17 +75,7 @@ Prepared prepare_on(const BackendKind& kind, const Plan& plan, const RunSettings
       agreed_placement(plan, *backend, planned_ranks.value_or(world::size()), settings.decomposition);
   if (!planned_ranks) world::agree([&] { require_memory(plan.problem.grid, *backend, placement); });
   std::vector<std::unique_ptr<Kernel>> kernels;
-  agree_sharing_signals([&] {
-    if (!plan.ffts.empty()) backend->compile_transform();
-    if (placement.bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
-      kernels = backend->compile(plan.passes);
-      return;
-    }
-    kernels = backend->compile_for(plan.passes, placement.layout(planned_ranks ? 0 : world::rank()));
-    if (!placement.fuses) return;
-    for (const auto& [fusion, share] : estimate_step(plan, placement, *backend->accelerator()).fusions)
-      backend->accelerator()->compile(fusion, placement.layout(0), share);
-  });
+  compile_missing(plan, *backend, placement, planned_ranks ? 0 : world::rank(), kernels);
   return {std::move(backend), std::move(placement), std::move(kernels), threads, gpu};
 }
 
@@ -92,28 +103,21 @@ Prepared prepare_on_best(const Plan& plan, const RunSettings& settings, int thre
 
 }  // namespace
 
-Plan agreed_plan(const Config& config, std::span<const Pass> known) {
+Plan agreed_plan(const Config& config) {
   std::optional<Plan> plan;
-  world::agree([&] {
-    plan.emplace(make_plan(config.problem, config.recording, known));
-    if (!known.empty() && plan->passes.size() > known.size())
-      plan.emplace(make_plan(config.problem, config.recording));
-  });
+  world::agree([&] { plan.emplace(make_plan(config.problem, config.recording)); });
   return std::move(plan).value();
 }
 
-bool place_again(Prepared& prepared, const Plan& plan, const RunSettings& settings) {
+void prepare_again(Prepared& prepared, const Plan& plan, const RunSettings& settings) {
   Placement placement = agreed_placement(plan, *prepared.backend, world::size(), settings.decomposition);
-  const Placement& earlier = prepared.placement;
-  if (placement.halo != earlier.halo || placement.wrapped != earlier.wrapped ||
-      placement.decomposition.shape() != earlier.decomposition.shape() ||
-      placement.decomposition.split() != earlier.decomposition.split())
-    return false;
+  if (!has_same_layout(placement, prepared.placement)) prepared.kernels.clear();
   world::agree([&] {
-    if (placement.bytes > earlier.bytes) require_memory(plan.problem.grid, *prepared.backend, placement);
+    if (prepared.kernels.empty() || placement.bytes > prepared.placement.bytes)
+      require_memory(plan.problem.grid, *prepared.backend, placement);
   });
   prepared.placement = std::move(placement);
-  return true;
+  compile_missing(plan, *prepared.backend, prepared.placement, world::rank(), prepared.kernels);
 }
 
 Prepared prepare(const Plan& plan, const RunSettings& settings, std::optional<int> planned_ranks) {

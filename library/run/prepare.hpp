@@ -11,8 +11,7 @@
 
 namespace fp64sim {
 
-// Collective. If the plan needs no pass beyond the `known` ones, it has just those, in their order.
-Plan agreed_plan(const Config& config, std::span<const Pass> known = {});
+Plan agreed_plan(const Config& config);  // collective
 
 // What an Executor is made from. It must outlive the Executor.
 struct Prepared {
@@ -27,8 +26,7 @@ struct Prepared {
 // memory, unless `planned_ranks` says that it is meant for other ranks than these.
 Prepared prepare(const Plan& plan, const RunSettings& settings, std::optional<int> planned_ranks = {});
 
-// Collective. Places another plan with the same passes. False if its buffers would have another layout than
-// the kernels were compiled for.
-bool place_again(Prepared& prepared, const Plan& plan, const RunSettings& settings);
+// Collective. For another plan on the same backend. The kernels must be none, or those of its passes.
+void prepare_again(Prepared& prepared, const Plan& plan, const RunSettings& settings);
 
 }  // namespace fp64sim

@@ -25,7 +25,8 @@ Counters::~Counters() {
   if (path == nullptr || bus == 0) return;
   std::ostringstream line;
   line << R"({"bus": )" << bus << R"(, "to_device": )" << to_device << R"(, "to_host": )" << to_host
-       << R"(, "waits": )" << waits << R"(, "planned_bytes": )" << planned_bytes;
+       << R"(, "waits": )" << waits << R"(, "planned_bytes": )" << planned_bytes << R"(, "contexts": )"
+       << contexts << R"(, "modules": )" << modules;
   for (const auto& [key, by_kernel] : {std::pair{"launches", launches}, {"shared_bytes", shared_bytes}}) {
     line << ", \"" << key << "\": {";
     const char* comma = "";

@@ -15,7 +15,9 @@ struct Counters {
   void count_launch(const std::string& kernel, std::size_t shared, std::size_t bytes_per_cell,
                     const std::string& argument);
 
-  int bus = 0;  // of the card in use
+  int bus = 0;               // of the card in use
+  std::size_t contexts = 0;  // retained, as each backend does once
+  std::size_t modules = 0;   // loaded
   std::size_t to_device = 0;
   std::size_t to_host = 0;
   std::size_t waits = 0;

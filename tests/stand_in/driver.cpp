@@ -154,6 +154,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  ++counters.contexts;
   return give(context, &cards.at(device));
 }
 
@@ -259,6 +260,7 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  ++counters.modules;
   stand_in::Image header{};
   std::memcpy(&header, image, sizeof header);
   if (header.magic != stand_in::Image::kMagic) return CUDA_ERROR_INVALID_IMAGE;

@@ -46,6 +46,9 @@ class Context {
   CUcontext earlier_ = nullptr;
 };
 
+// By their source.
+using LoadedModules = std::multimap<std::string, std::unique_ptr<CUmod_st, CUresult (*)(CUmodule)>>;
+
 class Device {
  public:
   // Throws MachineError, with a hint, if the card cannot be used.
@@ -65,6 +68,9 @@ class Device {
   void wait(Lane lane);
   void finish_quietly();  // waits for both lanes and throws nothing, for a destructor
 
+  // Those that no Module holds now. The next one with the same source takes its code from here.
+  LoadedModules& idle_modules() { return idle_modules_; }
+
   // How long the GPU takes over what `work` gives to the compute lane.
   double seconds_for(const std::function<void()>& work);
 
@@ -81,6 +87,7 @@ class Device {
   Context context_;
   std::array<Stream, 2> streams_;
   Event ordering_;
+  LoadedModules idle_modules_;
   std::map<const double*, const double*> pinned_;  // from the end of each allocation to its start
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 #include <memory>
+#include <utility>
 
 #include "engine/core/error.hpp"
 #include "kernels/codegen/print_pass.hpp"
@@ -75,7 +76,9 @@ std::string module_text(std::initializer_list<std::string_view> templates) {
   return text;
 }
 
-Module::Module(Device& device, const std::string& source) : device_(device) {
+Module::Module(Device& device, const std::string& source)
+    : device_(device), code_(device.idle_modules().extract(source)) {
+  if (code_) return;
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}", device.traits().architecture);
   CacheKey key{source, architecture, nvrtc_version()};
   for (const char* option : kOptions) key.target += option;
@@ -83,17 +86,21 @@ Module::Module(Device& device, const std::string& source) : device_(device) {
     return jit::in_background("CUDA's compiler",
                               [source, architecture] { return compile(source, architecture); });
   });
-  check(driver().cuModuleLoadData(&handle_, cubin.data()), "loading kernels");
+  CUmodule handle = nullptr;
+  check(driver().cuModuleLoadData(&handle, cubin.data()), "loading kernels");
+  LoadedModules& idle = device.idle_modules();
+  code_ = idle.extract(idle.emplace(source, LoadedModules::mapped_type(handle, driver().cuModuleUnload)));
 }
 
 Module::~Module() {
   device_.finish_quietly();
-  driver().cuModuleUnload(handle_);
+  device_.idle_modules().insert(std::move(code_));
 }
 
 Function Module::function(const std::string& name, Index shared_bytes) const {
   Function function{nullptr, static_cast<unsigned>(shared_bytes)};
-  check(driver().cuModuleGetFunction(&function.handle, handle_, name.c_str()), "loading a kernel");
+  check(driver().cuModuleGetFunction(&function.handle, code_.mapped().get(), name.c_str()),
+        "loading a kernel");
   check(driver().cuFuncSetAttribute(function.handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     static_cast<int>(shared_bytes)),
         "reserving shared memory");
@@ -103,7 +110,7 @@ Function Module::function(const std::string& name, Index shared_bytes) const {
 void Module::set_variable(const std::string& name, std::span<const double> values) {
   CUdeviceptr address = 0;
   std::size_t bytes = 0;
-  check(driver().cuModuleGetGlobal(&address, &bytes, handle_, name.c_str()), "loading weights");
+  check(driver().cuModuleGetGlobal(&address, &bytes, code_.mapped().get(), name.c_str()), "loading weights");
   check(
       driver().cuMemcpyHtoDAsync(address, values.data(), values.size_bytes(), device_.stream(Lane::compute)),
       "loading weights");

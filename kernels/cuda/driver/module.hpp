@@ -45,6 +45,7 @@ std::string print_kernel(std::string_view name, std::string_view function, std::
 // What every module starts with, then these files of kernels/templates.
 std::string module_text(std::initializer_list<std::string_view> templates);
 
+// Two that live at once never share their code, since each has its own variables.
 class Module {
  public:
   Module(Device& device, const std::string& source);
@@ -57,7 +58,7 @@ class Module {
 
  private:
   Device& device_;
-  CUmodule handle_ = nullptr;
+  LoadedModules::node_type code_;
 };
 
 }  // namespace fp64sim::cuda

@@ -1,0 +1,57 @@
+// A problem made ready to run:
+//
+//   problem -> plan -> backend -> placement -> kernels -> executor
+//
+// Runs in a folder and in memory, convolutions, `bench` and `check` all go through it.
+#pragma once
+
+#include <optional>
+
+#include "library/run/prepare.hpp"
+
+namespace fp64sim {
+
+// The constructors, `allocate`, `plan_for` and `bind` are collective: all ranks get the same backend and
+// depth, or all throw. The problem and the recording must live until the instance ends or is bound to others.
+class Instance {
+ public:
+  // Plans, places and compiles, but allocates no field. Refuses a grid that cannot fit in memory, unless
+  // `planned_ranks` says that it is meant for other ranks than these.
+  Instance(const Problem& problem, const Recording& recording, const RunSettings& settings,
+           std::optional<int> planned_ranks = {});
+  explicit Instance(const Config& config, std::optional<int> planned_ranks = {})
+      : Instance(config.problem, config.recording, config.run, planned_ranks) {}
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+
+  // Allocates the fields, full of zeros. Once after each binding, and not with `planned_ranks`.
+  Executor& allocate();
+
+  // Taking another problem has two steps, so that one which cannot be planned leaves the fields as they are.
+  Plan plan_for(const Problem& problem, const Recording& recording) const;
+  // Frees the fields. Keeps the backend if the settings ask for the same hardware, and the kernels if the
+  // passes and the layout are the same too. After a failure, the instance can only be bound again.
+  void bind(Plan plan, const RunSettings& settings);
+
+  // Round each call from outside, since the next may come from another thread.
+  void attach();
+  void detach() noexcept;
+
+  const Plan& plan() const { return plan_.value(); }
+  Backend& backend() const { return *prepared_.value().backend; }
+  const Placement& placement() const { return prepared_.value().placement; }
+  int threads() const { return prepared_.value().threads; }
+  const std::optional<cuda::Gpu>& gpu() const { return prepared_.value().gpu; }
+  Executor& executor() { return executor_.value(); }
+  const Executor& executor() const { return executor_.value(); }
+
+ private:
+  void free_fields();
+
+  std::optional<Plan> plan_;
+  RunSettings settings_;
+  std::optional<Prepared> prepared_;
+  std::optional<Executor> executor_;
+};
+
+}  // namespace fp64sim

@@ -1,0 +1,71 @@
+"""What a reset on a GPU keeps, by the stand-in's counters."""
+
+import json
+
+import pytest
+
+CONFIG = {
+    "grid": {"shape": [6, 8, 16]},
+    "params": {"k": 0.1},
+    "time": {"steps": 4},
+    "boundary": "periodic",
+    "fields": {"u": "mod(ix * iy + iz, 7)"},
+    "kernels": {"lap": {"type": "laplacian"}},
+    "step": [{"u": "u + k * lap(u)"}, {"u": "u / max(u)"}],
+}
+
+# Each state is compared with that of a simulation that has never been reset.
+SWEEP = """
+import json, sys, numpy, fp64sim
+config, key, values = json.loads(sys.argv[1])
+sim = fp64sim.Simulation(config, set={key: values[0]}, backend="cuda")
+for number, value in enumerate(values):
+    if number > 0:
+        sim.reset(set={key: value})
+    sim.run()
+    fresh = fp64sim.Simulation(config, set={key: value}, backend="reference")
+    fresh.run()
+    assert numpy.array_equal(sim.fields["u"], fresh.fields["u"]), value
+"""
+
+
+def counters_after(product, config, key, values):
+    file = product.work / f"counters{len(values)}"
+    watch = {"FP64SIM_STAND_IN_COUNTERS": file, "FP64SIM_CUDA_SCHEDULE": 1}
+    product.python(SWEEP, json.dumps([config, key, values]), gpu=True, env=watch)
+    return json.loads(file.read_text())
+
+
+def table(seed):
+    """Too many weights to unroll, so they are a variable of the module."""
+    return [[[seed + x + 5 * y + 25 * z for x in range(5)] for y in range(5)] for z in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "values", "kernels"),
+    [
+        (CONFIG, "params.k", [0.1, 0.05, 0.07, 0.02], ["stream", "formula"]),
+        (
+            {**CONFIG, "kernels": {"blur": {"weights": table(2)}}, "step": {"u": "blur(u)"}},
+            "kernels.blur.weights",
+            [table(2), table(3), table(4)],
+            ["convolve"],
+        ),
+    ],
+    ids=["param", "weights"],
+)
+def test_new_values_make_no_backend_and_load_no_module(
+    product, fp64sim, stand_in, config, key, values, kernels
+):
+    once, often = (counters_after(product, config, key, some) for some in (values[:1], values))
+    for kind in kernels:
+        assert any(name.startswith(kind) for name in often["launches"]), often["launches"]
+    assert sum(often["launches"].values()) > 2 * sum(once["launches"].values())
+    assert often["contexts"] == once["contexts"] == 1
+    assert often["modules"] == once["modules"] > 1
+
+
+def test_a_new_step_keeps_the_backend(product, fp64sim, stand_in):
+    config = {**CONFIG, "step": {"u": "u"}}
+    counters = counters_after(product, config, "step.u", ["u + k * lap(u)", "u * u[x-1]", "u + k * lap(u)"])
+    assert counters["contexts"] == 1
