@@ -5,9 +5,4 @@ set_target_properties(fp64sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
                                          INSTALL_RPATH_USE_LINK_PATH ON)
 # Optimizing these takes longer than all their uses ever will.
 set_property(SOURCE command_line.cpp devices.cpp doctor.cpp PROPERTY COMPILE_OPTIONS -O0)
-file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/workloads/*.yaml)
-fp64sim_embed(fp64sim embedded_workloads ${workloads})
-file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
-fp64sim_embed(fp64sim embedded_configs ${configs})
-fp64sim_embed(fp64sim embedded_limit_loops ${CMAKE_CURRENT_SOURCE_DIR}/templates/limit_loops.hpp)
 install(TARGETS fp64sim)

@@ -1,4 +1,4 @@
-// `fp64sim bench --against`: two programs take turns, so that a machine's slow spells hit both alike.
+// `fp64sim bench --against`: the gain over another build.
 #pragma once
 
 #include <string>
@@ -9,7 +9,5 @@
 namespace fp64sim {
 
 ExitCode bench_against(const std::vector<std::string>& workloads, const BenchOptions& options);
-
-double median(std::vector<double> values);
 
 }  // namespace fp64sim

@@ -6,9 +6,8 @@
 #include <CLI/CLI.hpp>
 
 #include "app/commands.hpp"
-#include "engine/core/version.hpp"
-#include "engine/parallel/communicator.hpp"
 #include "library/hardware/backends.hpp"
+#include "library/program.hpp"
 
 namespace fp64sim {
 namespace {
@@ -233,7 +232,7 @@ Exits 1 only if a run could not work. No GPU is a warning.)");
 
 Command printing(const std::string& text) {
   return {[text] {
-    world::on_root([&] { fmt::print("{}", text); });
+    ranks::on_root([&] { fmt::print("{}", text); });
     return ExitCode::success;
   }};
 }
@@ -242,14 +241,17 @@ Command refusing(const std::string& cause, const CLI::App& app) {
   const auto given = app.get_subcommands();
   const std::string hint =
       fmt::format("see `fp64sim {}--help`", given.empty() ? "" : given[0]->get_name() + " ");
-  return {[cause, hint]() -> ExitCode { throw AgreedError(ConfigError(cause, hint)); }};
+  return {[cause, hint] {
+    ranks::agree([&] { throw ConfigError(cause, hint); });
+    return ExitCode::bad_input;
+  }};
 }
 
 }  // namespace
 
 Command parse_command_line(int argc, char** argv) {
   CLI::App app("Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.", "fp64sim");
-  app.set_version_flag("--version", fmt::format("fp64sim {}", release()));
+  app.set_version_flag("--version", fmt::format("fp64sim {}", version()));
   app.require_subcommand(0, 1);
   Command chosen;
   for (const auto add : {add_init, add_run, add_check, add_sbatch, add_inspect, add_diff, add_conv, add_bench,

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "engine/core/error.hpp"
+#include "app/exit_code.hpp"
 
 namespace fp64sim {
 

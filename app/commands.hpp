@@ -3,9 +3,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "app/exit_code.hpp"
 #include "app/run_options.hpp"
-#include "engine/core/error.hpp"
 #include "fp64sim/convolve.hpp"
 
 namespace fp64sim {

@@ -1,30 +1,27 @@
 // What a run says on standard error, around a progress bar.
 #pragma once
 
-#include "engine/core/log.hpp"
-#include "engine/loop/progress.hpp"
+#include <string_view>
+
+#include "library/run/screen_run.hpp"
 
 namespace fp64sim {
 
-// Takes over the log while it lives. Only the root's prints.
-class Console {
+class Console : public Screen {
  public:
   Console();
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  ~Console();
+  ~Console() override;
 
-  void set_quiet(bool quiet) { quiet_ = quiet; }  // then only notices and warnings are printed
-  void show(const Progress& progress);
+  void print_line(std::string_view line) override;
+  int columns() const override;
+  void draw_bar(std::string_view bar) override;
 
  private:
-  void say(Severity severity, std::string_view line);
   void erase_bar();
 
-  log::Redirect redirect_;
-  bool quiet_ = false;
   bool bar_shown_ = false;
-  double next_line_seconds_ = 5;
 };
 
 }  // namespace fp64sim

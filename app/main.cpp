@@ -1,20 +1,14 @@
 #include <fmt/core.h>
-#include <mpi.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 
 #include "app/command_line.hpp"
-#include "app/launch_advice.hpp"
 #include "app/standard_streams.hpp"
 #include "app/stop_signals.hpp"
-#include "engine/core/log.hpp"
-#include "engine/exec/signals.hpp"
-#include "engine/parallel/communicator.hpp"
-#include "engine/parallel/launcher.hpp"
-#include "io/arrays/hdf5/hdf5.hpp"
-#include "kernels/jit/background.hpp"
+#include "library/hardware/launch_advice.hpp"
+#include "library/program.hpp"
 
 namespace fp64sim {
 namespace {
@@ -33,59 +27,51 @@ void print_error(const std::string& message) {
   std::fputs((message + "\n").c_str(), stderr);
 }
 
-// The other ranks know nothing of this error, and may be waiting for this one.
-ExitCode fail_alone(const Error& error) {
-  if (world::size() == 1) {
-    print_error(error.what());
-  } else {
-    print_error(fmt::format("rank {}: {}", world::rank(), error.what()));
-    MPI_Abort(MPI_COMM_WORLD, static_cast<int>(exit_code(error)));
+ExitCode exit_code_for(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::config:
+      return ExitCode::bad_input;
+    case ErrorKind::diverged:
+      return ExitCode::diverged;
+    case ErrorKind::interrupted:
+      return ExitCode::interrupted;
+    default:
+      return ExitCode::machine_failed;
   }
-  return exit_code(error);
 }
 
-// Only a warning, since each process may have been given a run of its own.
-void warn_if_unjoined() {
-  const std::optional<Error> advice = unjoined_processes();
-  if (advice && launcher::is_first_process()) log::warning(advice->cause() + "\n  " + advice->hint());
+ExitCode fail(const CaughtError& caught) {
+  const ExitCode code = exit_code_for(caught.error.kind());
+  if (caught.on_all_ranks || ranks::count() == 1) {
+    if (ranks::is_root()) print_error(caught.error.what());
+  } else {
+    print_error(fmt::format("rank {}: {}", ranks::own(), caught.error.what()));
+    ranks::abort_all(static_cast<int>(code));
+  }
+  return code;
 }
 
 ExitCode perform(const Command& command) {
   try {
-    world::agree(require_vector_instructions);
+    ranks::agree(require_vector_instructions);
     if (command.shares_work) warn_if_unjoined();
     const ExitCode code = command.action();
-    world::on_root(finish_standard_output);  // the launcher may kill the root once another rank has left
+    ranks::on_root(finish_standard_output);  // the launcher may kill the root once another rank has left
     return code;
-  } catch (const AgreedError& error) {
-    if (world::is_root()) print_error(error.what());
-    return exit_code(error);
   } catch (const std::exception&) {
-    return fail_alone(current_error());
+    return fail(caught_error());
   }
-}
-
-ExitCode perform_on_ranks(const Command& command) {
-  const MpiSession mpi;
-  const Communicator ranks = mpi.all_ranks();
-  const world::Scope scope(ranks);
-  std::optional<log::Redirect> silence;
-  if (!world::is_root()) silence.emplace([](Severity, std::string_view) {});
-  return perform(command);
 }
 
 }  // namespace
 }  // namespace fp64sim
 
 int main(int argc, char** argv) {
-  const fp64sim::SignalScope signals(fp64sim::last_stop_signal, std::chrono::steady_clock::now());
+  const auto start = std::chrono::steady_clock::now();
   fp64sim::reserve_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN);  // so that a write past `ulimit -f` fails like any other
   const fp64sim::Command command = fp64sim::parse_command_line(argc, argv);
   if (command.stops_gracefully) fp64sim::catch_stop_signals();
-  fp64sim::hdf5::take_over_process();  // before MPI, or MPI_Finalize would close the files whose writes
-                                       // failed
-  const int code = static_cast<int>(fp64sim::perform_on_ranks(command));
-  if (fp64sim::jit::has_abandoned_work()) std::_Exit(code);
-  return code;
+  return fp64sim::run_program([&] { return static_cast<int>(fp64sim::perform(command)); },
+                              fp64sim::last_stop_signal, start);
 }

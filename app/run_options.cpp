@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
-#include "engine/core/units.hpp"
-#include "engine/parallel/communicator.hpp"
-#include "library/configure.hpp"
+#include "library/program.hpp"
+#include "library/wording.hpp"
 
 namespace fp64sim {
 namespace {
@@ -15,7 +15,7 @@ namespace {
   throw ConfigError(fmt::format("{} takes {}, not '{}'", flag, wanted, given));
 }
 
-std::optional<int> count_from(Index least, std::string_view text) {
+std::optional<int> count_from(int least, std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -23,10 +23,20 @@ std::optional<int> count_from(Index least, std::string_view text) {
   return value;
 }
 
+FolderOptions folder_options(const RunOptions& options) {
+  FolderOptions parsed{options.out, options.fresh, options.restart};
+  if (options.walltime) {
+    parsed.walltime_seconds = wording::seconds_in(*options.walltime);
+    if (!parsed.walltime_seconds)
+      refuse("--walltime", *options.walltime, "a duration: 90s, 30m, 2h or HH:MM:SS");
+  }
+  return parsed;
+}
+
 }  // namespace
 
-Index3 three_counts(std::string_view flag, const std::string& given, Index least) {
-  Index3 split{};
+Counts three_counts(std::string_view flag, const std::string& given, int least) {
+  Counts split{};
   std::string_view rest = given;
   for (int axis = 0; axis < 3; ++axis) {
     const std::size_t end = axis < 2 ? rest.find(',') : rest.size();
@@ -48,27 +58,13 @@ Options hardware_options(const RunOptions& options) {
   return parsed;
 }
 
-FolderOptions folder_options(const RunOptions& options) {
-  FolderOptions parsed{options.out, options.fresh, options.restart};
-  if (options.walltime) {
-    parsed.walltime_seconds = parse_duration(*options.walltime);
-    if (!parsed.walltime_seconds)
-      refuse("--walltime", *options.walltime, "a duration: 90s, 30m, 2h or HH:MM:SS");
-  }
-  return parsed;
-}
-
-Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in) {
-  Options hardware;
-  FolderOptions folder;
-  world::agree([&] {
-    hardware = hardware_options(options);
-    folder = folder_options(options);
+RunRequest run_request(const RunOptions& options) {
+  RunRequest request{{options.config}, {options.overrides}};
+  ranks::agree([&] {
+    request.options = hardware_options(options);
+    request.folder = folder_options(options);
   });
-  const Yaml yaml = built_in ? Yaml{built_in->name, built_in->text} : Yaml{options.config};
-  Config config = configure(yaml, {options.overrides}, hardware, folder);
-  config.run.quiet = config.run.quiet || options.quiet;
-  return config;
+  return request;
 }
 
 }  // namespace fp64sim

@@ -1,18 +1,15 @@
 // The options that `run`, `check` and `sbatch` share.
 #pragma once
 
-#include <filesystem>
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/core/box.hpp"
-#include "engine/core/error.hpp"
-#include "fp64sim/run.hpp"
+#include "library/request.hpp"
 
 namespace fp64sim {
-
-struct Config;
 
 // As typed.
 struct RunOptions {
@@ -29,13 +26,12 @@ struct RunOptions {
   bool quiet = false;
 };
 
-// Collective. The config with the options applied, and `run.out` set. Its warnings have been printed.
-// A `built_in` config takes the place of the file. Refuses ranks that have read different ones.
-Config configure(const RunOptions& options, const std::optional<SourceFile>& built_in = {});
+RunRequest run_request(const RunOptions& options);  // collective
+
+using Counts = std::array<std::int64_t, 3>;
 
 // These are local, and throw ConfigError.
 Options hardware_options(const RunOptions& options);
-FolderOptions folder_options(const RunOptions& options);
-Index3 three_counts(std::string_view flag, const std::string& given, Index least = 1);  // "Z,Y,X"
+Counts three_counts(std::string_view flag, const std::string& given, int least = 1);  // "Z,Y,X"
 
 }  // namespace fp64sim

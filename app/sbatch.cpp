@@ -4,15 +4,15 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
+#include <filesystem>
 
 #include "app/commands.hpp"
-#include "engine/core/units.hpp"
-#include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
-#include "io/config/config.hpp"
-#include "io/folder/names.hpp"
 #include "library/hardware/backends.hpp"
+#include "library/program.hpp"
+#include "library/report/settings_report.hpp"
+#include "library/wording.hpp"
 
 namespace fp64sim {
 namespace {
@@ -66,26 +66,27 @@ std::string slurm_time(const std::string& given) {
       given.find_first_not_of("0123456789:-") == std::string::npos) {
     return given;
   }
-  const auto seconds = parse_duration(given);
+  const auto seconds = wording::seconds_in(given);
   if (!seconds)
     throw ConfigError(fmt::format("--time takes 30m, 12h, HH:MM:SS or DAYS-HH:MM:SS, not '{}'", given));
   const auto minutes = std::llround(std::ceil(*seconds / 60));
   return fmt::format("{:02}:{:02}:00", minutes / 60, minutes % 60);
 }
 
-Index ranks_per_node(const SbatchOptions& options, const RunSettings& run) {
+std::int64_t ranks_per_node(const SbatchOptions& options, const SettingsReport& run) {
   if (!run.decomposition)
     return options.ranks_per_node > 0 ? options.ranks_per_node : std::max(options.gpus_per_node, 1);
-  const Index blocks = product(*run.decomposition);
-  const Index ranks = options.ranks_per_node > 0 ? options.ranks_per_node : blocks / options.nodes;
+  const auto [z, y, x] = *run.decomposition;
+  const std::int64_t blocks = z * y * x;
+  const std::int64_t ranks = options.ranks_per_node > 0 ? options.ranks_per_node : blocks / options.nodes;
   if (ranks * options.nodes == blocks) return ranks;
-  throw ConfigError(
-      fmt::format("the decomposition {} needs {}, the same number on each of {}",
-                  shape_text(*run.decomposition), counted(blocks, "rank"), counted(options.nodes, "node")),
-      "change --decomposition, --nodes or --ranks-per-node");
+  throw ConfigError(fmt::format("the decomposition {} needs {}, the same number on each of {}",
+                                wording::shape(*run.decomposition), wording::count(blocks, "rank"),
+                                wording::count(options.nodes, "node")),
+                    "change --decomposition, --nodes or --ranks-per-node");
 }
 
-std::string directives(const SbatchOptions& options, const RunSettings& run) {
+std::string directives(const SbatchOptions& options, const SettingsReport& run) {
   std::string name = std::filesystem::path(options.run.config).stem();
   std::ranges::replace_if(name, std::not_fn(is_plain), '_');
   std::string text;
@@ -103,7 +104,7 @@ std::string directives(const SbatchOptions& options, const RunSettings& run) {
 }
 
 // As the lines of a Bash array.
-std::string run_words(const SbatchOptions& options, const RunSettings& settings) {
+std::string run_words(const SbatchOptions& options, const SettingsReport& settings) {
   const RunOptions& run = options.run;
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   std::string text = fmt::format("  {} run {}\n", shell_word(program), shell_word(run.config));
@@ -112,7 +113,7 @@ std::string run_words(const SbatchOptions& options, const RunSettings& settings)
   };
   for (const std::string& setting : run.overrides) add("--set", setting);
   add("--restart", run.restart);
-  add("--out", settings.out.value());
+  add("--out", settings.out);
   // A job that has paid for GPUs should fail rather than fall back to its few cores.
   const bool wants_gpus = options.gpus_per_node > 0 && settings.backend == kAutoBackend;
   add("--backend", wants_gpus ? std::string(fastest_device_backend().name) : run.backend);
@@ -125,13 +126,13 @@ std::string run_words(const SbatchOptions& options, const RunSettings& settings)
   return text;
 }
 
-std::string script(const SbatchOptions& options, const RunSettings& run) {
+std::string script(const SbatchOptions& options, const SettingsReport& run) {
   return fmt::format(
       "#!/bin/bash\n{}"
       "# Add your site's --account and --partition above, and any `module load` below.\n\n"
       "cd {} || exit 1\nrun=(\n{})\nsummary={}\n{}{}",
       directives(options, run), shell_word(std::filesystem::current_path().string()), run_words(options, run),
-      shell_word((std::filesystem::path(".") / run.out.value() / names::kSummary).string()),
+      shell_word((std::filesystem::path(".") / run.summary_file).string()),
       run.walltime_seconds ? "" : kTimeLeft, kRunAndRequeue);
 }
 
@@ -148,9 +149,9 @@ void submit(const std::string& text) {
 }  // namespace
 
 ExitCode sbatch_command(const SbatchOptions& options) {
-  const Config config = configure(options.run);
-  world::on_root([&] {
-    const std::string text = script(options, config.run);
+  const SettingsReport settings = report_settings(run_request(options.run));
+  ranks::on_root([&] {
+    const std::string text = script(options, settings);
     if (options.submit) {
       submit(text);
     } else {

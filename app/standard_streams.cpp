@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "engine/core/error.hpp"
+#include "fp64sim/error.hpp"
 
 namespace fp64sim {
 

@@ -3,6 +3,11 @@ set(layers fp64sim_config fp64sim_records fp64sim_reference fp64sim_cpu fp64sim_
 fp64sim_static_library(fp64sim_library ${sources})
 target_include_directories(fp64sim_library PUBLIC include)
 target_link_libraries(fp64sim_library PUBLIC ${layers})
+file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/workloads/*.yaml)
+fp64sim_embed(fp64sim_library embedded_workloads ${workloads})
+file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
+fp64sim_embed(fp64sim_library embedded_configs ${configs})
+fp64sim_embed(fp64sim_library embedded_limit_loops ${CMAKE_CURRENT_SOURCE_DIR}/hardware/templates/limit_loops.hpp)
 
 # What other projects link to. It exports the public interface alone, so they need none of its dependencies.
 add_library(fp64sim_shared SHARED $<TARGET_OBJECTS:fp64sim_library>)

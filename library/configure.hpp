@@ -1,8 +1,8 @@
 // From a config, the changes to it and the options, to a Config that all ranks agree on.
 #pragma once
 
-#include "fp64sim/run.hpp"
 #include "io/config/config.hpp"
+#include "library/request.hpp"
 
 namespace fp64sim {
 
@@ -17,6 +17,9 @@ enum class ArrayUse { borrow, copy };
 // configs.
 Config configure(const Yaml& yaml, const Changes& changes, const Options& options,
                  const FolderOptions& folder = {}, ArrayUse use = ArrayUse::borrow);
+inline Config configure(const RunRequest& request) {
+  return configure(request.yaml, request.changes, request.options, request.folder);
+}
 
 // Collective. The earlier config with more changes, whose arrays are copied. It logs only new warnings, and
 // leaves the stability unjudged, since that takes longer than many a small run.

@@ -10,8 +10,8 @@
 #include <nanobind/stl/vector.h>
 #include <omp.h>
 
-#include "engine/core/units.hpp"
 #include "fp64sim/fp64sim.hpp"
+#include "library/wording.hpp"
 #include "python/bindings/calls.hpp"
 
 namespace fp64sim::python {
@@ -151,7 +151,7 @@ void bind_results(nb::module_& module) {
 
 void bind_functions(nb::module_& module) {
   module.def("version", version);
-  module.def("parse_duration", parse_duration);
+  module.def("parse_duration", wording::seconds_in);
   module.def("run", [](const Yaml& config, const FolderOptions& folder, const HeldChanges& given,
                        const Options& options) {
     return without_gil([&] { return run(config, folder, given.changes, options); });

@@ -1,4 +1,4 @@
-#include "app/doctor_checks.hpp"
+#include "library/report/doctor_checks.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -10,7 +10,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "app/launch_advice.hpp"
 #include "engine/backend/box_copy.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
@@ -25,26 +24,27 @@
 #include "kernels/reference/reference_backend.hpp"
 #include "library/hardware/cores.hpp"
 #include "library/hardware/gpu_choice.hpp"
+#include "library/hardware/launch_advice.hpp"
 
 namespace fp64sim {
 namespace {
 
-using Values = std::vector<double>;
+using TrialValues = std::vector<double>;
 
 CheckResult trouble(const std::string& check, Verdict verdict, const Error& error,
                     const std::string& before = "") {
   return {check, verdict, before + error.cause(), error.hint()};
 }
 
-void transfer(Backend& backend, const double* from, double* to, Index count) {
+void copy_and_wait(Backend& backend, const double* from, double* to, Index count) {
   backend.copy(std::array{linear_copy(from, to, count)}, Lane::compute);
   backend.wait(Lane::compute);
 }
 
 // What `work` writes to its second buffer, given `values` in its first.
-Values through(Backend& backend, Memory memory, const Values& values,
-               const std::function<void(double* from, double* to)>& work,
-               const std::function<void(const std::function<void()>&)>& guarded) {
+TrialValues through_backend(Backend& backend, Memory memory, const TrialValues& values,
+                            const std::function<void(double* from, double* to)>& work,
+                            const std::function<void(const std::function<void()>&)>& guarded) {
   const Index count = std::ssize(values);
   Buffer pinned;
   Buffer from;
@@ -54,10 +54,10 @@ Values through(Backend& backend, Memory memory, const Values& values,
     from = backend.allocate(count, memory);
     to = backend.allocate(count, memory);
     std::ranges::copy(values, pinned.get());
-    transfer(backend, pinned.get(), from.get(), count);
+    copy_and_wait(backend, pinned.get(), from.get(), count);
   });
   work(from.get(), to.get());
-  guarded([&] { transfer(backend, to.get(), pinned.get(), count); });
+  guarded([&] { copy_and_wait(backend, to.get(), pinned.get(), count); });
   return {pinned.get(), pinned.get() + count};
 }
 
@@ -78,14 +78,15 @@ Pass trial_pass() {
 bool gives_the_right_bits(Backend& backend, const Kernel& kernel) {
   const Box row{{}, {1, 1, 4096}};
   const Layout layout(row.hi, row, {});
-  Values values(layout.doubles(1));
+  TrialValues values(layout.doubles(1));
   for (Index i = 0; i < row.cells(); ++i)
     values[layout.origin + i] = i == 0 ? 0x1p-1060 : 1 + static_cast<double>(i) * 0x1p-40;
   const auto launch = [&](double* from, double* to) {
     const Task task = Launch{&kernel, row, {from + layout.origin, to + layout.origin}, {}};
     backend.run(layout, {&task, 1});
   };
-  const Values results = through(backend, Memory::device, values, launch, [](const auto& work) { work(); });
+  const TrialValues results =
+      through_backend(backend, Memory::device, values, launch, [](const auto& work) { work(); });
   const auto first = values.begin() + layout.origin;
   return std::equal(first, first + row.cells(), results.begin() + layout.origin,
                     [](double u, double result) { return result == std::fma(u, u, -1) / std::sqrt(u); });
@@ -93,11 +94,11 @@ bool gives_the_right_bits(Backend& backend, const Kernel& kernel) {
 
 // `--backend auto` passes over a backend that does not start or compile, but not one that goes wrong later.
 CheckResult try_kernel(const std::string& check, const std::string& subject, const std::string& hint,
-                       const std::function<std::unique_ptr<Backend>()>& make_backend) {
+                       const std::function<std::unique_ptr<Backend>()>& make) {
   const Pass pass = trial_pass();
   Verdict if_it_throws = Verdict::warn;
   try {
-    const std::unique_ptr<Backend> backend = make_backend();
+    const std::unique_ptr<Backend> backend = make();
     const auto kernels = backend->compile({&pass, 1});
     if_it_throws = Verdict::fail;
     const std::string what = fmt::format("{}: an FP64 kernel", subject);
@@ -195,7 +196,7 @@ CheckResult check_ring() {
 
   constexpr std::size_t kCount = 1 << 17;  // past the size that MPI sends eagerly
   const auto message_of = [&](int rank) {
-    Values values(kCount);
+    TrialValues values(kCount);
     std::iota(values.begin(), values.end(), rank / (world::size() + 1.0));
     return values;
   };
@@ -209,7 +210,8 @@ CheckResult check_ring() {
   const std::string what = fmt::format("1 MiB passed round {} in {} memory", counted(world::size(), "rank"),
                                        backend->on_host() ? "the host's" : "the GPUs'");
   try {
-    const Values got = through(*backend, Memory::device, message_of(world::rank()), exchange, world::agree);
+    const TrialValues got =
+        through_backend(*backend, Memory::device, message_of(world::rank()), exchange, world::agree);
     if (world::all_reduce(got == message_of(previous) ? 0 : 1, world::Combine::sum) == 0)
       return {"ring", Verdict::pass, what};
   } catch (const AgreedError& error) {
@@ -300,7 +302,7 @@ CheckResult check_hdf5() {
 
 }  // namespace
 
-std::vector<CheckResult> examine_installation() {
+std::vector<CheckResult> run_installation_checks() {
   std::vector<CheckResult> results;
   const cuda::Survey survey = cuda::survey_gpus();
   check_gpus(survey, results);

@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "engine/backend/backend.hpp"
-
 namespace fp64sim {
+
+class Backend;
 
 // Per second, of all ranks together.
 struct MachineLimits {

@@ -1,7 +1,8 @@
-#include "app/launch_advice.hpp"
+#include "library/hardware/launch_advice.hpp"
 
 #include <fmt/core.h>
 
+#include "engine/core/log.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
 
@@ -13,6 +14,11 @@ std::optional<Error> unjoined_processes() {
       fmt::format("{} processes were started, but each is alone in {}", launcher::processes(), mpi_library()),
       "to make them ranks of one run, use the mpirun of that library, or `srun --mpi=pmix`; "
       "`srun --mpi=list` shows the other choices"};
+}
+
+void warn_if_unjoined() {
+  const std::optional<Error> advice = unjoined_processes();
+  if (advice && launcher::is_first_process()) log::warning(advice->cause() + "\n  " + advice->hint());
 }
 
 }  // namespace fp64sim

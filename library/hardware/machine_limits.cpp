@@ -1,5 +1,5 @@
 // Each limit is the best of several ways and several tries: a low one would flatter every ratio to it.
-#include "app/bench_limits.hpp"
+#include "library/hardware/machine_limits.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ const std::map<std::string_view, std::string_view>& embedded_limit_loops();
 
 namespace {
 
-constexpr int kTries = 3;
+constexpr int kLimitTries = 3;
 constexpr Index kMebibyte = (1 << 20) / sizeof(double);  // in doubles
 
 struct Timing {
@@ -75,7 +75,7 @@ MachineLimits cpu_limits(Backend& backend, int threads) {
   const auto array_bytes_per_second = [&](Loop loop, std::initializer_list<Index> stream_counts) {
     double best = 0;
     for (const Index streams : stream_counts) {
-      best = std::max(best, rate_on_threads(threads, kTries, [&](int thread) {
+      best = std::max(best, rate_on_threads(threads, kLimitTries, [&](int thread) {
                         loop(from.get() + thread * share, to.get() + thread * share, share, streams);
                         return 8 * share;
                       }));
@@ -90,7 +90,7 @@ MachineLimits cpu_limits(Backend& backend, int threads) {
                                       array_bytes_per_second(named("copy_ordinary"), {1, 2, 4}),
                                       array_bytes_per_second(library_copy, {1})}),
           .read_bytes = array_bytes_per_second(named("read_only"), {1, 2, 4, 8}),
-          .flops = rate_on_threads(threads, 4 * kTries, [&](int) { return multiply_add(10'000'000); })};
+          .flops = rate_on_threads(threads, 4 * kLimitTries, [&](int) { return multiply_add(10'000'000); })};
 }
 
 // Loads a cell, takes it through independent chains of FMAs, and stores their sum.
@@ -140,7 +140,7 @@ double upload_rate(Backend& backend, int channels, Index doubles) {
     storage.emplace(plan, layout, backend);
     values.assign(box.cells() * channels, 0.7);
   });
-  return best_of(kTries,
+  return best_of(kLimitTries,
                  [&] {
                    storage.value().write(0, box, values);
                    return 8 * std::ssize(values);
@@ -169,7 +169,7 @@ MachineLimits gpu_limits(Backend& backend) {
     backend.wait(Lane::compute);
     const auto launches = [&](const Kernel& kernel, Index amount_per_cell) {
       const Task launch = Launch{&kernel, box, {from.get() + layout.origin, to.get() + layout.origin}, {}};
-      return best_of(kTries, [&] {
+      return best_of(kLimitTries, [&] {
         backend.run(layout, {&launch, 1});
         backend.wait(Lane::compute);
         return amount_per_cell * box.cells();
@@ -178,7 +178,7 @@ MachineLimits gpu_limits(Backend& backend) {
     const Timing arithmetic = launches(*kernels[1], 2 * kChains * kLength);
     if (arithmetic.seconds < 0.1 && box.cells() < 1024 * kMebibyte) continue;
     const BoxCopy whole = linear_copy(from.get(), to.get(), box.cells());
-    const Timing copied = best_of(kTries, [&] {
+    const Timing copied = best_of(kLimitTries, [&] {
       backend.copy({&whole, 1}, Lane::compute);
       backend.wait(Lane::compute);
       return 16 * box.cells();

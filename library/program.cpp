@@ -1,0 +1,49 @@
+#include "library/program.hpp"
+
+#include <mpi.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "engine/core/log.hpp"
+#include "engine/exec/signals.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "io/arrays/hdf5/hdf5.hpp"
+#include "kernels/jit/background.hpp"
+
+namespace fp64sim {
+namespace {
+
+int run_on_all_ranks(const std::function<int()>& program) {
+  const MpiSession mpi;
+  const Communicator all = mpi.all_ranks();
+  const world::Scope scope(all);
+  std::optional<log::Redirect> silence;
+  if (!world::is_root()) silence.emplace([](Severity, std::string_view) {});
+  return program();
+}
+
+}  // namespace
+
+int run_program(const std::function<int()>& program, const std::function<int()>& caught_signal,
+                std::chrono::steady_clock::time_point start) {
+  const SignalScope signals(caught_signal, start);
+  hdf5::take_over_process();  // before MPI, or MPI_Finalize would close the files whose writes failed
+  const int code = run_on_all_ranks(program);
+  if (jit::has_abandoned_work()) std::_Exit(code);
+  return code;
+}
+
+CaughtError caught_error() try { throw; } catch (const AgreedError& error) {
+  return {error, true};
+} catch (const std::exception&) {
+  return {current_error(), false};
+}
+
+int ranks::count() { return world::size(); }
+int ranks::own() { return world::rank(); }
+void ranks::agree(const std::function<void()>& work) { world::agree(work); }
+void ranks::on_root(const std::function<void()>& work) { world::on_root(work); }
+void ranks::abort_all(int exit_code) { MPI_Abort(MPI_COMM_WORLD, exit_code); }
+
+}  // namespace fp64sim

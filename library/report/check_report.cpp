@@ -1,0 +1,110 @@
+#include "library/report/check_report.hpp"
+
+#include <algorithm>
+
+#include "engine/exec/placement/halo_traffic.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
+#include "engine/exec/points/points.hpp"
+#include "engine/ir/weights.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "engine/plan/cost.hpp"
+#include "io/records/disk_need.hpp"
+#include "io/state/restart.hpp"
+#include "io/state/states.hpp"
+#include "library/configure.hpp"
+#include "library/run/instance.hpp"
+
+namespace fp64sim {
+namespace {
+
+void report_problem(const Plan& plan, const Clock& clock, CheckReport& report) {
+  const Problem& problem = plan.problem;
+  report.shape = problem.grid.shape;
+  report.spacing = problem.grid.spacing;
+  report.origin = problem.grid.origin;
+  if (!problem.time.varies) report.dt = clock.dt;
+  report.first_step = clock.first_step;
+  report.last_step = problem.time.last_step(clock);
+  for (std::size_t i = 0; i < problem.fields.size(); ++i) {
+    const Field& field = problem.fields[i];
+    if (field.hidden) continue;
+    report.fields.push_back({field.name, field.scratch ? "scratch" : (field.written ? "written" : "static"),
+                             field.channels, field.past_levels, plan.fields[i].reach});
+  }
+  for (const Scalar& scalar : problem.scalars) {
+    if (scalar.kind == Scalar::Kind::declared) report.scalars.push_back({scalar.name, scalar.start});
+  }
+  for (const Stencil& stencil : problem.stencils) {
+    report.stencils.push_back({stencil.name, stencil.shape, stencil.inputs, stencil.outputs,
+                               non_zero_weights(stencil), stencil.method == Method::fft});
+  }
+  for (const Solver& solver : problem.solvers) {
+    report.solvers.push_back({problem.fields[solver.unknown].name,
+                              solver.is_symmetric ? "conjugate gradients" : "BiCGStab", solver.grids,
+                              solver.memory});
+  }
+}
+
+void report_schedule(const Instance& instance, CheckReport& report) {
+  const Plan& plan = instance.plan();
+  const Placement& placement = instance.placement();
+  report.backend = instance.backend().name();
+  report.device = instance.backend().description();
+  report.threads = instance.threads();
+  report.ranks = placement.decomposition.ranks();
+  report.decomposition = placement.decomposition.split();
+  report.block = placement.decomposition.block(0).extent();
+  report.halo = placement.halo;
+  report.depth = std::max(placement.depth, 1);
+  report.depth_reason = placement.depth_reason.empty() ? "the backend's choice" : placement.depth_reason;
+  if (!placement.fuses) return;
+  const StepEstimate fused = estimate_step(plan, placement, *instance.backend().accelerator());
+  report.fusion = {fused.launches, fused.bytes_per_cell, std::ssize(placement.slots) - std::ssize(plan.slots),
+                   fused.obstacle.empty() ? std::nullopt : std::optional<std::string>(fused.obstacle)};
+}
+
+// After `report_problem`, which finds the steps.
+void report_costs(const Instance& instance, CheckReport& report) {
+  const Plan& plan = instance.plan();
+  const Placement& placement = instance.placement();
+  const HaloTraffic traffic = halo_traffic(plan, placement);
+  report.traffic = {traffic.bytes,      traffic.messages,      traffic.sweeps_per_step,
+                    traffic.overlapped, traffic.repeated_work, traffic.reductions_per_step};
+  double cells = 1;  // of a grid that is only planned for, which may overflow an integer
+  for (const Index length : plan.problem.grid.shape) cells *= static_cast<double>(length);
+  const StepCost cost = step_cost(plan);
+  report.has_loops = cost.has_loops;
+  report.flops_per_step = static_cast<double>(cost.flops) * cells;
+  report.bytes_per_step = static_cast<double>(cost.bytes) * cells;
+  report.probe_bytes = probe_bytes(plan.problem, plan.recording);
+  report.memory_bytes_per_rank = placement.bytes + report.probe_bytes;
+  report.background_bytes_per_rank =
+      background_bytes(plan.problem, plan.recording, placement.decomposition.ranks());
+  report.free_bytes = instance.backend().free_bytes();
+  const DiskNeed need = disk_need(plan.problem, plan.recording, report.first_step, report.last_step);
+  report.disk = {need.total(), need.checkpoints, need.snapshots, need.images, need.tables};
+}
+
+}  // namespace
+
+CheckReport check_run(const RunRequest& request, std::optional<int> planned_ranks) {
+  const Config config = configure(request);
+  std::optional<Origin> origin;
+  world::on_root([&] {
+    if (const auto& file = request.folder.restart)
+      origin = read_origin(*file, RunFolder({}, false), config.problem);
+  });
+  const std::optional<Index3>& split = config.run.decomposition;
+  if (!planned_ranks && split && world::size() == 1 && product(*split) > 1)
+    planned_ranks = static_cast<int>(product(*split));
+  const Instance instance(config, planned_ranks);
+  CheckReport report;
+  world::on_root([&] {
+    report_problem(instance.plan(), clock_from(origin, config.problem), report);
+    report_schedule(instance, report);
+    report_costs(instance, report);
+  });
+  return report;
+}
+
+}  // namespace fp64sim
