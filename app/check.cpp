@@ -160,6 +160,11 @@ void print_check_table(const CheckReport& report) {
 }  // namespace
 
 ExitCode check_command(const CheckOptions& options) {
+  if (options.dump) {
+    const std::string dump = dump_compilation(run_request(options.run));
+    ranks::on_root([&] { fmt::print("{}", dump); });
+    return ExitCode::success;
+  }
   const CheckReport report =
       check_run(run_request(options.run), options.ranks > 0 ? std::optional(options.ranks) : std::nullopt);
   ranks::on_root([&] { (options.json ? print_check_json : print_check_table)(report); });

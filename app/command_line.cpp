@@ -100,6 +100,10 @@ void add_check(CLI::App& app, Command& chosen) {
   add_run_options(*command, options->run);
   add_count(*command, "--ranks", options->ranks, "Plan for this many ranks");
   command->add_flag("--json", options->json, "Print JSON");
+  command
+      ->add_flag("--dump", options->dump,
+                 "Print instead the problem after each pass, and the code for a cell")
+      ->excludes("--json");
   command->footer("Example:\n  fp64sim check heat.yaml --set grid.shape=2048 --ranks 16");
 }
 

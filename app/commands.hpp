@@ -22,6 +22,7 @@ struct CheckOptions {
   RunOptions run;
   int ranks = 0;  // 0: the ones that this command runs on
   bool json = false;
+  bool dump = false;
 };
 ExitCode check_command(const CheckOptions& options);
 

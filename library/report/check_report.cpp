@@ -8,6 +8,7 @@
 #include "engine/ir/weights.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/plan/print_plan.hpp"
 #include "io/records/disk_need.hpp"
 #include "io/state/restart.hpp"
 #include "io/state/states.hpp"
@@ -105,6 +106,15 @@ CheckReport check_run(const RunRequest& request, std::optional<int> planned_rank
     report_costs(instance, report);
   });
   return report;
+}
+
+std::string dump_compilation(const RunRequest& request) {
+  const Config config = configure(request);
+  std::string dump;
+  world::on_root([&] {
+    dump = dump_passes(config) + "\n== plan ==\n" + to_text(make_plan(config.problem, config.recording));
+  });
+  return dump;
 }
 
 }  // namespace fp64sim

@@ -99,4 +99,8 @@ struct CheckReport {
 // cache, but allocates no field. It plans for `planned_ranks`, or else for these ranks.
 CheckReport check_run(const RunRequest& request, std::optional<int> planned_ranks = {});
 
+// Collective, and empty but on the root. The problem as written and after each pass, and then the plan, for a
+// person to read. It needs no backend.
+std::string dump_compilation(const RunRequest& request);
+
 }  // namespace fp64sim

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -125,6 +126,18 @@ def test_check_describes_the_plan(product, config):
     assert not (product.work / "runs").exists()
     snapshots = saved(product.run(config, "--backend", "reference"), "snapshots")
     assert plan["disk_bytes"]["snapshots"] == len(snapshots) * 4 * 3000
+
+
+def test_check_dumps_each_pass_and_then_the_plan(product):
+    config = product.config(HEAT.replace("0.1*", "k*") + "params: {k: 0.125}\n")
+    dump = product.call("check", config, "--dump").stdout
+    titles = re.findall(r"^== (.*) ==$", dump, re.MULTILINE)
+    assert (titles[0], titles[-1]) == ("as written", "plan")
+    assert titles[1:-1] and all(title.startswith("after ") for title in titles[1:-1])
+    assert "fma(0.125, " in dump.partition("== plan ==")[2]
+    assert "per step" not in dump
+    assert product.call("check", config, "--dump", ranks=2).stdout == dump
+    assert "--json" in product.call("check", config, "--dump", "--json", expect=2).stderr
 
 
 def test_check_plans_for_a_larger_machine_only_when_told(product, config):
