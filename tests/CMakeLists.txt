@@ -31,6 +31,7 @@ fp64sim_unit_tests(io/arrays fp64sim_arrays)
 fp64sim_unit_tests(io/config fp64sim_config)
 fp64sim_unit_tests(io/records fp64sim_records)
 
+add_subdirectory(engine/exec/sweep)
 add_subdirectory(fuzz)
 
 # A test builds it outside the tree. This target only gives the linters its flags.

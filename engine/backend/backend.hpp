@@ -57,6 +57,8 @@ struct Launch {
   std::vector<double*> buffers;
   std::vector<double> uniforms;
   DeviceScalars scalars{};
+  bool keeps_halo =
+      false;  // outside `box`. Otherwise a backend may write more of the halo, if that is quicker
 };
 
 struct Inject {  // cell i += weights[i] * amounts[sources[i]], in order, and rounded twice

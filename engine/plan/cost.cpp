@@ -45,7 +45,7 @@ class CostCounter {
     for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
       slots_.insert(call.slots.begin(), call.slots.end());
-      add(plan_.passes[call.pass]);
+      add(plan_.passes[call.pass], share_of_grid(plan_, call));
     }
   }
 
@@ -69,12 +69,14 @@ class CostCounter {
     cost_.bytes += std::llround(16 * points * passes + 8 * channels);
   }
 
-  void add(const Pass& pass) {
+  void add(const Pass& pass, double share) {
+    Index flops = 0;
     for (const Instruction& each : pass.code) {
-      if (each.kind == Instruction::Kind::apply) cost_.flops += each.op == Op::fma ? 2 : 1;
+      if (each.kind == Instruction::Kind::apply) flops += each.op == Op::fma ? 2 : 1;
     }
-    for (const Convolution& each : pass.convolutions) cost_.flops += 2 * std::ssize(each.table->weights);
-    cost_.bytes += bytes_per_cell(pass);
+    for (const Convolution& each : pass.convolutions) flops += 2 * std::ssize(each.table->weights);
+    cost_.flops += std::llround(share * static_cast<double>(flops));
+    cost_.bytes += std::llround(share * static_cast<double>(bytes_per_cell(pass)));
   }
 
   const Plan& plan_;
@@ -99,6 +101,14 @@ Index bytes_per_cell(const Pass& pass) {
   }
   for (const Convolution& each : pass.convolutions) std::ranges::for_each(each.inputs, read);
   return 8 * channels;
+}
+
+double share_of_grid(const Plan& plan, const Call& call) {
+  const Index3& shape = plan.problem.grid.shape;
+  double share = 1;
+  for (int axis = 0; axis < 3 && call.box; ++axis)
+    share *= static_cast<double>(call.box->extent()[axis]) / static_cast<double>(shape[axis]);
+  return share;
 }
 
 StepCost step_cost(const Plan& plan) { return CostCounter(plan).count(); }

@@ -4,7 +4,7 @@
 
 namespace fp64sim {
 
-// What one step asks of each cell. A loop's body counts once.
+// What one step asks of each cell. A loop's body counts once, and a box by its share of the grid.
 struct StepCost {
   Index stages = 0;
   Index3 reach{};      // summed over the stages; with coarse grids, over those that can share a sweep
@@ -18,5 +18,6 @@ struct StepCost {
 
 StepCost step_cost(const Plan& plan);
 Index bytes_per_cell(const Pass& pass);
+double share_of_grid(const Plan& plan, const Call& call);  // that it runs on
 
 }  // namespace fp64sim

@@ -4,6 +4,9 @@
 // then changes slots with it. A field with past levels must also keep the value that it had when the step
 // began: its first write goes over the oldest level if nothing needs that any more, or else into one more
 // buffer.
+//
+// An update of a box changes no slots, since the cells outside it would have to move too. It writes in place,
+// or into the spare, from which the box is copied back.
 #include "engine/plan/plan.hpp"
 
 #include <algorithm>
@@ -11,6 +14,7 @@
 #include <numeric>
 #include <span>
 #include <unordered_set>
+#include <utility>
 
 #include "engine/core/overloaded.hpp"
 #include "engine/ir/term_walk.hpp"
@@ -77,7 +81,7 @@ class Planner {
       if (!writes(problem_.setup, field)) continue;
       const std::vector<int> levels = plan_.fields[field].levels;
       for (std::size_t level = problem_.fields[field].history.size() + 1; level < levels.size(); ++level) {
-        plan_.setup.push_back(copy(levels.front(), levels[level]));
+        plan_.setup.push_back({copy(levels.front(), levels[level])});
       }
     }
     starting_ = false;
@@ -87,11 +91,11 @@ class Planner {
     if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       if (problem_.fields[field].past_levels == 0) continue;
-      if (const Update* writer = first_writer(field)) {
+      if (const Update* writer = first_writer(field); writer != nullptr && !box_of(*writer)) {
         first_writers_[field] = writer;
       } else {  // no one write can be counted on to set the old value aside
         kept_[field] = add_slot(field);
-        plan_.step.push_back(copy(plan_.fields[field].levels.front(), kept_[field]));
+        plan_.step.push_back({copy(plan_.fields[field].levels.front(), kept_[field])});
       }
     }
     for (Action& action : lower(problem_.step)) plan_.step.push_back(std::move(action));
@@ -180,6 +184,13 @@ class Planner {
     return found == problem_.step.end() ? nullptr : std::get_if<Update>(&*found);
   }
 
+  // None for the whole grid.
+  std::optional<Box> box_of(const Update& update) const {
+    const Box grid = problem_.grid.box();
+    const Box box = intersect(update.box.value_or(grid), grid);
+    return box == grid ? std::nullopt : std::optional(box);
+  }
+
   int add_slot(int field) {
     plan_.slots.push_back({problem_.fields[field].channels, field});
     return static_cast<int>(plan_.slots.size()) - 1;
@@ -202,13 +213,13 @@ class Planner {
     return stage.finish(stores).calls.back();
   }
 
-  Action copy(int from, int to) {
+  Compute copy(int from, int to, const std::optional<Box>& box = {}) {
     StageBuilder stage(plan_, sums_, starting_);
     std::vector<Store> stores(plan_.slots[from].channels);
     for (int channel = 0; channel < std::ssize(stores); ++channel) {
       stores[channel] = {to, channel, stage.graph().load({from, channel, {}})};
     }
-    return {stage.finish(stores)};
+    return stage.finish(stores, box);
   }
 
   Formula formula(const std::vector<TermPtr>& terms) {
@@ -285,6 +296,8 @@ class Planner {
   }
 
   void lower_assignments(const Update& stage, std::span<const Stage> later, Actions& actions) {
+    const std::optional<Box> box = box_of(stage);
+    if (box && box->empty()) return;
     StageBuilder builder(plan_, sums_, starting_);
     if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
     std::vector<TermPtr> terms;
@@ -299,7 +312,7 @@ class Planner {
       }
     }
     const std::unordered_set<int> needed_intact = read_at_a_distance(builder.graph().extract(stores));
-    Actions swaps;
+    std::vector<Swap> swaps;
     for (const Assignment& assignment : stage.assignments) {
       const int present = plan_.fields[assignment.field].levels.front();
       const int target = choose_target(assignment.field, stage, later, needed_intact);
@@ -307,12 +320,17 @@ class Planner {
       for (Store& store : stores) {
         if (store.buffer == present) store.buffer = target;
       }
-      swaps.push_back({Swap{present, target}});
+      swaps.push_back({present, target});
     }
     if (std::optional<Compute> reductions = builder.finish_reductions())
       actions.push_back({std::move(*reductions)});
-    actions.push_back({builder.finish(stores)});
-    actions.insert(actions.end(), swaps.begin(), swaps.end());
+    Compute compute = builder.finish(stores, box);
+    if (box) {
+      for (const auto& [present, spare] : std::exchange(swaps, {}))
+        compute.calls.push_back(copy(spare, present, box).calls.front());
+    }
+    actions.push_back({std::move(compute)});
+    for (const Swap& swap : swaps) actions.push_back({swap});
   }
 
   int choose_target(int field, const Update& stage, std::span<const Stage> later,

@@ -33,7 +33,7 @@ struct HostCode {
 struct Slot {
   int channels = 1;
   std::optional<int> field;  // none for an intermediate, which has no boundary rules
-  bool is_spare = false;     // it is only written to: a value that a swap puts here is of no more use
+  bool is_spare = false;     // a value that a swap puts here, or that a pass has read here, is of no more use
 };
 
 // Where a pass's uniforms come from, in their order.
@@ -46,10 +46,13 @@ struct Call {
   int pass = 0;
   std::vector<int> slots;  // of the pass's buffers
   Uniforms uniforms;
+  // If set, the pass runs on these cells alone, and a field keeps its values in the others. An intermediate's
+  // box may reach beyond the grid.
+  std::optional<Box> box{};
 };
 
 // One stage: its FFT convolutions, the passes for its other intermediates, then its own, which either stores
-// or accumulates.
+// or accumulates. On a box, passes that copy new values out of spares may follow.
 struct Compute {
   std::vector<Call> calls;
   Index3 reach{};            // of all the calls in a row

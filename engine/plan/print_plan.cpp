@@ -88,6 +88,12 @@ std::string table_summary(const Table& table) {
                      counted(table.outputs, "channel"));
 }
 
+// As NumPy slices it.
+std::string box_ranges(const Box& box) {
+  const auto& [lo, hi] = box;
+  return fmt::format("[{}:{}, {}:{}, {}:{}]", lo[kZ], hi[kZ], lo[kY], hi[kY], lo[kX], hi[kX]);
+}
+
 std::string face_name(int axis, int side) {
   return fmt::format("{}_{}", kAxisNames[axis], side == 0 ? "low" : "high");
 }
@@ -113,7 +119,8 @@ class PlanPrinter {
       for (const std::string& condition : print(plan_.stop_when)) line("stop when " + condition);
     });
     for (std::size_t i = 0; i < plan_.routines.size(); ++i)
-      section(fmt::format("routine {}", i), [&] { print(plan_.routines[i]); });
+      section(fmt::format("routine {}: {}", i, plan_.problem.routines[i].name),
+              [&] { print(plan_.routines[i]); });
     for (std::size_t i = 0; i < plan_.coarse.size(); ++i)
       section(fmt::format("coarse grid {}", i), [&] { PlanPrinter(plan_.coarse[i], text_, depth_).print(); });
   }
@@ -270,7 +277,7 @@ class PlanPrinter {
     const Pass& pass = plan_.passes[call.pass];
     std::vector<SlotName> buffers;
     for (const int slot : call.slots) buffers.push_back(slots[slot]);
-    section(fmt::format("pass {}", call.pass), [&] {
+    section(fmt::format("pass {}{}", call.pass, call.box ? " on " + box_ranges(*call.box) : ""), [&] {
       if (!is_layer(pass)) return print_code(call, buffers, results);
       for (const auto& [table, inputs] : pass.convolutions) {
         line(fmt::format("{} = layer of {}: {}", buffers[pass.stores.front().buffer].at(),

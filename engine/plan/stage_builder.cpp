@@ -262,10 +262,10 @@ std::optional<Compute> StageBuilder::finish_reductions() {
   return reductions_->finish();
 }
 
-Compute StageBuilder::finish(std::vector<Store> stores) {
+Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>& box) {
   compute_.calls.push_back(add_call(plan_, graph_.extract(std::move(stores), accumulations_)));
 
-  // Backwards: an intermediate is computed as far beyond the block as it is read.
+  // Backwards: an intermediate is computed as far beyond the block, or the box, as it is read.
   std::map<int, Index3> needed;
   for (auto call = compute_.calls.rbegin(); call != compute_.calls.rend(); ++call) {
     const std::vector<Footprint>& uses = plan_.footprints[call->pass];
@@ -273,6 +273,7 @@ Compute StageBuilder::finish(std::vector<Store> stores) {
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (uses[i].written) growth = std::exchange(needed[call->slots[i]], Index3{});
     }
+    if (box) call->box = box->grown(growth);
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (!uses[i].read) continue;
       const Index3 reach = growth + uses[i].reach;

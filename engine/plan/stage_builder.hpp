@@ -37,7 +37,7 @@ class StageBuilder {
 
   // The stage that must run before this one, if its terms had reductions.
   std::optional<Compute> finish_reductions();
-  Compute finish(std::vector<Store> stores = {});
+  Compute finish(std::vector<Store> stores = {}, const std::optional<Box>& box = {});
 
  private:
   // A term that is computed into an intermediate.

@@ -71,7 +71,11 @@ void Collector::add(const Compute& stage) {
     node.call = &call;
     for (std::size_t i = 0; i < call.slots.size(); ++i) {
       const Footprint& use = plan_.footprints[call.pass][i];
-      if (use.read) node.reads[i] = versions_[call.slots[i]];
+      const Slot& slot = rules_.slots[call.slots[i]];
+      // Outside a box, a field's new version is made of its old one.
+      const bool keeps_cells = call.box && slot.field && !slot.is_spare;
+      if (use.read || keeps_cells) node.reads[i] = versions_[call.slots[i]];
+      if (use.read && slot.is_spare) release(call.slots[i]);
       if (use.written) node.writes[i] = write(call.slots[i]);
     }
   }

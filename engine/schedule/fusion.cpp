@@ -164,7 +164,9 @@ std::variant<FusedNodes, Obstacle> fuse(const Plan& plan, const SweepRules& rule
                                         int begin, int end, bool fills_ghosts) {
   if (graph.nodes[begin].kind != Node::Kind::pass) return "it begins with sources or probes";
   if (!fills_ghosts && end - begin > 1) return "ghosts in memory serve one pass";
-  for (const Node& node : std::span(graph.nodes).subspan(begin, fills_ghosts ? end - begin : 0)) {
+  for (const Node& node : std::span(graph.nodes).subspan(begin, end - begin)) {
+    if (node.kind == Node::Kind::pass && node.call->box) return "an update of a box runs by itself";
+    if (!fills_ghosts) continue;
     if (const auto obstacle = obstacle_to_ghosts(plan, rules, graph, node)) return *obstacle;
   }
   FusedNodes fused = renumbered(plan, rules, graph, begin, end);

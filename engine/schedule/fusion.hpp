@@ -4,6 +4,9 @@
 // Such a kernel computes overlapping tiles, each from the inputs alone, and keeps what lies between the nodes
 // on the chip. So it cannot write over an input whose neighbours it needs: that output goes to a free buffer
 // of the same field, which then changes places with the one that the graph names.
+//
+// A pass on a box fuses with nothing, and runs on the backend's plain kernel. A fused kernel writes the whole
+// block, and would move all the cells that the box spares. The nodes before and after it fuse as ever.
 #pragma once
 
 #include <compare>

@@ -19,7 +19,8 @@ struct Node {
   const Call* call = nullptr;  // of a pass
   int field = 0;               // of sources and probes, which take all the field's points at once
   int step = 0;                // the changes to the clock and the scalars since the first node
-  // A version, or kUnused, for each of the pass's buffers. Points have the one buffer.
+  // A version, or kUnused, for each of the pass's buffers. Points have the one buffer. A pass on a box counts
+  // as reading the fields that it writes.
   std::vector<int> reads;
   std::vector<int> writes;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/plan/cost.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -29,7 +31,8 @@ Group unfused(const Partitioner& sweep, const SweepGraph& graph, int number) {
   Group group{number, number + 1, std::nullopt};
   if (node.kind == Node::Kind::pass) {
     group.launches = 1 + ghost_launches(sweep, graph, node);
-    group.clocks = sweep.costs.plain_clocks(sweep.plan.passes[node.call->pass], sweep.layout);
+    group.clocks = share_of_grid(sweep.plan, *node.call) *
+                   sweep.costs.plain_clocks(sweep.plan.passes[node.call->pass], sweep.layout);
   } else if (node.kind == Node::Kind::sources) {
     group.launches = static_cast<double>(sweep.plan.fields[node.field].injections.size());
   } else {

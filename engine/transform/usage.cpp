@@ -94,6 +94,9 @@ class Tracer {
 
   void note_writes(const Update& update) {
     for (const Assignment& assignment : update.assignments) {
+      // Outside a box, the field goes on with the values that it had.
+      if (update.box && problem_.fields[assignment.field].scratch)
+        check_scratch({assignment.field, 0, {}, {}}, assignment.value->where);
       is_set_[assignment.field] = true;
       if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
     }

@@ -50,7 +50,7 @@ struct Frame {
 
   Box box_of(const Launch& launch) const {
     const Box box = permuted(launch.box, layout.order);
-    return launch.kernel->pass.wall ? box : in_whole_vectors(box, stored);
+    return launch.kernel->pass.wall || launch.keeps_halo ? box : in_whole_vectors(box, stored);
   }
   Box box_of(const auto& points) const { return permuted(points.list->bounds, layout.order); }
 

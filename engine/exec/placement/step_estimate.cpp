@@ -11,10 +11,11 @@ namespace {
 constexpr double kLaunchesPerExchange =
     6;  // to pack, to unpack, for the rims, and as long again for messages
 
-Index bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& group) {
-  if (group.fused) return group.fused->fusion.bytes_per_cell();
+double bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& group) {
+  if (group.fused) return static_cast<double>(group.fused->fusion.bytes_per_cell());
   const Node& node = graph.nodes[group.begin];
-  return node.kind == Node::Kind::pass ? bytes_per_cell(plan.passes[node.call->pass]) : 0;
+  if (node.kind != Node::Kind::pass) return 0;
+  return share_of_grid(plan, *node.call) * static_cast<double>(bytes_per_cell(plan.passes[node.call->pass]));
 }
 
 void note_fusion(const FusedNodes& fused, double per_step, StepEstimate& result) {
@@ -37,7 +38,7 @@ StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostMod
     for (const Group& group : groups) {
       launches += group.launches;
       result.clocks += per_step * group.clocks;
-      result.bytes_per_cell += per_step * static_cast<double>(bytes_per_cell(plan, graph, group));
+      result.bytes_per_cell += per_step * bytes_per_cell(plan, graph, group);
       if (group.fused) note_fusion(*group.fused, per_step, result);
     }
     result.launches += per_step * launches;

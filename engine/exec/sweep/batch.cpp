@@ -1,11 +1,37 @@
 #include "engine/exec/sweep/batch.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
+namespace {
+
+// Where `box` lies in `region`. Along a periodic axis it recurs in the halo, once for each turn round the
+// grid.
+std::vector<Box> images_in(const Box& region, const Box& box, const Index3& shape,
+                           const std::array<bool, 3>& periodic) {
+  std::vector<Box> images{region};
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index length = box.extent()[axis];
+    const Index period = shape[axis];
+    if (periodic[axis] && length >= period) continue;
+    const Index first =
+        periodic[axis] ? region.lo[axis] - wrap(region.lo[axis] - box.lo[axis], period) : box.lo[axis];
+    const Index last = periodic[axis] ? region.hi[axis] - 1 : first;
+    for (const Box& whole : std::exchange(images, {})) {
+      for (Index lo = first; lo <= last; lo += period) {
+        const Box image = intersect(whole, whole.with_range(axis, lo, lo + length));
+        if (!image.empty()) images.push_back(image);
+      }
+    }
+  }
+  return images;
+}
+
+}  // namespace
 
 Box within_walls(Box box, const Index3& shape, const std::array<bool, 3>& periodic, const Index3& beyond) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -122,13 +148,32 @@ void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
 
 void BatchBuilder::add_pass(int number, Batch& batch) {
   const Node& node = graph_.nodes[number];
-  add_ghosts_for(number, batch);
   Launch launch{
       kernels_[node.call->pass].get(), box_of(number), {}, values_[number].uniforms, values_[number].scalars};
   launch.buffers.reserve(node.reads.size());
   for (std::size_t i = 0; i < node.reads.size(); ++i)
     launch.buffers.push_back(volume_of(std::max(node.reads[i], node.writes[i])).cells);
+  if (node.call->box) return add_on_box(number, std::move(launch), batch);
+  add_ghosts_for(number, batch);
   batch.tasks.emplace_back(std::move(launch));
+}
+
+// A rank may have none of the box, and a box away from the faces needs no ghosts.
+void BatchBuilder::add_on_box(int number, Launch launch, Batch& batch) {
+  const Node& node = graph_.nodes[number];
+  const std::vector<Box> images =
+      images_in(launch.box, node.call->box.value(), layout_.shape, plan_.periodic);
+  Index3 reach{};
+  for (const Footprint& use : plan_.footprints[node.call->pass]) reach = max_each(reach, use.reach);
+  const auto reads_ghosts = [&](const Box& image) {
+    return intersect(image.grown(reach), {{}, layout_.shape}) != image.grown(reach);
+  };
+  if (std::ranges::any_of(images, reads_ghosts)) add_ghosts_for(number, batch);
+  launch.keeps_halo = true;
+  for (const Box& image : images) {
+    launch.box = image;
+    batch.tasks.emplace_back(launch);
+  }
 }
 
 void BatchBuilder::add(int number, Batch& batch) {

@@ -53,6 +53,7 @@ class BatchBuilder {
  private:
   Volume& volume_of(int version) const { return *buffers_[graph_.versions[version].buffer]; }
   void add_pass(int number, Batch& batch);
+  void add_on_box(int number, Launch launch, Batch& batch);
   void add_ghosts_for(int number, Batch& batch);
   void add_wraps(const Volume& volume, const Index3& width, Batch& batch) const;
   void add_walls(const Volume& volume, const Index3& width, const NodeValues& reader, Batch& batch) const;

@@ -88,6 +88,19 @@ step:
 )"));
 }
 
+TEST(PrintPlan, ShowsTheBoxOfEachPass) {
+  Config config = parse_config(
+      {"test.yaml",
+       "grid: {shape: 8}\ntime: {steps: 1}\nboundary: zero\nfields: {u: x}\nstep: {u: 'u[x+1]'}"});
+  std::get<Update>(config.problem.step.front()).box = Box{{0, 1, 6}, {8, 3, 9}};
+  EXPECT_THAT(to_text(make_plan(config.problem, config.recording)), testing::EndsWith(R"(
+    pass 1 on [0:8, 1:3, 6:8]
+      u' = u[x+1]
+    pass 2 on [0:8, 1:3, 6:8]
+      u = u'
+)"));
+}
+
 TEST(PrintPlan, ShowsSourcesProbesAndMonitors) {
   const std::string text = printed(R"(fields: {u: 0}
 step: {u: u}

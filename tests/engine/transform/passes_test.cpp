@@ -100,6 +100,16 @@ TEST(Usage, LetsUntilReadWhatTheLoopSets) {
               HasSubstr("an earlier stage must set it"));
 }
 
+TEST(Usage, CountsAnUpdateOfABoxAsARead) {
+  const auto with_box_on = [](int stage) {
+    Written written("fields: {u: x, r: {scratch: true}}\nstep: [{r: 1}, {r: 2}, {u: r}]");
+    std::get<Update>(written.problem().step[stage]).box = Box{{}, {1, 1, 4}};
+    written.after("usage");
+  };
+  EXPECT_NO_THROW(with_box_on(1));
+  EXPECT_THAT(error_of([&] { with_box_on(0); }), HasSubstr("an earlier stage must set it"));
+}
+
 TEST(Fold, PutsValuesInPlaceOfParams) {
   Written written(
       "params: {c: 3, b: [1, 2]}\nfields: {u: x}\nstep: {u: 'u + c^2 / 4 * lap(u) - channel_sum(b * c) * "
