@@ -21,6 +21,7 @@ fp64sim_unit_tests(engine/analysis fp64sim_config)
 fp64sim_unit_tests(engine/transform fp64sim_config)
 fp64sim_unit_tests(engine/parallel fp64sim_parallel)
 fp64sim_unit_tests(engine/plan fp64sim_plan fp64sim_config)
+fp64sim_unit_tests(engine/schedule fp64sim_schedule fp64sim_config)
 fp64sim_unit_tests(engine/exec fp64sim_exec fp64sim_reference fp64sim_config)
 fp64sim_unit_tests(engine/loop fp64sim_loop)
 
