@@ -1,4 +1,7 @@
-"""Runs that release 0.1.0 left at step 3, in stored/. Each adds its input to u in every step."""
+"""Runs that earlier releases left unfinished, in stored/.
+
+Those of 0.1.0 are at step 3, and add their input to u in every step. Those of 0.2.0 were stopped by their walltime.
+"""
 
 import shutil
 from pathlib import Path
@@ -9,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from input_files import write_netcdf, write_virtual
-from product import STORED_RUNS, contents, final, summary
+from product import STORED_RUNS, assert_close, contents, final, records, summary
 
 STORED = np.arange(24).reshape(2, 3, 4)
 GO_ON = ["--set", "time.steps=5", "--backend", "reference"]
@@ -63,3 +66,40 @@ def test_and_restarts_with_the_right_values(product):
     config, old = earlier_run(product, "gaps")
     out = product.run(config, *GO_ON, "--restart", old / "checkpoints/step-00000003.h5")
     assert_array_equal(final(out), np.where(STORED == 7, 3, 5) * STORED)
+
+
+def continued(product, name, ranks):
+    out = Path(shutil.copytree(STORED_RUNS / name, product.folder()))
+    stopped = summary(out)
+    assert (stopped["release"], stopped["status"]) == ("0.2.0", "interrupted")
+    config = shutil.copy(out / "config.yaml", product.work)
+    said = product.attempt(config, out, "--backend", "reference", ranks=ranks)
+    assert f"from its checkpoint of step {stopped['step']}" in said
+    assert 0 < summary(out)["steps_taken"] < summary(out)["step"]
+    return out
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_scalars_and_a_varying_dt_go_on(product, ranks):
+    """All values are multiples of 1/4, so NumPy's are exact."""
+    out = continued(product, "scalars", ranks)
+    u, time, total, rows = np.arange(4.0), 0, 0, [[0, 0, 0]]
+    for n in range(1, 10):
+        dt = min(n / 4, 10.5 - time)
+        u, time = u + dt * n, time + dt
+        total += u.sum()
+        rows.append([n, time, total])
+    assert_array_equal(final(out).ravel(), u)
+    assert_array_equal(records(out)["monitors.csv"], rows)
+    with h5py.File(out / "final.h5") as file:
+        assert {name: each[()] for name, each in file["scalars"].items()} == {"n": 10, "total": total}
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_an_integrator_and_a_solve_go_on(product, ranks):
+    """Each step multiplies a cosine by the factors of RK4 and of the implicit Euler method."""
+    out = continued(product, "solve", ranks)
+    z = -4 * np.sin(np.pi / 16) ** 2 * np.arange(1, 10) / 16  # the eigenvalue, times each dt
+    peaks = np.cumprod([1, *(1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24) / (1 - z)])
+    assert_close("u", final(out).ravel(), peaks[-1] * np.cos(2 * np.pi * np.arange(16) / 16))
+    assert_close("peaks", records(out)["monitors.csv"][:, 2], peaks)
