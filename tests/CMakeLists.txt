@@ -46,7 +46,7 @@ if(HYPRE_INCLUDE_DIR)
   target_include_directories(hypre_poisson SYSTEM PRIVATE ${HYPRE_INCLUDE_DIR} ${MPI_CXX_INCLUDE_DIRS})
 endif()
 
-add_library(fault_shim MODULE end_to_end/support/shims/faults.cpp)
+add_library(fault_shim MODULE end_to_end/support/shims/clock.cpp end_to_end/support/shims/faults.cpp)
 target_compile_options(fault_shim PRIVATE -U_FORTIFY_SOURCE)  # which would define some of its functions inline
 target_link_libraries(fault_shim PRIVATE ${CMAKE_DL_LIBS})
 

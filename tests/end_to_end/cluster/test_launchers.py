@@ -67,7 +67,7 @@ def test_the_first_of_several_lone_tasks_says_how_to_join_them(product):
     assert second == ""
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core to leave idle")
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores, to leave one idle")
 def test_idle_cores_are_told_by_the_masks_alone(product):
     """Open MPI 5 sets no variable for a rank that it has bound."""
     bound = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from product import BINARY, ROOT, assert_same_bits, end, full, newest, saved, summary, wait_until
+from product import BINARY, PATIENCE, ROOT, assert_same_bits, end, full, newest, saved, summary, wait_until
 
 WAVE = """
 grid: {shape: [12, 10, 14]}
@@ -45,7 +45,7 @@ class Cluster:
 def cluster(product):
     trial = subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True, text=True)
     if trial.returncode != 0:
-        pytest.skip(f"only root can make hosts: {trial.stderr.strip()}")
+        pytest.skip(f"needs root's privileges, to make hosts: {trial.stderr.strip()}")
     return Cluster(product)
 
 
@@ -78,13 +78,13 @@ def test_a_node_dies_and_the_run_continues_on_fewer(product, cluster, victim):
             wait_until(lambda: newest(out) >= 30 or job.poll() is not None)
             assert job.poll() is None
             cluster.kill(victim)
-            assert job.wait(60) != 0
+            assert job.wait(PATIENCE) != 0
         finally:
             end(job)
     # A rank that outlived the job would hold its node's process.
     for name in ("node1", "node2", "node3"):
         pid = (cluster.folder / name / "pid").read_text().strip()
-        wait_until(lambda pid=pid: not os.path.exists(f"/proc/{pid}/exe"), 30)
+        wait_until(lambda pid=pid: not os.path.exists(f"/proc/{pid}/exe"))
 
     kept = newest(out)
     product.call("inspect", saved(out)[kept])

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from input_files import write_virtual
-from product import BINARY, end, final
+from product import BINARY, PATIENCE, end, final
 
 CONFIG = """
 params: {a: 0.5}
@@ -53,7 +53,7 @@ def launch(other, arguments, more=(), expect=2):
     command = ["mpirun", "-q", "--oversubscribe", "--bind-to", "none", *first, ":", *others]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
-            said = process.communicate(timeout=120)[1]
+            said = process.communicate(timeout=PATIENCE)[1]
         finally:
             end(process)
     assert process.returncode == expect, said

@@ -2,15 +2,16 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
-from product import BINARY, assert_same_bits, saved, summary, wait_until
+from clock import WALLTIME, Clock, ticking
+from product import BINARY, PATIENCE, assert_same_bits, newest, prefix, saved, summary, wait_until
 
 WAVE = """
 grid: {shape: [20, 24, 28]}
@@ -45,17 +46,18 @@ def stand_ins(product, **scripts):
     return {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
-def run_job(product, config, *options, launch='exec "$@"', seconds=3600):
+def run_job(product, config, *options, launch='exec "$@"', seconds=WALLTIME):
     """Returns the job's exit code, and whether it asked to be requeued."""
     script = product.call("sbatch", config, "--out", "the run", *options).stdout
     env = stand_ins(
         product,
         srun=f"while [[ $1 == --* ]]; do shift; done\n{launch}",
-        squeue=f"echo $(($(date +%s) + {seconds}))",
+        date="echo 1000",
+        squeue=f"echo {1000 + seconds}",
         scontrol='echo "scontrol $*"',
     )
     env = {**os.environ, **env, "SLURM_JOB_ID": "7"}
-    done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, timeout=PATIENCE)
     return done.returncode, "scontrol requeue 7" in done.stdout
 
 
@@ -66,8 +68,10 @@ def test_the_script_runs_its_config_from_anywhere(product, config):
 
 
 def test_the_script_requeues_before_the_limit(product, config):
-    assert run_job(product, config, *ENDLESS, seconds=11) == (0, True)
-    assert summary(product.work / "the run")["stopped_by"] == "walltime"
+    launch = f'exec {shlex.join(prefix(ticking(0.02)))} "$@"'
+    assert run_job(product, config, *ENDLESS, launch=launch, seconds=11) == (0, True)
+    stopped = summary(product.work / "the run")
+    assert stopped["stopped_by"] == "walltime" and stopped["step_seconds"] < 1
 
 
 @pytest.mark.parametrize(("name", "outcome"), [("USR1", (0, True)), ("TERM", (75, False))])
@@ -121,8 +125,8 @@ def test_the_resources_asked_for(product, config):
         "ntasks-per-node=3\n"
         in product.call("sbatch", config, "--nodes", 2, "--decomposition", "3,2,1").stdout
     )
-    product.call("sbatch", config, "--nodes", 4, "--decomposition", "3,2,1", expect=2)
-    product.call("sbatch", config, "--time", "1\nreboot", expect=2)
+    product.call("sbatch", config, "--nodes", 4, "--decomposition", "3,2,1", expect=2, saying="4 nodes")
+    product.call("sbatch", config, "--time", "1\nreboot", expect=2, saying="--time takes")
     if shutil.which("shellcheck"):  # SC2016 is about the `$` in the folder's name
         subprocess.run(["shellcheck", "--exclude=SC2016", "-"], input=script, text=True, check=True)
 
@@ -130,7 +134,9 @@ def test_the_resources_asked_for(product, config):
 def test_submit_hands_the_script_over(product, config):
     script = product.call("sbatch", config).stdout
     assert product.call("sbatch", config, "--submit", env=stand_ins(product, sbatch="cat")).stdout == script
-    product.call("sbatch", config, "--submit", env=stand_ins(product, sbatch="exit 1"), expect=1)
+    product.call(
+        "sbatch", config, "--submit", env=stand_ins(product, sbatch="exit 1"), expect=1, saying="sbatch"
+    )
 
 
 def test_a_job_gets_the_users_environment_and_not_mpis(product, config):
@@ -154,25 +160,33 @@ class Cluster:
         words = [self.SCRIPT, "run", self.folder, *command]
         return subprocess.run(words, capture_output=True, text=True, check=True, **how).stdout.strip()
 
-    def submit(self, product, config, *options):
+    def submit(self, product, config, *options, env=None):
         command = product.argv("sbatch", config, "--ranks-per-node", 2, "--threads", 1, "--submit", *options)
-        return self.call(*command, cwd=product.work).split()[-1]
+        return self.call(*prefix(env or {}), *command, cwd=product.work).split()[-1]
 
     def state(self, job):
         text = self.call("scontrol", "show", "job", job)
         return re.search(r"JobState=(\w+)", text)[1], int(re.search(r"Restarts=(\d+)", text)[1])
 
+    def wait_for_requeue(self, job, count):
+        wait_until(lambda: self.state(job)[0] not in ("RUNNING", "COMPLETING"), pause=0.5)
+        assert self.state(job) == ("PENDING", count)
+
+    def start_again(self, job):
+        """Slurm refuses a start in the very second in which the job ended."""
+        self.call("scontrol", "update", f"JobId={job}", "StartTime=now+2")
+
     def wait_for_end(self, job):
-        wait_until(lambda: not self.call("squeue", "--noheader"), 400, pause=0.5)
+        wait_until(lambda: not self.call("squeue", "--noheader"), pause=0.5)
         return self.state(job)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    if os.geteuid() != 0 or not all(map(shutil.which, ["slurmd", "slurmctld", "sbatch", "munged", "ip"])):
-        pytest.skip("needs root, and `scripts/install-deps slurm`")
-    if subprocess.run(["unshare", "--net", "true"], check=False).returncode != 0:
-        pytest.skip("needs a network namespace of its own")
+    if not all(map(shutil.which, ["slurmd", "slurmctld", "sbatch", "munged", "ip"])):
+        pytest.skip("needs Slurm, which `scripts/install-deps slurm` installs")
+    if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "true"], check=False).returncode != 0:
+        pytest.skip("needs root's privileges, for a network namespace")
     with tempfile.TemporaryDirectory() as folder:  # short, since it holds a socket
         subprocess.run([Cluster.SCRIPT, "start", folder], check=True)
         yield Cluster(folder)
@@ -182,7 +196,7 @@ def cluster():
 def test_commands_inside_slurms_steps(product, config, cluster):
     def inside(launcher, script):
         command = [*launcher.split(), "bash", "-ec", f"exec 2>&1; {script}", BINARY, config]
-        return cluster.call(*command, cwd=product.work, stdin=subprocess.DEVNULL, timeout=120)
+        return cluster.call(*command, cwd=product.work, stdin=subprocess.DEVNULL, timeout=PATIENCE)
 
     expected = product.run(config)
     # As in an interactive shell: one command after another in the same task.
@@ -203,28 +217,39 @@ def test_commands_inside_slurms_steps(product, config, cluster):
     assert [summary(product.work / name)["ranks"] for name in ("task0", "task1")] == [1, 1]
 
 
+def wait_until_running(out):
+    wait_until(lambda: (out / "summary.json").exists() and summary(out)["status"] == "running")
+
+
 @pytest.mark.full
 def test_slurm_takes_a_run_through_requeues(product, config, cluster):
-    trial = product.folder()
-    product.attempt(config, trial, *ENDLESS, "--walltime", "3s", "--threads", 1, ranks=2, expect=75)
-    steps = ("--set", f"time.steps={5 * summary(trial)['step']}")
-    state, requeues = cluster.wait_for_end(
-        cluster.submit(product, config, *steps, "--fresh", "--walltime", "3s")
-    )
-    print(f"{requeues} requeues")
-    assert state == "COMPLETED" and requeues >= 2
-    out = product.work / "runs/a wave's"
-    assert summary(out)["ranks"] == 2
-    assert_same_bits(product.run(config, *steps), out)
+    out, clock = product.work / "runs/a wave's", Clock(product)
+    (product.work / config).write_text(WAVE.replace("steps: 20", "steps: 1e9"))
+    job = cluster.submit(product, config, "--fresh", f"--walltime={WALLTIME}s", env=clock.env)
+    for requeues in 1, 2:
+        wait_until_running(out)
+        clock.leave(30)
+        cluster.wait_for_requeue(job, requeues)
+        clock.release()
+        if requeues == 2:
+            (product.work / config).write_text(WAVE.replace("steps: 20", f"steps: {newest(out) + 20}"))
+        cluster.start_again(job)
+    assert cluster.wait_for_end(job) == ("COMPLETED", 2)
+    assert summary(out)["ranks"] == 2 and summary(out)["steps_taken"] == 20
+    assert_same_bits(product.run(config), out)
 
 
 @pytest.mark.full
 def test_slurms_time_limit_requeues_and_scancel_does_not(product, config, cluster):
-    out = product.work / "runs/a wave's"
-    job = cluster.submit(product, config, *ENDLESS, "--time", "1")
-    wait_until(lambda: saved(out) and "continuing" in (out / "run.log").read_text(), 400)
+    out, clock = product.work / "runs/a wave's", Clock(product)
+    job = cluster.submit(product, config, *ENDLESS, "--time", f"{WALLTIME // 60}", env=clock.env)
+    wait_until_running(out)
+    clock.leave(60)
+    cluster.wait_for_requeue(job, 1)
     assert "stopped by walltime" in (out / "run.log").read_text()
-    time.sleep(1)
+    clock.release()
+    cluster.start_again(job)
+    wait_until(lambda: summary(out)["status"] == "running" and summary(out)["step"] > newest(out))
     cluster.call("scancel", job)
     assert cluster.wait_for_end(job) == ("CANCELLED", 1)
     assert (summary(out)["stopped_by"], len(saved(out))) == ("SIGTERM", 2)

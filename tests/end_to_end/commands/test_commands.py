@@ -74,7 +74,7 @@ def test_ranks_share_the_cores(product, config, monkeypatch):
     assert threads(env={"OMP_NUM_THREADS": 5}) == 5
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs a core to leave idle")
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores, to leave one idle")
 def test_idle_cores_get_a_notice(config):
     def messages(binding):
         command = [
@@ -99,7 +99,7 @@ def test_idle_cores_get_a_notice(config):
 
 def test_a_terminal_gets_a_bar(product, config):
     ours, theirs = pty.openpty()
-    endless = ("--set", "time.steps=1e9", "--set", "snapshots=", "--set", "checkpoint=", "--walltime", "60s")
+    endless = ("--set", "time.steps=1e9", "--set", "snapshots=", "--set", "checkpoint=")
     process = subprocess.Popen(
         product.command(config, product.folder(), *endless, "--backend", "reference"), stderr=theirs
     )

@@ -25,7 +25,7 @@ def run_command(product, line, shown, with_gpu):
     if needs_gpu and not with_gpu:
         return
     ranks = int(launcher.removeprefix("mpirun -n ") or 1)
-    code = 2 if "error:" in shown else 75 if "stopped by" in shown else 0
+    code = 2 if "error:" in shown else 0
     done = product.call(*words, ranks=ranks, gpu=needs_gpu, expect=code, env={"OMP_NUM_THREADS": 1})
     printed = (done.stdout + done.stderr).splitlines()
     for wanted in shown.splitlines():

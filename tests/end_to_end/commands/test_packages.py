@@ -20,6 +20,7 @@ def assert_complete(prefix, work):
     ):
         for path in (ROOT / folder).glob("*.*"):
             assert (prefix / "share" / copy / path.name).read_bytes() == path.read_bytes()
+    assert (prefix / "share/doc/fp64sim/CHANGELOG.md").read_text() == (ROOT / "CHANGELOG.md").read_text()
     for arguments in ["init", "heat"], ["run", "heat.yaml", "--backend", "cpu", "--set", "grid.shape=16"]:
         subprocess.run([prefix / "bin/fp64sim", *arguments], cwd=work, check=True)
     assert summary(work / "runs/heat")["status"] == "complete"

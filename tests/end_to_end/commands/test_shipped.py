@@ -18,8 +18,9 @@ from PIL import Image
 from scipy import ndimage, sparse
 from scipy.sparse import csgraph, linalg
 
+from clock import ticking
 from model_check import assert_matches_model
-from product import BINARY, CASES, ROOT, assert_close, final, full, records, summary
+from product import BINARY, CASES, PATIENCE, ROOT, assert_close, final, full, records, summary
 from readme import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
@@ -41,8 +42,8 @@ def test_init_lists_and_writes_the_configs(product):
 def test_init_overwrites_nothing(product):
     (product.work / "heat.yaml").write_text("mine")
     (product.work / "wave.yaml").symlink_to("elsewhere")
-    product.call("init", "heat", expect=2)
-    product.call("init", "wave.yaml", expect=2)
+    product.call("init", "heat", expect=2, saying="heat.yaml exists already")
+    product.call("init", "wave.yaml", expect=2, saying="wave.yaml exists already")
     assert (product.work / "heat.yaml").read_text() == "mine" and not (product.work / "elsewhere").exists()
     product.call("init", "frames", ranks=2)
 
@@ -179,26 +180,26 @@ def test_the_schema_takes_the_configs():
 
 
 @pytest.mark.parametrize(
-    "mistake",
+    ("mistake", "cause"),
     [
-        "monitor: {}",
-        "grid: {shape: [64, 64]}",
-        "boundary: wrap",
-        "boundary: {dirichlet: 0}",
-        "fields: {u: {inital: 0}}",
-        "kernels: {lap: {type: laplace}}",
-        "step: [{repeat: 3}]",
-        "sources: [{field: u, at: {w: 0.5}, add: 1}]",
-        "images: {every: 1, slice: {x: 0.5, y: 0.5}}",
+        ("monitor: {}", "'monitor'"),
+        ("grid: {shape: [64, 64]}", "three"),
+        ("boundary: wrap", "'wrap'"),
+        ("boundary: {dirichlet: 0}", "the top-level boundary takes only"),
+        ("fields: {u: {inital: 0}}", "'inital'"),
+        ("kernels: {lap: {type: laplace}}", "'laplace'"),
+        ("step: [{repeat: 3}]", "'do'"),
+        ("sources: [{field: u, at: {w: 0.5}, add: 1}]", "'w'"),
+        ("images: {every: 1, slice: {x: 0.5, y: 0.5}}", "one axis"),
     ],
 )
-def test_the_schema_refuses_what_the_program_does(product, mistake):
+def test_the_schema_refuses_what_the_program_does(product, mistake, cause):
     config = yaml.safe_load(CONFIGS["heat"].read_text()) | yaml.safe_load(mistake)
     assert not jsonschema.Draft7Validator(SCHEMA).is_valid(config)
-    product.call("check", product.config(json.dumps(config)), expect=2)
+    product.call("check", product.config(json.dumps(config)), expect=2, saying=cause)
 
 
-def example(product, name, *arguments, expect=0):
+def example(product, name, *arguments, expect=0, env=None):
     """Programs in the test's folder come first on the PATH."""
     done = subprocess.run(
         [*([sys.executable] if name.endswith(".py") else []), ROOT / "examples" / name, *arguments],
@@ -207,10 +208,11 @@ def example(product, name, *arguments, expect=0):
             **os.environ,
             "PATH": f"{product.work}:{BINARY.parent}:{os.environ['PATH']}",
             "SLURM_JOB_ID": "7",
+            **{name: str(value) for name, value in (env or {}).items()},
         },
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=PATIENCE,
     )
     assert done.returncode == expect, done.stderr
     return done.stdout + done.stderr
@@ -243,7 +245,7 @@ def test_the_python_example_of_the_readme(product, fp64sim):
 
 def test_the_example_that_stops_and_continues(product):
     said = example(product, "stop_and_continue.sh")
-    assert "stopped by walltime" in said and "continuing runs/stopped" in said
+    assert "stopped by SIGTERM" in said and "continuing runs/stopped" in said
     assert summary(product.work / "runs/stopped")["ranks"] == 2
 
 
@@ -253,10 +255,11 @@ def test_the_slurm_example(product):
         (product.work / name).write_text(f"#!/bin/bash\n{body}\n")
         (product.work / name).chmod(0o755)
     job = ("slurm_job.sh", CONFIGS["everything"], "--backend", "reference")
-    assert "requeue 7" in example(product, *job, "--walltime", "0.01s")
+    assert "requeue 7" in example(product, *job, "--walltime", "1s", env=ticking(0.01))
     assert "requeue" not in example(product, *job)
     assert summary(product.work / "runs/everything")["status"] == "complete"
-    assert "requeue" not in example(product, *job, "--set", "params.alpha=1", expect=2)
+    refused = example(product, *job, "--set", "params.alpha=1", expect=2)
+    assert "a run of another problem" in refused and "requeue" not in refused
 
 
 def test_the_plotting_example(product):

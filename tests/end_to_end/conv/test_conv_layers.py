@@ -1,5 +1,6 @@
-"""Whole layers, with every option of `conv`: against a NumPy model and, with --full, PyTorch and ONNX."""
+"""Whole layers, with every option of `conv`: against a NumPy model, ONNX's cases and, with --full, PyTorch."""
 
+import importlib
 import itertools
 import pickle
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import scipy.ndimage
 import tifffile
 
-from peers import PEERS_PYTHON
+from peers import NEEDS_PEERS, PEERS_PYTHON
 from product import assert_close, full, same_bits
 
 NUMPY_MODES = {
@@ -32,24 +33,7 @@ def layer(x, w, b, pads, how):
     return (y + b[:, None, None, None]).tolist()
 pickle.dump([layer(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
 """
-ONNX_SCRIPT = """
-import pathlib, pickle, sys, onnx
-cases = {}
-for path in pathlib.Path(onnx.__file__).parent.glob("backend/test/data/*/*/model.onnx"):
-    graph = onnx.load(path).graph
-    if [node.op_type for node in graph.node] not in (["Conv"], ["ConvTranspose"]):
-        continue
-    [node], tensors = graph.node, {each.name: each for each in graph.initializer}
-    names = [each.name for each in graph.input if each.name not in tensors] + [node.output[0]]
-    tensors |= zip(names, map(onnx.load_tensor, sorted(path.parent.glob("test_data_set_0/*.pb"))), strict=True)
-    arrays = [onnx.numpy_helper.to_array(tensors[name]).tolist() for name in (*node.output, *node.input)]
-    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-    cases[path.parent.name] = node.op_type == "ConvTranspose", attributes, arrays
-pickle.dump(cases, sys.stdout.buffer)
-"""
-needs_peers = pytest.mark.skipif(
-    not PEERS_PYTHON.exists(), reason="needs what `bench/compare --help` installs"
-)
+ONNX_CASES = Path("/usr/share/libonnx-testdata/data")  # Debian's package of that name
 
 
 class Layer:
@@ -158,7 +142,7 @@ def test_same_bits_from_files_on_any_backend_and_ranks(product, fp64sim, seed, m
 
 
 @pytest.mark.full
-@needs_peers
+@pytest.mark.skipif(not PEERS_PYTHON.exists(), reason=NEEDS_PEERS)
 def test_agrees_with_pytorch(fp64sim):
     layers = [Layer(seed, boundary="zero", flip=False) for seed in range(200)]
     asked = []
@@ -195,11 +179,26 @@ def options_for_onnx(attributes, transpose, cells, size):
     return how | {"groups": attributes.get("group", 1), "transpose": transpose, "layout": "pytorch"}
 
 
-@pytest.mark.full
-@needs_peers
+def cases_of_onnx():
+    onnx = pytest.importorskip("onnx", reason="needs ONNX, which `scripts/install-deps test` installs")
+    to_array, cases = importlib.import_module("onnx.numpy_helper").to_array, {}
+    for path in ONNX_CASES.glob("*/*/model.onnx"):
+        graph = onnx.load(path).graph
+        if [node.op_type for node in graph.node] not in (["Conv"], ["ConvTranspose"]):
+            continue
+        [node], tensors = graph.node, {each.name: each for each in graph.initializer}
+        names = [each.name for each in graph.input if each.name not in tensors] + [node.output[0]]
+        files = sorted(path.parent.glob("test_data_set_0/*.pb"))
+        tensors |= zip(names, (onnx.load_tensor(str(file)) for file in files), strict=True)
+        arrays = [to_array(tensors[name]) for name in (*node.output, *node.input)]
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        cases[path.parent.name] = node.op_type == "ConvTranspose", attributes, arrays
+    return cases
+
+
 def test_every_case_of_onnx(fp64sim):
-    cases = pickle.loads(subprocess.check_output([PEERS_PYTHON, "-c", ONNX_SCRIPT]))
-    assert len(cases) == 47
+    cases = cases_of_onnx()
+    assert len(cases) >= 46  # in ONNX 1.12
     for name, (transpose, attributes, (y, x, w, *bias)) in cases.items():
         y, x, w = (np.expand_dims(each, tuple(range(2, 7 - np.ndim(each)))) for each in (y, x, w))
         how = options_for_onnx(attributes, transpose, x.shape[2:], w.shape[2:])

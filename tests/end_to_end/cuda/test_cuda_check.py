@@ -11,9 +11,14 @@ from gpu import needs_stand_in, toolkit_libraries
 from product import BUILD, ROOT
 
 
-def run_check(launcher, script, folder, *parts, **env):
+def run_check(launcher, script, folder, *parts, minutes=600, **env):
     needs_stand_in()
-    done = subprocess.run([*launcher, script, *parts], cwd=folder, env={**os.environ, **env}, check=False)
+    done = subprocess.run(
+        [*launcher, script, *parts, f"--minutes={minutes}"],
+        cwd=folder,
+        env={**os.environ, **env},
+        check=False,
+    )
     return done.returncode, (folder / "gpu-check.txt").read_text()
 
 
@@ -63,3 +68,9 @@ def test_a_failing_part_does_not_stop_the_others(gpu, tmp_path):
     assert "== bench: FAILED" in report
     assert "finds no GPU" in report
     assert "== sanitizer" in report
+
+
+def test_a_part_without_a_result_fails(gpu, tmp_path):
+    code, report = run_check(gpu, ROOT / "scripts/gpu-check", tmp_path, "depths", minutes=0)
+    assert code == 1
+    assert "no result, and no time left\n== depths: FAILED" in report

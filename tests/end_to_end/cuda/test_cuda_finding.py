@@ -202,7 +202,7 @@ def test_no_driver_is_a_warning(product):
 def test_the_toolkits_stub_is_no_driver(product, tmp_path):
     stub = toolkit_libraries() / "stubs/libcuda.so"
     if not stub.exists():
-        pytest.skip("this Toolkit has no stub")
+        pytest.skip("needs the Toolkit's stub of the driver")
     (tmp_path / "libcuda.so.1").symlink_to(stub)
     assert "Toolkit's stub" in doctor(product, env={**NO_COMPILER, "LD_LIBRARY_PATH": tmp_path})["driver"]
 

@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 
-from gpu import observe
+from gpu import observe, on_real_gpu
 from product import ROOT, assert_same_bits, final, saved, stop_at_next_checkpoint, summary
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -28,15 +28,13 @@ def test_a_stopped_run_on_two_gpus_has_the_bits_of_cpu(product, tmp_path, name, 
     )
     options = [f"--set={each}" for each in settings]
     out = product.folder()
-    command = product.command(
-        config, out, *options, f"--set=time.steps={120 * every}", "--backend", "cuda", ranks=2
-    )
-    stop_at_next_checkpoint(command, out, signal.SIGUSR1)
+    command = product.command(config, out, *options, "--set=time.steps=1e9", "--backend", "cuda", ranks=2)
+    assert stop_at_next_checkpoint(command, out, signal.SIGUSR1) == 75
     assert summary(out)["status"] == "interrupted"
 
     options.append(f"--set=time.steps={max(saved(out)) + 2 * every}")
     run = observe(product, config, *options, out=out, ranks=2)
     assert "continuing" in run.printed
-    assert not run.counters or any(kernel.startswith(kernels) for kernel in run.kernels)
+    assert on_real_gpu() or any(kernel.startswith(kernels) for kernel in run.kernels)
     assert np.ptp(final(out)) > 0
     assert_same_bits(product.run(config, *options, "--backend", "cpu"), out)

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from gpu import observe
+from gpu import observe, on_real_gpu
 from product import assert_same_bits, final, full
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -62,7 +62,7 @@ def test_reductions_inside_a_loop_need_no_wait(product):
     converging = product.config(CONJUGATE_GRADIENTS % (200, "1e-12"))
     assert_same_bits(product.run(converging, "--backend", "reference"), observe(product, converging).out)
     few, many = (observe(product, product.config(CONJUGATE_GRADIENTS % (passes, 0))) for passes in (16, 32))
-    if few.counters:
+    if not on_real_gpu():
         assert many.counters[0]["waits"] - few.counters[0]["waits"] <= 1
 
 
@@ -103,7 +103,7 @@ def test_the_device_rounds_a_sum_once(product, tmp_path):
         "step": {"u": totals},
     }
     run = observe(product, product.config(json.dumps(config)))
-    assert not run.counters or "formula0" in run.kernels
+    assert on_real_gpu() or "formula0" in run.kernels
     want = [min(max(exact_sum(each), -largest), largest * 0.75) for each in sums]
     assert final(run.out)[0, 0, 0].tobytes() == struct.pack(f"{len(want)}d", *want)
 
@@ -117,5 +117,5 @@ def test_starting_values_cross_the_bus_only_if_they_must(product, init, uploads)
         f"grid: {{shape: 12}}\ntime: {{steps: 0}}\nfields: {{w: y, u: {init}}}\nstep: {{u: 'u[t-1]'}}"
     )
     run = observe(product, config)
-    assert not run.counters or (run.counters[0]["to_device"] > 0) == uploads
+    assert on_real_gpu() or (run.counters[0]["to_device"] > 0) == uploads
     assert_same_bits(product.run(config, "--backend", "reference"), run.out)

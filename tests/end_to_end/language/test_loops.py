@@ -1,13 +1,14 @@
 """Long loops: they can be stopped without losing a step, and say when they run out of passes or meet NaN."""
 
+import re
 import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
 
-from product import assert_same_bits, end, final, full, newest, saved, summary
+from clock import WALLTIME, Clock, ticking
+from product import PATIENCE, assert_same_bits, end, final, full, newest, prefix, saved, summary, wait_until
 
 # Quick until step BUSY, whose loop then never ends. A past level, a source and a probe all have to survive that.
 TURNS_BUSY = """
@@ -32,20 +33,36 @@ ENDLESS_LOOP = "[{repeat: 1e12, do: {u: u / 2 + 1}}]"
 BACKENDS_AND_RANKS = [("cpu", 1), ("cpu", 2), full("cuda", 1), full("cuda", 2)]
 
 
-def signal_when(product, command, words, number=signal.SIGUSR1):
-    """Sends the signal once the run has printed these words; returns its exit code and all that it printed."""
-    log, deadline = product.folder().with_suffix(".log"), time.time() + 120
+def act_when(product, command, pattern, action):
+    """Calls `action` once the run has printed that; returns its exit code and all that it printed.
+
+    The run's clock is fast, so that its first line of progress comes soon.
+    """
+    command = [*prefix(ticking(0.25)), *command]
+    log = product.folder().with_suffix(".log")
     with log.open("w") as file:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
     try:
-        while words not in log.read_text():
-            assert process.poll() is None, log.read_text()
-            assert time.time() < deadline, log.read_text()
-            time.sleep(0.02)
-        process.send_signal(number)
-        return process.wait(60), log.read_text()
+        wait_until(lambda: re.search(pattern, log.read_text()) or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        action(process)
+        return process.wait(PATIENCE), log.read_text()
     finally:
         end(process)
+
+
+def signal_when(product, command, pattern):
+    return act_when(product, command, pattern, lambda process: process.send_signal(signal.SIGUSR1))
+
+
+def run_out_of_time_when(product, command, pattern, seconds_left, env=None):
+    clock = Clock(product)
+    command = [*prefix(clock.env | (env or {})), *command, f"--walltime={WALLTIME}s"]
+    return act_when(product, command, pattern, lambda _: clock.leave(seconds_left))
+
+
+def in_the_loop_after(step):
+    return rf"step {step} of .* loop passes into the next step"
 
 
 def assert_holds_the_steps_before_the_busy_one(product, config, out, *options):
@@ -57,9 +74,9 @@ def assert_holds_the_steps_before_the_busy_one(product, config, out, *options):
 @pytest.mark.parametrize(("backend", "ranks"), BACKENDS_AND_RANKS)
 def test_the_walltime_keeps_the_last_whole_step(product, backend, ranks):
     config, out = product.config(TURNS_BUSY), product.folder()
-    product.run(config, "--backend", backend, "--set", "params.busy=0", "--set", "time.steps=1", ranks=ranks)
-    product.call("check", config, "--backend", backend, ranks=ranks)
-    message = product.attempt(config, out, "--backend", backend, "--walltime", "5s", ranks=ranks, expect=75)
+    command = product.command(config, out, "--backend", backend, ranks=ranks)
+    code, message = run_out_of_time_when(product, command, in_the_loop_after(40), seconds_left=30)
+    assert code == 75, message
     assert "stopped by walltime in a loop of step 41" in message
     assert_holds_the_steps_before_the_busy_one(product, config, out, "--backend", backend)
 
@@ -67,9 +84,9 @@ def test_the_walltime_keeps_the_last_whole_step(product, backend, ranks):
 def test_a_signal_keeps_the_last_whole_step_and_progress_is_shown(product):
     config, out = product.config(TURNS_BUSY), product.folder()
     command = product.command(config, out, "--backend", "cpu")
-    code, message = signal_when(product, command, "step 40 of 1000 (4%), ")
+    code, message = signal_when(product, command, in_the_loop_after(40))
     assert code == 75
-    assert "loop passes into the next step" in message
+    assert "step 40 of 1000 (4%), " in message
     assert "SIGUSR1: waiting up to" in message
     assert summary(out)["stopped_by"] == "SIGUSR1"
     assert_holds_the_steps_before_the_busy_one(product, config, out, "--backend", "cpu")
@@ -86,8 +103,9 @@ def test_without_memory_for_a_backup_the_newest_checkpoint_stays(product):
         "--set=checkpoint={every: 2}",
     )
     options, env = (*options, "--set=probes="), {"FP64SIM_STAND_IN_MEMORY_MB": 5, "FP64SIM_CUDA_SCHEDULE": 0}
-    product.run(config, *options, "--set=time.steps=1", env=env)
-    message = product.attempt(config, out, *options, "--walltime=6s", env=env, expect=75)
+    command = product.command(config, out, *options)
+    code, message = run_out_of_time_when(product, command, in_the_loop_after(3), seconds_left=1, env=env)
+    assert code == 75, message
     assert "going back" not in message
     assert (summary(out)["stopped_by"], newest(out)) == ("walltime", 2)
 
@@ -96,9 +114,10 @@ def test_without_memory_for_a_backup_the_newest_checkpoint_stays(product):
 @pytest.mark.parametrize("ranks", [1, full(2)])
 def test_a_job_that_can_finish_no_step_fails(product, stages, ranks):
     config, out = product.config(ENDLESS % stages), product.folder()
-    message = product.attempt(
-        config, out, "--backend", "reference", "--walltime", "2s", ranks=ranks, expect=1
-    )
+    command = product.command(config, out, "--backend", "reference", ranks=ranks)
+    in_a_loop = f"{in_the_loop_after(0)}|the loops of `setup` have taken"
+    code, message = run_out_of_time_when(product, command, in_a_loop, seconds_left=1)
+    assert code == 1, message
     assert "no step was finished" in message
     assert "in a loop of" in message
     assert not saved(out)

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from clock import ticking
 from model_check import assert_matches_model
 from product import assert_close, assert_same_bits, final, full, records, summary
 
@@ -87,7 +88,7 @@ def test_the_memory_of_probes_is_bounded_and_counted(product):
 
 def test_a_run_that_mostly_writes_probes_stops_for_its_walltime(product):
     config, out = product.config(LINE % 10**6), product.folder()
-    product.attempt(config, out, "--backend", "reference", "--walltime", "1s", expect=75)
+    product.attempt(config, out, "--backend", "reference", "--walltime", "1s", env=ticking(0.03), expect=75)
     steps = ("--backend", "reference", "--set", f"time.steps={summary(out)['step'] + 1}")
     product.attempt(config, out, *steps)
     assert_same_bits(product.run(config, *steps), out)

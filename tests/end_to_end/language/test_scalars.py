@@ -1,6 +1,7 @@
 """Scalars: in stages and loops, in state files, across stops and restarts, and in Python."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from product import BACKENDS, STORED_RUNS, end, final, full, newest, saved, summary, wait_until
+from clock import ticking
+from product import (
+    BACKENDS,
+    PATIENCE,
+    STORED_RUNS,
+    end,
+    final,
+    full,
+    newest,
+    prefix,
+    saved,
+    summary,
+    wait_until,
+)
 
 REFERENCE = ("--backend", "reference")
 COUNTER = """
@@ -125,11 +139,11 @@ def test_a_step_that_is_given_up_leaves_the_scalars_and_the_clock_whole(product)
     checkpoint: {every: 2}
     """)
     out = product.folder()
-    with subprocess.Popen(product.command(config, out, *REFERENCE)) as process:
+    with subprocess.Popen([*prefix(ticking(0.05)), *product.command(config, out, *REFERENCE)]) as process:
         try:
-            wait_until(lambda: "loop passes into the next step" in log_of(out))
+            wait_until(lambda: re.search(r"step 3\b.* loop passes into the next step", log_of(out)))
             process.send_signal(signal.SIGTERM)
-            assert process.wait(60) == 75
+            assert process.wait(PATIENCE) == 75
         finally:
             end(process)
     assert newest(out) == 3 and scalars(saved(out)[3]) == {"n": 3, "passes": 3}

@@ -367,7 +367,13 @@ def test_a_field_may_be_called_solve(product):
 @pytest.mark.parametrize("change", ["step: {tolerance: 1e-6}", "step: {solve: lap(u) == 2 * f}"])
 def test_the_equation_is_part_of_the_problem(product, change):
     out = product.run(config_with(product, "time: {steps: 1}"), *REFERENCE)
-    product.attempt(config_with(product, "time: {steps: 2}", change), out, *REFERENCE, expect=2)
+    product.attempt(
+        config_with(product, "time: {steps: 2}", change),
+        out,
+        *REFERENCE,
+        expect=2,
+        saying="a run of another problem: step.0.",
+    )
 
 
 @pytest.mark.parametrize(

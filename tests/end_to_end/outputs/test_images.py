@@ -84,25 +84,25 @@ def test_every_key(product, where, cut):
 
 
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "cause"),
     [
-        "images={fields: [u]}",
-        "images.every=0",
-        "images.fields=[w]",
-        "images.fields=[]",
-        "images.channel=3",
-        "images.slice=0.3",
-        "images.slice={}",
-        "images.slice={z: }",
-        "images.slice={z: 0.61}",
-        "images.slice={z: 0.1, x: 0.1}",
-        "images.range=[1, 1]",
-        "images.range=[0, 1/0]",
-        "images.range=[1]",
+        ("images={fields: [u]}", "'every'"),
+        ("images.every=0", "not 0"),
+        ("images.fields=[w]", "'w'"),
+        ("images.fields=[]", "would show no field"),
+        ("images.channel=3", "the channel"),
+        ("images.slice=0.3", "a slice"),
+        ("images.slice={}", "a slice names one axis"),
+        ("images.slice={z: }", "a slice names one axis"),
+        ("images.slice={z: 0.61}", "outside"),
+        ("images.slice={z: 0.1, x: 0.1}", "a slice names one axis"),
+        ("images.range=[1, 1]", "from 1 to 1 is empty"),
+        ("images.range=[0, 1/0]", "finite"),
+        ("images.range=[1]", "two numbers"),
     ],
 )
-def test_bad_settings_are_refused(product, setting):
-    assert not run(product, setting, expect=2).exists()
+def test_bad_settings_are_refused(product, setting, cause):
+    assert not run(product, setting, expect=2, saying=cause).exists()
 
 
 @pytest.mark.parametrize(("backend", "split"), [("reference", "2,1,2"), full("cuda", "1,3,1")])

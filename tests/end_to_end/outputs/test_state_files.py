@@ -115,8 +115,8 @@ def test_inspect(product, pair):
     assert {name for name, field in report["fields"].items() if not field["intact"]} == {"w"}
     assert (report["fields"]["w"]["min"], report["fields"]["holes"]["non_finite"]) == (-7, 20)
     assert "w does not match its checksum" in done.stderr
-    product.call("inspect", original.parent / "config.yaml", expect=1)
-    product.call("inspect", "nowhere.h5", expect=2)
+    product.call("inspect", original.parent / "config.yaml", expect=1, saying="is no state file")
+    product.call("inspect", "nowhere.h5", expect=2, saying="there is no file nowhere.h5")
 
 
 def test_diff(product, pair):
@@ -133,4 +133,4 @@ def test_diff(product, pair):
         del file["fields/w"]
     report = product.call("diff", original, copy, "--tol", 1e300, expect=1).stdout
     assert "u[t-1]: 1 of 120" in report and "w: only in" in report
-    product.call("diff", original, original.parent / "config.yaml", expect=2)
+    product.call("diff", original, original.parent / "config.yaml", expect=2, saying="is no state file")

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pty
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from peers import PEERS_PYTHON
-from product import assert_close, full, summary
+from peers import NEEDS_PEERS, PEERS_PYTHON
+from product import assert_close, end, full, summary
 from ring import WAVE, factor, ring
 
 START = f"""
@@ -108,23 +109,26 @@ def test_the_process_is_left_as_it_was(product, fp64sim):
 def test_ctrl_c_leaves_a_usable_simulation(product, fp64sim, step):
     """The thread that sends it runs only if stepping has released the GIL."""
     code = f"""
-        import fp64sim
+        import contextlib, fp64sim
         sim = fp64sim.Simulation(RING, set={{"time.steps": 10**12, "step": {step}, "fields.u": 0, "probes": None}})
         def interrupt():
-            time.sleep(0.2)
-            try:
-                sim.advance(1)
-            except fp64sim.ConfigError:
-                os.kill(os.getpid(), signal.SIGINT)
+            with contextlib.suppress(fp64sim.ConfigError):  # which says that the main thread is stepping
+                while True:
+                    time.sleep(0.2)
+                    sim.advance(0)
+            os.kill(os.getpid(), signal.SIGINT)
+        sim.advance(1)
         threading.Thread(target=interrupt).start()
         try:
-            sim.run()
+            while True:
+                with contextlib.suppress(fp64sim.ConfigError):  # the other thread had its turn
+                    sim.run()
         except KeyboardInterrupt:
             stopped = sim.step
         sim.advance(3)
         print(stopped, sim.step, sim.fields["u"].max())
     """
-    stopped, later, value = map(float, run(product, code, timeout=60))
+    stopped, later, value = map(float, run(product, code))
     assert stopped > 0 and later == stopped + 3 and value == later * (1 if "u" in step else 4000 / 4096)
 
 
@@ -143,18 +147,23 @@ def test_ctrl_c_leaves_a_run_that_continues(product, fp64sim):
         print(stopped.summary["stopped_by"], stopped.step)
         fp64sim.run(RING, out="out", set={"time.steps": stopped.step + 5})
     """
-    cause, step = run(product, code, timeout=60)
+    cause, step = run(product, code)
     assert cause == "SIGINT" and summary(product.work / "out")["step"] == int(step) + 5
 
 
 def test_a_terminal_shows_progress(fp64sim, tmp_path):
-    code = "import fp64sim\nfp64sim.run(BOX, set={'time.steps': 10**12}, walltime=2, backend='reference', threads=1)"
+    code = "import fp64sim\nfp64sim.run(BOX, set={'time.steps': 10**12}, backend='reference', threads=1)"
     screen, terminal = pty.openpty()
-    subprocess.run([sys.executable, "-c", START + code], stderr=terminal, cwd=tmp_path)
-    shown = os.read(screen, 1 << 16).decode()
-    os.close(screen)
+    process = subprocess.Popen([sys.executable, "-c", START + code], stderr=terminal, cwd=tmp_path)
     os.close(terminal)
-    assert "\r[                    ] step " in shown and "of 1000000000000 (0%)" in shown
+    shown = b""
+    try:
+        while not re.search(rb"\r\[.*%\)", shown):
+            shown += os.read(screen, 4096)
+    finally:
+        end(process)
+        os.close(screen)
+    assert b"\r[                    ] step " in shown and b"of 1000000000000 (0%)" in shown
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", full("forkserver")])
@@ -223,7 +232,7 @@ def test_beside_h5py_and_mpi4py(product, fp64sim, order):
 def test_beside_pytorch_in_any_order(product, fp64sim, order):
     """With the wheels of PyPI, which bring their own HDF5 and OpenMP."""
     if not PEERS_PYTHON.exists():
-        pytest.skip("bench/compare installs PyTorch")
+        pytest.skip(NEEDS_PEERS)
     (peak,) = run(product, USE_IN_THIS_ORDER, *order, program=PEERS_PYTHON)
     assert float(peak) == pytest.approx(factor(0.1) ** 50)
 

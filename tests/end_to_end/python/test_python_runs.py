@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
+from clock import ticking
 from product import assert_close, assert_same_bits, final, same_bits, saved
 from random_convolution import TO_PYTORCH, Case
 from ring import WAVE, factor, ring
@@ -65,8 +66,14 @@ def test_a_folder_knows_arrays_by_their_values(product, fp64sim):
 
 def test_the_walltime_and_divergence(product, fp64sim):
     out = product.folder()
-    with pytest.raises(fp64sim.Interrupted, match="stopped by walltime with a checkpoint"):
-        fp64sim.run(ring(), out=out, set={"time.steps": 10**9}, walltime="0.5s", backend="reference")
+    code = f"""
+        import fp64sim
+        try:
+            fp64sim.run({ring()}, out="{out}", set={{"time.steps": 10**9}}, walltime="0.5s", backend="reference")
+        except fp64sim.Interrupted as stop:
+            print(stop)
+    """
+    assert "stopped by walltime with a checkpoint" in product.python(code, env=ticking(0.002))
     stopped = fp64sim.open(out)
     assert stopped.summary["status"] == "interrupted" and stopped.step == max(saved(out)) > 0
     with pytest.raises(fp64sim.DivergedError, match="--fresh"):

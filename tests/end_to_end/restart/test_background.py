@@ -1,4 +1,7 @@
-"""Checkpoints and snapshots are written while the steps go on. test_survival_faults.py breaks each call."""
+"""Checkpoints and snapshots are written while the steps go on. test_survival_faults.py breaks each call.
+
+A run whose steps are very slow waits for its files instead, so these runs do not get the real clock.
+"""
 
 import contextlib
 import errno
@@ -9,7 +12,8 @@ import subprocess
 
 import pytest
 
-from product import assert_same_bits, contents, end, fault, full, saved, summary, wait_until
+from clock import standing_still, ticking
+from product import PATIENCE, assert_same_bits, contents, end, fault, full, prefix, saved, summary, wait_until
 
 WAVE = """
 grid: {shape: [6, 5, 4]}
@@ -55,8 +59,11 @@ def copied_steps(out):
 )
 def test_both_ways_write_the_same_bytes(product, ranks, changes):
     config, how = product.config(WAVE), {"ranks": ranks, "gpu": "run.backend=cuda" in changes}
-    background, waiting = product.run(config, *settings(*changes), **how), product.folder()
-    message = product.attempt(config, waiting, *settings(*changes), env=WAITING, **how)
+    background, waiting = (
+        product.run(config, *settings(*changes), env=standing_still(), **how),
+        product.folder(),
+    )
+    message = product.attempt(config, waiting, *settings(*changes), env=WAITING | standing_still(), **how)
     assert message.count("no memory for a copy") == 1
     assert 6 in copied_steps(background) and not copied_steps(waiting)
     assert states(background) == states(waiting)
@@ -64,7 +71,9 @@ def test_both_ways_write_the_same_bytes(product, ranks, changes):
 
 def test_compressed_snapshots_say_that_they_wait(product):
     out = product.folder()
-    message = product.attempt(product.config(WAVE), out, *settings("snapshots.compress=true"))
+    message = product.attempt(
+        product.config(WAVE), out, *settings("snapshots.compress=true"), env=standing_still()
+    )
     assert message.count("the steps wait while compressed") == 1
     assert copied_steps(out) == [6, 12, 18]
 
@@ -79,7 +88,9 @@ def test_check_counts_the_copy(product):
     assert planned("--ranks", 64, *settings("grid.shape=4000")) == pytest.approx(
         8 * arrays * 1000**3, rel=0.01
     )
-    out = product.run(product.config(WAVE), env={"FP64SIM_BACKGROUND_BYTES": int(planned())})
+    out = product.run(
+        product.config(WAVE), env={"FP64SIM_BACKGROUND_BYTES": int(planned())} | standing_still()
+    )
     assert copied_steps(out)
 
 
@@ -91,9 +102,7 @@ def held(product, out, name, ranks, *changes):
         out / name, trace, at=1, only="fsync", until=gate, **({"rank": ranks - 1} if ranks > 1 else {})
     )
     command = product.command(product.config(WAVE), out, *settings(*changes), ranks=ranks)
-    with subprocess.Popen(
-        ["env", *(f"{k}={v}" for k, v in env.items()), *command], stdin=subprocess.DEVNULL
-    ) as run:
+    with subprocess.Popen([*prefix(env | ticking(0.01)), *command], stdin=subprocess.DEVNULL) as run:
         try:
             wait_until(lambda: trace.exists() or run.poll() is not None)
             yield run, gate
@@ -126,7 +135,7 @@ def test_a_signal_lets_the_files_finish(product):
     with held(product, out, "snapshots/step-00000003", 1, "time.steps=100000") as (run, gate):
         run.send_signal(signal.SIGUSR1)
         gate.touch()
-        assert run.wait(60) == 75
+        assert run.wait(PATIENCE) == 75
     step = summary(out)["step"]
     assert max(saved(out)) == step and sorted(saved(out, "snapshots")) == list(range(0, step + 1, 3))
     assert not list(out.rglob("*.part"))
@@ -139,7 +148,14 @@ def test_a_run_that_diverges_keeps_the_checkpoint_before(product):
     out = product.folder()
     env = fault(out / "checkpoints/step-00000006", product.work / "trace", at=1, only="fsync", seconds=0.3)
     diverging = settings("step.v=v / (it - 8)", "snapshots=")
-    product.attempt(product.config(WAVE), out, *diverging, env=env, expect=3)
+    product.attempt(
+        product.config(WAVE),
+        out,
+        *diverging,
+        env=env | standing_still(),
+        expect=3,
+        saying="diverged: v[0] is NaN",
+    )
     assert sorted(saved(out)) == [0, 6]
 
 
@@ -149,9 +165,7 @@ def test_a_failure_on_one_rank_ends_all(product, rank, call):
     env = fault(
         out / "checkpoints/step-00000006", product.work / "trace", at=1, only=call, rank=rank, errno=errno.EIO
     )
-    message = product.attempt(
-        product.config(WAVE), out, *settings(*size), ranks=2, env=env, expect=1, timeout=120
-    )
+    message = product.attempt(product.config(WAVE), out, *settings(*size), ranks=2, env=env, expect=1)
     assert len(re.findall("error: cannot write .*checkpoints/step-00000006.h5", message)) == 1
     assert list(saved(out)) == [0] and not list(out.rglob("*.part"))
     assert summary(out)["status"] == "failed"

@@ -58,7 +58,7 @@ def test_refused(product, cases, name, ranks):
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
 def test_divergence_never_becomes_a_checkpoint(product, backend):
     out, config = product.folder(), product.config(DIVERGING + "checkpoint: {every: 10}")
-    product.attempt(config, out, "--backend", backend, ranks=2, expect=3)
+    product.attempt(config, out, "--backend", backend, ranks=2, expect=3, saying="diverged: u is NaN")
     assert summary(out)["status"] == "diverged"
     assert summary(out)["step"] <= 131
     with h5py.File(saved(out)[max(saved(out))], "r") as file:

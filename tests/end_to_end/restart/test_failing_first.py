@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from product import BINARY, contents, fault, final, saved, summary
+from product import BINARY, PATIENCE, contents, fault, final, saved, summary
 
 # A checkpoint takes 2 MiB. No test can wait for the last step.
 ENDLESS = """
@@ -37,7 +37,7 @@ def test_a_disk_too_small_for_one_checkpoint(product, config, small_disk, ranks,
     (small_disk / "ballast").write_bytes(bytes(31 << 20))
     out = small_disk / "out"
     env = {} if can_reserve else fault(out, product.work / "trace", at="all", only="fallocate", errno=524)
-    message = product.attempt(config, out, ranks=ranks, env=env, expect=1, timeout=60)
+    message = product.attempt(config, out, ranks=ranks, env=env, expect=1)
     assert_failed_first(out, message, "No space left on device")
     (small_disk / "ballast").unlink()
     assert "warning" not in product.attempt(config, out, *SHORT)
@@ -47,13 +47,13 @@ def test_a_disk_too_small_for_one_checkpoint(product, config, small_disk, ranks,
 def test_a_quota_too_small_for_one_checkpoint(product, config):
     out = product.folder()
     env = fault(out, product.work / "trace", at="all", only="fallocate", errno=errno.EDQUOT)
-    assert_failed_first(out, product.attempt(config, out, env=env, expect=1, timeout=60), "quota exceeded")
+    assert_failed_first(out, product.attempt(config, out, env=env, expect=1), "quota exceeded")
 
 
 def test_a_limit_on_the_size_of_files(product, config):
     out = product.folder()
     command = ["prlimit", "--fsize=1000000", *product.command(config, out)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert done.returncode == 1
     assert_failed_first(out, done.stderr, "File too large")
 
@@ -110,7 +110,18 @@ def test_a_folder_that_one_node_cannot_see(product, config, scene):
         (nodes[1] / "out/checkpoints/step-00000002.h5.part").write_text("left by a kill")
     before = saved(nodes[0] / "out"), contents(nodes[1])
     first, second = (["-n", "1", "-wdir", node, BINARY, "run", config, "--out", "out"] for node in nodes)
-    command = ["timeout", "60", "mpirun", "-q", "--oversubscribe", "--bind-to", "none", *first, ":", *second]
+    command = [
+        "timeout",
+        str(PATIENCE),
+        "mpirun",
+        "-q",
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        *first,
+        ":",
+        *second,
+    ]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert done.returncode == 1 and done.stderr.count("error:") == 1
     assert "rank 1 on" in done.stderr

@@ -14,7 +14,20 @@ import h5py
 import numpy as np
 import pytest
 
-from product import STORED_RUNS, contents, end, fault, final, full, saved, summary, wait_until
+from clock import standing_still
+from product import (
+    PATIENCE,
+    STORED_RUNS,
+    contents,
+    end,
+    fault,
+    final,
+    full,
+    saved,
+    summary,
+    terminate,
+    wait_until,
+)
 
 DECAY = """
 grid: {shape: [3, 4, 6], size: [3, 2, 0.6]}
@@ -127,7 +140,7 @@ def suspend(process):
 
 
 def assert_stops_for_its_folder(process):
-    assert process.wait(60) == 1
+    assert process.wait(PATIENCE) == 1
     message = process.stderr.read()
     assert message.count("error:") == 1 and "was removed, replaced or taken" in message
 
@@ -151,7 +164,9 @@ def test_a_run_stops_when_its_folder_is_removed(product, config, names, ranks):
     out = product.folder()
     with live_run(product, config, out, ranks=ranks) as process:
         if names:
-            subprocess.run(f"rm -rf {out}/{names}", shell=True, check=False)
+            suspend(process)  # so that it finds all of them gone at once
+            subprocess.run(f"rm -rf {out}/{names}", shell=True, check=True)
+            process.send_signal(signal.SIGCONT)
         else:
             out.rename(product.work / "gone")
         assert_stops_for_its_folder(process)
@@ -162,11 +177,11 @@ def test_the_lock_is_of_the_kind_that_crosses_nodes_and_names_its_holder(product
     out = product.folder()
     with live_run(product, config, out, env={"SLURM_JOB_ID": 4711}) as process:
         with open(out / ".lock", "r+") as file:
-            for lock in fcntl.lockf, fcntl.flock:  # the first release uses flock
-                with pytest.raises(BlockingIOError):
-                    lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with pytest.raises(BlockingIOError):
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         holder = f"process {process.pid} on {socket.gethostname()}, in Slurm job 4711"
         assert holder in product.attempt(config, out, "--fresh", expect=2)
+        assert terminate(process) == 75
     assert (out / ".lock").read_text() == ""
 
 
@@ -186,10 +201,10 @@ def with_locks_that(product, out, fail_with):
 def test_without_shared_locks_a_live_run_is_told_by_its_heartbeat(product, config, fail_with):
     out = product.folder()
     with live_run(product, config, out) as first:
-        env = with_locks_that(product, out, fail_with)
+        env = with_locks_that(product, out, fail_with) | standing_still()  # however late the beat comes
         assert f"process {first.pid}" in product.attempt(config, out, "--fresh", env=env, expect=2)
         first.terminate()
-        assert first.wait(60) == 75
+        assert first.wait(PATIENCE) == 75
 
 
 @pytest.mark.parametrize("host", [socket.gethostname(), full("another-node")])

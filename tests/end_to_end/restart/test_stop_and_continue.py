@@ -3,11 +3,11 @@
 import os
 import random
 import signal
-import time
 
 import h5py
 import pytest
 
+from clock import ticking
 from product import (
     assert_same_bits,
     contents,
@@ -119,9 +119,9 @@ def test_keeps_the_records_when_all_checkpoints_are_damaged(wave):
         for path, data in contents(out).items()
         if path.suffix == ".csv" or path.parent.name == "snapshots"
     }
-    wave.attempt(out, expect=1)
+    wave.attempt(out, expect=1, saying="every checkpoint in")
     assert before.items() <= contents(out).items(), "records were lost"
-    wave.attempt(out, expect=1)  # a requeued job must not start over either
+    wave.attempt(out, expect=1, saying="every checkpoint in")  # a requeued job must not start over either
 
 
 def test_refuses_another_problem_in_the_folder(product, wave):
@@ -166,18 +166,17 @@ def test_survives_twelve_kills(product, endless):
 
 def test_refuses_a_second_live_run(product, endless):
     def second_run():
-        endless.attempt(out, "--fresh", "--set", "time.steps=1", expect=2, timeout=60)
+        endless.attempt(out, "--fresh", "--set", "time.steps=1", expect=2, saying="another run is using")
 
     out = product.folder()
     assert endless.stop(out, signal.SIGTERM, meanwhile=second_run) == 75
     assert 0 in saved(out, "snapshots"), "the second run removed files"
 
 
-def test_stops_before_the_walltime(product, endless):
+def test_stops_before_the_walltime(product):
     # Nothing else is ever due, so a checkpoint is the walltime's own.
-    never = [f"--set={key}=100000000" for key in ("checkpoint.every", "snapshots.every", "time.steps")]
-    out, start = product.folder(), time.monotonic()
-    endless.attempt(out, *never, "--walltime", "8s", expect=75)
-    assert 4 < time.monotonic() - start < 9
+    out, endless = product.folder(), Wave(product, "reference", (10**8, 7, 5, 10**8, 10**8))
+    endless.attempt(out, "--walltime", "8s", env=ticking(0.05), expect=75)
+    assert 4 < summary(out)["step_seconds"] < 0.95 * 8
     assert summary(out)["status"] == "interrupted"
     assert summary(out)["step"] == newest(out) > 0, "no checkpoint at the last step"

@@ -11,7 +11,20 @@ import h5py
 import numpy as np
 import pytest
 
-from product import STORED_RUNS, assert_same_bits, contents, end, final, records, same_bits, saved, summary
+from product import (
+    PATIENCE,
+    STORED_RUNS,
+    assert_same_bits,
+    contents,
+    end,
+    final,
+    records,
+    same_bits,
+    saved,
+    summary,
+    terminate,
+    wait_until,
+)
 
 DECAY = """
 grid: {shape: [3, 4, 5]}
@@ -233,12 +246,8 @@ def start(product, config, out, *options, ready, ranks=1):
     process = subprocess.Popen(
         product.command(config, out, *ENDLESS, *options, ranks=ranks), stdin=subprocess.DEVNULL
     )
-    deadline = time.monotonic() + 60
-    while not ready():
-        if process.poll() is not None or time.monotonic() > deadline:
-            end(process)
-            pytest.fail("the run did not get going")
-        time.sleep(0.02)
+    wait_until(lambda: ready() or process.poll() is not None)
+    assert process.poll() is None
     return process
 
 
@@ -248,8 +257,7 @@ def test_checkpoints_by_wall_time(product, config):
     began = time.monotonic()
     process = start(product, config, out, *options, ready=lambda: len(saved(out)) >= 3)
     assert summary(out)["status"] == "running"
-    end(process)
-    assert process.returncode == 75 and summary(out)["stopped_by"] == "SIGTERM"
+    assert terminate(process) == 75 and summary(out)["stopped_by"] == "SIGTERM"
     assert 0 not in saved(out) and len(saved(out)) <= (time.monotonic() - began) / 0.2 + 1
 
 
@@ -260,7 +268,7 @@ def test_a_signal_to_one_rank_stops_all(product, config):
     try:
         ranks = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         os.kill(int(ranks[-1]), signal.SIGTERM)
-        assert process.wait(60) == 75
+        assert process.wait(PATIENCE) == 75
     finally:
         end(process)
     assert summary(out)["step"] == max(saved(out))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from product import contents, end, final, wait_until
+from product import PATIENCE, contents, end, final, wait_until
 
 COUNT = """
 grid: {shape: [8, 8, 32]}
@@ -79,8 +79,8 @@ class Site:
         return [int(word) for word in self.pids.read_text().split()]
 
     def assert_nothing_is_left(self):
-        wait_until(lambda: not any(map(is_alive, self.compilers())), 30)
-        wait_until(lambda: not list(self.temporary.iterdir()), 30)
+        wait_until(lambda: not any(map(is_alive, self.compilers())))
+        wait_until(lambda: not list(self.temporary.iterdir()))
 
 
 def is_alive(pid):
@@ -106,7 +106,7 @@ def test_a_signal_ends_a_run_that_compiles(site, name):
     with site.running() as run:
         wait_until(site.compilers)
         run.send_signal(signal.Signals[name])
-        assert run.wait(30) == 75
+        assert run.wait(PATIENCE) == 75
     assert f"stopped by {name} while waiting for the compiler" in run.messages()
     assert not site.out.exists()
     site.assert_nothing_is_left()
@@ -117,7 +117,7 @@ def test_the_compiler_dies_with_the_process(site, command, name):
     with site.started(command, site.config, "--out", site.out) as process:
         wait_until(site.compilers)
         process.send_signal(signal.Signals[name])
-        assert process.wait(30) == -signal.Signals[name]
+        assert process.wait(PATIENCE) == -signal.Signals[name]
     site.assert_nothing_is_left()
 
 
@@ -137,7 +137,7 @@ def test_a_signal_to_the_rank_that_does_not_compile_stops_both(site):
         wait_until(site.compilers)
         (idle,) = [rank for rank in children(mpirun.pid) if not children(rank)]
         os.kill(idle, signal.SIGUSR1)
-        assert mpirun.wait(30) == 75
+        assert mpirun.wait(PATIENCE) == 75
     assert mpirun.messages().count("stopped by SIGUSR1") == 1
     site.assert_nothing_is_left()
 
@@ -151,7 +151,7 @@ def test_a_run_that_waits_for_the_cache_says_so_and_can_be_stopped(site, how):
             if how == "signal":
                 wait_until(lambda: "waiting for" in run.messages())
                 run.terminate()
-            assert run.wait(30) == (75 if how == "signal" else 1)
+            assert run.wait(PATIENCE) == (75 if how == "signal" else 1)
     assert f"while waiting for another process, which holds the kernel cache's lock {lock}" in run.messages()
 
 
@@ -165,7 +165,7 @@ def test_a_slow_holder_of_the_cache_is_waited_for_and_a_suspended_one_is_not(sit
             assert "suspended" not in run.messages()
             holder.send_signal(signal.SIGSTOP)
             site.hold.unlink()
-            assert run.wait(120) == 0
+            assert run.wait(PATIENCE) == 0
     assert "seems suspended" in run.messages() and (final(site.out) == 3).all()
 
 
@@ -174,5 +174,5 @@ def test_a_signal_ends_a_run_inside_nvrtc(site, stand_in):
     with site.running("--backend", "cuda") as run:
         wait_until(site.compilers)
         run.terminate()
-        assert run.wait(30) == 75
+        assert run.wait(PATIENCE) == 75
     assert "stopped by SIGTERM while waiting for CUDA's compiler" in run.messages()

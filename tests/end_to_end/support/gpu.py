@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from clock import standing_still
 from product import BUILD, ROOT
 
 WORKLOADS = {path.stem: path for path in sorted(ROOT.glob("bench/workloads/*.yaml"))}
@@ -20,8 +21,13 @@ DRY_RUN = {"FP64SIM_STAND_IN_DRY_RUN": 1}
 CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1")}
 
 
+def on_real_gpu():
+    """Which counts nothing, and keeps no sources."""
+    return bool(os.environ.get("FP64SIM_TEST_REAL_GPU"))
+
+
 def needs_stand_in():
-    if os.environ.get("FP64SIM_TEST_REAL_GPU"):
+    if on_real_gpu():
         pytest.skip("needs the stand-in GPU")
 
 
@@ -30,7 +36,7 @@ def needs_no_driver():
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         return
-    pytest.skip("this machine has a driver")
+    pytest.skip("needs a machine without NVIDIA's driver")
 
 
 @dataclass
@@ -59,13 +65,21 @@ def observe(product, config, *options, env=None, command="run", out=None, **how)
     watch = {"FP64SIM_STAND_IN_COUNTERS": counters, "FP64SIM_STAND_IN_SOURCES": folder}
     out = out or product.folder()
     options = (*options, "--out", out) if command == "run" else options
-    done = product.call(command, config, "--backend", "cuda", *options, env={**watch, **(env or {})}, **how)
-    return Observed(
+    if command == "run":  # the time decides how often a run waits for the GPU, and backs its fields up
+        watch |= standing_still()
+    preloaded = [str(each["LD_PRELOAD"]) for each in (watch, env or {}) if "LD_PRELOAD" in each]
+    env = {**watch, **(env or {}), "LD_PRELOAD": " ".join(preloaded)}
+    done = product.call(command, config, "--backend", "cuda", *options, env=env, **how)
+    run = Observed(
         out,
         done.stdout + done.stderr,
         [json.loads(line) for line in counters.read_text().splitlines()],
         [path.read_text() for path in sorted(folder.glob("*.cu"))],
     )
+    if not on_real_gpu():  # so that no test of what was counted passes for want of counts
+        assert len(run.counters) == how.get("ranks", 1)
+        assert run.kernels and run.sources
+    return run
 
 
 def without_trials(product, config, *options, env=None):
@@ -110,9 +124,9 @@ def per_step(product, config, cells, *options, steps=100, env=None):
 def every_schedule(product, config, *options, env=None, **how):
     """A run for each schedule but the plain one. A real card does not say which it ran, so it takes twenty."""
     seen = set()
-    for number in range(1, 21 if os.environ.get("FP64SIM_TEST_REAL_GPU") else 99):
+    for number in range(1, 21 if on_real_gpu() else 99):
         run = observe(product, config, *options, env={**(env or {}), "FP64SIM_CUDA_SCHEDULE": number}, **how)
-        if run.counters and run.tuned_kernels <= seen:
+        if not on_real_gpu() and run.tuned_kernels <= seen:
             return
         seen |= run.tuned_kernels
         yield run

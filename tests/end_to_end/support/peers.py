@@ -1,6 +1,7 @@
-"""The Python that has PyTorch and ONNX."""
+"""The Python that has PyTorch."""
 
 import os
 from pathlib import Path
 
 PEERS_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fp64sim-bench/bin/python"
+NEEDS_PEERS = "needs PyTorch, which `bench/compare --help` installs"

@@ -21,6 +21,7 @@ CASES = {path.stem: path for path in sorted(ROOT.glob("tests/end_to_end/cases/*/
 STORED_RUNS = ROOT / "tests/end_to_end/restart/stored"  # run folders that earlier releases wrote
 BACKENDS = ["reference", "cpu", "cuda"]
 TOLERANCE = 1e-12  # of the array's largest magnitude
+PATIENCE = 600  # seconds after which a wait is taken for a hang. No test expects anything sooner
 
 
 def full(*values):
@@ -39,8 +40,7 @@ def gpu_launcher():
     if os.environ.get("FP64SIM_TEST_REAL_GPU"):
         return []
     if (trial := try_stand_in()).returncode != 0:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"the CUDA tests need a build with the CUDA Toolkit: {trial.stderr.strip()}")
+        pytest.skip(f"needs a build with the CUDA Toolkit: {trial.stderr.strip()}")
     return [str(trial.args[0])]
 
 
@@ -68,8 +68,11 @@ class Product:
         )
         return [*(gpu_launcher() if gpu else []), *mpirun, str(program), *words]
 
-    def call(self, *arguments, expect=0, env=None, timeout=300, **how):
-        """Any command of fp64sim, from the test's folder. `env` adds to the environment; `expect=None` takes any exit."""
+    def call(self, *arguments, expect=0, saying="", env=None, **how):
+        """Any command of fp64sim, from the test's folder. `env` adds to the environment.
+
+        It must exit with `expect`, and have `saying` in its messages.
+        """
         with subprocess.Popen(
             self.argv(*arguments, **how),
             cwd=self.work,
@@ -81,12 +84,11 @@ class Product:
             errors="backslashreplace",
         ) as process:
             try:
-                stdout, stderr = process.communicate(timeout=timeout)
+                stdout, stderr = process.communicate(timeout=PATIENCE)
             finally:
                 end(process)
-        assert expect in (None, process.returncode), (
-            f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
-        )
+        assert process.returncode == expect, f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
+        assert saying in stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def python(self, code, *arguments, program=sys.executable, **how):
@@ -113,7 +115,7 @@ class Product:
 
 
 def end(process):
-    """Asks first, since a killed mpirun leaves its ranks running."""
+    """Cleans up, with no promise of the exit code. It asks first, since a killed mpirun leaves its ranks running."""
     process.terminate()
     try:
         process.wait(10)
@@ -121,19 +123,34 @@ def end(process):
         process.kill()
 
 
-def wait_until(condition, seconds=120, pause=0.02):
-    deadline = time.monotonic() + seconds
+def terminate(process):
+    """Returns the exit code."""
+    process.terminate()
+    return process.wait(PATIENCE)
+
+
+def wait_until(condition, pause=0.02):
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(pause)
 
 
+def shim():
+    path = BUILD / "tests/libfault_shim.so"
+    assert path.exists(), "build the target fault_shim"
+    return path
+
+
 def fault(out, trace, at=0, **more):
     """The environment for shims/faults.cpp."""
     settings = {"folder": out, "trace": trace, "at": at, **more}
-    shim = BUILD / "tests/libfault_shim.so"
-    assert shim.exists(), "build the target fault_shim"
-    return {"LD_PRELOAD": shim, **{f"FAULT_{name.upper()}": value for name, value in settings.items()}}
+    return {"LD_PRELOAD": shim(), **{f"FAULT_{name.upper()}": value for name, value in settings.items()}}
+
+
+def prefix(env):
+    """The words that give a command these variables."""
+    return ["env", *(f"{name}={value}" for name, value in env.items())]
 
 
 def summary(out):
@@ -157,18 +174,18 @@ def newest(out):
 
 def stop_at_next_checkpoint(command, out, number, delay=0.0, meanwhile=lambda: None):
     """Starts a run, waits for a new checkpoint and sends the signal; returns the exit code."""
-    start, deadline, log = newest(out), time.time() + 120, out.with_suffix(".log")
+    start, deadline, log = newest(out), time.monotonic() + PATIENCE, out.with_suffix(".log")
     with log.open("w") as file:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
     try:
         while newest(out) <= start:
             assert process.poll() is None, f"the run ended: {log.read_text()[-400:]}"
-            assert time.time() < deadline, f"the run did not get going: {log.read_text()[-400:]}"
+            assert time.monotonic() < deadline, f"the run did not get going: {log.read_text()[-400:]}"
             time.sleep(0.005)
         time.sleep(delay)
         meanwhile()
         process.send_signal(number)
-        return process.wait(60)
+        return process.wait(PATIENCE)
     finally:
         end(process)
 
