@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "engine/core/log.hpp"
-#include "engine/core/overloaded.hpp"
 #include "engine/plan/interpreter.hpp"
+#include "engine/plan/walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -25,13 +25,11 @@ void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loo
 }
 
 void ActionRunner::execute(const Actions& actions) {
-  const Overloaded run{[&](const Compute& stage) { compute(stage); },
-                       [&](const Swap& swap) { sweep_.swap(swap); },
-                       [&](const Assign& assignment) { assign(assignment); },
-                       [&](const Require& requirement) { require(requirement); },
-                       [&](const Repeat& loop) { repeat(loop); },
-                       [&](const CoarseVisit& coarse) { visit(coarse); }};
-  for (const Action& action : actions) std::visit(run, action.node);
+  for_each_action(
+      actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
+      [&](const Assign& assignment) { assign(assignment); },
+      [&](const Require& requirement) { require(requirement); }, [&](const Repeat& loop) { repeat(loop); },
+      [&](const CoarseVisit& coarse) { visit(coarse); });
 }
 
 // Where a FFT convolution's input is finite, its result has merely overflowed, and the usual checks will find

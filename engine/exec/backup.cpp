@@ -1,6 +1,7 @@
 #include "engine/exec/backup.hpp"
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/plan/walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -9,10 +10,10 @@ constexpr double kIterationsWorthABackup = 16;
 
 double most_iterations(const Actions& actions) {
   double iterations = 0;
-  for (const Action& action : actions) {
-    if (const auto* loop = std::get_if<Repeat>(&action.node); loop != nullptr && loop->count > 0)
-      iterations += static_cast<double>(loop->count) * (1 + most_iterations(loop->body));
-  }
+  const auto add_loop = [&](const Repeat& loop) {
+    if (loop.count > 0) iterations += static_cast<double>(loop.count) * (1 + most_iterations(loop.body));
+  };
+  for_each_action(actions, add_loop, Skip<Compute, Swap, Assign, Require, CoarseVisit>());
   return iterations;
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
+#include "engine/plan/walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -16,11 +17,6 @@ constexpr std::size_t kMostTotalsOnDevice = 256;
 double result(const Total& total, Accumulation::Kind kind) {
   return kind == Accumulation::Kind::sum ? total.sum()
                                          : (kind == Accumulation::Kind::min ? total.min() : total.max());
-}
-
-const Compute* reductions_in(const Action& action) {
-  const auto* stage = std::get_if<Compute>(&action.node);
-  return stage != nullptr && !stage->results.empty() ? stage : nullptr;
 }
 
 }  // namespace
@@ -45,19 +41,20 @@ Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
 
 // Reductions serve the stage right after them, or a loop's condition.
 void Scalars::find_formulas(const Actions& actions) {
-  for (std::size_t i = 0; i < actions.size(); ++i) {
-    if (const Compute* reductions = reductions_in(actions[i])) {
-      const std::vector<Call>& calls = std::get<Compute>(actions[i + 1].node).calls;
-      const auto derived = [&](const Call& call) { return plan_.passes[call.pass].derived_uniforms; };
-      // The device keeps the uniforms of one pass, so an intermediate gets its own from the host.
-      if (std::none_of(calls.begin(), calls.end() - 1, derived))
-        add_formula(*reductions, calls.back().uniforms.changing, derived(calls.back()));
-    } else if (const auto* loop = std::get_if<Repeat>(&actions[i].node)) {
-      find_formulas(loop->body);
-      if (loop->until && loop->until->reductions)
-        add_formula(*loop->until->reductions, loop->until->values, 1);
-    }
-  }
+  const Compute* reductions = nullptr;  // if the stage before was one of those
+  const auto in_stage = [&](const Compute& stage) {
+    const std::vector<Call>& calls = stage.calls;
+    const auto derived = [&](const Call& call) { return plan_.passes[call.pass].derived_uniforms; };
+    // The device keeps the uniforms of one pass, so an intermediate gets its own from the host.
+    if (reductions != nullptr && std::none_of(calls.begin(), calls.end() - 1, derived))
+      add_formula(*reductions, calls.back().uniforms.changing, derived(calls.back()));
+    reductions = stage.results.empty() ? nullptr : &stage;
+  };
+  const auto in_loop = [&](const Repeat& loop) {
+    find_formulas(loop.body);
+    if (loop.until && loop.until->reductions) add_formula(*loop.until->reductions, loop.until->values, 1);
+  };
+  for_each_action(actions, in_stage, in_loop, Skip<Swap, Assign, Require, CoarseVisit>());
 }
 
 void Scalars::add_formula(const Compute& reductions, const HostCode& code, int count) {
@@ -107,16 +104,16 @@ const double* Scalars::derive_on_device(const Compute& reductions, const double*
 // The host has to know when an inner loop ends, so it tests the outer one too. It also waits for a FFT
 // convolution.
 bool Scalars::stays_on_device(const Actions& actions) const {
-  return std::ranges::all_of(actions, [&](const Action& action) {
-    if (const auto* stage = std::get_if<Compute>(&action.node); stage != nullptr && !stage->ffts.empty())
-      return false;
-    if (const Compute* reductions = reductions_in(action)) return formula_after_.contains(reductions);
-    if (std::holds_alternative<Assign>(action.node) || std::holds_alternative<Require>(action.node) ||
-        std::holds_alternative<CoarseVisit>(action.node))
-      return false;
-    const auto* loop = std::get_if<Repeat>(&action.node);
-    return loop == nullptr || (!loop->until && stays_on_device(loop->body));
-  });
+  bool stays = true;
+  for_each_action(
+      actions,
+      [&](const Compute& stage) {
+        stays &= stage.ffts.empty() && (stage.results.empty() || formula_after_.contains(&stage));
+      },
+      [&](const Repeat& loop) { stays &= !loop.until && stays_on_device(loop.body); },
+      [&](const Assign&) { stays = false; }, [&](const Require&) { stays = false; },
+      [&](const CoarseVisit&) { stays = false; }, Skip<Swap>());
+  return stays;
 }
 
 bool Scalars::can_test_on_device(const Repeat& loop) const {

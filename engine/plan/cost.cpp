@@ -3,6 +3,8 @@
 #include <cmath>
 #include <set>
 
+#include "engine/plan/walk.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -19,17 +21,17 @@ class CostCounter {
 
  private:
   void add(const Actions& actions) {
-    for (const Action& action : actions) {
-      if (const auto* compute = std::get_if<Compute>(&action.node)) add(*compute);
-      if (const auto* assign = std::get_if<Assign>(&action.node)) add(assign->formula);
-      if (std::holds_alternative<CoarseVisit>(action.node)) reach_ = {};
-      if (const auto* loop = std::get_if<Repeat>(&action.node)) {
-        cost_.has_loops = true;
-        cost_.has_fixed_loops |= !loop->until && plan_.coarse.empty();
-        add(loop->body);
-        if (loop->until) add(*loop->until);
-      }
-    }
+    for_each_action(
+        actions, [&](const Compute& stage) { add(stage); },
+        [&](const Assign& assign) { add(assign.formula); }, [&](const Repeat& loop) { add(loop); },
+        [&](const CoarseVisit&) { reach_ = {}; }, Skip<Swap, Require>());
+  }
+
+  void add(const Repeat& loop) {
+    cost_.has_loops = true;
+    cost_.has_fixed_loops |= !loop.until && plan_.coarse.empty();
+    add(loop.body);
+    if (loop.until) add(*loop.until);
   }
 
   void add(const Formula& formula) {

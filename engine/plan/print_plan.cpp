@@ -12,10 +12,10 @@
 #include <variant>
 #include <vector>
 
-#include "engine/core/overloaded.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/print_arithmetic.hpp"
+#include "engine/plan/walk.hpp"
 
 namespace fp64sim {
 namespace {
@@ -119,8 +119,7 @@ class PlanPrinter {
       for (const std::string& condition : print(plan_.stop_when)) line("stop when " + condition);
     });
     for (std::size_t i = 0; i < plan_.routines.size(); ++i)
-      section(fmt::format("routine {}: {}", i, plan_.problem.routines[i].name),
-              [&] { print(plan_.routines[i]); });
+      section("routine " + plan_.problem.routines[i].name, [&] { print(plan_.routines[i]); });
     for (std::size_t i = 0; i < plan_.coarse.size(); ++i)
       section(fmt::format("coarse grid {}", i), [&] { PlanPrinter(plan_.coarse[i], text_, depth_).print(); });
   }
@@ -204,8 +203,8 @@ class PlanPrinter {
   const SlotName& present(int field) const { return slots_[plan_.fields[field].levels.front()]; }
 
   void print(const Actions& actions) {
-    const Overloaded print_kind{
-        [&](const Compute& stage) { print(stage); },
+    for_each_action(
+        actions, [&](const Compute& stage) { print(stage); },
         [&](const Swap& swap) {
           line(fmt::format("swap {}, {}", slots_[swap.first].at(), slots_[swap.second].at()));
         },
@@ -222,10 +221,9 @@ class PlanPrinter {
         [&](const Repeat& loop) { print(loop); },
         [&](const CoarseVisit& visit) {
           line(fmt::format("hand {} to routine {} of coarse grid {}{}", present(visit.field).at(),
-                           visit.routine, visit.grid,
+                           plan_.problem.coarse[visit.grid].routines[visit.routine].name, visit.grid,
                            visit.returned ? ", and replace it by the answer" : ""));
-        }};
-    for (const Action& action : actions) std::visit(print_kind, action.node);
+        });
   }
 
   void print(const Repeat& loop) {

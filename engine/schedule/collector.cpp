@@ -4,15 +4,18 @@
 #include <utility>
 
 #include "engine/plan/cost.hpp"
+#include "engine/plan/walk.hpp"
 
 namespace fp64sim {
 namespace {
 
 Index stages_outside_loops(const Actions& actions) {
-  return std::ranges::count_if(actions, [](const Action& each) {
-    const auto* assign = std::get_if<Assign>(&each.node);
-    return std::holds_alternative<Compute>(each.node) || (assign != nullptr && assign->formula.reductions);
-  });
+  Index stages = 0;
+  for_each_action(
+      actions, [&](const Compute&) { ++stages; },
+      [&](const Assign& assign) { stages += assign.formula.reductions ? 1 : 0; },
+      Skip<Swap, Require, Repeat, CoarseVisit>());
+  return stages;
 }
 
 }  // namespace

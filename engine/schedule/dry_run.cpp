@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/core/limits.hpp"
+#include "engine/plan/walk.hpp"
 #include "engine/schedule/collector.hpp"
 
 namespace fp64sim {
@@ -64,18 +65,17 @@ class DryRun {
     if (!stage.results.empty()) end_sweep();
   }
 
+  void add(const Assign& assign) {
+    if (assign.formula.reductions) add(*assign.formula.reductions);
+    collector_.next_step();
+  }
+
   // A loop only ends the sweep here. Its own sweeps are the same wherever it is entered.
   void add(const Actions& actions) {
-    for (const Action& action : actions) {
-      if (const auto* stage = std::get_if<Compute>(&action.node)) add(*stage);
-      if (const auto* swap = std::get_if<Swap>(&action.node)) collector_.swap(*swap);
-      if (const auto* assign = std::get_if<Assign>(&action.node)) {
-        if (assign->formula.reductions) add(*assign->formula.reductions);
-        collector_.next_step();
-      }
-      if (std::holds_alternative<Repeat>(action.node) || std::holds_alternative<CoarseVisit>(action.node))
-        end_sweep();
-    }
+    for_each_action(
+        actions, [&](const Compute& stage) { add(stage); }, [&](const Swap& swap) { collector_.swap(swap); },
+        [&](const Assign& assign) { add(assign); }, [&](const Repeat&) { end_sweep(); },
+        [&](const CoarseVisit&) { end_sweep(); }, Skip<Require>());
   }
 
   void add_step() {
@@ -106,19 +106,21 @@ class DryRun {
   }
 
   void add_loops(const Actions& actions, double times) {
-    for (const Action& action : actions) {
-      const auto* loop = std::get_if<Repeat>(&action.node);
-      if (loop == nullptr) continue;
-      const Index passes = loop->until ? std::min(loop->count, kTypicalPasses) : loop->count;
-      const auto pass = [&] {
-        add(loop->body);
-        if (loop->until && loop->until->reductions) add(*loop->until->reductions);
-      };
-      collector_.enter(*loop);
-      add_rounds(pass, passes, times);
-      add_loops(loop->body, times * static_cast<double>(passes));
-      collector_.leave_loop();
-    }
+    for_each_action(
+        actions, [&](const Repeat& loop) { add_loop(loop, times); },
+        Skip<Compute, Swap, Assign, Require, CoarseVisit>());
+  }
+
+  void add_loop(const Repeat& loop, double times) {
+    const Index passes = loop.until ? std::min(loop.count, kTypicalPasses) : loop.count;
+    const auto pass = [&] {
+      add(loop.body);
+      if (loop.until && loop.until->reductions) add(*loop.until->reductions);
+    };
+    collector_.enter(loop);
+    add_rounds(pass, passes, times);
+    add_loops(loop.body, times * static_cast<double>(passes));
+    collector_.leave_loop();
   }
 
   const Plan& plan_;

@@ -138,10 +138,9 @@ TEST(PrintPlan, ShowsEachCoarseGridOfASolveInShortLines) {
 kernels: {lap: {type: laplacian}}
 step: [{solve: lap(p) == x, for: p}])",
                                    "16");
-  EXPECT_THAT(text,
-              testing::ContainsRegex("hand p\\.correction to routine [0-9]+ of coarse grid 0, and replace"));
+  EXPECT_THAT(text, HasSubstr("hand p.correction to routine cycle of coarse grid 0, and replace"));
   EXPECT_THAT(text, HasSubstr("\ncoarse grid 0\n  grid [8, 8, 8]\n  slots\n"));
-  EXPECT_THAT(text, HasSubstr("\n  routine "));
+  EXPECT_THAT(text, HasSubstr("\n  routine cycle\n"));
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) EXPECT_LE(line.size(), 160U) << line;
 }
