@@ -1,17 +1,17 @@
-// One of a multigrid's coarse grids on this rank. It runs its own plan, through the same sweeps as the fine
-// one.
+// One of a multigrid's coarse grids: the way down to it and back, and this rank's block of it, if any.
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/redistribution.hpp"
-#include "engine/exec/sweep/sweep.hpp"
+#include "engine/exec/storage.hpp"
 
 namespace fp64sim {
 
+struct GridRuntime;
 class CoarseGrid;
 using CoarseGrids = std::vector<std::unique_ptr<CoarseGrid>>;
 
@@ -21,22 +21,19 @@ class CoarseGrid {
   CoarseGrid(const Plan& plan, const Placement& finer, Backend& backend,
              std::span<const std::unique_ptr<Kernel>> kernels);
   ~CoarseGrid();
+  void schedule();  // see GridRuntime
 
   // By all ranks that have a block of the finer grid, which `fine` belongs to.
   void visit(const CoarseVisit& visit, Volume& fine);
 
  private:
-  struct Block;
+  CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Backend& backend,
+             std::span<const std::unique_ptr<Kernel>> kernels);
 
-  const Plan& plan_;
-  Placement placement_;
   ExchangeBuffers buffers_;
   Redistribution down_;
   Redistribution up_;
-  std::unique_ptr<Block> block_;  // if this rank has one
+  std::unique_ptr<GridRuntime> block_;
 };
-
-CoarseGrids make_coarse_grids(const Plan& plan, const Placement& placement, Backend& backend,
-                              std::span<const std::unique_ptr<Kernel>> kernels);
 
 }  // namespace fp64sim

@@ -4,31 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "engine/backend/box_copy.hpp"
-#include "engine/exec/action_runner.hpp"
 #include "engine/exec/backup.hpp"
+#include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
-#include "engine/exec/points/points.hpp"
-#include "engine/exec/scalars.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/exec/sweep/tuning.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
 namespace {
-
-// A run can do without spares and backup, so another process that has taken the memory is no error.
-template <class Allocate>
-void if_there_is_room(const Allocate& allocate) {
-  try {
-    allocate();
-  } catch (const MachineError&) {
-    return;
-  }
-}
 
 constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
 
@@ -53,19 +39,11 @@ Breakdown collapse_of_dt(const Problem& problem, const Instant& now, double dt,
 
 }  // namespace
 
-struct Executor::Parts {
+// The finest grid, which alone has a clock and takes steps.
+struct Executor::Parts : GridRuntime {
   Parts(const Plan& whole, const Placement& placed, Backend& device,
-        std::vector<std::unique_ptr<Kernel>> compiled)
-      : plan(whole),
-        placement(placed),
-        backend(device),
-        kernels(std::move(compiled)),
-        storage(plan, placed.layout(world::rank()), backend),
-        context{plan, placement, storage.layout(), kernels},
-        sources(plan, placement, storage),
-        probes(plan, placement.decomposition, storage, backend),
-        scalars(plan, storage, backend),
-        coarse(make_coarse_grids(plan, placement, backend, kernels)),
+        std::span<const std::unique_ptr<Kernel>> compiled)
+      : GridRuntime(whole, placed, device, compiled),
         pauses(plan.recording.pauses()),
         clock{plan.problem.time.dt},
         now(clock.at(0)) {}
@@ -73,14 +51,6 @@ struct Executor::Parts {
   void move_to(const Instant& instant) {
     now = instant;
     scalars.set_clock(now.time, now.step, now.dt);
-  }
-
-  void take_extra_memory() {
-    if_there_is_room([&] {
-      for (const Slot& slot : std::span(placement.slots).subspan(plan.slots.size())) storage.add_slot(slot);
-    });
-    placement.slots.resize(storage.slots().size());
-    if (placement.has_backup) if_there_is_room([&] { backup.emplace(plan, storage, backend); });
   }
 
   // Where the step that now begins will end.
@@ -110,18 +80,6 @@ struct Executor::Parts {
            std::ranges::any_of(pauses, [&](const Cadence& cadence) { return cadence.is_due_by_time(now); });
   }
 
-  const Plan& plan;
-  Placement placement;
-  Backend& backend;
-  std::vector<std::unique_ptr<Kernel>> kernels;
-  Storage storage;
-  SweepContext context;
-  Sources sources;
-  Probes probes;
-  Scalars scalars;
-  CoarseGrids coarse;
-  std::optional<Sweep> sweep;
-  std::optional<ActionRunner> runner;
   std::optional<Backup> backup;
   Instant backup_instant;
   std::vector<double> backup_scalars;
@@ -130,31 +88,25 @@ struct Executor::Parts {
   Instant now;
 };
 
-// Ranks that share a device all get what they need before any takes what it merely wants.
 Executor::Executor(const Plan& plan, const Placement& placement, Backend& backend,
-                   std::vector<std::unique_ptr<Kernel>> kernels) {
-  agree_sharing_signals(
-      [&] { parts_ = std::make_unique<Parts>(plan, placement, backend, std::move(kernels)); });
+                   std::span<const std::unique_ptr<Kernel>> kernels) {
+  agree_sharing_signals([&] { parts_ = std::make_unique<Parts>(plan, placement, backend, kernels); });
   Parts& parts = *parts_;
   agree_sharing_signals([&] {
-    parts.take_extra_memory();
-    parts.sweep.emplace(
-        parts.context, parts.placement.decomposition, parts.storage, backend,
-        choose_fused_kernels(parts.context, parts.storage, backend, parts.sources, parts.probes));
+    parts.schedule();
+    if (placement.has_backup) if_there_is_room([&] { parts.backup.emplace(plan, parts.storage, backend); });
   });
   if (world::all_reduce(parts.backup ? 1 : 0, world::Combine::min) == 0) parts.backup.reset();
-  parts.runner.emplace(plan, parts.storage, backend, parts.scalars, *parts.sweep, parts.coarse);
 }
 
 Executor::~Executor() = default;
 
 void Executor::initialize(LoopWatch* watch) {
-  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) set_scalar(number++, each.start);
+  parts_->give_scalars_their_starts();
   agree_sharing_signals([&] {
     write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
   });
-  parts_->runner->run(parts_->plan.setup, watch);
-  parts_->sweep->run();
+  parts_->run_to_end(parts_->plan.setup, watch);
 }
 
 void Executor::set_time(const Clock& clock, const Instant& now) {
@@ -297,7 +249,5 @@ double* Executor::device_cells(int field) {
   volume.forget_surroundings();
   return volume.cells;
 }
-
-std::vector<std::unique_ptr<Kernel>> Executor::release_kernels() { return std::move(parts_->kernels); }
 
 }  // namespace fp64sim

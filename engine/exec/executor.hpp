@@ -18,9 +18,10 @@ namespace fp64sim {
 
 class Executor : public State {
  public:
-  // `kernels` are the backend's for `plan.passes`. Allocates every buffer.
+  // `kernels` are the backend's for `plan.passes`, and outlive the executor. Allocates every buffer.
   Executor(const Plan& plan, const Placement& placement, Backend& backend,
-           std::vector<std::unique_ptr<Kernel>> kernels);
+           std::span<const std::unique_ptr<Kernel>> kernels);
+  Executor(const Plan&, const Placement&, Backend&, std::vector<std::unique_ptr<Kernel>>&&) = delete;
   ~Executor() override;
 
   // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
@@ -71,9 +72,6 @@ class Executor : public State {
   // For a caller that moves values by itself, a field's given ghosts too.
   const Layout& layout() const;
   double* device_cells(int field);
-
-  // For another executor on the same backend. This one can then only be destroyed.
-  std::vector<std::unique_ptr<Kernel>> release_kernels();
 
  private:
   struct Parts;

@@ -199,7 +199,7 @@ ConvRun::ConvRun(ConvJob& job, bool in_tiles)
       layer_(job.layer),
       plan_(plan_for(job, in_tiles, nothing_)),
       prepared_(prepare(plan_, job.settings)),
-      executor_(plan_, prepared_.placement, *prepared_.backend, std::move(prepared_.kernels)) {
+      executor_(plan_, prepared_.placement, *prepared_.backend, prepared_.kernels) {
   log_gpus_of_ranks(prepared_.gpu);
   world::agree([&] { fields_ = {on_host(ConvProblem::kInput), on_host(ConvProblem::kOutput)}; });
 }

@@ -27,7 +27,7 @@ Instance::Instance(const Problem& problem, const Recording& recording, const Run
 }
 
 Executor& Instance::allocate() {
-  return executor_.emplace(plan(), placement(), backend(), std::move(prepared_.value().kernels));
+  return executor_.emplace(plan(), placement(), backend(), prepared_.value().kernels);
 }
 
 // If the plan needs no pass beyond the present ones, it has just those, in their order.
@@ -44,7 +44,6 @@ Plan Instance::plan_for(const Problem& problem, const Recording& recording) cons
 void Instance::free_fields() {
   if (!prepared_) return;
   if (Accelerator* accelerator = prepared_->backend->accelerator()) accelerator->forget_plan();
-  if (executor_) prepared_->kernels = executor_->release_kernels();
   executor_.reset();
 }
 

@@ -125,8 +125,8 @@ class TrialSetup {
 
 FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage, Backend& backend,
                                   const Sources& sources, const Probes& probes) {
+  if (!context.rules.fuses) return {};
   Accelerator* accelerator = backend.accelerator();
-  if (accelerator == nullptr) return {};
   FusedKernels kernels;
   const Partitioner partitioner{context.plan, context.rules, context.layout, *accelerator};
   for (const ExpectedSweep& sweep : dry_run(context.plan, context.rules)) {

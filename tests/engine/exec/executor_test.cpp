@@ -54,7 +54,8 @@ struct Setting {
 struct Started : Setting {
   explicit Started(const std::string& text, int depth = 0)
       : Setting(text, depth),
-        executor(plan, place(plan, backend, 1, {}, depth), backend, backend.compile(plan.passes)) {
+        kernels(backend.compile(plan.passes)),
+        executor(plan, place(plan, backend, 1, {}, depth), backend, kernels) {
     executor.initialize();
   }
 
@@ -64,6 +65,7 @@ struct Started : Setting {
     return all;
   }
 
+  std::vector<std::unique_ptr<Kernel>> kernels;
   Executor executor;
 };
 

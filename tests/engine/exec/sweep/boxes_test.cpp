@@ -168,8 +168,8 @@ class Simulated {
       : config_(config_of(given, with_where)),
         plan_(make_plan(config_.problem, config_.recording)),
         placement_(place(plan_, backend, world::size(), split_of(given), with_where ? 0 : given.depth)),
-        executor_(plan_, placement_, backend,
-                  backend.compile_for(plan_.passes, placement_.layout(world::rank()))) {
+        kernels_(backend.compile_for(plan_.passes, placement_.layout(world::rank()))),
+        executor_(plan_, placement_, backend, kernels_) {
     executor_.initialize();
   }
 
@@ -205,6 +205,7 @@ class Simulated {
   Config config_;
   Plan plan_;
   Placement placement_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
   Executor executor_;
 };
 
