@@ -61,13 +61,11 @@ Index3 shape_for_ranks(const ConvJob& job) {
   }
 }
 
-Plan plan_for(ConvJob& job, bool in_tiles, const Recording& recording) {
+const Problem& problem_for(ConvJob& job, bool in_tiles) {
   Problem& problem = job.lowered.value().problem;
   if (problem.stencils.front().method == Method::direct)
     problem.grid.shape = in_tiles && world::size() == 1 ? choose_tile(job) : shape_for_ranks(job);
-  std::optional<Plan> plan;
-  world::agree([&] { plan.emplace(make_plan(problem, recording)); });
-  return std::move(plan).value();
+  return problem;
 }
 
 // Those places of the runs whose `from` lies in a range. It then counts strides from the range's start.
@@ -195,12 +193,8 @@ void copy_rows(const double* from, double* to, const StridedRange& channels,
 }  // namespace
 
 ConvRun::ConvRun(ConvJob& job, bool in_tiles)
-    : job_(job),
-      layer_(job.layer),
-      plan_(plan_for(job, in_tiles, nothing_)),
-      prepared_(prepare(plan_, job.settings)),
-      executor_(plan_, prepared_.placement, *prepared_.backend, prepared_.kernels) {
-  log_gpus_of_ranks(prepared_.gpu);
+    : job_(job), layer_(job.layer), instance_(problem_for(job, in_tiles), nothing_, job.settings) {
+  log_gpus_of_ranks(instance_.gpu());
   world::agree([&] { fields_ = {on_host(ConvProblem::kInput), on_host(ConvProblem::kOutput)}; });
 }
 
@@ -208,7 +202,7 @@ ConvRun::HostField ConvRun::on_host(int field) {
   if (backend().on_host()) return {};
   const Layout& layout = executor_.layout();
   Buffer copy =
-      prepared_.backend->allocate(layout.doubles(plan_.problem.fields[field].channels), Memory::pinned);
+      instance_.backend().allocate(layout.doubles(plan_.problem.fields[field].channels), Memory::pinned);
   double* cells = copy.get() + layout.origin;
   return {std::move(copy), cells};
 }
@@ -220,7 +214,7 @@ void ConvRun::transfer(int field, bool to_device) {
   double* device = executor_.device_cells(field) - layout.origin;
   const BoxCopy copy = linear_copy(to_device ? host : device, to_device ? device : host,
                                    layout.doubles(plan_.problem.fields[field].channels));
-  prepared_.backend->copy({&copy, 1}, Lane::compute);
+  instance_.backend().copy({&copy, 1}, Lane::compute);
 }
 
 std::vector<Index3> ConvRun::tiles() const {

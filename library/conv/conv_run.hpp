@@ -3,7 +3,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "library/conv/conv_job.hpp"
-#include "library/run/prepare.hpp"
+#include "library/run/instance.hpp"
 
 namespace fp64sim {
 
@@ -18,7 +18,7 @@ class ConvRun {
   // twice.
   ConvRun(ConvJob& job, bool in_tiles);
 
-  const Backend& backend() const { return *prepared_.backend; }
+  const Backend& backend() const { return instance_.backend(); }
   std::vector<Index3> tiles() const;  // the first coarse cell of each
 
   // Collective. Returns the cells of the output that this rank then holds.
@@ -39,9 +39,9 @@ class ConvRun {
   const ConvJob& job_;
   const ConvLayer& layer_;
   Recording nothing_;
-  Plan plan_;
-  Prepared prepared_;
-  Executor executor_;
+  Instance instance_;
+  const Plan& plan_ = instance_.plan();
+  Executor& executor_ = instance_.allocate();
   std::array<HostField, 2> fields_;
   Index3 tile_{};
   const double* padded_along_x_ = nullptr;

@@ -1,15 +1,25 @@
 #include "library/run/instance.hpp"
 
+#include <fmt/core.h>
 #include <omp.h>
 
+#include <span>
+#include <string>
 #include <utility>
 
 #include "engine/backend/accelerator.hpp"
+#include "engine/core/log.hpp"
+#include "engine/core/units.hpp"
+#include "engine/core/wording.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
+#include "engine/exec/stopping.hpp"
 #include "engine/parallel/communicator.hpp"
-#include "library/hardware/backends.hpp"
+#include "library/hardware/cores.hpp"
 
 namespace fp64sim {
 namespace {
+
+constexpr double kMostBytesOfAnyNode = 1e15;
 
 bool holds_on_all_ranks(bool holds) { return world::all_reduce(holds ? 1 : 0, world::Combine::min) == 1; }
 
@@ -17,18 +27,58 @@ bool asks_for_same_hardware(const RunSettings& a, const RunSettings& b) {
   return a.backend == b.backend && a.devices == b.devices && a.threads == b.threads;
 }
 
+bool has_same_layout(const Placement& a, const Placement& b) {
+  return a.halo == b.halo && a.wrapped == b.wrapped && a.decomposition.shape() == b.decomposition.shape() &&
+         a.decomposition.split() == b.decomposition.split();
+}
+
+Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
+                           const std::optional<Index3>& split) {
+  std::optional<Placement> placement;
+  world::agree([&] { placement = place(plan, backend, ranks, split); });
+  const auto least = static_cast<int>(world::all_reduce(placement.value().depth, world::Combine::min));
+  if (world::all_reduce(placement.value().depth, world::Combine::max) != least) {
+    world::agree([&] { placement = place(plan, backend, ranks, split, least); });
+  }
+  return placement.value();
+}
+
+void require_memory(const Grid& grid, const Backend& backend, const Placement& placement) {
+  const int sharers = backend.on_host() ? world::node_size() : 1;
+  const double needed = placement.bytes * sharers;
+  const auto free = static_cast<double>(backend.free_bytes());
+  if (needed <= free) return;
+  throw ConfigError(
+      grid.where,
+      fmt::format("a grid of {} needs {} of memory on each {}, but {} is free", shape_text(grid.shape),
+                  format_si(needed, "B"), backend.on_host() ? "node" : "GPU", format_si(free, "B")),
+      fmt::format("use a smaller grid, or more {}; `fp64sim check CONFIG --ranks N` shows each "
+                  "rank's share",
+                  backend.on_host() ? "nodes" : "GPUs"));
+}
+
+void report_fallback(const BackendKind& failed, const BackendKind& next, const Error& error,
+                     const RunSettings& settings) {
+  const std::string& cause = error.cause();
+  const std::string& hint = error.hint();
+  if (failed.on_device) {
+    (settings.devices ? log::warning : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
+  } else {
+    log::warning(fmt::format("falling back from {} to the far slower {} backend: {}{}{}", failed.name,
+                             next.name, cause, hint.empty() ? "" : "\n  ", hint));
+  }
+}
+
 }  // namespace
 
 Instance::Instance(const Problem& problem, const Recording& recording, const RunSettings& settings,
                    std::optional<int> planned_ranks)
-    : settings_(settings) {
+    : settings_(settings), planned_ranks_(planned_ranks) {
   plan_.emplace(plan_for(problem, recording));
-  prepared_ = prepare(*plan_, settings, planned_ranks);
+  choose_backend();
 }
 
-Executor& Instance::allocate() {
-  return executor_.emplace(plan(), placement(), backend(), prepared_.value().kernels);
-}
+Executor& Instance::allocate() { return executor_.emplace(plan(), placement(), backend(), kernels_); }
 
 // If the plan needs no pass beyond the present ones, it has just those, in their order.
 Plan Instance::plan_for(const Problem& problem, const Recording& recording) const {
@@ -41,40 +91,107 @@ Plan Instance::plan_for(const Problem& problem, const Recording& recording) cons
   return std::move(plan).value();
 }
 
-void Instance::free_fields() {
-  if (!prepared_) return;
-  if (Accelerator* accelerator = prepared_->backend->accelerator()) accelerator->forget_plan();
-  executor_.reset();
-}
-
 void Instance::bind(Plan plan, const RunSettings& settings) {
-  free_fields();
-  if (!holds_on_all_ranks(asks_for_same_hardware(settings, settings_))) prepared_.reset();
+  // First, so that the code which the executor and the kernels let go of stays loaded for the new plan.
+  if (backend_ && backend_->accelerator() != nullptr) backend_->accelerator()->forget_plan();
+  executor_.reset();
+  if (!holds_on_all_ranks(asks_for_same_hardware(settings, settings_))) end_backend();
   settings_ = settings;
-  if (holds_on_all_ranks(prepared_ && !prepared_->kernels.empty() && plan.passes == plan_.value().passes)) {
+  if (holds_on_all_ranks(!kernels_.empty() && plan.passes == plan_.value().passes)) {
     plan.passes.swap(plan_.value().passes);  // the kernels refer to these very objects
-  } else if (prepared_) {
-    prepared_->kernels.clear();
+  } else {
+    kernels_.clear();
   }
   plan_.emplace(std::move(plan));
 
+  if (!backend_) return choose_backend();
   try {
-    if (prepared_) return prepare_again(*prepared_, *plan_, settings);
+    place_on_ranks();
+    compile();
   } catch (const AgreedError& error) {
-    if (error.kind() != ErrorKind::machine || settings.backend != kAutoBackend) throw;
-    prepared_.reset();  // another backend may do
+    if (error.kind() != ErrorKind::machine || settings_.backend != kAutoBackend) throw;
+    end_backend();
+    choose_backend();
   }
-  prepared_ = prepare(*plan_, settings);
 }
 
 void Instance::attach() {
-  if (!prepared_) return;
-  omp_set_num_threads(prepared_->threads);
-  prepared_->backend->attach();
+  if (!backend_) return;
+  omp_set_num_threads(threads_);
+  backend_->attach();
 }
 
 void Instance::detach() noexcept {
-  if (prepared_) prepared_->backend->detach();
+  if (backend_) backend_->detach();
+}
+
+void Instance::choose_backend() {
+  const Cores cores = count_cores();
+  threads_ = settings_.threads.value_or(cores.threads);
+  omp_set_num_threads(threads_);
+  const std::span<const BackendKind> kinds = backends_to_try(settings_.backend);
+  for (std::size_t i = 0; !backend_; ++i) {
+    try {
+      start_backend(kinds[i]);
+    } catch (const AgreedError& error) {
+      if (error.kind() != ErrorKind::machine || i + 1 == kinds.size()) throw;
+      report_fallback(kinds[i], kinds[i + 1], error, settings_);
+    }
+  }
+  if (cores.idle > 0 && backend_->on_host()) {
+    log::notice(
+        fmt::format("mpirun has bound the ranks so that {} of this node will stay idle; give it "
+                    "`--bind-to none` to use them all",
+                    counted(cores.idle, "core")));
+  }
+}
+
+// A backend that fails on one rank is kept by none.
+void Instance::start_backend(const BackendKind& kind) {
+  try {
+    agree_sharing_signals([&] {
+      if (kind.on_device) gpu_ = choose_gpu(settings_.devices, settings_.devices_where);
+      backend_ = kind.make(threads_, gpu_ ? gpu_->ordinal.value() : 0);
+    });
+    place_on_ranks();
+    compile();
+  } catch (const std::exception&) {
+    end_backend();
+    throw;
+  }
+}
+
+void Instance::end_backend() {
+  kernels_.clear();
+  backend_.reset();
+  gpu_.reset();
+}
+
+void Instance::place_on_ranks() {
+  Placement next =
+      agreed_placement(plan(), *backend_, planned_ranks_.value_or(world::size()), settings_.decomposition);
+  if (!kernels_.empty() && !has_same_layout(next, placement())) kernels_.clear();
+  const bool is_known_to_fit = !kernels_.empty() && next.bytes <= placement().bytes;
+  world::agree([&] {
+    if (!planned_ranks_ && !is_known_to_fit) require_memory(plan().problem.grid, *backend_, next);
+  });
+  placement_ = std::move(next);
+}
+
+void Instance::compile() {
+  agree_sharing_signals([&] {
+    if (!plan().ffts.empty()) backend_->compile_transform();
+    if (placement().bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
+      kernels_ = backend_->compile(plan().passes);
+      return;
+    }
+    if (kernels_.empty())
+      kernels_ = backend_->compile_for(plan().passes, placement().layout(planned_ranks_ ? 0 : world::rank()));
+    if (!placement().fuses) return;
+    Accelerator& accelerator = *backend_->accelerator();
+    for (const auto& [fusion, share] : estimate_step(plan(), placement(), accelerator).fusions)
+      accelerator.compile(fusion, placement().layout(0), share);
+  });
 }
 
 }  // namespace fp64sim

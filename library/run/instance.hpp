@@ -5,9 +5,14 @@
 // Runs in a folder and in memory, convolutions, `bench` and `check` all go through it.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "library/run/prepare.hpp"
+#include "engine/exec/executor.hpp"
+#include "io/config/config.hpp"
+#include "library/hardware/backends.hpp"
+#include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
 
@@ -38,19 +43,29 @@ class Instance {
   void detach() noexcept;
 
   const Plan& plan() const { return plan_.value(); }
-  Backend& backend() const { return *prepared_.value().backend; }
-  const Placement& placement() const { return prepared_.value().placement; }
-  int threads() const { return prepared_.value().threads; }
-  const std::optional<cuda::Gpu>& gpu() const { return prepared_.value().gpu; }
+  Backend& backend() const { return *backend_; }
+  const Placement& placement() const { return placement_.value(); }
+  int threads() const { return threads_; }
+  const std::optional<cuda::Gpu>& gpu() const { return gpu_; }
   Executor& executor() { return executor_.value(); }
   const Executor& executor() const { return executor_.value(); }
 
  private:
-  void free_fields();
+  void choose_backend();
+  void start_backend(const BackendKind& kind);
+  void end_backend();
+  void place_on_ranks();
+  void compile();
 
-  std::optional<Plan> plan_;
   RunSettings settings_;
-  std::optional<Prepared> prepared_;
+  std::optional<int> planned_ranks_;
+  int threads_ = 1;
+  std::optional<cuda::Gpu> gpu_;
+  // Each of these refers to some above it.
+  std::optional<Plan> plan_;
+  std::unique_ptr<Backend> backend_;
+  std::optional<Placement> placement_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;  // none, or those of the plan's passes
   std::optional<Executor> executor_;
 };
 
