@@ -57,7 +57,7 @@ const Written kDiffusion = whole("u", "u + 0.05 * lap(u)");
 
 // A program begins by setting the scratch field. The rest can stand in any order, and lets no value grow
 // fast.
-const Written kFirst = whole("s", "0");
+const Written kFirst = whole("s", "0.5 * u");
 const Program kStencils{
     boxed("u", "0.5 * u + 0.25 * v + 0.01 * ix + 0.1 * uniform(9)"),
     kDiffusion,
@@ -66,6 +66,8 @@ const Program kStencils{
     boxed("w", "0.5 * w - 0.25 * w[t-2, x+1] + 0.1 * u[y+1]"),
     boxed("s", "v[y+1]"),
     boxed("f", "0.5 * f[x-cx] + 0.1 * s[z+1] + 0.1 * w[x-1]"),
+    boxed("v", "0.5 * s[x+1]"),
+    boxed("u", "0.5 * v"),
 };
 const Program kLoops{
     {.loop = "repeat: 3", .body = {boxed("u", "u + 0.05 * lap(u)"), boxed("v", "0.5 * (v + u[x-1])")}},
