@@ -5,9 +5,18 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kWorthThreads = 1 << 15;
 constexpr Index kShortRow = 16;
 constexpr Index kPairsInLine = 4;  // of the cache
+
+// Where both sides interleave the channels, a row with all its channels is one run.
+BoxCopy with_channels_in_rows(BoxCopy copy) {
+  const Index channels = copy.extent[0];
+  const auto interleaves = [&](const BoxCopy::Index4& by) { return by[0] == 1 && by[3] == channels; };
+  if (!interleaves(copy.from_strides) || !interleaves(copy.to_strides)) return copy;
+  copy.extent = {1, copy.extent[1], copy.extent[2], copy.extent[3] * channels};
+  copy.from_strides[3] = copy.to_strides[3] = 1;
+  return copy;
+}
 
 // Where the rows in memory do not run along x, the axis that they do run along goes last.
 BoxCopy along_stored_rows(BoxCopy copy) {
@@ -109,11 +118,11 @@ BoxCopy copy_of(const StridedBox& runs, const double* from, double* to) {
 }
 
 void copy_on_host(const BoxCopy& given) {
-  const BoxCopy copy = along_stored_rows(given);
+  const BoxCopy copy = along_stored_rows(with_channels_in_rows(given));
   const auto [channels, planes, rows, length] = copy.extent;
   const Index rows_ahead = ceil_div(32, channels);
   // Even a team of one costs more than a small copy.
-  if (channels * planes * rows * length <= kWorthThreads) {
+  if (channels * planes * rows * length <= kDoublesWorthThreads) {
     for (Index z = 0; z < planes; ++z) {
       for (Index y = 0; y < rows; ++y) copy_row(copy, z, y, rows_ahead);
     }

@@ -38,12 +38,15 @@ struct StridedRange {
   Index from_step = 0;
   Index to_step = 0;
 };
+using StridedRanges = std::vector<StridedRange>;
 using StridedBox = std::array<StridedRange, 4>;  // by channel, z, y and x
 
 void extend(std::vector<StridedRange>& runs, Index from, Index to);  // by one place
 std::vector<StridedBox> strided_boxes(
     const std::array<std::span<const StridedRange>, 4>& runs);  // every combination
 BoxCopy copy_of(const StridedBox& runs, const double* from, double* to);
+
+inline constexpr Index kDoublesWorthThreads = 1 << 15;
 
 // On OpenMP's threads, if it is large.
 void copy_on_host(const BoxCopy& given);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/backend/box_copy.hpp"
 #include "engine/exec/backup.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
@@ -15,8 +14,6 @@
 
 namespace fp64sim {
 namespace {
-
-constexpr Index kStagedDoubles = 1 << 20;  // at a time, between a device and values in another order
 
 Breakdown collapse_of_dt(const Problem& problem, const Instant& now, double dt,
                          const std::optional<NonFinite>& found) {
@@ -208,46 +205,20 @@ void Executor::write(int field, int level, const Box& box, std::span<const doubl
   parts_->storage.write(parts_->plan.fields[field].levels[level], box, values);
 }
 
-void Executor::read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides) {
-  const Layout& layout = parts_->storage.layout();
-  const Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
-  if (parts_->backend.on_host()) {
-    return copy_on_host({volume.cells + layout.offset(box.lo), strides_of(layout), values, strides,
-                         extent_of(box, volume.channels)});
-  }
-  std::vector<double> staged;
-  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
-    staged.resize(slab.cells() * volume.channels);
-    read(field, level, slab, staged);
-    copy_on_host({staged.data(), interleaved_strides(slab, volume.channels),
-                  values + offset_of(slab.lo - box.lo, strides), strides, extent_of(slab, volume.channels)});
-  }
+void Executor::read(int field, int level, const View& to) {
+  parts_->storage.read(parts_->plan.fields[field].levels[level], to);
 }
 
-void Executor::write(int field, int level, const Box& box, const double* values,
-                     const BoxCopy::Index4& strides) {
-  const Layout& layout = parts_->storage.layout();
-  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels[level]);
-  if (parts_->backend.on_host()) {
-    volume.forget_surroundings();
-    return copy_on_host({values, strides, volume.cells + layout.offset(box.lo), strides_of(layout),
-                         extent_of(box, volume.channels)});
-  }
-  std::vector<double> staged;
-  for (const Box& slab : slabs(box, kStagedDoubles / volume.channels)) {
-    staged.resize(slab.cells() * volume.channels);
-    copy_on_host({values + offset_of(slab.lo - box.lo, strides), strides, staged.data(),
-                  interleaved_strides(slab, volume.channels), extent_of(slab, volume.channels)});
-    write(field, level, slab, staged);
-  }
+void Executor::write(int field, int level, const ConstView& from) {
+  parts_->storage.write(parts_->plan.fields[field].levels[level], from);
 }
 
-const Layout& Executor::layout() const { return parts_->storage.layout(); }
+void Executor::read(int field, const CellMap& map, const View& to) {
+  parts_->storage.read(parts_->plan.fields[field].levels.front(), map, to);
+}
 
-double* Executor::device_cells(int field) {
-  Volume& volume = parts_->storage.in_slot(parts_->plan.fields[field].levels.front());
-  volume.forget_surroundings();
-  return volume.cells;
+void Executor::write(int field, const CellMap& map, const ConstView& from) {
+  parts_->storage.write(parts_->plan.fields[field].levels.front(), map, from);
 }
 
 }  // namespace fp64sim

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/backend/backend.hpp"
+#include "engine/backend/view.hpp"
 #include "engine/exec/loop_watch.hpp"
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/points/probe_row.hpp"
@@ -65,13 +66,12 @@ class Executor : public State {
   void read(int field, int level, const Box& box, std::span<double> values) override;
   void write(int field, int level, const Box& box, std::span<const double> values) override;
 
-  // The same for values in any order. `strides` count doubles, by channel, z, y and x.
-  void read(int field, int level, const Box& box, double* values, const BoxCopy::Index4& strides);
-  void write(int field, int level, const Box& box, const double* values, const BoxCopy::Index4& strides);
-
-  // For a caller that moves values by itself, a field's given ghosts too.
-  const Layout& layout() const;
-  double* device_cells(int field);
+  // The same for values in any order. A view on a device is in use until `wait`.
+  void read(int field, int level, const View& to);
+  void write(int field, int level, const ConstView& from);
+  // Those cells of a map that lie in the view's box, and in the block or its halo. The others are skipped.
+  void read(int field, const CellMap& map, const View& to);
+  void write(int field, const CellMap& map, const ConstView& from);
 
  private:
   struct Parts;

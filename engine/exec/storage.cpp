@@ -4,15 +4,10 @@
 #include <cstring>
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/exec/staged_copy.hpp"
 #include "engine/parallel/communicator.hpp"
 
 namespace fp64sim {
-namespace {
-
-// Fields cross to and from a device through two pinned slabs: the host works on one while the other travels.
-constexpr Index kPinnedSlabDoubles = 1 << 19;
-
-}  // namespace
 
 Memory message_memory() { return world::mpi_takes_device_pointers() ? Memory::device : Memory::pinned; }
 
@@ -61,48 +56,48 @@ void Storage::set_to_zero(double* values, Index count) {
   backend_.copy({&copy, 1}, Lane::compute);
 }
 
-void Storage::read(int slot, const Box& box, std::span<double> values) {
-  const Volume& volume = in_slot(slot);
-  const auto fetch = [&](const Box& piece, double* to) {
-    const BoxCopy copy{volume.cells + layout_.offset(piece.lo), strides_of(layout_), to,
-                       interleaved_strides(piece, volume.channels), extent_of(piece, volume.channels)};
-    backend_.copy({&copy, 1}, Lane::compute);
-  };
-  if (backend_.on_host()) return fetch(box, values.data());
+void Storage::copy(std::span<const BoxCopy> copies, Location from, Location to) {
+  if (backend_.on_host() || from == to) return backend_.copy(copies, Lane::compute);
+  const auto transfer = from == Location::host ? staged_upload : staged_download;
+  transfer(copies, backend_, staging_.at_least(doubles_to_pin(copies)));
+}
 
-  double* pinned = staging_.at_least(2 * kPinnedSlabDoubles);
-  const std::vector<Box> pieces = slabs(box, kPinnedSlabDoubles / volume.channels);
-  double* to = values.data();
-  for (Index i = 0; i <= std::ssize(pieces); ++i) {
-    backend_.wait(Lane::compute);
-    if (i < std::ssize(pieces)) fetch(pieces[i], pinned + i % 2 * kPinnedSlabDoubles);
-    if (i > 0)
-      to =
-          std::copy_n(pinned + (i - 1) % 2 * kPinnedSlabDoubles, pieces[i - 1].cells() * volume.channels, to);
-  }
+void Storage::copy(const RangeCopy& ranges, Location from, Location to) {
+  backend_.on_host() ? copy_on_host(ranges) : copy(ranges.boxes(), from, to);
+}
+
+void Storage::read(int slot, const View& to) {
+  const Volume& volume = in_slot(slot);
+  const BoxCopy box{volume.cells + layout_.offset(to.box.lo), strides_of(layout_), to.data, to.strides,
+                    extent_of(to.box, volume.channels)};
+  copy({&box, 1}, Location::device, to.location);
+}
+
+void Storage::write(int slot, const ConstView& from) {
+  Volume& volume = in_slot(slot);
+  volume.forget_surroundings();
+  const BoxCopy box{from.data, from.strides, volume.cells + layout_.offset(from.box.lo), strides_of(layout_),
+                    extent_of(from.box, volume.channels)};
+  copy({&box, 1}, from.location, Location::device);
+}
+
+void Storage::read(int slot, const CellMap& map, const View& to) {
+  const Volume& volume = in_slot(slot);
+  copy(copy_out(to, map, layout_, volume.cells, volume.channels), Location::device, to.location);
+}
+
+void Storage::write(int slot, const CellMap& map, const ConstView& from) {
+  Volume& volume = in_slot(slot);
+  volume.forget_surroundings();
+  copy(copy_in(from, map, layout_, volume.cells, volume.channels), from.location, Location::device);
+}
+
+void Storage::read(int slot, const Box& box, std::span<double> values) {
+  read(slot, {values.data(), box, interleaved_strides(box, in_slot(slot).channels)});
 }
 
 void Storage::write(int slot, const Box& box, std::span<const double> values) {
-  Volume& volume = in_slot(slot);
-  volume.forget_surroundings();
-  const auto send = [&](const Box& piece, const double* from) {
-    const BoxCopy copy{from, interleaved_strides(piece, volume.channels),
-                       volume.cells + layout_.offset(piece.lo), strides_of(layout_),
-                       extent_of(piece, volume.channels)};
-    backend_.copy({&copy, 1}, Lane::compute);
-  };
-  if (backend_.on_host()) return send(box, values.data());
-
-  double* pinned = staging_.at_least(2 * kPinnedSlabDoubles);
-  Index sent = 0;
-  for (const Box& piece : slabs(box, kPinnedSlabDoubles / volume.channels)) {
-    double* slab = pinned + sent++ % 2 * kPinnedSlabDoubles;
-    std::copy_n(values.begin(), piece.cells() * volume.channels, slab);
-    values = values.subspan(piece.cells() * volume.channels);
-    backend_.wait(Lane::compute);
-    send(piece, slab);
-  }
-  backend_.wait(Lane::compute);
+  write(slot, {values.data(), box, interleaved_strides(box, in_slot(slot).channels)});
 }
 
 Buffer Storage::upload(std::span<const double> values) {

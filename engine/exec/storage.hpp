@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/backend/backend.hpp"
+#include "engine/backend/range_copy.hpp"
 #include "engine/schedule/graph.hpp"
 
 namespace fp64sim {
@@ -57,6 +58,11 @@ class Storage {
   Volume& in_slot(int slot) { return *slots_[slot]; }
   void clear();  // to zeros, as allocated
 
+  // As Executor's. Only a copy between two places on a device may still be running on return.
+  void read(int slot, const View& to);
+  void write(int slot, const ConstView& from);
+  void read(int slot, const CellMap& map, const View& to);
+  void write(int slot, const CellMap& map, const ConstView& from);
   // Values are [z][y][x][channel].
   void read(int slot, const Box& box, std::span<double> values);
   void write(int slot, const Box& box, std::span<const double> values);
@@ -68,6 +74,8 @@ class Storage {
 
  private:
   void set_to_zero(double* values, Index count);
+  void copy(std::span<const BoxCopy> copies, Location from, Location to);
+  void copy(const RangeCopy& ranges, Location from, Location to);
 
   const Plan& plan_;
   Layout layout_;

@@ -45,6 +45,8 @@ struct Stencil {
   // In place of `weights`, for a kernel that mixes only some channels. Their offsets lie within the shape.
   std::vector<TapList> lists{};
   Method method = Method::direct;
+  // Empty, or for each channel of the result a scalar that is added to the finished sum, and rounded apart.
+  std::vector<int> bias_scalars{};
 
   Index place_of(const Index3& tap, const ChannelPair& pair) const {
     return (((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +

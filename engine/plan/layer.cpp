@@ -14,6 +14,18 @@ bool needs_own_pass(const Table& table) {
   return table.is_list || std::max(table.inputs, table.outputs) > kMostChannelsInCode;
 }
 
+std::optional<LayerOutput> layer_output(const Pass& pass, const Store& store) {
+  using Kind = Instruction::Kind;
+  const Instruction& value = pass.code[store.value];
+  if (value.kind == Kind::convolved) return LayerOutput{&value, std::nullopt};
+  if (value.kind != Kind::apply || value.op != Op::add) return std::nullopt;
+  const Instruction &sum = pass.code[value.operands[0]], &bias = pass.code[value.operands[1]];
+  // A derived uniform may be known only on the device.
+  if (sum.kind != Kind::convolved || bias.kind != Kind::uniform || bias.index < pass.derived_uniforms)
+    return std::nullopt;
+  return LayerOutput{&sum, bias.index};
+}
+
 bool is_layer(const Pass& pass) {
   if (pass.stores.empty() || pass.convolutions.empty()) return false;
   const auto suits = [&](const Convolution& each) {
@@ -22,10 +34,10 @@ bool is_layer(const Pass& pass) {
     return (needs_own_pass(table) || (is_wide && product(table.shape) > 1)) &&
            each.inputs.front().buffer == pass.convolutions.front().inputs.front().buffer;
   };
-  const auto is_sum = [](const Instruction& each) { return each.kind == Instruction::Kind::convolved; };
-  const auto goes_with_first = [&](const Store& store) { return store.buffer == pass.stores.front().buffer; };
-  return std::ranges::all_of(pass.code, is_sum) && std::ranges::all_of(pass.convolutions, suits) &&
-         std::ranges::all_of(pass.stores, goes_with_first);
+  const auto is_output = [&](const Store& store) {
+    return store.buffer == pass.stores.front().buffer && layer_output(pass, store);
+  };
+  return std::ranges::all_of(pass.stores, is_output) && std::ranges::all_of(pass.convolutions, suits);
 }
 
 }  // namespace fp64sim

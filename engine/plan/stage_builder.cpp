@@ -133,9 +133,13 @@ Values StageBuilder::read(const term::FieldRead& read) {
   if (!read.stencil) return load(inputs);
   const auto [entry, is_new] = applied_stencils_.try_emplace({*read.stencil, inputs});
   if (is_new) {
-    entry->second = plan_.problem.stencils[*read.stencil].method == Method::fft
-                        ? convolved_by_fft(*read.stencil, inputs)
-                        : summed(sums_[*read.stencil], inputs, &read == only_read_);
+    const Stencil& stencil = plan_.problem.stencils[*read.stencil];
+    Values& sums = entry->second;
+    sums = stencil.method == Method::fft ? convolved_by_fft(*read.stencil, inputs)
+                                         : summed(sums_[*read.stencil], inputs, &read == only_read_);
+    for (std::size_t i = 0; i < stencil.bias_scalars.size(); ++i)
+      sums[i] =
+          graph_.plain(Op::add, sums[i], graph_.scalar(HostCode::kFirstScalar + stencil.bias_scalars[i]));
   }
   return entry->second;
 }

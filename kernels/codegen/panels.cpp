@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/huge_pages.hpp"
+#include "engine/plan/layer.hpp"
 
 namespace fp64sim {
 
@@ -15,7 +16,10 @@ Panels::Panels(const Pass& layer, int width)
   }
   std::vector<const Instruction*> first_sums;  // by panel
   for (const Store& store : layer.stores) {
-    const Instruction& sum = layer.code[store.value];
+    const LayerOutput output = layer_output(layer, store).value();
+    const Instruction& sum = *output.sum;
+    if (store.channel >= std::ssize(bias_uniforms_)) bias_uniforms_.resize(store.channel + 1);
+    bias_uniforms_[store.channel] = output.bias;
     if (!panels_.empty()) {
       Panel& last = panels_.back();
       const bool follows = first_sums.back()->index == sum.index &&
@@ -74,6 +78,15 @@ std::vector<long long> Panels::taps(const Layout& layout) const {
   return offsets;
 }
 
+// Adding -0 leaves every bit as it is, where +0 would turn a -0 into +0.
+std::vector<double> Panels::biases(const Launch& launch) const {
+  std::vector<double> values;
+  values.reserve(bias_uniforms_.size());
+  for (const std::optional<int> uniform : bias_uniforms_)
+    values.push_back(uniform ? launch.uniforms[*uniform] : -0.0);
+  return values;
+}
+
 LayerArguments Panels::arguments(const Layout& layout, const Launch& launch) const {
   const Index3 extent = permuted(launch.box.extent(), layout.order);
   const Index first = layout.offset(launch.box.lo);
@@ -85,6 +98,7 @@ LayerArguments Panels::arguments(const Layout& layout, const Launch& launch) con
           layout.channel,
           nullptr,
           std::ssize(panels_),
+          nullptr,
           nullptr,
           nullptr};
 }

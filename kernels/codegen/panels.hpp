@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "engine/backend/backend.hpp"
@@ -16,8 +17,9 @@ class Panels {
   const std::vector<Panel>& panels() const { return panels_; }
   std::span<const double> weights() const { return {weights_.get(), weight_count_}; }
   std::vector<long long> taps(const Layout& layout) const;
+  std::vector<double> biases(const Launch& launch) const;
 
-  // All but the three tables above, which a backend keeps in its own memory.
+  // All but the four tables above, which a backend keeps in its own memory.
   LayerArguments arguments(const Layout& layout, const Launch& launch) const;
 
  private:
@@ -27,6 +29,7 @@ class Panels {
   int output_;
   std::vector<Panel> panels_;
   std::vector<Access> taps_;
+  std::vector<std::optional<int>> bias_uniforms_;  // by the output's channel
   std::shared_ptr<double> weights_;
   std::size_t weight_count_ = 0;
 };

@@ -36,10 +36,12 @@ void CpuLayer::run(const Layout& layout, const Launch& launch, int threads) cons
   const auto function =
       reinterpret_cast<void (*)(const LayerArguments&, long long, long long)>(library_.symbol("run_layer"));
   const std::vector<long long> taps = panels_.taps(layout);
+  const std::vector<double> biases = panels_.biases(launch);
   LayerArguments layer = panels_.arguments(layout, launch);
   layer.panels = panels_.panels().data();
   layer.taps = taps.data();
   layer.weights = panels_.weights().data();
+  layer.biases = biases.data();
 
   // Every thread gets as many chunks as the others, of whole strips.
   const Index vectors = layer.extent[0] * layer.extent[1] * ceil_div(layer.extent[2], cpu_target().lanes);

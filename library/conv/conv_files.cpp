@@ -17,14 +17,15 @@ constexpr Index kSlabDoubles = 1 << 20;
 
 // `box` is of output cells in the file's order, within one of its planes. The file's axes are
 // [item][outer][plane][row][column][inner], and the channels are one of outer and inner.
-void write_box(const ConvJob& job, const ConvRun& run, Index item, const Box& box, OutputWriter& writer) {
+void write_box(const ConvJob& job, ConvRun& run, Index item, const Box& box, OutputWriter& writer) {
   const Index inner = job.layout.channels_first ? 1 : job.layer.outputs;
   const Index outer = job.layer.outputs / inner;
   const Index width = box.extent()[2] * inner;
   const Index3 apart = job.as_in_grid({0, width, inner});
   std::vector<double> values(box.cells() * job.layer.outputs);
-  run.fetch({job.as_in_grid(box.lo), job.as_in_grid(box.hi)}, values.data(),
-            {job.layout.channels_first ? box.cells() : 1, apart[kZ], apart[kY], apart[kX]});
+  run.fetch({values.data(),
+             {job.as_in_grid(box.lo), job.as_in_grid(box.hi)},
+             {job.layout.channels_first ? box.cells() : 1, apart[kZ], apart[kY], apart[kX]}});
 
   const auto [planes, rows, columns] = job.as_stored(job.layer.output_shape());
   const double* from = values.data();
@@ -38,13 +39,7 @@ void write_box(const ConvJob& job, const ConvRun& run, Index item, const Box& bo
 }
 
 void convolve_item(const ConvJob& job, ConvRun& run, Index item, OutputWriter& writer) {
-  const FileVolume volume = job.item(item);
-  const Box held = run.compute({}, [&](const Box& wanted, const ConvRun::TakePiece& take) {
-    volume.scan(wanted, kSlabDoubles / volume.channels(),
-                [&](const Box& piece, std::span<const double> values) {
-                  take(piece, values.data(), interleaved_strides(piece, volume.channels()));
-                });
-  });
+  const Box held = run.compute(job.item(item));
   const Box own{job.as_stored(held.lo), job.as_stored(held.hi)};
   world::agree([&] {
     for (Index plane = own.lo[0]; plane < own.hi[0] && !own.empty(); ++plane) {

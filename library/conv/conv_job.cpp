@@ -208,7 +208,7 @@ std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const St
                       weights.outputs};
   return {{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
           {"WEIGHTS", content_text(shape, weights.weights), {}},
-          {"--bias", content_text(std::array{std::ssize(job.bias)}, job.bias), {}},
+          {"--bias", content_text(std::array{std::ssize(job.layer.bias)}, job.layer.bias), {}},
           {"--padding", conv.padding, {}},
           {"--strides", shape_text(conv.strides), {}},
           {"--dilations", shape_text(conv.dilations), {}},
@@ -252,7 +252,7 @@ ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Option
         fmt::format("add one in NumPy: numpy.array(array, ndmin=3)[{}]",
                     layout.channels_first ? "None" : "..., None"));
   }
-  if (arrays.bias) bias = read_bias(*arrays.bias, layer.outputs);
+  layer.bias = arrays.bias ? read_bias(*arrays.bias, layer.outputs) : std::vector(layer.outputs, -0.0);
   if (world::size() > 1) facts = facts_of(*this, conv, stencil);
   const Index furthest = std::ranges::max(reach(stencil));
   lowered.emplace(layer, std::move(stencil));

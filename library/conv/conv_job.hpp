@@ -32,7 +32,6 @@ struct ConvJob {
   RunSettings settings;
   ConvLayer layer;
   std::optional<ConvProblem> lowered;
-  std::vector<double> bias;  // empty without one
   bool single_precision;
   std::vector<std::string> warnings;
   std::vector<Fact> facts;  // that ranks have to agree on

@@ -110,6 +110,11 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   problem.fields[kInput].has_given_ghosts = true;
   problem.fields[kOutput].channels = stencil.mixes_channels ? stencil.outputs : layer.outputs;
 
+  // As scalars, no values of the bias need another kernel.
+  for (const double value : layer.bias) problem.scalars.push_back({"", value, Scalar::Kind::temporary});
+  for (int channel = 0; channel < problem.fields[kOutput].channels; ++channel)
+    stencil.bias_scalars.push_back(channel % layer.outputs);
+
   term::FieldRead read{kInput, 0, {}, 0};
   for (int channel = 0; channel < problem.fields[kInput].channels; ++channel)
     read.reads.push_back({channel, {}});

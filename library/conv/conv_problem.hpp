@@ -1,5 +1,5 @@
-// A convolution layer as a problem on its coarse grid (conv_axis.hpp): one step of `output = weights(input)`.
-// A field's channels count through the phases along z, y and x, and then through the array's channels.
+// A convolution layer as a problem on its coarse grid (conv_axis.hpp): one step of `output = weights(input) +
+// bias`. The fields hold the arrays' phases, as a CellMap deals them out.
 #pragma once
 
 #include "engine/ir/problem.hpp"
@@ -14,6 +14,7 @@ struct ConvLayer {
   int groups = 1;
   bool is_transposed = false;
   Rule boundary = Rule::zero;
+  std::vector<double> bias{};  // for each output. Without one it is -0, which leaves every bit as it is
 
   Index3 cells() const { return {axes[kZ].cells(), axes[kY].cells(), axes[kX].cells()}; }
   Index3 input_shape() const { return {axes[kZ].input(), axes[kY].input(), axes[kX].input()}; }

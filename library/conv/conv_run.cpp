@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <ranges>
+#include <span>
 
 #include "engine/core/waiting.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -16,11 +17,8 @@ constexpr Index kHostTileBytes = 40 << 20, kLayerTileBytes = 12 << 20, kDeviceTi
 constexpr Index kChannelsOfALayer = 48;
 constexpr Index kCopiesInALayer = 4;   // computing a cell takes as long as copying so many
 constexpr Index kStencilsInATile = 8;  // along z and y at least, since the cells round it are copied too
-constexpr Index kValuesWorthThreads = 1 << 15;
-constexpr Index kLine = 8;  // doubles in a cache line
-constexpr double kZero = 0;
-
-using Runs = std::vector<StridedRange>;
+constexpr Index kScannedDoubles = 1 << 20;
+constexpr Index kZeroIndex = -1;  // in the input's map, of a cell that is padded with 0
 
 // Tiles save two whole copies in memory. Nothing is computed twice.
 Index3 choose_tile(const ConvJob& job) {
@@ -61,41 +59,19 @@ Index3 shape_for_ranks(const ConvJob& job) {
   }
 }
 
-const Problem& problem_for(ConvJob& job, bool in_tiles) {
+const Problem& problem_on_grid(ConvJob& job, bool in_tiles) {
   Problem& problem = job.lowered.value().problem;
   if (problem.stencils.front().method == Method::direct)
     problem.grid.shape = in_tiles && world::size() == 1 ? choose_tile(job) : shape_for_ranks(job);
   return problem;
 }
 
-// Those places of the runs whose `from` lies in a range. It then counts strides from the range's start.
-Runs within(const Runs& runs, Index begin, Index end, Index stride) {
-  Runs kept;
-  for (StridedRange run : runs) {
-    if (run.from_step < 0) {
-      const Index last = run.count - 1;
-      run = {run.from + last * run.from_step, run.to + last * run.to_step, run.count, -run.from_step,
-             -run.to_step};
-    }
-    const auto places_before = [&](Index index) {
-      if (index <= run.from) return Index{0};
-      return run.from_step == 0 ? run.count : std::min(ceil_div(index - run.from, run.from_step), run.count);
-    };
-    const Index first = places_before(begin), count = places_before(end) - first;
-    if (count > 0) {
-      kept.push_back({(run.from + first * run.from_step - begin) * stride, run.to + first * run.to_step,
-                      count, run.from_step * stride, run.to_step});
-    }
-  }
-  return kept;
-}
-
-// The stretches of an axis that the runs read from. Round a periodic face there are two.
-std::vector<std::array<Index, 2>> stretches_read(const Runs& runs) {
+// The stretches of an axis of the input that its phases read. Round a periodic face there are two.
+std::vector<std::array<Index, 2>> stretches_read(const std::vector<StridedRanges>& phases) {
   std::vector<std::array<Index, 2>> all;
-  for (const StridedRange& run : runs) {
-    const Index last = run.from + (run.count - 1) * run.from_step;
-    all.push_back({std::min(run.from, last), std::max(run.from, last) + 1});
+  for (const StridedRange& range : phases | std::views::join) {
+    const Index last = range.from + (range.count - 1) * range.from_step;
+    if (range.from != kZeroIndex) all.push_back({std::min(range.from, last), std::max(range.from, last) + 1});
   }
   std::ranges::sort(all);
   std::vector<std::array<Index, 2>> joined;
@@ -106,185 +82,91 @@ std::vector<std::array<Index, 2>> stretches_read(const Runs& runs) {
   return joined;
 }
 
-Runs one_by_one(const Runs& runs) {
-  Runs places;
-  for (const StridedRange& run : runs) {
-    for (Index i = 0; i < run.count; ++i)
-      places.push_back({run.from + i * run.from_step, run.to + i * run.to_step});
-  }
-  return places;
-}
-
-// For each cache line that the runs touch on one side, a place in it. Long rows need only their first lines.
-std::vector<Index> lines_of(const Runs& runs, Index StridedRange::*start, Index StridedRange::*step) {
-  constexpr Index kMostPlaces = 256;
-  std::vector<Index> places;
-  for (const StridedRange& run : runs) {
-    for (Index i = 0; i < std::min(run.count, kMostPlaces); ++i) places.push_back(run.*start + i * run.*step);
-  }
-  std::ranges::sort(places);
-  std::vector<Index> lines;
-  for (const Index place : places) {
-    if (lines.empty() || place >= lines.back() + kLine) lines.push_back(place);
-  }
-  return lines;
-}
-
-template <int locality>
-void prefetch(const double* row, const std::vector<Index>& lines) {
-  for (const Index line : lines) __builtin_prefetch(row + line, 0, locality);
-}
-
-// Calls `move` for each channel's runs along x, plane by plane. A row of the array is finished,
-// for all its phases and interleaved channels, while it is in the cache. Rows are too short and too scattered
-// for the hardware's prefetcher.
-template <class Move>
-void for_each_row(const double* array, const double* field, const StridedRange& channels,
-                  const std::array<Runs, 3>& runs, const Move& move) {
-  const Runs planes = one_by_one(runs[kZ]), rows = one_by_one(runs[kY]);
-  const Index interleaved = channels.from_step == 1 ? channels.count : 1;
-  const std::vector<Index> array_lines = lines_of(runs[kX], &StridedRange::from, &StridedRange::from_step),
-                           field_lines = lines_of(runs[kX], &StridedRange::to, &StridedRange::to_step);
-  Index values = 0;
-  for (const StridedRange& x : runs[kX])
-    values += x.count * channels.count * std::ssize(planes) * std::ssize(rows);
-  if (values == 0) return;
-  constexpr Index kLinesAhead = 24;
-  const Index ahead =
-      std::min(ceil_div(kLinesAhead, interleaved * std::ssize(field_lines)), std::ssize(rows));
-#pragma omp parallel for collapse(3) schedule(static) if (values > kValuesWorthThreads)
-  for (Index z = 0; z < std::ssize(planes); ++z) {
-    for (Index first = 0; first < channels.count; first += interleaved) {
-      for (Index y = 0; y < std::ssize(rows); ++y) {
-        const bool wraps = y + ahead >= std::ssize(rows);
-        const StridedRange& later_row = rows[wraps ? y + ahead - std::ssize(rows) : y + ahead];
-        const Index skip = wraps && first + interleaved < channels.count ? interleaved : 0;
-        for (Index channel = first; channel < first + interleaved; ++channel) {
-          const Index from = channel * channels.from_step + planes[z].from,
-                      to = channel * channels.to_step + planes[z].to;
-          if ((channel - first) % kLine == 0)
-            prefetch<2>(array + from + skip * channels.from_step + later_row.from, array_lines);
-          prefetch<3>(field + to + skip * channels.to_step + later_row.to, field_lines);
-          for (const StridedRange& x : runs[kX]) {
-            move(channel, StridedRange{from + rows[y].from + x.from, to + rows[y].to + x.to, x.count,
-                                       x.from_step, x.to_step});
-          }
-        }
-      }
-    }
-  }
-}
-
-void copy_rows(const double* from, double* to, const StridedRange& channels,
-               const std::array<Runs, 3>& runs) {
-  for_each_row(from, to, channels, runs, [=](Index, const StridedRange& x) {
-    const double* source = from + x.from;
-    double* target = to + x.to;
-    if (x.from_step == 1 && x.to_step == 1) return static_cast<void>(std::copy_n(source, x.count, target));
-    if (x.to_step == 1) {
-#pragma omp simd
-      for (Index i = 0; i < x.count; ++i) target[i] = source[i * x.from_step];
-      return;
-    }
-    for (Index i = 0; i < x.count; ++i) target[i * x.to_step] = source[i * x.from_step];
-  });
-}
+// A transposed layer whose stride exceeds its kernel has phases that no tap reaches.
+bool has_gaps(const ConvAxis& axis) { return axis.output_phases() < axis.output_phases_apart(); }
 
 }  // namespace
 
 ConvRun::ConvRun(ConvJob& job, bool in_tiles)
-    : job_(job), layer_(job.layer), instance_(problem_for(job, in_tiles), nothing_, job.settings) {
+    : layer_(job.layer),
+      lowered_(job.lowered.value()),
+      instance_(problem_on_grid(job, in_tiles), nothing_, job.settings),
+      executor_(instance_.allocate()) {
   log_gpus_of_ranks(instance_.gpu());
-  world::agree([&] { fields_ = {on_host(ConvProblem::kInput), on_host(ConvProblem::kOutput)}; });
-}
-
-ConvRun::HostField ConvRun::on_host(int field) {
-  if (backend().on_host()) return {};
-  const Layout& layout = executor_.layout();
-  Buffer copy =
-      instance_.backend().allocate(layout.doubles(plan_.problem.fields[field].channels), Memory::pinned);
-  double* cells = copy.get() + layout.origin;
-  return {std::move(copy), cells};
-}
-
-void ConvRun::transfer(int field, bool to_device) {
-  if (!fields_[field].copy) return;
-  const Layout& layout = executor_.layout();
-  double* host = fields_[field].copy.get();
-  double* device = executor_.device_cells(field) - layout.origin;
-  const BoxCopy copy = linear_copy(to_device ? host : device, to_device ? device : host,
-                                   layout.doubles(plan_.problem.fields[field].channels));
-  instance_.backend().copy({&copy, 1}, Lane::compute);
+  executor_.initialize();
+  world::agree([&] {
+    if (tiles().size() > 1) zero_ = backend().allocate(1, Memory::device);
+    if (std::ranges::none_of(layer_.axes, has_gaps)) return;
+    gap_values_ = backend().allocate(layer_.outputs, Memory::pinned);
+    std::ranges::transform(layer_.bias, gap_values_.get(), [](double bias) { return 0.0 + bias; });
+  });
 }
 
 std::vector<Index3> ConvRun::tiles() const {
+  const Index3& shape = lowered_.problem.grid.shape;
   std::vector<Index3> corners;
-  for (Index z = 0; z < layer_.cells()[kZ]; z += plan_.problem.grid.shape[kZ]) {
-    for (Index y = 0; y < layer_.cells()[kY]; y += plan_.problem.grid.shape[kY]) corners.push_back({z, y, 0});
+  for (Index z = 0; z < layer_.cells()[kZ]; z += shape[kZ]) {
+    for (Index y = 0; y < layer_.cells()[kY]; y += shape[kY]) corners.push_back({z, y, 0});
   }
   return corners;
 }
 
-void ConvRun::load(const ReadInput& read) {
-  const Layout& layout = executor_.layout();
-  const ConvProblem& lowered = job_.lowered.value();
+CellMap ConvRun::input_map() const {
   const std::array<Face, 2> faces{Face{layer_.boundary, nullptr, nullptr},
                                   Face{layer_.boundary, nullptr, nullptr}};
-  const bool has_ghosts = lowered.problem.fields[ConvProblem::kInput].has_given_ghosts;
-  std::array<Runs, 3> sourced, zeros;
-  Index phases_apart = layer_.inputs * layout.channel;
-  for (const int axis : {kX, kY, kZ}) {
+  const bool has_ghosts = lowered_.problem.fields[ConvProblem::kInput].has_given_ghosts;
+  const Box block = executor_.block();
+  CellMap map;
+  for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer_.axes[axis];
-    const Index first = lowered.first_input[axis], stride = layout.strides()[axis];
-    const Index begin = has_ghosts ? std::max(along.least_offset() - first, -layout.halo[axis]) : 0;
-    const Index end = layout.block.extent()[axis] +
-                      (has_ghosts ? std::min(along.most_offset() - first, layout.halo[axis]) : 0);
+    const Index first = lowered_.first_input[axis];
+    const Index begin = block.lo[axis] + (has_ghosts ? along.least_offset() - first : 0);
+    const Index end = block.hi[axis] + (has_ghosts ? along.most_offset() - first : 0);
     for (Index phase = 0; phase < along.input_phases(); ++phase) {
-      for (Index i = begin; i < end; ++i) {
-        const Index index = along.input_index(tile_[axis] + layout.block.lo[axis] + first + i, phase);
-        const std::optional<Index> source = source_of(index, along.input(), faces);
-        extend(source ? sourced[axis] : zeros[axis], source.value_or(0), phase * phases_apart + i * stride);
+      StridedRanges& ranges = map[axis].emplace_back();
+      StridedRanges zeros;
+      for (Index cell = begin; cell < end; ++cell) {
+        const auto source =
+            source_of(along.input_index(tile_[axis] + first + cell, phase), along.input(), faces);
+        extend(source ? ranges : zeros, source.value_or(kZeroIndex), cell);
       }
+      ranges.insert(ranges.end(), zeros.begin(), zeros.end());
     }
-    phases_apart *= along.input_phases();
   }
+  return map;
+}
 
-  double* cells = fields_[ConvProblem::kInput].cells;
-  std::array<Runs, 3> filled;
+CellMap ConvRun::output_map() const {
+  const Box block = executor_.block();
+  CellMap map;
   for (const int axis : {kZ, kY, kX}) {
-    filled[axis] = within(sourced[axis], 0, layer_.axes[axis].input(), 0);
-    filled[axis].insert(filled[axis].end(), zeros[axis].begin(), zeros[axis].end());
-  }
-  for (const int axis : {kZ, kY, kX}) {
-    filled[axis] = zeros[axis];
-    // All tiles have the same padding along x, which is slow to write.
-    if (axis != kX || std::exchange(padded_along_x_, cells) != cells)
-      copy_rows(&kZero, cells, {0, 0, layer_.inputs, 0, layout.channel}, filled);
-    filled[axis] = within(sourced[axis], 0, layer_.axes[axis].input(), 0);
-  }
-  const TakePiece take = [&](const Box& piece, const double* values, const BoxCopy::Index4& strides) {
-    std::array<Runs, 3> runs;
-    for (const int axis : {kZ, kY, kX})
-      runs[axis] = within(sourced[axis], piece.lo[axis], piece.hi[axis], strides[1 + axis]);
-    copy_rows(values, cells, {0, 0, layer_.inputs, strides[0], layout.channel}, runs);
-  };
-  for (const auto& z : stretches_read(sourced[kZ])) {
-    for (const auto& y : stretches_read(sourced[kY])) {
-      for (const auto& x : stretches_read(sourced[kX])) read({{z[0], y[0], x[0]}, {z[1], y[1], x[1]}}, take);
+    const ConvAxis& along = layer_.axes[axis];
+    for (Index phase = 0; phase < along.output_phases(); ++phase) {
+      map[axis].push_back({{along.output_index(tile_[axis] + block.lo[axis], phase), block.lo[axis],
+                            block.extent()[axis], along.output_phases_apart(), 1}});
     }
+  }
+  return map;
+}
+
+// A field starts as zeros, and all tiles have the same padding along x. So only an earlier tile's cells along
+// z and y can be in the way.
+void ConvRun::clear_padding(const CellMap& map) {
+  Box padding{{kZeroIndex, kZeroIndex, 0}, layer_.input_shape()};
+  for (const int axis : {kZ, kY}) {
+    executor_.write(ConvProblem::kInput, map,
+                    {zero_.get(), padding.with_range(axis, kZeroIndex, 0), {}, Location::device});
+    padding.lo[axis] = 0;
   }
 }
 
-Box ConvRun::compute(const Index3& tile, const ReadInput& read) {
+Box ConvRun::compute_tile(const Index3& tile, const std::function<void(const CellMap&)>& write_input) {
   tile_ = tile;
-  const auto find_cells = [&](int field) {
-    if (!fields_[field].copy) fields_[field].cells = executor_.device_cells(field);
-  };
   world::agree([&] {
     let_watchers_look("the convolution");
-    find_cells(ConvProblem::kInput);
-    load(read);
-    transfer(ConvProblem::kInput, true);
+    const CellMap map = input_map();
+    if (zero_) clear_padding(map);
+    write_input(map);
   });
   try {
     executor_.advance(1);
@@ -293,10 +175,6 @@ Box ConvRun::compute(const Index3& tile, const ReadInput& read) {
                       "the input holds NaN or infinity, which an FFT would spread to every cell",
                       "replace the missing values first, or choose the method direct");
   }
-  find_cells(ConvProblem::kOutput);
-  transfer(ConvProblem::kOutput, false);
-  executor_.wait();
-
   Box held = executor_.block().shifted(tile);
   for (const int axis : {kZ, kY, kX}) {
     const Index apart = layer_.axes[axis].output_phases_apart();
@@ -305,42 +183,37 @@ Box ConvRun::compute(const Index3& tile, const ReadInput& read) {
   return intersect(held, {{}, layer_.output_shape()});
 }
 
-// Here the runs go from the array to the field, against the values.
-void ConvRun::fetch(const Box& cells, double* values, const BoxCopy::Index4& strides) const {
-  const Layout& layout = executor_.layout();
-  std::array<Runs, 3> computed, whole;
-  bool has_gaps = false;  // phases that no tap reaches
-  Index phases_apart = layer_.outputs * layout.channel;
-  for (const int axis : {kX, kY, kZ}) {
-    const ConvAxis& along = layer_.axes[axis];
-    for (Index phase = 0; phase < along.output_phases(); ++phase) {
-      computed[axis].push_back({along.output_index(tile_[axis] + layout.block.lo[axis], phase),
-                                phase * phases_apart, layout.block.extent()[axis],
-                                along.output_phases_apart(), layout.strides()[axis]});
-    }
-    computed[axis] = within(computed[axis], cells.lo[axis], cells.hi[axis], strides[1 + axis]);
-    whole[axis] = {{0, 0, cells.extent()[axis], strides[1 + axis], 0}};
-    has_gaps |= along.output_phases() < along.output_phases_apart();
-    phases_apart *= along.output_phases();
+void ConvRun::convolve(const ConstView& input, const View& output) {
+  for (const Index3& tile : tiles()) {
+    const Box held =
+        compute_tile(tile, [&](const CellMap& map) { executor_.write(ConvProblem::kInput, map, input); });
+    if (!held.empty()) fetch(output.part(held));
   }
-  const auto finish = [&](const double* sums, Index channels_apart, const std::array<Runs, 3>& runs) {
-    const StridedRange channels{0, 0, layer_.outputs, strides[0], channels_apart};
-    for_each_row(values, sums, channels, runs, [=, this](Index channel, const StridedRange& x) {
-      const double bias = job_.bias.empty() ? -0.0 : job_.bias[channel];  // which leaves every bit as it is
-      const bool rounds = job_.single_precision;
-      if (!rounds && x.from_step == 1 && x.to_step == 1) {
-#pragma omp simd
-        for (Index i = 0; i < x.count; ++i) values[x.from + i] = sums[x.to + i] + bias;
-        return;
+  executor_.wait();
+}
+
+Box ConvRun::compute(const FileVolume& input) {
+  return compute_tile({}, [&](const CellMap& map) {
+    const auto write_piece = [&](const Box& piece, std::span<const double> values) {
+      executor_.write(ConvProblem::kInput, map,
+                      {values.data(), piece, interleaved_strides(piece, layer_.inputs)});
+    };
+    for (const auto& z : stretches_read(map[kZ])) {
+      for (const auto& y : stretches_read(map[kY])) {
+        for (const auto& x : stretches_read(map[kX]))
+          input.scan({{z[0], y[0], x[0]}, {z[1], y[1], x[1]}}, kScannedDoubles / layer_.inputs, write_piece);
       }
-      for (Index i = 0; i < x.count; ++i) {
-        const double value = sums[x.to + i * x.to_step] + bias;
-        values[x.from + i * x.from_step] = rounds ? static_cast<float>(value) : value;
-      }
-    });
-  };
-  if (has_gaps) finish(&kZero, 0, whole);
-  finish(fields_[ConvProblem::kOutput].cells, layout.channel, computed);
+    }
+  });
+}
+
+void ConvRun::fetch(const View& output) {
+  if (gap_values_) {
+    const BoxCopy fill{
+        gap_values_.get(), {1, 0, 0, 0}, output.data, output.strides, extent_of(output.box, layer_.outputs)};
+    output.location == Location::host ? copy_on_host(fill) : backend().copy({&fill, 1}, Lane::compute);
+  }
+  executor_.read(ConvProblem::kOutput, output_map(), output);
 }
 
 }  // namespace fp64sim

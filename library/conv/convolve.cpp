@@ -2,6 +2,7 @@
 #include "fp64sim/convolve.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "engine/exec/stopping.hpp"
 #include "library/arrays.hpp"
@@ -11,24 +12,25 @@
 namespace fp64sim {
 namespace {
 
-// How far apart an array's values lie, whatever its order of axes.
-struct Strides {
-  Strides(const ConvJob& job, const ArrayView& view) {
-    Extents stored = strides_of(view);
-    if (stored.size() < 3) stored.insert(stored.begin(), 3 - stored.size(), 0);
-    if (stored.size() == 3) stored.insert(job.layout.channels_first ? stored.begin() : stored.end(), 0);
-    if (stored.size() == 4) stored.insert(stored.begin(), 0);
-    const int first = job.layout.channels_first ? 2 : 1;
-    const Index3 space = job.as_in_grid({stored[first], stored[first + 1], stored[first + 2]});
-    item = stored[0];
-    cells = {stored[job.layout.channels_first ? 1 : 4], space[kZ], space[kY], space[kX]};
-  }
+// One item of the batch, whatever the array's order of axes.
+template <class Number>
+StridedView<Number> view_of_item(const ConvJob& job, Number* data, Extents strides, Index item,
+                                 const Index3& shape) {
+  const bool channels_first = job.layout.channels_first;
+  if (strides.size() < 3) strides.insert(strides.begin(), 3 - strides.size(), 0);
+  if (strides.size() == 3) strides.insert(channels_first ? strides.begin() : strides.end(), 0);
+  if (strides.size() == 4) strides.insert(strides.begin(), 0);
+  const int first = channels_first ? 2 : 1;
+  const Index3 space = job.as_in_grid({strides[first], strides[first + 1], strides[first + 2]});
+  return {data + item * strides[0],
+          {{}, shape},
+          {strides[channels_first ? 1 : 4], space[kZ], space[kY], space[kX]}};
+}
 
-  Index offset(Index number, const Index3& cell) const { return number * item + offset_of(cell, cells); }
-
-  Index item;
-  BoxCopy::Index4 cells;  // by channel, z, y and x
-};
+void round_to_single_precision(std::span<double> values) {
+#pragma omp parallel for schedule(static) if (std::ssize(values) > kDoublesWorthThreads)
+  for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(values[i]);
+}
 
 ArrayFile as_file(const char* name, const ArrayView& view) {
   return {.path = name, .in_memory = borrowed_array(view)};
@@ -48,15 +50,12 @@ NdArray convolve_arrays(const ArrayView& input, const ArrayView& weights, const 
   std::optional<NdArray> output;
   world::agree([&] { output.emplace(job.output_shape()); });
   if (world::size() > 1) std::ranges::fill(output->values(), 0.0);
-  const Strides from(job, input), to(job, output->view());
+  const Extents from = strides_of(input), to = strides_of(output->view());
   for (Index item = 0; item < job.items(); ++item) {
-    for (const Index3& tile : run.tiles()) {
-      const Box held = run.compute(tile, [&](const Box& wanted, const ConvRun::TakePiece& take) {
-        take(wanted, input.data + from.offset(item, wanted.lo), from.cells);
-      });
-      if (!held.empty()) run.fetch(held, output->values().data() + to.offset(item, held.lo), to.cells);
-    }
+    run.convolve(view_of_item(job, input.data, from, item, job.layer.input_shape()),
+                 view_of_item(job, output->values().data(), to, item, job.layer.output_shape()));
   }
+  if (job.single_precision) round_to_single_precision(output->values());
   combine_over_ranks(output->values());
   return *output;
 }

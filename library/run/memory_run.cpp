@@ -148,7 +148,7 @@ NdArray MemoryRun::read_whole(std::string_view name, int level) {
     std::ranges::fill(values, 0.0);
     const BoxCopy::Index4 strides = interleaved_strides(grid.box(), channels);
     const Box block = executor().block();
-    executor().read(number, level, block, &values[offset_of(block.lo, strides)], strides);
+    executor().read(number, level, View{values.data(), grid.box(), strides}.part(block));
   });
   combine_over_ranks(whole->values());
   return *whole;
@@ -180,7 +180,7 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
   });
   risking_the_state([&] {
     const Box block = executor().block();
-    executor().write(number, level, block, values.data + offset_of(block.lo, strides), strides);
+    executor().write(number, level, {values.data + offset_of(block.lo, strides), block, strides});
     note_change();
   });
   throw_if_diverged();

@@ -82,7 +82,9 @@ def conv3d(
     conv.padding, conv.layout = padding_text(padding), text(layout, "layout")
     conv.groups, conv.boundary = whole(groups, "groups"), text(boundary, "boundary")
     conv.transpose, conv.output_padding = bool(transpose), triple(output_padding, "output_padding")
-    conv.flip, conv.dtype = bool(flip), dtype_name(dtype)
+    conv.flip, result_type = bool(flip), dtype_name(dtype)
+    if result_type != "float32":  # astype rounds, so the library need not
+        conv.dtype = result_type
     if axes is not None:
         conv.axes = text(axes, "axes")
     if method is not None:
@@ -90,4 +92,4 @@ def conv3d(
     biases = [] if bias is None else [np.atleast_1d(as_array(bias, "bias"))]
     given = options(backend, devices, threads, decomposition, comm, quiet=True)
     result = _core.convolve(as_array(input, "input"), as_array(weights, "weights"), biases, conv, given)
-    return result.astype(conv.dtype, copy=False)
+    return result.astype(result_type, copy=False)

@@ -26,4 +26,6 @@ struct Counters {
   std::map<std::string, std::size_t> shared_bytes;
 };
 
+const Counters& counters_so_far();  // for a test that links to the stand-in
+
 }  // namespace stand_in

@@ -89,6 +89,8 @@ CUresult valid_if(bool holds) { return holds ? CUDA_SUCCESS : CUDA_ERROR_INVALID
 
 }  // namespace
 
+const stand_in::Counters& stand_in::counters_so_far() { return counters; }
+
 CUresult cuDriverGetVersion(int* version) { return give(version, setting("DRIVER", CUDA_VERSION)); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "refused by the stand-in GPU"); }
 

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
 #include "kernels/codegen/print_pass.hpp"
 #include "kernels/cuda/arguments.hpp"
 
@@ -37,12 +41,26 @@ LayerKernel::LayerKernel(const Pass& source, Device& device)
       panels_on_device_(upload<Panel>(panels_.panels())),
       weights_(upload(panels_.weights())) {}
 
+// The driver reads pageable memory before it returns, and the stream keeps the copy behind earlier launches.
+const double* LayerKernel::biases_for(const Launch& launch) const {
+  const auto bits = [](double value) { return std::bit_cast<std::uint64_t>(value); };
+  if (biases_ && std::ranges::equal(uniforms_, launch.uniforms, {}, bits, bits)) return biases_.get();
+  uniforms_ = launch.uniforms;
+  const std::vector<double> values = panels_.biases(launch);
+  if (!biases_) biases_ = device_.allocate(std::ssize(values), Memory::device);
+  check(driver().cuMemcpyHtoDAsync(address_of(biases_.get()), values.data(), values.size() * sizeof(double),
+                                   device_.stream(Lane::compute)),
+        "loading a bias");
+  return biases_.get();
+}
+
 void LayerKernel::run(const Layout& layout, const Launch& launch) const {
   if (!taps_) taps_ = upload<long long>(panels_.taps(layout));
   LayerArguments layer = panels_.arguments(layout, launch);
   layer.panels = reinterpret_cast<const Panel*>(panels_on_device_.get());
   layer.taps = reinterpret_cast<const long long*>(taps_.get());
   layer.weights = weights_.get();
+  layer.biases = biases_for(launch);
   function_.launch(ceil_div(launch.box.cells(), Index{kLayerThreads} * kCells) * layer.panel_count,
                    {1, 1, kLayerThreads},
                    Arguments().add(frame_of(layout, launch.box, {1, 1, 1})).add(launch.scalars).add(layer),

@@ -21,6 +21,7 @@ struct LayerArguments {
   long long panel_count;
   const long long* taps;  // from a cell's channel 0
   const double* weights;
+  const double* biases;  // by the output's channel
 };
 
 }  // namespace fp64sim

@@ -49,9 +49,10 @@ struct Sums {
       const Index lanes = chunk.lanes[first + v];
       FP64SIM_UNROLLED for (int o = 0; o < width; ++o) {
         if (o >= panel.outputs) break;
+        const Vector output = values[o][v] + layer.biases[panel.first_output + o];
         lanes == kLanes
-            ? store_vector(to + o * layer.channel, values[o][v])
-            : store_lanes(to + o * layer.channel, values[o][v], lane_numbers() < static_cast<double>(lanes));
+            ? store_vector(to + o * layer.channel, output)
+            : store_lanes(to + o * layer.channel, output, lane_numbers() < static_cast<double>(lanes));
       }
     }
   }

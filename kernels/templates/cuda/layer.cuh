@@ -36,7 +36,8 @@ FP64SIM_INLINE void run_panel(const fp64sim::LayerArguments& layer, const fp64si
   for (int i = 0; i < width * kCells; ++i) {
     const int o = i / kCells, c = i % kCells;
     if (o < panel.outputs && first_cell + c * blockDim.x < cells)
-      layer.output[(panel.first_output + o) * layer.channel + offsets[c]] = sums[o][c];
+      layer.output[(panel.first_output + o) * layer.channel + offsets[c]] =
+          op::add(sums[o][c], layer.biases[panel.first_output + o]);
   }
 }
 

@@ -278,6 +278,16 @@ def test_float32_is_rounded_once_at_the_end(product, fp64sim, name):
     assert same_bits(read[Path(name).suffix](product.work / name), want)
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_the_bias_is_added_to_the_rounded_sum(fp64sim, backend):
+    """A lone product must not fuse with it, and -0 + 0 is 0."""
+    x = np.random.default_rng(6).normal(size=(1, 1, 40, 3))
+    x[0, 0, :2] = -0.0
+    for bias in [0.0, -0.0, 0.1], [1.0, 0.7, 0.7]:
+        assert same_bits(fp64sim.conv3d(x, [0.3], bias=bias, backend=backend), 0.3 * x + np.array(bias))
+    assert same_bits(fp64sim.conv3d(x, [0.3], backend=backend), 0.3 * x)
+
+
 def test_more_ranks_than_results(product):
     np.save(product.work / "x.npy", np.ones((4, 4, 4)))
     for options in [], ["--decomposition=1,3,1"]:

@@ -171,10 +171,27 @@ TEST(Executor, MovesValuesInAnyOrder) {
   Started run("grid: {shape: {x: 3}}\nfields: {u: {channels: 2}}\nstep: {u: u}\n");
   Values given(6);
   std::iota(given.begin(), given.end(), 0);
-  run.executor.write(0, 0, run.executor.block(), given.data(), {3, 0, 0, 1});
+  run.executor.write(0, 0, {given.data(), run.executor.block(), {3, 0, 0, 1}});
   EXPECT_THAT(run.values(), ElementsAre(0, 3, 1, 4, 2, 5));
-  run.executor.read(0, 0, run.executor.block(), &given[2], {3, 0, 0, -1});
+  run.executor.read(0, 0, {&given[2], run.executor.block(), {3, 0, 0, -1}});
   EXPECT_THAT(given, ElementsAre(2, 1, 0, 5, 4, 3));
+}
+
+TEST(Executor, DealsAnArrayOutIntoPhases) {
+  Started run("grid: {shape: {x: 3}}\nfields: {u: {channels: 2}}\nstep: {u: u}\n");
+  const std::vector<StridedRanges> one_cell{{StridedRange{}}};
+  // The even indices, and the odd ones backwards. Each phase begins a cell before the grid.
+  const CellMap map{one_cell, one_cell, {{{0, -1, 4, 2, 1}}, {{7, -1, 4, -2, 1}}}};
+  const Values given{10, 11, 12, 13, 14, 15, 16, 17};
+  const ConstView whole{given.data(), {{}, {1, 1, 8}}, {0, 0, 0, 1}};
+  run.executor.write(0, map, whole.part({{0, 0, 3}, {1, 1, 6}}));
+  EXPECT_THAT(run.values(), ElementsAre(0, 15, 14, 13, 0, 0));
+  run.executor.write(0, map, whole);
+  EXPECT_THAT(run.values(), ElementsAre(12, 15, 14, 13, 16, 11));
+
+  Values back(8, -1);
+  run.executor.read(0, map, {back.data(), whole.box, whole.strides});
+  EXPECT_THAT(back, ElementsAre(-1, 11, 12, 13, 14, 15, 16, -1));
 }
 
 }  // namespace

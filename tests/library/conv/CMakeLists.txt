@@ -1,0 +1,6 @@
+add_executable(test_conv device_view_test.cpp)
+target_link_libraries(test_conv PRIVATE GTest::gmock_main fp64sim_library stand_in_cuda)
+target_compile_options(test_conv PRIVATE -O0)
+add_dependencies(test_conv stand_in)
+add_test(NAME conv COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-stand-in-gpu $<TARGET_FILE:test_conv>)
+set_tests_properties(conv PROPERTIES ENVIRONMENT FP64SIM_BUILD_DIR=${PROJECT_BINARY_DIR})
