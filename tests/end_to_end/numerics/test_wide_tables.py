@@ -66,6 +66,14 @@ def test_agrees_with_scipy(product, name):
     assert_close("u", final(out), plain if plain.shape == volume.shape else volume, 1e-13)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_a_layer_takes_a_new_bias_in_each_step(product, backend):
+    weights = np.random.default_rng(1).normal(size=(1, 1, 3, 2, 20))
+    config, volume = layer(product, weights, step="K(u) + t")
+    out = product.run(config, "--backend", backend, "--set", "time.steps=3", "--set", "time.dt=0.5")
+    assert_close("v", final(out, "v"), by_scipy(volume, weights) + 1, 1e-13)
+
+
 QUICK = [
     ("wide", "cpu", 1),
     ("grouped", "cpu", 2),
