@@ -36,9 +36,12 @@ std::optional<LinearStep> LinearStep::of(const Problem& problem) {
   if (update == nullptr || update->assignments.size() != 1) return std::nullopt;
   const auto& [field, value] = update->assignments[0];
   if (problem.fields[field].channels != 1 || problem.time.varies) return std::nullopt;
-  const std::optional<Linearisation> row = linearise(
-      problem, value,
-      {.fields = {field}, .has_past_levels = true, .opens_kernels = false, .most_reads = kMostReads});
+  const std::optional<Linearisation> row = linearise(problem, value,
+                                                     {.fields = {field},
+                                                      .has_past_levels = true,
+                                                      .opens_kernels = false,
+                                                      .only_linear = true,
+                                                      .most_reads = kMostReads});
   if (!row || row->nonlinear) return std::nullopt;
 
   LinearStep step(problem);

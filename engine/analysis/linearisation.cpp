@@ -27,7 +27,7 @@ class Lineariser {
   const Row& row_of(const TermPtr& term) {
     if (const auto known = rows_.find(term); known != rows_.end()) return known->second;
     Row row;
-    if (!is_too_large_ && reads_variable(term)) {
+    if (!has_given_up() && reads_variable(term)) {
       if (const auto* read = std::get_if<term::FieldRead>(&term->node);
           read != nullptr && term->channels == 1) {
         row = of_read(*read);
@@ -58,7 +58,7 @@ class Lineariser {
       if (!reads_variable(term->operands[which])) continue;
       const std::optional<Expression> factor = times_derivative(term, which, 1);
       if (!factor || reads_variable(factor->term) || jumps(term)) note_nonlinear(term);
-      if (!factor) continue;
+      if (!factor || has_given_up()) continue;
       for (const auto& [read, change] : row_of(term->operands[which]))
         add(row, read, times_derivative(term, which, change).value());
     }
@@ -104,6 +104,8 @@ class Lineariser {
     if (!is_new) entry->second = entry->second + value;
     is_too_large_ |= row.size() > variables_.most_reads;
   }
+
+  bool has_given_up() const { return is_too_large_ || (variables_.only_linear && result_.nonlinear); }
 
   void note_nonlinear(const TermPtr& term) {
     if (!result_.nonlinear) result_.nonlinear = term;

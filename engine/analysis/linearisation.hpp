@@ -13,6 +13,7 @@ struct Variables {
   std::set<int> fields;
   bool has_past_levels = false;  // or else u[t-1] is a given value
   bool opens_kernels = true;     // or else a kernel of a field is one read, which keeps a wide one cheap
+  bool only_linear = false;      // if so, the work ends at `nonlinear`, and the coefficients are of no use
   std::size_t most_reads = 0;
 };
 

@@ -31,7 +31,7 @@ std::string why_not_linear(const Term& term) {
 LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, int unknown) {
   const std::string& name = problem.fields[unknown].name;
   const std::optional<Linearisation> row =
-      linearise(problem, term, {.fields = {unknown}, .most_reads = kMostNeighbours});
+      linearise(problem, term, {.fields = {unknown}, .only_linear = true, .most_reads = kMostNeighbours});
   if (!row) {
     throw ConfigError(
         term->where,
