@@ -71,19 +71,6 @@ ConfigError::ConfigError(std::string_view cause, std::string_view hint)
 MachineError::MachineError(std::string_view cause, std::string_view hint)
     : Error(ErrorKind::machine, Position(), cause, hint) {}
 
-ExitCode exit_code(const Error& error) {
-  switch (error.kind()) {
-    case ErrorKind::config:
-      return ExitCode::bad_input;
-    case ErrorKind::diverged:
-      return ExitCode::diverged;
-    case ErrorKind::interrupted:
-      return ExitCode::interrupted;
-    default:
-      return ExitCode::machine_failed;
-  }
-}
-
 Error current_error() try { throw; } catch (const Error& error) {
   return error;
 } catch (const std::bad_alloc&) {

@@ -1,4 +1,4 @@
-// Errors with a place in the user's text, and the exit code for each kind.
+// Errors with a place in the user's text.
 #pragma once
 
 #include <memory>
@@ -8,10 +8,6 @@
 #include "fp64sim/error.hpp"
 
 namespace fp64sim {
-
-enum class ExitCode { success = 0, machine_failed = 1, bad_input = 2, diverged = 3, interrupted = 75 };
-
-ExitCode exit_code(const Error& error);
 
 struct SourceFile {
   std::string name;
