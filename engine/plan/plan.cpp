@@ -81,7 +81,7 @@ class Planner {
       if (!writes(problem_.setup, field)) continue;
       const std::vector<int> levels = plan_.fields[field].levels;
       for (std::size_t level = problem_.fields[field].history.size() + 1; level < levels.size(); ++level) {
-        plan_.setup.push_back({copy(levels.front(), levels[level])});
+        plan_.setup.emplace_back().node = copy(levels.front(), levels[level]);
       }
     }
     starting_ = false;
@@ -95,7 +95,7 @@ class Planner {
         first_writers_[field] = writer;
       } else {  // no one write can be counted on to set the old value aside
         kept_[field] = add_slot(field);
-        plan_.step.push_back({copy(plan_.fields[field].levels.front(), kept_[field])});
+        plan_.step.emplace_back().node = copy(plan_.fields[field].levels.front(), kept_[field]);
       }
     }
     for (Action& action : lower(problem_.step)) plan_.step.push_back(std::move(action));
@@ -330,7 +330,7 @@ class Planner {
         compute.calls.push_back(copy(spare, present, box).calls.front());
     }
     actions.push_back({std::move(compute)});
-    for (const Swap& swap : swaps) actions.push_back({swap});
+    for (const Swap& swap : swaps) actions.emplace_back().node = swap;
   }
 
   int choose_target(int field, const Update& stage, std::span<const Stage> later,
