@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/plan/graph.hpp"
+#include "engine/plan/lower/graph.hpp"
 
 namespace fp64sim {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/analysis/method.hpp"
-#include "engine/plan/lower_walls.hpp"
+#include "engine/plan/lower/walls.hpp"
 
 namespace fp64sim {
 namespace {

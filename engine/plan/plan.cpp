@@ -19,8 +19,8 @@
 #include "engine/core/overloaded.hpp"
 #include "engine/ir/term_walk.hpp"
 #include "engine/plan/layer.hpp"
-#include "engine/plan/lower_walls.hpp"
-#include "engine/plan/stage_builder.hpp"
+#include "engine/plan/lower/stage_builder.hpp"
+#include "engine/plan/lower/walls.hpp"
 
 namespace fp64sim {
 namespace {

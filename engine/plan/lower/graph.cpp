@@ -1,4 +1,4 @@
-#include "engine/plan/graph.hpp"
+#include "engine/plan/lower/graph.hpp"
 
 #include <algorithm>
 #include <bit>

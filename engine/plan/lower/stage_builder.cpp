@@ -1,4 +1,4 @@
-#include "engine/plan/stage_builder.hpp"
+#include "engine/plan/lower/stage_builder.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/ir/weights.hpp"
-#include "engine/plan/lower_walls.hpp"
+#include "engine/plan/lower/walls.hpp"
 
 namespace fp64sim {
 

@@ -1,4 +1,4 @@
-#include "engine/plan/sharing.hpp"
+#include "engine/plan/lower/sharing.hpp"
 
 #include <set>
 #include <unordered_set>

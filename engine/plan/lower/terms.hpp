@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/plan/graph.hpp"
+#include "engine/plan/lower/graph.hpp"
 
 namespace fp64sim {
 

@@ -1,4 +1,4 @@
-#include "engine/plan/lower_terms.hpp"
+#include "engine/plan/lower/terms.hpp"
 
 #include <cstdlib>
 #include <numbers>

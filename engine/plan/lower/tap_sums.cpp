@@ -1,4 +1,4 @@
-#include "engine/plan/tap_sums.hpp"
+#include "engine/plan/lower/tap_sums.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
-#include "engine/plan/lower_walls.hpp"
+#include "engine/plan/lower/walls.hpp"
 
-#include "engine/plan/stage_builder.hpp"
+#include "engine/plan/lower/stage_builder.hpp"
 
 namespace fp64sim {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/ir/stencil.hpp"
-#include "engine/plan/graph.hpp"
+#include "engine/plan/lower/graph.hpp"
 
 namespace fp64sim {
 

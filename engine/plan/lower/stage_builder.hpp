@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
-#include "engine/plan/lower_terms.hpp"
-#include "engine/plan/sharing.hpp"
-#include "engine/plan/tap_sums.hpp"
+#include "engine/plan/lower/sharing.hpp"
+#include "engine/plan/lower/tap_sums.hpp"
+#include "engine/plan/lower/terms.hpp"
 
 namespace fp64sim {
 
