@@ -176,6 +176,7 @@ class Simulated {
   }
 
   Executor& executor() { return executor_; }
+  Layout layout() const { return placement_.layout(world::rank()); }
 
   // By their names, so that a failure says which.
   std::map<std::string, std::vector<double>> levels() {
@@ -231,7 +232,7 @@ void expect_the_bits_of_where(const Case& given, MakeBackend make, bool wraps_ro
   const std::unique_ptr<Backend> backend = make();
   Simulated expected(given, true, *reference);
   Simulated found(given, false, *backend);
-  EXPECT_EQ(found.executor().layout().wraps_rows, wraps_rows);
+  EXPECT_EQ(found.layout().wraps_rows, wraps_rows);
   expected.executor().advance(given.steps);
   found.executor().advance(given.steps);
   EXPECT_FALSE(expected.executor().find_non_finite());
