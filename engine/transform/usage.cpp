@@ -47,6 +47,13 @@ void check_ghosts(const Field& field, int axis, Index ghosts, Index length, cons
   }
 }
 
+void check_ghosts(const Field& field, const Offsets& offsets, const Grid& grid, const Position& where) {
+  for (const int axis : {kZ, kY, kX}) {
+    if (const Index ghosts = offsets.reach()[axis]; ghosts > 0)
+      check_ghosts(field, axis, ghosts, grid.shape[axis], where);
+  }
+}
+
 bool reads_varying_dt(const TermPtr& term) { return term && term->contains<term::TimeStep>(); }
 
 class Tracer {
@@ -80,11 +87,10 @@ class Tracer {
                     if (field.scratch) check_scratch(read, term.where);
                     if (read.level > 0) check_past_level(term.where);
                     field.past_levels = std::max(field.past_levels, read.level);
+                    check_ghosts(field, offsets, problem_.grid, term.where);
                     for (const int axis : {kZ, kY, kX}) {
-                      const Index ghosts = offsets.reach()[axis];
-                      if (ghosts == 0) continue;
-                      check_ghosts(field, axis, ghosts, problem_.grid.shape[axis], term.where);
-                      if (phase_ == Phase::setup) check_walls_in_setup(field, axis, term.where);
+                      if (phase_ == Phase::setup && offsets.reach()[axis] > 0)
+                        check_walls_in_setup(field, axis, term.where);
                     }
                   });
   }
@@ -145,6 +151,12 @@ class Tracer {
 };
 
 }  // namespace
+
+void require_boundary_rules(const Problem& problem, const Term& term) {
+  for_each_read(problem, term, [&](const Term& part, const term::FieldRead& read, const Offsets& offsets) {
+    check_ghosts(problem.fields[read.field], offsets, problem.grid, part.where);
+  });
+}
 
 void trace_field_usage(Problem& problem, const Monitors& monitors) {
   Tracer(problem, Phase::setup).follow(problem.setup);

@@ -10,4 +10,7 @@ namespace fp64sim {
 // beyond a face that has no rule or whose rule cannot reach that far.
 void trace_field_usage(Problem& problem, const Monitors& monitors);
 
+// The last of those checks alone, for a pass that is about to copy a term's reads to hidden fields.
+void require_boundary_rules(const Problem& problem, const Term& term);
+
 }  // namespace fp64sim

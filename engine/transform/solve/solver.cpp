@@ -10,6 +10,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/krylov.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
+#include "engine/transform/usage.hpp"
 
 namespace fp64sim {
 namespace {
@@ -98,6 +99,7 @@ class SolveExpander {
       throw ConfigError(equation.where, fmt::format("this equation does not involve {}", in_quotes(name_)),
                         "'for' names the field to find");
     }
+    require_boundary_rules(problem, *imbalance_.term);
   }
 
   Stages expand() {

@@ -32,6 +32,12 @@ step:
   EXPECT_THAT(to_text(written.problem()), HasSubstr("param c = 3\nparam k = 2 * c\n"));
 }
 
+TEST(AsWritten, ShowsWhatUntilComputesInsideItsLoop) {
+  EXPECT_EQ(
+      Written("fields: {u: x}\nstep: {repeat: 9, do: {u: u / 2}, until: max(u) < 1 or max(u) > 99}").step(),
+      "repeat at most 9:\n  u = u / 2\n  %1 = max(u)\n  until %1 < 1 or %1 > 99\n");
+}
+
 TEST(Integrators, EulerIsOneUpdate) {
   EXPECT_EQ(Written("params: {k: 2}\nfields: {u: x}\nstep: {integrate: {u: -k * u}, method: euler}")
                 .after("integrators")
@@ -78,6 +84,13 @@ TEST(Solves, ThatAnIntegratorCopiedShareTheirGrids) {
   const Problem& problem = written.after("solves").problem();
   EXPECT_EQ(count_of<Loop>(problem.step), 4);
   EXPECT_EQ(problem.coarse.size(), 1U);
+}
+
+TEST(Solves, NameTheUnknownThatLacksABoundaryRule) {
+  Written written("fields: {p: 0}\nstep: {solve: lap(p) == x, for: p}");
+  written.problem().fields[0].faces = {};
+  EXPECT_THAT(error_of([&] { written.after("solves"); }),
+              HasSubstr("test.yaml:6:15: error: this reads neighbours of 'p' along x"));
 }
 
 TEST(Solves, KeepParams) {
