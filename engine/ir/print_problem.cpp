@@ -13,8 +13,6 @@
 namespace fp64sim {
 namespace {
 
-constexpr std::string_view kRuleNames[] = {"none",    "zero",     "periodic",  "reflect", "mirror",
-                                           "nearest", "constant", "dirichlet", "neumann", "robin"};
 constexpr std::size_t kMostWeightsShown = 27;
 
 std::string triple_text(const auto& triple) { return fmt::format("[{}]", fmt::join(triple, ", ")); }
@@ -57,8 +55,9 @@ class ProblemPrinter {
 
   void print(const Stages& stages) {
     for (const Stage& stage : stages) {
-      const TermPrinter terms(problem_, monitors_, terms_of(stage));
-      for (const std::string& definition : terms.definitions()) line("{}", definition);
+      std::vector<TermPtr> first = terms_of(stage);
+      if (const auto* loop = std::get_if<Loop>(&stage)) std::erase(first, loop->until);
+      const TermPrinter terms = with_definitions(first);
       std::visit([&](const auto& kind) { print(kind, terms); }, stage);
     }
   }
@@ -72,10 +71,14 @@ class ProblemPrinter {
     text += fmt::format(format, std::forward<Arguments>(arguments)...) + "\n";
   }
 
-  void define(const std::string& name, const TermPtr& term) {
-    const TermPrinter terms(problem_, monitors_, {&term, 1});
+  TermPrinter with_definitions(std::span<const TermPtr> used) {
+    TermPrinter terms(problem_, monitors_, used);
     for (const std::string& definition : terms.definitions()) line("{}", definition);
-    line("{} = {}", name, terms.text(term));
+    return terms;
+  }
+
+  void define(const std::string& name, const TermPtr& term) {
+    line("{} = {}", name, with_definitions({&term, 1}).text(term));
   }
 
   void block(const std::string& heading, const Stages& stages) {
@@ -131,8 +134,8 @@ class ProblemPrinter {
                                              are_alike   ? ""
                                              : side == 0 ? "_low"
                                                          : "_high",
-                                             kRuleNames[static_cast<int>(face.rule)]);
-        if (face.value) define(name, face.value);
+                                             rule_text(face.rule));
+        if (face.value) define(face.transfer ? name + " ambient" : name, face.value);
         if (face.transfer) define(name + " h", face.transfer);
         if (!face.value && face.rule != Rule::none) plain.push_back(name);
       }
@@ -141,11 +144,13 @@ class ProblemPrinter {
   }
 
   void print(const Source& source) {
-    const std::string name = fmt::format("source of {} at {}", field_text(problem_, source.field),
-                                         counted(std::ssize(source.points), "point"));
+    line("source of {} at {}:", field_text(problem_, source.field),
+         counted(std::ssize(source.points), "point"));
+    ++depth_;
     const auto* amount = std::get_if<TermPtr>(&source.amount);
-    if (amount == nullptr) return line("{}, from a file", name);
-    define(source.scale == 1 ? name : fmt::format("{}, times {}", name, source.scale), *amount);
+    amount != nullptr ? define("amount", *amount) : line("amounts from a file");
+    if (source.scale != 1) line("scale = {}", source.scale);
+    --depth_;
   }
 
   // `and` joins the values that one stage sets at once.
@@ -163,9 +168,13 @@ class ProblemPrinter {
   }
 
   void print(const Loop& loop, const TermPrinter& terms) {
-    block(fmt::format("repeat {}{}", loop.passes ? terms.text(loop.passes) : std::to_string(loop.count),
-                      loop.until ? " until " + terms.text(loop.until) : ""),
+    block(fmt::format("repeat {}{}", loop.until ? "at most " : "",
+                      loop.passes ? terms.text(loop.passes) : std::to_string(loop.count)),
           loop.body);
+    if (!loop.until) return;
+    ++depth_;
+    line("until {}", with_definitions({&loop.until, 1}).text(loop.until));
+    --depth_;
   }
 
   void print(const Conditional& conditional, const TermPrinter& terms) {

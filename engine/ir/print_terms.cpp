@@ -29,12 +29,20 @@ std::string in_brackets(const std::vector<std::string>& items) {
 
 std::string field_text(const Problem& problem, int field) {
   const std::string& name = problem.fields[field].name;
+  if (std::ranges::count(problem.fields, name, &Field::name) > 1)
+    return fmt::format("{{{} {}}}", name, field);
   return is_name(name) ? name : "{" + name + "}";
 }
 
 std::string scalar_text(const Problem& problem, int scalar) {
   const std::string& name = problem.scalars[scalar].name;
   return name.empty() ? fmt::format("${}", scalar) : name;
+}
+
+std::string_view rule_text(Rule rule) {
+  constexpr std::string_view kNames[] = {"none",    "zero",     "periodic",  "reflect", "mirror",
+                                         "nearest", "constant", "dirichlet", "neumann", "robin"};
+  return kNames[static_cast<int>(rule)];
 }
 
 std::string numbers_to_text(std::span<const double> numbers) {

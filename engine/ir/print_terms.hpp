@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace fp64sim {
 // A hidden field's name is no name in a config, so it stands in braces: {u's start}.
 std::string field_text(const Problem& problem, int field);
 std::string scalar_text(const Problem& problem, int scalar);  // a temporary one is $3
+std::string_view rule_text(Rule rule);
 std::string numbers_to_text(std::span<const double> numbers);
 
 // Prints the terms of one stage. What they use several times gets a name, so the text is as short as they

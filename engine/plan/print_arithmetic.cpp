@@ -75,7 +75,7 @@ Phrase phrase_for(Op op, const std::vector<Phrase>& operands) {
 }  // namespace
 
 std::string ArithmeticPrinter::named(const std::string& text) {
-  std::string name = fmt::format("v{}", names_++);
+  std::string name = fmt::format("%{}", ++names_);
   add_line_(fmt::format("{} = {}", name, text));
   return name;
 }

@@ -13,7 +13,7 @@ namespace fp64sim {
 
 class ArithmeticPrinter {
  public:
-  // Gets each line that names a value: `v0 = a + b`.
+  // Gets each line that names a value: `%1 = a + b`.
   explicit ArithmeticPrinter(std::function<void(const std::string&)> add_line)
       : add_line_(std::move(add_line)) {}
 

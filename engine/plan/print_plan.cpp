@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/core/wording.hpp"
+#include "engine/ir/print_terms.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/print_arithmetic.hpp"
 #include "engine/plan/walk.hpp"
@@ -37,28 +38,16 @@ struct SlotName {
   }
 };
 
-// The engine's own names are phrases, or empty, and two may be equal. "p's next correction" becomes
-// p.next_correction.
-template <class Named>
-std::string distinct_name(const std::vector<Named>& all, int number, std::string_view kind) {
-  std::string name = all[number].name;
-  if (name.empty()) return fmt::format("{}{}", kind, number);
-  if (std::ranges::count(all, name, &Named::name) > 1) name += fmt::format(" {}", number);
-  if (const std::size_t owner = name.find("'s "); owner != std::string::npos) name.replace(owner, 3, ".");
-  std::ranges::replace(name, ' ', '_');
-  return name;
-}
-
 std::vector<SlotName> name_slots(const Plan& plan) {
   std::vector<SlotName> names;
   std::vector<std::string> primes(plan.fields.size());
   int intermediates = 0;
   for (const Slot& slot : plan.slots) {
     if (!slot.field) {
-      names.push_back({fmt::format("tmp{}", intermediates++), 0, slot.channels});
+      names.push_back({fmt::format("{{tmp{}}}", intermediates++), 0, slot.channels});
       continue;
     }
-    SlotName name{distinct_name(plan.problem.fields, *slot.field, "field"), 0, slot.channels};
+    SlotName name{field_text(plan.problem, *slot.field), 0, slot.channels};
     const std::vector<int>& levels = plan.fields[*slot.field].levels;
     if (const auto level = std::ranges::find(levels, std::ssize(names)); level != levels.end()) {
       name.level = static_cast<int>(level - levels.begin());
@@ -72,10 +61,9 @@ std::vector<SlotName> name_slots(const Plan& plan) {
 
 std::vector<std::string> name_scalars(const Plan& plan) {
   std::vector<std::string> names{"t", "it", "dt", "revision"};
-  for (int i = 0; i < std::ssize(plan.problem.scalars); ++i)
-    names.push_back(distinct_name(plan.problem.scalars, i, "scalar"));
+  for (int i = 0; i < std::ssize(plan.problem.scalars); ++i) names.push_back(scalar_text(plan.problem, i));
   for (const Monitor& monitor : plan.recording.monitors.values) names.push_back(monitor.name);
-  for (int i = 0; std::ssize(names) < plan.scalars; ++i) names.push_back(fmt::format("r{}", i));
+  for (int i = 0; std::ssize(names) < plan.scalars; ++i) names.push_back(fmt::format("$r{}", i));
   return names;
 }
 
@@ -153,18 +141,16 @@ class PlanPrinter {
   }
 
   void print_walls() {
-    constexpr std::array kFolds{"reflect", "mirror", "nearest"};
-    for (const FieldPlan& field : plan_.fields) {
+    for (int number = 0; number < std::ssize(plan_.fields); ++number) {
+      const FieldPlan& field = plan_.fields[number];
       for (int axis = 0; axis < 3; ++axis) {
         for (int side = 0; side < 2 && field.reach[axis] > 0; ++side) {
-          const std::string title = fmt::format("{} at {}, {}", slots_[field.levels.front()].at(),
-                                                face_name(axis, side), counted(field.reach[axis], "ghost"));
-          if (const std::optional<Call>& wall = field.walls[axis][side]) {
-            const auto fold = static_cast<int>(plan_.passes[wall->pass].wall.value().fold);
-            section(fmt::format("{}: {}", title, kFolds[fold]), [&] { print(*wall, slots_); });
-          } else {
-            line(title + (field.periodic[axis] ? ": periodic" : ": zero"));
-          }
+          const std::string title =
+              fmt::format("{} at {}, {}: {}", present(number).at(), face_name(axis, side),
+                          counted(field.reach[axis], "ghost"),
+                          rule_text(plan_.problem.fields[number].faces[axis][side].rule));
+          const std::optional<Call>& wall = field.walls[axis][side];
+          wall ? section(title, [&] { print(*wall, slots_); }) : line(title);
         }
       }
     }
@@ -320,7 +306,7 @@ class PlanPrinter {
 
     auto next = texts.begin();
     for (const Store& store : pass.stores)
-      line(buffers[store.buffer].at({}, store.channel) + " = " + *next++);
+      line((pass.wall ? "ghost of " : "") + buffers[store.buffer].at({}, store.channel) + " = " + *next++);
     for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
       const auto first = std::exchange(next, next + std::ssize(pass.accumulations[i].values));
       line(fmt::format("{} = {} over cells of {}", scalars_[results[i]],

@@ -6,7 +6,7 @@
 //   swap u, u'
 //
 // The arithmetic is in the order of its roundings. A slot has its field's name, with primes if it is no level
-// of that field. Intermediates are tmp0, tmp1 and so on, and the results of reductions r0, r1.
+// of that field. Intermediates are {tmp0}, {tmp1} and so on, and the results of reductions $r0, $r1.
 #pragma once
 
 #include <string>

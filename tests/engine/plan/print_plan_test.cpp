@@ -29,9 +29,9 @@ slots
   u': 1 channel, spare
 walls
   u at x_low, 1 ghost: zero
-  u at x_high, 1 ghost: reflect
+  u at x_high, 1 ghost: dirichlet
     pass 3
-      u = 6 - u
+      ghost of u = 6 - u
 start
   pass 0
     u = ix
@@ -60,8 +60,8 @@ TEST(PrintPlan, KeepsTheOrderOfRoundings) {
                                   "(a < b) == c", "not (a or b) and c", "where(a < 0, abs(b), 2.5)"}) {
     EXPECT_THAT(step(value), HasSubstr("a = " + value + "\n"));
   }
-  EXPECT_THAT(step("sqrt(a + b) / (a + b)"), HasSubstr("v0 = a + b\n      a = sqrt(v0) / v0\n"));
-  EXPECT_THAT(step("a / exp(sin(t))"), HasSubstr("v0 = exp(sin(t))\n      a = a / v0\n"));
+  EXPECT_THAT(step("sqrt(a + b) / (a + b)"), HasSubstr("%1 = a + b\n      a = sqrt(%1) / %1\n"));
+  EXPECT_THAT(step("a / exp(sin(t))"), HasSubstr("%1 = exp(sin(t))\n      a = a / %1\n"));
 }
 
 TEST(PrintPlan, IndentsLoopsAndNamesTheResultsOfReductions) {
@@ -75,16 +75,16 @@ step:
   repeat at most 9
     stage
       pass 1
-        r0 = sum over cells of u
+        $r0 = sum over cells of u
     stage
       pass 2
-        u = u / r0
+        u = u / $r0
     on the host
       n = n + 1
     stage
       pass 3
-        r1 = max over cells of u
-    until r1 < 2
+        $r1 = max over cells of u
+    until $r1 < 2
 )"));
 }
 
@@ -109,7 +109,7 @@ probes: {middle: {field: u, at: {x: 50, y: 0.5, z: 0.5}}}
 monitors: {values: {top: max(u)}, stop_when: top > 7})");
   EXPECT_THAT(text, HasSubstr("sources\n  u += sin(t) at 1 point\n"));
   EXPECT_THAT(text, HasSubstr("probes\n  middle: 1 channel of u at 1 point\n"));
-  EXPECT_THAT(text, HasSubstr("top = r0\n  stop when top > 7\n"));
+  EXPECT_THAT(text, HasSubstr("top = $r0\n  stop when top > 7\n"));
 }
 
 TEST(PrintPlan, SummarisesTablesLayersAndFfts) {
@@ -119,10 +119,10 @@ TEST(PrintPlan, SummarisesTablesLayersAndFfts) {
   };
   EXPECT_THAT(
       applying("{radius: 2, profile: 1 + r}"),
-      HasSubstr("v0 = table of [5, 5, 5] taps, 1 to 1 channel, from u[z-2, y-2, x-2]\n      u' = v0\n"));
-  EXPECT_THAT(applying("{type: box, radius: [2, 3, 4]}"), HasSubstr("tmp1: 1 channel, for one stage\n"));
+      HasSubstr("%1 = table of [5, 5, 5] taps, 1 to 1 channel, from u[z-2, y-2, x-2]\n      u' = %1\n"));
+  EXPECT_THAT(applying("{type: box, radius: [2, 3, 4]}"), HasSubstr("{tmp1}: 1 channel, for one stage\n"));
   const std::string fft = applying("{radius: 2, profile: 1 + r, method: fft}", "{constant: 7}");
-  EXPECT_THAT(fft, HasSubstr("tmp0 = K(u) by FFT, padded to [20, 20, 20]\n    its ghosts at z_low\n"));
+  EXPECT_THAT(fft, HasSubstr("{tmp0} = K(u) by FFT, padded to [20, 20, 20]\n    its ghosts at z_low\n"));
   EXPECT_THAT(fft, HasSubstr("padded = 7\n"));
 
   std::string row = "[2";
@@ -138,7 +138,7 @@ TEST(PrintPlan, ShowsEachCoarseGridOfASolveInShortLines) {
 kernels: {lap: {type: laplacian}}
 step: [{solve: lap(p) == x, for: p}])",
                                    "16");
-  EXPECT_THAT(text, HasSubstr("hand p.correction to routine cycle of coarse grid 0, and replace"));
+  EXPECT_THAT(text, HasSubstr("hand {p's correction} to routine cycle of coarse grid 0, and replace"));
   EXPECT_THAT(text, HasSubstr("\ncoarse grid 0\n  grid [8, 8, 8]\n  slots\n"));
   EXPECT_THAT(text, HasSubstr("\n  routine cycle\n"));
   std::istringstream lines(text);
