@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <span>
 
 #include "engine/core/waiting.hpp"
@@ -69,9 +68,12 @@ const Problem& problem_on_grid(ConvJob& job, bool in_tiles) {
 // The stretches of an axis of the input that its phases read. Round a periodic face there are two.
 std::vector<std::array<Index, 2>> stretches_read(const std::vector<StridedRanges>& phases) {
   std::vector<std::array<Index, 2>> all;
-  for (const StridedRange& range : phases | std::views::join) {
-    const Index last = range.from + (range.count - 1) * range.from_step;
-    if (range.from != kZeroIndex) all.push_back({std::min(range.from, last), std::max(range.from, last) + 1});
+  for (const StridedRanges& phase : phases) {
+    for (const StridedRange& range : phase) {
+      const Index last = range.from + (range.count - 1) * range.from_step;
+      if (range.from != kZeroIndex)
+        all.push_back({std::min(range.from, last), std::max(range.from, last) + 1});
+    }
   }
   std::ranges::sort(all);
   std::vector<std::array<Index, 2>> joined;
