@@ -195,7 +195,11 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
     world::on_root([&] { folder.close(); });
     return progress;
   } catch (const Error& error) {
-    if (world::size() == 1 || dynamic_cast<const AgreedError*>(&error) != nullptr) records.salvage();
+    if (world::size() == 1 || dynamic_cast<const AgreedError*>(&error) != nullptr) {
+      records.salvage();
+      // Only the root can tell that the folder has gone. Another rank may have missed a file first.
+      if (error.kind() == ErrorKind::machine) world::on_root([&] { folder.require_still_own(); });
+    }
     has_saved_steps = records.has_saved_steps();
     const bool gave_up = error.kind() == ErrorKind::interrupted;
     record_end(gave_up ? after_giving_up(error, has_saved_steps) : error, records, run_log, folder);

@@ -173,6 +173,16 @@ def test_a_run_stops_when_its_folder_is_removed(product, config, names, ranks):
     assert out.exists() == bool(names)
 
 
+def test_a_rank_that_misses_the_folder_first_does_not_hide_the_cause(product, config):
+    out, trace, gate = product.folder(), product.work / "trace", product.work / "gate"
+    held = fault(out, trace, at=1, only="fallocate", rank=0, until=gate)  # in the trial of a checkpoint
+    with live_run(product, config, out, ranks=2, env=held) as process:
+        wait_until(trace.exists)
+        out.rename(product.work / "gone")
+        gate.touch()
+        assert_stops_for_its_folder(process)
+
+
 def test_the_lock_is_of_the_kind_that_crosses_nodes_and_names_its_holder(product, config):
     out = product.folder()
     with live_run(product, config, out, env={"SLURM_JOB_ID": 4711}) as process:

@@ -18,7 +18,8 @@ using Values = std::vector<double>;
 // Small whole numbers, so that a sum is exact in any order.
 Values whole_numbers(Index count, Index period) {
   Values values(count);
-  for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(i * i % period - period / 2);
+  const Index middle = period / 2;
+  for (Index i = 0; i < count; ++i) values[i] = static_cast<double>(i * i % period - middle);
   return values;
 }
 
