@@ -5,6 +5,7 @@ A run whose steps are very slow waits for its files instead, so these runs do no
 
 import contextlib
 import errno
+import itertools
 import json
 import re
 import signal
@@ -12,7 +13,7 @@ import subprocess
 
 import pytest
 
-from clock import standing_still, ticking
+from clock import Clock, standing_still, ticking
 from product import PATIENCE, assert_same_bits, contents, end, fault, full, prefix, saved, summary, wait_until
 
 WAVE = """
@@ -95,15 +96,17 @@ def test_check_counts_the_copy(product):
 
 
 @contextlib.contextmanager
-def held(product, out, name, ranks, *changes):
+def held(product, out, name, ranks, *changes, clock=None, first=lambda: None):
     """A run whose last rank cannot sync the file `name` until `gate` exists."""
     gate, trace = product.work / "gate", product.work / "trace"
     env = fault(
         out / name, trace, at=1, only="fsync", until=gate, **({"rank": ranks - 1} if ranks > 1 else {})
     )
     command = product.command(product.config(WAVE), out, *settings(*changes), ranks=ranks)
-    with subprocess.Popen([*prefix(env | ticking(0.01)), *command], stdin=subprocess.DEVNULL) as run:
+    env |= clock.env if clock else ticking(0.01)
+    with subprocess.Popen([*prefix(env), *command], stdin=subprocess.DEVNULL) as run:
         try:
+            first()
             wait_until(lambda: trace.exists() or run.poll() is not None)
             yield run, gate
         finally:
@@ -118,12 +121,26 @@ def last_row(out):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_steps_go_on_and_the_name_waits_for_every_rank(product, ranks):
-    out = product.folder()
-    endless = ("time.steps=100000000", "snapshots=", "checkpoint={interval: 0.05s, keep: 1}")
-    with held(product, out, "checkpoints/step-", ranks, *endless) as (run, gate):
+    out, clock, left = product.folder(), Clock(product), itertools.count(1000, -0.6)
+    endless = ("time.steps=100000000", "snapshots=", "checkpoint={interval: 0.5s, keep: 1}")
+
+    def tick():
+        clock.leave(next(left))
+
+    def make_checkpoint_due():
+        """After some steps, and by under a second: before the first step, or after a slow one, the run waits."""
+        wait_until((out / "images/u-00000500.png").exists)
+        tick()
+
+    tick()
+    how = {"clock": clock, "first": make_checkpoint_due}
+    with held(product, out, "checkpoints/step-", ranks, *endless, "images={every: 500}", **how) as (
+        run,
+        gate,
+    ):
         (partial,) = out.glob("checkpoints/*.part")
         step = int(partial.name[5:13])
-        wait_until(lambda: last_row(out) > step + 200)
+        wait_until(lambda: tick() or last_row(out) > step + 200)
         assert list(out.glob("checkpoints/*")) == [partial]
         gate.touch()
         wait_until(lambda: saved(out) and not partial.exists())
