@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fp64sim VERSION 0.2.0 LANGUAGES C CXX)
+project(fp64sim VERSION 0.3.0 LANGUAGES C CXX)
 
 option(FP64SIM_TESTS "Build the tests" OFF)
 option(FP64SIM_PYTHON "Build the Python module, with the nanobind of Python_EXECUTABLE" OFF)

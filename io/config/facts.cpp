@@ -74,6 +74,12 @@ void Facts::add(std::string key, std::shared_ptr<const FileVolume> volume, const
   volumes_.push_back({{std::move(key), "", where, if_changed(input)}, std::move(volume), input.file});
 }
 
+void Facts::add_revision(std::string_view name, std::string change, const Position& where) {
+  std::string key = fmt::format("{}{}", Fact::kRevision, name);
+  if (std::ranges::count(facts_, key, &Fact::key) == 0)
+    facts_.push_back({std::move(key), "1", where, std::move(change)});
+}
+
 Identity Facts::identity(const Hasher& hash) const {
   Identity identity = facts_;
   for (const auto& [fact, volume, file] : volumes_) {

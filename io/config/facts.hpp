@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/ir/identity.hpp"
@@ -29,6 +30,8 @@ class Facts {
   void add(std::string key, std::string value, const Position& where, const Input& input);
   void add(std::string key, std::shared_ptr<const FileVolume> volume, const Position& where,
            const Input& input);
+  // For a config to which earlier releases gave other numbers. `change` ends the sentence "this release ...".
+  void add_revision(std::string_view name, std::string change, const Position& where);
 
   // All but the volumes, so that nothing need be read.
   const std::vector<Fact>& known() const { return facts_; }

@@ -48,16 +48,23 @@ std::optional<Difference> first_difference(const std::vector<std::pair<std::stri
     return Difference{fact.where, fmt::format("{} was {:.200} and is now {}; {}", fact.key, was->second,
                                               fact.value, fact.if_changed)};
   }
+  const Fact* revised = nullptr;  // named last, since any other difference may have brought it in
   for (const Fact& fact : problem) {
     const auto was = unmatched.extract(fact.key);
+    if (was.empty() && fact.is_revision()) {
+      revised = &fact;
+      continue;
+    }
     if (was.empty()) return Difference{fact.where, fmt::format("it has no {}", fact.key)};
     if (was.mapped() != fact.value) {
       return Difference{fact.where,
                         fmt::format("{} was {:.200} and is now {:.200}", fact.key, was.mapped(), fact.value)};
     }
   }
-  if (unmatched.empty()) return std::nullopt;
-  return Difference{{}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first)};
+  if (!unmatched.empty())
+    return Difference{{}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first)};
+  if (revised == nullptr) return std::nullopt;
+  return Difference{revised->where, "an earlier release began it, and this release " + revised->if_changed};
 }
 
 std::vector<std::pair<std::string, std::string>> without_places(const Identity& problem) {
@@ -139,10 +146,17 @@ std::vector<Index> RunFolder::steps(std::string_view series) const {
 }
 
 void RunFolder::refuse(const Position& where, const std::string& difference) const {
-  throw ConfigError(
-      where, fmt::format("{} holds a run of another problem: {}", path_.string(), difference),
-      "start over there with --fresh, or elsewhere with --out DIR; add --restart CHECKPOINT to that "
-      "to go on from the old run's fields");
+  std::string hint = "start over there with --fresh, or elsewhere with --out DIR";
+  std::vector<std::string> states;
+  if (disk::exists(*this / names::kFinal)) states.emplace_back(names::kFinal);
+  for (const Index step : steps(names::kCheckpoints))
+    states.push_back(names::at_step(names::kCheckpoints, step));
+  if (!states.empty()) {
+    hint += fmt::format("; to go on from the old run's fields, add --out DIR --restart {}",
+                        (*this / states.back()).string());
+  }
+  throw ConfigError(where, fmt::format("{} holds a run of another problem: {}", path_.string(), difference),
+                    hint);
 }
 
 void RunFolder::compare(const Identity& problem, const std::optional<Origin>& origin) const {

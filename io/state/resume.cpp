@@ -54,8 +54,10 @@ Index load_checkpoint(const StateFile& file, Index step, const Problem& problem,
     const Scalar& scalar = problem.scalars[number];
     if (!scalar.is_saved()) continue;
     const std::optional<double> value = header.scalar(scalar.name);
-    if (!value) throw Damaged(path, fmt::format("it does not hold this run's {}", scalar.name));
-    state.set_scalar(number, *value);
+    // The engine's own scalars differ from release to release.
+    if (!value && scalar.kind == Scalar::Kind::declared)
+      throw Damaged(path, fmt::format("it does not hold this run's {}", scalar.name));
+    state.set_scalar(number, value.value_or(scalar.start));
   }
   for (const Field& field : problem.fields) {
     if (!field.scratch) load_field(file, problem, field, state);
