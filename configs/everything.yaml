@@ -10,6 +10,7 @@ params:
 scalars: {peak: 0}  # single numbers that stages set
 time:
   dt: dx^2 / (10 * alpha)  # without past levels, it may read t, scalars and reductions
+  check_stability: true    # false is for growth that is meant
   steps: 200  # or end: 0.15
 boundary: {x: nearest, y: periodic, z: reflect}  # or one rule for all; there are zero and mirror too
 define:
@@ -38,6 +39,7 @@ fields:
   change: {scratch: true}  # a temporary
   # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
   # sea: {file: sea.nc, axes: xyz, reverse: y}  # stored as (lon, lat, depth), from north to south
+  # wind: {file: wind.nc, frame: 3}  # the fourth of its times
   # mask: {file: mask.raw, dtype: uint8}
 
 kernels:
@@ -75,8 +77,10 @@ step:  # stages, in order
     for: potential
     tolerance: 1e-13
     limit: 50
+    balance: false         # true takes off the right side what keeps it from having a solution
   - repeat: 50
     until: max(abs(blurred - average(blurred))) < 0.01
+    otherwise: continue    # or error, the default
     do: {blurred: average(blurred)}
 sources:
   - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2}  # or at: {file: points.npy}

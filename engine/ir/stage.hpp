@@ -90,7 +90,8 @@ struct Equation {
   int unknown = 0;
   double tolerance = 1e-8;
   Index limit = 500;
-  int iterations = 0;  // the scalar that counts them
+  bool balances = false;  // takes a constant off the right side, if that has no solution
+  int iterations = 0;     // the scalar that counts them
   std::string text;
   Position where;
 };

@@ -123,9 +123,10 @@ Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
     equation.tolerance = reader.number(*tolerance).value;
     if (!(equation.tolerance >= 1e-15 && equation.tolerance < 1))
       tolerance->fail("a tolerance is at least 1e-15, and less than 1",
-                      "it is a share of the residual, such as 1e-8");
+                      "it is the largest error, as a share of the solution's range, such as 1e-8");
   }
   equation.limit = reader.integer(section.find("limit"), "the most iterations", equation.limit);
+  equation.balances = read_flag(section.find("balance"));
   reader.facts.add(key + ".tolerance", fmt::format("{}", equation.tolerance), node.where());
   reader.facts.add(key + ".limit", std::to_string(equation.limit), node.where());
   return equation;
