@@ -33,6 +33,14 @@ double modulo(double a, double b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// NaN if either is, and -0 is below +0. kernels/templates/common/cell_math.hpp explains the bits.
+double minimum(double a, double b) {
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(b < a ? b : a) |
+                               std::bit_cast<std::uint64_t>(a < b ? a : b));
+}
+
+double maximum(double a, double b) { return -minimum(-a, -b); }
+
 double erf_of(double x) {
   return error_function(
       x, [](double a, double b, double c) { return std::fma(a, b, c); }, Sleef_finz_expd1_u10purecfma);
@@ -89,7 +97,7 @@ constexpr Entry transcendental(Op op, std::string_view name) {
   return {callable<function>(op, name).info, loop<function>, true};
 }
 
-// min, max and sign compare and select, since libraries differ on NaN and -0.
+// min, max and sign are our own, since libraries differ on NaN and -0.
 constexpr std::array kEntries{
     entry<[](double a) { return -a; }>(Op::negate, "negate"),
     entry<[](double a) { return a == 0; }>(Op::logical_not, "logical_not"),
@@ -115,8 +123,8 @@ constexpr std::array kEntries{
     transcendental<Sleef_finz_powd1_u10purecfma>(Op::pow, "pow"),
     callable<modulo>(Op::mod, "mod"),
     transcendental<Sleef_finz_atan2d1_u10purecfma>(Op::atan2, "atan2"),
-    callable<[](double a, double b) { return b < a ? b : a; }>(Op::min, "min"),
-    callable<[](double a, double b) { return a < b ? b : a; }>(Op::max, "max"),
+    callable<minimum>(Op::min, "min"),
+    callable<maximum>(Op::max, "max"),
     entry<[](double a, double b) { return a < b; }>(Op::less, "less"),
     entry<[](double a, double b) { return a <= b; }>(Op::less_equal, "less_equal"),
     entry<[](double a, double b) { return b < a; }>(Op::greater, "greater"),

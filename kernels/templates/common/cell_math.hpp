@@ -15,8 +15,6 @@ template <class T> FP64SIM_INLINE T add(T a, T b) { return a + b; }
 template <class T> FP64SIM_INLINE T subtract(T a, T b) { return a - b; }
 template <class T> FP64SIM_INLINE T multiply(T a, T b) { return a * b; }
 template <class T> FP64SIM_INLINE T divide(T a, T b) { return a / b; }
-template <class T> FP64SIM_INLINE T min(T a, T b) { return b < a ? b : a; }
-template <class T> FP64SIM_INLINE T max(T a, T b) { return a < b ? b : a; }
 template <class T> FP64SIM_INLINE T where(T c, T a, T b) { return c != 0.0 ? a : b; }
 template <class T> FP64SIM_INLINE T less(T a, T b) { return truth<T>(a < b); }
 template <class T> FP64SIM_INLINE T less_equal(T a, T b) { return truth<T>(a <= b); }
@@ -28,6 +26,20 @@ template <class T> FP64SIM_INLINE T logical_not(T a) { return truth<T>(a == 0.0)
 template <class T> FP64SIM_INLINE T logical_and(T a, T b) { return truth<T>((a != 0.0) & (b != 0.0)); }
 template <class T> FP64SIM_INLINE T logical_or(T a, T b) { return truth<T>((a != 0.0) | (b != 0.0)); }
 // clang-format on
+
+// The two selects agree, unless a and b are zeros or one is NaN. Then they give one each, and joining their
+// bits keeps the NaN and puts -0 below +0. That also holds if a compiler turns either select into an
+// instruction that orders the zeros itself, as NVRTC does. On x86 each select is one instruction.
+template <class T>
+FP64SIM_INLINE T min(T a, T b) {
+  return from_bits(to_bits(b < a ? b : a) | to_bits(a < b ? a : b));
+}
+
+template <class T>
+FP64SIM_INLINE T max(T a, T b) {
+  const auto first = to_bits(a < b ? b : a), second = to_bits(b < a ? a : b);
+  return from_bits((first | second) ^ ((first ^ second) & 1ULL << 63));  // negative only if both are
+}
 
 template <class T>
 FP64SIM_INLINE T sign(T a) {

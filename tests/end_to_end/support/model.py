@@ -27,6 +27,17 @@ NUMPY_PAD = {
     "nearest": "edge",
     "zero": "constant",
 }
+
+
+def minimum(a, b):
+    """NumPy's, but with -0 below +0."""
+    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+
+
+def maximum(a, b):
+    return -minimum(-a, -b)
+
+
 FUNCTIONS = {
     **{n: getattr(np, n) for n in "abs sqrt exp log sin cos tan sinh cosh tanh floor ceil sign mod".split()},
     "atan": np.arctan,
@@ -34,9 +45,9 @@ FUNCTIONS = {
     "pow": np.power,
     "erf": np.vectorize(math.erf),
     "channel_sum": lambda a: a.sum(axis=3, keepdims=True),
-    "min": lambda *a: reduce(np.minimum, a),
-    "max": lambda *a: reduce(np.maximum, a),
-    "clamp": lambda v, lo, hi: np.minimum(np.maximum(v, lo), hi),
+    "min": lambda *a: reduce(minimum, a),
+    "max": lambda *a: reduce(maximum, a),
+    "clamp": lambda v, lo, hi: minimum(maximum(v, lo), hi),
     "where": lambda c, a, b: np.where(c != 0, a, b),
 }
 REDUCTIONS = {
