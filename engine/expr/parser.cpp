@@ -15,6 +15,17 @@ namespace {
 using namespace grammar;
 using Kind = Syntax::Kind;
 
+bool is_plain_number(const Syntax& syntax) {
+  return syntax.kind == Syntax::Kind::unary ? is_plain_number(syntax.operands[0])
+                                            : syntax.kind == Syntax::Kind::number;
+}
+
+struct Comma {  // between two arguments
+  std::size_t offset;
+  bool has_space;
+  bool joins_digits;  // so that it could be a decimal point
+};
+
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_part(char c) { return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
 bool is_space(char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; }
@@ -170,11 +181,30 @@ class Parser {
     const std::size_t opening = start_;
     advance();
     if (token_ != ")") named.operands.push_back(nested(kOr));
+    std::vector<Comma> commas;
     while (token_ == ",") {
+      Comma comma{start_, at(start_ + 1) == ' ', std::ranges::all_of(previous_, is_digit)};
       advance();
+      comma.joins_digits &= start_ == comma.offset + 1 && is_digit(at(comma.offset - 1)) &&
+                            is_digit(at(start_)) && token_.find('.') == std::string_view::npos;
+      commas.push_back(comma);
       named.operands.push_back(nested(kOr));
     }
+    if (named.name == "min" || named.name == "max") check_commas(named, commas);
     close(opening, closing);
+  }
+
+  // These take any number of arguments, so max(u, 0,5) would pass for max(u, 5).
+  void check_commas(const Syntax& call, const std::vector<Comma>& commas) const {
+    const std::vector<Syntax>& given = call.operands;
+    const bool has_spaces = std::ranges::any_of(commas, &Comma::has_space);
+    const bool only_numbers = std::ranges::all_of(given, is_plain_number);
+    for (std::size_t i = 0; i < commas.size(); ++i) {
+      const bool is_needless = is_plain_number(given[i]) && is_plain_number(given[i + 1]) && !only_numbers;
+      if (!commas[i].joins_digits || !(has_spaces || is_needless)) continue;
+      throw ConfigError(locate_(commas[i].offset), "this looks like a decimal comma",
+                        "write numbers as 0.5; if it separates two arguments, put a space after it");
+    }
   }
 
   void close(std::size_t opening, std::string_view closing) {

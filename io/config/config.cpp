@@ -39,9 +39,8 @@ std::optional<Problem> problem_at(double dt, const yaml::NodePtr& root, const st
   Config trial;
   Reader reader(trial, folder);
   try {
-    const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt), trial.warnings);
-    read_up_to_step(reader,
-                    Section(with_override(changed, "time.steps=0", trial.warnings).get(), "the config"));
+    const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt));
+    read_up_to_step(reader, Section(with_override(changed, "time.steps=0").get(), "the config"));
     lower_problem(trial.problem, trial.recording.monitors);
     return std::move(trial.problem);
   } catch (const ConfigError&) {
@@ -59,8 +58,7 @@ void list_settings(const Node& node, const std::string& key, std::vector<Fact>& 
 
 void read_tree(Config& config, const std::vector<std::string>& overrides, const GivenArrays& arrays) {
   yaml::NodePtr& tree = config.tree;
-  for (const std::string& assignment : overrides)
-    tree = with_override(tree, assignment, config.warnings, arrays.files);
+  for (const std::string& assignment : overrides) tree = with_override(tree, assignment, arrays.files);
   for (const auto& [field, values] : arrays.inits) tree = with_init(tree, field, values);
   read_sections(config);
   lower_problem(config.problem, config.recording.monitors);
@@ -94,7 +92,7 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
   Config config;
   const auto document = std::make_shared<const yaml::Document>(source, arrays.files);
   config.folder = folder;
-  config.tree = yaml::parse(document, 0, config.warnings);
+  config.tree = yaml::parse(document, 0);
   if (config.tree->is_null())
     config.tree->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
   read_tree(config, overrides, arrays);
@@ -114,7 +112,7 @@ Config changed_config(const Config& earlier, const std::vector<std::string>& ove
 
 Config read_as_written(const SourceFile& source) {
   Config config;
-  config.tree = yaml::parse(std::make_shared<const yaml::Document>(source), 0, config.warnings);
+  config.tree = yaml::parse(std::make_shared<const yaml::Document>(source), 0);
   read_sections(config);
   return config;
 }

@@ -25,8 +25,7 @@ Words keys_of(const Node& map) {
 
 class Override {
  public:
-  Override(const std::string& assignment, std::vector<std::string>& warnings,
-           const yaml::NamedArrays& arrays) {
+  Override(const std::string& assignment, const yaml::NamedArrays& arrays) {
     const auto document = std::make_shared<const yaml::Document>(SourceFile{"--set", assignment}, arrays);
     const std::string& text = document->text();
     const std::size_t equals = text.find('=');
@@ -44,7 +43,7 @@ class Override {
       }
     }
     if (text.find_first_not_of(" \t\n", equals + 1) != std::string::npos)
-      value_ = yaml::parse(document, equals + 1, warnings);
+      value_ = yaml::parse(document, equals + 1);
   }
 
   NodePtr applied_to(const NodePtr& root) const { return value_ ? applied(root, 0) : removed(root, 0); }
@@ -163,9 +162,8 @@ class Override {
 
 }  // namespace
 
-NodePtr with_override(const NodePtr& root, const std::string& assignment, std::vector<std::string>& warnings,
-                      const yaml::NamedArrays& arrays) {
-  return Override(assignment, warnings, arrays).applied_to(root);
+NodePtr with_override(const NodePtr& root, const std::string& assignment, const yaml::NamedArrays& arrays) {
+  return Override(assignment, arrays).applied_to(root);
 }
 
 NodePtr with_init(const NodePtr& root, const std::string& field, const Array& values) {
@@ -175,9 +173,7 @@ NodePtr with_init(const NodePtr& root, const std::string& field, const Array& va
                       fields == nullptr ? "" : did_you_mean(field, keys_of(*fields)));
   }
   const std::string name = fmt::format("<fields.{}>", field);
-  std::vector<std::string> warnings;
-  return with_override(root, fmt::format("fields.{}.init={{file: {}}}", field, name), warnings,
-                       {{name, values}});
+  return with_override(root, fmt::format("fields.{}.init={{file: {}}}", field, name), {{name, values}});
 }
 
 }  // namespace fp64sim

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "io/config/yaml.hpp"
 
@@ -10,7 +9,7 @@ namespace fp64sim {
 // The config with one `a.b=VALUE` applied; an empty VALUE removes the key. Other users of an anchor that it
 // reaches into keep their values.
 yaml::NodePtr with_override(const yaml::NodePtr& root, const std::string& assignment,
-                            std::vector<std::string>& warnings, const yaml::NamedArrays& arrays = {});
+                            const yaml::NamedArrays& arrays = {});
 
 // The config with this array as the `init` of one of its fields.
 yaml::NodePtr with_init(const yaml::NodePtr& root, const std::string& field, const Array& values);

@@ -50,8 +50,8 @@ std::vector<Entry> entries_of(const std::vector<NodePtr>& children) {
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::shared_ptr<const Document> document, std::size_t from, std::vector<std::string>& warnings)
-      : document_(std::move(document)), from_(from), warnings_(warnings) {}
+  TreeBuilder(std::shared_ptr<const Document> document, std::size_t from)
+      : document_(std::move(document)), from_(from) {}
 
   NodePtr root() const {
     return root_ ? root_ : std::make_shared<Node>(Node{Node::Kind::null, document_, from_});
@@ -166,9 +166,7 @@ class TreeBuilder : public YAML::EventHandler {
       done.node.entries = entries_of(done.children);
     } else {
       done.node.items = std::move(done.children);
-      constexpr std::size_t kMostWarnings = 3;
-      const auto warning = warnings_.size() < kMostWarnings ? decimal_comma_warning(done.node) : std::nullopt;
-      if (warning) warnings_.push_back(*warning);
+      if (done.in_braces) check_commas(done.node);
     }
     attach({std::make_shared<Node>(std::move(done.node)), done.size}, done.anchor);
   }
@@ -197,7 +195,6 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::shared_ptr<const Document> document_;
   std::size_t from_;
-  std::vector<std::string>& warnings_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Built> anchors_;
   Size total_{};
@@ -227,11 +224,10 @@ void emit(YAML::Emitter& out, const Node& node) {
 
 }  // namespace
 
-NodePtr parse(const std::shared_ptr<const Document>& document, std::size_t from,
-              std::vector<std::string>& warnings) {
+NodePtr parse(const std::shared_ptr<const Document>& document, std::size_t from) {
   check_characters(*document);
   std::istringstream stream(document->text().substr(from));
-  TreeBuilder builder(document, from, warnings);
+  TreeBuilder builder(document, from);
   try {
     YAML::Parser parser(stream);
     // At a stray comma the parser finds empty documents without end.

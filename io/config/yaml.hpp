@@ -68,8 +68,7 @@ struct Node {
 };
 
 // Parses the document from byte `from` on.
-NodePtr parse(const std::shared_ptr<const Document>& document, std::size_t from,
-              std::vector<std::string>& warnings);
+NodePtr parse(const std::shared_ptr<const Document>& document, std::size_t from);
 
 std::string emit(const Node& root);
 

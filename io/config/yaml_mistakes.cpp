@@ -19,6 +19,33 @@ bool follows_tight_comma(const Node& scalar) {
   return is_digit(document.at(at)) && document.at(at - 1) == ',' && is_digit(document.at(at - 2));
 }
 
+// Whether the first ends in a whole number, as 2*0 does but x1, 0.5 and 1e-3 do not, and the second starts
+// with one.
+bool may_be_one_number(const Node& first, const Node& second) {
+  if (!first.is_scalar() || !second.is_scalar() || !follows_tight_comma(second)) return false;
+  constexpr std::string_view kDigits = "0123456789";
+  const std::string lead = "  " + first.text.substr(0, first.text.find_last_not_of(kDigits) + 1);
+  const char last = lead.back();
+  const bool in_exponent = (last == '-' || last == '+') && (lead[lead.size() - 2] | 0x20) == 'e';
+  const std::size_t rest = second.text.find_first_not_of(kDigits);
+  return last != '.' && !is_name(std::string{'_', last}) && !in_exponent &&
+         (rest == kNone || second.text[rest] != '.');
+}
+
+// As in -0,5 and 1,05, since no list has -0 or 05 for an item.
+bool must_be_one_number(const Node& first, const Node& second) {
+  const auto has_leading_zero = [](const std::string& text) { return text[0] == '0' && is_digit(text[1]); };
+  return has_leading_zero(second.text) ? !has_leading_zero(first.text)
+                                       : first.text == "-0" && second.text != "0";
+}
+
+[[noreturn]] void refuse_decimal_comma(const Node& fraction) {
+  throw ConfigError(
+      fraction.document->locate(fraction.offset - 1),
+      "this looks like a decimal comma, or one between thousands",
+      "write numbers as 0.5 and 10000; if it separates two items of a list, put a space after it");
+}
+
 std::size_t closing_quote(std::string_view text, std::size_t opening) {
   const char quote = text[opening];
   for (std::size_t at = opening + 1; at < text.size(); ++at) {
@@ -106,11 +133,7 @@ void check_scalar(const Node& scalar, bool in_braces) {
 
 void check_key(const Node& key) {
   if (!key.is_scalar()) key.expected("a name as the key");
-  if (follows_tight_comma(key)) {
-    throw ConfigError(key.document->locate(key.offset - 1),
-                      "this looks like a decimal comma, or one between thousands",
-                      "write numbers as 0.5 and 10000; a list goes in [...]");
-  }
+  if (follows_tight_comma(key)) refuse_decimal_comma(key);
 }
 
 void explain_syntax_error(const Document& document, std::size_t offset, std::string_view message) {
@@ -149,23 +172,29 @@ void explain_syntax_error(const Document& document, std::size_t offset, std::str
       "a colon and a space");
 }
 
-std::optional<std::string> decimal_comma_warning(const Node& list) {
-  const Node* suspect = nullptr;
+// [0,5] and [1,2,1, 2,4,2] are taken as they stand. But where the commas without a space only ever join two
+// items, and each pair reads as one number, the writer has used two kinds of comma.
+void check_commas(const Node& list) {
+  const Node* first_fraction = nullptr;
   bool has_spaced_comma = false;
+  bool only_joins_numbers = true;
   bool after_tight = false;
-  for (std::size_t i = 0; i < list.items.size(); ++i) {
+  for (std::size_t i = 1; i < list.items.size(); ++i) {
+    const Node& before = *list.items[i - 1];
     const Node& item = *list.items[i];
-    const bool tight = i > 0 && follows_tight_comma(item);
-    if (!item.is_scalar() || item.text.find('.') != kNone || (tight && after_tight)) return std::nullopt;
-    if (tight && suspect == nullptr) suspect = &item;
-    has_spaced_comma = has_spaced_comma || (i > 0 && !tight);
+    const bool tight = item.document->at(item.offset - 1) == ',';
+    has_spaced_comma |= !tight;
+    if (tight && may_be_one_number(before, item)) {
+      if (must_be_one_number(before, item)) refuse_decimal_comma(item);
+      if (first_fraction == nullptr) first_fraction = &item;
+      only_joins_numbers &= !after_tight;
+    } else if (tight) {
+      only_joins_numbers = false;
+    }
     after_tight = tight;
   }
-  if (suspect == nullptr || !has_spaced_comma) return std::nullopt;
-  return diagnostic(
-      list.document->locate(suspect->offset - 1), "warning",
-      fmt::format("this may be a decimal comma; as written, the list has {} numbers", list.items.size()),
-      "write numbers as 0.5, and put a space after each comma between them");
+  if (first_fraction != nullptr && has_spaced_comma && only_joins_numbers)
+    refuse_decimal_comma(*first_fraction);
 }
 
 }  // namespace fp64sim::yaml

@@ -213,10 +213,23 @@ TEST(Errors, AreNotRaisedJustInsideTheLimits) {
   EXPECT_NO_THROW(sample({"probes.p={field: u, at: {x: 8.0000001, y: 0, z: 1}}"}));
 }
 
-TEST(Warnings, AListThatMayHoldDecimalCommas) {
-  EXPECT_THAT(sample({}, "params: {a: [0,5, 1,5]}").warnings,
-              testing::ElementsAre(HasSubstr("decimal comma")));
-  EXPECT_THAT(sample({}, "params: {a: [0,5,1,5], b: [0, 5], c: [0,5]}").warnings, testing::IsEmpty());
+TEST(Errors, DecimalCommasInAList) {
+  for (const std::string list :
+       {"[0,5, 1,5]", "[0.25, 0,5, 0.25]", "[1, 2,5e-3]", "[2*0,5, 1]", "[-0,5]", "[0,05]", "[1,000,000, 2]",
+        "{x: 0,5}", "'max(pi, 0,5)'", "'min(0,5*pi, 1)'", "'max(pi,-1,5)'"}) {
+    EXPECT_THAT(error_of([&] { sample({}, "params: {a: " + list + "}"); }), HasSubstr("decimal comma"))
+        << list;
+    EXPECT_THAT(error_of([&] { sample({"params.a=" + list}, "params: {a: 1}"); }), HasSubstr("decimal comma"))
+        << list;
+  }
+}
+
+TEST(Errors, NoneForAListWithoutSpaces) {
+  for (const std::string list :
+       {"[0,5]", "[1,2,3]", "[1,-2,1]", "[1,2,1, 2,4,2]", "[0, 1,-1, 0,0]", "[0.5,1, 2,1.5]", "[1e-3,2, 3]",
+        "'max(0,5*pi)'", "'max(1,2,3)'", "'clamp(pi, 0,1)'"}) {
+    EXPECT_THAT(sample({}, "params: {a: " + list + "}").warnings, testing::IsEmpty()) << list;
+  }
 }
 
 }  // namespace
