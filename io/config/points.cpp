@@ -142,6 +142,35 @@ Source read_place(Reader& reader, const Node& node, const Section& section, Allo
   return source;
 }
 
+// A rate is per volume, and one number for all axes gives a flat grid a thickness that nobody chose.
+void require_chosen_thickness(const Reader& reader, const Node& rate) {
+  const Section section(reader.config.tree->find("grid"), "grid");
+  const std::string_view key = section.find("size") != nullptr ? "size" : "spacing";
+  const Node* given = section.find(key);
+  if (given == nullptr || !given->is_scalar()) return;
+  const Grid& grid = reader.problem.grid;
+  std::string letters, flat;
+  double thickness = 1;
+  for (const int axis : {kX, kY, kZ}) {
+    (grid.shape[axis] > 1 ? letters : flat) += kAxisNames[axis];
+    if (grid.shape[axis] == 1) thickness = grid.spacing[axis];
+  }
+  if (thickness == 1) return;
+  const auto for_axes = [&](std::string_view axes) {
+    std::string text;
+    for (const char letter : axes)
+      text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", letter, given->text);
+    return fmt::format("{}: {{{}}}", key, text);
+  };
+  rate.fail(
+      fmt::format("a rate is per volume, and the single number in grid.{} makes this grid {} thick along "
+                  "{}, where it has one cell",
+                  key, thickness, flat[0]),
+      fmt::format(
+          "name the axes: '{}' for a source per unit of thickness, or '{}' if that thickness is meant",
+          for_axes(letters), for_axes("xyz")));
+}
+
 // Points with a series of their own each become a source.
 void read_source(Reader& reader, const Node& node, Allowance& allowance, const std::string& key) {
   const Section section(&node, "a source");
@@ -150,6 +179,7 @@ void read_source(Reader& reader, const Node& node, Allowance& allowance, const s
   const std::string how = section.find("rate") != nullptr ? "rate" : "add";
   const Node& amount =
       section.require(how, "give the amount per step as 'add', or per time and volume as 'rate'");
+  if (how == "rate") require_chosen_thickness(reader, amount);
   const Real3& spacing = reader.problem.grid.spacing;
   const double volume = spacing[kX] * spacing[kY] * spacing[kZ];
   const bool dt_varies = reader.problem.time.varies;

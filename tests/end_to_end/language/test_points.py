@@ -230,6 +230,26 @@ probes: {p: {field: u, at: {x: 2}, every: 3, last: true}}
 """
 
 
+@pytest.mark.parametrize("key", ["size", "spacing"])
+def test_a_rate_needs_a_thickness_that_was_chosen(product, key):
+    config = product.config("""
+        grid: {shape: {x: 4, y: 4}}
+        time: {steps: 1}
+        fields: {u: 0}
+        step: {u: u}
+        sources: [{field: u, at: {x: 0.2, y: 0.2}, rate: 3}]
+    """)
+
+    def per_area(value, **how):
+        out = product.run(config, *REFERENCE, "--set", f"grid.{key}={value}", **how)
+        return out.exists() and final(out).sum() / (16 if key == "size" else 1)
+
+    assert not per_area(0.5, expect=2, saying=f"'{key}: {{x: 0.5, y: 0.5}}' for a source per unit")
+    assert per_area("{x: 0.5, y: 0.5}") * 0.25 == pytest.approx(3)
+    assert per_area("{x: 0.5, y: 0.5, z: 0.5}") * 0.25 == pytest.approx(6)
+    assert per_area(1) == pytest.approx(3)
+
+
 def test_the_last_row_moves_with_the_end_of_the_run(product):
     config, out = product.config(FLAT), product.folder()
     for steps, rows in [(7, [7]), (7, [7]), (8, [8]), (9, [9]), (50, [9, 11]), (50, [9, 11])]:
