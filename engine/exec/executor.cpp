@@ -68,9 +68,11 @@ struct Executor::Parts : GridRuntime {
     sweep->end_stages();
     sources.add_to(*sweep, scalars.values());
     move_to(next);
-    if (is_first_time) probes.sample_due(*sweep, now);
+    if (is_first_time) sample(Probes::Rows::regular);
     sweep->next_step();
   }
+
+  void sample(Probes::Rows rows) { probes.sample_due(*sweep, now, scalars.values(), rows); }
 
   bool has_to_pause() const {
     return (plan.varying_dt && plan.problem.time.is_end(clock, now)) ||
@@ -153,12 +155,12 @@ const std::vector<LoopTally>& Executor::loop_tallies() const { return parts_->ru
 void Executor::wait() { parts_->backend.wait(Lane::compute); }
 
 void Executor::sample_probes() {
-  parts_->probes.sample_due(*parts_->sweep, parts_->now);
+  parts_->sample(Probes::Rows::regular);
   parts_->sweep->run();
 }
 
 void Executor::sample_closing_probes() {
-  parts_->probes.sample_due(*parts_->sweep, parts_->now, Probes::Rows::closing);
+  parts_->sample(Probes::Rows::closing);
   parts_->sweep->run();
 }
 

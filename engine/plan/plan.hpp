@@ -148,6 +148,9 @@ struct FieldPlan {
   bool walls_change_with_time = false;
   std::vector<Injection> injections;  // both by channel
   std::vector<Sampling> samplings;
+  // For probes, [axis][low, high]: the first ghost is factor * its source + offset, and this gives the two
+  // for each channel. It reads the ghost's indices where the monitors would be.
+  std::array<std::array<HostCode, 2>, 3> first_ghosts;
 
   bool has_wall_pass(int axis) const { return walls[axis][0] || walls[axis][1]; }
 };

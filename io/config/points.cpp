@@ -33,7 +33,7 @@ Numbers3 read_point(Reader& reader, const Node& node) {
   return numbers;
 }
 
-// Moves points off the field's walls, to the outermost centres. On a periodic axis they stay.
+// Moves a source's points off the field's walls, to the outermost centres. On a periodic axis they stay.
 void move_between_centres(std::vector<Point>& points, const Grid& grid, const Field& field) {
   for (const int axis : {kZ, kY, kX}) {
     if (field.faces[axis][0].rule == Rule::periodic && grid.shape[axis] > 1) continue;
@@ -262,7 +262,6 @@ std::vector<Probe> read_probes(Reader& reader, const Node* probes) {
     result.push_back({name->text, field, channels, reader.cadence(section).value_or(Cadence()),
                       read_probe_points(reader, section, allowance), read_interpolation(section),
                       read_flag(section.find("last"))});
-    move_between_centres(result.back().points, reader.problem.grid, reader.problem.fields[field]);
   }
   return result;
 }

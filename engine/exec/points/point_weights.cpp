@@ -39,35 +39,60 @@ Weights windowed_sinc(double fraction, Index radius) {
   return weights;
 }
 
+// Under the other rules the first ghost is a copy of the cell beside it, or there is none.
+bool has_ghost_of_its_own(const Face& face) {
+  return face.value || face.rule == Rule::zero || face.rule == Rule::mirror;
+}
+
+// In cells from the first centre. With `snaps`, a point that misses a centre or a wall only by rounding lies
+// on it.
+double place_along(int axis, const Grid& grid, const Field& field, const Point& point, bool snaps) {
+  const double place = (point[axis] - grid.origin[axis]) / grid.spacing[axis] - 0.5;
+  if (!snaps) return place;
+  const double rounding = 4 * std::numeric_limits<double>::epsilon() *
+                          (std::abs(point[axis]) + std::abs(grid.origin[axis])) / grid.spacing[axis];
+  const double wall = place < 0 ? -0.5 : static_cast<double>(grid.shape[axis]) - 0.5;
+  if (std::abs(place - std::round(place)) <= rounding) return std::round(place);
+  return field.faces[axis][0].rule != Rule::periodic && std::abs(place - wall) <= rounding ? wall : place;
+}
+
 }  // namespace
 
 PointWeights::PointWeights(const Grid& grid, const Field& field, const Point& point,
-                           Interpolation interpolation, bool snaps) {
+                           Interpolation interpolation, Use use) {
+  Real3 places{};
+  for (int axis = 0; axis < 3; ++axis) {
+    places[axis] =
+        place_along(axis, grid, field, point, use == Use::probe || interpolation == Interpolation::sinc);
+    if (use == Use::source || grid.shape[axis] == 1) continue;
+    const auto& [low, high] = field.faces[axis];
+    has_ghosts_ |= (places[axis] < 0 && has_ghost_of_its_own(low)) ||
+                   (places[axis] > static_cast<double>(grid.shape[axis] - 1) && has_ghost_of_its_own(high));
+  }
   for (int axis = 0; axis < 3; ++axis) {
     const Index length = grid.shape[axis];
-    double place = (point[axis] - grid.origin[axis]) / grid.spacing[axis] - 0.5;
-    const double rounding = 4 * std::numeric_limits<double>::epsilon() *
-                            (std::abs(point[axis]) + std::abs(grid.origin[axis])) / grid.spacing[axis];
-    if (snaps && std::abs(place - std::round(place)) <= rounding) place = std::round(place);
-    Index radius = radius_of(interpolation);
-    // Only on a periodic axis is there a cell beyond the outermost centre.
-    if (field.faces[axis][0].rule != Rule::periodic || length == 1) {
-      place = std::clamp(place, 0.0, static_cast<double>(length - 1));
-      const auto below = static_cast<Index>(place);
-      radius = std::min({radius, below + 1, length - 1 - below});
+    if (field.faces[axis][0].rule == Rule::periodic && length > 1) {
+      split(axis, places[axis], radius_of(interpolation), length);
+      continue;
     }
-    split(axis, place, radius, length);
+    const auto beyond = [&](int side) {
+      return has_ghosts_ && length > 1 && field.faces[axis][side].rule != Rule::none ? 0.5 : 0.0;
+    };
+    const double place = std::clamp(places[axis], -beyond(0), static_cast<double>(length - 1) + beyond(1));
+    const auto below = static_cast<Index>(std::floor(place));
+    split(axis, place, std::min({radius_of(interpolation), below + 1, length - 1 - below}), std::nullopt);
   }
 }
 
-void PointWeights::split(int axis, double place, Index radius, Index length) {
+void PointWeights::split(int axis, double place, Index radius, std::optional<Index> period) {
   const double fraction = place - std::floor(place);
   const bool is_linear = radius <= 1 || fraction == 0 || fraction == 1;
   const Index side = is_linear ? 1 : radius;
   const Weights weights = is_linear ? Weights{1 - fraction, fraction} : windowed_sinc(fraction, radius);
   const Index first = static_cast<Index>(std::floor(place)) + 1 - side;
   for (Index i = 0; i < 2 * side; ++i) {
-    if (weights[i] != 0) parts_[axis][counts_[axis]++] = {wrap(first + i, length), weights[i]};
+    if (weights[i] != 0)
+      parts_[axis][counts_[axis]++] = {period ? wrap(first + i, *period) : first + i, weights[i]};
   }
   const std::span<Part> parts = std::span(parts_[axis]).first(counts_[axis]);
   if (!std::ranges::is_sorted(parts)) std::ranges::stable_sort(parts);  // they have wrapped round

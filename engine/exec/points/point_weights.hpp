@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -13,9 +14,12 @@ class PointWeights {
  public:
   static constexpr Index kSincRadius = 4;
 
-  // With `snaps`, a point that misses a cell's centre only by rounding counts as lying on it.
+  // Between a wall and the first centre, a source gives all to that cell. A probe reads the ghost too.
+  enum class Use { source, probe };
   PointWeights(const Grid& grid, const Field& field, const Point& point, Interpolation interpolation,
-               bool snaps);
+               Use use);
+
+  bool has_ghosts() const { return has_ghosts_; }
 
   // Calls visit(cell, weight), and leaves out cells of weight 0. On a short periodic axis a cell may recur.
   template <class Visit>
@@ -30,11 +34,12 @@ class PointWeights {
  private:
   using Part = std::pair<Index, double>;  // a cell's index, and its weight
 
-  void split(int axis, double place, Index radius, Index length);
+  void split(int axis, double place, Index radius, std::optional<Index> period);
   std::span<const Part> along(int axis) const { return std::span(parts_[axis]).first(counts_[axis]); }
 
   std::array<std::array<Part, 2 * kSincRadius>, 3> parts_{};  // by rising index
   std::array<std::size_t, 3> counts_{};
+  bool has_ghosts_ = false;
 };
 
 double most_cells_of_a_point(const Grid& grid, Interpolation interpolation);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "engine/core/limits.hpp"
+#include "engine/exec/points/ghost_cells.hpp"
 #include "engine/exec/points/point_weights.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -78,7 +80,27 @@ Index number_of(const Index3& cell, const Index3& shape) {
 }
 
 PointWeights weights_of(const Problem& problem, const Probe& probe, const Point& point) {
-  return {problem.grid, problem.fields[probe.field], point, probe.interpolation, true};
+  return {problem.grid, problem.fields[probe.field], point, probe.interpolation, PointWeights::Use::probe};
+}
+
+// A ghost's share goes to the cell that it is made from before either is multiplied. So on a `dirichlet` wall
+// that cell's weight is exactly 0, and the wall's value keeps all its digits.
+template <class ValueOf>
+void interpolate_with_ghosts(const Plan& plan, const Probe& probe, const PointWeights& weights,
+                             std::span<const double> scalars, const ValueOf& value_of,
+                             std::span<double> results) {
+  std::map<std::pair<Index3, std::size_t>, double> shares;  // by cell and column
+  weights.for_each([&](const Index3& cell, double weight) {
+    const Index3 source = source_of_ghost(plan.problem.grid, plan.problem.fields[probe.field], cell);
+    const std::vector<GhostFormula> formulas = ghost_formulas(plan, probe.field, cell, scalars);
+    for (std::size_t column = 0; column < results.size(); ++column) {
+      shares[{source, column}] += weight * formulas[probe.channels[column]].factor;
+      results[column] += weight * formulas[probe.channels[column]].offset;
+    }
+  });
+  for (const auto& [place, share] : shares) {
+    if (share != 0) results[place.second] += share * value_of(place.first, place.second);
+  }
 }
 
 bool is_due(const Probe& probe, const Instant& now, Probes::Rows rows) {
@@ -98,9 +120,9 @@ Sources::Sources(const Plan& plan, const SweepRules& rules, Storage& storage) : 
       std::vector<CellWeight> shares;
       for (int term = 0; term < std::ssize(injection.terms); ++term) {
         const Source& source = plan.problem.sources[injection.terms[term].source];
-        const bool snaps = source.interpolation == Interpolation::sinc;
         for (const Point& point : source.points) {
-          PointWeights(plan.problem.grid, plan.problem.fields[field], point, source.interpolation, snaps)
+          PointWeights(plan.problem.grid, plan.problem.fields[field], point, source.interpolation,
+                       PointWeights::Use::source)
               .for_each([&](const Index3& cell, double weight) {
                 shares.push_back({cell, weight, term});
               });
@@ -152,8 +174,11 @@ Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& st
       distinct = numbers.size();
     };
     for (const Point& point : probe.points) {
-      weights_of(plan.problem, probe, point).for_each([&](const Index3& cell, double) {
-        numbers.push_back(number_of(cell, grid.shape));
+      const PointWeights weights = weights_of(plan.problem, probe, point);
+      cells.has_ghosts |= weights.has_ghosts();
+      weights.for_each([&](const Index3& cell, double) {
+        numbers.push_back(
+            number_of(source_of_ghost(grid, plan.problem.fields[probe.field], cell), grid.shape));
       });
       if (numbers.size() > 2 * distinct + kSampleCapacity) drop_repeats();  // close points share most cells
     }
@@ -189,7 +214,7 @@ Index Probes::values_in_row(int probe) const {
   return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
 }
 
-void Probes::sample_due(Sweep& sweep, const Instant& now, Rows due) {
+void Probes::sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars, Rows due) {
   if (cells_.empty()) return;
   const std::vector<Probe>& probes = plan_.recording.probes;
   Index needed = 0;
@@ -203,7 +228,10 @@ void Probes::sample_due(Sweep& sweep, const Instant& now, Rows due) {
   std::vector<double*> rows(probes.size());
   for (int i = 0; i < std::ssize(probes); ++i) {
     if (!is_due(probes[i], now, due)) continue;
-    sampled_.emplace_back(i, now);
+    sampled_.push_back({i, now});
+    if (cells_[i].has_ghosts)
+      sampled_.back().scalars.assign(scalars.begin(),
+                                     scalars.begin() + HostCode::first_monitor(plan_.problem));
     held_values_ += values_in_row(i);
     rows[i] = on_device_.get() + used_;
     used_ += std::ssize(cells_[i].own.cells) * std::ssize(probes[i].channels);
@@ -235,7 +263,8 @@ void Probes::fetch(Sweep& sweep) {
   used_ = reserved_ = 0;
 }
 
-ProbeRow Probes::interpolate(int probe, const Instant& when, std::vector<const char*>& next_by_rank) const {
+ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& next_by_rank) const {
+  const int probe = sampled.probe;
   const Probe& given = plan_.recording.probes[probe];
   const Grid& grid = plan_.problem.grid;
   const std::vector<Index>& numbers = cells_[probe].numbers;
@@ -246,10 +275,21 @@ ProbeRow Probes::interpolate(int probe, const Instant& when, std::vector<const c
     std::memcpy(&samples[i], next, sizeof(double));
     next += sizeof(double);
   }
-  ProbeRow row{probe, when.step, when.time, std::vector<double>(given.points.size() * channels)};
+  const auto value_of = [&](const Index3& cell, std::size_t channel) {
+    const auto place = std::ranges::lower_bound(numbers, number_of(cell, grid.shape)) - numbers.begin();
+    return samples[channel * numbers.size() + place];
+  };
+  ProbeRow row{probe, sampled.when.step, sampled.when.time,
+               std::vector<double>(given.points.size() * channels)};
   for (std::size_t point = 0; point < given.points.size(); ++point) {
+    const PointWeights weights = weights_of(plan_.problem, given, given.points[point]);
+    if (weights.has_ghosts()) {
+      interpolate_with_ghosts(plan_, given, weights, sampled.scalars, value_of,
+                              std::span(row.values).subspan(point * channels, channels));
+      continue;
+    }
     std::size_t next = 0;  // most cells follow the one before, and need no search
-    weights_of(plan_.problem, given, given.points[point]).for_each([&](const Index3& cell, double weight) {
+    weights.for_each([&](const Index3& cell, double weight) {
       const Index number = number_of(cell, grid.shape);
       if (next == numbers.size() || numbers[next] != number)
         next = std::ranges::lower_bound(numbers, number) - numbers.begin();
@@ -270,7 +310,7 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
     std::vector<const char*> next_by_rank;
     next_by_rank.reserve(by_rank.size());
     for (const std::string& samples : by_rank) next_by_rank.push_back(samples.data());
-    for (const auto& [probe, when] : sampled_) rows.push_back(interpolate(probe, when, next_by_rank));
+    for (const Sampled& sampled : sampled_) rows.push_back(interpolate(sampled, next_by_rank));
   }
   fetched_.clear();
   sampled_.clear();

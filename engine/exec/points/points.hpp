@@ -32,7 +32,8 @@ class Probes {
   Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
 
   enum class Rows { regular, closing };  // a closing row is there only because the run ends
-  void sample_due(Sweep& sweep, const Instant& now, Rows due = Rows::regular);
+  void sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars,
+                  Rows due = Rows::regular);
   // `place` says where the values of this many cells go, or gives null to leave the sampling out.
   std::vector<Sample> samples(int field,
                               const std::function<double*(const Sampling&, Index cells)>& place) const;
@@ -46,11 +47,17 @@ class Probes {
     std::vector<Index> numbers;  // of all of a probe's cells, in array order
     std::vector<int> owners;     // the rank with each; on the root only
     CellList own;
+    bool has_ghosts = false;
+  };
+  struct Sampled {
+    int probe;
+    Instant when;
+    std::vector<double> scalars{};  // for the walls, if the probe has ghosts
   };
 
   Index values_in_row(int probe) const;
   void fetch(Sweep& sweep);
-  ProbeRow interpolate(int probe, const Instant& when, std::vector<const char*>& next_by_rank) const;
+  ProbeRow interpolate(const Sampled& sampled, std::vector<const char*>& next_by_rank) const;
 
   const Plan& plan_;
   Storage& storage_;
@@ -60,7 +67,7 @@ class Probes {
   Index used_ = 0;
   Index reserved_ = 0;  // what all ranks together have used
   std::string fetched_;
-  std::vector<std::pair<int, Instant>> sampled_;  // with the probe
+  std::vector<Sampled> sampled_;
   Index held_values_ = 0;
 };
 

@@ -14,6 +14,7 @@ class WallLowering {
         face_(field_.faces[axis][high ? 1 : 0]),
         axis_(axis),
         high_(high),
+        first_index_on_host_(HostCode::first_monitor(plan.problem)),
         terms_(graph_, plan.problem, {.index = [this](int along, bool) { return index(along); }}) {}
 
   Graph::Extract lower() {
@@ -37,12 +38,28 @@ class WallLowering {
     return extract;
   }
 
+  HostCode lower_for_host() {
+    is_on_host_ = true;
+    const Value zero = graph_.constant(0);
+    Values results;
+    for (int channel = 0; channel < field_.channels; ++channel) {
+      results.push_back(face_.rule == Rule::zero ? zero : ghost(graph_.constant(1), zero, channel));
+      results.push_back(ghost(zero, channel));
+    }
+    return graph_.host_code(results);
+  }
+
  private:
+  Value cell_index(int along) {
+    return is_on_host_ ? graph_.scalar(first_index_on_host_ + along) : graph_.cell_index(along);
+  }
+
   double wall_index() const { return high_ ? static_cast<double>(grid_.shape[axis_]) - 0.5 : -0.5; }
 
   // Where the rule's values are taken: on the wall, or for `constant` in the ghost cell.
   Value index(int along) {
     if (along == axis_ && face_.rule != Rule::constant) return graph_.constant(wall_index());
+    if (is_on_host_) return cell_index(along);
     if (is_in_place_ ? field_.faces[along][0].rule == Rule::periodic : field_plan_.periodic[along])
       return graph_.wrapped_index(along);
     const Value cell = graph_.cell_index(along);
@@ -67,7 +84,7 @@ class WallLowering {
 
   // (m - 0.5) * spacing, for the m-th ghost.
   Value distance_from_wall() {
-    const Value cells = graph_.plain(Op::subtract, graph_.cell_index(axis_), graph_.constant(wall_index()));
+    const Value cells = graph_.plain(Op::subtract, cell_index(axis_), graph_.constant(wall_index()));
     return times(high_ ? grid_.spacing[axis_] : -grid_.spacing[axis_], cells);
   }
 
@@ -76,8 +93,11 @@ class WallLowering {
   }
 
   Value ghost(Value inside, int channel) {
+    return face_.value ? ghost(inside, channel_of(terms_.lower(face_.value), channel), channel) : inside;
+  }
+
+  Value ghost(Value inside, Value given, int channel) {
     if (!face_.value) return inside;
-    const Value given = channel_of(terms_.lower(face_.value), channel);
     if (face_.rule == Rule::constant) return given;
     if (face_.rule == Rule::dirichlet) return graph_.apply(Op::subtract, times(2, given), inside);
     if (face_.rule == Rule::neumann)
@@ -96,7 +116,9 @@ class WallLowering {
   const Face& face_;
   int axis_;
   bool high_;
+  int first_index_on_host_;
   bool is_in_place_ = false;
+  bool is_on_host_ = false;
   Graph graph_;
   TermLowering terms_;
 };
@@ -144,6 +166,8 @@ void lower_walls(Plan& plan) {
     for (int axis = 0; axis < 3; ++axis) {
       for (const int side : {0, 1}) {
         const Rule rule = plan.problem.fields[index].faces[axis][side].rule;
+        if (!field.samplings.empty())
+          field.first_ghosts[axis][side] = WallLowering(plan, index, axis, side == 1).lower_for_host();
         if (field.reach[axis] == 0 || rule == Rule::none || rule == Rule::zero || rule == Rule::periodic)
           continue;
         Call call = add_call(plan, WallLowering(plan, index, axis, side == 1).lower());

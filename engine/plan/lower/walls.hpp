@@ -5,7 +5,7 @@
 
 namespace fp64sim {
 
-// Fills in every field's `periodic` and `walls`. The fields' reaches must be final.
+// Fills in every field's `periodic`, `walls` and `first_ghosts`. The reaches and samplings must be final.
 void lower_walls(Plan& plan);
 void lower_walls(Plan& plan, FftConvolution& fft);
 

@@ -48,6 +48,62 @@ def test_a_probe_at_a_centre_reads_no_neighbour(product, tmp_path, spacing, orig
     assert records(out)["probes/p.csv"][0, 2:].tolist() == list(range(1, 41, 2))
 
 
+WALL = """
+grid: {shape: {x: 4}, size: {x: 0.4}, origin: {x: 0.7}}
+time: {steps: 2, dt: 0.5}
+scalars: {s: 1}
+fields: {u: {init: 300 + 10*ix, boundary: {x_low: RULE, x_high: {dirichlet: 1e-9}}}}
+step: {s: 2 * s}
+probes: {p: {field: u, at: [{x: 0.7}, {x: 0.725}, {x: 1.1}]}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "on_wall"),
+    [
+        ("{dirichlet: 280 + s + t}", [281, 282.5, 285]),
+        ("{neumann: 20 * s}", [301, 302, 304]),
+        ("{robin: {h: 20, ambient: 200}}", 250),
+        ("{constant: 100 * x}", (300 + 65) / 2),
+        ("zero", 150),
+        ("mirror", 305),
+        ("nearest", 300),
+        ("null", 300),
+    ],
+)
+def test_a_probe_beside_a_wall_reads_the_ghost(product, rule, on_wall):
+    out = product.run(product.config(WALL.replace("RULE", rule)), "--backend", "reference")
+    wall, between, far_wall = records(out)["probes/p.csv"][:, 2:].T
+    np.testing.assert_allclose([wall, 2 * between - 300], np.broadcast_to(on_wall, (2, 3)), rtol=1e-14)
+    assert far_wall.tolist() == [1e-9] * 3
+
+
+def test_probes_at_edges_and_corners_give_the_models_values(product, tmp_path):
+    near_walls = np.random.default_rng(4).choice([0, 0.03, 0.4, 0.95, 1], size=(60, 3))
+    np.save(tmp_path / "at.npy", near_walls)
+    config = product.config("""
+        grid: {shape: [4, 5, 9], size: 1}
+        time: {steps: 2}
+        fields:
+          u:
+            init: ["x + y^2 - z", "sin(3*x*y*z)"]
+            boundary:
+              x_low: {dirichlet: y * z + t + ic}
+              x_high: mirror
+              y_low: {neumann: x - z}
+              y_high: {robin: {h: 1 + x, ambient: z * t}}
+              z_low: {constant: x + y + z}
+              z_high: reflect
+        step: {u: u + x}
+        probes:
+          all: {field: u, at: {file: at.npy}}
+          one: {field: "u[1]", at: {file: at.npy}, interpolation: sinc}
+    """)
+    out = product.run(config, "--backend", "reference")
+    assert_matches_model(out, config)
+    assert_same_bits(out, product.run(config, "--backend", "cpu", ranks=2))
+
+
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
 def test_many_sources_add_in_the_order_of_the_config(product, backend):
     amounts = np.random.default_rng(1).normal(size=150) * 10.0 ** np.tile(np.arange(-7, 8), 10)
@@ -161,7 +217,7 @@ def test_sources_and_probes_are_adjoint(product, tmp_path, interpolation, count)
     points = {"at": {"file": "at.npy"}, "interpolation": interpolation}
     config = {
         "time": {"steps": 1},
-        "boundary": {"x": "periodic", "y": "zero", "z": "periodic"},
+        "boundary": {"x": "periodic", "y": "reflect", "z": "periodic"},
         "fields": {"m": {"file": "m.npy"}, "u": 0},
         "step": {"u": "u"},
         "sources": [{"field": "u", "add": {"file": "amounts.npy"}, **points}],

@@ -393,7 +393,8 @@ class Model:
     def padded(self, name, data, reach):
         indices = [np.arange(n) for n in self.shape]
         for a in (a for a in range(3) if reach[a]):
-            n, r, low, high = self.shape[a], reach[a], self.rule(name, a, "low"), self.rule(name, a, "high")
+            n, r = self.shape[a], reach[a]
+            low, high = (self.rule(name, a, side) or "nearest" for side in ("low", "high"))  # for a probe
             if low == high and isinstance(low, str):
                 data = np.pad(data, [(r, r) if b == a else (0, 0) for b in range(4)], NUMPY_PAD[low])
             else:
@@ -581,14 +582,15 @@ class Model:
 
     # Running
 
-    def corners(self, point, spec):
-        """The cells round a point of a source or a probe, each with its weight."""
+    def corners(self, point, spec, ghosts=(0, 0, 0)):
+        """The cells round a point of a source or a probe, each with its weight. They count from the ghosts."""
         sides = []
         for a, n in enumerate(self.shape):
             place = 0 if n == 1 else (point[a] - self.origin(a)) / self.spacing(a) - 0.5
             radius = 4 if spec.get("interpolation") == "sinc" and n > 1 else 1
-            if self.rule(spec["field"].partition("[")[0], a, "low") != "periodic":
-                place = min(max(place, 0), n - 1)
+            wraps = self.rule(spec["field"].partition("[")[0], a, "low") == "periodic"
+            if not wraps:
+                place = min(max(place, -ghosts[a] / 2), n - 1 + ghosts[a] / 2)
                 radius = max(1, min(radius, math.floor(place) + 1, n - 1 - math.floor(place)))
             cells = math.floor(place) + np.arange(1 - radius, radius + 1)
             weights = 1 - np.abs(cells - place)
@@ -596,7 +598,7 @@ class Model:
                 b = {2: 2.94, 3: 4.53, 4: 6.31}[radius]
                 weights = np.sinc(cells - place) * np.i0(b * np.sqrt(1 - ((cells - place) / radius) ** 2))
                 weights /= weights.sum()
-            sides.append(list(zip(cells % n, weights)))
+            sides.append(list(zip((cells if ghosts[a] and not wraps else cells % n) + ghosts[a], weights)))
         return [(tuple(i for i, _ in c), math.prod(w for _, w in c)) for c in itertools.product(*sides)]
 
     def points(self, probe):
@@ -725,8 +727,10 @@ class Model:
         return True
 
     def sample(self, name, probe):
-        field = self.evaluate(probe["field"], {})
-        values = [sum(w * field[cell] for cell, w in self.corners(p, probe)) for p in self.points(probe)]
+        field, _, channels = self.reference(parse(probe["field"]))
+        ghosts = [int(n > 1) for n in self.shape]
+        data = self.padded(field, self.fields[field], ghosts)[..., channels]
+        values = [sum(w * data[cell] for cell, w in self.corners(p, probe, ghosts)) for p in self.points(probe)]
         self.probes[name].append([self.it, self.t, *np.ravel(values)])
 
     def record(self):
