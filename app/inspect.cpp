@@ -20,8 +20,8 @@ void print_state_json(const StateReport& state) {
             {"fields", Json::object()}, {"history", Json::object()}, {"scalars", Json::object()}};
   for (const StateReport::Array& array : state.arrays) {
     if (array.damage) json["intact"] = false;
-    Json& entry =
-        array.level == 0 ? json["fields"][array.field] : json["history"][array.field][array.level - 1];
+    Json& entry = array.level > 0 ? json["history"][array.field][array.level - 1]
+                                  : json[array.level == 0 ? "fields" : "carried"][array.field];
     entry = {{"shape", array.shape},
              {"channels", array.channels},
              {"precision", type_name(array)},

@@ -8,6 +8,7 @@
 #include "engine/exec/backup.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
+#include "engine/exec/refresher.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -43,7 +44,11 @@ struct Executor::Parts : GridRuntime {
       : GridRuntime(whole, placed, device, compiled),
         pauses(plan.recording.pauses()),
         clock{plan.problem.time.dt},
-        now(clock.at(0)) {}
+        now(clock.at(0)) {
+    for (const Probe& probe : plan.recording.probes) {
+      if (needs_refresh(plan.problem, probe)) refreshed_probes.push_back(&probe);
+    }
+  }
 
   void move_to(const Instant& instant) {
     now = instant;
@@ -62,6 +67,8 @@ struct Executor::Parts : GridRuntime {
   }
 
   void take_step(LoopWatch* watch, bool is_first_time) {
+    if (!plan.problem.refresh.fields_with_past.empty()) refresher.refresh(now);
+    refresher.undo();
     if (watch != nullptr) watch->begin_step(now.step + 1);
     const Instant next = begin_step();
     runner->run(plan.step, watch, is_first_time);
@@ -72,13 +79,24 @@ struct Executor::Parts : GridRuntime {
     sweep->next_step();
   }
 
-  void sample(Probes::Rows rows) { probes.sample_due(*sweep, now, scalars.values(), rows); }
+  void sample(Probes::Rows rows) {
+    const auto is_due = [&](const Probe* probe) { return Probes::is_due(*probe, now, rows); };
+    if (std::ranges::any_of(refreshed_probes, is_due)) refresher.refresh(now);
+    probes.sample_due(*sweep, now, scalars.values(), rows);
+  }
+
+  int slot_of(int field, int level) const {
+    return level == kCarried ? plan.fields[field].aside.value() : plan.fields[field].levels[level];
+  }
 
   bool has_to_pause() const {
     return (plan.varying_dt && plan.problem.time.is_end(clock, now)) ||
            std::ranges::any_of(pauses, [&](const Cadence& cadence) { return cadence.is_due_by_time(now); });
   }
 
+  Refresher refresher{*this};
+  std::vector<const Probe*> refreshed_probes;
+  bool has_refreshed_monitors = needs_refresh(plan.problem, plan.recording.monitors);
   std::optional<Backup> backup;
   Instant backup_instant;
   std::vector<double> backup_scalars;
@@ -101,6 +119,7 @@ Executor::Executor(const Plan& plan, const Placement& placement, Backend& backen
 Executor::~Executor() = default;
 
 void Executor::initialize(LoopWatch* watch) {
+  parts_->refresher.undo();
   parts_->give_scalars_their_starts();
   agree_sharing_signals([&] {
     write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
@@ -109,6 +128,7 @@ void Executor::initialize(LoopWatch* watch) {
 }
 
 void Executor::set_time(const Clock& clock, const Instant& now) {
+  parts_->refresher.undo();
   parts_->clock = clock;
   parts_->move_to(now);
 }
@@ -120,6 +140,7 @@ double Executor::scalar(int number) const {
 }
 
 void Executor::set_scalar(int number, double value) {
+  parts_->refresher.undo();
   parts_->scalars.set(HostCode::kFirstScalar + number, value);
 }
 
@@ -134,6 +155,7 @@ void Executor::advance(Index steps, LoopWatch* watch) {
 bool Executor::has_backup() const { return parts_->backup.has_value(); }
 
 void Executor::back_up() {
+  parts_->refresher.undo();
   parts_->backup.value().save();
   parts_->backup_instant = parts_->now;
   parts_->backup_scalars.resize(parts_->plan.problem.scalars.size());
@@ -168,7 +190,16 @@ std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_r
 
 Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }
 
+void Executor::refresh() { parts_->refresher.refresh(parts_->now); }
+
+bool Executor::is_fresh() const { return parts_->refresher.is_fresh(); }
+
+double Executor::carried_scalar(int number) const {
+  return is_fresh() ? parts_->refresher.carried_scalar(number) : scalar(number);
+}
+
 std::vector<double> Executor::monitors() {
+  if (parts_->has_refreshed_monitors) refresh();
   parts_->runner->run(parts_->plan.monitors, nullptr);
   const std::span<const double> values = parts_->scalars.values().subspan(
       HostCode::first_monitor(parts_->plan.problem), parts_->plan.recording.monitors.values.size());
@@ -185,12 +216,15 @@ bool Executor::stop_condition(std::span<const double> monitor_values) const {
 }
 
 std::optional<NonFinite> Executor::find_non_finite() {
-  return parts_->runner->find_non_finite(parts_->plan.finite_check);
+  std::optional<NonFinite> found;
+  parts_->refresher.with_carried_fields(
+      [&] { found = parts_->runner->find_non_finite(parts_->plan.finite_check); });
+  return found;
 }
 
 std::optional<Error> Executor::find_non_finite_scalar() const {
   for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) {
-    if (std::isfinite(scalar(number++)) || each.kind != Scalar::Kind::declared) continue;
+    if (std::isfinite(carried_scalar(number++)) || each.kind != Scalar::Kind::declared) continue;
     return Breakdown({}, fmt::format("the scalar {} is NaN or infinite at step {}", each.name, step()),
                      "look for a division by zero in the stage that sets it");
   }
@@ -200,18 +234,20 @@ std::optional<Error> Executor::find_non_finite_scalar() const {
 Box Executor::block() const { return parts_->storage.layout().block; }
 
 void Executor::read(int field, int level, const Box& box, std::span<double> values) {
-  parts_->storage.read(parts_->plan.fields[field].levels[level], box, values);
+  parts_->storage.read(parts_->slot_of(field, level), box, values);
 }
 
 void Executor::write(int field, int level, const Box& box, std::span<const double> values) {
+  parts_->refresher.undo();
   parts_->storage.write(parts_->plan.fields[field].levels[level], box, values);
 }
 
 void Executor::read(int field, int level, const View& to) {
-  parts_->storage.read(parts_->plan.fields[field].levels[level], to);
+  parts_->storage.read(parts_->slot_of(field, level), to);
 }
 
 void Executor::write(int field, int level, const ConstView& from) {
+  parts_->refresher.undo();
   parts_->storage.write(parts_->plan.fields[field].levels[level], from);
 }
 

@@ -54,6 +54,9 @@ class Executor : public State {
   // Rows take memory, and time to write. After this many more steps they should be taken.
   Index steps_until_probes_are_full() const;
 
+  // Lets `read` and `scalar` show what `before` sets as it is now. Probes and monitors see to it themselves.
+  void refresh();
+
   std::vector<double> monitors();
   bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
   std::optional<NonFinite> find_non_finite();                         // in the written fields
@@ -62,6 +65,8 @@ class Executor : public State {
   Instant now() const override;
   double scalar(int number) const override;
   void set_scalar(int number, double value) override;
+  bool is_fresh() const override;
+  double carried_scalar(int number) const override;
   Box block() const override;
   void read(int field, int level, const Box& box, std::span<double> values) override;
   void write(int field, int level, const Box& box, std::span<const double> values) override;

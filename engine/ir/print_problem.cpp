@@ -42,6 +42,8 @@ class ProblemPrinter {
     block("step", problem_.step);
     for (const Routine& routine : problem_.routines) block("routine " + routine.name, routine.stages);
     for (const Source& source : problem_.sources) print(source);
+    block("refresh for records", problem_.refresh.stages);
+    block("before the monitors", monitors_.first_stages);
     for (const Monitor& monitor : monitors_.values) define("monitor " + monitor.name, monitor.value);
     if (monitors_.stop_when) define("stop_when", monitors_.stop_when);
     for (std::size_t number = 0; number < problem_.coarse.size(); ++number) {

@@ -9,6 +9,14 @@ bool is_written(const Problem& problem, int field) {
   return writes(problem.step, field) || std::ranges::count(problem.sources, field, &Source::field) > 0;
 }
 
+bool is_refreshed(const Problem& problem, int field) {
+  return std::ranges::count(problem.refresh.fields, field) > 0;
+}
+
+bool is_refreshed_scalar(const Problem& problem, int scalar) {
+  return std::ranges::count(problem.refresh.scalars, scalar) > 0;
+}
+
 int add_hidden_field(Problem& problem, std::string name, int channels) {
   Field& field = problem.fields.emplace_back();
   field.name = std::move(name);

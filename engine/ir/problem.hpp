@@ -102,6 +102,15 @@ struct Solver {
   double memory = 0;  // in fields of one channel, without their halos
 };
 
+// Brings what an integration's `before` sets up to date for a record. The steps go on from the old values.
+struct Refresh {
+  Stages stages;
+  std::vector<int>
+      fields;  // that records show as these stages leave them; all else that they set is put back
+  std::vector<int> scalars;
+  std::vector<int> fields_with_past;  // those whose past levels a monitor reads, so that each step needs one
+};
+
 struct Problem {
   Grid grid;
   TimeSpan time;
@@ -112,6 +121,7 @@ struct Problem {
   std::vector<Source> sources;
   std::vector<Scalar> scalars{};
   std::vector<Param> params{};  // until the pass `fold`
+  Refresh refresh{};
   std::vector<Solver> solvers{};
   std::vector<Problem> coarse{};
 
@@ -121,6 +131,9 @@ struct Problem {
 
   bool is_coarse() const { return product(coarsening) > 1; }
 };
+
+bool is_refreshed(const Problem& problem, int field);
+bool is_refreshed_scalar(const Problem& problem, int scalar);
 
 int add_hidden_field(Problem& problem, std::string name, int channels);  // returns its number
 bool is_written(const Problem& problem, int field);  // as `Field::written`, but before any pass has run

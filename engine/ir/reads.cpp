@@ -45,4 +45,13 @@ void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& 
   }
 }
 
+bool reads_level(std::span<const TermPtr> terms, int field, int level) {
+  std::vector<const Term*> wholes;
+  for (const TermPtr& term : terms) wholes.push_back(term.get());
+  return std::ranges::any_of(parts_of(wholes), [&](const Term* part) {
+    const auto* read = std::get_if<term::FieldRead>(&part->node);
+    return read != nullptr && read->field == field && read->level == level;
+  });
+}
+
 }  // namespace fp64sim

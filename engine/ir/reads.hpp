@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "engine/ir/problem.hpp"
 
@@ -24,5 +25,7 @@ using ReadVisitor =
 
 // Once for each distinct read, with the offsets of all its uses.
 void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& visit);
+
+bool reads_level(std::span<const TermPtr> terms, int field, int level);
 
 }  // namespace fp64sim

@@ -18,7 +18,8 @@ struct Monitor {
 struct Monitors {
   Cadence every = 100;
   std::vector<Monitor> values;
-  TermPtr stop_when;  // may be null
+  TermPtr stop_when;    // may be null
+  Stages first_stages;  // that set hidden fields and scalars for the values to read
 };
 
 struct Probe {

@@ -81,4 +81,20 @@ bool writes(std::span<const Stage> stages, int field) {
   return found;
 }
 
+bool writes_scalar(std::span<const Stage> stages, int scalar) {
+  bool found = false;
+  for_each_stage(stages, [&](const Stage& stage) {
+    if (const auto* update = std::get_if<Update>(&stage))
+      found |= std::ranges::count(update->scalars, scalar, &ScalarAssignment::scalar) > 0;
+  });
+  return found;
+}
+
+std::vector<TermPtr> terms_in(std::span<const Stage> stages) {
+  std::vector<TermPtr> terms;
+  for_each_stage(stages,
+                 [&](const Stage& stage) { std::ranges::copy(terms_of(stage), std::back_inserter(terms)); });
+  return terms;
+}
+
 }  // namespace fp64sim

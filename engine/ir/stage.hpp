@@ -129,5 +129,8 @@ void expand_stages(Stages& stages, const std::function<Stages(const Kind&)>& exp
 
 // Whether one of these stages, or one in it, sets the field.
 bool writes(std::span<const Stage> stages, int field);
+bool writes_scalar(std::span<const Stage> stages, int scalar);
+
+std::vector<TermPtr> terms_in(std::span<const Stage> stages);  // at any depth
 
 }  // namespace fp64sim

@@ -66,9 +66,7 @@ TermPtr TermBuilder::make(Term::Node node, std::vector<TermPtr> operands, int ch
     return make(term::Constant{std::move(term.folded)}, {}, channels, term.where);
   if (term.value() != nullptr)
     term.kinds = (term.kinds & Term::bits_of<term::Param>()) | Term::bits_of<term::Constant>();
-  const TermPtr made = std::make_shared<const Term>(std::move(term));
-  // Each draw keeps its own position, for the warning about it.
-  return made->is<term::Random>() ? made : *made_.insert(made).first;
+  return *made_.insert(std::make_shared<const Term>(std::move(term))).first;
 }
 
 }  // namespace fp64sim

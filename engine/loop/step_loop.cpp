@@ -44,7 +44,8 @@ Pace pace_of(const Problem& problem, const Recording& recording, const LoopSetti
 
 StepLoop::StepLoop(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                    Executor& executor, Recorder& recorder)
-    : span_(problem.time),
+    : problem_(problem),
+      span_(problem.time),
       recording_(recording),
       settings_(settings),
       executor_(executor),
@@ -60,7 +61,8 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
   progress_.time = executor.now().time;
   progress_.end_time = problem.time.end;
   progress_.cells = static_cast<double>(product(problem.grid.shape));
-  if (settings.resumed) saved_step_ = checked_step_ = progress_.step;
+  if (settings.resumed) checked_step_ = progress_.step;
+  if (settings.resumed && !settings.resumed_unrefreshed) saved_step_ = progress_.step;
 }
 
 void StepLoop::begin() {
@@ -183,7 +185,11 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
   observed.in_background = steps > 0 && !observed.last && pacer_.allows_background(polled_.now);
   attend_to_files(!observed.in_background);
   if (observed.last) executor_.sample_closing_probes();
-  polled_ = poll(seconds, timed([&] { recorder_.record(observed, executor_); }));
+  const auto record = [&] {
+    if (shows_refreshed_fields(observed)) executor_.refresh();
+    recorder_.record(observed, executor_);
+  };
+  polled_ = poll(seconds, timed(record));
   if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
   pacer_.recorded(polled_.durations[1]);
 
@@ -196,6 +202,14 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
     report();
     settings_.show(progress_);
   }
+}
+
+bool StepLoop::shows_refreshed_fields(const Observation& observed) const {
+  const auto shows = [&](const auto& series) {
+    return series && (observed.last || is_due(series->every)) &&
+           std::ranges::any_of(series->fields, [&](int field) { return is_refreshed(problem_, field); });
+  };
+  return shows(recording_.snapshots) || shows(recording_.images);
 }
 
 bool StepLoop::is_checkpoint_due() const {
@@ -237,7 +251,10 @@ void StepLoop::save(bool in_background) {
   if (!in_background) attend_to_files(true);
   saved_step_ = progress_.step;
   const auto write = in_background ? &Recorder::begin_checkpoint : &Recorder::checkpoint;
-  polled_ = poll(timed([&] { std::invoke(write, recorder_, progress_, executor_); }));
+  polled_ = poll(timed([&] {
+    if (!gave_up_) executor_.refresh();  // where there was no time to finish a step, there is none for this
+    std::invoke(write, recorder_, progress_, executor_);
+  }));
   if (recorder_.is_writing()) {
     saving_since_ = polled_.now;
     log::detail(fmt::format("paused for {:.3f} s to copy step {}", polled_.durations[0], progress_.step));
@@ -276,6 +293,7 @@ double checkpoint_bytes(const Problem& problem) {
   for (const Field& field : problem.fields) {
     if (!field.scratch) bytes += 8.0 * field.channels * (1 + field.past_levels);
   }
+  for (const int field : problem.refresh.fields) bytes += 8.0 * problem.fields[field].channels;
   for (const Index length : problem.grid.shape) bytes *= static_cast<double>(length);
   return bytes;
 }

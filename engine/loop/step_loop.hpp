@@ -15,6 +15,7 @@ struct LoopSettings {
   int depth = 0;         // the placement's
   std::optional<double> walltime_seconds;
   std::function<void(const Progress&)> show;  // called on all ranks, about once a second
+  bool resumed_unrefreshed = false;           // so that checkpoint cannot be the run's last
 };
 
 // Takes steps in strides of about a second. Between two strides it records what is due, and sees whether to
@@ -47,12 +48,14 @@ class StepLoop {
   void show_inside(Index step, Index iterations);
   Observation observe();
   void visit(Observation observed, Index steps, double seconds);
+  bool shows_refreshed_fields(const Observation& observed) const;
   bool is_checkpoint_due() const;
   void save(bool in_background);
   void note_checkpoint(Index step, double seconds, double since);  // from when the next interval counts
   void attend_to_files(bool waits);
   void stop();
 
+  const Problem& problem_;
   const TimeSpan& span_;
   const Recording& recording_;
   const LoopSettings& settings_;

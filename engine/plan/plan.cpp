@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/lower/stage_builder.hpp"
@@ -24,17 +25,6 @@
 
 namespace fp64sim {
 namespace {
-
-bool reads_level(std::span<const Stage> stages, int field, int level) {
-  std::vector<const Term*> terms;
-  for_each_stage(stages, [&](const Stage& stage) {
-    for (const TermPtr& term : terms_of(stage)) terms.push_back(term.get());
-  });
-  return std::ranges::any_of(parts_of(terms), [&](const Term* part) {
-    const auto* read = std::get_if<term::FieldRead>(&part->node);
-    return read != nullptr && read->field == field && read->level == level;
-  });
-}
 
 // The slots that a pass reads away from its own cell, or again after it has stored some channels.
 std::unordered_set<int> read_at_a_distance(const Graph::Extract& extract) {
@@ -110,6 +100,20 @@ class Planner {
     }
   }
 
+  // Comes after the step. If there was a refresh before that, its value is in `aside` by then.
+  void lower_refresh() {
+    const Refresh& refresh = problem_.refresh;
+    for (int field = 0; field < std::ssize(problem_.fields); ++field) {
+      if (problem_.fields[field].scratch || !writes(refresh.stages, field)) continue;
+      const int aside = add_slot(field);
+      plan_.fields[field].aside = aside;
+      plan_.set_aside.emplace_back().node = copy(plan_.fields[field].levels.front(), aside);
+      if (std::ranges::count(refresh.fields_with_past, field) > 0)
+        plan_.step.emplace_back().node = Swap{plan_.fields[field].levels[1], aside};
+    }
+    plan_.refresh = lower(refresh.stages);
+  }
+
   void lower_routines() {
     for (const Routine& routine : problem_.routines) plan_.routines.push_back(lower(routine.stages));
   }
@@ -148,6 +152,7 @@ class Planner {
       rounds[round].push_back({static_cast<int>(round_of.size()), monitor.value});
       round_of.push_back(round);
     }
+    plan_.monitors = lower(monitors.first_stages);
     for (const std::vector<ScalarAssignment>& round : rounds)
       plan_.monitors.push_back({assign(round, HostCode::first_monitor(problem_))});
     if (monitors.stop_when) plan_.stop_when = formula({monitors.stop_when}).values;
@@ -338,7 +343,7 @@ class Planner {
     const std::vector<int>& levels = plan_.fields[field].levels;
     if (first_writers_[field] == &stage) {
       const bool oldest_is_needed = needed_intact.contains(levels.back()) ||
-                                    reads_level(later, field, problem_.fields[field].past_levels);
+                                    reads_level(terms_in(later), field, problem_.fields[field].past_levels);
       return kept_[field] = oldest_is_needed ? add_slot(field) : levels.back();
     }
     if (!needed_intact.contains(levels.front())) return levels.front();
@@ -367,6 +372,7 @@ Plan make_plan(const Problem& problem, const Recording& recording, std::span<con
   planner.lower_starts();
   planner.lower_setup();
   planner.lower_step();
+  planner.lower_refresh();
   planner.lower_sources();
   planner.lower_probes();
   planner.lower_monitors();

@@ -139,8 +139,9 @@ struct Sampling {
 };
 
 struct FieldPlan {
-  std::vector<int> levels;  // the slots of u, u[t-1], ...
-  Index3 reach{};           // how far anything reads beyond a block
+  std::vector<int> levels;   // the slots of u, u[t-1], ...
+  std::optional<int> aside;  // if a refresh sets it: the slot in which the steps' value waits
+  Index3 reach{};            // how far anything reads beyond a block
   std::array<bool, 3> periodic{};
   // [axis][low, high]. None where nothing is read, the axis is periodic, or the ghosts stay zero as
   // allocated.
@@ -179,6 +180,8 @@ struct Plan {
   std::optional<Formula> varying_dt{};
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
+  Actions set_aside{};                     // these two make a refresh
+  Actions refresh{};
   Actions monitors{};
   HostCode stop_when{};
   FiniteCheck finite_check{};  // of the written fields, but for scratch ones

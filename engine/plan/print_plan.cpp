@@ -101,6 +101,10 @@ class PlanPrinter {
       section("before each step", [&] { line("dt = " + print(*plan_.varying_dt).front()); });
     section("step", [&] { print(plan_.step); });
     section("sources", [&] { print_sources(); });
+    section("refresh for records", [&] {
+      print(plan_.set_aside);
+      print(plan_.refresh);
+    });
     section("probes", [&] { print_probes(); });
     section("monitors", [&] {
       print(plan_.monitors);

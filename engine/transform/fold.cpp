@@ -22,12 +22,17 @@ class Folder {
     fold_together({&problem.time.formula});
     fold(problem.setup);
     fold(problem.step);
+    fold(problem.refresh.stages);
     for (Source& source : problem.sources) {
       if (auto* amount = std::get_if<TermPtr>(&source.amount)) fold_together({amount});
     }
     for (Routine& routine : problem.routines) fold(routine.stages);
     for (Problem& coarse : problem.coarse) fold(coarse);
     problem.params.clear();
+  }
+
+  void fold(Stages& stages) {
+    for_each_stage(stages, [&](Stage& stage) { fold_together(terms_of(stage)); });
   }
 
   void fold_together(const std::vector<TermPtr*>& terms) {
@@ -40,10 +45,6 @@ class Folder {
  private:
   void fold(Initial& initial) {
     if (auto* formula = std::get_if<TermPtr>(&initial)) fold_together({formula});
-  }
-
-  void fold(Stages& stages) {
-    for_each_stage(stages, [&](Stage& stage) { fold_together(terms_of(stage)); });
   }
 
   TermPtr folded(const TermPtr& term, TermBuilder& builder) {
@@ -63,6 +64,7 @@ class Folder {
 void fold_params(Problem& problem, Monitors& monitors) {
   Folder folder;
   folder.fold(problem);
+  folder.fold(monitors.first_stages);
   std::vector<TermPtr*> terms{&monitors.stop_when};
   for (Monitor& monitor : monitors.values) terms.push_back(&monitor.value);
   folder.fold_together(terms);

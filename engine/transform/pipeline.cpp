@@ -1,7 +1,10 @@
 #include "engine/transform/pipeline.hpp"
 
+#include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
 #include "engine/transform/integrators.hpp"
+#include "engine/transform/past_walls.hpp"
+#include "engine/transform/refresh.hpp"
 #include "engine/transform/solve/solver.hpp"
 #include "engine/transform/usage.hpp"
 
@@ -9,7 +12,10 @@ namespace fp64sim {
 
 std::span<const CompilerPass> compiler_passes() {
   static constexpr CompilerPass kPasses[] = {
+      {"draws", [](Problem& problem, Monitors&) { count_passes_in_draws(problem); }},
+      {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
+      {"past_walls", keep_past_walls},
       {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},
       {"usage", [](Problem& problem, Monitors& monitors) { trace_field_usage(problem, monitors); }},
       {"fold", fold_params},

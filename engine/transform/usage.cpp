@@ -163,7 +163,9 @@ void trace_field_usage(Problem& problem, const Monitors& monitors) {
   if (problem.time.formula) Tracer(problem, Phase::step).follow(*problem.time.formula);
   Tracer(problem, Phase::step).follow(problem.step);
   for (const Source& source : problem.sources) problem.fields[source.field].written = true;
+  Tracer(problem, Phase::step).follow(problem.refresh.stages);
   Tracer tracer(problem, Phase::monitors);
+  tracer.follow(monitors.first_stages);
   for (const Monitor& monitor : monitors.values) tracer.follow(monitor);
 }
 

@@ -6,8 +6,9 @@
 #include <cerrno>
 #include <fstream>
 
-#include "engine/analysis/warnings.hpp"
 #include "engine/ir/print_problem.hpp"
+#include "engine/transform/draws.hpp"
+#include "engine/transform/past_walls.hpp"
 #include "engine/transform/pipeline.hpp"
 #include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
@@ -27,6 +28,14 @@ void drop_unread_history(Config& config) {
         fmt::format("nothing reads {}[t-{}], so this level is not used", field.name, field.past_levels + 1)));
     field.history.resize(field.past_levels);
   }
+}
+
+void note_revised_stages(Config& config) {
+  if (const std::optional<Position> draw = first_draw_in_a_loop(config.problem))
+    config.facts.add_revision("draws", "draws new random numbers in each pass of a loop", *draw);
+  if (const std::optional<Position> read = first_read_of_a_past_wall(config.problem))
+    config.facts.add_revision("past_walls",
+                              "gives a past level's ghosts the wall's value at that level's time", *read);
 }
 
 void read_sections(Config& config) {
@@ -61,9 +70,8 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   for (const std::string& assignment : overrides) tree = with_override(tree, assignment, arrays.files);
   for (const auto& [field, values] : arrays.inits) tree = with_init(tree, field, values);
   read_sections(config);
+  note_revised_stages(config);
   lower_problem(config.problem, config.recording.monitors);
-  for (std::string& warning : find_warnings(config.problem, config.recording.monitors))
-    config.warnings.push_back(std::move(warning));
   drop_unread_history(config);
 }
 

@@ -86,7 +86,7 @@ void warn_of_changes(const StateFile& file, const Problem& problem) {
                     problem.time.dt, name, header.dt));
   }
   for (const StoredArray& array : header.arrays) {
-    if (array.level > 0) continue;
+    if (array.level != 0) continue;
     const int number = field_number(problem, array.field);
     if (number == std::ssize(problem.fields) || problem.fields[number].scratch) {
       log::warning(fmt::format("{} holds {}, which this config does not keep", name, array.field));
@@ -138,7 +138,7 @@ void load_scalars(const StateFile& file, const Problem& problem, State& state) {
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
     if (!scalar.is_saved()) continue;
-    const std::optional<double> stored = file.header().scalar(scalar.name);
+    const std::optional<double> stored = stored_scalar(file.header(), problem, number);
     if (scalar.written && stored) state.set_scalar(number, *stored);
     if (scalar.kind != Scalar::Kind::declared) continue;
     if (scalar.written && !stored) {

@@ -53,7 +53,7 @@ Index load_checkpoint(const StateFile& file, Index step, const Problem& problem,
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
     if (!scalar.is_saved()) continue;
-    const std::optional<double> value = header.scalar(scalar.name);
+    const std::optional<double> value = stored_scalar(header, problem, number);
     // The engine's own scalars differ from release to release.
     if (!value && scalar.kind == Scalar::Kind::declared)
       throw Damaged(path, fmt::format("it does not hold this run's {}", scalar.name));
@@ -94,6 +94,7 @@ std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& probl
       require_own(file, folder, identity_of);
       resumed.step = load_checkpoint(file, step, problem, state);
       resumed.instant = file.header().instant();
+      resumed.lacks_refresh = lacks_refresh(file.header(), problem);
       log::detail(fmt::format("read the checkpoint of step {} in {:.3f} s", resumed.step,
                               seconds_since_start() - start));
       return resumed;

@@ -13,8 +13,9 @@ namespace fp64sim {
 
 struct Resumed {
   Index step = 0;
-  Instant instant;             // as the file has it
-  bool from_final = false;     // the checkpoints are gone, but final.h5 is still there
+  Instant instant;          // as the file has it
+  bool from_final = false;  // the checkpoints are gone, but final.h5 is still there
+  bool lacks_refresh = false;
   std::vector<Index> damaged;  // the newer ones
 };
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/exec/state.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -14,10 +16,16 @@ hdf5::Handle dataspace(const std::vector<hsize_t>& dimensions) {
 }  // namespace
 
 std::string StoredArray::dataset() const {
+  if (level == State::kCarried) return fmt::format("/carried/{}", field);
   return level == 0 ? fmt::format("/fields/{}", field) : fmt::format("/history/{}/{}", field, level);
 }
 
-std::string StoredArray::label() const { return level == 0 ? field : fmt::format("{}[t-{}]", field, level); }
+std::string StoredArray::label() const {
+  if (level == State::kCarried) return carried_name(field);
+  return level == 0 ? field : fmt::format("{}[t-{}]", field, level);
+}
+
+std::string carried_name(std::string_view name) { return fmt::format("carried({})", name); }
 
 std::vector<hsize_t> StoredArray::dimensions(const Index3& extent) const {
   std::vector<hsize_t> lengths(extent.begin(), extent.end());

@@ -16,7 +16,7 @@ inline constexpr Index kSlabValues = Index{1} << 20;  // 8 MB: long for a disk, 
 
 struct StoredArray {
   std::string field;
-  int level = 0;  // k in u[t-k]
+  int level = 0;  // k in u[t-k], or State::kCarried
   Index3 shape{};
   int channels = 1;
   bool single_precision = false;
@@ -27,6 +27,8 @@ struct StoredArray {
   std::vector<hsize_t> dimensions(const Index3& extent) const;
   Index place_of(const Index3& cell) const;  // of its first channel, in the flattened array
 };
+
+std::string carried_name(std::string_view name);  // under which a scalar's carried value is stored
 
 struct StoredScalar {
   std::string name;

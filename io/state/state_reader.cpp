@@ -112,6 +112,8 @@ StateHeader read_header(hid_t file) {
   }
   for (const std::string& field : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));
+    if (has(file, "carried") && has(file, "carried/" + field))
+      header.arrays.push_back(describe(file, field, State::kCarried));
     if (!has(file, "history") || !has(file, "history/" + field)) continue;
     for (int level = 1; has(file, fmt::format("history/{}/{}", field, level)); ++level) {
       header.arrays.push_back(describe(file, field, level));
@@ -199,7 +201,7 @@ StateFile open_on_all_ranks(const std::filesystem::path& path) {
 void load_array(const StateFile& file, const StoredArray& array, int field, State& state) {
   SlabExchange exchange(array.shape, array.channels, state.block(), kSlabValues);
   const auto write = [&](const Box& box, std::span<const double> values) {
-    state.write(field, array.level, box, values);
+    state.write(field, array.level == State::kCarried ? 0 : array.level, box, values);
   };
   std::uint64_t sum = 0;
   for (Index round = 0; round < exchange.rounds(); ++round) {

@@ -56,12 +56,17 @@ StateContents contents_of(const Problem& problem, const StateHeader& header, con
   return {header, {{ceil_div(block.lo, stride), ceil_div(block.hi, stride)}, read}};
 }
 
-std::vector<StoredArray> checkpoint_arrays(const Problem& problem) {
+std::vector<StoredArray> checkpoint_arrays(const Problem& problem, bool is_fresh) {
   std::vector<StoredArray> arrays;
   for (const Field& field : problem.fields) {
     for (int level = 0; level <= field.past_levels && !field.scratch; ++level) {
       arrays.push_back({field.name, level, problem.grid.shape, field.channels});
     }
+  }
+  if (!is_fresh) return arrays;
+  for (const int number : problem.refresh.fields) {
+    const Field& field = problem.fields[number];
+    arrays.push_back({field.name, State::kCarried, problem.grid.shape, field.channels});
   }
   return arrays;
 }
@@ -81,15 +86,18 @@ std::vector<StoredArray> snapshot_arrays(const Problem& problem, const Snapshots
 StateHeader StateSaver::checkpoint_header(const Instant& now) const {
   StateHeader header = header_for(*this, problem.grid, now);
   if (problem.time.varies) header.is_shortened = now.is_shortened;
-  header.arrays = checkpoint_arrays(problem);
+  header.arrays = checkpoint_arrays(problem, false);
   return header;
 }
 
 StateContents StateSaver::checkpoint(State& state) const {
   StateHeader header = checkpoint_header(state.now());
+  header.arrays = checkpoint_arrays(problem, state.is_fresh());
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
     if (scalar.is_saved()) header.scalars.push_back({scalar.name, state.scalar(number)});
+    if (state.is_fresh() && is_refreshed_scalar(problem, number))
+      header.scalars.push_back({carried_name(scalar.name), state.carried_scalar(number)});
   }
   return contents_of(problem, header, {1, 1, 1}, state);
 }
@@ -109,7 +117,7 @@ StateContents StateSaver::snapshot(const Snapshots& settings, State& state) cons
 }
 
 double background_bytes(const Problem& problem, const Recording& recording, int ranks) {
-  double values = values_in_copy(checkpoint_arrays(problem), ranks);
+  double values = values_in_copy(checkpoint_arrays(problem, true), ranks);
   if (const auto& snapshots = recording.snapshots; snapshots && !snapshots->compress)
     values = std::max(values, values_in_copy(snapshot_arrays(problem, *snapshots), ranks));
   return values * sizeof(double);
@@ -128,6 +136,22 @@ void load_field(const StateFile& file, const Problem& problem, const Field& fiel
   for (int level = 0; level <= field.past_levels; ++level) {
     load_array(file, *file.header().find(field.name, level), field_number(problem, field.name), state);
   }
+  const int number = field_number(problem, field.name);
+  const StoredArray* carried = file.header().find(field.name, State::kCarried);
+  if (carried != nullptr && is_refreshed(problem, number)) load_array(file, *carried, number, state);
+}
+
+std::optional<double> stored_scalar(const StateHeader& header, const Problem& problem, int number) {
+  const std::string& name = problem.scalars[number].name;
+  const std::optional<double> carried = header.scalar(carried_name(name));
+  return carried && is_refreshed_scalar(problem, number) ? carried : header.scalar(name);
+}
+
+bool lacks_refresh(const StateHeader& header, const Problem& problem) {
+  const Refresh& refresh = problem.refresh;
+  if (!refresh.fields.empty())
+    return header.find(problem.fields[refresh.fields[0]].name, State::kCarried) == nullptr;
+  return !refresh.scalars.empty() && !header.scalar(carried_name(problem.scalars[refresh.scalars[0]].name));
 }
 
 Grid strided(const Grid& grid, const Index3& stride) {

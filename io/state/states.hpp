@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "engine/exec/state.hpp"
@@ -17,7 +18,7 @@ struct StateSaver {
   const std::string& config;
   std::string digest;
 
-  StateHeader checkpoint_header(const Instant& now) const;  // without the scalars
+  StateHeader checkpoint_header(const Instant& now) const;  // without the scalars and what is carried
   StateContents checkpoint(State& state) const;
   StateContents snapshot(const Snapshots& settings, State& state) const;
   void save_checkpoint(const std::filesystem::path& path, State& state) const;  // collective
@@ -29,8 +30,12 @@ double background_bytes(const Problem& problem, const Recording& recording, int 
 // Local. Throws a ConfigError with `hint` unless the file has each past level of the field that is read.
 void require_past_levels(const StateFile& file, const Field& field, std::string_view hint);
 
-// Collective. With its past levels.
+// Collective. With its past levels. Where the problem refreshes it, these two take the carried value.
 void load_field(const StateFile& file, const Problem& problem, const Field& field, State& state);
+std::optional<double> stored_scalar(const StateHeader& header, const Problem& problem, int number);
+
+// Whether the file has what `before` sets as the step left it, where a record shows it refreshed.
+bool lacks_refresh(const StateHeader& header, const Problem& problem);
 
 // The grid of the cells 0, s, 2s, ..., with their centres where they were.
 Grid strided(const Grid& grid, const Index3& stride);

@@ -168,11 +168,15 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
 
   const auto write_log = [&] { world::on_root([&] { run_log.append_to(folder / names::kLog); }); };
-  const LoopSettings settings{clock, resumed.has_value(), instance.placement().depth,
-                              config.run.walltime_seconds, [&](const Progress& progress) {
+  const LoopSettings settings{clock,
+                              resumed.has_value(),
+                              instance.placement().depth,
+                              config.run.walltime_seconds,
+                              [&](const Progress& progress) {
                                 show(progress);
                                 write_log();
-                              }};
+                              },
+                              resumed && resumed->lacks_refresh};
   const Machine machine{instance.backend().name(), instance.backend().description(),
                         instance.placement().decomposition.split(), instance.threads()};
   announce(config, machine, folder, settings, executor.step());

@@ -89,9 +89,12 @@ void MemoryRun::throw_if_diverged() {
   throw Error(*failure_);
 }
 
-void MemoryRun::require_finite() {
+void MemoryRun::prepare_to_read(bool needs_refresh) {
   require_usable();
-  risking_the_state([&] { loop_->check_finite(); });
+  risking_the_state([&] {
+    loop_->check_finite();
+    if (needs_refresh) executor().refresh();
+  });
   throw_if_diverged();
 }
 
@@ -139,7 +142,7 @@ int MemoryRun::number_of(std::string_view name, int level) const {
 NdArray MemoryRun::read_whole(std::string_view name, int level) {
   if (world::size() == 1) return read_block(name, level).values;
   const int number = number_of(name, level);
-  require_finite();
+  prepare_to_read(is_refreshed(config().problem, number));
   const Grid& grid = config().problem.grid;
   const int channels = field(name).channels;
   std::optional<NdArray> whole;
@@ -156,7 +159,7 @@ NdArray MemoryRun::read_whole(std::string_view name, int level) {
 
 Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
   const int number = number_of(name, level);
-  require_finite();
+  prepare_to_read(is_refreshed(config().problem, number));
   const Box block = executor().block();
   const NdArray values(field_shape(block.extent(), field(name).channels));
   executor().read(number, level, block, values.values());
@@ -200,9 +203,11 @@ std::vector<std::string> MemoryRun::scalar_names() const {
   return names;
 }
 
-double MemoryRun::scalar(std::string_view name) const {
+double MemoryRun::scalar(std::string_view name) {
   require_usable();
-  return instance_.value().executor().scalar(static_cast<int>(place_of(name, scalar_names(), "scalar")));
+  const auto number = static_cast<int>(place_of(name, scalar_names(), "scalar"));
+  if (is_refreshed_scalar(config().problem, number)) prepare_to_read(true);
+  return executor().scalar(number);
 }
 
 void MemoryRun::set_scalar(std::string_view name, double value) {
@@ -219,7 +224,7 @@ void MemoryRun::set_scalar(std::string_view name, double value) {
 }
 
 void MemoryRun::save(const std::filesystem::path& file) {
-  require_finite();
+  prepare_to_read(true);
   const std::string text = text_as_run(config());
   StateSaver{config().problem, text, {}}.save_checkpoint(file, executor());
 }

@@ -35,7 +35,7 @@ class MemoryRun {
   Simulation::Block read_block(std::string_view name, int level);
   void write(std::string_view name, int level, const ArrayView& values);
   std::vector<std::string> scalar_names() const;
-  double scalar(std::string_view name) const;
+  double scalar(std::string_view name);
   void set_scalar(std::string_view name, double value);
   void save(const std::filesystem::path& file);
 
@@ -45,7 +45,7 @@ class MemoryRun {
   void note_change();
   int number_of(std::string_view name, int level) const;
   void require_usable() const;
-  void require_finite();
+  void prepare_to_read(bool needs_refresh);
   void throw_if_diverged();
   // If `work` throws, the fields are not those of any step, and only `start` makes the run usable again.
   void risking_the_state(const std::function<void()>& work);

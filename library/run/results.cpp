@@ -63,7 +63,9 @@ std::vector<std::string> SavedState::field_names() const {
 
 int SavedState::past_levels(std::string_view field) const {
   place_of(field, field_names(), "stored field");
-  return static_cast<int>(std::ranges::count(contents_->header.arrays, field, &StoredArray::field)) - 1;
+  int levels = 0;
+  while (contents_->header.find(field, levels + 1) != nullptr) ++levels;
+  return levels;
 }
 
 NdArray SavedState::field(std::string_view name, int level) const {

@@ -130,7 +130,7 @@ std::vector<std::string> Simulation::scalar_names() const {
 }
 
 double Simulation::scalar(std::string_view name) const {
-  return parts_->call([&](const MemoryRun& run) { return run.scalar(name); });
+  return parts_->call([&](MemoryRun& run) { return run.scalar(name); });
 }
 
 void Simulation::set_scalar(std::string_view name, double value) {

@@ -103,11 +103,6 @@ void interpolate_with_ghosts(const Plan& plan, const Probe& probe, const PointWe
   }
 }
 
-bool is_due(const Probe& probe, const Instant& now, Probes::Rows rows) {
-  const bool is_multiple = probe.every.is_due(now);
-  return rows == Probes::Rows::regular ? is_multiple : probe.last && !is_multiple;
-}
-
 }  // namespace
 
 // A source adds to its cells in every rank's halo too, since a sweep computes there.
@@ -212,6 +207,11 @@ std::vector<Sample> Probes::samples(int field,
 Index Probes::values_in_row(int probe) const {
   const Probe& given = plan_.recording.probes[probe];
   return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
+}
+
+bool Probes::is_due(const Probe& probe, const Instant& now, Rows rows) {
+  const bool is_multiple = probe.every.is_due(now);
+  return rows == Rows::regular ? is_multiple : probe.last && !is_multiple;
 }
 
 void Probes::sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars, Rows due) {

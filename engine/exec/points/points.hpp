@@ -32,8 +32,8 @@ class Probes {
   Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
 
   enum class Rows { regular, closing };  // a closing row is there only because the run ends
-  void sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars,
-                  Rows due = Rows::regular);
+  static bool is_due(const Probe& probe, const Instant& now, Rows rows);
+  void sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars, Rows due);
   // `place` says where the values of this many cells go, or gives null to leave the sampling out.
   std::vector<Sample> samples(int field,
                               const std::function<double*(const Sampling&, Index cells)>& place) const;

@@ -457,6 +457,7 @@ void expand_solves(Problem& problem) {
   };
   expand_stages<Equation>(problem.setup, expand);
   expand_stages<Equation>(problem.step, expand);
+  expand_stages<Equation>(problem.refresh.stages, expand);
 }
 
 }  // namespace fp64sim

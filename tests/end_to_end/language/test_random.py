@@ -78,3 +78,53 @@ def test_backends_draw_the_same_numbers(product, noise, draw, backend):
     want, got = (records(product.run(noise, "--backend", each)) for each in ("reference", backend))
     for name in (name for name in want if name.startswith("final")):
         assert_close(name, got[name], want[name], tolerance=0 if draw == "uniform" else 1e-14)
+
+
+LOOPS = """
+grid: {shape: {x: 64, y: 64}}
+time: {steps: 2}
+scalars: {n: 0}
+fields: {draws: {channels: 6}, draw: {scratch: true}, plain: 0, kicked: 0}
+setup: {repeat: 100, do: {kicked: kicked + uniform(2) - 0.5}}
+step:
+  - {n: 0, plain: uniform(1)}
+  - repeat: 2
+    do:
+      repeat: 3
+      do: [{draw: uniform(1)}, {draws: "where(ic == n, draw, draws)", n: n + 1}]
+"""
+
+
+def test_each_pass_of_a_loop_draws_new_numbers(product):
+    out = product.run(product.config(LOOPS), "--backend", "reference")
+    passes = np.moveaxis(final(out, "draws"), -1, 0)
+    assert same_bits(passes[0].copy(), final(out, "plain")), "the first pass is not as outside a loop"
+    assert np.unique(passes).size == passes.size
+    assert all(uncorrelated(a, b) for a, b in itertools.combinations(passes, 2))
+    assert final(out, "kicked").var() == pytest.approx(100 / 12, rel=0.1)
+
+
+@pytest.mark.parametrize(("backend", "ranks"), [("cpu", 2), ("cuda", 1)])
+def test_passes_draw_the_same_numbers_however_they_are_run(product, backend, ranks):
+    config, out = product.config(LOOPS.replace("64", "9")), product.folder()
+    product.attempt(config, out, "--backend", backend, "--set", "time.steps=1", ranks=ranks)
+    product.attempt(config, out, "--backend", backend, ranks=ranks)
+    assert_same_bits(out, product.run(config, "--backend", "reference"))
+
+
+def test_a_solve_and_an_integrator_keep_their_numbers(product):
+    config = product.config("""
+        grid: {shape: {x: 40}}
+        time: {steps: 1}
+        boundary: zero
+        fields: {noise: 0, u: 0, p: 0}
+        kernels: {lap: {type: laplacian}}
+        step:
+          - noise: normal(1)
+          - {integrate: {u: normal(1)}, method: rkl2, euler_dt: 0.1}
+          - {solve: p - lap(p) == normal(1), for: p, tolerance: 1e-12}
+    """)
+    out = product.run(config, "--backend", "reference")
+    noise, u, p = (final(out, name).ravel() for name in ("noise", "u", "p"))
+    assert_close("u", u, noise)
+    assert_close("p", p - np.diff(np.pad(p, 1), 2), noise, tolerance=1e-9)

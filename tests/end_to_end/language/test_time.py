@@ -189,7 +189,8 @@ def test_the_times_that_before_and_after_see(product, method, before, after):
       - then: t
     """)
     out = product.run(config, *REFERENCE)
-    for name, times in ("early", before), ("late", after), ("value", after), ("then", []):
+    recorded = [*before, 1]  # the record works `before` out once more, at the step's end
+    for name, times in ("early", recorded), ("late", after), ("value", after), ("then", []):
         assert_allclose(final(out, name).ravel(), np.pad(times, (0, 5 - len(times))), atol=1e-15)
 
 

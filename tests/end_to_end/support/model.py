@@ -5,6 +5,7 @@ Every value is an array with axes (z, y, x, channel), or broadcasts to one.
 """
 
 import ast
+import contextlib
 import copy
 import itertools
 import math
@@ -134,6 +135,10 @@ def difference_weights(offsets, degree):
     return np.array(weights)
 
 
+def listed(stages):
+    return stages if isinstance(stages, list) else [stages]
+
+
 def along(values, axis, ndim=4):
     return np.asarray(values, float).reshape([-1 if a == axis else 1 for a in range(ndim)])
 
@@ -153,7 +158,8 @@ class Model:
             for name, spec in config["fields"].items()
         }
         self.fields, self.past, self._shape = {}, {}, None
-        self.scalars, self.due_times = {}, {}
+        self.scalars, self.due_times, self.passes = {}, {}, ()
+        self.clocks, self.at_first_use = {}, {}  # by step; and the scalars as this step first used each field
         self.dt_varies = self.changes(self.config["time"].get("dt", 1))
         self.scalars = {name: self.number(value or 0) for name, value in self.section("scalars").items()}
         self.kernels = {name: self.kernel(spec) for name, spec in self.section("kernels").items()}
@@ -390,7 +396,19 @@ class Model:
                 return boundary
         return None
 
-    def padded(self, name, data, reach):
+    def clock_of(self, name, back):
+        """What the walls of a past level read."""
+        if back == 0:
+            return {}
+        it = self.it - back
+        _, at_start, at_first_use = self.clocks.get(max(it, 0), (0, self.scalars, {}))
+        scalars = at_first_use.get(name, at_start) if it >= 0 else at_start
+        return {**scalars, "it": it, "t": self.clocks[it][0] if it >= 0 else it * self.dt}
+
+    def note_use(self, name, scalars=None):
+        self.at_first_use.setdefault(name, dict(scalars or self.scalars))
+
+    def padded(self, name, data, reach, clock):
         indices = [np.arange(n) for n in self.shape]
         for a in (a for a in range(3) if reach[a]):
             n, r = self.shape[a], reach[a]
@@ -398,13 +416,13 @@ class Model:
             if low == high and isinstance(low, str):
                 data = np.pad(data, [(r, r) if b == a else (0, 0) for b in range(4)], NUMPY_PAD[low])
             else:
-                below = [self.ghost(low, data, indices, a, m, False) for m in range(r, 0, -1)]
-                above = [self.ghost(high, data, indices, a, m, True) for m in range(1, r + 1)]
+                below = [self.ghost(low, data, indices, a, m, False, clock) for m in range(r, 0, -1)]
+                above = [self.ghost(high, data, indices, a, m, True, clock) for m in range(1, r + 1)]
                 data = np.concatenate([*below, data, *above], axis=a)
             indices[a] = np.arange(-r, n + r) % n if low == "periodic" else np.arange(-r, n + r)
         return data
 
-    def ghost(self, rule, data, indices, axis, m, high):
+    def ghost(self, rule, data, indices, axis, m, high, clock):
         n = self.shape[axis]
 
         def inside(k):
@@ -420,7 +438,7 @@ class Model:
         ((kind, expression),) = rule.items()
         place = (n - 1 + m if high else -m) if kind == "constant" else (n - 0.5 if high else -0.5)
         where = self.position([[place] if a == axis else index for a, index in enumerate(indices)])
-        where["ic"] = along(range(data.shape[3]), 3)
+        where.update(clock, ic=along(range(data.shape[3]), 3))
         if kind == "robin":
             a = (m - 0.5) * self.spacing(axis) * self.evaluate(expression["h"], where)
             return (inside(m - 1) * (1 - a) + 2 * a * self.evaluate(expression["ambient"], where)) / (1 + a)
@@ -525,7 +543,7 @@ class Model:
             names = {**names, **self.cells(), SHIFT: {}}
         values = [self.node(arg, names) for arg in args]
         if name in ("uniform", "normal"):
-            rng = np.random.default_rng([int(values[0]), int(names.get("it", self.it)) + 16])
+            rng = np.random.default_rng([int(values[0]), int(names.get("it", self.it)) + 16, *self.passes])
             return getattr(rng, name)(size=(*self.shape, names["ic"].size))
         if name in REDUCTIONS and len(values) == 1:
             return REDUCTIONS[name](values[0] + np.zeros((*self.shape, 1)))
@@ -568,7 +586,12 @@ class Model:
         shift = {axis: own + names.get(SHIFT, {}).get(axis, 0) for axis, own in shift.items()}
         offsets = [np.arange(weights.shape[a]) * dilation[a] - center[a] for a in range(3)]
         reach = [int(np.abs(np.add.outer(offsets[a], shift[AXES[a]])).max()) for a in range(3)]
-        data = self.padded(name, self.level(name, -int(shift["t"][0])), reach)
+        for a, (side, sign) in itertools.product(range(3), [("low", -1), ("high", 1)]):
+            crosses = (sign * np.add.outer(offsets[a], shift[AXES[a]]) > 0).any()
+            if crosses and isinstance(rule := self.rule(name, a, side), dict) and self.changes(rule):
+                self.note_use(name)
+        back = -int(shift["t"][0])
+        data = self.padded(name, self.level(name, back), reach, self.clock_of(name, back))
         shifts = np.transpose([np.broadcast_to(shift[axis], data.shape[3]) for axis in AXES])
         data = np.stack([np.roll(data[..., c], -shifts[c], (0, 1, 2)) for c in channels], axis=3)
         result = np.zeros((*self.shape, weights.shape[4] if weights.ndim == 5 else data.shape[3]))
@@ -615,22 +638,27 @@ class Model:
         )
 
     def run_stages(self, stages):
-        for stage in stages if isinstance(stages, list) else [stages]:
+        for stage in listed(stages):
             if "integrate" in stage and "integrate" not in self.fields:
                 self.integrate(stage)
             elif "solve" in stage and "solve" not in self.fields:
                 self.solve(stage["for"], "({}) - ({})".format(*stage["solve"].split(" == ", 1)))
             elif "repeat" in stage:
-                for _ in range(round(self.number(stage["repeat"]))):
+                outer = self.passes
+                for number in range(round(self.number(stage["repeat"]))):
+                    self.passes = (*outer, number)
                     self.run_stages(stage["do"])
                     if self.evaluate(stage.get("until", 0), self.cells()):
                         break
+                self.passes = outer
             else:
                 scalars = {n: self.number(e) for n, e in stage.items() if n in self.scalars}
                 self.fields = {**self.fields, **self.new_values(stage)}
                 self.scalars.update(scalars)
 
     def new_values(self, stage):
+        for name in stage.keys() & self.fields.keys():
+            self.note_use(name)
         return {
             n: self.field_value(e, self.fields[n].shape[3], {}) for n, e in stage.items() if n in self.fields
         }
@@ -638,6 +666,7 @@ class Model:
     def solve(self, name, imbalance):
         """To rounding, by GMRES, which leaves alone the cells whose equation is 0 == 0 and a mean that is open."""
         start = self.fields[name]
+        self.note_use(name, self.clocks.get(self.it, (0, None))[1])
 
         def at(values):
             self.fields = {**self.fields, name: values.reshape(start.shape)}
@@ -699,7 +728,10 @@ class Model:
             self.past.setdefault(name, {})[self.it] = value
             self.past[name].pop(self.it - 17, None)
         next_time = self.next_time()
+        self.at_first_use = {}
+        self.clocks[self.it] = self.t, dict(self.scalars), self.at_first_use
         self.run_stages(self.config["step"])
+        self.at_first_use = {}
         for source in self.section("sources"):
             name, _, channels = self.reference(parse(source["field"]))
             given, field = source.get("add", source.get("rate")), self.fields[name].copy()
@@ -729,9 +761,43 @@ class Model:
     def sample(self, name, probe):
         field, _, channels = self.reference(parse(probe["field"]))
         ghosts = [int(n > 1) for n in self.shape]
-        data = self.padded(field, self.fields[field], ghosts)[..., channels]
-        values = [sum(w * data[cell] for cell, w in self.corners(p, probe, ghosts)) for p in self.points(probe)]
+        data = self.padded(field, self.fields[field], ghosts, {})[..., channels]
+        values = [
+            sum(w * data[cell] for cell, w in self.corners(p, probe, ghosts)) for p in self.points(probe)
+        ]
         self.probes[name].append([self.it, self.t, *np.ravel(values)])
+
+    def setters(self, stages, before=None):
+        """For each name that the stages set, the `before` that does so last, or None."""
+        last = {}
+        for stage in listed(stages):
+            if "integrate" in stage and "integrate" not in self.fields:
+                last |= self.setters(stage.get("before", []), stage.get("before"))
+                last |= self.setters([stage["integrate"], *listed(stage.get("after", []))])
+            elif "solve" in stage and "solve" not in self.fields:
+                last[stage["for"]] = before
+            else:
+                last |= (
+                    self.setters(stage["do"], before) if "repeat" in stage else dict.fromkeys(stage, before)
+                )
+        return last
+
+    @contextlib.contextmanager
+    def refreshed(self):
+        """Meanwhile, what a `before` sets last is worked out from the present values."""
+        fields, scalars, last_dt = self.fields, dict(self.scalars), self.last_dt
+        scratch = {name for name, spec in self.field_specs.items() if spec.get("scratch")}
+        shown = {n: by for n, by in self.setters(self.config["step"]).items() if by and n not in scratch}
+        if self.dt_varies and self.it == 0:
+            self.last_dt = self.number(self.config["time"]["dt"])
+        for stage in listed(self.config["step"]) if shown else []:
+            is_shown = any(stage.get("before") is by for by in shown.values())
+            self.run_stages(stage["before"] if is_shown else {n: stage[n] for n in stage.keys() & scratch})
+        self.fields = {n: self.fields[n] if n in shown else old for n, old in fields.items()}
+        self.scalars = {n: self.scalars[n] if n in shown else old for n, old in scalars.items()}
+        self.last_dt = last_dt
+        yield
+        self.fields, self.scalars = fields, scalars
 
     def record(self):
         """Take the monitors and probes that are due; true when `stop_when` holds."""
@@ -749,16 +815,21 @@ class Model:
         return due and self.it > 0 and bool(self.evaluate(monitors.get("stop_when", 0), values))
 
     def run(self):
-        while not self.record() and not self.is_complete:
+        while True:
+            with self.refreshed():
+                if self.record() or self.is_complete:
+                    self.last_fields = self.fields
+                    for name, probe in self.section("probes").items():
+                        if str(probe.get("last")).lower() == "true" and self.probes[name][-1][0] != self.it:
+                            self.sample(name, probe)
+                    return self
             self.advance()
-        for name, probe in self.section("probes").items():
-            if str(probe.get("last")).lower() == "true" and self.probes[name][-1][0] != self.it:
-                self.sample(name, probe)
-        return self
 
     def result(self):
         kept = {
-            name: value for name, value in self.fields.items() if not self.field_specs[name].get("scratch")
+            name: value
+            for name, value in self.last_fields.items()
+            if not self.field_specs[name].get("scratch")
         }
         return {name: value[..., 0] if value.shape[3] == 1 else value for name, value in kept.items()}
 

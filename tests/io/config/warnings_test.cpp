@@ -6,52 +6,8 @@
 namespace fp64sim {
 namespace {
 
-using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
-using testing::IsEmpty;
-
-std::vector<std::string> warnings_of_step(const std::string& step) {
-  return sample({"fields={u: 0, n: 0}", "step=" + step}, "define: {noise: uniform(2)}").warnings;
-}
-
-TEST(Warnings, ALoopThatDrawsTheSameNumbers) {
-  for (const char* step :
-       {"{repeat: 4, do: {u: u + normal(1)}}", "{repeat: 4, do: {u: u + normal(it)}}",
-        "{repeat: 4, do: {u: noise * noise}}", "{repeat: 4, do: {repeat: 1, do: {u: u + normal(1)}}}",
-        "{repeat: 4, do: {n: n + 1, u: 'u + normal(n[t-1])'}}",
-        "{repeat: 2, do: [{n: n + 1}, {repeat: 4, do: {u: u + normal(n)}}]}"}) {
-    EXPECT_THAT(warnings_of_step(step), ElementsAre(HasSubstr("16 times the variance of one, not 4")))
-        << step;
-  }
-  EXPECT_THAT(sample({"setup={repeat: 3, do: {u: u + uniform(1)}}"}).warnings,
-              ElementsAre(HasSubstr("9 times")));
-}
-
-TEST(Warnings, NotOneWhoseSeedCountsThePasses) {
-  for (const char* step :
-       {"{repeat: 4, do: {n: n + 1, u: u + normal(1 + 1000*n)}}", "{repeat: 1, do: {u: normal(1)}}",
-        "[{repeat: 4, do: {u: u / 2}}, {u: u + normal(1)}]"}) {
-    EXPECT_THAT(warnings_of_step(step), IsEmpty()) << step;
-  }
-}
-
-std::vector<std::string> warnings_of_wall(const std::string& rule, const std::string& step) {
-  return sample({"boundary=zero", "fields.u.boundary={x_low: " + rule + "}", "step.u=" + step}).warnings;
-}
-
-TEST(Warnings, AMovingWallUnderAPastLevel) {
-  for (const char* rule :
-       {"{constant: t}", "{dirichlet: y * sin(t)}", "{neumann: it}", "{robin: {h: t, ambient: 0}}"}) {
-    EXPECT_THAT(warnings_of_wall(rule, "lap(u[t-1]) + u[t-2, x-1]"),
-                ElementsAre(HasSubstr("u[t-1] beyond the wall x_low")))
-        << rule;
-  }
-  EXPECT_THAT(warnings_of_wall("{dirichlet: y}", "lap(u[t-1])"), IsEmpty());
-  for (const char* step : {"lap(u) - u[t-1]", "u[t-1, x+1]", "u[t-1, y-1]"}) {
-    EXPECT_THAT(warnings_of_wall("{dirichlet: t}", step), IsEmpty()) << step;
-  }
-}
 
 std::string instability(const std::string& fields, const std::string& step,
                         std::vector<std::string> more = {}) {

@@ -1,5 +1,5 @@
 --- # a comment
-grid: {shape: {x: 8, y: 8}, spacing: 0.5}
+grid: {shape: {x: 8, y: 8}, spacing: {x: 0.5, y: 0.5, z: 0.5}}
 time: {steps: 3}
 boundary: reflect
 fields: {p: 1, d: {scratch: true}, e: {channels: 3}}
