@@ -154,7 +154,7 @@ class PastWallKeeper {
     if (is_new) input.taken = add_scalar({.kind = Scalar::Kind::temporary});
     while (std::ssize(input.kept) < level.second) {
       const std::string kept =
-          fmt::format("{} at {}[t-{}]", name, problem_.fields[level.first].name, input.kept.size() + 1);
+          fmt::format("{}({}[t-{}])", name, problem_.fields[level.first].name, input.kept.size() + 1);
       input.kept.push_back(add_scalar({kept, NAN, Scalar::Kind::hidden}));
       input.recalled.push_back(add_scalar({.kind = Scalar::Kind::temporary}));
     }

@@ -2,10 +2,10 @@
 // level that is read beyond a wall that changes is copied to a hidden field with walls of its own:
 //
 //   u: {dirichlet: sin(t)}        {u at t-1}: {dirichlet: sin($0)}
-//   u = lap(u[t-1])          ->   $0 = {t at u[t-1]}
+//   u = lap(u[t-1])          ->   $0 = t(u[t-1])
 //                                 {u at t-1} = u[t-1]
 //                                 u = lap({u at t-1})
-//                                 {t at u[t-1]} = t
+//                                 t(u[t-1]) = t
 //
 // Hidden scalars keep the time and the scalars that such a wall reads, for each level, and checkpoints hold
 // them. They are NaN for a level from before the run. The time is then counted back, and a scalar has its
