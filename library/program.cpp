@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "engine/core/float_mode.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -27,6 +28,7 @@ int run_on_all_ranks(const std::function<int()>& program) {
 
 int run_program(const std::function<int()>& program, const std::function<int()>& caught_signal,
                 std::chrono::steady_clock::time_point start) {
+  const DefaultFloatMode mode;
   const SignalScope signals(caught_signal, start);
   hdf5::take_over_process();  // before MPI, or MPI_Finalize would close the files whose writes failed
   const int code = run_on_all_ranks(program);

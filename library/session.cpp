@@ -42,19 +42,12 @@ void Session::say(Severity severity, std::string_view line) const {
   if (severity >= Severity::notice) std::fputs((std::string(line) + "\n").c_str(), stderr);
 }
 
-// A library that was built with -ffast-math makes its threads flush subnormal numbers to 0.
 Session::Scope::Scope(const Session& session)
     : ranks_(session.ranks_),
       log_([&session](Severity severity, std::string_view line) { session.say(severity, line); }),
       signals_(session.options_.caught_signal, session.start_),
-      callers_threads_(omp_get_max_threads()) {
-  std::fegetenv(&callers_modes_);
-  std::fesetenv(FE_DFL_ENV);
-}
+      callers_threads_(omp_get_max_threads()) {}
 
-Session::Scope::~Scope() {
-  std::fesetenv(&callers_modes_);
-  omp_set_num_threads(callers_threads_);
-}
+Session::Scope::~Scope() { omp_set_num_threads(callers_threads_); }
 
 }  // namespace fp64sim

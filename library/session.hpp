@@ -1,8 +1,7 @@
 // The boundary between a caller of the public interface and the engine.
 #pragma once
 
-#include <cfenv>
-
+#include "engine/core/float_mode.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/loop/progress.hpp"
@@ -45,7 +44,7 @@ class Session {
     log::Redirect log_;
     SignalScope signals_;
     int callers_threads_;
-    std::fenv_t callers_modes_{};
+    DefaultFloatMode float_mode_;
   };
 
   void say(Severity severity, std::string_view line) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/core/float_mode.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -135,6 +137,7 @@ void interpret(const Pass& pass, const Layout& layout, const Box& box, std::span
   const Index runs_per_row = ceil_div(extent[kX], length);
 #pragma omp parallel if (box.cells() * std::ssize(pass.code) > kWorkWorthThreads)
   {
+    const DefaultFloatMode mode;
     RunInterpreter interpreter(pass, layout, buffers, uniforms, length);
 #pragma omp for schedule(static) nowait
     for (Index run = 0; run < extent[kZ] * extent[kY] * runs_per_row; ++run) {

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "engine/core/float_mode.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/parallel/mpi_handle.hpp"
 #include "io/folder/disk.hpp"
@@ -264,6 +265,7 @@ class Writer {
     std::vector<std::string> packed(chunks.size());
 #pragma omp parallel for schedule(dynamic) if (chunks.size() > 1)
     for (std::size_t i = 0; i < chunks.size(); ++i) {
+      const DefaultFloatMode mode;
       if (!chunks[i].empty()) packed[i] = deflate(chunks[i], chunk_values);
     }
     const auto put = [&](const Box& box, const std::string& bytes) {

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "engine/core/float_mode.hpp"
 #include "io/folder/disk.hpp"
 
 namespace fp64sim {
@@ -12,6 +13,7 @@ Worker::Ticket Worker::post(std::function<void()> job) {
     if (!thread_.joinable() && !stopped_) {
       thread_ = std::thread([this, guards = disk::guards_of_this_thread()] {
         disk::guards_of_this_thread() = guards;
+        const DefaultFloatMode mode;
         serve();
       });
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/core/float_mode.hpp"
 #include "engine/plan/layout.hpp"
 #include "kernels/codegen/print_pass.hpp"
 
@@ -35,9 +36,11 @@ void CpuFourier::run(const FourierLines& lines, int threads) const {
       std::clamp<Index>(tiles * lines.length / kElementsWorthAThread, 1, std::min<Index>(threads, tiles));
   const auto room = std::make_unique_for_overwrite<Element[]>(team * lines.length);
 #pragma omp parallel for num_threads(team) schedule(static)
-  for (Index share = 0; share < team; ++share)
+  for (Index share = 0; share < team; ++share) {
+    const DefaultFloatMode mode;
     function_(lines, tiles * share / team, tiles * (share + 1) / team,
               room[share * lines.length].parts.data());
+  }
 }
 
 }  // namespace fp64sim

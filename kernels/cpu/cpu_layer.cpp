@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "engine/core/float_mode.hpp"
 #include "kernels/codegen/print_pass.hpp"
 
 namespace fp64sim {
@@ -48,9 +49,13 @@ void CpuLayer::run(const Layout& layout, const Launch& launch, int threads) cons
   const int team = vectors * std::ssize(panels_.weights()) < kWorkWorthThreads ? 1 : threads;
   const Index strips = ceil_div(vectors, kStrip);
   const Index chunks = std::min(round_up(ceil_div(vectors, longest_chunk()), team), strips);
-#pragma omp parallel for num_threads(team) schedule(guided)
-  for (Index i = 0; i < chunks; ++i)
-    function(layer, strips * i / chunks * kStrip, std::min(strips * (i + 1) / chunks * kStrip, vectors));
+#pragma omp parallel num_threads(team)
+  {
+    const DefaultFloatMode mode;
+#pragma omp for schedule(guided) nowait
+    for (Index i = 0; i < chunks; ++i)
+      function(layer, strips * i / chunks * kStrip, std::min(strips * (i + 1) / chunks * kStrip, vectors));
+  }
 }
 
 }  // namespace fp64sim

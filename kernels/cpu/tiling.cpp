@@ -9,6 +9,8 @@
 #include <set>
 #include <thread>
 
+#include "engine/core/float_mode.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -120,13 +122,16 @@ void run_in_turn(std::span<const TiledTask> tasks, const Layout& layout, const I
     const TileGrid grid(tasks.subspan(task, 1), layout, tile);
     const Index3& count = grid.count();
     // Consecutive tiles lie along z, where they share the most input.
-#pragma omp parallel for collapse(3) schedule(static) \
-    num_threads(threads) if (tasks[task].box.cells() > kCellsWorthThreads)
-    for (Index x = 0; x < count[kX]; ++x) {
-      for (Index y = 0; y < count[kY]; ++y) {
-        for (Index z = 0; z < count[kZ]; ++z) {
-          const Box cells = grid.part(0, Box{{}, {1, 1, 1}}.shifted({z, y, x}));
-          if (!cells.empty()) run({omp_get_thread_num(), task, cells, true});
+#pragma omp parallel num_threads(threads) if (tasks[task].box.cells() > kCellsWorthThreads)
+    {
+      const DefaultFloatMode mode;
+#pragma omp for collapse(3) schedule(static) nowait
+      for (Index x = 0; x < count[kX]; ++x) {
+        for (Index y = 0; y < count[kY]; ++y) {
+          for (Index z = 0; z < count[kZ]; ++z) {
+            const Box cells = grid.part(0, Box{{}, {1, 1, 1}}.shifted({z, y, x}));
+            if (!cells.empty()) run({omp_get_thread_num(), task, cells, true});
+          }
         }
       }
     }
@@ -213,6 +218,7 @@ void run_in_slabs(std::span<const TiledTask> tasks, const Layout& layout, int th
 
 #pragma omp parallel num_threads(threads)
   {
+    const DefaultFloatMode mode;
     const int thread = omp_get_thread_num();
     const int team = omp_get_num_threads();
     const auto cut = [&](int slab) {
@@ -260,6 +266,7 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
 
 #pragma omp parallel num_threads(threads) if (bands > 1)
   for (Index band = next_band++; band < bands; band = next_band++) {
+    const DefaultFloatMode mode;
     const Box tiles =
         all.with_range(axes.across, band * tiles_across / bands, (band + 1) * tiles_across / bands);
     std::vector<std::size_t> present;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/core/box.hpp"
+#include "engine/core/float_mode.hpp"
 #include "kernels/templates/common/fourier.hpp"
 
 namespace fp64sim {
@@ -41,6 +42,7 @@ void transform_line_by_line(const FourierLines& lines) {
   const Index count = lines.count[0] * lines.count[1];
 #pragma omp parallel for schedule(static) if (count * lines.length > kElementsWorthThreads)
   for (Index number = 0; number < count; ++number) {
+    const DefaultFloatMode mode;
     std::vector<double> values(2 * lines.length);
     const OneLine line{values.data(),
                        number / lines.count[1] * lines.apart[0] + number % lines.count[1] * lines.apart[1],
