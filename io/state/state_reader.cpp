@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/parallel/communicator.hpp"
+#include "io/arrays/hdf5/hdf5_file.hpp"
 #include "io/folder/digest.hpp"
 #include "io/folder/disk.hpp"
 #include "io/state/checksum.hpp"
@@ -147,7 +148,7 @@ StateFile::StateFile(const std::filesystem::path& path) : path_(path) {
   if (!std::filesystem::is_regular_file(path))
     throw ConfigError(fmt::format("there is no file {}", path.string()));
   guarded([&] {
-    file_ = Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, hdf5::file_access()));
+    file_ = hdf5::open_for_reading(path);
     Index version = 0;
     read_attribute(file_, "format_version", H5T_NATIVE_INT64, &version);
     if (version > kStateFormatVersion) {
@@ -164,7 +165,7 @@ void StateFile::guarded(const std::function<void()>& work) const {
   try {
     work();
   } catch (const hdf5::Failure& failure) {
-    if (const auto reason = system_reason(failure)) disk::fail("read", path_, *reason);
+    if (!failure.is_of_content()) disk::fail("read", path_, system_reason(failure).value_or(failure.what()));
     throw Damaged(path_, failure.what());
   }
 }

@@ -31,13 +31,26 @@ Lock::~Lock() {
 }
 
 void throw_last_error() {
-  std::string cause = "HDF5 failed";
-  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+  struct Found {
+    std::string cause = "HDF5 failed";
+    bool is_of_content = false;  // with too little memory, HDF5 cannot even say what failed
+  } found;
+  const auto look = [](unsigned depth, const H5E_error2_t* error, void* data) -> herr_t {
+    Found& so_far = *static_cast<Found*>(data);
+    const hid_t part = error->maj_num, fault = error->min_num;
+    if (depth == 0) {
+      if (error->desc != nullptr) so_far.cause = error->desc;
+      // So HDF5 refuses a file that the system will not open, or that is open already in another way.
+      const bool is_of_opening = part == H5E_FILE && (fault == H5E_CANTOPENFILE || fault == H5E_CANTINIT);
+      so_far.is_of_content = !is_of_opening && part != H5E_IO && part != H5E_RESOURCE &&
+                             so_far.cause.find("errno = ") == std::string::npos;
+    }
+    if (fault == H5E_CANTALLOC || fault == H5E_NOSPACE || fault == H5E_CANTLOCKFILE)
+      so_far.is_of_content = false;
     return 0;
   };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  throw Failure(cause);
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, look, &found);
+  throw Failure(found.cause, found.is_of_content);
 }
 
 Handle file_access() {

@@ -4,6 +4,7 @@
 #include <hdf5.h>
 
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 namespace fp64sim::hdf5 {
@@ -11,7 +12,14 @@ namespace fp64sim::hdf5 {
 // The library's own words. The caller knows which file it was, and whose fault.
 class Failure : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Failure(const std::string& cause, bool is_of_content = true)
+      : std::runtime_error(cause), is_of_content_(is_of_content) {}
+
+  // What was read makes no sense. Any other failure may pass, as one of the system or for lack of memory.
+  bool is_of_content() const { return is_of_content_; }
+
+ private:
+  bool is_of_content_;
 };
 
 // For a program's `main`, before any other use of HDF5. HDF5 then closes no files at exit, and a virtual

@@ -117,8 +117,19 @@ std::string find_dataset(const ArrayFile& file, hid_t root) {
 
 }  // namespace
 
+// HDF5 shares a file among all in the process who open it, and refuses one who asks for other locks or flags
+// than the first did. Under another driver, it takes the file for another.
 Handle open_for_reading(const std::filesystem::path& path) {
-  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access()));
+  const Handle access = file_access();
+  try {
+    return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+  } catch (const Failure& failure) {
+    if (failure.is_of_content() ||
+        std::string_view(failure.what()).find("errno = ") != std::string_view::npos)
+      throw;
+  }
+  check(H5Pset_fapl_stdio(access));
+  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
 }
 
 Extents shape_of(hid_t dataset) {
