@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "engine/core/log.hpp"
+#include "engine/parallel/communicator.hpp"
+#include "io/state/float32_range.hpp"
 #include "io/state/state_copy.hpp"
 
 namespace fp64sim {
@@ -54,6 +57,28 @@ StateContents contents_of(const Problem& problem, const StateHeader& header, con
   };
   const Box block = state.block();
   return {header, {{ceil_div(block.lo, stride), ceil_div(block.hi, stride)}, read}};
+}
+
+// Collective.
+void widen_what_float32_cannot_hold(StateContents& contents) {
+  std::vector<double> values;
+  for (std::size_t number = 0; number < contents.header.arrays.size(); ++number) {
+    StoredArray& array = contents.header.arrays[number];
+    double largest = 0;
+    world::agree([&] {
+      if (contents.share.block.empty()) return;
+      for (const Box& slab : slabs(contents.share.block, kSlabValues / array.channels)) {
+        values.resize(slab.cells() * array.channels);
+        contents.share.read(number, slab, values);
+        largest = largest_finite(values, largest);
+      }
+    });
+    largest = largest_on_any_rank(largest);
+    if (fits_float32(largest)) continue;
+    array.single_precision = false;
+    log::detail(fmt::format("the snapshot of step {} has {} in float64, since its largest size is {:.3g}",
+                            contents.header.step, array.field, largest));
+  }
 }
 
 std::vector<StoredArray> checkpoint_arrays(const Problem& problem, bool is_fresh) {
@@ -113,7 +138,9 @@ StateContents StateSaver::snapshot(const Snapshots& settings, State& state) cons
   Index3 stride{};  // no longer than the axis, so that products of strides stay small
   for (int axis = 0; axis < 3; ++axis)
     stride[axis] = std::min(settings.stride[axis], problem.grid.shape[axis]);
-  return contents_of(problem, header, stride, state);
+  StateContents contents = contents_of(problem, header, stride, state);
+  if (settings.single_precision) widen_what_float32_cannot_hold(contents);
+  return contents;
 }
 
 double background_bytes(const Problem& problem, const Recording& recording, int ranks) {

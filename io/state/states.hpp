@@ -20,7 +20,7 @@ struct StateSaver {
 
   StateHeader checkpoint_header(const Instant& now) const;  // without the scalars and what is carried
   StateContents checkpoint(State& state) const;
-  StateContents snapshot(const Snapshots& settings, State& state) const;
+  StateContents snapshot(const Snapshots& settings, State& state) const;        // collective
   void save_checkpoint(const std::filesystem::path& path, State& state) const;  // collective
 };
 

@@ -51,3 +51,20 @@ def test_a_stride_keeps_its_cells_in_place(product, stride, backend, ranks):
         indices = np.moveaxis(np.indices(file["fields/u"].shape), 0, -1)
         centres = file.attrs["origin"] + (indices + 0.5) * file.attrs["spacing"]
         np.testing.assert_array_equal(file["fields/position"], centres)
+
+
+@pytest.mark.parametrize(("compress", "ranks"), [("false", 2), ("true", 1)])
+def test_a_field_that_float32_cannot_hold_is_stored_in_float64(product, compress, ranks):
+    config = product.config(f"""
+    grid: {{shape: {{x: 8}}}}
+    time: {{steps: 2}}
+    fields: {{u: "where(x > 7, -1e30, 1)", tiny: 1e-60 * x, gap: "where(x > 7, 1/(x - x), 1e-60 + (x < 1))"}}
+    step: {{u: 1e5 * u}}
+    snapshots: {{every: 1, precision: float32, compress: {compress}}}
+    """)
+    out = product.run(config, "--backend", "reference", ranks=ranks)
+    for step, kind in (1, "f4"), (2, "f8"):
+        with h5py.File(saved(out, "snapshots")[step]) as file:
+            assert [file["fields"][name].dtype for name in ("u", "tiny", "gap")] == [kind, "f8", "f4"]
+            assert file["fields/u"][0, 0, 7] == pytest.approx(-1e30 * 1e5**step)
+    product.call("inspect", saved(out, "snapshots")[2])
