@@ -173,8 +173,8 @@ void add_conv(CLI::App& app, Command& chosen) {
   add_text(*command, "--method", conv.method, "direct|fft|auto",
            "Default: direct, or auto past a reach of 64 cells");
   add_choice(*command, "--dtype", conv.dtype, {"float64", "float32"}, "Of the output (default: float64)");
-  add_choice(*command, "--layout", conv.layout, {"tensorflow", "pytorch"},
-             "The order of the axes (default: tensorflow)");
+  add_text(*command, "--layout", conv.layout, "tensorflow|pytorch",
+           "The order of the axes (default: tensorflow)");
   add_text(*command, "--axes", conv.axes, "ORDER",
            "How z, y and x lie in all three files, such as xyz (default: zyx)");
   add_hardware_options(*command, options->run);

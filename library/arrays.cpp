@@ -8,6 +8,7 @@
 #include "engine/core/huge_pages.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
+#include "io/arrays/axis_order.hpp"
 #include "io/arrays/memory_array.hpp"
 
 namespace fp64sim {
@@ -16,6 +17,22 @@ namespace {
 const Extents& checked(const Extents& shape) {
   if (std::ranges::all_of(shape, [](Index length) { return length >= 0; })) return shape;
   throw ConfigError(fmt::format("an array cannot have the shape {}", shape_text(shape)));
+}
+
+std::vector<Dimension> labelled_dimensions(const ArrayView& view) {
+  if (!view.labels.empty() && view.labels.size() != view.shape.size()) {
+    throw ConfigError(fmt::format("an array of the shape {} cannot have {}", shape_text(view.shape),
+                                  counted(std::ssize(view.labels), "label")));
+  }
+  std::vector<Dimension> dimensions;
+  for (const AxisLabel& label : view.labels) {
+    const auto attribute = [&](const char* name) {
+      return label.attributes.contains(name) ? label.attributes.at(name) : "";
+    };
+    dimensions.push_back(described_dimension(label.name, attribute, {label.coordinates, label.digits}));
+  }
+  settle_roles(dimensions);
+  return dimensions;
 }
 
 }  // namespace
@@ -37,13 +54,34 @@ Extents strides_of(const ArrayView& view) {
   return strides;
 }
 
-Array borrowed_array(const ArrayView& view) { return memory_array(view.data, view.shape, strides_of(view)); }
+Array borrowed_array(const ArrayView& view) {
+  return memory_array(view.data, view.shape, strides_of(view), {}, labelled_dimensions(view));
+}
 
 Array copied_array(const ArrayView& view) {
   const Array given = borrowed_array(view);
   const auto copy = std::make_shared<const NdArray>(view.shape);
   given.open()({Extents(view.shape.size()), view.shape}, copy->values());
-  return memory_array(copy->values().data(), view.shape, strides_of(copy->view()), copy);
+  return memory_array(copy->values().data(), view.shape, strides_of(copy->view()), copy, given.dimensions());
+}
+
+ArrayView by_its_labels(const ArrayView& view, std::string_view field) try {
+  if (view.labels.empty()) return view;
+  const ArrayFile file{.path = fmt::format("the value for {}", field), .in_memory = borrowed_array(view)};
+  const PlacedArray placed = place_axes(file, open_array(file), {});
+  const Extents strides = strides_of(view);
+  ArrayView ordered{view.data, {}};
+  const auto add = [&](int axis) {
+    ordered.shape.push_back(axis == PlacedArray::kAbsent ? 1 : view.shape[axis]);
+    ordered.strides.push_back(axis == PlacedArray::kAbsent ? 0 : strides[axis]);
+  };
+  for (const int axis : placed.space) add(axis);
+  if (placed.channels != PlacedArray::kAbsent && view.shape[placed.channels] > 1) add(placed.channels);
+  return ordered;
+} catch (const ConfigError& error) {
+  throw ConfigError(
+      error.cause(),
+      "select, sort or interpolate it first, or assign its bare values to take the cells as they lie");
 }
 
 Extents field_shape(const Index3& cells, int channels) {

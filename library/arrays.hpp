@@ -15,6 +15,9 @@ Extents strides_of(const ArrayView& view);
 Array borrowed_array(const ArrayView& view);  // valid for as long as the view is
 Array copied_array(const ArrayView& view);
 
+// If the view has labels, the same values as [z, y, x] or [z, y, x, channels].
+ArrayView by_its_labels(const ArrayView& view, std::string_view field);
+
 Extents field_shape(const Index3& cells, int channels);  // as in a checkpoint
 
 // Collective. Each rank has set its own values and left the others +0; then all ranks have all of them.

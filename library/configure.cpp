@@ -35,6 +35,7 @@ GivenArrays arrays_of(const Changes& changes, ArrayUse use) {
   GivenArrays given;
   for (const auto& [name, view] : changes.arrays) given.files.emplace(name, take(view));
   for (const auto& [name, view] : changes.fields) given.inits.emplace(name, take(view));
+  given.init_files = changes.field_files;
   return given;
 }
 

@@ -9,6 +9,7 @@ import pytest
 SKIPS_ALLOWED_IN_CI = {
     "needs root's privileges": "a container may forbid mounts and namespaces",
     "needs two cores": "a runner may have one",
+    "needs x86": "a runner may have another CPU",
     "needs a machine without NVIDIA's driver": "a runner may have a GPU",
     "needs the Toolkit's stub of the driver": "not every installation of the Toolkit has it",
 }

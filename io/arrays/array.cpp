@@ -102,8 +102,30 @@ Array Array::reversed(int axis) const {
   return result;
 }
 
-Array Array::with_three_axes() const {
-  if (axes() >= 3) return *this;
+Array Array::at(int axis, Index index) const {
+  const int place = place_in_file_[axis];
+  Array result = *this;
+  const auto erase_from = [axis](auto&... lists) { (lists.erase(lists.begin() + axis), ...); };
+  erase_from(result.shape_, result.chunk_, result.place_in_file_, result.is_reversed_, result.dimensions_);
+  for (int& other : result.place_in_file_) other -= other > place ? 1 : 0;
+  result.open_ = [open = open_, place, start = is_reversed_[axis] ? shape_[axis] - 1 - index : index] {
+    return [read = open(), place, start](Region region, std::span<double> values) {
+      region.start.insert(region.start.begin() + place, start);
+      region.count.insert(region.count.begin() + place, 1);
+      read(region, values);
+    };
+  };
+  return result;
+}
+
+Array Array::with_axis_last(int axis) const {
+  std::vector<int> order(axes());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  return transposed(order);
+}
+
+Array Array::with_first_axis() const {
   Array result = *this;
   result.shape_.insert(result.shape_.begin(), 1);
   result.chunk_.insert(result.chunk_.begin(), 1);
@@ -117,12 +139,20 @@ Array Array::with_three_axes() const {
            values);
     };
   };
-  return result.with_three_axes();
+  return result;
 }
+
+Array Array::with_three_axes() const { return axes() >= 3 ? *this : with_first_axis().with_three_axes(); }
 
 Array Array::with_dimension(int axis, Dimension dimension) const {
   Array result = *this;
   result.dimensions_[axis] = std::move(dimension);
+  return result;
+}
+
+Array Array::noting(std::string once_ignored) const {
+  Array result = *this;
+  result.notes_.once_ignored.push_back(std::move(once_ignored));
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/core/box.hpp"
+#include "io/arrays/dimension.hpp"
 
 namespace fp64sim {
 
@@ -27,20 +28,11 @@ struct Walk {
 };
 double* gather(const double* from, std::span<const Walk> walks, double* to);
 
-// What a file says about one of its axes. Most formats say nothing.
-struct Dimension {
-  enum class Order { rising, falling, mixed };  // of its coordinates
-
-  std::string name{};
-  char role = 0;  // 'z', 'y', 'x', 't' or, for channels, 'c', if its name or its coordinates tell
-  Order order = Order::rising;
-};
-
 // What was found out when the file was opened.
 struct FileNotes {
   std::vector<std::filesystem::path> files;  // all that hold the values; none for an array in memory
-  std::vector<std::string> warnings{};       // whole diagnostics, ready to print
-  std::vector<std::string> once_ignored{};   // conventions that apply here, and that release 0.1.0 ignored
+  std::vector<std::string>
+      once_ignored{};  // conventions that apply here, and that an earlier release ignored
 };
 
 class Array {
@@ -62,8 +54,12 @@ class Array {
 
   Array transposed(const std::vector<int>& order) const;  // as numpy.transpose
   Array reversed(int axis) const;                         // as numpy.flip
+  Array at(int axis, Index index) const;                  // as numpy.take with one index: the axis goes
+  Array with_axis_last(int axis) const;
+  Array with_first_axis() const;  // a new one, of length 1
   Array with_three_axes() const;  // or more; missing ones go in front, as [y, x] becomes [1, y, x]
   Array with_dimension(int axis, Dimension dimension) const;
+  Array noting(std::string once_ignored) const;
   Reader open() const;
   std::vector<double> values() const;
 

@@ -38,15 +38,17 @@ constexpr Foreign kForeignKinds[] = {
     {0, "CDF\5", "a NetCDF-3 file", kFromNetcdf3},
     {0, "\x1F\x8B\x08", "compressed with gzip", "unpack it first: gunzip FILE"},
     {0, "MATLAB 5.0", "a MATLAB file in the old format", "scipy.io.loadmat(FILE)[NAME]", "scipy.io", true},
-    {0, "\x89PNG", "a PNG image", "PIL.Image.open(FILE)", "PIL.Image"},
-    {0, "\xFF\xD8\xFF", "a JPEG image", "PIL.Image.open(FILE)", "PIL.Image"},
+    {0, "\x89PNG", "a PNG image", "numpy.asarray(PIL.Image.open(FILE))[None]", "PIL.Image"},
+    {0, "\xFF\xD8\xFF", "a JPEG image", "numpy.asarray(PIL.Image.open(FILE))[None]", "PIL.Image"},
     {0, "NRRD0", "a NRRD volume", "nrrd.read(FILE, index_order='C')[0]", "nrrd"},
     {0, "SIMPLE  =", "a FITS file", "astropy.io.fits.getdata(FILE)", "astropy.io.fits"},
     {0, "# vtk", "a VTK file", "pyvista.read(FILE)[NAME].reshape(SHAPE)", "pyvista"},
     {0, "\x80\x04\x95", "a Python pickle", "pickle.load(open(FILE, 'rb'))", "pickle"},
     {0, "ZISRAWFILE", "a Zeiss CZI image", "czifile.imread(FILE).squeeze()", "czifile"},
     {0, "\xDA\xCE\xBE\x0A", "a Nikon ND2 image", "nd2.imread(FILE)", "nd2"},
-    {128, "DICM", "a DICOM image", "pydicom.dcmread(FILE).pixel_array", "pydicom"},
+    {128, "DICM", "a DICOM image",
+     "pydicom.pixels.apply_modality_lut(pydicom.pixels.pixel_array(FILE), pydicom.dcmread(FILE))",
+     "pydicom.pixels"},
     {208, "MAP ", "an MRC volume", "mrcfile.read(FILE)", "mrcfile"},
     {344, "n+1\0"sv, "a NIfTI volume", "nibabel.load(FILE).get_fdata()", "nibabel", true},
 };
@@ -169,11 +171,7 @@ void ArrayFile::refuse(std::string_view predicate, std::string_view hint) const 
 void ArrayFile::refuse_once_misread(std::string_view predicate, std::string_view hint) const {
   constexpr std::string_view kForOldRuns =
       "\n  a run that misread this file can then go on in a new folder, with --out DIR --restart CHECKPOINT";
-  refuse(predicate, fmt::format("{}{}", hint, is_in_config() ? kForOldRuns : ""));
-}
-
-std::string ArrayFile::warning(std::string_view predicate, std::string_view hint) const {
-  return diagnostic(where, "warning", fmt::format("'{}' {}", path.string(), predicate), hint);
+  refuse(predicate, fmt::format("{}{}", hint, is_in_config() && !in_memory ? kForOldRuns : ""));
 }
 
 Array open_array(const ArrayFile& file) {

@@ -19,9 +19,8 @@ struct ArrayFile {
 
   // Throws ConfigError: "PATH <predicate>".
   [[noreturn]] void refuse(std::string_view predicate, std::string_view hint = {}) const;
-  // The same for a file that release 0.1.0 took and misread, so that a run may be waiting to go on from it.
+  // The same for a file that an earlier release misread, so that a run may be waiting to go on from it.
   [[noreturn]] void refuse_once_misread(std::string_view predicate, std::string_view hint) const;
-  std::string warning(std::string_view predicate, std::string_view hint) const;  // a whole diagnostic
 
   bool is_in_config() const { return where.file != nullptr; }  // or else on the command line
 };

@@ -1,9 +1,11 @@
-// How the three axes of space lie in a file, and what the file's own dimensions say to that.
+// Which of an array's axes are z, y, x and the channels. The user's keys come first, then the names of the
+// axes, then their order. What these leave open is refused, with the keys that would settle it.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "io/arrays/array_file.hpp"
 
@@ -11,43 +13,35 @@ namespace fp64sim {
 
 inline constexpr std::string_view kAxisOrders[] = {"zyx", "xyz", "zxy", "yzx", "yxz", "xzy"};
 
-struct AxisOrder {
-  std::string stored = "zyx";  // one of kAxisOrders
-  std::string reversed{};      // the letters of those that run backwards
-};
-
-// The three axes from `first` on, put as z, y, x and running forwards.
-Array in_grid_order(const Array& array, int first, const AxisOrder& order);
-
-// Four axes, of which the first is a time of length 1 and the others are those of space.
-bool is_one_time_of_a_volume(const Array& array);
-
-// Four axes, of which the file says that the last is of channels. No layout can then move them.
-bool ends_in_channels(const Array& array);
-
-// A value of `layout`, and the axis at which it has the three of space begin.
-struct LayoutChoice {
-  std::string_view word;
-  int first;
-};
-
-// Weights of up to three axes or of five, as [z, y, x] or [z, y, x, in, out], and their layouts with the one
-// in use first.
-Array as_weights(const Array& array, bool is_pytorch, const AxisOrder& order);
-std::vector<LayoutChoice> weight_layouts(const Array& array, bool is_pytorch);
-
-// How an array is being read. The first of `layouts` is the one in use.
+// What an array is read for, and the keys that the user gave with it.
 struct Reading {
-  std::vector<LayoutChoice> layouts;
-  AxisOrder order;
-  bool may_take_time_as_space = false;  // the user has said that this is meant
-  bool may_run_backwards = false;       // likewise
+  enum class Use { field, weights, conv_input };
+
+  Use use = Use::field;
+  std::optional<bool> channels_first{};   // `layout`
+  std::optional<std::string> axes{};      // one of kAxisOrders
+  std::optional<std::string> reversed{};  // the letters of those that run backwards
+  std::optional<Index> frame{};
 };
 
-// The keys or options that would put each named dimension in its place. Empty if it is there already.
-std::string settings_for_dimensions(const ArrayFile& file, const Array& array, const Reading& reading);
+// An array, and what each of its axes is. Any other axis has the length 1.
+struct PlacedArray {
+  static constexpr int kAbsent = -1;
 
-// All that there is to say about the file, as whole diagnostics.
-std::vector<std::string> input_warnings(const ArrayFile& file, const Array& stored, const Reading& reading);
+  Array array;
+  std::array<int, 3> space{kAbsent, kAbsent, kAbsent};  // z, y, x
+  int channels = kAbsent;
+  int batch = kAbsent;  // only beside channels
+  std::string reversed{};
+  bool is_by_names = false;  // the order of the axes alone would have put them elsewhere
+
+  Array in_grid_order() const;       // [batch,] z, y, x [, channels], running forwards
+  std::string stored_order() const;  // one of kAxisOrders, with the absent axes first
+};
+
+PlacedArray place_axes(const ArrayFile& file, const Array& stored, const Reading& reading);
+
+// As [z, y, x] or [z, y, x, in, out]. Weights that can be neither come back with their own shape.
+Array as_weights(const ArrayFile& file, const Array& stored, Reading reading);
 
 }  // namespace fp64sim

@@ -2,30 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 namespace fp64sim {
-namespace {
-
-Array in_standard_order(const Array& stored, const VolumeLayout& layout) {
-  const int first = first_spatial_axis(stored, layout.channels_first);
-  const int batch_axes = stored.axes() == 5 ? 1 : 0;
-  std::vector<int> order(stored.axes());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + batch_axes, order.begin() + first, order.end());
-  return in_grid_order(stored, first, layout.order).transposed(order);
-}
-
-}  // namespace
-
-// One time of a volume is read as if it were the only channel.
-int first_spatial_axis(const Array& array, bool channels_first) {
-  if (array.axes() <= 3 || ends_in_channels(array)) return 0;
-  return array.axes() - (channels_first || is_one_time_of_a_volume(array) ? 3 : 4);
-}
-
-FileVolume::FileVolume(const Array& array, const VolumeLayout& layout, Index item)
-    : array_(in_standard_order(array.with_three_axes(), layout)), item_(item) {}
 
 int FileVolume::channels() const {
   if (array_.axes() == 3) return 1;

@@ -5,18 +5,11 @@
 
 namespace fp64sim {
 
-struct VolumeLayout {
-  bool channels_first = false;
-  AxisOrder order{};
-};
-
-// The axis of an array at which the three of space begin.
-int first_spatial_axis(const Array& array, bool channels_first);
-
-// An array of up to three axes, or four with channels, or one item of a batch of those with five.
+// An array in the grid's order, or one item of it if it is a batch.
 class FileVolume : public ArraySource {
  public:
-  FileVolume(const Array& array, const VolumeLayout& layout, Index item = 0);
+  explicit FileVolume(const PlacedArray& placed, Index item = 0)
+      : array_(placed.in_grid_order()), item_(item) {}
 
   Index3 shape() const override { return spatial(array_.shape()); }
   int channels() const override;  // saturates

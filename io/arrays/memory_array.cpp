@@ -3,7 +3,7 @@
 namespace fp64sim {
 
 Array memory_array(const double* values, const Extents& shape, const Extents& strides,
-                   const std::shared_ptr<const void>& owner) {
+                   const std::shared_ptr<const void>& owner, std::vector<Dimension> dimensions) {
   const Array::Reader read = [values, strides, owner](const Region& region, std::span<double> into) {
     const double* first = values;
     std::vector<Walk> walks;
@@ -13,7 +13,7 @@ Array memory_array(const double* values, const Extents& shape, const Extents& st
     }
     gather(first, walks, into.data());
   };
-  return {shape, Extents(shape.size(), 1), [read] { return Array::Reader(read); }};
+  return {shape, Extents(shape.size(), 1), [read] { return Array::Reader(read); }, {}, std::move(dimensions)};
 }
 
 }  // namespace fp64sim

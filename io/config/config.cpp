@@ -69,6 +69,7 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   yaml::NodePtr& tree = config.tree;
   for (const std::string& assignment : overrides) tree = with_override(tree, assignment, arrays.files);
   for (const auto& [field, values] : arrays.inits) tree = with_init(tree, field, values);
+  for (const auto& [field, text] : arrays.init_files) tree = with_init(tree, field, text, arrays.files);
   read_sections(config);
   note_revised_stages(config);
   lower_problem(config.problem, config.recording.monitors);
@@ -105,7 +106,8 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
     config.tree->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
   read_tree(config, overrides, arrays);
   config.instability = judge_stability(config, share);
-  config.text = overrides.empty() && arrays.inits.empty() ? document->text() : text_as_run(config);
+  config.text = overrides.empty() && arrays.inits.empty() && arrays.init_files.empty() ? document->text()
+                                                                                       : text_as_run(config);
   return config;
 }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -54,6 +55,7 @@ struct Config {
 struct GivenArrays {
   yaml::NamedArrays files;  // by the name that the config or an override gives as `file`
   yaml::NamedArrays inits;  // by field; these come after the overrides
+  std::map<std::string, std::string> init_files{};  // likewise, each a `{file: ...}` as YAML
 };
 
 // All of these are local to a rank, and throw ConfigError.

@@ -33,8 +33,7 @@ std::string hashed_text(std::span<const Index> shape, std::uint64_t hash) {
 
 std::string if_changed(const Input& input) {
   const std::vector<std::string>& ignored = input.array.notes().once_ignored;
-  std::vector<std::string_view> conventions(ignored.begin(), ignored.end());
-  if (is_one_time_of_a_volume(input.array)) conventions.emplace_back("time axis");
+  const std::vector<std::string_view> conventions(ignored.begin(), ignored.end());
   const std::string changed = fmt::format("'{}' has changed", input.file.path.string());
   if (conventions.empty()) return changed + ", or is read in another way";
   return fmt::format("{}, or that run misread it: fp64sim once ignored its {}", changed, listed(conventions));
@@ -67,11 +66,13 @@ void Facts::add(std::string key, std::string value, const Position& where) {
 
 void Facts::add(std::string key, std::string value, const Position& where, const Input& input) {
   facts_.push_back({std::move(key), std::move(value), where, if_changed(input)});
+  inputs_.push_back(input);
 }
 
 void Facts::add(std::string key, std::shared_ptr<const FileVolume> volume, const Position& where,
                 const Input& input) {
   volumes_.push_back({{std::move(key), "", where, if_changed(input)}, std::move(volume), input.file});
+  inputs_.push_back(input);
 }
 
 void Facts::add_revision(std::string_view name, std::string change, const Position& where) {

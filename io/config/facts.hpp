@@ -35,6 +35,7 @@ class Facts {
 
   // All but the volumes, so that nothing need be read.
   const std::vector<Fact>& known() const { return facts_; }
+  const std::vector<Input>& inputs() const { return inputs_; }
 
   // Params come first, since a difference in one causes others; the rest by key.
   using Hasher = std::function<std::uint64_t(const FileVolume&, const ArrayFile&)>;
@@ -48,6 +49,7 @@ class Facts {
   };
   std::vector<Fact> facts_;
   std::vector<Unread> volumes_;
+  std::vector<Input> inputs_;
 };
 
 std::string list_text(const std::vector<std::string>& items);  // "[a, b]"; hashed if long

@@ -16,8 +16,7 @@ const Node* init_of(const Node& field) {
   return field.is_null() ? nullptr : &field;
 }
 
-Array raw_array(const Section& section, const ArrayFile& file, const VolumeLayout& layout,
-                const Index3& grid) {
+Array raw_array(const Section& section, const ArrayFile& file, const Reading& reading, const Index3& grid) {
   section.refuse_both("dtype", "dataset");
   const Node& dtype = section.require("dtype");
   const std::optional<NumberType> type = NumberType::parse(dtype.text);
@@ -26,43 +25,47 @@ Array raw_array(const Section& section, const ArrayFile& file, const VolumeLayou
                    "write, for instance, uint8, int16, float32, or \">u2\" for big-endian");
   }
   Extents shape;
-  for (const char letter : layout.order.stored) shape.push_back(grid[kAxisNames.find(letter)]);
-  return open_raw(file, *type, shape, layout.channels_first);
+  for (const char letter : reading.axes.value_or("zyx")) shape.push_back(grid[kAxisNames.find(letter)]);
+  return open_raw(file, *type, shape, reading.frame || reading.channels_first.value_or(false));
 }
 
 struct OpenedVolume {
   ArrayFile file;
-  Array array;
-  Reading reading;
+  PlacedArray placed;
   std::shared_ptr<const FileVolume> volume;
 };
 
 [[noreturn]] void refuse_shape(const OpenedVolume& opened, const Index3& grid) {
-  const auto& [file, given, reading, volume] = opened;
-  const Array array = given.with_three_axes();
-  const Extents& stored = array.shape();
+  const auto& [file, placed, volume] = opened;
+  const Extents& stored = placed.array.shape();
   const std::string cause =
-      fmt::format("has the shape {}, but the grid's is {}", shape_text(given.shape()), shape_text(grid));
-  if (const std::string settings = settings_for_dimensions(file, array, reading); !settings.empty()) {
-    file.refuse(cause, "by the names of its dimensions, read it with " + settings);
+      fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(grid));
+  const bool has_dropped_an_axis = stored.size() > 3 && placed.channels == PlacedArray::kAbsent;
+  if (placed.is_by_names || has_dropped_an_axis) {
+    file.refuse_once_misread(
+        cause, fmt::format("by the names of its axes, a time axis aside, its z, y and x are {}: "
+                           "make that the grid's shape",
+                           shape_text(volume->shape())));
   }
-  if (is_one_time_of_a_volume(array) && std::equal(grid.begin(), grid.end(), stored.begin())) {
-    file.refuse_once_misread(cause,
-                             "its first axis is a time, not z: make the grid's shape that of the others");
-  }
+  const std::string used = placed.stored_order();
   for (const std::string_view order : kAxisOrders) {
-    const Extents shape = in_grid_order(array, reading.layouts[0].first, {std::string(order)}).shape();
-    if (!std::equal(grid.begin(), grid.end(), shape.begin() + reading.layouts[0].first)) continue;
-    file.refuse(cause, fmt::format("its axes lie in another order: read it with 'axes: {}'", order));
+    const auto fits = [&](int place) {
+      return grid[kAxisNames.find(order[place])] == volume->shape()[kAxisNames.find(used[place])];
+    };
+    if (fits(0) && fits(1) && fits(2))
+      file.refuse(cause, fmt::format("its axes lie in another order: read it with 'axes: {}'", order));
   }
-  if (!ends_in_channels(array) && std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
-    file.refuse(cause, "its first axis is not z: read it with 'layout: channels_first'");
+  if (stored.size() > 3 && placed.array.dimensions().back().role == 0 &&
+      std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
+    file.refuse(cause,
+                "its first axis is not z: read it with 'layout: channels_first', or one item with 'frame'");
   }
   file.refuse(cause, "make them agree; without grid.shape, the first file gives the shape");
 }
 
 // `grid` is null while the shape is still unknown.
-OpenedVolume open_volume(const Reader& reader, const Node& node, const Index3* grid) {
+OpenedVolume open_volume(const Reader& reader, const Node& node, std::optional<Index> frame,
+                         const Index3* grid) {
   for (const std::string_view key : config_keys().at("a field")) {
     if (const yaml::Entry* entry = node.entry(key)) {
       entry->key->fail(fmt::format("'{}' belongs to the field, not to its file", key),
@@ -71,30 +74,17 @@ OpenedVolume open_volume(const Reader& reader, const Node& node, const Index3* g
   }
   const Section section(&node, "a field's file");
   const ArrayFile file = reader.array_file(section);
-  const Words layouts{"channels_last", "channels_first"};
-  const int chosen = read_choice(section.find("layout"), layouts);
-  Reading reading = read_axes(section);
-  const VolumeLayout layout{chosen == 1, reading.order};
+  Reading reading = read_axes(section, {"channels_last", "channels_first"});
+  reading.frame = frame;
   const Array array =
-      section.find("dtype") != nullptr ? raw_array(section, file, layout, *grid) : open_array(file);
-  const Extents& stored = array.shape();
-  if (array.axes() > 5 || (array.axes() == 5 && stored[0] != 1)) {
-    file.refuse(fmt::format("has the shape {}, but a field is [z, y, x], or that with an axis of channels",
-                            shape_text(stored)),
-                "a run takes one volume, so a batch axis must have length 1: save array[0]");
-  }
-  for (const int choice : {chosen, 1 - chosen}) {
-    reading.layouts.push_back({layouts[choice], first_spatial_axis(array, choice == 1)});
-  }
-  const auto volume = std::make_shared<const FileVolume>(array, layout);
-  const OpenedVolume opened{file, array, reading, volume};
-  if (grid != nullptr && volume->shape() != *grid) refuse_shape(opened, *grid);
-  if (volume->channels() > limits::kChannels) {
-    const std::string settings = settings_for_dimensions(file, array, reading);
-    file.refuse(
-        fmt::format("has the shape {}, so {} channels; the limit is {}", shape_text(stored),
-                    volume->channels(), limits::kChannels),
-        settings.empty() ? "check its 'layout', and for raw bytes grid.shape" : "read it with " + settings);
+      section.find("dtype") != nullptr ? raw_array(section, file, reading, *grid) : open_array(file);
+  const PlacedArray placed = place_axes(file, array, reading);
+  const OpenedVolume opened{file, placed, std::make_shared<const FileVolume>(placed)};
+  if (grid != nullptr && opened.volume->shape() != *grid) refuse_shape(opened, *grid);
+  if (opened.volume->channels() > limits::kChannels) {
+    file.refuse(fmt::format("has the shape {}, so {} channels; the limit is {}", shape_text(array.shape()),
+                            opened.volume->channels(), limits::kChannels),
+                "check its 'layout', and for raw bytes grid.shape");
   }
   return opened;
 }
@@ -110,20 +100,22 @@ Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field
     }
     return reader.field_value(resolver, node, field, all_channels(field.channels), key);
   }
-  const auto [file, array, reading, volume] = open_volume(reader, node, &reader.problem.grid.shape);
-  reader.warn(input_warnings(file, array, reading));
+  std::optional<Index> frame;
+  if (const Node* given = node.find("frame")) frame = reader.integer(*given, "the frame", {.least = 0});
+  const auto [file, placed, volume] = open_volume(reader, node, frame, &reader.problem.grid.shape);
   if (counts_channels) field.channels = volume->channels();
   if (volume->channels() != 1 && volume->channels() != field.channels) {
     node.fail(fmt::format("this file holds {} channels, but {} has {}", volume->channels(),
                           in_quotes(field.name), field.channels));
   }
-  if (counts_channels && field.channels > 1 && node.find("dtype") != nullptr) {
-    reader.warn(
-        *node.find("dtype"), fmt::format("with this dtype the file holds {} channels", field.channels),
-        fmt::format("if that is meant, give the field 'channels: {}'; if not, check dtype and grid.shape",
-                    field.channels));
+  // Doubles that are read as float32 look like two channels.
+  if (counts_channels && field.channels > 1 && node.find("dtype") != nullptr &&
+      node.find("layout") == nullptr) {
+    node.find("dtype")->fail(
+        fmt::format("with this dtype the file holds {} values for each cell", field.channels),
+        "check dtype and grid.shape; if they are channels, say where they lie: 'layout: channels_last'");
   }
-  reader.facts.add(key, volume, node.where(), {file, array});
+  reader.facts.add(key, volume, node.where(), {file, placed.array});
   return volume;
 }
 
@@ -164,7 +156,9 @@ std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader,
   for (const yaml::Entry& entry : fields.entries) {
     const Node* init = init_of(*entry.value);
     if (init == nullptr || !init->is_map() || init->find("dtype") != nullptr) continue;
-    return std::pair(open_volume(reader, *init, nullptr).volume->shape(), init->where());
+    // All frames have one shape, and the params that choose one may need the grid.
+    const auto frame = init->find("frame") != nullptr ? std::optional<Index>(0) : std::nullopt;
+    return std::pair(open_volume(reader, *init, frame, nullptr).volume->shape(), init->where());
   }
   return std::nullopt;
 }

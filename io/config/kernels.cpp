@@ -237,16 +237,18 @@ class KernelReader {
 
   Stencil read_file(const Section& section) {
     const ArrayFile file = reader_.array_file(section);
-    const bool is_pytorch = read_choice(section.find("layout"), {"tensorflow", "pytorch"}) == 1;
-    Reading reading = read_axes(section);
+    const Reading reading = read_axes(section, {"tensorflow", "pytorch"});
     const Array stored = open_array(file);
-    reading.layouts = weight_layouts(stored, is_pytorch);
-    const Array array = as_weights(stored, is_pytorch, reading.order);
+    if (reading.channels_first.value_or(false) && stored.axes() <= 3) {
+      file.refuse(fmt::format("has the shape {}, which in PyTorch's layout may be a 1D layer",
+                              shape_text(stored.shape())),
+                  "for a plain kernel, remove 'layout'; for a 1D layer, save array[:, :, None, None, :]");
+    }
+    const Array array = as_weights(file, stored, reading);
     check_shape(array.shape());
-    reader_.warn(input_warnings(file, stored, reading));
     Stencil stencil = dense(array.shape(), reader_.finite_values(array, file));
     reader_.facts.add(key_ + ".file", content_text(array.shape(), stencil.weights), file.where,
-                      {file, stored});
+                      {file, array});
     return stencil;
   }
 

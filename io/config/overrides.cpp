@@ -166,14 +166,30 @@ NodePtr with_override(const NodePtr& root, const std::string& assignment, const 
   return Override(assignment, arrays).applied_to(root);
 }
 
+// The old file's keys may or may not be meant for the new array, and either guess can be wrong.
 NodePtr with_init(const NodePtr& root, const std::string& field, const Array& values) {
+  const Node* fields = root->find("fields");
+  const Node* init = fields != nullptr ? fields->find(field) : nullptr;
+  if (init != nullptr && init->find("init") != nullptr) init = init->find("init");
+  for (const std::string_view key : {"layout", "axes", "reverse"}) {
+    if (init == nullptr || init->find(key) == nullptr) continue;
+    init->entry(key)->key->fail(
+        fmt::format("{} is read with '{}', so a bare array does not say how it lies", in_quotes(field), key),
+        fmt::format(R"(give {{"file": array, "{}": ...}} in its place, or {{"file": array}} for [z, y, x])",
+                    key));
+  }
+  const std::string name = fmt::format("<fields.{}>", field);
+  return with_init(root, field, fmt::format("{{file: {}}}", name), {{name, values}});
+}
+
+NodePtr with_init(const NodePtr& root, const std::string& field, const std::string& text,
+                  const yaml::NamedArrays& arrays) {
   const Node* fields = root->find("fields");
   if (fields == nullptr || fields->entry(field) == nullptr) {
     throw ConfigError(fmt::format("the config has no field {}", in_quotes(field)),
                       fields == nullptr ? "" : did_you_mean(field, keys_of(*fields)));
   }
-  const std::string name = fmt::format("<fields.{}>", field);
-  return with_override(root, fmt::format("fields.{}.init={{file: {}}}", field, name), {{name, values}});
+  return with_override(root, fmt::format("fields.{}.init={}", field, text), arrays);
 }
 
 }  // namespace fp64sim

@@ -13,5 +13,8 @@ yaml::NodePtr with_override(const yaml::NodePtr& root, const std::string& assign
 
 // The config with this array as the `init` of one of its fields.
 yaml::NodePtr with_init(const yaml::NodePtr& root, const std::string& field, const Array& values);
+// The same for a `{file: ...}` as YAML, which may name one of `arrays`.
+yaml::NodePtr with_init(const yaml::NodePtr& root, const std::string& field, const std::string& text,
+                        const yaml::NamedArrays& arrays);
 
 }  // namespace fp64sim

@@ -64,7 +64,6 @@ std::vector<Point> read_point_file(Reader& reader, const Node& node, Allowance& 
                 "save a row of x, y and z for each point, as in numpy.column_stack([x, y, z])");
   }
   if (!allowance.take(array.shape()[0])) file.refuse(allowance.passed());
-  reader.warn(array.notes().warnings);
   const std::vector<double> values = reader.finite_values(array, file);
   std::vector<Point> points(array.shape()[0]);
   for (std::size_t row = 0; row < points.size(); ++row) {
@@ -105,13 +104,16 @@ Index columns_of(const Array& array, const ArrayFile& file, std::optional<Index>
 std::vector<std::vector<double>> read_series(Reader& reader, const Node& node, std::optional<Index> points,
                                              const std::string& key) {
   const ArrayFile file = reader.array_file(Section(&node, "a source's file"));
-  const Array array = open_array(file);
+  Array array = open_array(file);
+  if (array.axes() == 2 && array.dimensions()[1].role == Dimension::kTime &&
+      array.dimensions()[0].role != Dimension::kTime) {
+    array = array.with_axis_last(0).noting("axes' names");
+  }
   const Index count = element_count(array.shape());
   const Index columns = columns_of(array, file, points);
   if (count > limits::kSourceValues) {
     file.refuse(fmt::format("holds {} values; the limit for a source is {}", count, limits::kSourceValues));
   }
-  reader.warn(array.notes().warnings);
   const std::vector<double> values = reader.finite_values(array, file);
   reader.facts.add(key, content_text(columns == 1 ? Extents{count} : array.shape(), values), node.where(),
                    {file, array});

@@ -66,19 +66,19 @@ std::array<const Node*, 3> axes_of(const Node* triple) {
   return {triple->items[0].get(), triple->items[1].get(), triple->items[2].get()};
 }
 
-Reading read_axes(const Section& file) {
-  const Node* axes = file.find("axes");
-  Reading reading{{}, {}, axes != nullptr};
-  reading.order.stored = kAxisOrders[read_choice(axes, {std::begin(kAxisOrders), std::end(kAxisOrders)})];
+Reading read_axes(const Section& file, const Words& layouts) {
+  Reading reading;
+  if (const Node* layout = file.find("layout")) reading.channels_first = read_choice(layout, layouts) == 1;
+  if (const Node* axes = file.find("axes"))
+    reading.axes = kAxisOrders[read_choice(axes, {std::begin(kAxisOrders), std::end(kAxisOrders)})];
   const Node* reverse = file.find("reverse");
   if (reverse == nullptr) return reading;
+  std::string& letters = reading.reversed.emplace();
   for (const Node* axis : one_or_many(*reverse)) {
     const char letter = kAxisNames[read_choice(axis, {"z", "y", "x"})];
-    if (reading.order.reversed.find(letter) != std::string::npos)
-      axis->fail(fmt::format("{} is listed twice", letter));
-    reading.order.reversed += letter;
+    if (letters.find(letter) != std::string::npos) axis->fail(fmt::format("{} is listed twice", letter));
+    letters += letter;
   }
-  reading.may_run_backwards = reading.order.reversed.empty();
   return reading;
 }
 
@@ -225,14 +225,6 @@ std::vector<double> Reader::finite_values(const Array& array, const ArrayFile& f
         fmt::format("holds {} as value number {}, but all must be finite", *bad, bad - values.begin()));
   }
   return values;
-}
-
-void Reader::warn(const Node& node, std::string_view cause, std::string_view hint) {
-  config.warnings.push_back(diagnostic(node.where(), "warning", cause, hint));
-}
-
-void Reader::warn(const std::vector<std::string>& diagnostics) {
-  config.warnings.insert(config.warnings.end(), diagnostics.begin(), diagnostics.end());
 }
 
 }  // namespace fp64sim

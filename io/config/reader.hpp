@@ -36,8 +36,8 @@ Index whole_in_range(double value, std::string_view what, Range range, const Pos
 // A triple's node for each axis; null where a map leaves one out.
 std::array<const yaml::Node*, 3> axes_of(const yaml::Node* triple);
 
-// What a file's `axes` and `reverse` say. The layouts are left to the caller.
-Reading read_axes(const Section& file);
+// What a file's `layout`, `axes` and `reverse` say. Of the two `layouts`, the second has the channels first.
+Reading read_axes(const Section& file, const Words& layouts);
 
 // What to say of a position along an axis, if it is not in the box.
 std::optional<std::string> outside_the_box(const Grid& grid, int axis, double position);
@@ -72,8 +72,6 @@ class Reader {
   FieldChannels stored_channels(const yaml::Node& node);  // `v` or `v[2]`, and no scratch field
   ArrayFile array_file(const Section& section) const;
   std::vector<double> finite_values(const Array& array, const ArrayFile& file) const;
-  void warn(const yaml::Node& node, std::string_view cause, std::string_view hint);
-  void warn(const std::vector<std::string>& diagnostics);
 
   Config& config;
   Problem& problem = config.problem;

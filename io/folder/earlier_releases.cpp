@@ -26,10 +26,12 @@ std::optional<std::string> fault_of_checkpoint(const std::string& config, const 
   const std::optional<Identity> identity = identity_of(config);
   std::string fault;
   world::on_root([&] {
+    // The folder's own config may now read its inputs in another way, but the manifest has what it read then.
+    if (text_digest(config) == folder.manifest().old_config) return;
     if (identity) {
       if (const auto difference = folder.difference_from(*identity))
         fault = "is of another problem: " + *difference;
-    } else if (text_digest(config) != folder.manifest().old_config) {
+    } else {
       fault = "may be of another problem: its config, or an input that it names, cannot be read";
     }
   });

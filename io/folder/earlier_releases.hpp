@@ -1,7 +1,7 @@
 // What it takes to continue the run folders of release 0.1.0. Later releases need nothing of their own.
 //
-// That release also misread some input files. The readers in io/arrays mark those as `once_ignored`, so that
-// the refusal of such a run can say why.
+// Earlier releases also misread some input files. The readers in io/arrays mark those as `once_ignored`, so
+// that the refusal of such a run can say why.
 #pragma once
 
 #include <functional>

@@ -18,14 +18,14 @@ constexpr Index kSlabDoubles = 1 << 20;
 // `box` is of output cells in the file's order, within one of its planes. The file's axes are
 // [item][outer][plane][row][column][inner], and the channels are one of outer and inner.
 void write_box(const ConvJob& job, ConvRun& run, Index item, const Box& box, OutputWriter& writer) {
-  const Index inner = job.layout.channels_first ? 1 : job.layer.outputs;
+  const Index inner = job.has_channels_first() ? 1 : job.layer.outputs;
   const Index outer = job.layer.outputs / inner;
   const Index width = box.extent()[2] * inner;
   const Index3 apart = job.as_in_grid({0, width, inner});
   std::vector<double> values(box.cells() * job.layer.outputs);
   run.fetch({values.data(),
              {job.as_in_grid(box.lo), job.as_in_grid(box.hi)},
-             {job.layout.channels_first ? box.cells() : 1, apart[kZ], apart[kY], apart[kX]}});
+             {job.has_channels_first() ? box.cells() : 1, apart[kZ], apart[kY], apart[kX]}});
 
   const auto [planes, rows, columns] = job.as_stored(job.layer.output_shape());
   const double* from = values.data();
@@ -65,8 +65,9 @@ void convolve_files(const std::string& input, const std::string& weights,
   const auto fill = [&](OutputWriter& writer) {
     for (Index item = 0; item < job.items(); ++item) convolve_item(job, run, item, writer);
   };
-  write_output(array_file_named(output), job.output_shape(), fill,
-               {job.single_precision, job.layout.channels_first, job.output_has_channels()});
+  write_output(
+      array_file_named(output), job.output_shape(), fill,
+      {job.single_precision, job.has_channels_first(), job.output_channel_axis() != PlacedArray::kAbsent});
   log::info(fmt::format("wrote {} to {}, on the {} backend", shape_text(job.output_shape()), output,
                         run.backend().name()));
 }

@@ -33,22 +33,37 @@ const Index3& counts(std::string_view option, const Index3& given, Index least =
   throw ConfigError(fmt::format("{} takes three counts, such as 2,2,1, not {}", option, shape_text(given)));
 }
 
-Array open_input(const ArrayFile& file, bool pytorch) {
-  Array input = open_array(file);
-  if (input.axes() > 5) {
-    file.refuse(fmt::format("has the shape {}", shape_text(input.shape())),
-                fmt::format("the input is {}, or that without the batch, or [z, y, x]",
-                            pytorch ? "[batch, channels, z, y, x]" : "[batch, z, y, x, channels]"));
+// The output runs as the input does, so the coordinates are of no concern.
+Reading reading_of(const ConvOptions& conv) {
+  Reading reading{.use = Reading::Use::conv_input, .axes = conv.axes, .reversed = ""};
+  if (conv.layout) reading.channels_first = choice("--layout", *conv.layout, {"tensorflow", "pytorch"}) == 1;
+  if (conv.axes && std::ranges::count(kAxisOrders, *conv.axes) == 0) {
+    throw ConfigError(
+        fmt::format("--axes takes one of {}, not {}", listed(kAxisOrders), in_quotes(*conv.axes)));
   }
+  return reading;
+}
+
+PlacedArray open_input(const ArrayFile& file, const Reading& reading) {
+  PlacedArray input = place_axes(file, open_array(file), reading);
+  const auto is_before = [&](int axis) { return axis != PlacedArray::kAbsent && axis < input.channels; };
+  if (std::ranges::any_of(input.space, is_before) && std::ranges::max(input.space) > input.channels)
+    file.refuse("has its channels between its axes of space",
+                "transpose it, so that they come first or last");
   return input;
 }
 
-AxisOrder order_of(const std::optional<std::string>& axes) {
-  if (!axes) return {};
-  if (std::ranges::count(kAxisOrders, *axes) == 0) {
-    throw ConfigError(fmt::format("--axes takes one of {}, not {}", listed(kAxisOrders), in_quotes(*axes)));
+// Three axes are also those of PyTorch's conv1d.
+void refuse_plain_arrays(const ConvJob& job, const Array& weights) {
+  if (!job.reading.channels_first.value_or(false) || job.input.channels != PlacedArray::kAbsent ||
+      weights.axes() > 3) {
+    return;
   }
-  return {*axes};
+  throw ConfigError(
+      fmt::format("in the layout pytorch, arrays of the shapes {} and {} may be a 1D layer or a plain volume",
+                  shape_text(job.input.array.shape()), shape_text(weights.shape())),
+      "for a volume, leave the layout out; for a 1D layer, give both arrays five axes, as in "
+      "array[:, :, None, None, :]");
 }
 
 // Whether the weights would take the input's channels if both were read in the other layout.
@@ -102,11 +117,11 @@ void count_channels(ConvLayer& layer, const Array& input, const ArrayFile& file,
   layer.outputs = static_cast<int>(outputs);
 }
 
-Stencil read_weights(const ArrayFile& file, const Array& stored, const Array& input,
-                     const VolumeLayout& layout, const ConvOptions& conv, ConvLayer& layer) {
-  const bool pytorch = layout.channels_first;
+Stencil read_weights(const ArrayFile& file, const Array& stored, const Array& input, const Reading& reading,
+                     const ConvOptions& conv, ConvLayer& layer) {
+  const bool pytorch = reading.channels_first.value_or(false);
   const std::string shape = fmt::format("has the shape {}", shape_text(stored.shape()));
-  const Array weights = as_weights(stored, pytorch, layout.order);
+  const Array weights = as_weights(file, stored, reading);
   if (weights.axes() != 3 && weights.axes() != 5) {
     file.refuse(
         shape,
@@ -147,16 +162,16 @@ ConvLayer layer_of(const ConvOptions& conv, int channels) {
 // An axis that the input lacks is neither padded nor strided.
 std::vector<ConvAxis> axes_of(const ConvJob& job, const Stencil& weights, const ConvOptions& conv) {
   const Padding padding = Padding::parse(conv.padding);
-  const Index3 place = job.as_in_grid({0, 1, 2});
   std::vector<ConvAxis> axes;
   double cells = 1;
   for (const int axis : {kZ, kY, kX}) {
-    const bool is_missing = place[axis] < 3 - job.input.axes();
+    const bool is_missing = job.input.space[axis] == PlacedArray::kAbsent;
     if (is_missing && weights.shape[axis] > 1) {
       job.input_file.refuse(
           fmt::format("has the shape {} and so no {}, but the weights have {} cells along it",
-                      shape_text(job.input.shape()), kAxisNames[axis], weights.shape[axis]),
-          "give both arrays the same axes of space");
+                      shape_text(job.input.array.shape()), kAxisNames[axis], weights.shape[axis]),
+          job.input.is_by_names ? "that is by the names of its axes; --axes zyx reads both arrays as they lie"
+                                : "give both arrays the same axes of space");
     }
     const ConvAxis::Given given{axis,
                                 job.item(0).shape()[axis],
@@ -206,14 +221,14 @@ void choose_method(ConvJob& job, const std::optional<std::string>& given, Index 
 std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const Stencil& weights) {
   const Extents shape{weights.shape[kZ], weights.shape[kY], weights.shape[kX], weights.inputs,
                       weights.outputs};
-  return {{"INPUT", fmt::format("an array of {}", shape_text(job.input.shape())), {}},
+  return {{"INPUT", fmt::format("an array of {}", shape_text(job.input.array.shape())), {}},
           {"WEIGHTS", content_text(shape, weights.weights), {}},
           {"--bias", content_text(std::array{std::ssize(job.layer.bias)}, job.layer.bias), {}},
           {"--padding", conv.padding, {}},
           {"--strides", shape_text(conv.strides), {}},
           {"--dilations", shape_text(conv.dilations), {}},
-          {"--layout", conv.layout, {}},
-          {"--axes", job.layout.order.stored, {}},
+          {"--layout", conv.layout.value_or("absent"), {}},
+          {"--axes", job.stored_order + " " + conv.axes.value_or("by default"), {}},
           {"--groups", std::to_string(conv.groups), {}},
           {"--transpose", conv.transpose ? "given" : "absent", {}},
           {"--output-padding", shape_text(conv.output_padding), {}},
@@ -227,7 +242,7 @@ void require_same_job(const ConvJob& job, const std::string& output) {
   facts.push_back({"OUTPUT", output, {}});
   for (Fact& fact : settings_to_agree_on(job.settings)) facts.push_back(std::move(fact));
   require_same_on_all_ranks(facts);
-  require_same_values(job.input_file, job.input.notes(), [&](Share share) {
+  require_same_values(job.input_file, job.input.array.notes(), [&](Share share) {
     std::uint64_t hash = 0;
     for (Index item = 0; item < job.items(); ++item) hash += (2 * item + 1) * hash_of(job.item(item), share);
     return hash;
@@ -237,57 +252,59 @@ void require_same_job(const ConvJob& job, const std::string& output) {
 }  // namespace
 
 ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Options& options)
-    : layout{choice("--layout", conv.layout, {"tensorflow", "pytorch"}) == 1, order_of(conv.axes)},
+    : reading(reading_of(conv)),
       input_file(arrays.input),
-      input(open_input(input_file, layout.channels_first)),
+      input(open_input(input_file, reading)),
+      stored_order(input.stored_order()),
       layer(layer_of(conv, item(0).channels())),
       single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1) {
   apply_options(options, settings);
   const Array weights = open_array(arrays.weights);
-  Stencil stencil = read_weights(arrays.weights, weights, input, layout, conv, layer);
+  refuse_plain_arrays(*this, weights);
+  Stencil stencil = read_weights(arrays.weights, weights, input.array, reading, conv, layer);
   layer.axes = axes_of(*this, stencil, conv);
-  if (input.axes() <= 3 && layer.outputs > 1) {
+  if (input.channels == PlacedArray::kAbsent && input.array.axes() <= 3 && layer.outputs > 1) {
     throw ConfigError(
         fmt::format("the weights make {} channels, but the input has no axis for channels", layer.outputs),
         fmt::format("add one in NumPy: numpy.array(array, ndmin=3)[{}]",
-                    layout.channels_first ? "None" : "..., None"));
+                    reading.channels_first.value_or(false) ? "None" : "..., None"));
   }
   layer.bias = arrays.bias ? read_bias(*arrays.bias, layer.outputs) : std::vector(layer.outputs, -0.0);
   if (world::size() > 1) facts = facts_of(*this, conv, stencil);
   const Index furthest = std::ranges::max(reach(stencil));
   lowered.emplace(layer, std::move(stencil));
   choose_method(*this, conv.method, furthest);
-
-  // The output runs as the input does, so the direction of an axis is of no concern.
-  Reading reading{weight_layouts(weights, layout.channels_first), layout.order, conv.axes.has_value(), true};
-  std::ranges::move(input_warnings(arrays.weights, weights, reading), std::back_inserter(warnings));
-  for (LayoutChoice& each : reading.layouts) each.first = first_spatial_axis(input, each.word == "pytorch");
-  std::ranges::move(input_warnings(input_file, input, reading), std::back_inserter(warnings));
-  if (ends_in_channels(input)) layout.channels_first = false;
 }
 
 Index3 ConvJob::as_stored(const Index3& triple) const {
   Index3 stored{};
-  for (int axis = 0; axis < 3; ++axis) stored[axis] = triple[kAxisNames.find(layout.order.stored[axis])];
+  for (int axis = 0; axis < 3; ++axis) stored[axis] = triple[kAxisNames.find(stored_order[axis])];
   return stored;
 }
 
 Index3 ConvJob::as_in_grid(const Index3& stored) const {
   Index3 triple{};
-  for (int axis = 0; axis < 3; ++axis) triple[kAxisNames.find(layout.order.stored[axis])] = stored[axis];
+  for (int axis = 0; axis < 3; ++axis) triple[kAxisNames.find(stored_order[axis])] = stored[axis];
   return triple;
 }
 
-bool ConvJob::output_has_channels() const {
-  return !layout.channels_first && is_one_time_of_a_volume(input) ? layer.outputs > 1 : input.axes() > 3;
+int ConvJob::output_channel_axis() const {
+  return input.channels == PlacedArray::kAbsent && layer.outputs > 1 ? input.array.axes() : input.channels;
+}
+
+bool ConvJob::has_channels_first() const {
+  return input.channels != PlacedArray::kAbsent && input.channels < std::ranges::max(input.space);
 }
 
 Extents ConvJob::output_shape() const {
-  const Index3 cells = as_stored(layer.output_shape());
-  Extents shape(cells.end() - std::min(input.axes(), 3), cells.end());
-  if (output_has_channels()) shape.insert(layout.channels_first ? shape.begin() : shape.end(), layer.outputs);
-  if (input.axes() > 4 || (!layout.channels_first && is_one_time_of_a_volume(input)))
-    shape.insert(shape.begin(), items());
+  Extents shape = input.array.shape();
+  for (const int axis : {kZ, kY, kX}) {
+    if (input.space[axis] != PlacedArray::kAbsent) shape[input.space[axis]] = layer.output_shape()[axis];
+  }
+  if (const int axis = output_channel_axis(); axis != PlacedArray::kAbsent) {
+    shape.resize(std::max<std::size_t>(shape.size(), axis + 1));
+    shape[axis] = layer.outputs;
+  }
   return shape;
 }
 

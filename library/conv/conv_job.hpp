@@ -17,18 +17,22 @@ struct ConvJob {
   // Local, and throws ConfigError.
   ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Options& options);
 
-  Index items() const { return input.axes() == 5 ? input.shape()[0] : 1; }
-  FileVolume item(Index number) const { return {input, layout, number}; }
-  bool output_has_channels() const;  // as an axis
+  Index items() const { return input.batch == PlacedArray::kAbsent ? 1 : input.array.shape()[input.batch]; }
+  FileVolume item(Index number) const { return FileVolume(input, number); }
+
+  // The output has the input's axes, and a last one for its channels if it needs that.
+  int output_channel_axis() const;
+  bool has_channels_first() const;
   Extents output_shape() const;
 
   // From the order z, y, x to that of the arrays, and back.
   Index3 as_stored(const Index3& triple) const;
   Index3 as_in_grid(const Index3& stored) const;
 
-  VolumeLayout layout;
+  Reading reading;
   ArrayFile input_file;
-  Array input;
+  PlacedArray input;
+  std::string stored_order;
   RunSettings settings;
   ConvLayer layer;
   std::optional<ConvProblem> lowered;

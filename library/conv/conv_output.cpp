@@ -14,6 +14,7 @@
 #include "io/arrays/hdf5/hdf5_array.hpp"
 #include "io/arrays/numpy/npy.hpp"
 #include "io/arrays/tiff/tiff_layout.hpp"
+#include "io/state/float32_range.hpp"
 
 namespace fp64sim {
 namespace {
@@ -148,6 +149,7 @@ void OutputWriter::flush() {
                 first_byte_ + Index{sizeof(Number)} * first_place_);
   };
   if (single_precision_) {
+    largest_ = largest_finite(pending_, largest_);
     write(std::vector<float>(pending_.begin(), pending_.end()));
   } else {
     write(pending_);
@@ -160,6 +162,15 @@ void OutputWriter::finish() {
   flush();
   file_.sync();
   file_.close();
+}
+
+void require_room_in_float32(double largest) {
+  largest = largest_on_any_rank(largest);
+  if (fits_float32(largest)) return;
+  throw AgreedError(
+      ConfigError(fmt::format("the result's largest size is {:.3g}, which is too {} for float32", largest,
+                              largest > 1 ? "large" : "small"),
+                  "leave the dtype at float64, or scale the weights"));
 }
 
 void write_output(const ArrayFile& file, const Extents& shape, const std::function<void(OutputWriter&)>& fill,
@@ -176,6 +187,7 @@ void write_output(const ArrayFile& file, const Extents& shape, const std::functi
     world::agree([&] { writer.emplace(draft, first_byte, format.single_precision); });
     fill(*writer);
     world::agree([&] { writer->finish(); });
+    if (format.single_precision) require_room_in_float32(writer->largest());
     world::on_root([&] { disk::publish(file.path); });
   } catch (...) {
     std::error_code absent;

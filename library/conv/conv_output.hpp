@@ -25,6 +25,7 @@ class OutputWriter {
   OutputWriter(const disk::Path& path, Index first_byte, bool single_precision);
   std::span<double> claim(Index place, Index count);  // to fill before the next call
   void finish();
+  double largest() const { return largest_; }  // of the finite values written in float32
 
  private:
   void flush();
@@ -33,8 +34,12 @@ class OutputWriter {
   Index first_byte_;
   bool single_precision_;
   Index first_place_ = 0;
+  double largest_ = 0;
   std::vector<double> pending_;
 };
+
+// Collective. Refuses a result that float32 cannot hold. Each rank gives the largest size among its values.
+void require_room_in_float32(double largest);
 
 // Collective. Makes an array in a .npy, TIFF or HDF5 file, whose values the ranks give in `fill`. An HDF5
 // file keeps its other contents. Whatever fails, the file is whole: either the old one or the new.

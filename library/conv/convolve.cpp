@@ -4,8 +4,11 @@
 #include <algorithm>
 #include <span>
 
+#include "engine/core/float_mode.hpp"
 #include "engine/exec/stopping.hpp"
+#include "io/state/float32_range.hpp"
 #include "library/arrays.hpp"
+#include "library/conv/conv_output.hpp"
 #include "library/conv/conv_run.hpp"
 #include "library/session.hpp"
 
@@ -14,22 +17,28 @@ namespace {
 
 // One item of the batch, whatever the array's order of axes.
 template <class Number>
-StridedView<Number> view_of_item(const ConvJob& job, Number* data, Extents strides, Index item,
-                                 const Index3& shape) {
-  const bool channels_first = job.layout.channels_first;
-  if (strides.size() < 3) strides.insert(strides.begin(), 3 - strides.size(), 0);
-  if (strides.size() == 3) strides.insert(channels_first ? strides.begin() : strides.end(), 0);
-  if (strides.size() == 4) strides.insert(strides.begin(), 0);
-  const int first = channels_first ? 2 : 1;
-  const Index3 space = job.as_in_grid({strides[first], strides[first + 1], strides[first + 2]});
-  return {data + item * strides[0],
+StridedView<Number> view_of_item(const PlacedArray& placed, int channel_axis, Number* data,
+                                 const Extents& strides, Index item, const Index3& shape) {
+  const auto stride = [&](int axis) { return axis == PlacedArray::kAbsent ? 0 : strides[axis]; };
+  const auto [z, y, x] = placed.space;
+  return {data + item * stride(placed.batch),
           {{}, shape},
-          {strides[channels_first ? 1 : 4], space[kZ], space[kY], space[kX]}};
+          {stride(channel_axis), stride(z), stride(y), stride(x)}};
 }
 
 void round_to_single_precision(std::span<double> values) {
-#pragma omp parallel for schedule(static) if (std::ssize(values) > kDoublesWorthThreads)
-  for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(values[i]);
+  constexpr Index kAtOnce = 1 << 14;
+  double largest = 0;
+#pragma omp parallel for schedule(static) \
+    reduction(max                         \
+              : largest) if (std::ssize(values) > kDoublesWorthThreads)
+  for (Index first = 0; first < std::ssize(values); first += kAtOnce) {
+    const DefaultFloatMode mode;
+    const std::span<double> part = values.subspan(first, std::min(kAtOnce, std::ssize(values) - first));
+    largest = largest_finite(part, largest);
+    for (double& value : part) value = static_cast<float>(value);
+  }
+  require_room_in_float32(largest);
 }
 
 ArrayFile as_file(const char* name, const ArrayView& view) {
@@ -52,8 +61,9 @@ NdArray convolve_arrays(const ArrayView& input, const ArrayView& weights, const 
   if (world::size() > 1) std::ranges::fill(output->values(), 0.0);
   const Extents from = strides_of(input), to = strides_of(output->view());
   for (Index item = 0; item < job.items(); ++item) {
-    run.convolve(view_of_item(job, input.data, from, item, job.layer.input_shape()),
-                 view_of_item(job, output->values().data(), to, item, job.layer.output_shape()));
+    run.convolve(view_of_item(job.input, job.input.channels, input.data, from, item, job.layer.input_shape()),
+                 view_of_item(job.input, job.output_channel_axis(), output->values().data(), to, item,
+                              job.layer.output_shape()));
   }
   if (job.single_precision) round_to_single_precision(output->values());
   combine_over_ranks(output->values());

@@ -172,12 +172,13 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
   BoxCopy::Index4 strides{};
   world::agree([&] {
     number = number_of(name, level);
-    const Extents given = strides_of(values);
+    const ArrayView ordered = by_its_labels(values, name);
+    const Extents given = strides_of(ordered);
     if (given.empty()) return;
     if (const Extents shape = field_shape(config().problem.grid.shape, field(name).channels);
-        values.shape != shape) {
+        ordered.shape != shape) {
       throw ConfigError(fmt::format("{} has the shape {}, but the array has {}", in_quotes(name),
-                                    shape_text(shape), shape_text(values.shape)));
+                                    shape_text(shape), shape_text(ordered.shape)));
     }
     strides = {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
   });

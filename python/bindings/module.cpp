@@ -20,11 +20,13 @@ namespace {
 namespace nb = nanobind;
 
 using Path = std::filesystem::path;
-using Input = nb::ndarray<const double, nb::device::cpu>;
+using Input = std::pair<nb::ndarray<const double, nb::device::cpu>, std::vector<AxisLabel>>;
 using Inputs = std::map<std::string, Input>;
+using Texts = std::map<std::string, std::string>;
 
-ArrayView view_of(const Input& array) {
-  ArrayView view{array.data(), {}};
+ArrayView view_of(const Input& input) {
+  const auto& array = input.first;
+  ArrayView view{array.data(), {}, {}, input.second};
   for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
     view.shape.push_back(static_cast<std::int64_t>(array.shape(axis)));
     view.strides.push_back(array.stride(axis));
@@ -42,8 +44,9 @@ nb::object to_numpy(const NdArray& array) {
 
 // Changes, with the arrays that they point into.
 struct HeldChanges {
-  HeldChanges(std::vector<std::string> set, const Inputs& fields, const Inputs& arrays)
-      : changes{std::move(set)}, held{fields, arrays} {
+  HeldChanges(std::vector<std::string> set, const Inputs& fields, const Inputs& arrays,
+              const Texts& field_files)
+      : changes{.set = std::move(set), .field_files = field_files}, held{fields, arrays} {
     for (const auto& [name, array] : fields) changes.fields[name] = view_of(array);
     for (const auto& [name, array] : arrays) changes.arrays[name] = view_of(array);
   }
@@ -55,8 +58,9 @@ struct HeldChanges {
 void bind_arguments(nb::module_& module) {
   nb::class_<Yaml>(module, "Yaml")
       .def(nb::init<Path, std::optional<std::string>>(), nb::arg(), nb::arg().none());
+  nb::class_<AxisLabel>(module, "AxisLabel").def(nb::init<std::string, Texts, std::vector<double>, int>());
   nb::class_<HeldChanges>(module, "Changes")
-      .def(nb::init<std::vector<std::string>, const Inputs&, const Inputs&>());
+      .def(nb::init<std::vector<std::string>, const Inputs&, const Inputs&, const Texts&>());
   nb::class_<Options>(module, "Options")
       .def("__init__", [](Options* options,
                           bool shows_progress) { add_callbacks(*new (options) Options(), shows_progress); })

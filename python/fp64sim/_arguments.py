@@ -12,8 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
 from fp64sim._errors import ConfigError
+from fp64sim._labels import labels_of
 
 Array: TypeAlias = NDArray[np.float64]
+Labelled: TypeAlias = tuple[Array, list[_core.AxisLabel]]
+Fields = Mapping[str, ArrayLike | Mapping[str, Any]]
 PathLike = str | os.PathLike[str]
 Config = PathLike | Mapping[str, Any]
 Devices = str | int | Sequence[str | int]
@@ -32,17 +35,29 @@ class Communicator(Protocol):
     def py2f(self) -> int: ...
 
 
+def unmasked(values: Any) -> NDArray[Any]:
+    """As numpy.asarray, which would drop a mask, but with NaN in the masked cells."""
+    if isinstance(values, (list, tuple)) and not set(map(type, values)) <= {bool, int, float}:
+        return np.asarray([unmasked(item) for item in values])
+    array = np.asanyarray(values)
+    if np.ma.is_masked(array) and array.dtype.kind in "biuf":
+        return np.where(np.ma.getmaskarray(array), np.nan, np.asarray(array, np.float64))
+    return np.asarray(array)
+
+
 def as_array(values: ArrayLike, what: str) -> Array:
     """It copies only what is not float64 already."""
-    if np.ma.is_masked(values):
-        raise ConfigError(f"error: {what} has masked values\n  fill them first, as in array.filled(0)")
     try:
-        array = np.asarray(values)
+        array = unmasked(values)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ConfigError(f"error: {what} is not an array that NumPy can take: {error}") from error
     if array.dtype.kind not in "biuf":
         raise ConfigError(f"error: {what} holds values of the type {array.dtype}, not real numbers")
     return np.require(array, np.float64, "A")
+
+
+def labelled(values: ArrayLike, what: str) -> Labelled:
+    return as_array(values, what), labels_of(values)
 
 
 def whole(value: Any, what: str, bits: int = 63) -> int:
@@ -89,21 +104,27 @@ class Inputs:
     """Writes values as JSON, which is YAML too. Arrays that stand for files get a name, and stay arrays."""
 
     def __init__(self) -> None:
-        self.arrays: dict[str, Array] = {}
+        self.arrays: dict[str, Labelled] = {}
 
     def config(self, config: Config) -> _core.Yaml:
         if isinstance(config, Mapping):
             return _core.Yaml("config", json.dumps(self._plain(config, ""), indent=1, ensure_ascii=False))
         return _core.Yaml(path(config, "config, unless it is a dict,"), None)
 
-    def changes(self, set: Mapping[str, Any] | None, fields: Mapping[str, ArrayLike] | None) -> _core.Changes:
+    def changes(self, set: Mapping[str, Any] | None, fields: Fields | None) -> _core.Changes:
         assignments = [line for key, value in items(set, "set") for line in self._assignments(key, value)]
-        inits = {name: as_array(values, f"fields[{name!r}]") for name, values in items(fields, "fields")}
-        for name in [name for name, values in inits.items() if values.ndim == 0]:
-            raise ConfigError(
-                f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}"
-            )
-        return _core.Changes(assignments, inits, self.arrays)
+        inits: dict[str, Labelled] = {}
+        files: dict[str, str] = {}
+        for name, values in items(fields, "fields"):
+            if isinstance(values, Mapping):
+                files[name] = json.dumps(self._plain(values, f"fields.{name}.init"), ensure_ascii=False)
+                continue
+            inits[name] = labelled(values, f"fields[{name!r}]")
+            if inits[name][0].ndim == 0:
+                raise ConfigError(
+                    f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}"
+                )
+        return _core.Changes(assignments, inits, self.arrays, files)
 
     def _assignments(self, key: str, value: Any) -> list[str]:
         if WEIGHTS.fullmatch(key) and is_array(value):
@@ -115,6 +136,8 @@ class Inputs:
     def _plain(self, value: Any, key: str) -> Any:
         if isinstance(value, Mapping):
             return dict(self._entry(name, item, key) for name, item in items(value, key or "the config"))
+        if isinstance(value, (list, tuple)) and IN_PLACE_OF_A_PATH.fullmatch(key):
+            return self._name(labelled(value, key), key)
         if isinstance(value, (list, tuple, range)):
             return [self._plain(item, f"{key}.{number}") for number, item in enumerate(value)]
         if value is None or isinstance(value, (str, int, float)):
@@ -123,10 +146,10 @@ class Inputs:
             return os.fspath(value)
         if not is_array(value):
             raise ConfigError(f"error: {key} cannot be a {type(value).__name__}")
-        array = as_array(value, key)
-        if array.ndim > 0 and IN_PLACE_OF_A_MAP.fullmatch(key):
+        array = labelled(value, key)
+        if array[0].ndim > 0 and IN_PLACE_OF_A_MAP.fullmatch(key):
             return {"file": self._name(array, key)}
-        return self._name(array, key) if IN_PLACE_OF_A_PATH.fullmatch(key) else np.asarray(value).tolist()
+        return self._name(array, key) if IN_PLACE_OF_A_PATH.fullmatch(key) else unmasked(value).tolist()
 
     def _entry(self, name: str, value: Any, parent: str) -> tuple[str, Any]:
         key = f"{parent}.{name}" if parent else name
@@ -134,7 +157,7 @@ class Inputs:
             return self._entry("file", value, parent)
         return name, self._plain(value, key)
 
-    def _name(self, array: Array, key: str) -> str:
+    def _name(self, array: Labelled, key: str) -> str:
         name = f"<{key.removesuffix('.file')}>"
         if name in self.arrays:
             name = f"{name[:-1]} {len(self.arrays)}>"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fp64sim import _core
-from fp64sim._arguments import Communicator, Devices, as_array, options, text, triple, whole
+from fp64sim._arguments import Communicator, Devices, as_array, labelled, options, text, triple, whole
 from fp64sim._errors import ConfigError
 
 Padding = str | int | Sequence[int | Sequence[int]]
@@ -37,7 +37,7 @@ def conv3d(
     strides: int | Sequence[int] = 1,
     padding: Padding = "same",
     dilations: int | Sequence[int] = 1,
-    layout: str = "tensorflow",
+    layout: str | None = None,
     axes: str | None = None,
     bias: ArrayLike | None = None,
     groups: int = 1,
@@ -63,8 +63,9 @@ def conv3d(
         strides: One number, or three for z, y and x.
         padding: "same" or "valid", by TensorFlow's rules. Or one count, or three, each a number or (low, high).
         dilations: One number, or three.
-        layout: With "pytorch", the input is [batch, channels, z, y, x] and the weights are [out, in, z, y, x].
-        axes: How z, y and x lie in all three arrays, such as "xyz".
+        layout: "tensorflow" is the default. With "pytorch", the input is [batch, channels, z, y, x] and the
+            weights are [out, in, z, y, x].
+        axes: How z, y and x lie in all three arrays, such as "xyz". It overrides the names of their axes.
         bias: One value to add to each output channel.
         groups: As in PyTorch. The weights' `in` axis then has the channels of one group.
         transpose: conv_transpose3d. The weights' `in` and `out` change places, and the padding crops.
@@ -72,24 +73,24 @@ def conv3d(
         boundary: What the padding holds: "zero", "periodic", "reflect", "mirror" or "nearest", as in SciPy.
         flip: Reverses the weights, for a true convolution.
         method: "direct", "fft", or "auto" for the cheaper. Without it, "direct" up to a reach of 64 cells.
-        dtype: With float32, the result is rounded once, at the end.
+        dtype: With float32, the result is rounded once, at the end. One beyond its range is refused.
 
     Returns:
         A new array, with its axes in the order of the input's.
     """
     conv = _core.ConvOptions()
     conv.strides, conv.dilations = triple(strides, "strides"), triple(dilations, "dilations")
-    conv.padding, conv.layout = padding_text(padding), text(layout, "layout")
+    conv.padding = padding_text(padding)
     conv.groups, conv.boundary = whole(groups, "groups"), text(boundary, "boundary")
     conv.transpose, conv.output_padding = bool(transpose), triple(output_padding, "output_padding")
-    conv.flip, result_type = bool(flip), dtype_name(dtype)
-    if result_type != "float32":  # astype rounds, so the library need not
-        conv.dtype = result_type
+    conv.flip, conv.dtype = bool(flip), dtype_name(dtype)
+    if layout is not None:
+        conv.layout = text(layout, "layout")
     if axes is not None:
         conv.axes = text(axes, "axes")
     if method is not None:
         conv.method = text(method, "method")
-    biases = [] if bias is None else [np.atleast_1d(as_array(bias, "bias"))]
+    biases = [] if bias is None else [labelled(np.atleast_1d(as_array(bias, "bias")), "bias")]
     given = options(backend, devices, threads, decomposition, comm, quiet=True)
-    result = _core.convolve(as_array(input, "input"), as_array(weights, "weights"), biases, conv, given)
-    return result.astype(result_type, copy=False)
+    result = _core.convolve(labelled(input, "input"), labelled(weights, "weights"), biases, conv, given)
+    return result.astype(conv.dtype, copy=False)

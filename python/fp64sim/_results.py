@@ -4,10 +4,10 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fp64sim import _core
-from fp64sim._arguments import Array, Communicator, Config, Devices, Inputs, PathLike, options, path
+from fp64sim._arguments import Array, Communicator, Config, Devices, Fields, Inputs, PathLike, options, path
 from fp64sim._errors import ConfigError
 from fp64sim._views import View, monitors_of, probes_of, read_only
 
@@ -91,7 +91,7 @@ def run(
     fresh: bool = False,
     restart: PathLike | None = None,
     walltime: float | str | None = None,
-    fields: Mapping[str, ArrayLike] | None = None,
+    fields: Fields | None = None,
     set: Mapping[str, Any] | None = None,
     backend: str | None = None,
     devices: Devices | None = None,

@@ -3,7 +3,7 @@ from __future__ import annotations  # so that help() shows ArrayLike, and not al
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fp64sim import _core
 from fp64sim._arguments import (
@@ -11,6 +11,7 @@ from fp64sim._arguments import (
     Communicator,
     Config,
     Devices,
+    Fields,
     Inputs,
     PathLike,
     options,
@@ -29,7 +30,8 @@ class Simulation:
     Args:
         config: A YAML file's path, or a dict with the same keys. In a dict, an array may stand in place of a
             `{file: ...}` map, or as the value of `file` or `weights`.
-        fields: Arrays that replace those fields' `init`.
+        fields: Arrays that replace those fields' `init`. Where that has a `layout`, `axes` or `reverse`, say
+            how the new one lies: `{"file": array, "axes": "xyz"}`.
         set: New values for keys of the config, as in `{"params.c": 2}`. `None` removes a key.
         backend: "auto", "cuda", "cpu" or "reference".
         devices: The GPUs to take, as `fp64sim devices` names them.
@@ -44,7 +46,7 @@ class Simulation:
         self,
         config: Config,
         *,
-        fields: Mapping[str, ArrayLike] | None = None,
+        fields: Fields | None = None,
         set: Mapping[str, Any] | None = None,
         backend: str | None = None,
         devices: Devices | None = None,
@@ -68,9 +70,7 @@ class Simulation:
         """Steps to the end, or until `stop_when` holds."""
         self._core.run()
 
-    def reset(
-        self, *, set: Mapping[str, Any] | None = None, fields: Mapping[str, ArrayLike] | None = None
-    ) -> None:
+    def reset(self, *, set: Mapping[str, Any] | None = None, fields: Fields | None = None) -> None:
         """Goes back to step 0, with these changes on top of all earlier ones.
 
         It compiles only if the arithmetic changes its form. A mistake in the changes changes nothing.

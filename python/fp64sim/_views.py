@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
-from fp64sim._arguments import Array, as_array
+from fp64sim._arguments import Array, Labelled, as_array, labelled
 from fp64sim._errors import ConfigError, UnknownName
 
 Key = TypeVar("Key")
@@ -45,13 +45,13 @@ class WritableView(View[Key, Array]):
         noun: str,
         keys: Callable[[], list[Key]],
         fetch: Callable[[Key], Array],
-        store: Callable[[Key, Array], None],
+        store: Callable[[Key, Labelled], None],
     ) -> None:
         super().__init__(noun, keys, fetch)
         self._store = store
 
     def __setitem__(self, key: Key, values: ArrayLike) -> None:
-        self._store(self._known(key), as_array(values, f"the value for the {self._noun} {key!r}"))
+        self._store(self._known(key), labelled(values, f"the value for the {self._noun} {key!r}"))
 
 
 class Scalars(View[str, float]):

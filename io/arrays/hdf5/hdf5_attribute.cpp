@@ -1,7 +1,8 @@
 #include "io/arrays/hdf5/hdf5_attribute.hpp"
 
-#include <cctype>
 #include <cstring>
+
+#include "io/arrays/attribute_text.hpp"
 
 namespace fp64sim::hdf5 {
 namespace {
@@ -19,6 +20,9 @@ std::optional<Numbers> number_attribute(hid_t object, const char* name) {
   const Handle attribute(H5Aopen(object, name, H5P_DEFAULT));
   Numbers numbers{std::vector<long double>(length_of(attribute)), Handle(H5Aget_type(attribute))};
   if (H5Aread(attribute, H5T_NATIVE_LDOUBLE, numbers.values.data()) < 0) numbers.values.clear();
+  for (const std::string& text : texts_attribute(object, name)) {
+    for (const double number : numbers_in(text)) numbers.values.push_back(number);
+  }
   return numbers;
 }
 
@@ -51,11 +55,6 @@ std::vector<std::string> texts_attribute(hid_t object, const char* name) {
 std::string text_attribute(hid_t object, const char* name) {
   const std::vector<std::string> texts = texts_attribute(object, name);
   return texts.empty() ? "" : texts[0];
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
 }
 
 }  // namespace fp64sim::hdf5

@@ -12,7 +12,7 @@ namespace fp64sim::hdf5 {
 bool has_attribute(hid_t object, const char* name);
 
 struct Numbers {
-  std::vector<long double> values;  // which hold any 64-bit integer; none if the attribute is text
+  std::vector<long double> values;  // which hold any 64-bit integer; of a text, those in it
   Handle type;
 };
 std::optional<Numbers> number_attribute(hid_t object, const char* name);
@@ -20,7 +20,5 @@ std::optional<Numbers> number_attribute(hid_t object, const char* name);
 // Empty if it is absent, or no text.
 std::vector<std::string> texts_attribute(hid_t object, const char* name);
 std::string text_attribute(hid_t object, const char* name);
-
-std::string lower_case(std::string text);
 
 }  // namespace fp64sim::hdf5

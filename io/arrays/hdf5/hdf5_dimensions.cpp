@@ -1,13 +1,14 @@
 #include "io/arrays/hdf5/hdf5_dimensions.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstddef>
-#include <sstream>
 
 #include "io/arrays/hdf5/hdf5_attribute.hpp"
 #include "io/arrays/hdf5/hdf5_file.hpp"
 #include "io/arrays/hdf5/netcdf_encoding.hpp"
+#include "io/arrays/hdf5/nexus.hpp"
 
 namespace fp64sim::hdf5 {
 namespace {
@@ -63,55 +64,36 @@ Index longest_along(hid_t scale) {
   return longest;
 }
 
-// The names of the CF conventions and of common models, which may go on with a digit or a '_': lat_u, time1.
-char role_of_name(const std::string& name) {
-  constexpr std::pair<char, std::string_view> kNames[] = {
-      {'t', "t nt time times ocean_time valid_time"},
-      {'x', "x nx xc xt xu xspace lon lons nlon rlon longitude grid_longitude west_east projection_x"},
-      {'y', "y ny yc yt yv yspace lat lats nlat rlat latitude grid_latitude south_north projection_y"},
-      {'z',
-       "z nz zc zt zw zspace lev ilev nlev plev level levels depth deptht height alt altitude bottom_top "
-       "pressure air_pressure"},
-  };
-  const std::string given = lower_case(name) + '_';
-  for (const auto& [role, names] : kNames) {
-    std::istringstream words{std::string(names)};
-    for (std::string word; words >> word;) {
-      if (given.starts_with(word) && given.find_first_of("_0123456789", word.size()) == word.size())
-        return role;
-    }
-  }
-  return 0;
-}
-
-char role_of_coordinates(hid_t scale) {
-  const std::string axis = lower_case(text_attribute(scale, "axis"));
-  if (axis == "z" || axis == "y" || axis == "x" || axis == "t") return axis[0];
-  const std::string units = lower_case(text_attribute(scale, "units"));
-  if (units.find(" since ") != std::string::npos) return 't';
-  if (units.starts_with("degree") && (units.ends_with("east") || units.ends_with("_e"))) return 'x';
-  if (units.starts_with("degree") && (units.ends_with("north") || units.ends_with("_n"))) return 'y';
-  if (has_attribute(scale, "positive")) return 'z';
-  return role_of_name(text_attribute(scale, "standard_name"));
-}
-
-Dimension::Order order_of_coordinates(const ArrayFile& file, hid_t scale) {
-  constexpr Index kMostRead = Index{1} << 16;
+Coordinates coordinates_of(const ArrayFile& file, hid_t scale) {
+  constexpr Index kMostRead = Index{1} << 26;
   const Extents shape = shape_of(scale);
-  if (is_bare_dimension(scale) || shape.size() != 1 || shape[0] < 2) return Dimension::Order::rising;
+  if (is_bare_dimension(scale) || shape.size() != 1 || shape[0] < 2) return {};
   const hsize_t start = 0, count = std::min(shape[0], kMostRead);
   const Handle in_file(H5Dget_space(scale));
   check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, &start, nullptr, &count, nullptr));
   std::vector<double> values(count);
   if (H5Dread(scale, H5T_NATIVE_DOUBLE, Handle(H5Screate_simple(1, &count, nullptr)), in_file, H5P_DEFAULT,
               values.data()) < 0) {
-    return Dimension::Order::rising;  // they are labels
+    return {};  // they are labels
   }
   FileNotes unused;
-  Encoding(file, scale, unused).decode(values);
-  std::erase_if(values, [](double value) { return std::isnan(value); });
-  if (std::ranges::is_sorted(values)) return Dimension::Order::rising;
-  return std::ranges::is_sorted(values, std::greater()) ? Dimension::Order::falling : Dimension::Order::mixed;
+  const Encoding encoding(file, scale, unused);
+  encoding.decode(values);
+  const Handle type(H5Dget_type(scale));
+  if (H5Tget_class(type) != H5T_FLOAT) return {std::move(values), 0, std::abs(encoding.scale())};
+  std::size_t stored_digits = 0;
+  check(H5Tget_fields(type, nullptr, nullptr, nullptr, nullptr, &stored_digits));
+  return {std::move(values), std::min(static_cast<int>(stored_digits) + 1, DBL_MANT_DIG)};
+}
+
+Dimension dimension_with(const ArrayFile& file, std::string name, hid_t scale) {
+  const auto attribute = [&](const char* key) { return scale >= 0 ? text_attribute(scale, key) : ""; };
+  if (name.empty() && scale >= 0) {
+    name = is_bare_dimension(scale) ? "" : attribute("NAME");
+    if (name.empty()) name = std::filesystem::path(path_of(scale)).filename();
+  }
+  return described_dimension(std::move(name), attribute,
+                             scale >= 0 ? coordinates_of(file, scale) : Coordinates());
 }
 
 }  // namespace
@@ -147,23 +129,14 @@ std::vector<Dimension> dimensions_of(const ArrayFile& file, hid_t dataset) {
   const std::vector<Handle> scales = scales_of(dataset);
   std::vector<std::string> labels = texts_attribute(dataset, "DIMENSION_LABELS");
   labels.resize(scales.size());
+  const std::vector<NexusAxis> nexus = nexus_axes(dataset);
   std::vector<Dimension> dimensions;
   for (std::size_t axis = 0; axis < scales.size(); ++axis) {
-    Dimension& dimension = dimensions.emplace_back(Dimension{labels[axis]});
-    if (const hid_t scale = scales[axis]; scale >= 0) {
-      if (dimension.name.empty()) dimension.name = std::filesystem::path(path_of(scale)).filename();
-      dimension.role = role_of_coordinates(scale);
-      dimension.order = order_of_coordinates(file, scale);
-    }
-    if (dimension.role == 0) dimension.role = role_of_name(dimension.name);
+    const bool is_nexus = !nexus.empty() && labels[axis].empty() && scales[axis] < 0;
+    dimensions.push_back(is_nexus ? dimension_with(file, nexus[axis].name, nexus[axis].coordinates)
+                                  : dimension_with(file, labels[axis], scales[axis]));
   }
-  // Beside a width, a height is that of a picture.
-  const auto width = std::ranges::find(dimensions, "width", &Dimension::name);
-  const auto height = std::ranges::find(dimensions, "height", &Dimension::name);
-  if (width != dimensions.end() && height != dimensions.end()) {
-    width->role = 'x';
-    height->role = 'y';
-  }
+  settle_roles(dimensions);
   return dimensions;
 }
 

@@ -27,18 +27,19 @@ void require_filters(const ArrayFile& file, hid_t dataset, hid_t creation) {
     const H5Z_filter_t filter =
         check(H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, name.size() - 1, name.data(), nullptr));
     if (H5Zfilter_avail(filter) > 0) continue;
+    // In a copy, so that the dimensions and the other datasets stay.
     const std::string rewrite = fmt::format(
-        "d = h5py.File('{}')['{}']; "
-        "h5py.File('out.h5', 'w').create_dataset(d.name, data=d, compression='gzip').attrs.update(d.attrs)",
+        "f = h5py.File(shutil.copyfile('{0}', 'out.h5'), 'r+'); d = f['{1}']; v, a = d[...], dict(d.attrs); "
+        "del f['{1}']; f.create_dataset('{1}', data=v, compression='gzip').attrs.update(a); f.close()",
         file_of(dataset).string(), path_of(dataset));
     if (filter == kLzf) {
       file.refuse("is compressed with 'lzf', which is built into h5py and not into HDF5",
-                  "write it again with gzip, in Python: import h5py; " + rewrite);
+                  "write it again with gzip, in Python: import h5py, shutil; " + rewrite);
     }
     file.refuse(fmt::format("is compressed with {} (filter {}), for which HDF5 finds no plug-in",
                             in_quotes(name.data()), filter),
                 "name the plug-in's folder in HDF5_PLUGIN_PATH, or write it again with gzip, in Python: "
-                "import h5py, hdf5plugin; " +
+                "import h5py, hdf5plugin, shutil; " +
                     rewrite);
   }
 }

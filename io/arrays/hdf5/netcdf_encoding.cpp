@@ -3,9 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "io/arrays/attribute_text.hpp"
 #include "io/arrays/hdf5/hdf5_attribute.hpp"
 #include "io/arrays/hdf5/hdf5_dimensions.hpp"
+#include "io/arrays/hdf5/hdf5_file.hpp"
+#include "io/arrays/hdf5/nexus.hpp"
 
 namespace fp64sim::hdf5 {
 namespace {
@@ -19,11 +23,7 @@ struct Type {
 
   long double range() const { return std::ldexp(1.0L, bits); }  // of an integer
 
-  bool holds(long double value) const {
-    if (is_float) {
-      return bits > 64 || std::isnan(value) ||
-             value == (bits <= 32 ? static_cast<float>(value) : static_cast<double>(value));
-    }
+  bool holds(long double value) const {  // of an integer
     const long double least = is_signed ? -range() / 2 : 0;
     return value == std::floor(value) && value >= least && value < least + range();
   }
@@ -42,8 +42,8 @@ struct Type {
   int bits;
 };
 
-// Other formats inside HDF5 name their scaling so: NeXus, NWB, HDF-EOS and satellite products.
-constexpr const char* kForeignScales[] = {"scaling_factor", "conversion", "ScaleFactor", "Slope", "slope"};
+// NWB, HDF-EOS and satellite products name their scaling so. Some multiply by it, and some divide.
+constexpr const char* kForeignScales[] = {"conversion", "ScaleFactor", "Slope", "slope"};
 
 class Attributes {
  public:
@@ -52,34 +52,29 @@ class Attributes {
 
   bool is_long_integer() const { return !type_.is_float && type_.bits > 32; }
 
-  Mask mask() {
+  Mask mask(const std::optional<Packing>& packing) {
     Mask mask;
     if (type_.is_signed && lower_case(text_attribute(dataset_, "_Unsigned")) == "true") {
       wrap_ = mask.unsigned_wrap = type_.range();
       notes_.once_ignored.emplace_back("_Unsigned");
     }
-    mask.missing = stored_numbers("missing_value");
-    if (const auto fill = stored_numbers("_FillValue", 1); !fill.empty()) {
-      mask.missing.push_back(fill[0]);
+    mask.missing = marks("missing_value");
+    if (!mask.missing.empty()) notes_.once_ignored.emplace_back("missing_value");
+    if (const auto fill = marks("_FillValue"); !fill.empty()) {
+      mask.missing.insert(mask.missing.end(), fill.begin(), fill.end());
     } else if (has_default_fill()) {
       mask.missing.push_back(type_.default_fill());
       notes_.once_ignored.emplace_back("default fill value");
     }
-    if (const auto range = stored_numbers("valid_range", 2); !range.empty()) {
-      mask.least = range[0];
-      mask.most = range[1];
-    } else {
-      for (const long double least : stored_numbers("valid_min", 1)) mask.least = least;
-      for (const long double most : stored_numbers("valid_max", 1)) mask.most = most;
-    }
+    set_valid_range(mask, packing);
     return mask;
   }
 
   // The library computes in the types that NumPy 2 picks. Other HDF5 files are unpacked in double.
   std::optional<Packing> packing() {
     const std::optional<Numbers> scale = one_number("scale_factor"), offset = one_number("add_offset");
-    if (!scale) warn_of_foreign_scales();
-    if (!scale && !offset) return std::nullopt;
+    if (!scale) refuse_foreign_scales();
+    if (!scale && !offset) return nexus_packing();
     Packing packing;
     if (scale) packing.scale = static_cast<double>(scale->values[0]);
     if (offset) packing.offset = static_cast<double>(offset->values[0]);
@@ -111,41 +106,89 @@ class Attributes {
     return status == H5D_FILL_VALUE_USER_DEFINED;
   }
 
-  // An attribute that is compared with the stored numbers. None if it is absent or unfit.
-  std::vector<long double> stored_numbers(const char* name, std::optional<std::size_t> count = {}) {
-    std::optional<Numbers> numbers = number_attribute(dataset_, name);
+  // The stored numbers that an attribute marks as missing, whatever its own type.
+  std::vector<long double> marks(const char* name) const {
+    const std::optional<Numbers> numbers = number_attribute(dataset_, name);
     if (!numbers) return {};
-    std::vector<long double>& values = numbers->values;
-    if (values.empty() || values.size() != count.value_or(values.size()) ||
-        !std::ranges::all_of(values, [&](long double value) { return type_.holds(value); })) {
-      notes_.warnings.push_back(file_.warning(
-          fmt::format("has a '{}' that is not {} of the dataset's own type, so it marks nothing as missing",
-                      name, count == 2 ? "two numbers" : "a number"),
-          "netCDF4 ignores it too; write the attribute again, in that type"));
-      return {};
+    const bool is_single = H5Tget_class(numbers->type) == H5T_FLOAT && H5Tget_size(numbers->type) == 4;
+    std::vector<long double> marked;
+    for (const long double value : numbers->values) {
+      if (!type_.is_float) {
+        marked.push_back(value < 0 ? value + wrap_ : value);
+        if (!type_.holds(value) && !type_.holds(value - wrap_)) marked.pop_back();
+        continue;
+      }
+      for (const long double each : floats_marked_by(value, type_.bits)) marked.push_back(each);
+      if (!is_single || type_.bits <= 32) continue;
+      // 1e20 as a float32 marks the double 1e20 too.
+      for (const double each : numbers_in(fmt::format("{}", static_cast<float>(value))))
+        marked.push_back(each);
     }
-    for (long double& value : values) value += value < 0 ? wrap_ : 0;
-    if (std::string_view(name) != "_FillValue") notes_.once_ignored.emplace_back(name);
-    return values;
+    return marked;
+  }
+
+  // Empty if the attribute is absent.
+  std::vector<long double> limits(const char* name, std::size_t count) {
+    const std::optional<Numbers> numbers = number_attribute(dataset_, name);
+    if (!numbers || numbers->values.empty()) return {};
+    if (numbers->values.size() != count) {
+      file_.refuse_once_misread(
+          fmt::format("has a '{}' that is not {}", name, count == 2 ? "two numbers" : "one number"),
+          "write the attribute again, or remove it");
+    }
+    notes_.once_ignored.emplace_back(name);
+    return numbers->values;
+  }
+
+  void set_valid_range(Mask& mask, const std::optional<Packing>& packing) {
+    std::vector<long double> range = limits("valid_range", 2);
+    if (range.empty()) {
+      range = {mask.least, mask.most};
+      for (const long double least : limits("valid_min", 1)) range[0] = least;
+      for (const long double most : limits("valid_max", 1)) range[1] = most;
+    }
+    // Limits with a fraction cannot be of packed integers, so they are of the values that those stand for.
+    const auto has_fraction = [](long double limit) { return limit != std::floor(limit); };
+    if (packing && !type_.is_float && std::ranges::any_of(range, has_fraction)) {
+      for (long double& limit : range) limit = (limit - packing->offset) / packing->scale - packing->shift;
+      mask.least = std::floor(std::min(range[0], range[1]));
+      mask.most = std::ceil(std::max(range[0], range[1]));
+      return;
+    }
+    for (long double& limit : range) {
+      if (type_.is_float) limit = rounded_to_float(limit, type_.bits);
+      if (limit < 0 && type_.holds(limit)) limit += wrap_;
+    }
+    mask.least = range[0];
+    mask.most = range[1];
   }
 
   std::optional<Numbers> one_number(const char* name) const {
     std::optional<Numbers> numbers = number_attribute(dataset_, name);
-    if (numbers && numbers->values.size() != 1) {
+    if (numbers && (numbers->values.size() != 1 || H5Tget_class(numbers->type) == H5T_STRING)) {
       file_.refuse(fmt::format("has an attribute '{}' that is not one number", name));
     }
     return numbers;
   }
 
-  void warn_of_foreign_scales() {
+  std::optional<Packing> nexus_packing() {
+    const auto [offset, factor] = nexus_scale(file_, dataset_);
+    if (offset == 0 && factor == 1) return std::nullopt;
+    notes_.once_ignored.emplace_back("NeXus scale");
+    return Packing{.scale = factor, .shift = offset == 0 ? -0.0 : offset};
+  }
+
+  void refuse_foreign_scales() const {
     for (const char* name : kForeignScales) {
       const std::optional<Numbers> factor = number_attribute(dataset_, name);
       if (!factor || std::ranges::all_of(factor->values, [](long double value) { return value == 1; }))
         continue;
-      notes_.warnings.push_back(file_.warning(
-          fmt::format("has an attribute '{}', which is not applied: the values are read as they are stored",
-                      name),
-          "scale them yourself, or call it 'scale_factor' if it is a factor"));
+      file_.refuse_once_misread(
+          fmt::format("has an attribute '{}', and formats differ in how that scales the values", name),
+          fmt::format("say what it means, as stored * scale_factor + add_offset. This, in Python, takes the "
+                      "numbers as they are stored:\n    import h5py\n    h5py.File(FILE, 'r+')['{}']"
+                      ".attrs.update(scale_factor=1.0)",
+                      path_of(dataset_)));
     }
   }
 
@@ -174,8 +217,8 @@ void apply_mask(const Mask& mask, std::span<const Real> stored, std::span<double
 Encoding::Encoding(const ArrayFile& file, hid_t dataset, FileNotes& notes) {
   Attributes attributes(file, dataset, notes);
   is_long_integer_ = attributes.is_long_integer();
-  mask_ = attributes.mask();
   packing_ = attributes.packing();
+  mask_ = attributes.mask(packing_);
 }
 
 void Encoding::decode(std::span<double> values) const {
@@ -191,8 +234,9 @@ void Encoding::decode(std::span<const long double> stored, std::span<double> val
 // A double has so many more digits than a float that rounding twice gives the bits of float arithmetic.
 void Encoding::unpack(std::span<double> values) const {
   if (!packing_) return;
-  const auto [scale, offset, product_is_single, sum_is_single] = *packing_;
+  const auto [scale, offset, product_is_single, sum_is_single, shift] = *packing_;
   for (double& value : values) {
+    value += shift;
     value = product_is_single ? static_cast<float>(value * scale) : value * scale;
     value = sum_is_single ? static_cast<float>(value + offset) : value + offset;
   }

@@ -23,12 +23,13 @@ struct Mask {
   }
 };
 
-// stored * scale + offset, where either step may round to float32.
+// (stored + shift) * scale + offset, where the last two steps may round to float32.
 struct Packing {
   double scale = 1;
   double offset = -0.0;  // which changes no value, not even -0
   bool product_is_single = false;
   bool sum_is_single = false;
+  double shift = -0.0;
 };
 
 class Encoding {
@@ -37,6 +38,8 @@ class Encoding {
 
   // Doubles cannot tell a 64-bit integer from its neighbours, of which only one may be missing.
   bool needs_long_double() const { return is_long_integer_ && mask_.does_anything(); }
+
+  double scale() const { return packing_ ? packing_->scale : 1; }
 
   // NaN where a value is missing.
   void decode(std::span<double> values) const;

@@ -13,14 +13,6 @@ namespace {
 using Part = Axis::Part;
 using Text = std::string_view;
 
-// What follows `key`, up to one of the `ends`.
-std::optional<Text> value_after(Text text, Text key, Text ends) {
-  const std::size_t found = text.find(key);
-  if (found == Text::npos) return std::nullopt;
-  text.remove_prefix(found + key.size());
-  return text.substr(0, text.find_first_of(ends));
-}
-
 Index count_in(const ArrayFile& file, std::optional<Text> text, Index otherwise, Index least = 1) {
   if (!text) return otherwise;
   text->remove_prefix(std::min(text->find_first_not_of(' '), text->size()));
@@ -102,10 +94,8 @@ std::vector<Index> ome_pages(const ArrayFile& file, Text xml, const std::vector<
 Arrangement by_ome(const ArrayFile& file, Text xml, const PageFormat& format, Index pages) {
   const std::vector<std::string> images = elements(xml, "Pixels");
   if (images.empty()) refuse_kind(file, "is one part of an OME image that is described in another file");
-  if (images.size() > 1) {
-    file.refuse(fmt::format("holds {} OME images, but only one can be read", images.size()),
-                python_that_converts("tifffile", "tifffile.imread(FILE, series=0)"));
-  }
+  if (images.size() > 1)
+    refuse_kind(file, fmt::format("holds {} OME images, but only one can be read", images.size()));
   if (xml.find("ModuloAlong") != Text::npos)
     refuse_kind(file, "folds further axes into Z, C or T (OME's Modulo), so it is not one volume");
   const Text order = attribute(images[0], "DimensionOrder").value_or("");
@@ -143,9 +133,14 @@ std::optional<Arrangement> by_tifffile(const ArrayFile& file, Text description, 
   const auto first = end - std::ssize(page);
   std::ranges::copy(page, first);
   const Text letters = value_after(description, "\"axes\": \"", "\"").value_or("");
-  if (letters.size() == axes.size() && letters.substr(first - axes.begin()).find('Y') != Text::npos) {
-    for (auto axis = axes.begin(); axis != first; ++axis) axis->letter = letters[axis - axes.begin()];
-    return Arrangement{axes, {}, false, std::string(letters)};
+  if (letters.size() == axes.size() && letters.find('Y') != Text::npos) {
+    const bool suits_pages = std::ranges::equal(
+        page, letters.substr(first - axes.begin(), page.size()), [](const Axis& axis, char letter) {
+          return axis.letter == letter || (axis.letter == 'S' && letter == 'C');
+        });
+    for (auto axis = axes.begin(); axis != (suits_pages ? first : axes.end()); ++axis)
+      axis->letter = letters[axis - axes.begin()];
+    return Arrangement{axes, {}, !suits_pages, std::string(letters)};
   }
   // Unasked, tifffile stores a volume of three or four layers as the planes of one colour picture.
   const bool has_channels = format.samples > 1 && axes.size() <= 4 && !(format.is_planar && axes.size() == 3);
@@ -153,6 +148,13 @@ std::optional<Arrangement> by_tifffile(const ArrayFile& file, Text description, 
 }
 
 }  // namespace
+
+std::optional<Text> value_after(Text text, Text key, Text ends) {
+  const std::size_t found = text.find(key);
+  if (found == Text::npos) return std::nullopt;
+  text.remove_prefix(found + key.size());
+  return text.substr(0, text.find_first_of(ends));
+}
 
 Index Arrangement::page_count() const {
   Extents lengths;

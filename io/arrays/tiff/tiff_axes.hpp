@@ -1,7 +1,9 @@
 // What the description of a TIFF's first page says about its pages, as ImageJ, OME or tifffile write it.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/arrays/tiff/tiff_file.hpp"
@@ -19,11 +21,15 @@ struct Axis {
 struct Arrangement {
   std::vector<Axis> axes;      // the slowest first
   std::vector<Index> pages{};  // where in the file each page is; empty if they lie in order
-  bool is_plain = false;       // an array that was saved with its shape, and no names for its axes
+  bool is_plain = false;       // a saved array, whose axes need not be what a TIFF's pages make of them
   std::string named{};         // the letters of the axes, if it was saved with these
 
   Index page_count() const;  // saturates
 };
+
+// What follows `key`, up to one of the `ends`.
+std::optional<std::string_view> value_after(std::string_view text, std::string_view key,
+                                            std::string_view ends);
 
 // The page count of the result may differ from the `pages` that the file has.
 Arrangement arrangement_of(const ArrayFile& file, std::string_view description, const PageFormat& format,

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 #include <vector>
 
 #include "engine/core/wording.hpp"
@@ -50,6 +51,26 @@ Value tag(TIFF* handle, std::uint32_t number) {
 
 int short_tag(TIFF* handle, std::uint32_t number) { return tag<std::uint16_t>(handle, number); }
 Index long_tag(TIFF* handle, std::uint32_t number) { return tag<std::uint32_t>(handle, number); }
+
+// libtiff gives a count with the values of a tag that it does not know by itself.
+template <class Value>
+std::span<const Value> private_tag(TIFF* handle, std::uint32_t number, TIFFDataType type) {
+  const TIFFField* field = TIFFFindField(handle, number, type);
+  const Value* values = nullptr;
+  std::uint32_t count = 0;
+  if (field == nullptr) return {};
+  if (TIFFFieldPassCount(field) == 0) {
+    if (type == TIFF_ASCII && TIFFGetField(handle, number, &values) != 0)
+      count = std::strlen(reinterpret_cast<const char*>(values));
+  } else if (TIFFFieldReadCount(field) == TIFF_VARIABLE2) {
+    TIFFGetField(handle, number, &count, &values);
+  } else {
+    std::uint16_t short_count = 0;
+    TIFFGetField(handle, number, &short_count, &values);
+    count = short_count;
+  }
+  return {values, values == nullptr ? 0 : count};
+}
 
 Index count_of_pieces(TIFF* handle) {
   return TIFFIsTiled(handle) != 0 ? TIFFNumberOfTiles(handle) : TIFFNumberOfStrips(handle);
@@ -98,8 +119,13 @@ Index best_ratio(int compression) {
 
 }  // namespace
 
-void refuse_kind(const ArrayFile& file, std::string_view predicate) {
-  file.refuse(predicate, python_that_converts("tifffile", "tifffile.imread(FILE)"));
+void refuse_kind(const ArrayFile& file, std::string_view predicate, std::string_view flags) {
+  file.refuse(
+      predicate,
+      fmt::format("convert it in Python, to a file for each image in it:\n    import numpy, tifffile\n"
+                  "    for i in range(len(tifffile.TiffFile(FILE{0}).series)): "
+                  "numpy.save(f'out{{i}}.npy', tifffile.imread(FILE, series=i{0}))",
+                  flags));
 }
 
 void refuse_damage(const ArrayFile& file, std::string_view fault) {
@@ -153,6 +179,18 @@ std::string File::description() const {
   const char* text = tag<const char*>(handle_.get(), TIFFTAG_IMAGEDESCRIPTION);
   return text == nullptr ? "" : text;
 }
+
+std::string File::text_tag(std::uint32_t number) const {
+  const std::span<const char> text = private_tag<char>(handle_.get(), number, TIFF_ASCII);
+  return {text.begin(), std::ranges::find(text, '\0')};
+}
+
+std::vector<double> File::numbers_tag(std::uint32_t number) const {
+  const std::span<const double> numbers = private_tag<double>(handle_.get(), number, TIFF_DOUBLE);
+  return {numbers.begin(), numbers.end()};
+}
+
+int File::orientation() const { return short_tag(handle_.get(), TIFFTAG_ORIENTATION); }
 
 bool File::is_thumbnail() const {
   return (long_tag(handle_.get(), TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) != 0;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/arrays/array_file.hpp"
 
@@ -34,8 +35,8 @@ struct Piece {
   Index row_bytes = 0;
 };
 
-// Refuses a file that tifffile would read.
-[[noreturn]] void refuse_kind(const ArrayFile& file, std::string_view predicate);
+// Refuses a file that tifffile would read, and shows how to save each of its images. `flags` are tifffile's.
+[[noreturn]] void refuse_kind(const ArrayFile& file, std::string_view predicate, std::string_view flags = {});
 [[noreturn]] void refuse_damage(const ArrayFile& file, std::string_view fault);
 
 // Stands at one page at a time. Throws ConfigError for whatever is wrong with it.
@@ -50,6 +51,9 @@ class File {
   std::uint64_t address() const;
 
   std::string description() const;
+  std::string text_tag(std::uint32_t number) const;  // these two are empty if the page lacks the tag
+  std::vector<double> numbers_tag(std::uint32_t number) const;
+  int orientation() const;
   bool is_thumbnail() const;
   bool is_big_endian() const;
   PageFormat format() const;

@@ -3,13 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <memory>
-#include <numeric>
+#include <optional>
 
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
 #include "io/arrays/tiff/tiff_axes.hpp"
+#include "io/arrays/tiff/tiff_values.hpp"
 
 namespace fp64sim::tiffs {
 namespace {
@@ -118,9 +120,10 @@ std::vector<std::uint64_t> find_pages(const Stack& stack, File& file, Index file
   do {
     if (!addresses.empty() && file.is_thumbnail()) continue;
     if (const PageFormat format = file.format(); format != stack.format) {
-      stack.file.refuse(fmt::format("has pages that differ in size or type: page 0 is {}, and page {} is {}",
-                                    page_text(stack.format), addresses.size(), page_text(format)),
-                        python_that_converts("tifffile", "tifffile.imread(FILE, series=0)"));
+      refuse_kind(stack.file,
+                  fmt::format("has pages that differ in size or type: page 0 is {}, and page {} is {}",
+                              page_text(stack.format), addresses.size(), page_text(format)),
+                  ", is_shaped=False, is_imagej=False, is_ome=False");
     }
     file.check_pieces(file_bytes);
     addresses.push_back(file.address());
@@ -130,30 +133,64 @@ std::vector<std::uint64_t> find_pages(const Stack& stack, File& file, Index file
 
 bool is_of_channels(const Axis& axis) { return axis.letter == 'C' || axis.letter == 'S'; }
 
-// Leaves z, y, x and the channels. Of those, z and channels of length 1 stay only if the array was saved
-// with them, or z to go with channels.
-std::vector<Axis> axes_of_a_volume(const ArrayFile& file, const Arrangement& arrangement) {
+bool is_of_layers(const Axis& axis) { return axis.letter == 'Z' || axis.letter == 'Q' || axis.letter == 'I'; }
+
+std::string label_of(const Axis& axis) {
+  const char letter = is_control(axis.letter) ? '?' : axis.letter;
+  return fmt::format("{}{}", letter, letter == 'T' ? " (time)" : (letter == 'C' ? " (channels)" : ""));
+}
+
+// The recipe keeps z, y and x, and makes channels of all the rest.
+[[noreturn]] void refuse_axes(const ArrayFile& file, const std::vector<Axis>& axes) {
+  const auto layers = std::ranges::find_if(axes, is_of_layers);
+  Extents shape, order, others, volume;
+  std::vector<std::string> names;
+  if (layers == axes.end()) volume.push_back(1);
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+    const bool is_space = axis == layers || axis->part == Part::rows || axis->part == Part::columns;
+    (is_space ? order : others).push_back(std::ssize(shape));
+    if (is_space) volume.push_back(axis->length);
+    shape.push_back(axis->length);
+    names.push_back(fmt::format("{} = {}", label_of(*axis), axis->length));
+  }
+  order.insert(order.end(), others.begin(), others.end());
+  volume.push_back(-1);
+  const std::string loading = fmt::format("tifffile.imread(FILE).reshape({}).transpose({}).reshape({})",
+                                          shape_text(shape), shape_text(order), shape_text(volume));
+  file.refuse(fmt::format("has the axes {}, so it is not one volume",
+                          listed(std::vector<std::string_view>(names.begin(), names.end()))),
+              "to make channels of all but z, y and x, " + python_that_converts("tifffile", loading));
+}
+
+// Given a plain stack for ImageJ or OME, tifffile labels its slices as channels, and other writers as times.
+// The letter of such an axis, or 0.
+char doubtful_letter(const Arrangement& arrangement) {
+  if (arrangement.is_plain || !arrangement.named.empty()) return 0;
+  char letter = 0;
+  for (const Axis& axis : arrangement.axes) {
+    if (axis.part != Part::pages || axis.length == 1) continue;
+    if (is_of_layers(axis)) return 0;
+    if (letter != 'C') letter = axis.letter;
+  }
+  return letter;
+}
+
+// Leaves the times, z, y, x and the channels. Of those, z and channels of length 1 stay only if the array was
+// saved with them, or z to go with channels.
+std::vector<Axis> axes_of_volumes(const ArrayFile& file, const Arrangement& arrangement) {
   std::vector<Axis> axes = arrangement.axes;
   std::erase_if(axes, [](const Axis& axis) { return axis.part == Part::pages && axis.length == 1; });
-  const auto channels = std::ranges::count_if(axes, is_of_channels);
-  const auto layers = std::ranges::count_if(axes, [](const Axis& axis) {
-    return axis.part == Part::pages && std::string_view("ZQI").find(axis.letter) != std::string_view::npos;
-  });
-  if (channels > 1 || layers > 1 || channels + layers + 2 != std::ssize(axes)) {
-    std::vector<std::string> names;
-    for (const Axis& axis : axes) {
-      const char letter = is_control(axis.letter) ? '?' : axis.letter;
-      names.push_back(fmt::format("{}{} = {}", letter, letter == 'T' ? " (time)" : "", axis.length));
-    }
-    file.refuse(fmt::format("has the axes {}, so it is not one volume",
-                            listed(std::vector<std::string_view>(names.begin(), names.end()))),
-                python_that_converts("tifffile", "tifffile.imread(FILE)[0]"));
-  }
+  const auto doubtful = doubtful_letter(arrangement) == 'C' ? 1 : 0;
+  const auto channels = std::ranges::count_if(axes, is_of_channels) - doubtful;
+  const auto layers = std::ranges::count_if(axes, is_of_layers) + doubtful;
+  const auto times = std::ranges::count(axes, 'T', &Axis::letter);
+  if (std::max({channels, layers, times}) > 1 || channels + layers + times + 2 != std::ssize(axes))
+    refuse_axes(file, axes);
   const auto was_saved = [&](const char* letters) {
     return arrangement.named.find_first_of(letters) != std::string::npos;
   };
   if (channels == 0 && was_saved("CS")) axes.push_back({'C', 1});
-  if (layers == 0 && (channels == 1 || was_saved("ZCS"))) axes.insert(axes.begin(), {'Z', 1});
+  if (layers + times == 0 && (channels == 1 || was_saved("ZCS"))) axes.insert(axes.begin(), {'Z', 1});
   return axes;
 }
 
@@ -181,7 +218,14 @@ Array headless_array(const Stack& stack, const File& file, Index described, Inde
   const Index pages = std::ssize(stack.addresses);
   const std::string mismatch =
       fmt::format("its description has {}, but it holds {}", counted(described, "page"), pages);
-  if (pages > described) refuse_kind(stack.file, "is not one stack: " + mismatch);
+  if (pages > described) {
+    stack.file.refuse(
+        "is not one stack: " + mismatch,
+        "to make one stack of all its pages, " +
+            python_that_converts(
+                "tifffile",
+                "[page.asarray() for page in tifffile.TiffFile(FILE).pages if not page.is_reduced]"));
+  }
   const std::string description = file.description();
   if (description.find("OME") != std::string::npos && description.find("FileName") != std::string::npos)
     refuse_kind(stack.file, "is one of several files of an OME image, or is cut short: " + mismatch);
@@ -196,13 +240,49 @@ Array headless_array(const Stack& stack, const File& file, Index described, Inde
   return flat_array(bytes_of(stack.file), type, shape, *start);
 }
 
-Array with_channels_last(const Array& array, const std::vector<Axis>& axes) {
-  const auto place = std::ranges::find_if(axes, is_of_channels) - axes.begin();
-  if (place == array.axes()) return array;
-  std::vector<int> order(array.axes());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + place, order.begin() + place + 1, order.end());
-  return array.transposed(order).with_dimension(array.axes() - 1, {"channel", 'c'});
+// The rows and the columns, as the orientation and GeoTIFF's tags have them run.
+std::array<Dimension, 2> directions_in_page(const File& page) {
+  constexpr std::uint32_t kPixelScale = 33550, kTransformation = 34264;
+  constexpr std::string_view kRowsFall = "3467", kColumnsFall = "2378";  // by the orientation, 1 to 8
+  const int orientation = page.orientation();
+  const auto is_among = [&](std::string_view digits) {
+    return std::ranges::count(digits, '0' + orientation) > 0;
+  };
+  Dimension rows{.name = "Y", .role = 'y', .falls = is_among(kRowsFall)};
+  Dimension columns{.name = "X", .role = 'x', .falls = is_among(kColumnsFall)};
+  if (is_among("5678")) {
+    std::swap(rows.name, columns.name);
+    std::swap(rows.role, columns.role);
+  }
+  if (const std::vector<double> scale = page.numbers_tag(kPixelScale); scale.size() >= 2) {
+    columns.falls = scale[0] < 0;
+    rows.falls = scale[1] > 0;  // from north to south
+  } else if (const std::vector<double> matrix = page.numbers_tag(kTransformation); matrix.size() == 16) {
+    columns.falls = matrix[0] < 0;
+    rows.falls = matrix[5] < 0;
+  }
+  return {rows, columns};
+}
+
+// Those that are surely channels go last.
+Array with_dimensions(Array array, const Arrangement& arrangement, const std::vector<Axis>& axes,
+                      const File& page) {
+  const auto [rows, columns] = directions_in_page(page);
+  const char doubtful = doubtful_letter(arrangement);
+  std::optional<int> channels;
+  for (int place = 0; place < array.axes(); ++place) {
+    const Axis& axis = axes[place];
+    Dimension dimension{.name = label_of(axis), .may_be_z = axis.letter == doubtful};
+    if (axis.letter >= 'X' && axis.letter <= 'Z') dimension.role = static_cast<char>(axis.letter - 'X' + 'x');
+    if (axis.letter == 'T') dimension.role = Dimension::kTime;
+    if (is_of_channels(axis)) dimension.role = dimension.may_be_z ? Dimension::kBands : Dimension::kChannels;
+    if (axis.part == Part::rows && axis.letter == 'Y') dimension = rows;
+    if (axis.part == Part::columns && axis.letter == 'X') dimension = columns;
+    if (arrangement.is_plain && arrangement.named.empty() && rows.role == 'y') dimension.role = 0;
+    if (dimension.role == Dimension::kChannels) channels = place;
+    array = array.with_dimension(place, std::move(dimension));
+  }
+  return channels ? array.with_axis_last(*channels) : array;
 }
 
 }  // namespace
@@ -220,14 +300,18 @@ Array open(const ArrayFile& file, Index file_bytes) {
   pages.go_to(stack.addresses[0]);
   const Arrangement arrangement =
       arrangement_of(file, pages.description(), stack.format, std::ssize(stack.addresses));
-  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_a_volume(file, arrangement);
+  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_volumes(file, arrangement);
   const std::vector<std::uint64_t> in_file = stack.addresses;
   for (std::size_t i = 0; i < arrangement.pages.size(); ++i)
     stack.addresses[i] = in_file[arrangement.pages[i]];
   const Array array = arrangement.page_count() == std::ssize(in_file)
                           ? paged_array(stack, pages.piece())
                           : headless_array(stack, pages, arrangement.page_count(), file_bytes);
-  return arrangement.is_plain ? array : with_channels_last(array, stack.axes);
+  int sample_axis = -1;
+  for (int axis = 0; axis < array.axes(); ++axis) {
+    if (stack.axes[axis].part == Part::planes || stack.axes[axis].part == Part::samples) sample_axis = axis;
+  }
+  return with_dimensions(with_tags_applied(array, file, pages, sample_axis), arrangement, stack.axes, pages);
 }
 
 }  // namespace fp64sim::tiffs

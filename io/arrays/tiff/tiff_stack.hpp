@@ -9,7 +9,7 @@ namespace fp64sim::tiffs {
 
 bool is_tiff(std::string_view head);
 
-// [y, x], [z, y, x] or [z, y, x, channels]; or whatever shape tifffile saved without naming its axes.
+// [y, x], with any of times, z and channels; or whatever shape tifffile saved without naming its axes.
 // Reads the header of every page, but no values.
 Array open(const ArrayFile& file, Index file_bytes);
 

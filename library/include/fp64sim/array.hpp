@@ -2,19 +2,30 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fp64sim/error.hpp"
 
 namespace fp64sim {
 
+// What an axis is, as a NetCDF dimension says it.
+struct AxisLabel {
+  std::string name;
+  std::map<std::string, std::string> attributes{};  // of the coordinates, such as "units"
+  std::vector<double> coordinates{};
+  int digits = 53;  // the binary digits of the type that the coordinates had; 0 for integers
+};
+
 // The caller's values. They are read only during the call that is given them.
 struct ArrayView {
   const double* data = nullptr;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides{};  // in doubles, of any sign; empty for C order
+  std::vector<AxisLabel> labels{};      // one for each axis, or none
 };
 
 // Values in C order. Copies of it share them.

@@ -12,7 +12,8 @@ struct ConvOptions {
   std::array<std::int64_t, 3> dilations{1, 1, 1};
   // "tensorflow": data [batch][z][y][x][channel], weights [z][y][x][in][out]
   // "pytorch":    data [batch][channel][z][y][x], weights [out][in][z][y][x]
-  std::string layout = "tensorflow";
+  // Without it: "tensorflow", unless the names of the axes say otherwise.
+  std::optional<std::string> layout{};
   std::optional<std::string> axes{};  // how z, y and x lie in all three arrays, such as "xyz"
   std::optional<ArrayView> bias{};    // one value for each output channel
   std::int64_t groups = 1;

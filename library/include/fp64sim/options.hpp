@@ -25,6 +25,8 @@ struct Changes {
   std::vector<std::string> set{};             // each is "a.b=VALUE", as --set takes it
   std::map<std::string, ArrayView> fields{};  // replace those fields' `init`
   std::map<std::string, ArrayView> arrays{};  // stand for files: `{file: NAME}` in the config or in `set`
+  // As `fields`, with keys that say how the array lies. Each is YAML: "{file: NAME, axes: xyz}".
+  std::map<std::string, std::string> field_files{};
 };
 
 struct ProgressReport {

@@ -105,6 +105,20 @@ def test_named_dimensions_count(product, conv):
         (np.ones((1, 1, 1, 1, 2)), np.stack([volume] * 2, 4)),
     ]:
         np.save(product.work / "w.npy", weights)
-        assert "warning" not in conv("x.nc", "w.npy", "out.npy", "--axes", "xyz").stderr
-        assert same_bits(np.load(product.work / "out.npy"), want)
-    assert "read it with --axes xyz" in conv("x.nc", "w.npy", "out.npy").stderr
+        for options in [], ["--axes", "xyz"]:
+            assert "warning" not in conv("x.nc", "w.npy", "out.npy", *options).stderr
+            assert same_bits(np.load(product.work / "out.npy"), want)
+    np.save(product.work / "w.npy", [1, -1])  # along x
+    write_netcdf(product.work / "film.nc", np.concatenate([volume, -volume]), ["time", "x", "y", "z"])
+    conv("film.nc", "w.npy", "out.npy", expect=2, saying="--layout pytorch reads time as channels")
+    conv("film.nc", "w.npy", "out.npy", "--layout", "pytorch", "--padding", "valid", ranks=2)
+    change = np.diff(volume, axis=1)
+    assert same_bits(np.load(product.work / "out.npy"), np.concatenate([-change, change]))
+
+
+@pytest.mark.parametrize(("weight", "words"), [(2e38, "too large"), (1e-60, "too small")])
+def test_a_result_that_float32_cannot_hold_is_refused(product, conv, weight, words):
+    np.save(product.work / "w.npy", [weight])
+    before = contents(product.work)
+    conv("x.npy", "w.npy", "out.npy", "--dtype", "float32", expect=2, saying=f"{words} for float32")
+    assert contents(product.work) == before

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import textwrap
 
 import h5py
 import netCDF4
@@ -129,16 +130,35 @@ def test_formats_with_a_scaling_of_their_own(product, tmp_path):
             add_variable(file, "image-max", np.ones(3), ["zspace"])
     for name in "2.mnc", "1.mnc", "converted.nc":
         assert re.search("is a MINC volume.*nibabel", refusal(product, {"file": name}), re.DOTALL)
-    with h5py.File(tmp_path / "nexus.h5", "w") as file:
-        file.create_dataset("m", data=stored).attrs["scaling_factor"] = 0.5
-    assert "'scaling_factor', which is not applied" in read(product, {"file": "nexus.h5"})[1]
+    with h5py.File(tmp_path / "satellite.h5", "w") as file:
+        file.create_dataset("m", data=stored).attrs["Slope"] = 0.5
+    said = refusal(product, {"file": "satellite.h5"})
+    recipe = textwrap.dedent(re.search(r"^ +import .*\n.*", said, re.MULTILINE)[0])
+    product.python(f"FILE = 'satellite.h5'\n{recipe}")
+    assert_array_equal(read(product, {"file": "satellite.h5"})[0][0], stored)
+
+
+def test_nexus_adds_its_offset_and_then_scales(product, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name in "factor", "both", "placed", "old/counts", "new/counts", "new/other":
+            file[name] = VOLUME
+        file["factor"].attrs["scaling_factor"] = 0.5
+        file["both"].attrs.update(scaling_factor=0.5, offset=3)
+        file["placed"].attrs["offset"] = [1, 2, 3]
+        for group, prefix in ("old", ""), ("new", "counts_"):
+            file[group].attrs.update(NX_class="NXdata", signal="counts")
+            file[group].update({prefix + "scaling_factor": 0.5, prefix + "offset": 3})
+    names = "factor", "both", "old/counts", "new/counts", "new/other", "placed"
+    fields, _ = read(product, *({"file": "a.h5", "dataset": name} for name in names))
+    assert_array_equal(fields, [VOLUME / 2, *[(VOLUME + 3) / 2] * 3, VOLUME, VOLUME])
 
 
 def test_the_advice_for_lzf_works(product, tmp_path):
     with h5py.File(tmp_path / "lzf.h5", "w") as file:
-        data = file.create_dataset("scan/m", data=VOLUME, compression="lzf")
+        data = file.create_dataset("scan/m", data=VOLUME.T, compression="lzf")
         data.attrs["scale_factor"] = 2.0
-        data.dims[2].attach_scale(file.create_dataset("x", data=np.arange(5)))
+        for dim, name, length in zip(data.dims, "xyz", data.shape):
+            dim.attach_scale(file.create_dataset(name, data=np.arange(length)))
     no_plugins = {"HDF5_PLUGIN_PATH": tmp_path / "none"}
     advice = refusal(product, {"file": "lzf.h5"}, env=no_plugins).split("in Python: ")[1]
     subprocess.run([sys.executable, "-c", advice], cwd=tmp_path, check=True)

@@ -181,6 +181,7 @@ WRONG = {  # name: (writer, keys beside `file`, words of the message)
     "misspelt": (lambda path: path.with_name("inputs").touch(), {}, ["did you mean 'inputs'"]),
     "raw without dtype": (VOLUME.tofile, {}, ["dtype: float32"]),
     "raw of another size": (VOLUME[1:].tofile, {"dtype": "float64"}, ["1344 bytes", "1680"]),
+    "raw of another type": (VOLUME.tofile, {"dtype": "float32"}, ["2 values for each cell", "layout"]),
     "npy with dtype": (npy(VOLUME), {"dtype": "float64"}, ["remove 'dtype'"]),
     "short npy": (cut(npy(VOLUME)), {}, ["cut short", "1680"]),
     "short hdf5": (cut(hdf5(a=VOLUME)), {}, ["cut short"]),
@@ -205,7 +206,7 @@ def test_a_wrong_file_is_named_for_what_it_is(product, tmp_path, name):
     write(tmp_path / "input")
     config, out = config_of(product, {"u": {"file": "input", **keys}}), product.folder()
     message = product.attempt(config, out, expect=2, env={"HDF5_PLUGIN_PATH": tmp_path / "none"})
-    assert f"{config.name}:10:11: error:" in message
+    assert f"{config.name}:{'11:12' if name == 'raw of another type' else '10:11'}: error:" in message
     assert [word for word in words if word not in message.replace(str(tmp_path), "")] == [], message
     assert not out.exists()
 

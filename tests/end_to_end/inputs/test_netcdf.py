@@ -1,13 +1,11 @@
 """NetCDF's conventions, against the netCDF4 library."""
 
 import itertools
-import re
 
 import h5py
 import netCDF4
 import numpy as np
 import pytest
-import yaml
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
@@ -78,16 +76,33 @@ def test_the_classic_model(product, tmp_path):
     assert_read_as_by_netcdf4(product, tmp_path / "classic.nc", cases, "NETCDF4_CLASSIC")
 
 
-def test_an_attribute_that_does_not_fit_the_type_is_ignored_aloud(product, tmp_path):
+def test_an_attribute_of_another_type_applies_too(product, tmp_path):
+    """netCDF4 ignores most of these."""
+    nan = np.nan
     cases = [
-        (line("i2"), {"valid_max": 2.5}),
-        (line("u1"), {"missing_value": np.int16(257)}),
-        (line("f4") / 10, {"missing_value": 0.1}),
-        (line("f4"), {"missing_value": "7"}),
-        (line("f8"), {"valid_range": [1.0, 2.0, 3.0], "valid_min": 0.0}),
+        ("f4", [-999.9, 0.1, 7], {"missing_value": -999.9}, [nan, np.float32(0.1), 7]),
+        ("f4", [-3.4028235e38, 1, 7], {"missing_value": -3.40282e38}, [nan, 1, 7]),
+        ("f8", [1e20, np.float32(1e20), 7], {"missing_value": np.float32(1e20)}, [nan, nan, 7]),
+        ("f4", [-9999, 1, 7], {"missing_value": "-9999"}, [nan, 1, 7]),
+        ("f4", [0, 1, 7], {"missing_value": "none"}, [0, 1, 7]),
+        ("u1", [0, 1, 7], {"missing_value": np.int16(257)}, [0, 1, 7]),
+        ("f4", [0, 0.1, 0.2], {"valid_max": 0.1}, [0, np.float32(0.1), nan]),
+        ("i2", [0, 2, 3], {"valid_max": 2.5}, [0, 2, nan]),
+        (
+            "i2",
+            [-9, 4, 9],
+            {"valid_range": [299.9, 301.1], "scale_factor": 0.25, "add_offset": 300.0},
+            [nan, 301, nan],
+        ),
     ]
-    said = assert_read_as_by_netcdf4(product, tmp_path / "unfit.nc", cases)
-    assert re.findall(r"warning: .* has a '(\w+)'", said) == [next(iter(given)) for _, given in cases]
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        for i, (dtype, stored, attributes, _) in enumerate(cases):
+            add_variable(file, f"v{i}", np.array(stored, dtype), "x", **attributes)
+        add_variable(file, "three", np.ones(3), "x", valid_range=[1.0, 2.0, 3.0])
+    fields, said = read(product, *({"file": "a.nc", "dataset": f"v{i}"} for i in range(len(cases))))
+    assert_array_equal(np.squeeze(fields), np.array([case[3] for case in cases], float))
+    assert said == ""
+    assert "not two numbers" in refusal(product, {"file": "a.nc", "dataset": "three"})
 
 
 def test_what_older_libraries_get_wrong(product, tmp_path):
@@ -143,57 +158,6 @@ def test_one_time_is_no_axis(product, tmp_path):
     assert_array_equal(read(product, {"file": "bands.nc"})[0][0], VOLUME[None])
 
 
-def follow_advice(product, init):
-    """The field, once the keys that the warnings name are set."""
-    said = read(product, init)[1]
-    advice = re.findall(r"(?:with|and|say) '(\w+: [^']+)'", said.replace("mirrored with", ""))
-    assert advice
-    (field,), said = read(product, init | yaml.safe_load("\n".join(advice)))
-    assert said == ""
-    return field
-
-
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3)))[1:])
-def test_a_warning_names_the_order_of_the_axes(product, tmp_path, order):
-    write_netcdf(
-        tmp_path / "a.nc", VOLUME.transpose(order), [["depth", "lat", "lon"][axis] for axis in order]
-    )
-    assert_array_equal(follow_advice(product, {"file": "a.nc"}), VOLUME)
-
-
-def test_an_axis_is_known_by_its_coordinates_too(product, tmp_path):
-    described = {
-        "a": (np.arange(5), {"units": "degrees_east"}),
-        "b": (np.arange(3), {"positive": "up"}),
-        "c": (np.arange(4), {"axis": "Y"}),
-    }
-    write_netcdf(tmp_path / "a.nc", VOLUME.transpose(2, 0, 1), "abc", described)
-    assert_array_equal(follow_advice(product, {"file": "a.nc"}), VOLUME)
-    with h5py.File(tmp_path / "labels.h5", "w") as file:
-        for dim, label in zip(file.create_dataset("m", data=VOLUME.T).dims, "xyz"):
-            dim.label = label
-    assert_array_equal(follow_advice(product, {"file": "labels.h5"}), VOLUME)
-
-
-def test_a_warning_names_the_layout_and_the_direction(product, tmp_path):
-    stored = np.stack([VOLUME, -VOLUME])[:, ::-1, ::-1].transpose(0, 3, 2, 1)
-    falling = {"lat": [60, 20, -20, -60], "lev": (np.arange(3, dtype="i2"), {"scale_factor": -100.0})}
-    write_netcdf(tmp_path / "a.nc", stored, ["time", "lon", "lat", "lev"], falling)
-    assert_array_equal(follow_advice(product, {"file": "a.nc"}), np.stack([VOLUME, -VOLUME], 3))
-
-
-def test_other_doubts_about_dimensions(product, tmp_path):
-    write_netcdf(tmp_path / "film.nc", VOLUME, ["time", "y", "x"])
-    assert_array_equal(follow_advice(product, {"file": "film.nc"}), VOLUME)
-    write_netcdf(tmp_path / "a.nc", VOLUME, coordinates={"x": [2, 3, 4, 0, 1], "y": [3, 2, 1, 0]})
-    assert "'x' that neither rise nor fall" in read(product, {"file": "a.nc", "reverse": "y"})[1]
-    (field,), said = read(product, {"file": "a.nc", "reverse": []})
-    assert_array_equal(field, VOLUME)
-    assert said == ""
-    write_netcdf(tmp_path / "picture.nc", VOLUME, ["depth", "height", "width"])
-    assert read(product, {"file": "picture.nc"})[1] == ""
-
-
 @pytest.mark.parametrize("ranks", [1, 4])
 def test_any_order_and_direction_in_any_format(product, tmp_path, ranks):
     inits = []
@@ -229,14 +193,20 @@ def test_a_kernels_axes(product, tmp_path):
     np.save(tmp_path / "u.npy", VOLUME)
     np.save(tmp_path / "pytorch.npy", weights[::-1].transpose(1, 2, 0)[None, None])
     write_netcdf(tmp_path / "psf.nc", weights.T, "xyz")
+    write_netcdf(tmp_path / "layer.nc", weights[::-1].T[None, None], "oixyz", {"z": [1, 0, -1]})
     kernels = {
         "a": {"file": "psf.nc", "axes": "xyz"},
         "b": {"file": "pytorch.npy", "layout": "pytorch", "axes": "yxz", "reverse": "z"},
+        "c": {"file": "psf.nc"},
+        "d": {"file": "layer.nc", "reverse": "z"},
     }
-    setup = {"f1": "a(f0)", "f2": "b(f0)"}
-    config = config_reading(product, [{"file": "u.npy"}, 0, 0], kernels=kernels, setup=setup, boundary="zero")
+    setup = {"f1": "a(f0)", "f2": "b(f0)", "f3": "c(f0)", "f4": "d(f0)"}
+    config = config_reading(
+        product, [{"file": "u.npy"}, 0, 0, 0, 0], kernels=kernels, setup=setup, boundary="zero"
+    )
     out = product.run(config, "--backend", "reference")
     for name in setup:
         assert_close(name, final(out, name), ndimage.correlate(VOLUME, weights, mode="constant"))
-    said = product.call("check", config, "--backend", "reference", "--set", "kernels.a.axes=").stderr
-    assert "psf.nc' has the dimensions (x, y, z)" in said and "'axes: xyz'" in said
+    product.call("check", config, "--set", "kernels.d.reverse=", expect=2, saying="fall along z")
+    plain = "kernels.b={file: u.npy, layout: pytorch}"
+    product.call("check", config, "--set", plain, expect=2, saying="may be a 1D layer")

@@ -205,10 +205,10 @@ HUGE = {"ImageWidth": 60000, "ImageLength": 30000, "RowsPerStrip": 30000}
 WRONG = {  # name: (writer, words of the message)
     "imagej time": (
         stack(TIMES, imagej=True, metadata={"axes": "TZYX"}),
-        ["T (time) = 2, Z = 5, Y = 37", "import"],
+        ["T (time) = 2, Z = 5, Y = 37", "frame: N"],
     ),
     "ome time": (stack(TIMES, ome=True, metadata={"axes": "ZTYX"}), ["Z = 2, T (time) = 5"]),
-    "two images": (series(VOLUME, VOLUME, ome=True), ["2 OME images", "series=0"]),
+    "two images": (series(VOLUME, VOLUME, ome=True), ["2 OME images", "series=i"]),
     "two stacks": (series(VOLUME, VOLUME), ["not one stack"]),
     "odd page": (series(VOLUME[0], VOLUME[0, 1:]), ["page 1 is 36 by 42"]),
     "complex": (stack(VOLUME * 1j), ["complex"]),

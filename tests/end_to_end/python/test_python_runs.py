@@ -136,6 +136,11 @@ def test_conv3d_of_an_input_that_takes_many_tiles(fp64sim, shape, window, stride
         ({"padding": "full"}, "same, valid, one count or three"),
         ({"padding": 1.5}, "whole number"),
         ({"layout": "jax"}, "tensorflow or pytorch"),
+        (
+            {"input": np.ones((8, 4, 9)), "weights": np.ones((4, 4, 3)), "layout": "pytorch"},
+            "may be a 1D layer",
+        ),
+        ({"weights": np.full((3, 3, 3), 1e38), "dtype": "f4"}, "too large for float32"),
         ({"strides": 0}, "three counts"),
         ({"strides": (1, 2)}, "one number, or three"),
         ({"dilations": 2**40}, "three counts"),

@@ -216,7 +216,6 @@ def test_an_array_of_points(fp64sim):
         (lambda sim: sim.fields.__setitem__("u", WAVE * 1j), "complex128"),
         (lambda sim: sim.fields.__setitem__("u", "text"), "not real numbers"),
         (lambda sim: sim.fields.__setitem__("u", [[1], [1, 2]]), "NumPy can take"),
-        (lambda sim: sim.fields.__setitem__("u", np.ma.masked_less(WAVE, 0)), "masked"),
         (lambda sim: sim.advance(-1), "at least 0"),
         (lambda sim: sim.advance(1.5), "whole number"),
         (lambda sim: sim.advance(10**30), "out of range"),

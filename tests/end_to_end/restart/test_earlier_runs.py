@@ -41,9 +41,11 @@ def earlier_run(product, name):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_one_that_read_its_inputs_rightly_goes_on(product, ranks):
+def test_one_goes_on_if_its_inputs_give_the_same_values(product, ranks):
     config, out = earlier_run(product, "read_rightly")
-    product.attempt(config, out, *GO_ON, ranks=ranks)
+    product.attempt(config, out, *GO_ON, expect=2, saying="'reverse: []'")
+    as_it_did = "--set", "fields.c={file: no_gaps.nc, axes: zyx, reverse: []}"
+    product.attempt(config, out, *GO_ON, *as_it_did, ranks=ranks)
     assert summary(out)["steps_taken"] == 2
     inputs = (255 - STORED) * float(np.float32(0.1)) + np.where(STORED == 5, 0, STORED / 4 + 1) + STORED
     assert_array_equal(final(out), 5 * inputs)

@@ -1,5 +1,6 @@
 """Writing input files, and seeing what fp64sim makes of them."""
 
+import re
 import warnings
 
 import h5py
@@ -60,3 +61,9 @@ def read(product, *inits, **how):
 
 def refusal(product, init, **how):
     return product.attempt(config_reading(product, [init]), product.folder(), expect=2, **how)
+
+
+def offers(product, init):
+    """The keys that the refusal of this file offers, each as a dict."""
+    hints = refusal(product, init).split("error:")[1].splitlines()[1:]
+    return [yaml.safe_load(keys) for keys in re.findall(r"^ +'(\w+: [^']+)'", "\n".join(hints), re.MULTILINE)]

@@ -22,12 +22,22 @@ Array counting(const Extents& shape, const Extents& chunk, std::vector<Region>& 
   return {shape, chunk, [read] { return read; }};
 }
 
+FileVolume volume_of(const Array& array, bool channels_first = false, const std::string& axes = "zyx",
+                     const std::string& reversed = "") {
+  return FileVolume(place_axes({"file"}, array, {Reading::Use::field, channels_first, axes, reversed}));
+}
+
 TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
   const Box box{{1, 2, 3}, {9, 10, 20}};
-  for (const VolumeLayout& layout : {VolumeLayout{false}, {true}, {false, {"xyz"}}, {true, {"xyz"}}}) {
+  struct Layout {
+    bool channels_first;
+    std::string axes;
+  };
+  for (const Layout& layout : {Layout{false, "zyx"}, {true, "zyx"}, {false, "xyz"}, {true, "xyz"}}) {
     for (const Index max_cells : {7, 100, 5000}) {
       std::vector<Region> reads;
-      const FileVolume volume(counting({21, 22, 23, 24}, {2, 3, 4, 5}, reads), layout);
+      const FileVolume volume =
+          volume_of(counting({21, 22, 23, 24}, {2, 3, 4, 5}, reads), layout.channels_first, layout.axes);
       std::map<Index3, int> visits;
       int wrong = 0;
       volume.scan(box, max_cells, [&](const Box& piece, std::span<const double> values) {
@@ -35,8 +45,7 @@ TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
         for (const Box& cell : slabs(piece, 1)) {
           visits[cell.lo] += box.contains(cell.lo) ? 1 : 2;
           const auto [z, y, x] = cell.lo;
-          const Index place =
-              layout.order.stored == "xyz" ? (x * 100 + y) * 100 + z : (z * 100 + y) * 100 + x;
+          const Index place = layout.axes == "xyz" ? (x * 100 + y) * 100 + z : (z * 100 + y) * 100 + x;
           for (Index c = 0; c < volume.channels(); ++c) {
             const Index wanted = layout.channels_first ? c * 1'000'000 + place : place * 100 + c;
             wrong += values[c] == static_cast<double>(wanted) ? 0 : 1;
@@ -53,7 +62,7 @@ TEST(FileVolume, ScanGivesEachCellOnceInEveryLayout) {
 
 TEST(FileVolume, ScanTouchesEachChunkOnce) {
   std::vector<Region> reads;
-  const FileVolume volume(counting({40, 40, 40, 1}, {10, 8, 8, 1}, reads), {});
+  const FileVolume volume = volume_of(counting({40, 40, 40, 1}, {10, 8, 8, 1}, reads));
   volume.scan({{5, 0, 0}, {40, 40, 40}}, 1600,
               [](const Box&, std::span<const double>) {});  // one plane's worth
   Index touched = 0;
@@ -68,7 +77,7 @@ TEST(FileVolume, ScanTouchesEachChunkOnce) {
 
 TEST(FileVolume, SharesOfAReversedVolumeHoldEachChunkOnce) {
   std::vector<Region> reads;
-  const FileVolume volume(counting({37, 30, 20, 1}, {10, 8, 20, 1}, reads), {false, {"zyx", "zy"}});
+  const FileVolume volume = volume_of(counting({37, 30, 20, 1}, {10, 8, 20, 1}, reads), false, "zyx", "zy");
   Index cells = 0;
   for (const Index number : {0, 1, 2}) {
     for (const Box& tile : volume.tiles_of({number, 3}, 1600)) {
@@ -86,7 +95,7 @@ TEST(FileVolume, SharesOfAReversedVolumeHoldEachChunkOnce) {
 
 TEST(FileVolume, ScanReadsWholeRowsOfAFileWhoseFastestAxisIsZ) {
   std::vector<Region> reads;
-  const FileVolume volume(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), {true, {"xyz"}});
+  const FileVolume volume = volume_of(counting({1, 40, 40, 40}, {1, 1, 1, 1}, reads), true, "xyz");
   volume.scan({{}, {40, 40, 40}}, 1600, [](const Box&, std::span<const double>) {});
   ASSERT_FALSE(reads.empty());
   for (const Region& region : reads) EXPECT_EQ(region.count[3], 40);
