@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <map>
 
@@ -106,14 +107,24 @@ const Manifest* RunFolder::earlier() const { return found_ && !fresh_ ? &*found_
 
 bool RunFolder::owns(const disk::Path& file) const {
   std::error_code missing;
+  const std::array paths{fs::absolute(file), fs::canonical(file, missing)};  // a link, and what it leads to
   const auto same = [&](const std::string& name) {
     const disk::Path own = *this / name;
-    return own.filename() == file.filename() &&
-           fs::equivalent(own.parent_path(), fs::absolute(file).parent_path(), missing);
+    return std::ranges::any_of(paths, [&](const disk::Path& path) {
+      return own.filename() == path.filename() &&
+             fs::equivalent(own.parent_path(), path.parent_path(), missing);
+    });
   };
   return found_ && std::ranges::any_of(found_->files, [&](const std::string& name) {
            return std::ranges::any_of(present(name), same);
          });
+}
+
+void RunFolder::require_kept(const disk::Path& input, const Position& where) const {
+  if (!fresh_ || !owns(input)) return;
+  throw ConfigError(where, fmt::format("--fresh would remove {}, which this config reads", input.string()),
+                    fmt::format("copy it out of {} and read the copy, or name another folder with --out DIR",
+                                path_.string()));
 }
 
 std::vector<std::string> RunFolder::present(const std::string& name) const {

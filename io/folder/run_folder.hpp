@@ -27,6 +27,7 @@ class RunFolder {
   void look();                      // refuses a folder that another live run has
   const Manifest* earlier() const;  // the run to continue, if any
   bool owns(const disk::Path& file) const;
+  void require_kept(const disk::Path& input, const Position& where) const;  // by `open`
   // Refuses another problem than the earlier run's, and a stranger's file under one of `files`.
   void admit(const Identity& problem, const std::optional<Origin>& origin,
              const std::set<std::string>& files);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "engine/core/log.hpp"
@@ -51,30 +53,50 @@ void require_fit(const StateFile& file, const Problem& problem) {
   }
 }
 
-// By more than the rounding of another way to write it, such as a size in place of a spacing.
-bool differs(const Real3& a, const Real3& b, const Real3& spacing) {
-  return std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
-    return std::abs(a[axis] - b[axis]) > 1e-12 * std::max(std::abs(a[axis]), spacing[axis]);
-  });
-}
-
 std::string triple_text(const Real3& values) {
   return fmt::format("[{}, {}, {}]", values[kZ], values[kY], values[kX]);
 }
 
-void warn_of_changes(const StateFile& file, const Problem& problem) {
+// Up to the rounding of another way to write the grid, such as a size in place of a spacing. An axis with
+// one cell has no other place for it.
+bool has_same_cells(const Grid& grid, const StateHeader& header, int axis) {
+  const auto wall = [&](const auto& of, Index cells) {
+    return of.origin[axis] + static_cast<double>(cells) * of.spacing[axis];
+  };
+  const Index cells = grid.shape[axis];
+  const double slack = 1e-6 * grid.spacing[axis] +
+                       8 * DBL_EPSILON * std::max(std::abs(wall(grid, 0)), std::abs(wall(grid, cells)));
+  return cells == 1 || (std::abs(wall(grid, 0) - wall(header, 0)) <= slack &&
+                        std::abs(wall(grid, cells) - wall(header, cells)) <= slack);
+}
+
+void require_same_cells(const StateFile& file, const Problem& problem) {
   const StateHeader& header = file.header();
   const Grid& grid = problem.grid;
+  const auto taken =
+      std::ranges::find_if(problem.fields, [&](const Field& each) { return is_taken(each, header); });
+  if (taken == problem.fields.end() || std::ranges::all_of(std::array{kZ, kY, kX}, [&](int axis) {
+        return has_same_cells(grid, header, axis);
+      })) {
+    return;
+  }
+  throw ConfigError(
+      grid.where,
+      fmt::format(
+          "the grid's spacing is {} and its origin is {} (z, y, x), but the cells of {} lie elsewhere, "
+          "with {} and {}",
+          triple_text(grid.spacing), triple_text(grid.origin), file.path().string(),
+          triple_text(header.spacing), triple_text(header.origin)),
+      fmt::format(
+          "keep the old grid; or, to take the values cell by cell from step 0, leave --restart out and "
+          "read each field from the file:\n    --set 'fields.{0}.init={{file: \"{1}\", dataset: "
+          "/fields/{0}}}'",
+          taken->name, std::filesystem::absolute(file.path()).lexically_normal().string()));
+}
+
+void warn_of_changes(const StateFile& file, const Problem& problem) {
+  const StateHeader& header = file.header();
   const std::string name = file.path().string();
-  const auto compare = [&](std::string_view key, const Real3& here, const Real3& there, std::string_view so) {
-    if (!differs(here, there, grid.spacing)) return;
-    log::diagnostic(diagnostic(grid.where, "warning",
-                               fmt::format("the grid's {} is {}, but that of {} is {} (z, y, x)", key,
-                                           triple_text(here), name, triple_text(there)),
-                               fmt::format("its values are taken cell by cell, so {}", so)));
-  };
-  compare("spacing", grid.spacing, header.spacing, "their gradients and integrals change");
-  compare("origin", grid.origin, header.origin, "they now lie at other coordinates");
   for (const StoredScalar& stored : header.scalars) {
     if (is_name(stored.name) && std::ranges::count(problem.scalars, stored.name, &Scalar::name) == 0)
       log::warning(fmt::format("{} holds {}, which this config does not keep", name, stored.name));
@@ -171,7 +193,10 @@ Origin read_origin(const disk::Path& file, const RunFolder& folder, const Proble
   }
   const StateFile opened(file);
   require_fit(opened, problem);
-  if (folder.earlier() == nullptr) warn_of_changes(opened, problem);
+  if (folder.earlier() == nullptr) {
+    require_same_cells(opened, problem);
+    warn_of_changes(opened, problem);
+  }
   Origin origin{name, opened.header().step, opened.header().time, {}};
   for (const StoredArray& array : opened.header().arrays)
     origin.checksums += fmt::format("{:016x}", array.checksum);

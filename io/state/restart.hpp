@@ -11,7 +11,7 @@ namespace fp64sim {
 
 Clock clock_from(const std::optional<Origin>& origin, const Problem& problem);
 
-// On the root. Refuses a file that does not suit the problem, and warns if its values meant something else.
+// On the root. Refuses a file that does not suit the problem, and says what is not taken from it.
 Origin read_origin(const disk::Path& file, const RunFolder& folder, const Problem& problem);
 
 // Collective. Loads the written fields and scalars that the file has, and says where its run was. `state`

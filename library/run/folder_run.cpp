@@ -38,6 +38,9 @@ Clock admit(const Config& config, const FolderOptions& options, RunFolder& folde
   Clock clock;
   world::on_root([&] {
     folder.look();
+    for (const auto& [file, array] : config.facts.inputs()) {
+      for (const std::filesystem::path& path : array.notes().files) folder.require_kept(path, file.where);
+    }
     std::optional<Origin> origin;
     if (options.restart) origin = read_origin(*options.restart, folder, config.problem);
     folder.admit(identity, origin, files_of(config.problem, config.recording));

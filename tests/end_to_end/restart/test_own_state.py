@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import json
+import shlex
 import shutil
 import signal
 import socket
@@ -244,15 +245,13 @@ def test_without_shared_locks_a_suspended_run_loses_its_folder_and_knows_it(prod
     [
         ("grid={shape: [3, 4, 6], spacing: [1, 0.5, 0.1]}", None),
         ("params.rate=2", None),
-        ("grid.size=[3, 2, 600]", "spacing is [1, 0.5, 100]"),
-        ("grid.origin=[0, 5, 0]", "origin is [0, 5, 0]"),
         ("time.dt=0.5", "dt is 0.5"),
         ("fields={u: 1024, w: x * y}", None),
         ("fields={u: 1024, w: x * y + 1e-15}", "no step writes w"),
         ("fields={u: 1024}", "holds w, which this config does not keep"),
     ],
 )
-def test_a_restart_warns_of_values_that_change_their_meaning(product, config, change, words):
+def test_a_restart_says_what_differs_from_the_file(product, config, change, words):
     static = ("--set", "fields.w=x * y")
     if change.startswith("grid"):
         static = ()
@@ -260,6 +259,38 @@ def test_a_restart_warns_of_values_that_change_their_meaning(product, config, ch
     message = product.attempt(config, product.folder(), *restart, ranks=2 if "w:" in change else 1)
     assert message.count("warning:") == (words is not None)
     assert words is None or words in message
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [("grid.size=[3, 2, 600]", "spacing is [1, 0.5, 100]"), ("grid.origin=[0, 5, 0]", "origin is [0, 5, 0]")],
+)
+def test_a_restart_is_refused_if_the_cells_lie_elsewhere(product, config, change, words):
+    restart, out = ("--restart", product.run(config) / "final.h5"), product.folder()
+    said = product.attempt(config, out, *restart, *steps(6), "--set", change, expect=2, saying=words)
+    assert not out.exists()
+    product.attempt(config, out, "--set", change, *shlex.split(said.splitlines()[-1]))
+    assert (final(out) == 1024 / 2**8).all()
+
+
+def test_a_restart_may_change_the_thickness_of_a_flat_grid(product, config):
+    flat = "--set", "grid.shape=[1, 4, 6]"
+    restart = "--restart", product.run(config, *flat) / "final.h5", *steps(6)
+    assert (final(product.run(config, *flat, *restart, "--set", "grid.size=[1, 2, 0.6]")) == 16).all()
+
+
+@pytest.mark.parametrize("key", ["fields.u", "kernels.k"])
+def test_fresh_does_not_remove_an_input(product, config, key):
+    out = product.run(config)
+    before = contents(out)
+    (product.work / "link.h5").symlink_to(out / "final.h5")
+    for path in out / "final.h5", saved(out)[4], "link.h5":
+        reading = "--set", f"{key}={{file: {path}, dataset: fields/u}}"
+        product.attempt(config, out, "--fresh", *reading, expect=2, saying="--fresh would remove")
+    assert contents(out) == before
+    shutil.copy(out / "final.h5", out / "start.h5")
+    product.attempt(config, out, "--fresh", "--set", f"fields.u={{file: {out}/start.h5, dataset: fields/u}}")
+    assert (final(out) == 4).all()
 
 
 def test_a_restart_from_float32_says_so(product, config):
