@@ -70,14 +70,36 @@ bool has_same_cells(const Grid& grid, const StateHeader& header, int axis) {
                         std::abs(wall(grid, cells) - wall(header, cells)) <= slack);
 }
 
+// The options that start each field and scalar from the file, as --restart would.
+std::string options_that_read(const StateFile& file, const Problem& problem) {
+  const std::string path = std::filesystem::absolute(file.path()).lexically_normal();
+  const auto reading = [&](const StoredArray& array) {
+    return fmt::format(R"({{file: "{}", dataset: {}}})", path, array.dataset());
+  };
+  std::string options;
+  for (const Field& field : problem.fields) {
+    if (!is_taken(field, file.header())) continue;
+    options +=
+        fmt::format(" --set 'fields.{}.init={}'", field.name, reading(*file.header().find(field.name, 0)));
+    std::string history;
+    for (int level = 1; level <= field.past_levels; ++level)
+      history += (level > 1 ? ", " : "") + reading(*file.header().find(field.name, level));
+    if (!history.empty()) options += fmt::format(" --set 'fields.{}.history=[{}]'", field.name, history);
+  }
+  for (const Scalar& scalar : problem.scalars) {
+    const std::optional<double> value = file.header().scalar(scalar.name);
+    if (value && scalar.written && scalar.kind == Scalar::Kind::declared)
+      options += fmt::format(" --set scalars.{}={}", scalar.name, *value);
+  }
+  return options;
+}
+
 void require_same_cells(const StateFile& file, const Problem& problem) {
   const StateHeader& header = file.header();
   const Grid& grid = problem.grid;
-  const auto taken =
-      std::ranges::find_if(problem.fields, [&](const Field& each) { return is_taken(each, header); });
-  if (taken == problem.fields.end() || std::ranges::all_of(std::array{kZ, kY, kX}, [&](int axis) {
-        return has_same_cells(grid, header, axis);
-      })) {
+  if (std::ranges::none_of(problem.fields, [&](const Field& each) { return is_taken(each, header); }) ||
+      std::ranges::all_of(std::array{kZ, kY, kX},
+                          [&](int axis) { return has_same_cells(grid, header, axis); })) {
     return;
   }
   throw ConfigError(
@@ -87,11 +109,10 @@ void require_same_cells(const StateFile& file, const Problem& problem) {
           "with {} and {}",
           triple_text(grid.spacing), triple_text(grid.origin), file.path().string(),
           triple_text(header.spacing), triple_text(header.origin)),
-      fmt::format(
-          "keep the old grid; or, to take the values cell by cell from step 0, leave --restart out and "
-          "read each field from the file:\n    --set 'fields.{0}.init={{file: \"{1}\", dataset: "
-          "/fields/{0}}}'",
-          taken->name, std::filesystem::absolute(file.path()).lexically_normal().string()));
+      "keep the old grid; or, to take the values cell by cell from step 0, read each field from the file, "
+      "with "
+      "this in place of --restart:\n   " +
+          options_that_read(file, problem));
 }
 
 void warn_of_changes(const StateFile& file, const Problem& problem) {

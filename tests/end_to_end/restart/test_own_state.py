@@ -273,6 +273,22 @@ def test_a_restart_is_refused_if_the_cells_lie_elsewhere(product, config, change
     assert (final(out) == 1024 / 2**8).all()
 
 
+def test_the_way_round_that_keeps_past_levels_and_scalars(product):
+    config = product.config("""
+    grid: {shape: {x: 2}}
+    time: {steps: 3}
+    scalars: {n: 0}
+    fields: {u: 1, v: 0}
+    step: [{u: "u + u[t-1]"}, {n: n + 1}, {v: v + n}]
+    run: {backend: reference}
+    """)
+    moved = "--set", "grid.origin=5"
+    restart = "--restart", product.run(config) / "final.h5"
+    said = product.attempt(config, product.folder(), *moved, *restart, expect=2)
+    out = product.run(config, *moved, *shlex.split(said.splitlines()[-1]))
+    assert (final(out).max(), final(out, "v").max()) == (21, 21)  # the sixth after 1, 1; the sum of 1 to 6
+
+
 def test_a_restart_may_change_the_thickness_of_a_flat_grid(product, config):
     flat = "--set", "grid.shape=[1, 4, 6]"
     restart = "--restart", product.run(config, *flat) / "final.h5", *steps(6)
