@@ -40,6 +40,17 @@ def _of_h5py(dimension: Any) -> _core.AxisLabel:
     return _label(dimension.label or scale.name.rpartition("/")[2], scale[...], texts)
 
 
+def _of_xarray(name: Any, coords: Mapping[Any, Any]) -> _core.AxisLabel:
+    """A dimension without coordinates of its own may have them under another name, such as depth(k)."""
+    along = [key for key in coords if coords[key].dims == (name,)]
+    if name not in along:
+        along = [key for key in along if {"axis", "positive", "standard_name"} & set(coords[key].attrs)]
+        if len(along) != 1:
+            return _label(name)
+    key = name if name in along else along[0]
+    return _label(name, coords[key].values, coords[key].attrs)
+
+
 def labels_of(values: Any) -> list[_core.AxisLabel]:
     """Empty for any other array. None of these packages is imported, so they are known by their members."""
     if hasattr(type(values), "get_dims"):
@@ -49,8 +60,4 @@ def labels_of(values: Any) -> list[_core.AxisLabel]:
     dims = getattr(values, "dims", None)
     if not isinstance(dims, tuple):
         return []
-    coords = getattr(values, "coords", {})
-    return [
-        _label(name, coords[name].values, coords[name].attrs) if name in coords else _label(name)
-        for name in dims
-    ]
+    return [_of_xarray(name, getattr(values, "coords", {})) for name in dims]

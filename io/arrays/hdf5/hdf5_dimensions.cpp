@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstddef>
+#include <optional>
+#include <sstream>
 
 #include "io/arrays/hdf5/hdf5_attribute.hpp"
 #include "io/arrays/hdf5/hdf5_file.hpp"
@@ -96,6 +98,24 @@ Dimension dimension_with(const ArrayFile& file, std::string name, hid_t scale) {
                              scale >= 0 ? coordinates_of(file, scale) : Coordinates());
 }
 
+// A dimension that only counts the cells may have its coordinates in another variable, such as depth(k),
+// which the attribute `coordinates` names. Several, such as a station's latitude and longitude, are no axis.
+std::optional<Dimension> auxiliary_along(const ArrayFile& file, hid_t dataset, hid_t scale) {
+  std::vector<Dimension> found;
+  std::istringstream names(text_attribute(dataset, "coordinates"));
+  for (std::string name; names >> name;) {
+    const std::filesystem::path path = std::filesystem::path(path_of(dataset)).parent_path() / name;
+    const hid_t id = H5Dopen2(dataset, path.c_str(), H5P_DEFAULT);
+    if (id < 0) continue;
+    const Handle variable(id);
+    const std::vector<Handle> own = scales_of(variable);
+    if (own.size() != 1 || own[0] < 0 || path_of(own[0]) != path_of(scale)) continue;
+    if (Dimension each = dimension_with(file, name, variable); each.role != 0)
+      found.push_back(std::move(each));
+  }
+  return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_dimension(hid_t dataset) { return text_attribute(dataset, "CLASS") == "DIMENSION_SCALE"; }
@@ -135,6 +155,10 @@ std::vector<Dimension> dimensions_of(const ArrayFile& file, hid_t dataset) {
     const bool is_nexus = !nexus.empty() && labels[axis].empty() && scales[axis] < 0;
     dimensions.push_back(is_nexus ? dimension_with(file, nexus[axis].name, nexus[axis].coordinates)
                                   : dimension_with(file, labels[axis], scales[axis]));
+    Dimension& dimension = dimensions.back();
+    if (scales[axis] < 0 || (dimension.role != 0 && !is_bare_dimension(scales[axis]))) continue;
+    const std::optional<Dimension> auxiliary = auxiliary_along(file, dataset, scales[axis]);
+    if (auxiliary && (dimension.role == 0 || dimension.role == auxiliary->role)) dimension = *auxiliary;
   }
   settle_roles(dimensions);
   return dimensions;

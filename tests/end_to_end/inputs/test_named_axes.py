@@ -3,11 +3,12 @@
 import itertools
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from input_files import config_reading, offers, read, refusal, write_netcdf
+from input_files import add_variable, config_reading, offers, read, refusal, write_netcdf
 from product import final
 
 VOLUME = np.random.default_rng(4).normal(size=(3, 4, 5))
@@ -133,6 +134,15 @@ def test_steps_are_even_to_a_hundredth_or_to_their_rounding(product, tmp_path):
         assert "uneven steps along x" in refusal(product, init)
         init["reverse"] = []
     assert_read_as(product, VOLUME, *inits)
+
+
+def test_coordinates_may_be_in_another_variable(product, tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        add_variable(file, "m", VOLUME.T, "xyk", coordinates="depth absent")
+        add_variable(file, "depth", np.array([0.0, 5, 15]), "k", positive="down")
+    init = {"file": "a.nc", "dataset": "m"}
+    assert "uneven steps along depth" in refusal(product, init)
+    assert_read_as(product, VOLUME, {**init, "reverse": []})
 
 
 def test_a_sources_times_may_come_last(product, tmp_path):

@@ -19,7 +19,8 @@ class DataArray:
     def __init__(self, values, dims, **coords):
         self.values, self.dims = values, tuple(dims)
         self.coords = {
-            name: SimpleNamespace(values=np.asarray(each), attrs={}) for name, each in coords.items()
+            name: SimpleNamespace(values=np.asarray(each), attrs={}, dims=(name,))
+            for name, each in coords.items()
         }
 
     def __array__(self, dtype=None, copy=None):
