@@ -270,6 +270,7 @@ Array with_dimensions(Array array, const Arrangement& arrangement, const std::ve
   const auto [rows, columns] = directions_in_page(page);
   const char doubtful = doubtful_letter(arrangement);
   std::optional<int> channels;
+  std::vector<Dimension> dimensions;
   for (int place = 0; place < array.axes(); ++place) {
     const Axis& axis = axes[place];
     Dimension dimension{.name = label_of(axis), .may_be_z = axis.letter == doubtful};
@@ -280,8 +281,10 @@ Array with_dimensions(Array array, const Arrangement& arrangement, const std::ve
     if (axis.part == Part::columns && axis.letter == 'X') dimension = columns;
     if (arrangement.is_plain && arrangement.named.empty() && rows.role == 'y') dimension.role = 0;
     if (dimension.role == Dimension::kChannels) channels = place;
-    array = array.with_dimension(place, std::move(dimension));
+    dimensions.push_back(std::move(dimension));
   }
+  settle_roles(dimensions);
+  for (int place = 0; place < array.axes(); ++place) array = array.with_dimension(place, dimensions[place]);
   return channels ? array.with_axis_last(*channels) : array;
 }
 

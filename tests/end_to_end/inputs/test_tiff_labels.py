@@ -59,6 +59,8 @@ def test_stacks_of_colours_and_of_times(product, tmp_path):
 def test_axes_that_tifffile_was_told_are_read_by_their_letters(product, tmp_path):
     tifffile.imwrite(tmp_path / "turned.tif", STACK.T, metadata={"axes": "XYZ"})
     assert_read(product, {"file": "turned.tif"}, STACK)
+    tifffile.imwrite(tmp_path / "twice.tif", STACK, metadata={"axes": "ZYY"})
+    assert_read(product, {"file": "twice.tif"}, STACK)
     tifffile.imwrite(
         tmp_path / "three.tif", STACK[:3], metadata={"axes": "ZYX"}, photometric="rgb", planarconfig=2
     )
