@@ -170,8 +170,7 @@ void add_conv(CLI::App& app, Command& chosen) {
       ->add_option("--output-padding", options->output_padding, "With --transpose: more cells at the far end")
       ->type_name("Z,Y,X");
   command->add_flag("--flip", conv.flip, "Reverse the weights, for a true convolution");
-  add_text(*command, "--method", conv.method, "direct|fft|auto",
-           "Default: direct, or auto past a reach of 64 cells");
+  add_text(*command, "--method", conv.method, "direct|fft|auto", "Default: direct");
   add_choice(*command, "--dtype", conv.dtype, {"float64", "float32"}, "Of the output (default: float64)");
   add_text(*command, "--layout", conv.layout, "tensorflow|pytorch",
            "The order of the axes (default: tensorflow)");

@@ -47,6 +47,9 @@ struct Stencil {
   Method method = Method::direct;
   // Empty, or for each channel of the result a scalar that is added to the finished sum, and rounded apart.
   std::vector<int> bias_scalars{};
+  // The kernel that this one transposes, until the pass `adjoints` has seen to the walls.
+  std::optional<int> adjoint_of{};
+  bool hidden = false;  // a part of the kernel of this name, which the engine added
 
   Index place_of(const Index3& tap, const ChannelPair& pair) const {
     return (((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace fp64sim {
@@ -76,13 +77,36 @@ long double add_in_64_bits(long double a, long double b) {
   return std::ldexp(std::nearbyint(scaled), exponent - kBits);
 }
 
-bool sums_to_zero(std::span<const double> weights, std::size_t step, long double& sum) {
-  long double magnitude = 0;
-  for (std::size_t i = 0; i < weights.size(); i += step) {
-    sum = add_in_64_bits(sum, weights[i]);
-    magnitude += std::abs(weights[i]);
+// Of every `step`-th weight.
+long double wide_sum(std::span<const double> weights, std::size_t step) {
+  long double sum = 0;
+  for (std::size_t i = 0; i < weights.size(); i += step) sum = add_in_64_bits(sum, weights[i]);
+  return sum;
+}
+
+long double wide_sum_of_sizes(std::span<const double> weights, std::size_t step = 1) {
+  long double sum = 0;
+  for (std::size_t i = 0; i < weights.size(); i += step) sum = add_in_64_bits(sum, std::abs(weights[i]));
+  return sum;
+}
+
+// The values as [outer][tap][inner], with each tap added into its place among `length`, if it has one.
+std::vector<double> gathered(const std::vector<double>& values,
+                             const std::vector<std::optional<Index>>& places, Index length, Index inner) {
+  const Index taps = std::ssize(places);
+  std::vector<double> result(values.size() / taps * length);
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    if (const std::optional<Index>& place = places[i / inner % taps])
+      result[(i / inner / taps * length + *place) * inner + i % inner] += values[i];
   }
-  return std::abs(sum) <= 1e-14 * magnitude;
+  return result;
+}
+
+// How many weights lie between two neighbouring taps along the axis.
+Index tap_stride(const Stencil& stencil, int axis) {
+  Index3 next{};
+  next[axis] = 1;
+  return stencil.place_of(next, {});
 }
 
 Index count_non_zero(const std::vector<double>& weights) {
@@ -189,6 +213,52 @@ Stencil adjoint(const Stencil& stencil) {
   return result;
 }
 
+Stencil with_taps_moved(const Stencil& stencil, int axis,
+                        const std::function<std::optional<Index>(Index offset)>& new_offset) {
+  std::vector<std::optional<Index>> places;
+  std::set<Index> offsets;
+  for (Index tap = 0; tap < stencil.shape[axis]; ++tap) {
+    const auto& offset = places.emplace_back(new_offset(tap * stencil.dilation[axis] - stencil.center[axis]));
+    if (offset) offsets.insert(*offset);
+  }
+  if (offsets.empty()) offsets.insert(0);
+  const Index first = *offsets.begin();
+  Index step = offsets.size() == 1 ? 1 : 0;
+  for (const Index offset : offsets) step = std::gcd(step, offset - first);
+  for (std::optional<Index>& place : places) {
+    if (place) place = (*place - first) / step;
+  }
+  const Index length = (*offsets.rbegin() - first) / step + 1;
+  Stencil result = stencil;
+  if (stencil.factors) {
+    std::array<std::vector<double>, 3> lines = *stencil.factors;
+    lines[axis] = gathered(lines[axis], places, length, 1);
+    Stencil multiplied = separable(std::move(lines));
+    result.factors = std::move(multiplied.factors);
+    result.weights = std::move(multiplied.weights);
+  } else {
+    result.weights = gathered(stencil.weights, places, length, tap_stride(stencil, axis));
+  }
+  result.shape[axis] = length;
+  result.dilation[axis] = step;
+  result.center[axis] = -first;
+  return result;
+}
+
+Stencil factors_along(const Stencil& stencil, const std::array<bool, 3>& axes) {
+  std::array<std::vector<double>, 3> lines = stencil.factors.value();
+  Index3 center = stencil.center;
+  for (const int axis : {kZ, kY, kX}) {
+    if (axes[axis]) continue;
+    lines[axis] = {1};
+    center[axis] = 0;
+  }
+  Stencil result = separable(std::move(lines));
+  result.dilation = stencil.dilation;
+  result.center = center;
+  return result;
+}
+
 Index3 same_padding_center(const Stencil& stencil) {
   Index3 center{};
   for (const int axis : {kZ, kY, kX}) center[axis] = (stencil.shape[axis] - 1) * stencil.dilation[axis] / 2;
@@ -206,13 +276,20 @@ void flip(Stencil& stencil) {
 }
 
 bool normalize(Stencil& stencil) {
+  constexpr long double kLeastShare = 1e-3L;
+  const auto cancel = [&](long double sum, long double sizes) {
+    return sum == 0 || std::abs(sum) < kLeastShare * sizes;
+  };
   std::vector<double>& weights = stencil.weights;
-  for (int axis = 0; axis < 3 && weights.empty(); ++axis) {
-    if (long double sum = 0; sums_to_zero(stencil.factors.value()[axis], 1, sum)) return false;
+  if (weights.empty()) {
+    long double sum = 1;
+    for (const std::vector<double>& line : stencil.factors.value()) sum *= wide_sum(line, 1);
+    if (cancel(sum, sum_of_sizes(stencil))) return false;
   }
   for (int out = 0; out < stencil.outputs && !weights.empty(); ++out) {
-    long double sum = 0;
-    if (sums_to_zero(std::span(weights).subspan(out), stencil.outputs, sum)) return false;
+    const std::span into_output = std::span(weights).subspan(out);
+    const long double sum = wide_sum(into_output, stencil.outputs);
+    if (cancel(sum, wide_sum_of_sizes(into_output, stencil.outputs))) return false;
     for (std::size_t i = out; i < weights.size(); i += stencil.outputs)
       weights[i] /= static_cast<double>(sum);
   }
@@ -246,6 +323,27 @@ std::vector<double> weight_sums(const Stencil& stencil) {
   for (const std::vector<double>& line : *stencil.factors)
     sums[0] *= std::accumulate(line.begin(), line.end(), 0.0);
   return sums;
+}
+
+double sum_of_sizes(const Stencil& stencil) {
+  if (!stencil.factors) return static_cast<double>(wide_sum_of_sizes(stencil.weights));
+  long double sizes = 1;
+  for (const std::vector<double>& line : *stencil.factors) sizes *= wide_sum_of_sizes(line);
+  return static_cast<double>(sizes);
+}
+
+int parity(const Stencil& stencil, int axis) {
+  const Index taps = stencil.shape[axis];
+  if ((taps - 1) * stencil.dilation[axis] != 2 * stencil.center[axis]) return 0;
+  const std::vector<double>& weights = stencil.factors ? (*stencil.factors)[axis] : stencil.weights;
+  const Index stride = stencil.factors ? 1 : tap_stride(stencil, axis);
+  for (const int sign : {1, -1}) {
+    bool holds = true;
+    for (Index i = 0; i < std::ssize(weights) && holds; ++i)
+      holds = weights[i] == sign * weights[i + (taps - 1 - 2 * (i / stride % taps)) * stride];
+    if (holds) return sign;
+  }
+  return 0;
 }
 
 std::vector<ChannelPair> channel_pairs(const Stencil& stencil) {

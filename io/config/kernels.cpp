@@ -321,7 +321,10 @@ class KernelReader {
     if (read_flag(section.find("normalize"))) {
       if (!normalize(stencil))
         section.require("normalize")
-            .fail("these weights sum to 0, so they cannot be normalized", "use 'scale' instead");
+            .fail(
+                "these weights sum to 0, or to under a thousandth of the sum of their sizes, so they cannot "
+                "be normalized",
+                "a derivative's weights are meant to cancel: remove 'normalize', or use 'scale' instead");
       fact("normalize", "true");
     }
     if (const Node* given = section.find("scale")) {
@@ -350,14 +353,18 @@ class KernelReader {
 
   // The identity has the method that is used, so a run keeps its bits whatever a later release would choose.
   void choose_method(Stencil& stencil, const Node* given) {
-    const bool is_wide = std::ranges::max(reach(stencil)) > limits::kReach;
     const Words methods{"direct", "fft", "auto"};
-    const std::string_view method =
-        given == nullptr && is_wide ? "auto" : methods[read_choice(given, methods)];
+    const std::string_view method = methods[read_choice(given, methods)];
     const double gain = gain_from_fft(stencil, grid().shape);
     if (method == "fft" || (method == "auto" && gain > 1)) {
       stencil.method = Method::fft;
       fact("method", "fft");
+    } else if (given == nullptr && needs_a_method(std::ranges::max(reach(stencil)), gain)) {
+      node_.fail(fmt::format("this kernel needs a 'method': applied directly, it would take an estimated "
+                             "{:.0f} times as long as by FFT",
+                             gain),
+                 "add 'method: fft', which blurs exact zeros and small values with rounding, or 'method: "
+                 "direct'; a run that an earlier release began continues with 'method: fft'");
     } else if (given == nullptr && gain > kGainWorthANote) {
       reader_.config.warnings.push_back(
           diagnostic(node_.where(), "note",
@@ -393,7 +400,9 @@ Stencil read_adjoint(Reader& reader, const std::vector<yaml::Entry>& entries, st
     index = symbol->index;
   }
   const Stencil& original = reader.problem.stencils[index];
-  return turns % 2 == 1 ? adjoint(original) : original;
+  Stencil stencil = turns % 2 == 1 ? adjoint(original) : original;
+  stencil.adjoint_of = reader.names.find(first.text)->index;
+  return stencil;
 }
 
 }  // namespace

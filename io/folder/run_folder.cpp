@@ -62,8 +62,14 @@ std::optional<Difference> first_difference(const std::vector<std::pair<std::stri
                         fmt::format("{} was {:.200} and is now {:.200}", fact.key, was.mapped(), fact.value)};
     }
   }
-  if (!unmatched.empty())
-    return Difference{{}, fmt::format("it has {}, which this one lacks", unmatched.begin()->first)};
+  if (!unmatched.empty()) {
+    const std::string& key = unmatched.begin()->first;
+    // The FFT may have been chosen by an estimate, and so stand in neither config.
+    const bool is_method = key.starts_with("kernels.") && key.ends_with(".method");
+    return Difference{{},
+                      fmt::format("it has {}, which this one lacks{}", key,
+                                  is_method ? "; to continue it, give that kernel 'method: fft'" : "")};
+  }
   if (revised == nullptr) return std::nullopt;
   return Difference{revised->where, "an earlier release began it, and this release " + revised->if_changed};
 }

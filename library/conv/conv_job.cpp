@@ -203,14 +203,18 @@ std::vector<double> read_bias(const ArrayFile& file, int outputs) {
 void choose_method(ConvJob& job, const std::optional<std::string>& given, Index reach_of_weights) {
   enum : std::uint8_t { direct, fft, cheaper };
   ConvProblem& lowered = job.lowered.value();
-  const std::size_t method =
-      choice("--method", given.value_or(reach_of_weights > limits::kReach ? "auto" : "direct"),
-             {"direct", "fft", "auto"});
+  const std::size_t method = choice("--method", given.value_or("direct"), {"direct", "fft", "auto"});
   constexpr Index kTapsThatAreQuick = 125;  // so few that the estimate would be a waste of time
   if (method == direct && (given || product(lowered.stencil().shape) <= kTapsThatAreQuick)) return;
   const double gain = gain_from_fft(lowered.stencil(), job.layer.cells());
   if (method == fft || (method == cheaper && gain > 1)) {
     lowered.use_fft(job.layer);
+  } else if (!given && needs_a_method(reach_of_weights, gain)) {
+    throw ConfigError(
+        fmt::format("these weights need a method: applied directly, they would take an estimated {:.0f} "
+                    "times as long as by FFT",
+                    gain),
+        "choose --method fft, which blurs exact zeros and small values with rounding, or --method direct");
   } else if (gain > kGainWorthANote) {
     job.warnings.push_back(diagnostic(
         {}, "note", fmt::format("by FFT, this would be an estimated {:.0f} times as fast", gain),

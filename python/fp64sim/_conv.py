@@ -72,8 +72,9 @@ def conv3d(
         output_padding: With `transpose`, more cells at the far end.
         boundary: What the padding holds: "zero", "periodic", "reflect", "mirror" or "nearest", as in SciPy.
         flip: Reverses the weights, for a true convolution.
-        method: "direct", "fft", or "auto" for the cheaper. Without it, "direct" up to a reach of 64 cells.
         dtype: With float32, the result is rounded once, at the end. One beyond its range is refused.
+        method: "direct", "fft", or "auto" for the cheaper. Without it, "direct"; but weights
+            that reach past 64 cells are refused if that would take over 30 times as long as an FFT.
 
     Returns:
         A new array, with its axes in the order of the input's.

@@ -135,7 +135,7 @@ def described(product, config, *options):
 def test_a_psf_larger_than_the_image(product):
     rng = np.random.default_rng(6)
     volume, psf = rng.normal(size=(5, 80, 70)), rng.normal(size=(13, 141, 161))
-    out = run(product, one_step(product, volume, {"weights": psf, "flip": True}))
+    out = run(product, one_step(product, volume, {"weights": psf, "flip": True, "method": "fft"}))
     assert_close("v", final(out, "v"), scipy.signal.fftconvolve(volume, psf, "same"), 1e-13)
 
 
@@ -177,13 +177,44 @@ def test_the_method_follows_from_the_shapes(product):
     ]
 
 
+def test_the_fft_is_never_chosen_unasked(product):
+    """It would turn the zeros beyond the kernel's support into noise."""
+    volume = np.zeros((1, 1, 400))
+    volume[0, 0, 10] = 1
+    config = one_step(product, volume, {"type": "gaussian", "sigma": 40})
+    assert described(product, by_method(config, "auto"))["stencils"]["K"]["method"] == "fft"
+    assert np.flatnonzero(final(run(product, config), "v")).tolist() == list(range(11 + 160))
+
+    out, path = product.folder(), product.config(yaml.safe_dump(config))
+    product.attempt(path, out, "--backend", "reference", "--set", "kernels.K.method=auto")
+    product.attempt(path, out, "--set", "time.steps=2", expect=2, saying="give that kernel 'method: fft'")
+    product.attempt(
+        path, out, "--backend", "reference", "--set", "time.steps=2", "--set", "kernels.K.method=fft"
+    )
+    assert summary(out)["step"] == 2
+
+
+def test_a_wide_kernel_that_would_be_very_slow_needs_a_method(product):
+    config = one_step(product, np.ones((1, 200, 200)), {"weights": np.ones((1, 131, 131))})
+    run(product, config, expect=2, saying="this kernel needs a 'method'")
+    assert described(product, by_method(config, "direct"))["stencils"]["K"]["method"] == "direct"
+    product.call("conv", "u.npy", "w.npy", "out.npy", expect=2, saying="these weights need a method")
+
+
+def test_conv_does_not_choose_the_fft_unasked(product):
+    np.save(product.work / "u.npy", np.arange(2000) == 10)
+    np.save(product.work / "w.npy", np.ones(601))
+    product.call("conv", "u.npy", "w.npy", "out.npy", "--backend", "reference")
+    assert np.array_equal(np.load(product.work / "out.npy"), np.arange(2000) <= 310)
+
+
 def test_check_counts_the_memory_and_no_rank_holds_it_all(product):
     config = {
         "grid": {"shape": 1024},
         "time": {"steps": 1},
         "boundary": "zero",
         "fields": {"u": 0},
-        "kernels": {"K": {"type": "gaussian", "sigma": 64}},
+        "kernels": {"K": {"type": "gaussian", "sigma": 64, "method": "fft"}},
         "step": {"u": "K(u)"},
     }
     field, padded = 8 * 1024**3, 8 * 1280**3

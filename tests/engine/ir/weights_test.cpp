@@ -73,6 +73,19 @@ TEST(Weights, NormalizeWorksOnEachOutputAndRefusesAZeroSum) {
   EXPECT_FALSE(normalize(differences));
 }
 
+TEST(Weights, NormalizeRefusesWeightsThatNearlyCancel) {
+  const auto accepts = [](Stencil stencil) { return normalize(stencil); };
+  EXPECT_TRUE(accepts(dense(Index3{1, 1, 2}, {1e-20, -0.997e-20})));
+  EXPECT_FALSE(accepts(dense(Index3{1, 1, 2}, {1e20, -0.999e20})));
+  EXPECT_FALSE(accepts(dense(std::array<Index, 5>{1, 1, 1, 2, 2}, {1, 1, 1, -0.999})));
+  EXPECT_FALSE(accepts(gaussian({0, 0, 2}, {0, 0, 8}, {0, 0, 2})));
+  // Each line keeps a twentieth, and a kernel this wide holds only its lines.
+  std::vector<double> line(131);
+  line[0] = 1.05;
+  line[1] = -0.95;
+  EXPECT_FALSE(accepts(separable({line, line, line})));
+}
+
 // With more bits the last weight would break the tie, and the sum would round up to 1 + 2^-52.
 TEST(Weights, NormalizeSumsIn64BitsOnEveryProcessor) {
   Stencil near_tie = dense(std::array<Index, 3>{1, 1, 3}, {1, 0x1p-53, 0x1p-70});
