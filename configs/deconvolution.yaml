@@ -11,6 +11,7 @@ fields:
   specimen: 0.05 + shell + 3 * beads
   seen:
   estimate:
+  coverage:  # the share of each cell's light that the image holds
   ratio: {scratch: true}
 kernels:
   blur: {type: gaussian, sigma: [3, 2.5, 2.5]}  # or a measured one: {file: psf.npy, flip: true, normalize: true}
@@ -18,12 +19,13 @@ kernels:
 setup:
   - seen: blur(specimen)
   - estimate: seen
+    coverage: back(1)
 step:
   - ratio: seen / blur(estimate)
-  - estimate: estimate * back(ratio)
+  - estimate: estimate * back(ratio) / coverage
 monitors:
   every: 10
   values:
-    light: sum(estimate)  # conserved
+    light: sum(estimate * coverage)  # conserved
     error: sqrt(mean((estimate - specimen)^2))
 images: {every: 50}

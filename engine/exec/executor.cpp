@@ -58,6 +58,7 @@ struct Executor::Parts : GridRuntime {
   // Where the step that now begins will end.
   Instant begin_step() {
     if (!plan.varying_dt) return clock.at(now.step + 1);
+    runner->run(plan.before_dt, nullptr);
     const double dt = runner->values_of(*plan.varying_dt).front();
     if (!std::isfinite(dt) || !(now.time + dt > now.time))
       throw collapse_of_dt(plan.problem, now, dt, runner->find_non_finite(plan.finite_check));

@@ -263,9 +263,14 @@ Resolver::Value Resolver::convolved(const Symbol& kernel, const Syntax& call) {
   if (context_ == Context::init) {
     fail(call.where, "a starting value cannot apply a kernel", "compute it in a stage under 'setup'");
   }
-  const Value argument = arguments(call, 1)[0];
-  if (argument.is_random) fail(call.where, "a kernel cannot be applied to random numbers", kDrawIntoAField);
   const Stencil& stencil = names_.problem().stencils[kernel.index];
+  // An adjoint reads its argument inside the grid only, so the compiler may store any in a field.
+  const bool takes_any = stencil.adjoint_of.has_value();
+  Value argument = arguments(call, 1)[0];
+  if (argument.is_random && !takes_any)
+    fail(call.where, "a kernel cannot be applied to random numbers", kDrawIntoAField);
+  if (takes_any && stencil.mixes_channels && argument.term->channels == 1 && !argument.reads_fields)
+    argument = channels_of(argument, std::vector(stencil.inputs, 0), call.where);
   const int channels = argument.term->channels;
   if (stencil.mixes_channels && stencil.inputs != channels) {
     fail(call.where,
@@ -276,7 +281,7 @@ Resolver::Value Resolver::convolved(const Symbol& kernel, const Syntax& call) {
   }
   const int outputs = stencil.mixes_channels ? stencil.outputs : channels;
   const term::FieldRead* plain = plain_read(*argument.term);
-  if (plain == nullptr && stencil.method == Method::fft &&
+  if (plain == nullptr && !takes_any && stencil.method == Method::fft &&
       std::ranges::max(reach(stencil)) > limits::kReach) {
     fail(call.operands[0].where,
          fmt::format("the kernel {} is applied by FFT, so its argument must be a field",

@@ -32,19 +32,23 @@ class ProblemPrinter {
       problem_.time.varies ? define("dt", problem_.time.formula) : line("dt = {}", problem_.time.dt);
     }
     for (const Param& param : problem_.params) define("param " + param.name, param.formula);
-    for (const Stencil& stencil : problem_.stencils) print(stencil);
+    for (int kernel = 0; kernel < std::ssize(problem_.stencils); ++kernel) print_kernel(kernel);
     for (int scalar = 0; scalar < std::ssize(problem_.scalars); ++scalar) {
       if (problem_.scalars[scalar].is_saved())
         line("scalar {} = {}", scalar_text(problem_, scalar), problem_.scalars[scalar].start);
     }
     for (int field = 0; field < std::ssize(problem_.fields); ++field) print_field(field);
     block("setup", problem_.setup);
+    block("before dt", problem_.before_dt);
     block("step", problem_.step);
     for (const Routine& routine : problem_.routines) block("routine " + routine.name, routine.stages);
     for (const Source& source : problem_.sources) print(source);
     block("refresh for records", problem_.refresh.stages);
     block("before the monitors", monitors_.first_stages);
-    for (const Monitor& monitor : monitors_.values) define("monitor " + monitor.name, monitor.value);
+    for (const Monitor& monitor : monitors_.values) {
+      block("before monitor " + monitor.name, monitor.before);
+      define("monitor " + monitor.name, monitor.value);
+    }
     if (monitors_.stop_when) define("stop_when", monitors_.stop_when);
     for (std::size_t number = 0; number < problem_.coarse.size(); ++number) {
       line("coarse grid {}:", number);
@@ -91,7 +95,8 @@ class ProblemPrinter {
     --depth_;
   }
 
-  void print(const Stencil& stencil) {
+  void print_kernel(int number) {
+    const Stencil& stencil = problem_.stencils[number];
     std::string about =
         fmt::format("shape {}, center {}", triple_text(stencil.shape), triple_text(stencil.center));
     if (product(stencil.dilation) > 1) about += ", dilation " + triple_text(stencil.dilation);
@@ -99,7 +104,8 @@ class ProblemPrinter {
     if (stencil.method == Method::fft) about += ", by FFT";
     if (!stencil.weights.empty() && stencil.weights.size() <= kMostWeightsShown)
       about += ", weights " + numbers_to_text(stencil.weights);
-    line("kernel {}: {}", stencil.name, about);
+    if (stencil.adjoint_of) about += ", adjoint of " + kernel_text(problem_, *stencil.adjoint_of);
+    line("kernel {}: {}", kernel_text(problem_, number), about);
   }
 
   void print_field(int number) {

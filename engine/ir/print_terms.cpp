@@ -34,6 +34,11 @@ std::string field_text(const Problem& problem, int field) {
   return is_name(name) ? name : "{" + name + "}";
 }
 
+std::string kernel_text(const Problem& problem, int kernel) {
+  const Stencil& stencil = problem.stencils[kernel];
+  return stencil.hidden ? fmt::format("{{{} {}}}", stencil.name, kernel) : stencil.name;
+}
+
 std::string scalar_text(const Problem& problem, int scalar) {
   const std::string& name = problem.scalars[scalar].name;
   return name.empty() ? fmt::format("${}", scalar) : name;
@@ -100,7 +105,7 @@ TermPrinter::Printed TermPrinter::by_kind(const Term& term) const {
             const std::vector<double> channels(picked.channels.begin(), picked.channels.end());
             return Printed{operand(term, 0, grammar::kAtom) + in_brackets({numbers_to_text(channels)})};
           },
-          [&](const term::Convolved& kernel) { return call(problem_.stencils[kernel.stencil].name); },
+          [&](const term::Convolved& kernel) { return call(kernel_text(problem_, kernel.stencil)); },
           [&](const term::Apply& apply) { return operation(term, apply.op); },
           [&](const term::Stack&) { return Printed{in_brackets({operands(term)})}; },
           [&](const term::ChannelSum&) { return call("channel_sum"); },
@@ -143,7 +148,7 @@ std::string TermPrinter::field_read(const term::FieldRead& read) const {
   const std::string text = is_whole_field      ? one(read.reads[0].shift, std::nullopt)
                            : items.size() == 1 ? items[0]
                                                : in_brackets(items);
-  return read.stencil ? fmt::format("{}({})", problem_.stencils[*read.stencil].name, text) : text;
+  return read.stencil ? fmt::format("{}({})", kernel_text(problem_, *read.stencil), text) : text;
 }
 
 std::string TermPrinter::operand(const Term& term, std::size_t which, int least_level) const {

@@ -14,6 +14,7 @@ namespace fp64sim {
 
 // A hidden field's name is no name in a config, so it stands in braces: {u's start}.
 std::string field_text(const Problem& problem, int field);
+std::string kernel_text(const Problem& problem, int kernel);
 std::string scalar_text(const Problem& problem, int scalar);  // a temporary one is $3
 std::string_view rule_text(Rule rule);
 std::string numbers_to_text(std::span<const double> numbers);

@@ -124,6 +124,7 @@ struct Problem {
   Refresh refresh{};
   std::vector<Solver> solvers{};
   std::vector<Problem> coarse{};
+  Stages before_dt{};  // they set the hidden fields that a varying dt reads
 
   // A coarse grid has these in place of `setup` and `step`.
   std::vector<Routine> routines{};

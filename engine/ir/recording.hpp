@@ -13,6 +13,7 @@ struct Monitor {
   std::string name;
   TermPtr value;  // of one channel, and the same in every cell
   Position where;
+  Stages before{};  // they set the hidden fields that the value reads
 };
 
 struct Monitors {

@@ -13,6 +13,7 @@ class CostCounter {
   explicit CostCounter(const Plan& plan) : plan_(plan) {}
 
   StepCost count() {
+    add(plan_.before_dt);
     if (plan_.varying_dt) add(*plan_.varying_dt);
     add(plan_.step);
     for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;

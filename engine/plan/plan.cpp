@@ -10,6 +10,7 @@
 #include "engine/plan/plan.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <span>
@@ -78,6 +79,7 @@ class Planner {
   }
 
   void lower_step() {
+    plan_.before_dt = lower(problem_.before_dt);
     if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       if (problem_.fields[field].past_levels == 0) continue;
@@ -144,7 +146,9 @@ class Planner {
     std::vector<std::vector<ScalarAssignment>> rounds;
     for (const Monitor& monitor : monitors.values) {
       std::size_t round = 0;
-      for (const Term* part : parts_of(*monitor.value)) {
+      std::vector<const Term*> terms{monitor.value.get()};
+      for (const TermPtr& term : terms_in(monitor.before)) terms.push_back(term.get());
+      for (const Term* part : parts_of(terms)) {
         if (const auto* other = std::get_if<term::MonitorValue>(&part->node))
           round = std::max(round, round_of[other->monitor] + 1);
       }
@@ -153,8 +157,11 @@ class Planner {
       round_of.push_back(round);
     }
     plan_.monitors = lower(monitors.first_stages);
-    for (const std::vector<ScalarAssignment>& round : rounds)
+    for (const std::vector<ScalarAssignment>& round : rounds) {
+      for (const ScalarAssignment& each : round)
+        std::ranges::move(lower(monitors.values[each.scalar].before), std::back_inserter(plan_.monitors));
       plan_.monitors.push_back({assign(round, HostCode::first_monitor(problem_))});
+    }
     if (monitors.stop_when) plan_.stop_when = formula({monitors.stop_when}).values;
   }
 

@@ -177,6 +177,7 @@ struct Plan {
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it
   Actions setup{};
+  Actions before_dt{};
   std::optional<Formula> varying_dt{};
   Actions step{};                          // then the sources add to level 0
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series

@@ -97,8 +97,10 @@ class PlanPrinter {
     section("walls", [&] { print_walls(); });
     section("start", [&] { print_starts(); });
     section("setup", [&] { print(plan_.setup); });
-    if (plan_.varying_dt)
-      section("before each step", [&] { line("dt = " + print(*plan_.varying_dt).front()); });
+    section("before each step", [&] {
+      print(plan_.before_dt);
+      if (plan_.varying_dt) line("dt = " + print(*plan_.varying_dt).front());
+    });
     section("step", [&] { print(plan_.step); });
     section("sources", [&] { print_sources(); });
     section("refresh for records", [&] {

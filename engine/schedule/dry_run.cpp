@@ -79,6 +79,7 @@ class DryRun {
   }
 
   void add_step() {
+    add(plan_.before_dt);
     if (plan_.varying_dt && plan_.varying_dt->reductions) add(*plan_.varying_dt->reductions);
     add(plan_.step);
     collector_.end_stages();

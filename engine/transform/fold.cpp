@@ -21,6 +21,7 @@ class Folder {
     }
     fold_together({&problem.time.formula});
     fold(problem.setup);
+    fold(problem.before_dt);
     fold(problem.step);
     fold(problem.refresh.stages);
     for (Source& source : problem.sources) {
@@ -66,7 +67,10 @@ void fold_params(Problem& problem, Monitors& monitors) {
   folder.fold(problem);
   folder.fold(monitors.first_stages);
   std::vector<TermPtr*> terms{&monitors.stop_when};
-  for (Monitor& monitor : monitors.values) terms.push_back(&monitor.value);
+  for (Monitor& monitor : monitors.values) {
+    folder.fold(monitor.before);
+    terms.push_back(&monitor.value);
+  }
   folder.fold_together(terms);
 }
 

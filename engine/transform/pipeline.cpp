@@ -1,5 +1,6 @@
 #include "engine/transform/pipeline.hpp"
 
+#include "engine/transform/adjoint/adjoints.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
 #include "engine/transform/integrators.hpp"
@@ -13,6 +14,7 @@ namespace fp64sim {
 std::span<const CompilerPass> compiler_passes() {
   static constexpr CompilerPass kPasses[] = {
       {"draws", [](Problem& problem, Monitors&) { count_passes_in_draws(problem); }},
+      {"adjoints", expand_adjoints},
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},

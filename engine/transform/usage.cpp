@@ -72,6 +72,7 @@ class Tracer {
 
   void follow(const Monitor& monitor) {
     monitor_ = monitor.name;
+    follow(monitor.before);
     follow(*monitor.value);
   }
 
@@ -100,8 +101,10 @@ class Tracer {
 
   void note_writes(const Update& update) {
     for (const Assignment& assignment : update.assignments) {
-      // Outside a box, the field goes on with the values that it had.
-      if (update.box && problem_.fields[assignment.field].scratch)
+      // Outside a box, the field goes on with the values that it had. A hidden one may be read in the box
+      // alone.
+      const Field& field = problem_.fields[assignment.field];
+      if (update.box && field.scratch && !field.hidden)
         check_scratch({assignment.field, 0, {}, {}}, assignment.value->where);
       is_set_[assignment.field] = true;
       if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
@@ -160,7 +163,9 @@ void require_boundary_rules(const Problem& problem, const Term& term) {
 
 void trace_field_usage(Problem& problem, const Monitors& monitors) {
   Tracer(problem, Phase::setup).follow(problem.setup);
-  if (problem.time.formula) Tracer(problem, Phase::step).follow(*problem.time.formula);
+  Tracer for_dt(problem, Phase::step);
+  for_dt.follow(problem.before_dt);
+  if (problem.time.formula) for_dt.follow(*problem.time.formula);
   Tracer(problem, Phase::step).follow(problem.step);
   for (const Source& source : problem.sources) problem.fields[source.field].written = true;
   Tracer(problem, Phase::step).follow(problem.refresh.stages);

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "engine/ir/print_problem.hpp"
+#include "engine/transform/adjoint/adjoints.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/past_walls.hpp"
 #include "engine/transform/pipeline.hpp"
@@ -31,6 +32,8 @@ void drop_unread_history(Config& config) {
 }
 
 void note_revised_stages(Config& config) {
+  for (const auto& [name, where] : adjoints_that_walls_change(config.problem, config.recording.monitors))
+    config.facts.add_revision("adjoint." + name, "makes an adjoint the exact transpose at the walls", where);
   if (const std::optional<Position> draw = first_draw_in_a_loop(config.problem))
     config.facts.add_revision("draws", "draws new random numbers in each pass of a loop", *draw);
   if (const std::optional<Position> read = first_read_of_a_past_wall(config.problem))

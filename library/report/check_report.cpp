@@ -36,6 +36,7 @@ void report_problem(const Plan& plan, const Clock& clock, CheckReport& report) {
     if (scalar.kind == Scalar::Kind::declared) report.scalars.push_back({scalar.name, scalar.start});
   }
   for (const Stencil& stencil : problem.stencils) {
+    if (stencil.hidden) continue;
     report.stencils.push_back({stencil.name, stencil.shape, stencil.inputs, stencil.outputs,
                                non_zero_weights(stencil), stencil.method == Method::fft});
   }

@@ -65,9 +65,14 @@ def test_the_deconvolution_on_the_python_page(fp64sim, shape):
     def blur(image, weights):
         return signal.convolve(np.pad(image, 5, "symmetric"), weights / weights.sum(), "valid")
 
+    def back(image):
+        sources = np.pad(np.arange(image.size).reshape(shape), 5, "symmetric")
+        spread = signal.convolve(image, np.flip(psf) / psf.sum(), "full")
+        return np.bincount(sources.ravel(), spread.ravel()).reshape(shape)
+
     wanted = seen
     for _ in range(3):
-        wanted = wanted * blur(seen / blur(wanted, psf), np.flip(psf))
+        wanted = wanted * back(seen / blur(wanted, psf)) / back(np.ones(shape))
     assert_close("estimate", names["deconvolve"](seen, psf, 3), wanted)
 
 

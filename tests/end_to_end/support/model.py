@@ -302,10 +302,7 @@ class Model:
 
     def kernel(self, spec):
         if "adjoint" in spec:
-            weights, center, dilation = self.kernel(self.section("kernels")[spec["adjoint"]])
-            center = [(n - 1) * d - c for n, d, c in zip(weights.shape, dilation, center)]
-            weights = weights[::-1, ::-1, ::-1]
-            return weights.swapaxes(3, 4) if weights.ndim == 5 else weights, center, dilation
+            return None
         weights, center = self.weights(spec), [None] * 3
         if spec.get("stagger") and weights.size > 1:
             axis = AXES.index(spec["axis"])
@@ -530,6 +527,8 @@ class Model:
         }.get(name, lambda: self.monitor_values[name])()
 
     def call(self, name, args, names):
+        if "adjoint" in self.section("kernels").get(name, {}):
+            return self.transposed(self.section("kernels")[name]["adjoint"], args[0], names)
         if name in self.section("kernels"):
             apply = self.stencil if self.is_field(args[0], names) else self.tap_by_tap
             return apply(args[0], names, *self.kernels[name])
@@ -572,6 +571,32 @@ class Model:
             shift,
             np.arange(self.fields[node.id[1:]].shape[3]) if channels is None else channels,
         )
+
+    def transposed(self, kernel, node, names):
+        """For a kernel that the config applies to a plain field, and an adjoint that is not shifted."""
+        field = re.search(rf"\b{kernel}\((\w+)\)", str(self.config))[1]
+        weights, center, dilation = self.kernels[kernel]
+        offsets = [np.arange(weights.shape[a]) * dilation[a] - center[a] for a in range(3)]
+        reach = [int(np.abs(each).max()) for each in offsets]
+        result = np.zeros_like(self.fields[field])
+        numbers = np.arange(result.size, dtype=float).reshape(result.shape)
+        factors, scaled_sources = (
+            self.padded(field, values, reach, {}) - self.padded(field, result, reach, {})
+            for values in (result + 1, numbers)
+        )
+        value, spread = self.node(node, names) + np.zeros((*self.shape, 1)), np.zeros_like(factors)
+        for q in np.ndindex(weights.shape[:3]):
+            view = spread[tuple(slice(reach[a] + offsets[a][q[a]], None) for a in range(3))]
+            view[tuple(map(slice, self.shape))] += (
+                value @ weights[q].T if weights.ndim == 5 else value * weights[q]
+            )
+        used = factors != 0
+        np.add.at(
+            result.reshape(-1),
+            np.round(scaled_sources[used] / factors[used]).astype(int),
+            (factors * spread)[used],
+        )
+        return result
 
     def tap_by_tap(self, node, names, weights, center, dilation):
         result = np.zeros((*self.shape, 1))

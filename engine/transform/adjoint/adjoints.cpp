@@ -1,0 +1,137 @@
+#include "engine/transform/adjoint/adjoints.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "engine/core/limits.hpp"
+#include "engine/ir/print_terms.hpp"
+#include "engine/ir/weights.hpp"
+#include "engine/transform/adjoint/staged.hpp"
+#include "engine/transform/adjoint/written_out.hpp"
+
+namespace fp64sim {
+namespace {
+
+bool has_adjoints(const Problem& problem) {
+  return std::ranges::any_of(problem.stencils,
+                             [](const Stencil& each) { return each.adjoint_of.has_value(); });
+}
+
+class AdjointExpander {
+ public:
+  AdjointExpander(Problem& problem, const Monitors& monitors)
+      : problem_(problem), transposer_(problem, monitors), staged_(problem) {}
+
+  void expand(Stages& stages) {
+    for (Stage& stage : std::exchange(stages, {})) {
+      for (Stages* body : bodies_of(stage)) expand(*body);
+      if (auto* loop = std::get_if<Loop>(&stage)) {
+        expand(terms_of(stage), loop->body);
+      } else if (auto* integration = std::get_if<Integration>(&stage)) {
+        std::vector<TermPtr*> derivatives;
+        for (Assignment& derivative : integration->derivatives) derivatives.push_back(&derivative.value);
+        expand({&integration->euler_dt}, stages);
+        expand(derivatives, integration->before);
+      } else {
+        const auto* equation = std::get_if<Equation>(&stage);
+        expand(terms_of(stage), stages,
+               equation != nullptr ? std::optional(equation->unknown) : std::nullopt);
+      }
+      stages.push_back(std::move(stage));
+    }
+  }
+
+  // These terms are computed together, just after the stages.
+  void expand(const std::vector<TermPtr*>& terms, Stages& stages, std::optional<int> unknown = {}) {
+    const algebra::SharedTerms shared;
+    Rewrite rewrite{stages, unknown};
+    for (TermPtr* term : terms) {
+      if (*term) *term = rewritten(*term, rewrite);
+    }
+    staged_.release_fields();
+  }
+
+  // Monitors share their passes over the grid, so none may take another's fields.
+  void expand(Monitors& monitors) {
+    for (Monitor& monitor : monitors.values) {
+      Rewrite rewrite{monitor.before, std::nullopt};
+      monitor.value = rewritten(monitor.value, rewrite);
+    }
+  }
+
+ private:
+  struct Rewrite {
+    Stages& stages;
+    std::optional<int> unknown;
+    std::unordered_map<TermPtr, TermPtr> done{};
+  };
+
+  // Inner adjoints come first, since the outer ones read them.
+  TermPtr rewritten(const TermPtr& term, Rewrite& rewrite) {
+    if (const auto known = rewrite.done.find(term); known != rewrite.done.end()) return known->second;
+    std::vector<TermPtr> operands = term->operands;
+    for (TermPtr& operand : operands) operand = rewritten(operand, rewrite);
+    TermPtr result = operands == term->operands
+                         ? term
+                         : algebra::make_term(term->node, operands, term->channels, term->where);
+    if (transposer_.applies_adjoint(*term)) {
+      Transposition use = transposer_.transposition_of(*term);
+      if (!operands.empty()) use.argument = operands[0];
+      result = made_exact(result, use, rewrite);
+    }
+    return rewrite.done[term] = result;
+  }
+
+  TermPtr made_exact(const TermPtr& term, const Transposition& use, Rewrite& rewrite) {
+    const bool is_exact = !use.folds() && is_padded(problem_, use, Obedience::exact);
+    const bool reads_unknown = any_part(*use.argument, [&](const Term& part) {
+      const auto* read = std::get_if<term::FieldRead>(&part.node);
+      return read != nullptr && read->field == rewrite.unknown && read->level == 0;
+    });
+    if (reads_unknown) return is_exact ? term : written_out(problem_, use);
+    // An FFT needs a field. As for any kernel, a narrow one goes directly over an expression of fields.
+    const Stencil& stencil = problem_.stencils[use.kernel];
+    const bool needs_field =
+        term->contains<term::Random>() ||
+        (stencil.method == Method::fft && term->is<term::Convolved>() &&
+         (!term->contains<term::FieldRead>() || std::ranges::max(reach(stencil)) > limits::kReach));
+    return is_exact && !needs_field ? term : staged_.add(use, rewrite.stages);
+  }
+
+  Problem& problem_;
+  Transposer transposer_;
+  StagedAdjoints staged_;
+};
+
+}  // namespace
+
+void expand_adjoints(Problem& problem, Monitors& monitors) {
+  if (!has_adjoints(problem)) return;
+  AdjointExpander expander(problem, monitors);
+  expander.expand(problem.setup);
+  expander.expand({&problem.time.formula}, problem.before_dt);
+  expander.expand(problem.step);
+  expander.expand(monitors);
+  for (Stencil& stencil : problem.stencils) stencil.adjoint_of.reset();
+}
+
+std::vector<AdjointAtWalls> adjoints_that_walls_change(const Problem& problem, const Monitors& monitors) {
+  if (!has_adjoints(problem)) return {};
+  const Transposer transposer(problem, monitors);
+  std::vector<AdjointAtWalls> changed;
+  for (const Term* part : parts_of(terms_that_may_apply_kernels(problem))) {
+    if (!transposer.applies_adjoint(*part)) continue;
+    const Transposition use = transposer.transposition_of(*part);
+    if (!use.folds() && is_padded(problem, use, Obedience::if_finite)) continue;
+    std::string name = problem.stencils[use.kernel].name;
+    for (const auto& faces : use.walls) {
+      for (const Face& face : faces) (name += '.') += rule_text(face.rule);
+    }
+    changed.push_back({std::move(name), use.where});
+  }
+  return changed;
+}
+
+}  // namespace fp64sim
