@@ -5,6 +5,7 @@
 #include "engine/transform/fold.hpp"
 #include "engine/transform/integrators.hpp"
 #include "engine/transform/past_walls.hpp"
+#include "engine/transform/positions.hpp"
 #include "engine/transform/refresh.hpp"
 #include "engine/transform/solve/solver.hpp"
 #include "engine/transform/usage.hpp"
@@ -15,6 +16,8 @@ std::span<const CompilerPass> compiler_passes() {
   static constexpr CompilerPass kPasses[] = {
       {"draws", [](Problem& problem, Monitors&) { count_passes_in_draws(problem); }},
       {"adjoints", expand_adjoints},
+      {"positions",
+       [](Problem& problem, Monitors& monitors) { check_periodic_positions(problem, monitors); }},
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},

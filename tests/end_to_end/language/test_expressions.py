@@ -37,7 +37,7 @@ def config_with(product, changes):
     return product.config(json.dumps(config))
 
 
-def costly(a="a", b="b", x="x"):
+def costly(a="a", b="b", x="mod(x, 12)"):
     return f"({a} * {b} + {x}) * (({a} - 2) / ({b} + 4) + sqrt({a} + 1) / ({a} + {x}^2 + 1) - 1 / ({b} + 9))"
 
 
@@ -51,7 +51,7 @@ def costly(a="a", b="b", x="x"):
         ("lap(b)[y+1]", "lap(b[y+1])"),
         (
             f"a + ({costly()})[x+1] - ({costly()})[x-1]",
-            f"a + {costly('a[x+1]', 'b[x+1]', '(x+1)')} - {costly('a[x-1]', 'b[x-1]', '(x-1)')}",
+            f"a + {costly('a[x+1]', 'b[x+1]', 'mod(x+1, 12)')} - {costly('a[x-1]', 'b[x-1]', 'mod(x-1, 12)')}",
         ),
     ],
 )

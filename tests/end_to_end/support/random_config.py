@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 AXES = "zyx"
 
@@ -14,7 +15,7 @@ class RandomConfig:
         self.shape = self.draw_shape(longest)
         self.periodic = [rng.random() < 0.35 for _ in AXES]
         self.channels = self.draw_channels()
-        self.kernels = {}
+        self.kernels, self.wraps = {}, set()
         names = list(self.channels)
         self.config = {
             "grid": {"shape": self.shape, "spacing": [1, 0.5, 2]},
@@ -32,6 +33,13 @@ class RandomConfig:
                 "values": {"a": "sum(abs(u))", "b": "1 + max(u[t-1]^2)"},
             },
         }
+
+    def wrapped(self, formula):
+        """A formula of the position may be shifted across a periodic wall only if it repeats."""
+        for axis in self.wraps:
+            formula = re.sub(rf"\b{axis}\b", f"mod({axis}, n{axis}*d{axis})", formula)
+            formula = re.sub(rf"\bi{axis}\b", f"mod(i{axis}, n{axis})", formula)
+        return formula
 
     def draw_shape(self, longest):
         return [1 if self.rng.random() < 0.1 else self.rng.randint(7, n) for n in longest]
@@ -53,6 +61,7 @@ class RandomConfig:
         for axis, n, periodic in zip(AXES, self.shape, self.periodic):
             if periodic != (rng.random() < 0.04):
                 boundary[axis] = "periodic"
+                self.wraps.add(axis)
             elif n == 1:
                 boundary[axis] = rng.choice(["zero", "reflect", "mirror", "nearest"])
             else:
@@ -105,8 +114,8 @@ class RandomConfig:
             "{0}",
             "{0}",
             "{0} / (1 + {0}^2)",
-            "min({0}, 1 + x/50)",
-            "where(mod(ix + iy + iz, 2), {0}, t/9)",
+            self.wrapped("min({0}, 1 + x/50)"),
+            self.wrapped("where(mod(ix + iy + iz, 2), {0}, t/9)"),
         ]
         return rng.choice([*forms, "{0} - mean({0}) / 2"] if rng.random() < 0.2 else forms).format(value)
 
@@ -153,7 +162,7 @@ class EquationConfig(RandomConfig):
         rng, inner = self.rng, super().term(channels)
         if self.varies:
             inner = inner.replace("t-1", "t").replace("t-2", "t")
-        costly = f"mixed({inner}, {rng.choice(['x + y/2', 'iz', 's', 'mean(u)', 'u[0]'])})"
+        costly = f"mixed({inner}, {self.wrapped(rng.choice(['x + y/2', 'iz', 's', 'mean(u)', 'u[0]']))})"
         a, b = (f"{rng.choice(AXES)}{rng.choice('+-')}1" for _ in range(2))
         forms = [
             f"({inner})[{a}]",
@@ -161,7 +170,7 @@ class EquationConfig(RandomConfig):
             f"{self.kernel(channels, channels)}({costly} + ic/9)"
             if "K" not in inner
             else f"bent({inner})[{a}]",
-            f"{rng.choice(['lap', 'lap', 'wide'])}({inner} * (1 + x/99))",
+            f"{rng.choice(['lap', 'lap', 'wide'])}({inner} * (1 + {self.wrapped('x')}/99))",
             f"lap(lap({costly}))" if "K" not in inner else inner,
         ]
         self.kernels["lap"] = {"type": "laplacian", "scale": 0.02}
@@ -192,7 +201,7 @@ class SolveConfig(RandomConfig):
         rng, config = self.rng, self.config
         self.kernels["lap"] = {"type": "laplacian", "order": rng.choice([2, 2, 4])}
         a, b = rng.choice(AXES), rng.choice(AXES)
-        config["define"] = {"k": rng.choice(["1.5", "2 + t", "1 + x/9", "1 / (1 + v[0]^2)"])}
+        config["define"] = {"k": rng.choice(["1.5", "2 + t", self.wrapped("1 + x/9"), "1 / (1 + v[0]^2)"])}
         config["define"]["flux"] = f"(k + k[{a}+1]) * (u[{a}+1] - u)"
         terms = [
             "lap(u)",

@@ -6,7 +6,7 @@ boundary: {x: nearest, y: periodic, z: reflect}
 define:
   limited(a, b): (a*b + abs(a*b)) / (a + b + 1e-30)
   face(q, axis): q + limited(q - q[axis-1], q[axis+1] - q) / 2
-  flux(axis): face(u, axis)^2 / 2 * (1 + y/9) * mean(u)
+  flux(axis): face(u, axis)^2 / 2 * (1 + mod(y, 1)/9) * mean(u)
   outflow(axis): flux(axis) - flux(axis)[axis-1]
 kernels:
   lap: {type: laplacian}
