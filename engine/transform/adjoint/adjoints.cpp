@@ -66,6 +66,7 @@ class AdjointExpander {
     Stages& stages;
     std::optional<int> unknown;
     std::unordered_map<TermPtr, TermPtr> done{};
+    std::vector<std::pair<TermPtr, Transposition>> written{};  // the adjoints that read the unknown
   };
 
   // Inner adjoints come first, since the outer ones read them.
@@ -80,8 +81,22 @@ class AdjointExpander {
       Transposition use = transposer_.transposition_of(*term);
       if (!operands.empty()) use.argument = operands[0];
       result = made_exact(result, use, rewrite);
+    } else if (term->is<term::Shifted, term::Convolved>()) {
+      check_reads_of_written(*result, rewrite);
     }
     return rewrite.done[term] = result;
+  }
+
+  void check_reads_of_written(const Term& reader, const Rewrite& rewrite) const {
+    Offsets offsets;
+    if (const auto* shifted = std::get_if<term::Shifted>(&reader.node))
+      offsets = offsets.moved(shifted->shift);
+    if (const auto* kernel = std::get_if<term::Convolved>(&reader.node))
+      offsets = offsets.through(problem_.stencils[kernel->stencil]);
+    for (const auto& [written, use] : rewrite.written) {
+      if (std::ranges::count(parts_of(reader), written.get()) > 0)
+        require_read_inside(problem_, use, offsets.reach());
+    }
   }
 
   TermPtr made_exact(const TermPtr& term, const Transposition& use, Rewrite& rewrite) {
@@ -90,7 +105,8 @@ class AdjointExpander {
       const auto* read = std::get_if<term::FieldRead>(&part.node);
       return read != nullptr && read->field == rewrite.unknown && read->level == 0;
     });
-    if (reads_unknown) return is_exact ? term : written_out(problem_, use);
+    if (reads_unknown)
+      return is_exact ? term : rewrite.written.emplace_back(written_out(problem_, use), use).first;
     // An FFT needs a field. As for any kernel, a narrow one goes directly over an expression of fields.
     const Stencil& stencil = problem_.stencils[use.kernel];
     const bool needs_field =

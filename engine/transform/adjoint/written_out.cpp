@@ -38,6 +38,20 @@ void require_written_form(const Problem& problem, const Transposition& use) {
 
 }  // namespace
 
+void require_read_inside(const Problem& problem, const Transposition& use, const Index3& reach_of_reader) {
+  const Stencil& stencil = problem.stencils[use.kernel];
+  for (const int axis : {kZ, kY, kX}) {
+    if (reach_of_reader[axis] == 0 || reach(stencil)[axis] == 0 || use.walls[axis][0].rule == Rule::periodic)
+      continue;
+    throw ConfigError(use.where,
+                      fmt::format("the adjoint {} is applied to the unknown, so its result has no values "
+                                  "beyond the walls of {}, where this equation reads it",
+                                  in_quotes(stencil.name), kAxisNames[axis]),
+                      "put the adjoint outermost: where blur(back(u)) + c*u == f, the field w = back(u) "
+                      "solves back(blur(w)) + c*w == back(f)");
+  }
+}
+
 TermPtr written_out(const Problem& problem, const Transposition& use) {
   using algebra::Expression;
   require_written_form(problem, use);

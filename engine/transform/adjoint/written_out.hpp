@@ -11,4 +11,7 @@ namespace fp64sim {
 // Throws ConfigError for a use that has no such form, or too large a one.
 TermPtr written_out(const Problem& problem, const Transposition& use);
 
+// That form holds only inside the grid. Throws ConfigError if it is read this far along an axis with walls.
+void require_read_inside(const Problem& problem, const Transposition& use, const Index3& reach_of_reader);
+
 }  // namespace fp64sim

@@ -160,6 +160,13 @@ def test_any_argument_is_read_inside_the_grid_only(product, rule):
         assert_close(forms[i], final(out, f"f{i}").ravel(), k.T @ argument)
 
 
+@pytest.mark.parametrize("rule", ["periodic", "reflect", "mirror", "nearest"])
+def test_the_result_has_the_walls_of_the_kernel(product, rule):
+    out = run(product, on_a_plane(rule, fields={"u": 0}, step={"u": "K(T(v))"}))
+    k = matrix(LOPSIDED, (1, 6, 7), rule)
+    assert_close("u", final(out).ravel(), k @ k.T @ final(out, "v").ravel())
+
+
 @pytest.mark.parametrize(("backend", "ranks"), [("reference", 2), ("cpu", 1), full("cuda", 2)])
 def test_it_may_stand_wherever_an_expression_may(product, backend, ranks):
     weights = [[[0.1, 0.5, 0.2, 0.15, 0.05]]]
@@ -204,9 +211,10 @@ def test_normal_equations(product, rule):
     [
         ({"u": "K(u) + K(v) + T(v)"}, "those differ: at x_low, 'u' is mirror and 'v' is reflect"),
         ({"u": "T(u * v)"}, "those differ"),
+        ({"solve": "K(T(u)) + u == v", "for": "u"}, "no values beyond the walls"),
     ],
 )
-def test_walls_that_differ_are_refused(product, step, saying):
+def test_refusals(product, step, saying):
     config = on_a_plane("reflect", fields={"u": {"boundary": {"x_low": "mirror"}}}, step=step)
     run(product, config, expect=2, saying=saying)
 
