@@ -83,7 +83,7 @@ const Program kIntermediates{
 // These two hold a sweep to one stage. Along a periodic axis, the second's positions go on past the face.
 const Program kFfts{
     boxed("u", "0.5 * u + 0.5 * fft(u)[x+1]"),
-    boxed("v", "0.5 * v + 0.01 * blur(u * (x + z))"),
+    boxed("v", "0.5 * v + 0.01 * blur(u * u + x + z)"),
 };
 
 // For all fields, and then for u.
