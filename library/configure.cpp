@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
+#include "engine/analysis/stability/verdict.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/communicator.hpp"
@@ -39,14 +39,8 @@ GivenArrays arrays_of(const Changes& changes, ArrayUse use) {
   return given;
 }
 
-// Each rank has judged its own share of the coefficients. Positive doubles are in the order of their bits.
-void take_worst(Instability& instability) {
-  const auto own = std::bit_cast<std::int64_t>(instability.stable_dt);
-  const std::int64_t least = world::all_reduce(own, world::Combine::min);
-  const std::int64_t rank =
-      world::all_reduce(own == least ? world::rank() : world::size(), world::Combine::min);
-  instability.stable_dt = std::bit_cast<double>(least);
-  world::broadcast(instability.warning, static_cast<int>(rank));
+void require_stability(const Config& config) {
+  world::on_root([&] { stability::require_stable_dt(config.problem, config.recording.monitors); });
 }
 
 void require_same_config(const Config& config, const FolderOptions& folder) {
@@ -95,18 +89,14 @@ Config configure(const Yaml& yaml, const Changes& changes, const Options& option
   Config config;
   world::agree([&] {
     const SourceFile source = yaml.text ? SourceFile{yaml.path, *yaml.text} : read_config_file(yaml.path);
-    config = parse_config(source, yaml.path.parent_path(), changes.set, {world::rank(), world::size()},
-                          arrays_of(changes, use));
+    config = parse_config(source, yaml.path.parent_path(), changes.set, arrays_of(changes, use));
     check_backend_name(config, backend_choices());
     apply_folder_options(folder, yaml, config.run);
     apply_options(options, config.run);
   });
-  if (world::size() > 1) {
-    require_same_config(config, folder);
-    take_worst(config.instability);
-  }
+  if (world::size() > 1) require_same_config(config, folder);
   for (const std::string& warning : config.warnings) log::diagnostic(warning);
-  if (!config.instability.warning.empty()) log::diagnostic(config.instability.warning);
+  require_stability(config);
   return config;
 }
 
@@ -121,6 +111,7 @@ Config reconfigure(const Config& earlier, const Changes& changes, const Options&
   for (const std::string& warning : config.warnings) {
     if (std::ranges::count(earlier.warnings, warning) == 0) log::diagnostic(warning);
   }
+  require_stability(config);
   return config;
 }
 

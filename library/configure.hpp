@@ -14,15 +14,14 @@ std::vector<Fact> settings_to_agree_on(const RunSettings& run);
 enum class ArrayUse { borrow, copy };
 
 // Collective. `run.out` is set, and the warnings have been logged. Refuses ranks that have read different
-// configs.
+// configs, and a dt that is certain to be unstable.
 Config configure(const Yaml& yaml, const Changes& changes, const Options& options,
                  const FolderOptions& folder = {}, ArrayUse use = ArrayUse::borrow);
 inline Config configure(const RunRequest& request) {
   return configure(request.yaml, request.changes, request.options, request.folder);
 }
 
-// Collective. The earlier config with more changes, whose arrays are copied. It logs only new warnings, and
-// leaves the stability unjudged, since that takes longer than many a small run.
+// Collective. The earlier config with more changes, whose arrays are copied. It logs only new warnings.
 Config reconfigure(const Config& earlier, const Changes& changes, const Options& options);
 
 }  // namespace fp64sim

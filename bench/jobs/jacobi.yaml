@@ -7,4 +7,5 @@ kernels: {lap: {type: laplacian}}
 step:
   - repeat: 1
     until: max(abs(lap(p) - div)) < 1e-9
+    otherwise: continue
     do: {p: p + dx^2/7 * (lap(p) - div)}

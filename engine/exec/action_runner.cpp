@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/core/log.hpp"
+#include "engine/exec/diverging_loop.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/plan/walk.hpp"
 
@@ -20,6 +21,7 @@ constexpr Index kIterationsAhead = 16;  // of a loop that the device tests
 void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loops) {
   watch_ = watch;
   counts_loops_ = counts_loops;
+  running_ = &actions;
   stopped_ = nullptr;
   execute(actions);
 }
@@ -95,32 +97,65 @@ void ActionRunner::visit(const CoarseVisit& coarse) {
   coarse_[coarse.grid]->visit(coarse, storage_.in_slot(plan_.fields[coarse.field].levels.front()));
 }
 
-std::optional<NonFinite> ActionRunner::find_non_finite(const FiniteCheck& check) {
-  const std::vector<double> firsts = values_of(check.firsts);
-  for (std::size_t i = 0; i < firsts.size(); ++i) {
-    if (!std::isfinite(firsts[i])) continue;
-    const Index channels = plan_.problem.fields[check.fields[i]].channels;
-    const auto place = static_cast<Index>(firsts[i]);
-    return NonFinite{check.fields[i], static_cast<int>(place % channels),
-                     cell_at(place / channels, plan_.problem.grid.shape)};
+Survey ActionRunner::survey(const FiniteCheck& check) {
+  const std::vector<double> values = values_of(check.firsts);
+  Survey found;
+  for (std::size_t i = 0; i < check.fields.size(); ++i) {
+    const int field = check.fields[i];
+    if (const std::size_t range = check.fields.size() + 2 * i; check.has_ranges)
+      found.ranges.push_back({field, values[range], values[range + 1]});
+    if (!found.non_finite) found.non_finite = NonFinite::at(plan_.problem, field, values[i]);
   }
-  return std::nullopt;
+  return found;
 }
 
+// What goes wrong in a loop's first pass was wrong before it. In a later pass, the loop is to blame.
 void ActionRunner::repeat(const Repeat& loop) {
-  sweep_.enter(loop);
-  try {
-    take_iterations(loop);
-  } catch (const Error&) {
+  Index pass = 0;
+  const auto abandon = [&] {
     stopped_ = nullptr;
     sweep_.abandon_loop();
+    return loop.given != nullptr && pass > 1;
+  };
+  bool has_run_out = false;
+  sweep_.enter(loop);
+  try {
+    has_run_out = take_iterations(loop, pass);
+  } catch (Diverged& divergence) {
+    if (abandon() && !divergence.found.loop.file) divergence.found.loop = loop.given->written_at;
+    throw;
+  } catch (const Breakdown& breakdown) {
+    if (abandon()) blame_loop_for_overflow(*loop.given, pass, breakdown);
+    throw;
+  } catch (const Error&) {
+    abandon();
     throw;
   }
   sweep_.leave_loop();
+  if (has_run_out && loop.given != nullptr) run_out(loop);
+}
+
+void ActionRunner::run_out(const Repeat& loop) {
+  if (const std::optional<int> counter = loop.given->ran_out) {
+    if (running_ == &plan_.refresh) return;  // records must not change the count
+    const int index = HostCode::kFirstScalar + *counter;
+    return scalars_.set(index, scalars_.values()[index] + 1);
+  }
+  throw Breakdown(
+      loop.where,
+      fmt::format("{}, this loop ran out of passes: its condition did not hold after {}",
+                  running_ == &plan_.setup
+                      ? "in `setup`"
+                      : fmt::format("in step {:.0f}", scalars_.values()[HostCode::kStep] + 1),
+                  loop.count == 1 ? "1 pass" : fmt::format("{} passes", loop.count)),
+      "raise 'repeat' or loosen 'until', or add 'otherwise: continue' if the last pass will do. If the "
+      "passes "
+      "do not converge, take only a part of each change");
 }
 
 // A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
-void ActionRunner::take_iterations(const Repeat& loop) {
+// Returns whether the passes ran out before the condition held.
+bool ActionRunner::take_iterations(const Repeat& loop, Index& pass) {
   const bool runs_ahead = scalars_.can_test_on_device(loop);
   const Index count =
       loop.passes ? static_cast<Index>(evaluate(*loop.passes, scalars_.values()).front()) : loop.count;
@@ -128,10 +163,11 @@ void ActionRunner::take_iterations(const Repeat& loop) {
   Index next_check = 0;
   bool holds = false;
   while (iterations < count && !holds) {
+    pass = iterations + 1;
     const LoopState state =
         runs_ahead ? run_ahead(loop, std::min(count - iterations, kIterationsAhead), iterations >= next_check)
                    : run_iteration(loop);
-    iterations += static_cast<Index>(state.passes);
+    pass = iterations += static_cast<Index>(state.passes);
     holds = state.holds != 0;
     if (state.non_finite != 0 && iterations >= next_check) {
       require_finite(loop);
@@ -143,7 +179,9 @@ void ActionRunner::take_iterations(const Repeat& loop) {
       watch_->look();
     }
   }
-  if (loop.until && iterations > 0 && counts_loops_) tally(loop, iterations, !holds);
+  if (!loop.until || iterations == 0) return false;
+  if (counts_loops_) tally(loop, iterations);
+  return !holds;
 }
 
 LoopState ActionRunner::run_iteration(const Repeat& loop) {
@@ -187,17 +225,30 @@ void ActionRunner::require_finite(const Repeat& loop) {
   }
 }
 
-void ActionRunner::tally(const Repeat& loop, Index iterations, bool ran_out) {
+void ActionRunner::tally(const Repeat& loop, Index iterations) {
   const auto [entry, is_new] = tally_of_.try_emplace(loop.condition, tallies_.size());
   if (is_new) tallies_.push_back({loop.where});
   LoopTally& counts = tallies_[entry->second];
   ++counts.runs;
   counts.iterations += iterations;
-  if (!ran_out || ++counts.ran_out > 1) return;
-  log::diagnostic(diagnostic(loop.where, "warning",
-                             fmt::format("this loop ran out of passes: its condition did not hold after {}",
-                                         iterations == 1 ? "1 pass" : fmt::format("{} passes", iterations)),
-                             "raise 'repeat' or loosen 'until'; summary.json counts how often this happens"));
+}
+
+// A loop may have run out only in an earlier process.
+std::vector<LoopTally> ActionRunner::tallies() const {
+  std::vector<LoopTally> all = tallies_;
+  std::map<const Term*, std::size_t> places = tally_of_;
+  for (const Stages* stages : {&plan_.problem.setup, &plan_.problem.step}) {
+    for_each_stage(*stages, [&](const Stage& stage) {
+      const auto* loop = std::get_if<Loop>(&stage);
+      if (loop == nullptr || !loop->ran_out) return;
+      const auto count = static_cast<Index>(scalars_.values()[HostCode::kFirstScalar + *loop->ran_out]);
+      if (count == 0) return;
+      const auto [entry, is_new] = places.try_emplace(loop->until.get(), all.size());
+      if (is_new) all.push_back({loop->where});
+      all[entry->second].ran_out = count;
+    });
+  }
+  return all;
 }
 
 }  // namespace fp64sim

@@ -31,8 +31,9 @@ class ActionRunner {
   void run(const Actions& actions, LoopWatch* watch, bool counts_loops = true);
 
   std::vector<double> values_of(const Formula& formula);
-  std::optional<NonFinite> find_non_finite(const FiniteCheck& check);
-  const std::vector<LoopTally>& tallies() const { return tallies_; }
+  Survey survey(const FiniteCheck& check);
+  std::optional<NonFinite> find_non_finite(const FiniteCheck& check) { return survey(check).non_finite; }
+  std::vector<LoopTally> tallies() const;
 
  private:
   void execute(const Actions& actions);
@@ -43,11 +44,12 @@ class ActionRunner {
   void require(const Require& requirement);
   void visit(const CoarseVisit& coarse);
   void repeat(const Repeat& loop);
-  void take_iterations(const Repeat& loop);
+  bool take_iterations(const Repeat& loop, Index& pass);
+  void run_out(const Repeat& loop);
   LoopState run_iteration(const Repeat& loop);
   LoopState run_ahead(const Repeat& loop, Index iterations, bool stops_if_non_finite);
   void require_finite(const Repeat& loop);
-  void tally(const Repeat& loop, Index iterations, bool ran_out);
+  void tally(const Repeat& loop, Index iterations);
 
   const Plan& plan_;
   Storage& storage_;
@@ -57,6 +59,7 @@ class ActionRunner {
   const CoarseGrids& coarse_;
   LoopWatch* watch_ = nullptr;
   bool counts_loops_ = true;
+  const Actions* running_ = nullptr;
   Index non_finite_scalars_ = 0;     // that stages have set
   const double* derived_ = nullptr;  // for the next stage
   const double* stopped_ = nullptr;  // inside a loop that runs ahead

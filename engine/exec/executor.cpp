@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/exec/backup.hpp"
+#include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
 #include "engine/exec/refresher.hpp"
@@ -110,6 +111,9 @@ Executor::Executor(const Plan& plan, const Placement& placement, Backend& backen
                    std::span<const std::unique_ptr<Kernel>> kernels) {
   agree_sharing_signals([&] { parts_ = std::make_unique<Parts>(plan, placement, backend, kernels); });
   Parts& parts = *parts_;
+  if (const auto& watch = plan.problem.stability) {
+    for (const auto& entry : watch->notes) set_scalar(entry.second.sought, HUGE_VAL);
+  }
   agree_sharing_signals([&] {
     parts.schedule();
     if (placement.has_backup) if_there_is_room([&] { parts.backup.emplace(plan, parts.storage, backend); });
@@ -173,7 +177,7 @@ void Executor::undo_broken_step() {
   parts.sweep->run();
 }
 
-const std::vector<LoopTally>& Executor::loop_tallies() const { return parts_->runner->tallies(); }
+std::vector<LoopTally> Executor::loop_tallies() const { return parts_->runner->tallies(); }
 
 void Executor::wait() { parts_->backend.wait(Lane::compute); }
 
@@ -216,18 +220,45 @@ bool Executor::stop_condition(std::span<const double> monitor_values) const {
   return !holds.empty() && holds.front() != 0;
 }
 
-std::optional<NonFinite> Executor::find_non_finite() {
-  std::optional<NonFinite> found;
-  parts_->refresher.with_carried_fields(
-      [&] { found = parts_->runner->find_non_finite(parts_->plan.finite_check); });
+double Executor::next_dt() {
+  const std::optional<Formula>& formula = parts_->plan.varying_dt;
+  if (!formula) return parts_->clock.dt;
+  parts_->runner->run(parts_->plan.before_dt, nullptr);
+  return parts_->runner->values_of(*formula).front();
+}
+
+Survey Executor::survey() {
+  Survey found;
+  parts_->refresher.with_carried_fields([&] { found = parts_->runner->survey(parts_->plan.finite_check); });
+  return found;
+}
+
+std::map<int, NonFinite> Executor::find_values(const std::map<int, double>& values) {
+  const Problem& problem = parts_->plan.problem;
+  const FiniteCheck& check = parts_->plan.finite_check;
+  const auto sought = [&](int field) { return problem.stability.value().notes.at(field).sought; };
+  parts_->refresher.undo();
+  for (const auto& [field, value] : values) set_scalar(sought(field), value);
+  const std::vector<double> firsts = parts_->runner->values_of(check.firsts);
+  std::map<int, NonFinite> found;
+  for (std::size_t i = 0; i < check.fields.size(); ++i) {
+    const int field = check.fields[i];
+    set_scalar(sought(field), HUGE_VAL);
+    if (const auto place = NonFinite::at(problem, field, firsts[i])) found.emplace(field, *place);
+  }
   return found;
 }
 
 std::optional<Error> Executor::find_non_finite_scalar() const {
-  for (int number = 0; const Scalar& each : parts_->plan.problem.scalars) {
-    if (std::isfinite(carried_scalar(number++)) || each.kind != Scalar::Kind::declared) continue;
+  const Problem& problem = parts_->plan.problem;
+  for (int number = 0; number < std::ssize(problem.scalars); ++number) {
+    const Scalar& each = problem.scalars[number];
+    if (std::isfinite(carried_scalar(number)) || each.kind != Scalar::Kind::declared) continue;
+    const Loop* loop = find_unchecked_loop(step() == 0 ? problem.setup : problem.step,
+                                           [&](const Loop& one) { return writes_scalar(one.body, number); });
     return Breakdown({}, fmt::format("the scalar {} is NaN or infinite at step {}", each.name, step()),
-                     "look for a division by zero in the stage that sets it");
+                     loop != nullptr ? "the usual cause is that " + diverging_loop_hint(loop->written_at)
+                                     : "look for a division by zero in the stage that sets it");
   }
   return std::nullopt;
 }

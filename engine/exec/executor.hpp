@@ -1,6 +1,7 @@
 // Walks a plan on one backend. All calls but State's are collective.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -43,7 +44,7 @@ class Executor : public State {
   void back_up();
   void undo_broken_step();
 
-  const std::vector<LoopTally>& loop_tallies() const;
+  std::vector<LoopTally> loop_tallies() const;
 
   // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
   // at.
@@ -59,7 +60,12 @@ class Executor : public State {
 
   std::vector<double> monitors();
   bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
-  std::optional<NonFinite> find_non_finite();                         // in the written fields
+  double next_dt();
+
+  Survey survey();  // of the written fields
+  std::optional<NonFinite> find_non_finite() { return survey().non_finite; }
+  // The first cell that holds each value, by field. The fields must be watched for stability, and finite.
+  std::map<int, NonFinite> find_values(const std::map<int, double>& values);
   std::optional<Error> find_non_finite_scalar() const;
 
   Instant now() const override;

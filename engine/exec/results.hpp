@@ -1,9 +1,12 @@
 // What a run finds out about its own numerics.
 #pragma once
 
+#include <cmath>
 #include <optional>
+#include <vector>
 
 #include "engine/core/box.hpp"
+#include "engine/ir/problem.hpp"
 #include "engine/parallel/communicator.hpp"
 
 namespace fp64sim {
@@ -13,6 +16,28 @@ struct NonFinite {
   int channel;
   Index3 cell;                  // the first in array order
   std::optional<int> fft_of{};  // the stencil whose FFT was about to spread it
+  Position loop{};              // the config's loop that made it, after a pass that did not
+
+  // From `cell * channels + channel`. None for infinity.
+  static std::optional<NonFinite> at(const Problem& problem, int field, double place) {
+    if (!std::isfinite(place)) return std::nullopt;
+    const Index channels = problem.fields[field].channels;
+    const auto whole = static_cast<Index>(place);
+    return NonFinite{field, static_cast<int>(whole % channels),
+                     cell_at(whole / channels, problem.grid.shape)};
+  }
+};
+
+struct FieldRange {
+  int field;
+  double lowest;
+  double highest;
+};
+
+// What one pass over the fields finds.
+struct Survey {
+  std::optional<NonFinite> non_finite;
+  std::vector<FieldRange> ranges;  // if the problem's stability is watched
 };
 
 // Thrown on all ranks from inside a loop, so that the rest of its iterations are not spent on NaN, or by a
@@ -37,7 +62,7 @@ struct LoopTally {
   Position where;
   Index runs = 0;
   Index iterations = 0;
-  Index ran_out = 0;  // runs whose last iteration left the condition unmet
+  Index ran_out = 0;  // runs whose last iteration left the condition unmet; these count from the run's start
 };
 
 }  // namespace fp64sim

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -58,6 +60,7 @@ struct Scalar {
   enum class Kind {
     declared,   // by the user
     hidden,     // by the engine. Checkpoints hold it, under a name that no user can give
+    note,       // by the engine, about the run. No result depends on it, so checkpoints hold it apart
     temporary,  // by the engine. A step can work it out again, so no file holds it
   };
   std::string name{};
@@ -65,7 +68,7 @@ struct Scalar {
   Kind kind = Kind::declared;
   bool written = false;  // by a stage of `step`
 
-  bool is_saved() const { return kind != Kind::temporary; }
+  bool is_saved() const { return kind == Kind::declared || kind == Kind::hidden; }
 };
 
 struct Param {
@@ -111,6 +114,25 @@ struct Refresh {
   std::vector<int> fields_with_past;  // those whose past levels a monitor reads, so that each step needs one
 };
 
+struct Problem;
+
+// For the test of stability, of a step that reads dt.
+struct StabilityWatch {
+  // A field's scalars.
+  struct Notes {
+    int lowest;  // these two up to the step in the third, which is -1 at first
+    int highest;
+    int step;
+    int sought;  // the check for NaN finds this value too. It is infinity between searches
+  };
+
+  // The problem as it is written, with this dt and its integrations expanded. Null if it does not allow that
+  // dt.
+  std::function<std::shared_ptr<const Problem>(double dt)> problem_at;
+  bool has_euler_dt = false;
+  std::map<int, Notes> notes;  // by field
+};
+
 struct Problem {
   Grid grid;
   TimeSpan time;
@@ -125,6 +147,7 @@ struct Problem {
   std::vector<Solver> solvers{};
   std::vector<Problem> coarse{};
   Stages before_dt{};  // they set the hidden fields that a varying dt reads
+  std::optional<StabilityWatch> stability{};
 
   // A coarse grid has these in place of `setup` and `step`.
   std::vector<Routine> routines{};

@@ -43,6 +43,13 @@ struct Loop {
   TermPtr passes{};  // if set, this term of scalars gives the count, and `count` is only an estimate
   TermPtr until{};   // may be null; the same in every cell
   Position where{};  // of `until`
+
+  // These two are for a config's own loop. If its passes run out before `until` holds, the scalar counts
+  // that. Without one, the run ends.
+  Position written_at{};
+  std::optional<int> ran_out{};
+
+  bool is_users() const { return written_at.file != nullptr; }
 };
 
 struct Conditional {

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
+#include "engine/loop/growth_watch.hpp"
 #include "engine/parallel/communicator.hpp"
 #include "engine/schedule/dry_run.hpp"
 
@@ -61,6 +63,7 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
   progress_.time = executor.now().time;
   progress_.end_time = problem.time.end;
   progress_.cells = static_cast<double>(product(problem.grid.shape));
+  progress_.loops = executor.loop_tallies();
   if (settings.resumed) checked_step_ = progress_.step;
   if (settings.resumed && !settings.resumed_unrefreshed) saved_step_ = progress_.step;
 }
@@ -193,7 +196,7 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
   if (steps > 0) pacer_.stepped(steps, polled_.durations[0]);
   pacer_.recorded(polled_.durations[1]);
 
-  if (steps == 0 || is_due(kFiniteCheckEvery)) check_finite();
+  if (steps == 0 || is_due(kFiniteCheckEvery) || observed.last) check_growth(steps == 0, observed.last);
   if (observed.last || is_checkpoint_due())
     save(observed.in_background && polled_.signal == 0 && pacer_.allows_background_checkpoint(polled_.now));
   pacer_.set_writing(recorder_.is_writing());
@@ -210,6 +213,20 @@ bool StepLoop::shows_refreshed_fields(const Observation& observed) const {
            std::ranges::any_of(series->fields, [&](int field) { return is_refreshed(problem_, field); });
   };
   return shows(recording_.snapshots) || shows(recording_.images);
+}
+
+void StepLoop::check_growth(bool is_first, bool is_last) {
+  check_finite();
+  if (progress_.status == Status::diverged) return;
+  if (is_first) {
+    if (!settings_.resumed) note_first_ranges(problem_, executor_, ranges_);
+    if (!knows_earlier_ranges(problem_, executor_))
+      note_first_ranges(problem_, executor_, executor_.survey().ranges);
+    return;
+  }
+  progress_.breakdown =
+      find_numerical_growth(problem_, executor_, ranges_, is_due(kFiniteCheckEvery), is_last);
+  if (progress_.breakdown) progress_.status = Status::diverged;
 }
 
 bool StepLoop::is_checkpoint_due() const {
@@ -240,7 +257,9 @@ void StepLoop::check_finite() {
   if (checked_step_ == progress_.step) return;
   checked_step_ = progress_.step;
   collect_probe_rows();
-  progress_.non_finite = executor_.find_non_finite();
+  Survey found = executor_.survey();
+  progress_.non_finite = found.non_finite;
+  ranges_ = std::move(found.ranges);
   if (!progress_.non_finite) progress_.breakdown = executor_.find_non_finite_scalar();
   if (progress_.non_finite || progress_.breakdown) progress_.status = Status::diverged;
 }

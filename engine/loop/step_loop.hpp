@@ -49,6 +49,7 @@ class StepLoop {
   Observation observe();
   void visit(Observation observed, Index steps, double seconds);
   bool shows_refreshed_fields(const Observation& observed) const;
+  void check_growth(bool is_first, bool is_last);
   bool is_checkpoint_due() const;
   void save(bool in_background);
   void note_checkpoint(Index step, double seconds, double since);  // from when the next interval counts
@@ -71,6 +72,7 @@ class StepLoop {
   bool gave_up_ = false;
   Progress progress_;
   std::optional<Index> checked_step_;
+  std::vector<FieldRange> ranges_;  // at that step
   std::optional<Index> saved_step_;
   std::optional<double> saving_since_;  // while that step's checkpoint is being written
 };

@@ -167,23 +167,34 @@ class Planner {
 
   void lower_finite_check() {
     plan_.finite_check = finite_check(
-        [&](int field) { return problem_.fields[field].written && !problem_.fields[field].scratch; });
+        [&](int field) { return problem_.fields[field].written && !problem_.fields[field].scratch; },
+        problem_.stability);
   }
 
  private:
   template <class Predicate>
-  FiniteCheck finite_check(Predicate is_checked) {
+  FiniteCheck finite_check(Predicate is_checked, const std::optional<StabilityWatch>& watch = {}) {
     StageBuilder stage(plan_, sums_, false);
     Graph& graph = stage.graph();
-    Values firsts;
+    Values firsts, ranges;
     FiniteCheck check;
+    check.has_ranges = watch.has_value();
     for (int index = 0; index < std::ssize(problem_.fields); ++index) {
       if (!is_checked(index)) continue;
       std::vector<int> channels(problem_.fields[index].channels);
       std::iota(channels.begin(), channels.end(), 0);
-      firsts.push_back(stage.first_non_finite(plan_.fields[index].levels.front(), channels));
+      const int slot = plan_.fields[index].levels.front();
+      std::optional<Value> sought;
+      if (watch) sought = graph.scalar(HostCode::kFirstScalar + watch->notes.at(index).sought);
+      firsts.push_back(stage.first_non_finite(slot, channels, sought));
       check.fields.push_back(index);
+      if (!watch) continue;
+      Values values;
+      for (const int channel : channels) values.push_back(graph.load({slot, channel, {}}));
+      for (const auto kind : {Accumulation::Kind::min, Accumulation::Kind::max})
+        ranges.push_back(graph.result(stage.accumulate(kind, values)));
     }
+    firsts.insert(firsts.end(), ranges.begin(), ranges.end());
     if (!firsts.empty()) check.firsts = {stage.finish(), graph.host_code(firsts)};
     return check;
   }
@@ -280,6 +291,7 @@ class Planner {
 
   Repeat lower_loop(const Loop& stage) {
     Repeat loop{stage.count, lower(stage.body)};
+    if (stage.is_users()) loop.given = &stage;
     if (stage.passes) loop.passes = formula({stage.passes}).values;
     if (!stage.until) return loop;
     loop.until = formula({stage.until});

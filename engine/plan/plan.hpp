@@ -78,6 +78,7 @@ struct Formula {
 struct FiniteCheck {
   Formula firsts;
   std::vector<int> fields;
+  bool has_ranges = false;  // then each field's lowest and highest value follow among the values of `firsts`
 };
 
 // From some channels of a field to an intermediate, on each block and a margin round it.
@@ -114,6 +115,7 @@ struct Repeat {
   FiniteCheck scratch_check{};       // with `until`: of the scratch fields that it writes
   std::optional<HostCode> passes{};  // in place of `count`, which is then an estimate
   const Term* condition = nullptr;   // the loops that an integrator made of one share it
+  const Loop* given = nullptr;       // if it is a config's own
 };
 
 struct Action {

@@ -11,9 +11,9 @@
 #include "engine/transform/draws.hpp"
 #include "engine/transform/past_walls.hpp"
 #include "engine/transform/pipeline.hpp"
-#include "io/config/instability.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"
+#include "io/config/stability_watch.hpp"
 
 namespace fp64sim {
 namespace {
@@ -46,20 +46,6 @@ void read_sections(Config& config) {
   read_config(reader, Section(config.tree.get(), "the config"));
 }
 
-// Params and kernels may depend on dt in any way, so the config is read again for each one that is tried.
-std::optional<Problem> problem_at(double dt, const yaml::NodePtr& root, const std::filesystem::path& folder) {
-  Config trial;
-  Reader reader(trial, folder);
-  try {
-    const yaml::NodePtr changed = with_override(root, fmt::format("time.dt={}", dt));
-    read_up_to_step(reader, Section(with_override(changed, "time.steps=0").get(), "the config"));
-    lower_problem(trial.problem, trial.recording.monitors);
-    return std::move(trial.problem);
-  } catch (const ConfigError&) {
-    return std::nullopt;  // the config allows only some time steps
-  }
-}
-
 void list_settings(const Node& node, const std::string& key, std::vector<Fact>& settings) {
   const auto below = [&](const auto& part) { return fmt::format("{:.200}.{:.200}", key, part); };
   if (node.items.empty() && node.entries.empty()) settings.push_back({key, node.text, node.where()});
@@ -75,7 +61,9 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   for (const auto& [field, text] : arrays.init_files) tree = with_init(tree, field, text, arrays.files);
   read_sections(config);
   note_revised_stages(config);
+  std::optional<Problem> written = problem_to_test(config);
   lower_problem(config.problem, config.recording.monitors);
+  if (written) watch_stability(config, std::move(*written));
   drop_unread_history(config);
 }
 
@@ -94,7 +82,7 @@ Identity Config::identity() const {
 }
 
 Config parse_config(const SourceFile& source, const std::filesystem::path& folder,
-                    const std::vector<std::string>& overrides, Share share, const GivenArrays& arrays) {
+                    const std::vector<std::string>& overrides, const GivenArrays& arrays) {
   if (std::ssize(source.text) > limits::kConfigBytes) {
     throw ConfigError(
         Position{std::make_shared<SourceFile>(SourceFile{source.name, ""}), 1, 1},
@@ -108,7 +96,6 @@ Config parse_config(const SourceFile& source, const std::filesystem::path& folde
   if (config.tree->is_null())
     config.tree->fail("the config is empty", "it needs at least 'grid', 'time', 'fields' and 'step'");
   read_tree(config, overrides, arrays);
-  config.instability = judge_stability(config, share);
   config.text = overrides.empty() && arrays.inits.empty() && arrays.init_files.empty() ? document->text()
                                                                                        : text_as_run(config);
   return config;
@@ -149,13 +136,6 @@ std::string dump_passes(const Config& lowered) {
 
 std::string text_as_run(const Config& config) {
   return config.text.empty() ? yaml::emit(*config.tree) : config.text;
-}
-
-Instability judge_stability(const Config& config, Share share) {
-  const Node* dt = config.tree->find("time")->find("dt");
-  return find_instability(
-      config.problem, dt != nullptr ? dt->where() : Position(),
-      [&](double tried) { return problem_at(tried, config.tree, config.folder); }, share);
 }
 
 void check_backend_name(const Config& config, const std::vector<std::string_view>& choices) {

@@ -30,18 +30,12 @@ struct RunSettings {
   bool quiet = false;
 };
 
-struct Instability {
-  std::string warning;          // empty if the step is stable, as far as can be told
-  double stable_dt = INFINITY;  // 0 if no time step would be
-};
-
 struct Config {
   Problem problem;  // after the passes
   Recording recording;
   RunSettings run;
   std::string text;                   // as run: YAML with the overrides applied
   std::vector<std::string> warnings;  // whole diagnostics, ready to print
-  Instability instability;
   Facts facts;
   yaml::NodePtr tree;            // with the overrides applied
   std::filesystem::path folder;  // that input paths are relative to
@@ -65,18 +59,14 @@ SourceFile read_config_file(const std::filesystem::path& path);
 // The reader does not know which backends there are, so its caller checks `run.backend` with this.
 void check_backend_name(const Config& config, const std::vector<std::string_view>& choices);
 
-// Input paths are relative to `folder`. Each override is `a.b=VALUE`, as --set takes it. Of a file that holds
-// the step's coefficients, `share` is read to judge its stability.
+// Input paths are relative to `folder`. Each override is `a.b=VALUE`, as --set takes it.
 Config parse_config(const SourceFile& source, const std::filesystem::path& folder = ".",
-                    const std::vector<std::string>& overrides = {}, Share share = {},
-                    const GivenArrays& arrays = {});
+                    const std::vector<std::string>& overrides = {}, const GivenArrays& arrays = {});
 
-// Reads a config again, with more overrides. To be quick, it leaves out `text` and `instability`, which the
-// two functions below give.
+// Reads a config again, with more overrides. To be quick, it leaves out `text`, which `text_as_run` gives.
 Config changed_config(const Config& earlier, const std::vector<std::string>& overrides,
                       const GivenArrays& arrays);
 std::string text_as_run(const Config& config);
-Instability judge_stability(const Config& config, Share share = {});
 
 Config read_as_written(const SourceFile& source);  // with no pass run
 std::string dump_passes(const Config& lowered);    // the problem as written, and after each pass

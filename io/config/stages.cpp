@@ -135,6 +135,7 @@ Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
 Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
   const Section section(&node, "a loop");
   Loop stage;
+  stage.written_at = node.where();
   stage.count = reader.integer(section.require("repeat"), "the number of passes", {.least = 0});
   reader.facts.add(key + ".repeat", std::to_string(stage.count), node.where());
   const Node& body = section.require("do", "the stages to repeat go under 'do'");
@@ -144,6 +145,13 @@ Stage read_loop(Reader& reader, const Node& node, const std::string& key) {
     Resolver resolver(reader.names, Context::monitor);
     stage.until = read_single_value(reader, resolver, *until, key + ".until");
     stage.where = stage.until->where;
+  }
+  const Node* otherwise = section.find("otherwise");
+  if (otherwise != nullptr && !stage.until)
+    otherwise->fail("'otherwise' is for a loop whose 'until' never holds, but this loop has no 'until'");
+  if (read_choice(otherwise, {"error", "continue"}) == 1) {
+    stage.ran_out = static_cast<int>(reader.problem.scalars.size());
+    reader.problem.scalars.push_back({.name = fmt::format("ran out({})", key), .kind = Scalar::Kind::note});
   }
   return stage;
 }

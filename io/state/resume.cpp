@@ -52,6 +52,10 @@ Index load_checkpoint(const StateFile& file, Index step, const Problem& problem,
   }
   for (int number = 0; number < std::ssize(problem.scalars); ++number) {
     const Scalar& scalar = problem.scalars[number];
+    if (scalar.kind == Scalar::Kind::note) {
+      const auto note = std::ranges::find(header.notes, scalar.name, &StoredScalar::name);
+      state.set_scalar(number, note != header.notes.end() ? note->value : scalar.start);
+    }
     if (!scalar.is_saved()) continue;
     const std::optional<double> value = stored_scalar(header, problem, number);
     // The engine's own scalars differ from release to release.

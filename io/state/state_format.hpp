@@ -47,6 +47,8 @@ struct StateHeader {
   // Only a checkpoint has these. They take format 2.
   std::vector<StoredScalar> scalars{};
   std::optional<bool> is_shortened{};  // if dt varies: whether the step was changed to land on the end
+  // What the engine has noted about the run. A reader that does not know them loses no result.
+  std::vector<StoredScalar> notes{};
 
   Index format_version() const { return scalars.empty() && !is_shortened ? 1 : 2; }
   Instant instant() const {

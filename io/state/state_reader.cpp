@@ -79,8 +79,8 @@ StoredArray describe(hid_t file, const std::string& field, int level) {
   return array;
 }
 
-StoredScalar read_scalar(hid_t file, const std::string& name) {
-  const std::string path = "/scalars/" + name;
+StoredScalar read_scalar(hid_t file, const char* group, const std::string& name) {
+  const std::string path = fmt::format("/{}/{}", group, name);
   const Handle dataset(H5Dopen2(file, path.c_str(), H5P_DEFAULT));
   if (H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) != 1)
     throw hdf5::Failure(path + " is not one number");
@@ -91,6 +91,13 @@ StoredScalar read_scalar(hid_t file, const std::string& name) {
   if (sum != checksum({&scalar.value, 1}, 0))
     throw hdf5::Failure(fmt::format("the scalar {} does not match its checksum", name));
   return scalar;
+}
+
+std::vector<StoredScalar> read_scalars(hid_t file, const char* group) {
+  std::vector<StoredScalar> scalars;
+  if (!has(file, group)) return scalars;
+  for (const std::string& name : members(file, group)) scalars.push_back(read_scalar(file, group, name));
+  return scalars;
 }
 
 StateHeader read_header(hid_t file) {
@@ -107,10 +114,8 @@ StateHeader read_header(hid_t file) {
     read_attribute(file, "shortened", H5T_NATIVE_INT64, &flag);
     header.is_shortened = flag != 0;
   }
-  if (has(file, "scalars")) {
-    for (const std::string& name : members(file, "scalars"))
-      header.scalars.push_back(read_scalar(file, name));
-  }
+  header.scalars = read_scalars(file, "scalars");
+  header.notes = read_scalars(file, "notes");
   for (const std::string& field : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));
     if (has(file, "carried") && has(file, "carried/" + field))

@@ -57,8 +57,8 @@ void add_config(hid_t file, const std::string& text) {
   check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.c_str()));
 }
 
-void add_scalars(hid_t file, const std::vector<StoredScalar>& scalars) {
-  const Handle group(H5Gcreate2(file, "scalars", H5P_DEFAULT, timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
+void add_scalars(hid_t file, const char* group_name, const std::vector<StoredScalar>& scalars) {
+  const Handle group(H5Gcreate2(file, group_name, H5P_DEFAULT, timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
   for (const auto& [name, value] : scalars) {
     const Handle dataset(H5Dcreate2(group, name.c_str(), H5T_IEEE_F64LE, Handle(H5Screate(H5S_SCALAR)),
                                     H5P_DEFAULT, timeless(H5P_DATASET_CREATE), H5P_DEFAULT));
@@ -207,7 +207,8 @@ class Writer {
       add_attribute(file_, "shortened", H5T_NATIVE_INT64, &flag);
     }
     add_config(file_, header_.config);
-    if (!header_.scalars.empty()) add_scalars(file_, header_.scalars);
+    if (!header_.scalars.empty()) add_scalars(file_, "scalars", header_.scalars);
+    if (!header_.notes.empty()) add_scalars(file_, "notes", header_.notes);
     for (const StoredArray& array : header_.arrays) starts_.push_back(add_array(file_, array, compress_));
     close();
   }

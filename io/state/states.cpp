@@ -123,6 +123,7 @@ StateContents StateSaver::checkpoint(State& state) const {
     if (scalar.is_saved()) header.scalars.push_back({scalar.name, state.scalar(number)});
     if (state.is_fresh() && is_refreshed_scalar(problem, number))
       header.scalars.push_back({carried_name(scalar.name), state.carried_scalar(number)});
+    if (scalar.kind == Scalar::Kind::note) header.notes.push_back({scalar.name, state.scalar(number)});
   }
   return contents_of(problem, header, {1, 1, 1}, state);
 }

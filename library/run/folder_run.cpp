@@ -65,9 +65,7 @@ void require_not_passed(const TimeSpan& span, const Clock& clock, const Instant&
 // Of the config in an old checkpoint, with its inputs looked for where this config's are.
 std::optional<Identity> identity_of(const std::string& text, const Config& config) try {
   Config old;
-  world::agree([&] {
-    old = parse_config({"/config", text}, config.folder, {}, {world::rank(), world::size()});
-  });
+  world::agree([&] { old = parse_config({"/config", text}, config.folder); });
   return agreed_identity(old);
 } catch (const AgreedError& error) {
   if (error.kind() != ErrorKind::config) throw;

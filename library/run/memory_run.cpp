@@ -82,10 +82,7 @@ void MemoryRun::throw_if_diverged() {
     throw Error(*failure_);
   }
   if (!progress.non_finite) return;
-  Config& diverged = *config_;
-  if (progress.step > 0 && diverged.instability.warning.empty())
-    diverged.instability = judge_stability(diverged);
-  failure_ = divergence(diverged, progress.step, *progress.non_finite);
+  failure_ = divergence(config(), progress.step, *progress.non_finite);
   throw Error(*failure_);
 }
 

@@ -4,6 +4,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
 
@@ -44,10 +45,22 @@ Error divergence(const Config& config, Index step, const NonFinite& found, std::
                 "replace missing values first, as in where({0} == {0}, {0}, 0), or use 'method: direct'{1}",
                 field.name, then)};
   }
+  if (found.loop.file)
+    return {ErrorKind::diverged, found.loop, cause,
+            fmt::format("{}{}", diverging_loop_hint(found.loop), then)};
+  const Problem& problem = config.problem;
+  const Loop* loop = find_unchecked_loop(step == 0 ? problem.setup : problem.step, [&](const Loop& each) {
+    return writes(each.body, found.field) || (step > 0 && !problem.stability);
+  });
+  if (loop != nullptr) {
+    return {ErrorKind::diverged, loop->written_at, cause,
+            fmt::format("the usual cause is {}that {}{}",
+                        problem.stability && step > 0 ? "too large a dt, or " : "",
+                        diverging_loop_hint(loop->written_at), then)};
+  }
   if (step == 0) return {ErrorKind::diverged, Position(), cause, "see to its starting values"};
-  std::string hint = fmt::format("the usual cause is a time step too large for the scheme{}", then);
-  if (!config.instability.warning.empty()) hint += "\n" + config.instability.warning;
-  return {ErrorKind::diverged, Position(), cause, hint};
+  return {ErrorKind::diverged, Position(), cause,
+          fmt::format("the usual cause is a time step too large for the scheme{}", then)};
 }
 
 }  // namespace fp64sim

@@ -225,16 +225,19 @@ void StageBuilder::finish_fft(int number, const Index3& margin) {
   fft.input_check = {{check.finish(), check.graph().host_code({first})}, {field}};
 }
 
-Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels) {
+Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels,
+                                     std::optional<Value> sought) {
   const Value infinity = graph_.constant(std::numeric_limits<double>::infinity());
   const Value first =
       graph_.plain(Op::multiply, graph_.constant(plan_.slots[slot].channels), terms_.cell_number());
   Values places;
   for (const int channel : channels) {
-    const Value finite =
-        graph_.plain(Op::less, graph_.plain(Op::abs, graph_.load({slot, channel, {}})), infinity);
-    places.push_back(
-        graph_.plain(Op::where, finite, infinity, graph_.plain(Op::add, first, graph_.constant(channel))));
+    const Value value = graph_.load({slot, channel, {}});
+    const Value finite = graph_.plain(Op::less, graph_.plain(Op::abs, value), infinity);
+    const Value place = graph_.plain(Op::add, first, graph_.constant(channel));
+    const Value otherwise =
+        sought ? graph_.plain(Op::where, graph_.plain(Op::equal, value, *sought), place, infinity) : infinity;
+    places.push_back(graph_.plain(Op::where, finite, otherwise, place));
   }
   return graph_.result(accumulate(Accumulation::Kind::min, places));
 }

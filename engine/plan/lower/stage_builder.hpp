@@ -29,8 +29,8 @@ class StageBuilder {
   // Says that the stage stores this term and nothing else, so a wide table in it needs no intermediate.
   void store_only(const Term& term) { only_read_ = std::get_if<term::FieldRead>(&term.node); }
 
-  // The least `cell * channels + channel` at which one of these is not finite, or infinity.
-  Value first_non_finite(int slot, const std::vector<int>& channels);
+  // The least `cell * channels + channel` at which one of these is not finite or is `sought`, or infinity.
+  Value first_non_finite(int slot, const std::vector<int>& channels, std::optional<Value> sought = {});
 
   // The total of `values` over all cells lands in the returned scalar, once the finished stage has run.
   int accumulate(Accumulation::Kind kind, const Values& values);

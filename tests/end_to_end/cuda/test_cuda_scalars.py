@@ -22,7 +22,7 @@ boundary: %s
 define: {rest: lap(p) - f * (1 + t)}
 fields: {f: uniform(1) - 0.5, p: 0, passes: 0}
 kernels: {lap: {type: laplacian}}
-step: [{repeat: %d, until: "%s", do: {p: p + rest / 7 - 0.1 * p, passes: passes + 1}}]
+step: [{repeat: %d, until: "%s", otherwise: continue, do: {p: p + rest / 7 - 0.1 * p, passes: passes + 1}}]
 """
 
 
@@ -52,6 +52,7 @@ kernels: {lap: {type: laplacian}}
 step:
   - repeat: %d
     until: sum(r^2) < %s
+    otherwise: continue
     do:
       - {u: u - sum(r^2) / sum(d * lap(d)) * d, r: r - sum(r^2) / sum(d * lap(d)) * lap(d), old: r}
       - d: r + sum(r^2) / sum(old^2) * d

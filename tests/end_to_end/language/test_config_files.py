@@ -1,4 +1,4 @@
-"""Configs as people save them, configs past the limits, and the warning of an unstable step."""
+"""Configs as people save them, and configs past the limits."""
 
 import json
 import re
@@ -127,19 +127,6 @@ def test_past_a_limit_is_refused_within_a_gigabyte(product, tmp_path, name):
 def test_the_longest_chain_runs(product):
     out = product.run(product.config(with_step("u" + " + u" * 1999)), *REFERENCE, "--set", "fields.u=1")
     assert (final(out) == 2000.0**3).all()
-
-
-def test_an_unstable_step_is_announced_and_blamed(product):
-    config = product.config(
-        "grid: {shape: 8}\ntime: {steps: 2000, dt: 0.5}\nboundary: periodic\nfields: {u: uniform(1)}\n"
-        "kernels: {lap: {type: laplacian}}\nstep: {u: u + dt * lap(u)}\n"
-    )
-    before, after = product.attempt(config, product.folder(), *REFERENCE, expect=3).split("error: diverged")
-    assert "the largest stable dt is 0.1666" in before
-    assert "the largest stable dt is 0.1666" in after
-    out = product.folder()
-    assert "is unstable" not in product.attempt(config, out, *REFERENCE, "--set", "time.dt=0.1666")
-    assert 0 < final(out).min() and final(out).max() < 1
 
 
 def test_the_manuals_first_config_runs(product):

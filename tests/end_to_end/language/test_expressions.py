@@ -117,12 +117,10 @@ def test_a_monitor_uses_those_above_it_unless_the_name_is_taken(product):
     assert_allclose(records(out)["monitors.csv"][1, -2:], [a.var(), a.var() + a.mean() + 2 + 1], rtol=1e-14)
 
 
-def test_the_stability_warning_sees_through_a_kernel_on_an_expression(product):
-    changes = "{time: {steps: 99, dt: 1}, step: {integrate: {u: lap(2 * u)}, method: euler}}"
-    assert (
-        "largest stable dt is 0.125"
-        in product.call("check", config_with(product, changes), *REFERENCE).stderr
-    )
+def test_the_test_of_stability_sees_through_a_kernel_on_an_expression(product):
+    step = "{integrate: {u: lap(2 * u)}, method: euler}"
+    changes = f"{{grid: {{shape: [1, 8, 8]}}, time: {{steps: 99, dt: 1}}, step: {step}}}"
+    product.call("check", config_with(product, changes), *REFERENCE, expect=2, saying="up to 0.125 no wave grows")
 
 
 DOUBLING = "".join(f"f{i + 1}(q): f{i}(q + q), " for i in range(40))

@@ -143,16 +143,48 @@ step:
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
-def test_a_loop_that_runs_out_of_passes_says_so_once(product, backend):
+def test_a_loop_that_runs_out_of_passes_ends_the_run(product, backend):
     """From 1, 2, 4, 8 and 16, it needs 1 to 5 passes."""
     config, out = product.config(HALVING), product.folder()
-    message = product.attempt(config, out, "--backend", backend)
-    assert message.count("ran out of passes") == 1
-    assert f"{config.name}:8:" in message
-    assert summary(out)["loops"] == [{"line": 8, "runs": 5, "passes": 1 + 2 + 3 + 3 + 3, "ran_out": 2}]
-    assert "ran out" not in product.attempt(
-        config, product.folder(), "--backend", backend, "--set", "time.steps=3"
+    message = product.attempt(config, out, "--backend", backend, expect=3)
+    assert "in step 4, this loop ran out of passes" in message and "otherwise: continue" in message
+    assert f"{config.name}:8:" in message and summary(out)["status"] == "diverged"
+
+    out = product.run(config, "--backend", backend, "--set", "time.steps=3")
+    assert np.all(final(out) == 0.5)
+    going_on = ("--backend", backend, "--set", "step.1.otherwise=continue")
+    assert "warning" not in product.attempt(config, out, *going_on)  # it is the same problem
+    assert summary(out)["loops"] == [{"line": 8, "runs": 2, "passes": 3 + 3, "ran_out": 2}]
+    assert np.all(final(out) == 2)
+
+
+def test_the_count_of_loops_that_ran_out_goes_on_after_a_stop(product):
+    config, out = product.config(HALVING + "    otherwise: continue\n"), product.folder()
+    for steps, ranks, count in [(4, 1, 1), (7, 2, 4), (7, 1, 4)]:
+        product.attempt(config, out, "--backend", "reference", "--set", f"time.steps={steps}", ranks=ranks)
+        assert [loop["ran_out"] for loop in summary(out)["loops"]] == [count]
+
+
+def test_a_loop_in_setup_must_reach_its_condition_too(product):
+    config = product.config(ENDLESS % "setup: {repeat: 3, until: max(u) < 0, do: {u: u / 2}}\nstep: {u: u}")
+    product.call("run", config, "--backend", "reference", expect=3, saying="in `setup`, this loop ran out")
+    changes = ("--set", "setup.until=", "--set", "setup.otherwise=continue")
+    product.call("check", config, *changes, expect=2, saying="this loop has no 'until'")
+
+
+@pytest.mark.parametrize("section", ["step", "setup"])
+@pytest.mark.parametrize("until", ["until: max(abs(u - old)) < 1e-9, ", ""])
+@pytest.mark.parametrize("update", ["{u: exp(old)}", "{solve: u - lap(u) == exp(old), for: u}"])
+def test_a_fixed_point_loop_that_diverges_is_named(product, section, until, update):
+    """u = exp(u) has no solution."""
+    config = product.config(
+        "grid: {shape: {x: 8}}\ntime: {steps: 2}\nboundary: reflect\nfields: {u: 0, old: 0}\n"
+        f"kernels: {{lap: {{type: laplacian}}}}\n{section}: {{repeat: 50, {until}do: [{{old: u}}, {update}]}}\n"
+        + ("step: {u: u}" if section == "setup" else "")
     )
+    said = product.attempt(config, product.folder(), "--backend", "reference", expect=3)
+    assert "the passes of the loop on line 6 diverge" in said and "a part of each change" in said
+    assert "division" not in said and "time step" not in said
 
 
 @pytest.mark.parametrize(("backend", "ranks"), [("cpu", 2), ("cuda", 1)])
@@ -172,6 +204,6 @@ def test_a_loop_that_meets_nan_ends_the_run(product, backend, ranks, scratch):
 def test_nan_from_a_static_field_does_not(product, backend):
     config = product.config(
         "grid: {shape: 4}\ntime: {steps: 1}\nfields: {u: 0, m: sqrt(x - 1)}\n"
-        "step: [{repeat: 40, until: max(m + u) < 0, do: {u: u + 1}}]"
+        "step: [{repeat: 40, until: max(m + u) < 0, otherwise: continue, do: {u: u + 1}}]"
     )
     assert np.all(final(product.run(config, "--backend", backend)) == 40)

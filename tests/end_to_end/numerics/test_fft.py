@@ -247,7 +247,7 @@ def test_a_run_continues_with_the_same_bits_and_the_same_method(product):
     config = one_step(product, np.random.default_rng(8).normal(size=(8, 9, 10)), {"type": "box", "radius": 2})
     config = {
         **by_method(config, "fft"),
-        "step": {"repeat": 2, "until": "max(K(u)) < 0", "do": {"u": "K(u)"}},
+        "step": {"repeat": 2, "until": "max(K(u)) < 0", "otherwise": "continue", "do": {"u": "K(u)"}},
     }
     path, out = product.config(yaml.safe_dump(config)), product.folder()
     product.attempt(path, out, "--backend", "reference")

@@ -265,12 +265,12 @@ def test_an_error_has_the_text_of_the_command(product, fp64sim):
     assert f"{caught.value}\n" == product.call("run", config, expect=2).stderr
 
 
-def test_divergence(fp64sim, caplog):
+def test_divergence(fp64sim):
     sim = fp64sim.Simulation(ring(step={"u": "u + alpha * dt * lap(u)"}), set={"time.steps": 5000})
-    sim.reset(set={"params.alpha": 1e7})
-    with pytest.raises(
-        fp64sim.DivergedError, match=r"(?s)u is NaN or infinite at step 100.*largest stable dt"
-    ):
+    with pytest.raises(fp64sim.ConfigError, match="the largest dt that passes"):
+        sim.reset(set={"params.alpha": 1e7})
+    sim.reset(set={"params.alpha": 1e7, "time.check_stability": False})
+    with pytest.raises(fp64sim.DivergedError, match="u is NaN or infinite at step 100"):
         sim.run()
     with pytest.raises(fp64sim.DivergedError):
         sim.fields["u"]
@@ -284,9 +284,8 @@ def test_divergence(fp64sim, caplog):
     sim.reset(set={"params.alpha": 0.2, "time.steps": 25})
     sim.run()
     assert_close("u", sim.fields["u"], WAVE * factor(0.1) ** 25)
-    with caplog.at_level(logging.WARNING, "fp64sim"):
+    with pytest.raises(fp64sim.ConfigError, match="the step is unstable"):
         fp64sim.Simulation(ring(), set={"params.alpha": 9})
-    assert "the step is unstable" in caplog.text
 
 
 def test_a_saved_state_restarts(product, fp64sim):

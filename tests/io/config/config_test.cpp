@@ -229,40 +229,6 @@ TEST(Identity, IgnoresSpellingButNotMeaning) {
   }
 }
 
-TEST(Stability, NamesTheTextbookLimits) {
-  const std::pair<Overrides, const char*> cases[] = {
-      {{"step.u=u + dt * lap(u)"}, "0.1666"},                                 // dx^2 / 6
-      {{"step.u=u + dt * lap(u) + sin(x)", "grid.shape=[1, 8, 8]"}, "0.25"},  // dx^2 / 4
-      {{"step.u=u + k * lap(u)", "kernels.lap.order=4"}, "0.0625"},           // 2 / (2 * 3 * 16/3)
-      {{"step.u=2*u - u[t-1] + dt^2 * lap(u)"}, "0.5773"},                    // dx / sqrt(3)
-      {{"step.u=u - 4 * dt * (u - u[x-1])"}, "0.25"},                         // upwind: dx / v
-      {{"step.u=u[t-1] - k * (u[x+1] - u[x-1])"}, "0.5"},                     // leapfrog: dx / v
-      {{"step.u=u - 5 * dt * u"}, "0.4"}};                                    // decay: 2 / rate
-  for (auto [overrides, limit] : cases) {
-    const Config config = sample(overrides, "params: {k: 2 * dt}");
-    EXPECT_THAT(config.instability.warning,
-                testing::EndsWith(std::string("the largest stable dt is ") + limit));
-    overrides.push_back(std::string("time.dt=") + limit);
-    EXPECT_THAT(sample(overrides, "params: {k: 2 * dt}").instability.warning, IsEmpty()) << limit;
-  }
-}
-
-TEST(Stability, SaysWhenNoTimeStepHelps) {
-  for (const char* step :
-       {"step.u=u + 0.2 * lap(u)", "step.u=u - dt * (u[x+1] - u[x-1])", "step.u=u - dt * lap(u)"}) {
-    EXPECT_THAT(sample({step}).instability.warning, HasSubstr("no smaller dt")) << step;
-  }
-  EXPECT_THAT(sample({"step.u=u + 0.2 * lap(u)"}).instability.warning, HasSubstr("factor of 1.4 "));
-}
-
-TEST(Stability, IsSilentWhereItCannotTellOrGrowthIsMeant) {
-  for (const char* step :
-       {"step.u=u + u * lap(u)", "step.u=u + t * lap(u)", "step.u=1.5 * u + 0.1 * lap(u)"}) {
-    EXPECT_THAT(sample({step}).instability.warning, IsEmpty()) << step;
-  }
-  EXPECT_THAT(sample({"step.u=lap(u)", "time.steps=1"}).instability.warning, IsEmpty());
-}
-
 std::string shipped(const std::string& path) {
   std::ifstream stream(FP64SIM_SOURCE_DIR "/" + path);
   return {std::istreambuf_iterator<char>(stream), {}};
