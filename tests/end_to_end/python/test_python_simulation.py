@@ -285,7 +285,7 @@ def test_divergence(fp64sim):
     sim.run()
     assert_close("u", sim.fields["u"], WAVE * factor(0.1) ** 25)
     with pytest.raises(fp64sim.ConfigError, match="the step is unstable"):
-        fp64sim.Simulation(ring(), set={"params.alpha": 9})
+        fp64sim.Simulation(ring(step={"u": "u + 9 * dt * lap(u)"}))
 
 
 def test_a_saved_state_restarts(product, fp64sim):
