@@ -120,7 +120,9 @@ def test_a_monitor_uses_those_above_it_unless_the_name_is_taken(product):
 def test_the_test_of_stability_sees_through_a_kernel_on_an_expression(product):
     step = "{integrate: {u: lap(2 * u)}, method: euler}"
     changes = f"{{grid: {{shape: [1, 8, 8]}}, time: {{steps: 99, dt: 1}}, step: {step}}}"
-    product.call("check", config_with(product, changes), *REFERENCE, expect=2, saying="up to 0.125 no wave grows")
+    product.call(
+        "check", config_with(product, changes), *REFERENCE, expect=2, saying="up to 0.125 no wave grows"
+    )
 
 
 DOUBLING = "".join(f"f{i + 1}(q): f{i}(q + q), " for i in range(40))

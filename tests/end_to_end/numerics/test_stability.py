@@ -67,7 +67,10 @@ LIMITS = {
     "rkl2": ("step: {integrate: {u: lap(u)}, method: rkl2, euler_dt: 0.5}", 2 / 8),
     "a field that is not linear beside it": ("step: {u: u + dt * lap(u), v: v + dt * u^2}", 2 / 8),
     "a field that grows beside it": ("step: {u: u + dt * lap(u), v: v + 9 * dt * v}", 2 / 8),
-    "channels": ("params: {D: [1, 4, 2]}, fields: {u: {channels: 3}}, step: {u: u + dt * D * lap(u)}", 1 / 16),
+    "channels": (
+        "params: {D: [1, 4, 2]}, fields: {u: {channels: 3}}, step: {u: u + dt * D * lap(u)}",
+        1 / 16,
+    ),
     "two stages": ("fields: {v: {scratch: true}}, step: [{v: lap(u)}, {u: u - dt * lap(v)}]", 2 / 64),
     "substeps": ("step: {repeat: 5, do: {u: u + dt / 5 * lap(u)}}", 5 / 4),
     "waves": (WAVE, 0.5**0.5),
@@ -234,7 +237,14 @@ HIDDEN = {
     "rkl2": ("2.9 + 0*t", 9, "step: {integrate: {u: lap(u)}, method: rkl2, euler_dt: 0.3}"),
     "an offset of 300 K": ("0.26 + 0*t", 150, "fields: {u: 300 + 1e-3 * disc}", HEAT),
     "a dt that is barely too large": ("0.2505 + 0*t", 4000, "grid: {shape: {x: 8, y: 8}}", NOISE, HEAT),
-    "one cell, from rest": (0.2, 80, SPOT.replace("1.4", "3"), "define: {q: 0*t}", SOURCE, K_HEAT.replace("k", "(k+q)")),
+    "one cell, from rest": (
+        0.2,
+        80,
+        SPOT.replace("1.4", "3"),
+        "define: {q: 0*t}",
+        SOURCE,
+        K_HEAT.replace("k", "(k+q)"),
+    ),
     "a wall, from rest": (
         "0.3 + 0*t",
         50,
@@ -242,7 +252,11 @@ HIDDEN = {
         HEAT,
     ),
     "a bound from below": (0.26, 400, 'step: {u: "max(u + dt * lap(u), 0)"}'),
-    "a coefficient that the wave distorts": (0.3, 80, "step: {integrate: {u: v * lap(u)}, before: {v: 1.3 + sin(u) / 9}}"),
+    "a coefficient that the wave distorts": (
+        0.3,
+        80,
+        "step: {integrate: {u: v * lap(u)}, before: {v: 1.3 + sin(u) / 9}}",
+    ),
     "a coefficient that has fallen again": (0.2, 100, "define: {k: 1 + (it > 10) * (it < 90)}", K_HEAT),
     "a front": (
         1.4,
@@ -252,7 +266,7 @@ HIDDEN = {
     ),
     "a uniform field": ("3 + 0*t", 50, "fields: {u: 0}, step: {u: u + dt * (1 - u)}"),
     "an oscillator": ("0.2 + 0*t", 900, "step: {u: u + dt * v, v: v - dt * u}"),
-    "waves": ("0.75 + 0*t", 120, 'step: [{v: v + dt * lap(u)}, {u: u + dt * v}]'),
+    "waves": ("0.75 + 0*t", 120, "step: [{v: v + dt * lap(u)}, {u: u + dt * v}]"),
     "upwind": ("1.2 + 0*t", 60, 'step: {u: "u - dt * (u - u[x-1])"}'),
     "a projection": (
         "0.3 + 0*t",
@@ -275,12 +289,16 @@ def test_growth_that_shows_only_on_the_way_ends_the_run(product, name):
 
 @pytest.mark.parametrize("step", ["clamp(u + dt * lap(u), 0, 1)", "u + dt * (lap(u) + u * (1 - u))"])
 def test_so_does_a_wave_that_grew_until_the_step_bounded_it(product, step):
-    config = config_of(product, f'time: {{steps: 330, dt: {0.3 if "clamp" in step else 0.226}}}', f'step: {{u: "{step}"}}')
+    config = config_of(
+        product, f"time: {{steps: 330, dt: {0.3 if 'clamp' in step else 0.226}}}", f'step: {{u: "{step}"}}'
+    )
     product.call("run", config, *REFERENCE, expect=3, saying="diverged: the step is unstable at dt")
     product.run(config, *REFERENCE, "--set", "time.dt=0.22")
 
 
-@pytest.mark.parametrize(("backend", "ranks"), [("reference", 3), ("cpu", 1), full("cuda", 1), full("cuda", 2)])
+@pytest.mark.parametrize(
+    ("backend", "ranks"), [("reference", 3), ("cpu", 1), full("cuda", 1), full("cuda", 2)]
+)
 def test_the_fastest_layer_of_a_file_sets_the_limit(product, tmp_path, backend, ranks):
     """The limit is dx / (c sqrt(3)). The fastest layer is neither the stiffest nor the lightest."""
     stiffness, density = np.ones((2, 16, 10, 14))

@@ -1,6 +1,5 @@
 """fp64sim.Simulation, against closed forms and against the command."""
 
-import logging
 import math
 
 import numpy as np

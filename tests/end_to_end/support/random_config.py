@@ -229,7 +229,9 @@ class FusableConfig(RandomConfig):
         self.config["sources"] += self.config["sources"][:1]  # two at one point
         if rng.random() < 0.25:
             until = f"max(abs(u[x+1] - u)) + mean(u) / 9 < {rng.random()}"
-            self.config["step"].append({"repeat": rng.choice([3, 19]), "until": until, "otherwise": "continue", "do": self.stage()})
+            self.config["step"].append(
+                {"repeat": rng.choice([3, 19]), "until": until, "otherwise": "continue", "do": self.stage()}
+            )
 
     def draw_shape(self, longest):
         flat = [

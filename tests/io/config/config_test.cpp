@@ -11,7 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
 using Overrides = std::vector<std::string>;
 
 const Term& first_value(const Config& config) {
