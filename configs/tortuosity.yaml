@@ -20,6 +20,8 @@ step:
 monitors:
   values:
     porosity: mean(pore)
-    tortuosity: porosity / (nx * mean(flux(x)))
+    # 1 if a path crosses the sample. Even one that winds through every cell dissipates more than this.
+    percolates: sum(flux(x)^2 + flux(y)^2 + flux(z)^2) > 0.1 / (nx * ny * nz)
+    tortuosity: where(percolates, porosity / (nx * mean(flux(x))), 1/0)  # infinite without a path
     iterations: iterations(c)
 images: {every: 1, fields: [pore, c]}

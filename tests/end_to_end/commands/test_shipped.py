@@ -164,7 +164,14 @@ def tortuosity(pore):
 def test_tortuosity_matches_a_direct_solve(product):
     out = product.run(CONFIGS["tortuosity"], "--backend", "reference", "--set=grid.shape=22")
     wanted = tortuosity(final(out, "pore"))
-    assert 1.5 < wanted < 50 and records(out)["monitors.csv"][-1, 3] == pytest.approx(wanted, rel=1e-5)
+    percolates, found = records(out)["monitors.csv"][-1, 3:5]
+    assert 1.5 < wanted < 50 and percolates == 1 and found == pytest.approx(wanted, rel=1e-7)
+
+
+def test_tortuosity_says_when_no_path_crosses(product):
+    blocked = "--set=setup.pore=(blur(noise) > 0.02) * (ix != 9)"
+    out = product.run(CONFIGS["tortuosity"], "--backend", "reference", "--set=grid.shape=22", blocked)
+    assert records(out)["monitors.csv"][-1, 3:5].tolist() == [0, np.inf]
 
 
 def test_everything_matches_the_model(product):
