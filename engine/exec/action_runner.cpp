@@ -87,9 +87,7 @@ void ActionRunner::require(const Require& requirement) {
   const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
   const std::string cause = fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
                                         fmt::format(fmt::runtime(given.cause), shown));
-  if (!given.only_warns) throw Breakdown(given.where, cause, given.hint);
-  if (warned_.insert(given.cause).second)
-    log::diagnostic(diagnostic(given.where, "warning", cause, given.hint));
+  throw Breakdown(given.where, cause, given.hint);
 }
 
 void ActionRunner::visit(const CoarseVisit& coarse) {

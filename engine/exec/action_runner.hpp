@@ -65,7 +65,6 @@ class ActionRunner {
   const double* stopped_ = nullptr;  // inside a loop that runs ahead
   std::vector<LoopTally> tallies_;
   std::map<const Term*, std::size_t> tally_of_;  // by condition
-  std::set<std::string> warned_;                 // by cause
 };
 
 }  // namespace fp64sim

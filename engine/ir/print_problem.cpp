@@ -190,7 +190,7 @@ class ProblemPrinter {
   }
 
   void print(const Requirement& requirement, const TermPrinter& terms) {
-    line("{} {}", requirement.only_warns ? "warn unless" : "require", terms.text(requirement.holds));
+    line("require {}", terms.text(requirement.holds));
   }
 
   void print(const CoarseVisit& visit, const TermPrinter&) {

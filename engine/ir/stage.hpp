@@ -64,7 +64,6 @@ struct Requirement {
   std::string cause;  // a format, with a place for `shown`
   std::string hint;
   Position where;
-  bool only_warns = false;  // the run goes on, and says it once
 };
 
 // Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
@@ -96,7 +95,7 @@ struct Equation {
   TermPtr right;
   int unknown = 0;
   double tolerance = 1e-8;
-  Index limit = 500;
+  Index limit = 50000;
   bool balances = false;  // takes a constant off the right side, if that has no solution
   int iterations = 0;     // the scalar that counts them
   std::string text;

@@ -207,9 +207,7 @@ class PlanPrinter {
               line(scalars_[assign.scalars[i]] + " = " + values[i]);
           });
         },
-        [&](const Require& require) {
-          line((require.given->only_warns ? "warn unless " : "require ") + print(require.values).front());
-        },
+        [&](const Require& require) { line("require " + print(require.values).front()); },
         [&](const Repeat& loop) { print(loop); },
         [&](const CoarseVisit& visit) {
           line(fmt::format("hand {} to routine {} of coarse grid {}{}", present(visit.field).at(),

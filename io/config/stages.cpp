@@ -128,7 +128,6 @@ Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
   equation.limit = reader.integer(section.find("limit"), "the most iterations", equation.limit);
   equation.balances = read_flag(section.find("balance"));
   reader.facts.add(key + ".tolerance", fmt::format("{}", equation.tolerance), node.where());
-  reader.facts.add(key + ".limit", std::to_string(equation.limit), node.where());
   return equation;
 }
 

@@ -10,6 +10,14 @@
 
 namespace fp64sim::earlier_releases {
 
+void forget_solve_limits(std::map<std::string, std::string>& facts) {
+  std::erase_if(facts, [&](const auto& fact) {
+    const std::string stage = fact.first.substr(0, fact.first.rfind('.'));
+    return fact.first == stage + ".limit" && facts.contains(stage + ".solve") &&
+           facts.contains(stage + ".for");
+  });
+}
+
 bool holds_lock(int descriptor) {
   if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   flock(descriptor, LOCK_UN);  // some network file systems make one kind of lock from the other

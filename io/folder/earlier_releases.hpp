@@ -1,10 +1,11 @@
-// What it takes to continue the run folders of release 0.1.0. Later releases need nothing of their own.
+// What it takes to continue the run folders of earlier releases. Nearly all of it is for 0.1.0.
 //
 // Earlier releases also misread some input files. The readers in io/arrays mark those as `once_ignored`, so
 // that the refusal of such a run can say why.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -13,7 +14,10 @@
 
 namespace fp64sim::earlier_releases {
 
-// It held the folder by `flock` alone, with no signature or heartbeat to tell by.
+// 0.2.0 counted a solve's `limit` as part of the problem, though it changes no result.
+void forget_solve_limits(std::map<std::string, std::string>& facts);
+
+// 0.1.0 held the folder by `flock` alone, with no signature or heartbeat to tell by.
 bool holds_lock(int descriptor);
 
 // It wrote no digest of the problem. If `manifest` is from it, this notes a digest of the folder's config

@@ -41,6 +41,7 @@ struct Difference {
 std::optional<Difference> first_difference(const std::vector<std::pair<std::string, std::string>>& old,
                                            const Identity& problem) {
   std::map<std::string, std::string> unmatched(old.begin(), old.end());
+  earlier_releases::forget_solve_limits(unmatched);
   // Input files come first: one that is read in another way may change the grid, and all that follows from
   // it.
   for (const Fact& fact : problem) {

@@ -9,8 +9,6 @@ using algebra::applied;
 using algebra::Expression;
 using algebra::where;
 
-constexpr double kLeastSink = 1e-13;
-
 // Matches the stencil's first moment, and the larger of its second moment and its response to a wave of four
 // cells. A fourth derivative has only the last, and conductances that are too small would overshoot.
 std::array<Expression, 2> conductances_along(const LinearOperator& linear, int axis,
@@ -29,15 +27,17 @@ std::array<Expression, 2> conductances_along(const LinearOperator& linear, int a
     response = response + (distance % 2 == 1 ? 1.0 : static_cast<double>(distance % 4)) * tie;
     reach = std::max(reach, distance);
   }
-  if (reach > 1) {
-    const Expression both = applied(Op::max, {second, response});
-    sides = {(both - first) / 2, (both + first) / 2};
-  }
-  // Where flow outweighs diffusion, this takes it upwind.
-  const auto upwind = [&](int side) {
+  if (reach <= 1) return sides;
+  const Expression both = applied(Op::max, {second, response});
+  return {(both - first) / 2, (both + first) / 2};
+}
+
+// Where flow outweighs diffusion, this takes it upwind.
+std::array<Expression, 2> upwind(const std::array<Expression, 2>& sides) {
+  const auto of = [&](int side) {
     return applied(Op::max, {sides[side], 0}) - applied(Op::min, {sides[1 - side], 0});
   };
-  return {upwind(0), upwind(1)};
+  return {of(0), of(1)};
 }
 
 // One less the ghost of a cell that holds 1.
@@ -74,14 +74,19 @@ Expression Network::diagonal() const {
   return total;
 }
 
+Expression upwind_diffusion(const LinearOperator& linear, int axis, const Expression& scale) {
+  const auto [low, high] = conductances_along(linear, axis, scale);
+  const Expression flow = applied(Op::abs, {high - low}), diffusion = applied(Op::max, {high + low, 0});
+  return applied(Op::max, {flow - diffusion, 0}) / 2;
+}
+
 Network network_like(const Problem& problem, const LinearOperator& linear, int unknown,
                      const Expression& scale, std::optional<int> solved) {
   Network network;
   // A negative sink, as in Helmholtz's equation, would make a coarse grid resonate.
-  const Expression sum = applied(Op::abs, {linear.sum()});
-  network.sink = where(kLeastSink * linear.sum_of_sizes() < sum, applied(Op::abs, {scale}) * sum, 0);
+  network.sink = applied(Op::abs, {scale}) * applied(Op::abs, {linear.sum});
   for (int axis = 0; axis < 3; ++axis) {
-    const std::array<Expression, 2> given = conductances_along(linear, axis, scale);
+    const std::array<Expression, 2> given = upwind(conductances_along(linear, axis, scale));
     if (given[0].number() == 0.0 && given[1].number() == 0.0) continue;
     const std::array<Face, 2>& walls = problem.fields[unknown].faces[axis];
     const auto at_wall = [&](int side) {

@@ -32,6 +32,10 @@ struct Network {
   algebra::Expression diagonal() const;
 };
 
+// What taking the flow along this axis upwind adds to each face's conductance, in `scale` times the operator.
+algebra::Expression upwind_diffusion(const LinearOperator& linear, int axis,
+                                     const algebra::Expression& scale);
+
 // The network that is most like `scale` times the operator. `solved` is a field that is 1 in the cells that
 // are solved for and 0 elsewhere, if there can be both.
 Network network_like(const Problem& problem, const LinearOperator& linear, int unknown,

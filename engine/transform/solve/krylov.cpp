@@ -1,17 +1,15 @@
 #include "engine/transform/solve/krylov.hpp"
 
+#include "engine/transform/solve/writing.hpp"
+
 namespace fp64sim {
 namespace {
 
-using algebra::applied;
-using algebra::Expression;
-using algebra::total;
-using algebra::value_of;
+using namespace writing;
 
-// Both are 0 once the residual is.
-Expression ratio(const Expression& above, const Expression& below) {
-  return algebra::where(below, above / below, 0);
-}
+// With flow, the residual is nearly at right angles to its image, and the best step along it is so short that
+// BiCGStab loses its way. Sleijpen and van der Vorst (1995) take the angle's cosine to be at least this.
+constexpr double kLeastCosine = 0.7;
 
 // BiCGStab may test against any vector that is unlike the residuals. This one takes no memory.
 Expression shadow_residual() {
@@ -23,51 +21,47 @@ Expression shadow_residual() {
 
 }  // namespace
 
-Expression Krylov::without_mean(const Expression& values) const {
-  return mean_factor ? values - solved * (*mean_factor * total(weight * values)) : values;
-}
-
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
-Stages Krylov::conjugate_gradients() const {
-  Stages stages;
-  const int smoothed = multigrid.add_cycle(value_of(residual), stages);
-  const Expression r = value_of(residual), z = value_of(smoothed), d = value_of(direction);
-  stages.push_back(Update{.assignments = {{direction, (d + ratio(1, total(weight * z * r)) * z).term}}});
-  const Expression a_d = linear.applied_to(direction);
-  const Expression alpha = ratio(1, total(weight * d * a_d));
-  stages.push_back(Update{.assignments = {{unknown, (value_of(unknown) + (alpha * unit) * d).term},
-                                          {residual, (without_mean(r) - alpha * a_d).term}}});
-  return stages;
+Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
+  const Expression r = value_of(system.residual), d = value_of(system.direction);
+  const Expression a_d = system.linear.applied_to_differences(system.direction);
+  const Expression alpha = ratio(1, total(system.weight * d * a_d));
+  return {setting(system.direction, d + ratio(1, z_dot_residual) * value_of(z)),
+          Update{.assignments = {{system.correction, (value_of(system.correction) + (alpha * unit) * d).term},
+                                 {system.residual, (system.without_mean(r) - alpha * a_d).term}}}};
 }
 
-// Van der Vorst (1992), preconditioned from the right. The usual beta equals -(shadow . t) / (shadow . v).
-Stages Krylov::bicgstab(int image) const {
+// Van der Vorst (1992), preconditioned from the right, and begun at its second half. The usual beta equals
+// -(shadow . t) / (shadow . v).
+Stages Krylov::bicgstab() const {
   Stages stages;
-  const auto apply_to = [&](int source, int target) {
-    stages.push_back(Update{.assignments = {{target, linear.applied_to(source).term}}});
-    if (mean_factor) stages.push_back(Update{.assignments = {{target, without_mean(value_of(target)).term}}});
+  const auto apply_to_z = [&](int target) {
+    stages.push_back(setting(target, system.linear.applied_to_differences(z)));
+    if (system.mean_factor) stages.push_back(setting(target, system.without_mean(value_of(target))));
   };
-  const Expression u = value_of(unknown), r = value_of(residual), p = value_of(direction),
-                   v = value_of(image);
+  const auto moved_by = [&](const Expression& length) {
+    return Assignment{system.correction, (value_of(system.correction) + (length * unit) * value_of(z)).term};
+  };
+  const Expression r = value_of(system.residual), p = value_of(system.direction), v = value_of(system.image);
   const Expression shadow = shadow_residual();
 
-  const int smoothed = multigrid.add_cycle(p, stages);
-  const Expression z = value_of(smoothed);
-  apply_to(smoothed, image);
-  const Expression alpha = ratio(total(shadow * r), total(shadow * v));
-  stages.push_back(Update{.assignments = {{unknown, (u + (alpha * unit) * z).term},
-                                          {residual, (without_mean(r) - alpha * v).term}}});
-
-  multigrid.add_cycle(r, stages);
-  const int spare = work[0] == smoothed ? work[1] : work[0];
-  apply_to(smoothed, spare);
+  const int spare = system.work[0] == z ? system.work[1] : system.work[0];
+  apply_to_z(spare);
   const Expression t = value_of(spare);
-  const Expression omega = ratio(total(t * r), total(t * t));
+  const Expression best = ratio(total(t * r), total(t * t));
+  const Expression shortest = kLeastCosine * applied(Op::sqrt, {ratio(total(r * r), total(t * t))});
+  const Expression omega = where(size_of(best) < shortest, where(best < 0, -shortest, shortest), best);
   const Expression beta = -ratio(total(shadow * t), total(shadow * v));
   const Expression next = r - omega * t;
-  stages.push_back(Update{.assignments = {{unknown, (u + (omega * unit) * z).term},
-                                          {residual, next.term},
-                                          {direction, (next + beta * (p - omega * v)).term}}});
+  stages.push_back(Update{.assignments = {moved_by(omega),
+                                          {system.residual, next.term},
+                                          {system.direction, (next + beta * (p - omega * v)).term}}});
+
+  multigrid.add_cycle(p, stages);
+  apply_to_z(system.image);
+  const Expression alpha = ratio(total(shadow * r), total(shadow * v));
+  stages.push_back(
+      Update{.assignments = {moved_by(alpha), {system.residual, (system.without_mean(r) - alpha * v).term}}});
   return stages;
 }
 

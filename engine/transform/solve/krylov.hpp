@@ -1,35 +1,22 @@
-// One iteration of a Krylov method, as stages.
+// One iteration of a Krylov method for A * correction = unit * residual, as stages.
 //
-// Each stage takes its step lengths from sums of its own, so a GPU keeps them to itself, and nothing but
-// fields passes from one iteration to the next.
+// Both start where multigrid has just made z of the residual. Their step lengths come from sums in the stages
+// themselves, which a GPU keeps to itself. The direction and the image start as 0.
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "engine/transform/solve/multigrid.hpp"
+#include "engine/transform/solve/system.hpp"
 
 namespace fp64sim {
 
 struct Krylov {
-  const LinearOperator& linear;
+  const System& system;
   const Multigrid& multigrid;
-  int unknown;
-  int residual;
-  int direction;
-  std::array<int, 2> work;     // the multigrid's
-  algebra::Expression solved;  // 1 in the cells that are solved for, and 0 elsewhere
-  algebra::Expression weight;  // of each cell in an inner product
-  algebra::Expression unit;    // of the residual, which keeps its squares in range
-  // If the operator may send constants to 0: 1 over the solved cells' weight where it does, and else 0.
-  std::optional<algebra::Expression> mean_factor;
+  int z;
+  algebra::Expression unit;  // keeps the residual's squares in range
 
-  algebra::Expression without_mean(const algebra::Expression& values) const;
-
-  // The direction starts as 0.
-  Stages conjugate_gradients() const;
-  // The direction starts as the residual. `image` is one more field.
-  Stages bicgstab(int image) const;
+  Stages conjugate_gradients(const algebra::Expression& z_dot_residual) const;
+  Stages bicgstab() const;
 };
 
 }  // namespace fp64sim

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/analysis/linearisation.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/transform/solve/difference_form.hpp"
 
 namespace fp64sim {
 namespace {
@@ -24,6 +26,28 @@ std::string why_not_linear(const Term& term) {
   if (apply->op == Op::pow) return "it stands in this power";
   if (apply->op == Op::where || !info(apply->op).callable) return "this condition reads it";
   return fmt::format("it stands inside this {}(...)", info(apply->op).name);
+}
+
+// Values with one coefficient are added before they are multiplied.
+template <class ValueAt>
+Expression weighted_sum(const std::map<Index3, Expression>& coefficients, const ValueAt& value_at) {
+  std::map<double, std::pair<Expression, Expression>> alike;  // the coefficient, and the values' sum
+  Expression total = 0;
+  for (const auto& [offset, coefficient] : coefficients) {
+    const Expression value = value_at(offset);
+    if (const std::optional<double> number = coefficient.number(); number && !std::isnan(*number)) {
+      const auto [entry, is_new] = alike.try_emplace(*number, coefficient, value);
+      if (!is_new) entry->second.second = entry->second.second + value;
+    } else {
+      total = total + coefficient * value;
+    }
+  }
+  for (const auto& [number, group] : alike) total = total + group.first * group.second;
+  return total;
+}
+
+bool differs_by_cell(const Expression& value) {
+  return value.term->contains<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>();
 }
 
 }  // namespace
@@ -51,35 +75,34 @@ LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, i
   for (const auto& [read, coefficient] : row->coefficients) {
     if (coefficient.number() != 0.0) result.coefficients.emplace(read.reads[0].shift, coefficient);
   }
+  if (!result.coefficients.empty())
+    result.sum = in_differences(problem, term, unknown, [](const Index3&) { return 0.0; }).row_sum;
   return result;
 }
 
-// Neighbours with one coefficient are added before they are multiplied.
 Expression LinearOperator::applied_to(int field) const {
-  std::map<double, std::pair<Expression, Expression>> alike;  // the coefficient, and the neighbours' sum
-  Expression total = 0;
-  for (const auto& [offset, coefficient] : coefficients) {
-    const Expression value = algebra::neighbour(field, offset);
-    if (const std::optional<double> number = coefficient.number(); number && !std::isnan(*number)) {
-      const auto [entry, is_new] = alike.try_emplace(*number, coefficient, value);
-      if (!is_new) entry->second.second = entry->second.second + value;
-    } else {
-      total = total + coefficient * value;
-    }
+  return weighted_sum(coefficients, [&](const Index3& offset) { return algebra::neighbour(field, offset); });
+}
+
+Expression LinearOperator::applied_to_differences(int field) const {
+  std::map<Index3, Expression> ties = coefficients;
+  ties.erase(Index3{});
+  const Expression own = algebra::value_of(field);
+  const Expression flow =
+      weighted_sum(ties, [&](const Index3& offset) { return algebra::neighbour(field, offset) - own; });
+  return DifferenceForm{0, sum, flow}.value(own);
+}
+
+void LinearOperator::add_tie(const Index3& offset, const Expression& coefficient) {
+  for (const auto& [at, added] : {std::pair(offset, coefficient), std::pair(Index3{}, -coefficient)}) {
+    const auto [entry, is_new] = coefficients.emplace(at, added);
+    if (!is_new) entry->second = entry->second + added;
   }
-  for (const auto& [number, group] : alike) total = total + group.first * group.second;
-  return total;
 }
 
 Expression LinearOperator::centre() const {
   const auto found = coefficients.find({});
   return found != coefficients.end() ? found->second : 0.0;
-}
-
-Expression LinearOperator::sum() const {
-  Expression total = 0;
-  for (const auto& entry : coefficients) total = total + entry.second;
-  return total;
 }
 
 Expression LinearOperator::sum_of_sizes() const {
@@ -88,9 +111,11 @@ Expression LinearOperator::sum_of_sizes() const {
   return total;
 }
 
-bool LinearOperator::is_uniform() const {
-  return std::ranges::none_of(coefficients, [](const std::pair<const Index3, Expression>& entry) {
-    return entry.second.term->contains<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>();
+bool LinearOperator::is_uniform() const { return has_uniform_ties() && !differs_by_cell(centre()); }
+
+bool LinearOperator::has_uniform_ties() const {
+  return std::ranges::none_of(coefficients, [](const auto& entry) {
+    return entry.first != Index3{} && differs_by_cell(entry.second);
   });
 }
 

@@ -13,13 +13,19 @@ struct LinearOperator {
 
   // `field` must have the unknown's boundary rules, with 0 for their values.
   algebra::Expression applied_to(int field) const;
+  // The same from differences of neighbours: slower, but a part that is constant adds no rounding.
+  algebra::Expression applied_to_differences(int field) const;
+
+  // Adds coefficient * (the neighbour - the cell).
+  void add_tie(const Index3& offset, const algebra::Expression& coefficient);
 
   algebra::Expression centre() const;
-  algebra::Expression sum() const;
   algebra::Expression sum_of_sizes() const;
-  bool is_uniform() const;  // the same in every cell
+  bool is_uniform() const;        // the same in every cell
+  bool has_uniform_ties() const;  // all coefficients but the centre's are
 
   std::map<Index3, algebra::Expression> coefficients;  // by offset
+  algebra::Expression sum = 0;
 };
 
 }  // namespace fp64sim

@@ -6,13 +6,12 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/transform/solve/writing.hpp"
+
 namespace fp64sim {
 namespace {
 
-using algebra::applied;
-using algebra::Expression;
-using algebra::neighbour;
-using algebra::where;
+using namespace writing;
 
 // A smoother damps only the waves along strong axes, so the others wait to be halved.
 constexpr double kStrongShare = 0.4;
@@ -54,8 +53,6 @@ Index3 choose_coarsening(const Network& network, const std::array<GridAxis, 3>& 
 std::string face_name(int face) {
   return fmt::format("{}_{}", kAxisNames[face / 2], face % 2 == 0 ? "low" : "high");
 }
-
-Stage setting(int field, const Expression& value) { return Update{{{field, value.term}}}; }
 
 }  // namespace
 

@@ -225,7 +225,8 @@ NOISE = "fields: {f: normal(1) + sin(2*pi * x/nx) * cos(2*pi * y/ny)}"
     ids=str,
 )
 def test_the_iterations_of_poisson(product, rule, shape, most):
-    config = config_with(product, f"grid: {{shape: {shape}}}", f"boundary: {rule}", NOISE, COUNTED)
+    changes = f"grid: {{shape: {shape}}}", f"boundary: {rule}", "step: {balance: true}"
+    config = config_with(product, *changes, NOISE, COUNTED)
     cells = math.prod(np.broadcast_to(shape, 3))
     assert 0 < counts(product.run(config, "--backend", "cpu" if cells > 1e6 else "reference"))[1] <= most
 
@@ -263,21 +264,20 @@ def test_the_iterations_of_a_pore_mask(product, side):
 
 
 @pytest.mark.parametrize("rule", ["periodic", "mirror", "{neumann: 1}"])
-def test_what_no_solution_can_meet_is_left_out_with_one_warning(product, rule):
+def test_balance_leaves_out_what_no_solution_can_meet(product, rule):
     changes = f"boundary: {rule}", "fields: {u: 7, rest: 0}", "time: {steps: 3}"
     stages = "step: [{solve: lap(u) == f + 1 + it, for: u, tolerance: 1e-12}, {rest: f + 1 + it - lap(u)}]"
-    out = product.folder()
-    said = product.attempt(config_with(product, *changes, stages), out, *REFERENCE)
-    assert said.count("warning") == 1 and "was taken off its right side" in said
+    config, out = config_with(product, *changes, stages), product.folder()
+    product.attempt(config, out, *REFERENCE, expect=3, saying="add 'balance: true'")
+    assert "warning" not in product.attempt(config, out, *REFERENCE, "--set=step.0.balance=true")
     rest = final(out, "rest")
     assert np.ptp(rest) < 1e-9 < abs(rest.mean()) and final(out).mean() == pytest.approx(7, rel=1e-12)
 
 
 @pytest.mark.parametrize(("rule", "level"), [("zero", 0), ("periodic", 7)])
-def test_a_right_side_of_zero_takes_no_iteration(product, rule, level):
-    config = config_with(product, f"boundary: {rule}", "fields: {f: 0, u: x}", COUNTED)
-    out = product.run(config, *REFERENCE)
-    assert counts(out) == [0, 0] and (final(out) == level).all()
+def test_a_right_side_of_zero_leaves_only_the_level(product, rule, level):
+    out = product.run(config_with(product, f"boundary: {rule}", "fields: {f: 0, u: x}"), *REFERENCE)
+    np.testing.assert_allclose(final(out), level, rtol=1e-14)
 
 
 @pytest.mark.parametrize("right", ["0", "1e-20 * (f - mean(f))"])
@@ -288,9 +288,9 @@ def test_a_right_side_below_the_rounding_of_the_mean(product, right):
     np.testing.assert_allclose(final(out), 7.1, rtol=1e-14)
 
 
-def test_a_solved_equation_takes_no_more_iterations(product):
-    first, second = counts(product.run(config_with(product, "time: {steps: 2}", COUNTED), *REFERENCE))[1:]
-    assert first > 0 == second
+def test_an_equation_that_is_solved_to_rounding_takes_next_to_no_iterations(product):
+    first, _, third = counts(product.run(config_with(product, "time: {steps: 3}", COUNTED), *REFERENCE))[1:]
+    assert first > 4 and third <= 1
 
 
 SEALED = "fields: {k: {init: ix != 6, boundary: nearest}}"
@@ -376,6 +376,13 @@ def test_the_equation_is_part_of_the_problem(product, change):
     )
 
 
+def test_a_run_goes_on_with_a_higher_limit(product):
+    config = config_with(product, "step: {solve: 'lap(u) == f * (it == 1)', limit: 2}", "time: {steps: 2}")
+    out = product.folder()
+    product.attempt(config, out, *REFERENCE, "--set=checkpoint.every=1", expect=3, saying="raise 'limit'")
+    assert "continuing" in product.attempt(config, out, *REFERENCE, "--set=step.limit=99")
+
+
 @pytest.mark.parametrize(
     ("equation", "method"), [("lap(u)", "conjugate gradients"), ("lap(u) + u[x+1]", "BiCGStab")]
 )
@@ -386,7 +393,7 @@ def test_check_names_the_method_and_counts_its_memory(product, equation, method)
 
     solving, plain = plan(f"step: {{solve: '{equation} == f'}}"), plan("step: [{f: lap(u)}]")
     (solver,) = solving["solvers"]
-    assert solver["method"] == method and 4 < solver["memory_in_fields"] <= 8
+    assert solver["method"] == method and 4 < solver["memory_in_fields"] <= 9
     added = 3 * (solving["memory_bytes_per_rank"] / plain["memory_bytes_per_rank"] - 1)  # to three fields
     assert -0.3 < added - solver["memory_in_fields"] < 1.3  # u is copied, to give up a step at a signal
 

@@ -71,7 +71,7 @@ class Product:
     def call(self, *arguments, expect=0, saying="", env=None, **how):
         """Any command of fp64sim, from the test's folder. `env` adds to the environment.
 
-        It must exit with `expect`, and have `saying` in its messages.
+        It must exit with `expect`, or one of several, and have `saying` in its messages.
         """
         with subprocess.Popen(
             self.argv(*arguments, **how),
@@ -87,7 +87,7 @@ class Product:
                 stdout, stderr = process.communicate(timeout=PATIENCE)
             finally:
                 end(process)
-        assert process.returncode == expect, f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
+        assert process.returncode in np.ravel(expect), f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
         assert saying in stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 

@@ -26,7 +26,7 @@ step:
 )");
   EXPECT_EQ(written.step(), R"(integrate by heun:
   before:
-    solve lap(p) == u for p, tolerance 1e-08, limit 500
+    solve lap(p) == u for p, tolerance 1e-08, limit 50000
   du/dt = k * lap(u) - p
 )");
   EXPECT_THAT(to_text(written.problem()), HasSubstr("param c = 3\nparam k = 2 * c\n"));
@@ -82,7 +82,7 @@ TEST(Solves, ThatAnIntegratorCopiedShareTheirGrids) {
   Written written("fields: {u: x, p: 0}\nstep: {integrate: {u: p}, before: {solve: lap(p) == u, for: p}}");
   EXPECT_EQ(count_of<Equation>(written.after("integrators").problem().step), 4);
   const Problem& problem = written.after("solves").problem();
-  EXPECT_EQ(count_of<Loop>(problem.step), 4);
+  EXPECT_EQ(count_of<Loop>(problem.step), 4 * 2);  // of rounds, and of iterations
   EXPECT_EQ(problem.coarse.size(), 1U);
 }
 

@@ -1,0 +1,51 @@
+// Shorthands for writing a solver as stages.
+#pragma once
+
+#include <limits>
+
+#include "engine/ir/algebra.hpp"
+
+namespace fp64sim::writing {
+
+using algebra::applied;
+using algebra::Expression;
+using algebra::neighbour;
+using algebra::total;
+using algebra::value_of;
+using algebra::where;
+
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+constexpr double kHuge = 1e300;  // in place of infinity, which a loop takes for a sign of divergence
+
+inline Expression size_of(const Expression& value) { return applied(Op::abs, {value}); }
+inline Expression larger(const Expression& a, const Expression& b) { return applied(Op::max, {a, b}); }
+inline Expression smaller(const Expression& a, const Expression& b) { return applied(Op::min, {a, b}); }
+inline Expression opposite(const Expression& a) { return applied(Op::logical_not, {a}); }
+inline Expression either(const Expression& a, const Expression& b) { return applied(Op::logical_or, {a, b}); }
+inline Expression both(const Expression& a, const Expression& b) { return applied(Op::logical_and, {a, b}); }
+inline Expression greatest(const Expression& values) { return algebra::reduced(ReductionKind::max, values); }
+inline Expression least(const Expression& values) { return algebra::reduced(ReductionKind::min, values); }
+inline Expression ratio(const Expression& above, const Expression& below) {  // 0 for anything over 0
+  return where(below, above / below, 0);
+}
+
+inline Stage setting(int field, const Expression& value) { return Update{{{field, value.term}}}; }
+inline Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
+
+inline Expression new_scalar(Problem& problem, Scalar scalar = {.kind = Scalar::Kind::temporary}) {
+  problem.scalars.push_back(std::move(scalar));
+  return algebra::make_term(term::ScalarRead{static_cast<int>(problem.scalars.size()) - 1});
+}
+
+inline void set(Update& stage, const Expression& scalar, const Expression& value) {
+  stage.scalars.push_back({std::get<term::ScalarRead>(scalar.term->node).scalar, value.term});
+}
+
+// The value that this has in the stage, in a new scalar.
+inline Expression kept(Problem& problem, Update& stage, const Expression& value) {
+  Expression scalar = new_scalar(problem);
+  set(stage, scalar, value);
+  return scalar;
+}
+
+}  // namespace fp64sim::writing

@@ -1,0 +1,207 @@
+"""`solve` bounds its error, with the offsets, units, contrasts and flows that users have."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from networks import Network
+from product import final, full, records
+
+REFERENCE = ("--backend", "reference", "--threads", 1)
+
+
+def solved(product, text, name="u"):
+    return final(product.run(product.config(text), *REFERENCE), name).squeeze()
+
+
+def monitors(product, text):
+    return records(product.run(product.config(text), *REFERENCE))["monitors.csv"][1:, 2:].T
+
+
+@pytest.mark.parametrize("first", [0, *map(full, range(16, 320, 16))])
+@pytest.mark.parametrize("digits", [9, 12])
+def test_random_networks_are_right_or_refused(product, digits, first):
+    for seed in range(first, first + 16):
+        network = Network(seed + 1000 * digits, digits)
+        config, out = product.config(json.dumps(network.config(product.work))), product.folder()
+        done = product.call("run", config, "--out", out, *REFERENCE, expect=(0, 3) if network.contrast > 1e9 else 0)
+        assert done.returncode == 3 or network.error_of(final(out), tolerance=1e-8) <= 1, str(network)
+
+
+@pytest.mark.parametrize("level", [0, 293.15, 1e8])
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "u - r * lap(u) == old",
+        "(u - old) / r == lap(u)",
+        "(1 + 2*r) * u - r * u[x+1] - r * u[x-1] == old",
+    ],
+)
+@pytest.mark.parametrize("r", [1e-4, 1e9 / 3])
+def test_an_implicit_step_damps_a_wave_on_any_level(product, level, equation, r):
+    u = solved(
+        product,
+        f"""
+grid: {{shape: {{x: 32}}}}
+params: {{r: {r}}}
+time: {{steps: 20}}
+boundary: reflect
+fields: {{u: {level} + cos(pi * x/32), old: 0}}
+kernels: {{lap: {{type: laplacian}}}}
+step: [{{old: u}}, {{solve: "{equation}", for: u}}]""",
+    )
+    wave = np.cos(np.pi * (np.arange(32) + 0.5) / 32) * (1 + 4 * r * np.sin(np.pi / 64) ** 2) ** -20.0
+    np.testing.assert_allclose(u - level, wave, rtol=0, atol=1e-12 + 20 * np.spacing(level))  # an ulp a step
+
+
+def test_a_small_biot_number_sets_the_level(product):
+    """A heated copper plate in air. All of its heat leaves through one wall."""
+    u = solved(
+        product,
+        """
+grid: {shape: {x: 40}, size: {x: 0.004}}
+time: {steps: 1}
+fields: {u: {boundary: {x_low: reflect, x_high: {robin: {h: 10/400, ambient: 300}}}}}
+kernels: {lap: {type: laplacian}}
+step: {solve: 400 * lap(u) + 1e4 == 0, for: u}""",
+    )
+    x = (np.arange(40) + 0.5) * 1e-4
+    np.testing.assert_allclose(u, 304 + 12.5 * (0.004**2 - x**2 + 0.5e-4**2), rtol=0, atol=1e-11)
+
+
+def test_gravity_in_the_flux_at_a_high_contrast(product):
+    """Water at rest in sand and clay."""
+    p = solved(
+        product,
+        """
+grid: {shape: {x: 12, y: 30}, spacing: 0.1}
+time: {steps: 1}
+boundary: nearest
+define:
+  flow(a, weight): 2*k*k[a+1] / (k + k[a+1]) * (u[a+1] - u + weight * 0.1)
+fields:
+  k: where(uniform(1) < 0.4, 1e-10, 1e-19)
+  u: {boundary: {y_low: {neumann: 9810}, y_high: {dirichlet: 101325}}}
+step: {solve: "flow(x, 0) - flow(x, 0)[x-1] + flow(y, 9810) - flow(y, 9810)[y-1] == 0", for: u}""",
+    )
+    depth = 3 - (np.arange(30) + 0.5) * 0.1
+    np.testing.assert_allclose(p.T, np.tile(101325 + 9810 * depth, (12, 1)), rtol=0, atol=1e-7 * 29430)
+
+
+BASINS = """
+grid: {shape: {x: 16, y: 12}}
+time: {steps: 4}
+boundary: reflect
+fields:
+  k: ix != 9
+  a: {init: "normal(1) * (ix < 15) * (ix != 8) * (ix != 9)", boundary: zero}
+  b: {init: "normal(2) * (iy < 11) * k", boundary: zero}
+  p: 0
+  stored: 0
+define:
+  div: a - a[x-1] + b - b[y-1]
+  g(axis): k * k[axis+1] * (p[axis+1] - p)
+  laplacian: g(x) - g(x)[x-1] + g(y) - g(y)[y-1]
+step:
+  - stored: div
+  - {solve: "EQUATION", for: p}
+  - {a: a - g(x), b: b - g(y)}
+monitors: {every: 1, values: {div: max(abs(div)), change: "max(abs(a - a[t-1]))"}}
+"""
+
+
+@pytest.mark.parametrize("is_sealed", [True, False])
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "laplacian == div",
+        "laplacian == stored",
+        "(a - g(x)) - (a - g(x))[x-1] + (b - g(y)) - (b - g(y))[y-1] == 0",
+        "(1 + x) * (laplacian - div) == 0",
+    ],
+)
+def test_a_projected_flow_can_be_projected_again(product, equation, is_sealed):
+    text = BASINS.replace("EQUATION", equation)
+    divergence, change = monitors(product, text if is_sealed else text.replace("k: ix != 9", "k: 1"))
+    assert divergence[0] < 1e-7 and divergence[1:].max() < 1e-13
+    assert change[0] > 0.1 and change[1] < 1e-7 and change[2:].max() < 1e-13
+
+
+@pytest.mark.parametrize("left", ["laplacian", "(1 + x) * laplacian"])
+def test_basins_that_balance_only_together_have_no_solution(product, left):
+    config = product.config(BASINS.replace("EQUATION", f"{left} == div + 1e-3 * k * where(ix < 9, 2, -3)"))
+    product.attempt(config, product.folder(), *REFERENCE, expect=3, saying="has no solution")
+
+
+def test_no_solution_is_refused_with_the_imbalance(product):
+    config = product.config("""
+grid: {shape: {x: 16, y: 16}, size: 1}
+time: {steps: 1}
+fields: {T: {init: 1e9, boundary: reflect}}
+kernels: {lap: {type: laplacian}}
+step: {solve: lap(T) + 1e-3 * (x < 0.5) == 0, for: T}""")
+    product.attempt(config, product.folder(), *REFERENCE, expect=3, saying="differ by 0.0005 in the mean")
+
+
+def test_the_tolerance_of_an_earlier_solve_is_no_imbalance(product):
+    """The charge dies away, and what is left of it is the error of the first steps."""
+    (charge,) = monitors(
+        product,
+        """
+grid: {shape: {x: 12, y: 12}}
+time: {steps: 12}
+boundary: reflect
+fields: {c: cos(pi * x/12) * (1 + y), old: 0, phi: 0}
+kernels: {lap: {type: laplacian}}
+step:
+  - old: c
+  - {solve: c - 100 * lap(c) == old, for: c, tolerance: 1e-3}
+  - {solve: lap(phi) == c, for: phi}
+monitors: {values: {share: abs(mean(c)) / max(abs(c))}}""",
+    )
+    assert charge > 1e-3
+
+
+def central(n, ghost):
+    """A first and a second difference, whose ghosts are periodic or this multiple of the cell beside them."""
+    up = sparse.eye(n, k=1) + (sparse.eye(n, k=1 - n) if ghost is None else ghost * sparse.diags([[0] * (n - 1) + [1]], [0]))
+    down = sparse.csr_matrix(up.toarray()[::-1, ::-1])
+    return (up - down) / 2, up + down - 2 * sparse.eye(n)
+
+
+@pytest.mark.parametrize("cfl", [4, 50, full(1000)])
+def test_crank_nicolson_advection(product, cfl):
+    start = np.random.default_rng(0).random((20, 20))
+    np.save(product.work / "start.npy", 300 + start)
+    u = solved(
+        product,
+        f"""
+time: {{steps: 1}}
+boundary: periodic
+define: {{carried(f): "{cfl / 4} * (f[x+1] - f[x-1] + (f[y+1] - f[y-1]) / 2)"}}
+fields: {{u: {{file: start.npy}}, old: u}}
+step: {{solve: u + carried(u) == old - carried(old), for: u}}""",
+    )
+    first, _ = central(20, None)
+    flow, one = cfl / 2 * sparse.kronsum(first, first / 2), sparse.eye(400)
+    np.testing.assert_allclose(u.ravel() - 300, spsolve((one + flow).tocsc(), (one - flow) @ start.ravel()), atol=1e-8)
+
+
+@pytest.mark.parametrize("peclet", [8, 100, full(1000)])
+def test_steady_central_advection(product, peclet):
+    u = solved(
+        product,
+        f"""
+grid: {{shape: {{x: 20, y: 20}}}}
+time: {{steps: 1}}
+fields: {{u: {{boundary: {{dirichlet: 300}}}}}}
+kernels: {{lap: {{type: laplacian}}, ddx: {{type: derivative, axis: x}}, ddy: {{type: derivative, axis: y}}}}
+step: {{solve: {peclet} * (ddx(u) + ddy(u) / 2) == lap(u) + 1, for: u}}""",
+    )
+    first, second = central(20, -1)
+    operator = peclet * sparse.kronsum(first, first / 2) - sparse.kronsum(second, second)
+    exact = spsolve(operator.tocsc(), np.ones(400))
+    np.testing.assert_allclose(u.ravel() - 300, exact, rtol=0, atol=1e-8 * np.ptp(exact))
