@@ -178,7 +178,7 @@ bool ActionRunner::take_iterations(const Repeat& loop, Index& pass) {
     }
   }
   if (!loop.until || iterations == 0) return false;
-  if (counts_loops_) tally(loop, iterations);
+  if (counts_loops_ && loop.given != nullptr) tally(loop, iterations);
   return !holds;
 }
 
