@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <sstream>
 #include <string_view>
 #include <utility>
@@ -67,9 +66,9 @@ double rounding_of_steps(const Coordinates& coordinates, double step) {
 
 bool has_even_steps(const Coordinates& coordinates) {
   constexpr double kTolerance = 0.01;
-  std::vector<double> steps(coordinates.values.size());
-  std::adjacent_difference(coordinates.values.begin(), coordinates.values.end(), steps.begin());
-  steps.erase(steps.begin());
+  const std::vector<double>& values = coordinates.values;
+  std::vector<double> steps;
+  for (std::size_t i = 1; i < values.size(); ++i) steps.push_back(values[i] - values[i - 1]);
   const auto middle = steps.begin() + std::ssize(steps) / 2;
   std::ranges::nth_element(steps, middle);
   const double usual = *middle;
