@@ -138,7 +138,7 @@ TEST(PrintPlan, ShowsEachCoarseGridOfASolveInShortLines) {
 kernels: {lap: {type: laplacian}}
 step: [{solve: lap(p) == x, for: p}])",
                                    "16");
-  EXPECT_THAT(text, HasSubstr("hand {p's correction} to routine cycle of coarse grid 0, and replace"));
+  EXPECT_THAT(text, HasSubstr("hand {p's smoothed} to routine cycle of coarse grid 0, and replace"));
   EXPECT_THAT(text, HasSubstr("\ncoarse grid 0\n  grid [8, 8, 8]\n  slots\n"));
   EXPECT_THAT(text, HasSubstr("\n  routine cycle\n"));
   std::istringstream lines(text);
