@@ -43,7 +43,7 @@ class Lineariser {
 
   bool reads_variable(const TermPtr& term) {
     if (const auto* read = std::get_if<term::FieldRead>(&term->node))
-      return variables_.fields.contains(read->field) && (read->level == 0 || variables_.has_past_levels);
+      return variables_.fields.contains(read->field) && read->level == 0;
     if (const auto known = readers_.find(term); known != readers_.end()) return known->second;
     return readers_[term] =
                std::ranges::any_of(term->operands, [&](const TermPtr& each) { return reads_variable(each); });
@@ -69,7 +69,6 @@ class Lineariser {
   static bool jumps(const TermPtr& term) { return std::get<term::Apply>(term->node).op == Op::mod; }
 
   Row of_read(const term::FieldRead& read) {
-    if (read.stencil && !variables_.opens_kernels) return {{read, 1.0}};
     const auto at = [&](int input, const Index3& offset) {
       const auto& [channel, shift] = read.reads[input];
       return term::FieldRead{

@@ -10,15 +10,13 @@
 namespace fp64sim {
 
 struct Variables {
-  std::set<int> fields;
-  bool has_past_levels = false;  // or else u[t-1] is a given value
-  bool opens_kernels = true;     // or else a kernel of a field is one read, which keeps a wide one cheap
-  bool only_linear = false;      // if so, the work ends at `nonlinear`, and the coefficients are of no use
+  std::set<int> fields;      // their past levels are given values
+  bool only_linear = false;  // if so, the work ends at `nonlinear`, and the coefficients are of no use
   std::size_t most_reads = 0;
 };
 
 struct Linearisation {
-  // By read. Each is of one channel, and has a stencil only if kernels are not opened.
+  // By read. Each is of one cell and one channel.
   std::map<term::FieldRead, algebra::Expression> coefficients{};
 
   // The first part that is not linear in the variables, or null.

@@ -312,7 +312,7 @@ def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, r
     config = config_with(product, *changes, "time: {steps: 5}", "checkpoint: {every: 1}")
     out = product.folder()
     said = product.attempt(config, out, *REFERENCE, expect=3, ranks=ranks)
-    assert said.count("error") == 1 and cause in said and max(saved(out)) == 2
+    assert said.count("error:") == 1 and cause in said and max(saved(out)) == 2
     assert summary(out)["status"] == "diverged" and not (out / "final.h5").exists()
 
 
@@ -337,7 +337,7 @@ def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, r
 )
 def test_refusals(product, change, cause):
     said = product.call("check", config_with(product, change), *REFERENCE, expect=2).stderr
-    assert said.count("error") == 1 and cause in said
+    assert said.count("error:") == 1 and cause in said
 
 
 @pytest.mark.parametrize(
