@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

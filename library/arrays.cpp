@@ -7,7 +7,7 @@
 
 #include "engine/core/huge_pages.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/arrays/axis_order.hpp"
 #include "io/arrays/memory_array.hpp"
 

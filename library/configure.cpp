@@ -7,7 +7,7 @@
 #include "engine/analysis/stability/verdict.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/agreement.hpp"
 #include "library/arrays.hpp"
 #include "library/hardware/backends.hpp"

@@ -8,7 +8,7 @@
 #include "engine/core/float_mode.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/arrays/hdf5/hdf5.hpp"
 #include "kernels/jit/background.hpp"
 

@@ -5,7 +5,7 @@
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/loop/progress.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "fp64sim/options.hpp"
 
 namespace fp64sim {

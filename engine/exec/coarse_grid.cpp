@@ -1,7 +1,7 @@
 #include "engine/exec/coarse_grid.hpp"
 
 #include "engine/exec/grid_runtime.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

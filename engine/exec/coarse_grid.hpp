@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/exec/exchange/redistribution.hpp"
 #include "engine/exec/placement/placement.hpp"
-#include "engine/exec/redistribution.hpp"
 #include "engine/exec/storage.hpp"
 
 namespace fp64sim {

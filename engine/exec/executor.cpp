@@ -11,7 +11,7 @@
 #include "engine/exec/initial_values.hpp"
 #include "engine/exec/refresher.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "engine/exec/sweep/tuning.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

@@ -7,7 +7,7 @@
 
 #include "engine/core/box.hpp"
 #include "engine/ir/problem.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

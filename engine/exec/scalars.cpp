@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/plan/walk.hpp"
 

@@ -7,8 +7,8 @@
 #include <exception>
 
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/messages.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

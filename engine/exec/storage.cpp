@@ -5,7 +5,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/exec/staged_copy.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/analysis/stability/verdict.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

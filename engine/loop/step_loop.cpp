@@ -10,7 +10,7 @@
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/loop/growth_watch.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {

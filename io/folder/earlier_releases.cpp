@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/digest.hpp"
 #include "io/folder/names.hpp"
 

@@ -10,7 +10,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/core/version.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/csv.hpp"
 #include "io/folder/digest.hpp"
 #include "io/folder/earlier_releases.hpp"

@@ -10,7 +10,7 @@
 #include "engine/core/units.hpp"
 #include "engine/core/waiting.hpp"
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"
 
 namespace fp64sim {

@@ -10,7 +10,7 @@
 #include "engine/core/units.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/loop/step_loop.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"
 #include "io/records/early_checks.hpp"
 #include "io/records/picture.hpp"

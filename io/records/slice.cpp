@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

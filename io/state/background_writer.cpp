@@ -6,7 +6,7 @@
 #include <chrono>
 #include <utility>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/state/checksum.hpp"
 
 namespace fp64sim {

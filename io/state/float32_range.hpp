@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <span>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

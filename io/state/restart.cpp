@@ -10,7 +10,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/expr/syntax.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/state/checksum.hpp"
 #include "io/state/state_reader.hpp"
 #include "io/state/states.hpp"

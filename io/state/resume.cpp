@@ -6,7 +6,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"
 #include "io/state/state_reader.hpp"
 #include "io/state/states.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <exception>
 
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/mpi_handle.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

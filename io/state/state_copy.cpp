@@ -7,7 +7,7 @@
 #include "engine/core/control_group.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/memory.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/state/slab_exchange.hpp"
 
 namespace fp64sim {

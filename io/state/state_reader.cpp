@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/arrays/hdf5/hdf5_file.hpp"
 #include "io/folder/digest.hpp"
 #include "io/folder/disk.hpp"

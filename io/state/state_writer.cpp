@@ -10,8 +10,8 @@
 #include <algorithm>
 
 #include "engine/core/float_mode.hpp"
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/mpi_handle.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/disk.hpp"
 #include "io/state/checksum.hpp"
 #include "io/state/slab_exchange.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "engine/core/log.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/state/float32_range.hpp"
 #include "io/state/state_copy.hpp"
 

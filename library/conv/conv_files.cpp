@@ -6,7 +6,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/conv/conv_output.hpp"
 #include "library/conv/conv_run.hpp"
 

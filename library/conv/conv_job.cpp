@@ -10,7 +10,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/ir/weights.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/agreement.hpp"
 #include "library/configure.hpp"
 

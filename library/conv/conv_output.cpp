@@ -9,7 +9,7 @@
 #include <cctype>
 
 #include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/arrays/hdf5/hdf5.hpp"
 #include "io/arrays/hdf5/hdf5_array.hpp"
 #include "io/arrays/numpy/npy.hpp"

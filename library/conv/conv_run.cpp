@@ -5,7 +5,7 @@
 #include <span>
 
 #include "engine/core/waiting.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/hardware/backends.hpp"
 
 namespace fp64sim {

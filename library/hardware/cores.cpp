@@ -11,8 +11,8 @@
 
 #include "engine/core/box.hpp"
 #include "engine/core/control_group.hpp"
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

@@ -10,7 +10,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

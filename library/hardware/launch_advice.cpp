@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "engine/core/log.hpp"
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

@@ -11,7 +11,7 @@
 #include "engine/backend/box_copy.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/storage.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "kernels/jit/host_compiler.hpp"
 
 namespace fp64sim {

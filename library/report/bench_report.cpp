@@ -9,7 +9,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/loop/step_loop.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
 #include "library/configure.hpp"
 #include "library/run/instance.hpp"

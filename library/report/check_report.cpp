@@ -6,7 +6,7 @@
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/points/points.hpp"
 #include "engine/ir/weights.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/print_plan.hpp"
 #include "io/records/disk_need.hpp"

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "engine/core/environment.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/report/doctor_checks.hpp"
 
 namespace fp64sim {

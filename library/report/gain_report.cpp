@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/launcher.hpp"
+#include "engine/parallel/world.hpp"
 #include "kernels/jit/files.hpp"
 #include "kernels/jit/process.hpp"
 #include "library/report/bench_report.hpp"

@@ -11,7 +11,7 @@
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/loop/step_loop.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"
 #include "io/records/early_checks.hpp"
 #include "io/records/records.hpp"

@@ -13,7 +13,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/hardware/cores.hpp"
 
 namespace fp64sim {

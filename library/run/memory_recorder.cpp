@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

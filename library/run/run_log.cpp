@@ -5,7 +5,7 @@
 #include <array>
 #include <ctime>
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "io/folder/disk.hpp"
 
 namespace fp64sim {

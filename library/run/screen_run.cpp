@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/log.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "library/configure.hpp"
 #include "library/run/folder_run.hpp"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/exec/fft/fourier_weights.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {

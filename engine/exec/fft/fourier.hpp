@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "engine/exec/exchange/redistribution.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
-#include "engine/exec/redistribution.hpp"
 #include "engine/exec/sweep/batch.hpp"
 
 namespace fp64sim {

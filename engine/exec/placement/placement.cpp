@@ -7,7 +7,7 @@
 #include "engine/exec/backup.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
 
 namespace fp64sim {

@@ -9,7 +9,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/exec/points/ghost_cells.hpp"
 #include "engine/exec/points/point_weights.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/schedule/dry_run.hpp"
 

@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "engine/exec/exchange/halo_exchange.hpp"
 #include "engine/exec/fft/fourier.hpp"
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/sweep/batch.hpp"
-#include "engine/exec/sweep/halo_exchange.hpp"
 #include "engine/schedule/collector.hpp"
 
 namespace fp64sim {

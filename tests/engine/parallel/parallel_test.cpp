@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "engine/parallel/communicator.hpp"
 #include "engine/parallel/halo_schedule.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

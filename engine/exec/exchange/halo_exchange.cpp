@@ -1,7 +1,7 @@
-#include "engine/exec/sweep/halo_exchange.hpp"
+#include "engine/exec/exchange/halo_exchange.hpp"
 
 #include "engine/backend/box_copy.hpp"
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 

@@ -1,6 +1,6 @@
-#include "engine/exec/redistribution.hpp"
+#include "engine/exec/exchange/redistribution.hpp"
 
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/parallel/communicator.hpp"
+#include "engine/parallel/world.hpp"
 
 #include <mpi.h>
 #if __has_include(<mpi-ext.h>)
