@@ -11,12 +11,12 @@
 namespace fp64sim {
 namespace {
 
-// These are options that every release takes.
 std::vector<std::string> flags_to_pass_on(const RunOptions& options) {
   std::vector<std::string> flags;
   for (const std::string& each : options.overrides) flags.insert(flags.end(), {"--set", each});
   for (const auto& [flag, value] : {std::pair{"--backend", options.backend},
                                     {"--devices", options.devices},
+                                    {"--ranks", options.ranks},
                                     {"--threads", options.threads}}) {
     if (value) flags.insert(flags.end(), {flag, *value});
   }

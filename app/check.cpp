@@ -165,8 +165,7 @@ ExitCode check_command(const CheckOptions& options) {
     ranks::on_root([&] { fmt::print("{}", dump); });
     return ExitCode::success;
   }
-  const CheckReport report =
-      check_run(run_request(options.run), options.ranks > 0 ? std::optional(options.ranks) : std::nullopt);
+  const CheckReport report = check_run(run_request(options.run));
   ranks::on_root([&] { (options.json ? print_check_json : print_check_table)(report); });
   return ExitCode::success;
 }

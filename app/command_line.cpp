@@ -55,7 +55,8 @@ void add_overrides(CLI::App& command, RunOptions& options) {
 void add_hardware_options(CLI::App& command, RunOptions& options) {
   add_text(command, "--backend", options.backend, "NAME", "auto (the default), " + backend_names_text());
   add_text(command, "--devices", options.devices, "LIST",
-           "The GPUs that each node's ranks take in turn, as `fp64sim devices` names them");
+           "GPUs as `fp64sim devices` names them, or `all`, with a rank for each (default: as many as pay)");
+  add_text(command, "--ranks", options.ranks, "N", "Split the grid into this many blocks, with no launcher");
   add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");
   add_text(command, "--decomposition", options.decomposition, "Z,Y,X",
            "Blocks along each axis (default: the least halo)");
@@ -89,6 +90,7 @@ void add_run(CLI::App& app, Command& chosen) {
   command->footer(R"(Examples:
   fp64sim run heat.yaml
   fp64sim run heat.yaml --set time.steps=5000       take the same run further
+  fp64sim run heat.yaml --devices all               on every GPU of this node
   mpirun -n 4 fp64sim run heat.yaml --walltime 2h
 
 Exit codes: 0 finished, 1 the machine failed, 2 bad input, 3 diverged, 75 stopped with a checkpoint.)");
@@ -98,7 +100,7 @@ void add_check(CLI::App& app, Command& chosen) {
   const auto [command, options] =
       add_command(app, chosen, "check", "Validate and compile a config, and print its plan", check_command);
   add_run_options(*command, options->run);
-  add_count(*command, "--ranks", options->ranks, "Plan for this many ranks");
+  command->get_option("--ranks")->description("Plan for this many ranks, whatever this node has");
   command->add_flag("--json", options->json, "Print JSON");
   command
       ->add_flag("--dump", options->dump,
@@ -219,7 +221,7 @@ void add_devices(CLI::App& app, Command& chosen) {
 Examples:
   fp64sim devices
   fp64sim run heat.yaml --devices 1
-  mpirun -n 3 fp64sim run heat.yaml --devices smi:0,3b:00.0,GPU-5f3a)");
+  fp64sim run heat.yaml --devices smi:0,3b:00.0,GPU-5f3a)");
 }
 
 void add_doctor(CLI::App& app, Command& chosen) {

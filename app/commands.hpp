@@ -20,7 +20,6 @@ ExitCode init_command(const InitOptions& options);
 
 struct CheckOptions {
   RunOptions run;
-  int ranks = 0;  // 0: the ones that this command runs on
   bool json = false;
   bool dump = false;
 };
@@ -55,7 +54,7 @@ struct ConvFlags {
   std::string dilations = "1";
   std::string output_padding = "0";
   ConvOptions conv;  // the rest
-  RunOptions run;    // the backend, the devices, the threads and the decomposition
+  RunOptions run;    // the backend, the devices, the ranks, the threads and the decomposition
 };
 ExitCode conv_command(const ConvFlags& options);
 

@@ -50,6 +50,10 @@ Counts three_counts(std::string_view flag, const std::string& given, int least) 
 
 Options hardware_options(const RunOptions& options) {
   Options parsed{options.backend, options.devices};
+  if (options.ranks) {
+    parsed.ranks = count_from(1, *options.ranks);
+    if (!parsed.ranks) refuse("--ranks", *options.ranks, "a count of 1 or more");
+  }
   if (options.threads) {
     parsed.threads = count_from(1, *options.threads);
     if (!parsed.threads) refuse("--threads", *options.threads, "a count from 1 to 4096");

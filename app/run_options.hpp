@@ -20,6 +20,7 @@ struct RunOptions {
   std::optional<std::string> out;
   std::optional<std::string> backend;
   std::optional<std::string> devices;
+  std::optional<std::string> ranks;
   std::optional<std::string> threads;
   std::optional<std::string> decomposition;
   std::optional<std::string> walltime;

@@ -74,16 +74,17 @@ std::string slurm_time(const std::string& given) {
 }
 
 std::int64_t ranks_per_node(const SbatchOptions& options, const SettingsReport& run) {
-  if (!run.decomposition)
+  if (!run.decomposition && !run.ranks)
     return options.ranks_per_node > 0 ? options.ranks_per_node : std::max(options.gpus_per_node, 1);
-  const auto [z, y, x] = *run.decomposition;
-  const std::int64_t blocks = z * y * x;
+  const auto [z, y, x] = run.decomposition.value_or(Counts{1, 1, 1});
+  const std::int64_t blocks = run.ranks ? *run.ranks : z * y * x;
   const std::int64_t ranks = options.ranks_per_node > 0 ? options.ranks_per_node : blocks / options.nodes;
   if (ranks * options.nodes == blocks) return ranks;
-  throw ConfigError(fmt::format("the decomposition {} needs {}, the same number on each of {}",
-                                wording::shape(*run.decomposition), wording::count(blocks, "rank"),
-                                wording::count(options.nodes, "node")),
-                    "change --decomposition, --nodes or --ranks-per-node");
+  throw ConfigError(
+      fmt::format("{} needs {}, the same number on each of {}",
+                  run.ranks ? "the run" : "the decomposition " + wording::shape(Counts{z, y, x}),
+                  wording::count(blocks, "rank"), wording::count(options.nodes, "node")),
+      fmt::format("change {}, --nodes or --ranks-per-node", run.ranks ? "--ranks" : "--decomposition"));
 }
 
 std::string directives(const SbatchOptions& options, const SettingsReport& run) {
@@ -118,6 +119,7 @@ std::string run_words(const SbatchOptions& options, const SettingsReport& settin
   const bool wants_gpus = options.gpus_per_node > 0 && settings.backend == kAutoBackend;
   add("--backend", wants_gpus ? std::string(fastest_device_backend().name) : run.backend);
   add("--devices", run.devices);
+  add("--ranks", run.ranks);
   add("--threads", run.threads);
   add("--decomposition", run.decomposition);
   add("--walltime", run.walltime);

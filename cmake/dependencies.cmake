@@ -3,11 +3,8 @@ find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-set(HDF5_PREFER_PARALLEL ON)
+set(HDF5_PREFER_PARALLEL ON)  # either serves; a cluster's modules often offer only this one
 find_package(HDF5 REQUIRED COMPONENTS C)
-if(NOT HDF5_IS_PARALLEL AND NOT HDF5_PROVIDES_PARALLEL)  # its name since HDF5 2
-  message(FATAL_ERROR "fp64sim needs parallel HDF5 (Debian: libhdf5-openmpi-dev), but found a serial build")
-endif()
 find_package(Iconv REQUIRED)  # part of glibc, but conda has a header and a library of its own
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)

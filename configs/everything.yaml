@@ -108,4 +108,5 @@ run:  # the command line overrides these
   quiet: false
   # devices: [0, 1]
   # threads: 4
+  # ranks: 2
   # decomposition: [2, 1, 1]

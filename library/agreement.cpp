@@ -15,7 +15,7 @@ std::string line_of(const Fact& fact) { return fact.key + " = " + fact.value; }
 
 // The device is left out, since each node numbers its mounts for itself.
 std::int64_t stamp_of(const FileNotes& notes) {
-  if (notes.files.empty()) return world::rank();  // each rank has its own array
+  if (notes.files.empty()) return world::rank() / world::process_size();  // each process has its own array
   std::string stamps;
   for (const std::filesystem::path& path : notes.files) {
     struct stat status {};
@@ -85,6 +85,20 @@ std::uint64_t agreed_hash(const ArrayFile& file, const FileNotes& notes, const H
 
 void require_same_values(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash) {
   if (const Copy copy(notes); copy.share.count < world::size()) hash_of_all_copies(file, copy, hash);
+}
+
+Config config_for_each_rank(Config& roots) {
+  if (world::process_size() == 1) return std::move(roots);
+  Config own;
+  world::agree([&] {
+    if (world::is_root()) return;
+    own = changed_config(roots, {}, {});
+    own.run = roots.run;
+    own.text = roots.text;
+  });
+  if (world::is_root()) own = std::move(roots);
+  require_same_on_all_ranks(own.facts.known());  // in case a file has changed meanwhile
+  return own;
 }
 
 Identity agreed_identity(const Config& config) {

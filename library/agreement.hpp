@@ -19,6 +19,10 @@ std::uint64_t agreed_hash(const ArrayFile& file, const FileNotes& notes, const H
 // As that, but it reads nothing if all ranks see one copy.
 void require_same_values(const ArrayFile& file, const FileNotes& notes, const HashOfShare& hash);
 
+// For ranks that are threads, of which only the root has read the config. It takes that one, and the others
+// read the same text for themselves, since open files cannot be shared.
+Config config_for_each_rank(Config& roots);
+
 Identity agreed_identity(const Config& config);
 
 }  // namespace fp64sim

@@ -91,15 +91,32 @@ Extents field_shape(const Index3& cells, int channels) {
 }
 
 // Added as integers, so that every bit arrives, that of -0 too.
-void combine_over_ranks(std::span<double> values) {
+NdArray assembled_array(const Extents& shape, const std::function<void(const NdArray&)>& fill) {
+  std::optional<NdArray> own;
+  world::agree([&] {
+    if (world::is_root() || !world::is_one_process()) own.emplace(shape);
+  });
+  if (world::is_one_process()) {
+    const std::optional<NdArray>* roots = &own;
+    world::broadcast_bytes(std::as_writable_bytes(std::span(&roots, 1)));
+    NdArray shared = roots->value();
+    world::agree([] {});  // all have it, even if the root's `fill` throws
+    fill(shared);
+    world::agree([] {});
+    return shared;
+  }
+  // The others' values are +0, so a sum of the bits leaves each as it is.
+  std::ranges::fill(own.value().values(), 0.0);
+  fill(*own);
   constexpr std::size_t kAtOnce = 1 << 20;
   std::vector<std::int64_t> bits;
-  for (; world::size() > 1 && !values.empty(); values = values.subspan(bits.size())) {
+  for (std::span<double> values = own->values(); !values.empty(); values = values.subspan(bits.size())) {
     bits.resize(std::min(values.size(), kAtOnce));
     std::memcpy(bits.data(), values.data(), sizeof(double) * bits.size());
-    world::all_reduce(bits, world::Combine::sum);
+    world::all_reduce(bits, Combine::sum);
     std::memcpy(values.data(), bits.data(), sizeof(double) * bits.size());
   }
+  return *own;
 }
 
 std::size_t place_of(std::string_view name, const std::vector<std::string>& names, std::string_view noun) {

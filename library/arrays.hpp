@@ -1,6 +1,7 @@
 // Between the public interface's arrays and the engine's.
 #pragma once
 
+#include <functional>
 #include <string_view>
 
 #include "engine/exec/executor.hpp"
@@ -20,8 +21,9 @@ ArrayView by_its_labels(const ArrayView& view, std::string_view field);
 
 Extents field_shape(const Index3& cells, int channels);  // as in a checkpoint
 
-// Collective. Each rank has set its own values and left the others +0; then all ranks have all of them.
-void combine_over_ranks(std::span<double> values);
+// Collective. Each rank's `fill` sets its own values of a new array, and then all ranks have all of them.
+// Ranks in one process share the array.
+NdArray assembled_array(const Extents& shape, const std::function<void(const NdArray&)>& fill);
 
 // Throws ConfigError unless `name` is among `names`, and returns its place. `noun` is "field", say.
 std::size_t place_of(std::string_view name, const std::vector<std::string>& names, std::string_view noun);

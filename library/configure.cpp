@@ -65,6 +65,11 @@ void apply_options(const Options& options, RunSettings& run) {
     run.devices_where = {};
   }
   if (run.devices) check_gpu_names(*run.devices, run.devices_where);
+  if (const auto& ranks = options.ranks) {
+    if (*ranks < 1 || *ranks > kMostRanks) refuse("--ranks", *ranks, "a count of 1 or more");
+    run.ranks = ranks;
+    run.ranks_where = {};
+  }
   if (const auto& threads = options.threads) {
     if (*threads < 1 || *threads > kMostThreads) refuse("--threads", *threads, "a count from 1 to 4096");
     run.threads = threads;
@@ -80,6 +85,7 @@ void apply_options(const Options& options, RunSettings& run) {
 std::vector<Fact> settings_to_agree_on(const RunSettings& run) {
   return {{"--out", run.out.value_or("none").lexically_normal(), {}},
           {"--backend", run.backend, {}},
+          {"--ranks", run.ranks ? std::to_string(*run.ranks) : "none", {}},
           {"--decomposition", run.decomposition ? shape_text(*run.decomposition) : "none", {}},
           {"--walltime", run.walltime_seconds ? fmt::format("{}s", *run.walltime_seconds) : "none", {}}};
 }

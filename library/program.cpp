@@ -1,13 +1,12 @@
 #include "library/program.hpp"
 
-#include <mpi.h>
-
 #include <cstdlib>
 #include <optional>
 
 #include "engine/core/float_mode.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
+#include "engine/parallel/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/arrays/hdf5/hdf5.hpp"
 #include "kernels/jit/background.hpp"
@@ -17,8 +16,7 @@ namespace {
 
 int run_on_all_ranks(const std::function<int()>& program) {
   const MpiSession mpi;
-  const Communicator all = mpi.all_ranks();
-  const world::Scope scope(all);
+  const world::Scope scope(mpi.all_ranks());
   std::optional<log::Redirect> silence;
   if (!world::is_root()) silence.emplace([](Severity, std::string_view) {});
   return program();
@@ -30,7 +28,7 @@ int run_program(const std::function<int()>& program, const std::function<int()>&
                 std::chrono::steady_clock::time_point start) {
   const DefaultFloatMode mode;
   const SignalScope signals(caught_signal, start);
-  hdf5::take_over_process();  // before MPI, or MPI_Finalize would close the files whose writes failed
+  hdf5::take_over_process();  // before MPI, whose end a parallel HDF5 would take to close its files
   const int code = run_on_all_ranks(program);
   if (jit::has_abandoned_work()) std::_Exit(code);
   return code;
@@ -46,6 +44,6 @@ int ranks::count() { return world::size(); }
 int ranks::own() { return world::rank(); }
 void ranks::agree(const std::function<void()>& work) { world::agree(work); }
 void ranks::on_root(const std::function<void()>& work) { world::on_root(work); }
-void ranks::abort_all(int exit_code) { MPI_Abort(MPI_COMM_WORLD, exit_code); }
+void ranks::abort_all(int exit_code) { abort_mpi(exit_code); }
 
 }  // namespace fp64sim

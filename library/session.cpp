@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "engine/core/version.hpp"
+#include "engine/parallel/mpi_transport.hpp"
 
 namespace fp64sim {
 
@@ -27,8 +28,7 @@ void rethrow_for_caller() {
 }
 
 Session::Session(const Options& options)
-    : options_(options),
-      ranks_(options.communicator ? Communicator(*options.communicator) : Communicator()) {}
+    : options_(options), mpi_(options.communicator ? mpi_transport(*options.communicator) : nullptr) {}
 
 void Session::show(const Progress& progress) const {
   if (!options_.progress || !world::is_root()) return;
@@ -43,7 +43,7 @@ void Session::say(Severity severity, std::string_view line) const {
 }
 
 Session::Scope::Scope(const Session& session)
-    : ranks_(session.ranks_),
+    : ranks_(session.mpi_ ? *session.mpi_ : alone()),
       log_([&session](Severity severity, std::string_view line) { session.say(severity, line); }),
       signals_(session.options_.caught_signal, session.start_),
       callers_threads_(omp_get_max_threads()) {}

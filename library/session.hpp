@@ -50,7 +50,7 @@ class Session {
   void say(Severity severity, std::string_view line) const;
 
   Options options_;
-  Communicator ranks_;
+  std::unique_ptr<Transport> mpi_;  // if the caller gave a communicator
   SignalScope::TimePoint start_ = std::chrono::steady_clock::now();
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/backend/backend.hpp"
+#include "engine/backend/peer_port.hpp"
 #include "engine/plan/device_formula.hpp"
 #include "engine/schedule/partition.hpp"
 
@@ -84,6 +85,13 @@ struct Derivation {
 
 class Accelerator : public CostModel {
  public:
+  // Estimates, as the cost model's: to move so many bytes in the device's memory, and to another device.
+  virtual double memory_clocks(double bytes) const = 0;
+  virtual double link_clocks(double bytes) const = 0;
+
+  // For peers that are all in this process, or all in others. A backend has one port for its whole life.
+  virtual PeerPort& peer_port(bool across_processes) = 0;
+
   // Compiles what `choose` will try. The fusion is one that `fused_clocks` has a figure for, and `share`
   // is that of the run's steps which it takes.
   virtual void compile(const Fusion& fusion, const Layout& layout, double share) = 0;

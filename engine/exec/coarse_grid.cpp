@@ -13,13 +13,13 @@ Redistribution::BlockOffset place_of(const Decomposition& blocks, int axis, Inde
 
 }  // namespace
 
-CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, Backend& backend,
+CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, Exchanger& exchanger,
                        std::span<const std::unique_ptr<Kernel>> kernels)
-    : CoarseGrid(plan, finer, place_coarse(plan, finer), backend, kernels) {}
+    : CoarseGrid(plan, finer, place_coarse(plan, finer), exchanger, kernels) {}
 
-CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Backend& backend,
+CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Exchanger& exchanger,
                        std::span<const std::unique_ptr<Kernel>> kernels)
-    : buffers_(backend),
+    : exchanger_(exchanger),
       down_(finer.decomposition.split(), own.decomposition.split()),
       up_(own.decomposition.split(), finer.decomposition.split()) {
   const Layout layout = own.layout(0);
@@ -46,7 +46,7 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement
     channel_stride *= joined;
   }
   if (world::rank() >= own.decomposition.ranks()) return;
-  block_ = std::make_unique<GridRuntime>(plan, own, backend, kernels);
+  block_ = std::make_unique<GridRuntime>(plan, own, exchanger, kernels);
   block_->give_scalars_their_starts();
 }
 
@@ -60,13 +60,13 @@ void CoarseGrid::visit(const CoarseVisit& visit, Volume& fine) {
   constexpr int kArrived = 0;  // the field that takes the fine cells
   const std::array one_channel{StridedRange{}};
   const auto cells = [&](int field) { return block_ ? block_->volume(field).cells : nullptr; };
-  down_.run(fine.cells, cells(kArrived), one_channel, buffers_);
+  down_.run(fine.cells, cells(kArrived), one_channel, exchanger_);
   if (block_) {
     block_->volume(kArrived).forget_surroundings();
     block_->run_to_end(block_->plan.routines[visit.routine]);
   }
   if (!visit.returned) return;
-  up_.run(cells(*visit.returned), fine.cells, one_channel, buffers_);
+  up_.run(cells(*visit.returned), fine.cells, one_channel, exchanger_);
   fine.forget_surroundings();
 }
 

@@ -18,7 +18,7 @@ using CoarseGrids = std::vector<std::unique_ptr<CoarseGrid>>;
 class CoarseGrid {
  public:
   // Local. Allocates the buffers of this grid and of those below it. `kernels` are the finest plan's.
-  CoarseGrid(const Plan& plan, const Placement& finer, Backend& backend,
+  CoarseGrid(const Plan& plan, const Placement& finer, Exchanger& exchanger,
              std::span<const std::unique_ptr<Kernel>> kernels);
   ~CoarseGrid();
   void schedule();  // see GridRuntime
@@ -27,10 +27,10 @@ class CoarseGrid {
   void visit(const CoarseVisit& visit, Volume& fine);
 
  private:
-  CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Backend& backend,
+  CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Exchanger& exchanger,
              std::span<const std::unique_ptr<Kernel>> kernels);
 
-  ExchangeBuffers buffers_;
+  Exchanger& exchanger_;
   Redistribution down_;
   Redistribution up_;
   std::unique_ptr<GridRuntime> block_;

@@ -40,9 +40,9 @@ Breakdown collapse_of_dt(const Problem& problem, const Instant& now, double dt,
 
 // The finest grid, which alone has a clock and takes steps.
 struct Executor::Parts : GridRuntime {
-  Parts(const Plan& whole, const Placement& placed, Backend& device,
+  Parts(const Plan& whole, const Placement& placed, Exchanger& to_ranks,
         std::span<const std::unique_ptr<Kernel>> compiled)
-      : GridRuntime(whole, placed, device, compiled),
+      : GridRuntime(whole, placed, to_ranks, compiled),
         pauses(plan.recording.pauses()),
         clock{plan.problem.time.dt},
         now(clock.at(0)) {
@@ -108,8 +108,9 @@ struct Executor::Parts : GridRuntime {
 };
 
 Executor::Executor(const Plan& plan, const Placement& placement, Backend& backend,
-                   std::span<const std::unique_ptr<Kernel>> kernels) {
-  agree_sharing_signals([&] { parts_ = std::make_unique<Parts>(plan, placement, backend, kernels); });
+                   std::span<const std::unique_ptr<Kernel>> kernels)
+    : exchanger_(std::make_unique<Exchanger>(backend)) {
+  agree_sharing_signals([&] { parts_ = std::make_unique<Parts>(plan, placement, *exchanger_, kernels); });
   Parts& parts = *parts_;
   if (const auto& watch = plan.problem.stability) {
     for (const auto& entry : watch->notes) set_scalar(entry.second.sought, HUGE_VAL);

@@ -18,6 +18,8 @@
 
 namespace fp64sim {
 
+class Exchanger;
+
 class Executor : public State {
  public:
   // `kernels` are the backend's for `plan.passes`, and outlive the executor. Allocates every buffer.
@@ -86,6 +88,7 @@ class Executor : public State {
 
  private:
   struct Parts;
+  std::unique_ptr<Exchanger> exchanger_;
   std::unique_ptr<Parts> parts_;
 };
 

@@ -7,18 +7,19 @@
 
 namespace fp64sim {
 
-GridRuntime::GridRuntime(const Plan& whole, Placement placed, Backend& device,
+GridRuntime::GridRuntime(const Plan& whole, Placement placed, Exchanger& to_ranks,
                          std::span<const std::unique_ptr<Kernel>> compiled)
     : plan(whole),
       placement(std::move(placed)),
-      backend(device),
+      exchanger(to_ranks),
+      backend(exchanger.backend()),
       storage(plan, placement.layout(world::rank()), backend),
       context{plan, placement, storage.layout(), compiled},
       sources(plan, placement, storage),
       probes(plan, placement.decomposition, storage, backend),
       scalars(plan, storage, backend) {
   for (const Plan& below : plan.coarse)
-    coarse.push_back(std::make_unique<CoarseGrid>(below, placement, backend, compiled));
+    coarse.push_back(std::make_unique<CoarseGrid>(below, placement, exchanger, compiled));
 }
 
 void GridRuntime::schedule() {
@@ -27,7 +28,7 @@ void GridRuntime::schedule() {
     for (const Slot& slot : std::span(placement.slots).subspan(plan.slots.size())) storage.add_slot(slot);
   });
   placement.slots.resize(storage.slots().size());
-  sweep.emplace(context, placement.decomposition, storage, backend,
+  sweep.emplace(context, placement.decomposition, storage, exchanger,
                 choose_fused_kernels(context, storage, backend, sources, probes));
   runner.emplace(plan, storage, backend, scalars, *sweep, coarse);
 }

@@ -15,7 +15,7 @@ namespace fp64sim {
 // any takes what it merely wants. Each step takes in the grids below.
 struct GridRuntime {
   // Allocates the plan's buffers. `compiled` has a kernel for each of the finest plan's passes.
-  GridRuntime(const Plan& whole, Placement placed, Backend& device,
+  GridRuntime(const Plan& whole, Placement placed, Exchanger& to_ranks,
               std::span<const std::unique_ptr<Kernel>> compiled);
   GridRuntime(const GridRuntime&) = delete;  // the parts refer to each other
   GridRuntime& operator=(const GridRuntime&) = delete;
@@ -30,6 +30,7 @@ struct GridRuntime {
 
   const Plan& plan;
   Placement placement;
+  Exchanger& exchanger;
   Backend& backend;
   Storage storage;
   SweepContext context;

@@ -33,9 +33,10 @@ std::string signal_name(int number) {
   return number == SIGINT ? "SIGINT" : "signal " + std::to_string(number);
 }
 
+SignalScope::TimePoint start_of_run() { return current != nullptr ? current->start_ : kLoaded; }
+
 double seconds_since_start() {
-  const SignalScope::TimePoint start = current != nullptr ? current->start_ : kLoaded;
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_of_run()).count();
 }
 
 }  // namespace fp64sim

@@ -22,7 +22,7 @@ class SignalScope {
  private:
   friend int caught_signal();
   friend void adopt_signal(int number);
-  friend double seconds_since_start();
+  friend TimePoint start_of_run();
 
   std::function<int()> signal_;
   TimePoint start_;
@@ -34,6 +34,7 @@ int caught_signal();            // the last one in this scope, or 0
 void adopt_signal(int number);  // that another rank has caught
 std::string signal_name(int number);
 
+SignalScope::TimePoint start_of_run();
 double seconds_since_start();
 
 }  // namespace fp64sim

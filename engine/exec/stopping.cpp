@@ -7,7 +7,6 @@
 #include <exception>
 
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/messages.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
@@ -23,7 +22,7 @@ class SignalRounds {
  public:
   // Never blocks. True once no rank works any more.
   bool advance(bool working) {
-    if (!round_) round_.emplace(std::vector<std::int64_t>{caught_signal(), working ? 1 : 0});
+    if (!round_) round_ = world::transport().start_maximum({caught_signal(), working ? 1 : 0});
     const std::optional<std::vector<std::int64_t>> result = round_->poll();
     if (!result) return false;
     round_.reset();
@@ -32,7 +31,7 @@ class SignalRounds {
   }
 
  private:
-  std::optional<PendingMaximum> round_;
+  std::unique_ptr<PendingMaximum> round_;
 };
 
 }  // namespace

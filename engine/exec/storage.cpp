@@ -5,11 +5,8 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/exec/staged_copy.hpp"
-#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
-
-Memory message_memory() { return world::mpi_takes_device_pointers() ? Memory::device : Memory::pinned; }
 
 double* GrowingBuffer::at_least(Index doubles) {
   if (doubles > size_) {

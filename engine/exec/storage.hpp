@@ -31,13 +31,12 @@ struct Volume {
 
 inline constexpr Index kTotalDoubles = sizeof(Total) / sizeof(double);
 
-Memory message_memory();  // that MPI can reach
-
 // Memory that grows to the largest size asked of it, losing its content.
 class GrowingBuffer {
  public:
   GrowingBuffer(Backend& backend, Memory memory) : backend_(backend), memory_(memory) {}
   double* at_least(Index doubles);
+  Memory memory() const { return memory_; }
 
  private:
   Backend& backend_;

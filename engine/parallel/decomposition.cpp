@@ -22,7 +22,7 @@ Decomposition::Decomposition(const Index3& shape, const Index3& split, int ranks
   }
   if (product(split) != ranks) {
     throw ConfigError(fmt::format("{} needs {} ranks, but this run has {}", given, product(split), ranks),
-                      "change one of them, or leave the decomposition out");
+                      "change it or `ranks`, or leave the decomposition out");
   }
 }
 

@@ -1,41 +1,28 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
-#include <vector>
+
+#include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 
-// Non-blocking messages between ranks, of any length. Those between two ranks arrive in order.
+// Non-blocking messages to and from the world's other ranks, of any length. See MessageBatch.
 class Messages {
  public:
-  Messages();
-  ~Messages();
-
-  void send(int peer, std::span<const double> values);
-  void receive(int peer, std::span<double> values);
-  void make_progress();  // MPI moves large messages only while it is being called
-  void wait();
-
- private:
-  struct Requests;
-  std::unique_ptr<Requests> requests_;
-};
-
-// The largest of each value over several ranks, which do other things meanwhile. Collective, and must be
-// polled until it gives its result.
-class PendingMaximum {
- public:
-  explicit PendingMaximum(std::vector<std::int64_t> values);
-  ~PendingMaximum();
-
-  std::optional<std::vector<std::int64_t>> poll();
+  template <class Value>
+  void send(int peer, std::span<Value> values) {
+    batch_->send(peer, std::as_bytes(values));
+  }
+  template <class Value>
+  void receive(int peer, std::span<Value> values) {
+    batch_->receive(peer, std::as_writable_bytes(values));
+  }
+  void make_progress() { batch_->make_progress(); }  // MPI moves large messages only while it is being called
+  void wait() { batch_->wait(); }
 
  private:
-  struct Request;
-  std::unique_ptr<Request> request_;
+  std::unique_ptr<MessageBatch> batch_ = world::transport().new_batch();
 };
 
 }  // namespace fp64sim

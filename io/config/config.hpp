@@ -17,6 +17,8 @@
 namespace fp64sim {
 
 inline constexpr int kMostThreads = 4096;
+inline constexpr int kMostRanks = 1 << 20;
+inline constexpr int kMostRanksInProcess = 256;
 
 // The keys under `run:`.
 struct RunSettings {
@@ -24,6 +26,8 @@ struct RunSettings {
   std::string backend = "auto";        // as written: see `check_backend_name`
   std::optional<std::string> devices;  // with commas between them
   Position devices_where;
+  std::optional<int> ranks;
+  Position ranks_where;
   std::optional<int> threads;
   std::optional<Index3> decomposition;
   std::optional<double> walltime_seconds;

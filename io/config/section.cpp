@@ -64,7 +64,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"images", {"every", "every_time", "fields", "slice", "channel", "range"}},
       {"a slice", {"x", "y", "z"}},
       {"checkpoint", {"every", "every_time", "interval", "keep"}},
-      {"run", {"out", "backend", "devices", "threads", "decomposition", "walltime", "quiet"}},
+      {"run", {"out", "backend", "devices", "ranks", "threads", "decomposition", "walltime", "quiet"}},
   };
   return keys;
 }

@@ -113,6 +113,10 @@ RunSettings read_run(Reader& reader, const Node* node) {
       run.devices = (run.devices ? *run.devices + "," : "") + read_text(*name, "a GPU, or a list of them");
     run.devices_where = devices->where();
   }
+  if (const Node* ranks = section.find("ranks")) {
+    run.ranks = static_cast<int>(reader.integer(*ranks, "the number of ranks", {1, kMostRanks}));
+    run.ranks_where = ranks->where();
+  }
   if (const Node* threads = section.find("threads")) {
     run.threads = static_cast<int>(reader.integer(*threads, "the number of threads", {1, kMostThreads}));
   }

@@ -2,17 +2,15 @@
 
 #include <fcntl.h>
 
-#include <bit>
 #include <chrono>
 #include <utility>
 
 #include "engine/parallel/world.hpp"
 #include "io/state/checksum.hpp"
+#include "io/state/state_draft.hpp"
 
 namespace fp64sim {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "values go into the file as they lie in memory");
 
 constexpr Index kMostFilesAtOnce = 4;
 
@@ -38,23 +36,6 @@ void add_checksums(StateHeader& header, const std::vector<StateCopy::Slabs>& arr
   }
   world::all_reduce(sums, world::Combine::sum);
   for (std::size_t i = 0; i < sums.size(); ++i) header.arrays[i].checksum = sums[i];
-}
-
-template <class Number>
-void write_numbers(disk::File& file, std::span<const Number> numbers, std::int64_t start, Index place) {
-  file.write({reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()},
-             start + place * Index{sizeof(Number)});
-}
-
-void write_slabs(disk::File& file, const StateCopy::Slabs& slabs, bool single_precision, std::int64_t start) {
-  for (const auto& [place, values] : slabs) {
-    if (single_precision) {
-      write_numbers<float>(file, std::vector<float>(values.begin(), values.end()), start, place);
-    } else {
-      write_numbers(file, values, start, place);
-    }
-    if (std::ssize(values) > kSlabValues / 4) file.start_syncing();
-  }
 }
 
 }  // namespace
@@ -83,13 +64,13 @@ Index BackgroundWriter::start(const disk::Path& path, StateContents contents, Co
 // The copy is free again before the sync, which is the slow part on most disks.
 void BackgroundWriter::post_writes(File& file, const StateHeader& header,
                                    std::vector<StateCopy::Slabs> arrays) {
-  const std::vector<std::int64_t> starts = lay_out_state_file(file.path, header);
+  const std::vector<std::int64_t> starts = lay_out_draft(file.path, header);
   world::agree([&] {
     const auto on_disk = std::make_shared<disk::File>(disk::partial(file.path), O_WRONLY);
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       last_use_of_copy_ = post(file, [on_disk, slabs = std::move(arrays[i]), start = starts[i],
                                       narrows = header.arrays[i].single_precision] {
-        write_slabs(*on_disk, slabs, narrows, start);
+        for (const auto& [place, values] : slabs) write_values(*on_disk, start, place, values, narrows);
       });
     }
     file.ticket = post(file, [on_disk] {

@@ -1,17 +1,14 @@
 #include "io/state/slab_exchange.hpp"
 
-#include <mpi.h>
-
 #include <algorithm>
 #include <exception>
 
-#include "engine/parallel/mpi_handle.hpp"
+#include "engine/backend/box_copy.hpp"
+#include "engine/parallel/messages.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
 namespace {
-
-constexpr int kTag = 32000;
 
 // Keeps the first exception for later, and skips the work after it.
 class Deferred {
@@ -32,22 +29,16 @@ class Deferred {
 };
 
 std::vector<Box> all_blocks(const Box& own) {
-  if (world::size() == 1) return {own};
+  std::vector<Index> corners(Index{6} * world::size());
+  const auto corners_of = [&](int rank) { return corners.begin() + Index{6} * rank; };
+  std::ranges::copy(own.hi, std::ranges::copy(own.lo, corners_of(world::rank())).out);
+  world::all_reduce(corners, Combine::sum);
   std::vector<Box> blocks(world::size());
-  MPI_Allgather(&own, sizeof own, MPI_BYTE, blocks.data(), sizeof own, MPI_BYTE, world::mpi_handle());
+  for (int rank = 0; rank < world::size(); ++rank) {
+    std::copy_n(corners_of(rank), 3, blocks[rank].lo.begin());
+    std::copy_n(corners_of(rank) + 3, 3, blocks[rank].hi.begin());
+  }
   return blocks;
-}
-
-MPI_Datatype part_type(const Box& whole, const Box& part, int channels) {
-  const auto counts = [&](const Index3& cells) {
-    return std::array{static_cast<int>(cells[kZ]), static_cast<int>(cells[kY]),
-                      static_cast<int>(cells[kX]) * channels};
-  };
-  MPI_Datatype type = MPI_DATATYPE_NULL;
-  MPI_Type_create_subarray(3, counts(whole.extent()).data(), counts(part.extent()).data(),
-                           counts(part.lo - whole.lo).data(), MPI_ORDER_C, MPI_DOUBLE, &type);
-  MPI_Type_commit(&type);
-  return type;
 }
 
 }  // namespace
@@ -56,7 +47,9 @@ SlabExchange::SlabExchange(const Index3& shape, int channels, const Box& own_blo
     : channels_(channels), slabs_(slabs({{}, shape}, max_values / channels)), blocks_(all_blocks(own_block)) {
   world::agree([&] {
     values_.resize(slabs_.front().cells() * channels);
-    if (world::size() > 1) message_.resize(values_.size());
+    if (world::size() == 1) return;
+    parts_.resize(values_.size());
+    message_.resize(values_.size());
   });
 }
 
@@ -86,47 +79,63 @@ void SlabExchange::exchange(Index round, double* values, bool gathering, const R
   const int self = world::rank();
   const int ranks = world::size();
   const Box own = slab(round);
-  const bool local = !own.empty() && intersect(own, blocks_[self]) == own;
+  const bool is_local = !own.empty() && intersect(own, blocks_[self]) == own;
 
-  std::vector<MPI_Request> requests;
-  for (int rank = 0; rank < ranks && !local; ++rank) {
+  Messages of_slab;
+  std::vector<BoxCopy> into_slab;
+  std::span<double> own_part;
+  double* next = parts_.data();
+  for (int rank = 0; rank < ranks && !is_local; ++rank) {
     const Box part = intersect(own, blocks_[rank]);
     if (part.empty()) continue;
-    MPI_Datatype type = part_type(own, part, channels_);
-    MPI_Request* request = &requests.emplace_back();
+    const std::span<double> packed(next, part.cells() * channels_);
+    next += packed.size();
+    const BoxCopy::Index4 in_slab = interleaved_strides(own, channels_);
+    const BoxCopy::Index4 in_part = interleaved_strides(part, channels_);
+    double* place = values + offset_of(part.lo - own.lo, in_slab);
     if (gathering) {
-      MPI_Irecv(values, 1, type, rank, kTag, world::mpi_handle(), request);
+      into_slab.push_back({packed.data(), in_part, place, in_slab, extent_of(part, channels_)});
     } else {
-      MPI_Isend(values, 1, type, rank, kTag, world::mpi_handle(), request);
+      copy_on_host({place, in_slab, packed.data(), in_part, extent_of(part, channels_)});
     }
-    MPI_Type_free(&type);
+    if (rank == self) {
+      own_part = packed;
+    } else {
+      gathering ? of_slab.receive(rank, packed) : of_slab.send(rank, packed);
+    }
   }
 
   Deferred deferred;
-  for (int distance = 1; distance <= ranks; ++distance) {
+  Messages of_block;
+  for (int distance = 1; distance < ranks; ++distance) {
     const int rank = (self + distance) % ranks;
     const Box part = intersect(slab_of(rank, round), blocks_[self]);
     if (part.empty()) continue;
-    const bool direct = rank == self && local;
-    const auto count = static_cast<int>(part.cells() * channels_);
-    double* data = direct ? values : message_.data();
-    if (!direct && !gathering)
-      MPI_Recv(data, count, MPI_DOUBLE, rank, kTag, world::mpi_handle(), MPI_STATUS_IGNORE);
-    deferred.attempt([&] { visit(part, std::span(data, count)); });
-    if (!direct && gathering) MPI_Send(data, count, MPI_DOUBLE, rank, kTag, world::mpi_handle());
+    const std::span<double> message = std::span(message_).first(part.cells() * channels_);
+    if (gathering) deferred.attempt([&] { visit(part, message); });
+    gathering ? of_block.send(rank, message) : of_block.receive(rank, message);
+    of_block.wait();
+    if (!gathering) deferred.attempt([&] { visit(part, message); });
   }
-  if (!requests.empty()) MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  if (is_local) own_part = std::span(values, own.cells() * channels_);
+  if (!own_part.empty()) deferred.attempt([&] { visit(intersect(own, blocks_[self]), own_part); });
+  of_slab.wait();
+  for (const BoxCopy& copy : into_slab) copy_on_host(copy);
   deferred.rethrow();
 }
 
+// The root asks each rank in turn, or it would have to buffer all their bytes at once.
 void SlabExchange::collect(Index round, const std::string& bytes,
                            const std::function<void(const Box&, const std::string&)>& take) const {
+  const std::vector<std::string> lengths = world::gather(std::to_string(bytes.size()));
+  Messages messages;
+  char request = 0;
   if (!world::is_root()) {
-    // A synchronous send, or the root would have to buffer every rank's bytes at once.
-    if (!slab(round).empty()) {
-      MPI_Ssend(bytes.data(), static_cast<int>(bytes.size()), MPI_CHAR, 0, kTag, world::mpi_handle());
-    }
-    return;
+    if (slab(round).empty()) return;
+    messages.receive(0, std::span(&request, 1));
+    messages.wait();
+    messages.send(0, std::span(bytes));
+    return messages.wait();
   }
   Deferred deferred;
   std::string received;
@@ -134,12 +143,10 @@ void SlabExchange::collect(Index round, const std::string& bytes,
     const Box box = slab_of(rank, round);
     if (box.empty()) continue;
     if (rank > 0) {
-      MPI_Status status;
-      int length = 0;
-      MPI_Probe(rank, kTag, world::mpi_handle(), &status);
-      MPI_Get_count(&status, MPI_CHAR, &length);
-      received.resize(length);
-      MPI_Recv(received.data(), length, MPI_CHAR, rank, kTag, world::mpi_handle(), MPI_STATUS_IGNORE);
+      received.resize(std::stoul(lengths[rank]));
+      messages.send(rank, std::span(&request, 1));
+      messages.receive(rank, std::span(received));
+      messages.wait();
     }
     deferred.attempt([&] { take(box, rank > 0 ? received : bytes); });
   }

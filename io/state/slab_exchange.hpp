@@ -42,6 +42,7 @@ class SlabExchange {
   std::vector<Box> slabs_;
   std::vector<Box> blocks_;  // by rank
   std::vector<double> values_;
+  std::vector<double> parts_;  // of this rank's slab, block after block
   std::vector<double> message_;
 };
 

@@ -21,7 +21,7 @@ Index room_for(const StoredArray& array) {
 }
 
 bool node_has_room(double bytes) {
-  const Index used = world::sum_over_node(resident_memory());
+  const Index used = world::sum_over_node(resident_memory()) / world::process_size();
   Index free = available_memory();
   if (const auto limit = control_group_memory()) free = std::min(free, *limit - used);
   return bytes * world::node_size() <= kShareOfFreeMemory * static_cast<double>(free);

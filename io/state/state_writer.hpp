@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <functional>
 #include <span>
-#include <vector>
 
 #include "io/state/state_format.hpp"
 
@@ -25,9 +24,5 @@ struct StateContents {
 // that fails, all ranks throw, and nothing is left.
 void write_state_file(const std::filesystem::path& path, const StateHeader& header, const ArrayShare& share,
                       bool compress = false);
-
-// Collective. Makes the partial file with all but the arrays' values, and reserves their space. Returns the
-// byte at which each array starts.
-std::vector<std::int64_t> lay_out_state_file(const std::filesystem::path& path, const StateHeader& header);
 
 }  // namespace fp64sim

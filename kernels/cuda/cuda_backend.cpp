@@ -9,6 +9,7 @@
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/conv/convolve.hpp"
 #include "kernels/cuda/conv/mma.hpp"
+#include "kernels/cuda/driver/peers.hpp"
 #include "kernels/cuda/plain/formulas.hpp"
 #include "kernels/cuda/plain/fourier.hpp"
 #include "kernels/cuda/plain/plain.hpp"
@@ -19,6 +20,8 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr double kLaunchSeconds = 4e-6;
+constexpr double kPcieBytesPerSecond = 20e9;
+constexpr double kMemoryOverNvlink = 10;  // in bandwidth, one way, from the V100 to the B200
 
 class CudaBackend : public Backend, public Accelerator {
  public:
@@ -63,6 +66,20 @@ class CudaBackend : public Backend, public Accelerator {
   void wait(Lane lane) override { device_.wait(lane); }
 
   double launch_clocks() const override { return kLaunchSeconds * device_.traits().clocks_per_second; }
+
+  double memory_clocks(double bytes) const override {
+    return bytes / (device_.traits().bytes_per_clock * device_.traits().multiprocessors);
+  }
+
+  double link_clocks(double bytes) const override {
+    if (has_nvlink_) return kMemoryOverNvlink * memory_clocks(bytes);
+    return bytes / kPcieBytesPerSecond * device_.traits().clocks_per_second;
+  }
+
+  PeerPort& peer_port(bool across_processes) override {
+    if (!port_) port_ = make_peer_port(device_, across_processes);
+    return *port_;
+  }
 
   double plain_clocks(const Pass& pass, const Layout& layout) const override {
     return cuda::plain_clocks(device_.traits(), pass, layout.block.extent());
@@ -125,6 +142,8 @@ class CudaBackend : public Backend, public Accelerator {
   }
 
   Device device_;
+  bool has_nvlink_ = has_nvlink(device_);
+  std::unique_ptr<PeerPort> port_;
   CopyKernels copy_kernels_;
   Search search_;
   std::optional<Fourier> fourier_;

@@ -49,18 +49,7 @@ void convolve_item(const ConvJob& job, ConvRun& run, Index item, OutputWriter& w
   });
 }
 
-}  // namespace
-
-void convolve_files(const std::string& input, const std::string& weights,
-                    const std::optional<std::string>& bias, const std::string& output,
-                    const ConvOptions& conv, const Options& options) {
-  ConvJob job = agreed_conv_job(
-      [&] {
-        return ConvJob({array_file_named(input), array_file_named(weights),
-                        bias ? std::optional(array_file_named(*bias)) : std::nullopt},
-                       conv, options);
-      },
-      output);
+void convolve_to_file(ConvJob& job, const std::string& output) {
   ConvRun run(job, false);
   const auto fill = [&](OutputWriter& writer) {
     for (Index item = 0; item < job.items(); ++item) convolve_item(job, run, item, writer);
@@ -70,6 +59,19 @@ void convolve_files(const std::string& input, const std::string& weights,
       {job.single_precision, job.has_channels_first(), job.output_channel_axis() != PlacedArray::kAbsent});
   log::info(fmt::format("wrote {} to {}, on the {} backend", shape_text(job.output_shape()), output,
                         run.backend().name()));
+}
+
+}  // namespace
+
+void convolve_files(const std::string& input, const std::string& weights,
+                    const std::optional<std::string>& bias, const std::string& output,
+                    const ConvOptions& conv, const Options& options) {
+  const auto make = [&] {
+    return ConvJob({array_file_named(input), array_file_named(weights),
+                    bias ? std::optional(array_file_named(*bias)) : std::nullopt},
+                   conv, options);
+  };
+  run_conv_job(make, output, Caller::command, [&](ConvJob& job, int) { convolve_to_file(job, output); });
 }
 
 }  // namespace fp64sim

@@ -13,6 +13,7 @@
 #include "engine/parallel/world.hpp"
 #include "library/agreement.hpp"
 #include "library/configure.hpp"
+#include "library/team.hpp"
 
 namespace fp64sim {
 namespace {
@@ -312,12 +313,20 @@ Extents ConvJob::output_shape() const {
   return shape;
 }
 
-ConvJob agreed_conv_job(const std::function<ConvJob()>& make, const std::string& output) {
-  std::optional<ConvJob> job;
-  world::agree([&] { job = make(); });
-  if (world::size() > 1) require_same_job(*job, output);
-  for (const std::string& warning : job->warnings) log::diagnostic(warning);
-  return std::move(job).value();
+void run_conv_job(const std::function<ConvJob()>& make, const std::string& output, Caller caller,
+                  const std::function<void(ConvJob&, int)>& work) {
+  std::optional<ConvJob> first;
+  world::agree([&] { first = make(); });
+  for (const std::string& warning : first.value().warnings) log::diagnostic(warning);
+  Team(choose_team_size(first->lowered.value().problem, {}, first->settings, caller)).run([&](int member) {
+    std::optional<ConvJob> own;
+    world::agree([&] {
+      if (world::process_size() > 1) own = make();
+    });
+    ConvJob& job = own ? *own : *first;
+    if (world::size() > 1) require_same_job(job, output);
+    work(job, member);
+  });
 }
 
 }  // namespace fp64sim

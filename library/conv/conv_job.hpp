@@ -4,6 +4,7 @@
 #include "fp64sim/convolve.hpp"
 #include "io/config/config.hpp"
 #include "library/conv/conv_problem.hpp"
+#include "library/hardware/rank_choice.hpp"
 
 namespace fp64sim {
 
@@ -41,7 +42,10 @@ struct ConvJob {
   std::vector<Fact> facts;  // that ranks have to agree on
 };
 
-// Collective. Refuses ranks that make different jobs or name another `output`, and logs the job's warnings.
-ConvJob agreed_conv_job(const std::function<ConvJob()>& make, const std::string& output);
+// Collective. Makes the job on each rank, with further ranks in this process if they are asked for or pay,
+// and calls `work` there. Refuses ranks that make different jobs or name another `output`, and logs the job's
+// warnings.
+void run_conv_job(const std::function<ConvJob()>& make, const std::string& output, Caller caller,
+                  const std::function<void(ConvJob&, int member)>& work);
 
 }  // namespace fp64sim

@@ -45,29 +45,38 @@ ArrayFile as_file(const char* name, const ArrayView& view) {
   return {.path = name, .in_memory = borrowed_array(view)};
 }
 
+NdArray convolve_on_rank(ConvJob& job, const ArrayView& input) {
+  const WaitStopper stopper({});
+  ConvRun run(job, true);
+  const Extents from = strides_of(input);
+  return assembled_array(job.output_shape(), [&](const NdArray& output) {
+    const Extents to = strides_of(output.view());
+    for (Index item = 0; item < job.items(); ++item) {
+      run.convolve(
+          view_of_item(job.input, job.input.channels, input.data, from, item, job.layer.input_shape()),
+          view_of_item(job.input, job.output_channel_axis(), output.values().data(), to, item,
+                       job.layer.output_shape()));
+    }
+  });
+}
+
 NdArray convolve_arrays(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv,
                         const Options& options) {
-  const WaitStopper stopper({});
-  ConvJob job = agreed_conv_job(
-      [&] {
-        return ConvJob({as_file("input", input), as_file("weights", weights),
-                        conv.bias ? std::optional(as_file("bias", *conv.bias)) : std::nullopt},
-                       conv, options);
-      },
-      "an array");
-  ConvRun run(job, true);
+  const auto make = [&] {
+    return ConvJob({as_file("input", input), as_file("weights", weights),
+                    conv.bias ? std::optional(as_file("bias", *conv.bias)) : std::nullopt},
+                   conv, options);
+  };
   std::optional<NdArray> output;
-  world::agree([&] { output.emplace(job.output_shape()); });
-  if (world::size() > 1) std::ranges::fill(output->values(), 0.0);
-  const Extents from = strides_of(input), to = strides_of(output->view());
-  for (Index item = 0; item < job.items(); ++item) {
-    run.convolve(view_of_item(job.input, job.input.channels, input.data, from, item, job.layer.input_shape()),
-                 view_of_item(job.input, job.output_channel_axis(), output->values().data(), to, item,
-                              job.layer.output_shape()));
-  }
-  if (job.single_precision) round_to_single_precision(output->values());
-  combine_over_ranks(output->values());
-  return *output;
+  bool single_precision = false;
+  run_conv_job(make, "an array", Caller::program, [&](ConvJob& job, int member) {
+    NdArray whole = convolve_on_rank(job, input);
+    if (member > 0) return;
+    output = std::move(whole);
+    single_precision = job.single_precision;
+  });
+  if (single_precision) round_to_single_precision(output.value().values());
+  return output.value();
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ Cores count_cores() {
   std::vector<Index> users = own;
   world::sum_over_node(users);
   const std::vector<Index> offered = affinity(getppid());
-  Index sharers = 1;
+  Index sharers = world::process_size();
   int idle = 0;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     sharers = std::max(sharers, own[core] * users[core]);
@@ -45,9 +45,21 @@ Cores count_cores() {
   // Of the processes that are not among these ranks, it is not known which cores they use.
   const bool bound_by_mpirun =
       launcher::is_mpirun() && world::size() >= launcher::processes() && omp_get_num_places() == 0;
-  return {.threads = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads()
-                                                               : static_cast<int>(std::max<Index>(share, 1)),
-          .idle = bound_by_mpirun ? idle : 0};
+  const Index threads =
+      std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() / world::process_size() : share;
+  return {.threads = static_cast<int>(std::max<Index>(threads, 1)), .idle = bound_by_mpirun ? idle : 0};
+}
+
+void spread_over_places() {
+  const int places = omp_get_num_places();
+  if (places == 0 || world::is_root()) return;
+  const int bound_to = omp_get_place_num();  // GCC's OpenMP binds a thread when it first hears of it
+  const int place = (std::max(bound_to, 0) + world::rank() * places / world::size()) % places;
+  std::vector<int> cores(omp_get_place_num_procs(place));
+  omp_get_place_proc_ids(place, cores.data());
+  cpu_set_t mask{};
+  for (const int core : cores) CPU_SET(core, &mask);
+  sched_setaffinity(0, sizeof mask, &mask);
 }
 
 }  // namespace fp64sim

@@ -11,4 +11,7 @@ struct Cores {
 
 Cores count_cores();  // collective
 
+// For each rank that is a thread. Under OMP_PROC_BIND they would all be bound to the first core.
+void spread_over_places();
+
 }  // namespace fp64sim

@@ -17,6 +17,8 @@ namespace {
 
 using cuda::Gpu;
 
+constexpr std::string_view kAllGpus = "all";
+
 struct GpuName {
   std::string text;
   std::function<bool(const Gpu&)> fits;
@@ -41,9 +43,10 @@ GpuName parse_name(std::string text, const Position& where) {
     return {text, [=](const Gpu& gpu) { return gpu.pci_address == address; }};
   if (word.starts_with("gpu-") || word.starts_with("mig-")) word.erase(0, 4);
   if (word.empty() || word[0] == '-' || word.find_first_not_of("0123456789abcdef-") != std::string::npos) {
-    throw ConfigError(where, fmt::format("{} in the list of devices names no GPU", in_quotes(text)),
-                      "give ordinals (0,1), nvidia-smi's indices (smi:2), UUIDs (GPU-5f3a) or PCI addresses "
-                      "(3b:00.0), as `fp64sim devices` prints them");
+    throw ConfigError(
+        where, fmt::format("{} in the list of devices names no GPU", in_quotes(text)),
+        "give `all`, or ordinals (0,1), nvidia-smi's indices (smi:2), UUIDs (GPU-5f3a) or PCI addresses "
+        "(3b:00.0), as `fp64sim devices` prints them");
   }
   return {text, [=](const Gpu& gpu) { return gpu.uuid.starts_with("GPU-" + word); }};
 }
@@ -92,12 +95,20 @@ void warn_of_sharing(const std::vector<std::string>& uuids, const std::vector<st
 
 }  // namespace
 
-void check_gpu_names(const std::string& list, const Position& where) { parse_names(list, where); }
+void check_gpu_names(const std::string& list, const Position& where) {
+  if (list != kAllGpus) parse_names(list, where);
+}
+
+int count_gpus(const std::optional<std::string>& list, const Position& where) {
+  const cuda::Survey survey = cuda::survey_gpus();
+  if (survey.fault) return 1;
+  return !list || list == kAllGpus ? survey.visible : static_cast<int>(parse_names(*list, where).size());
+}
 
 Gpu choose_gpu(const std::optional<std::string>& list, const Position& where) {
   const cuda::Survey survey = cuda::survey_gpus();
   if (survey.fault) throw Error(*survey.fault);
-  if (!list) return survey.gpus[world::node_rank() % survey.visible];
+  if (!list || list == kAllGpus) return survey.gpus[world::node_rank() % survey.visible];
   std::vector<Gpu> listed;
   for (const GpuName& name : parse_names(*list, where)) listed.push_back(find_gpu(survey, name, where));
   return listed[world::node_rank() % listed.size()];

@@ -4,6 +4,7 @@
 
 #include "engine/core/log.hpp"
 #include "engine/parallel/launcher.hpp"
+#include "engine/parallel/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {

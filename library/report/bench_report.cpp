@@ -11,8 +11,11 @@
 #include "engine/loop/step_loop.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
+#include "library/agreement.hpp"
 #include "library/configure.hpp"
+#include "library/hardware/rank_choice.hpp"
 #include "library/run/instance.hpp"
+#include "library/team.hpp"
 
 namespace fp64sim {
 
@@ -108,19 +111,9 @@ void set_ratios(BenchReport::Workload& result, const MachineLimits& limits) {
   result.ratio_to_fma_peak = rate * static_cast<double>(result.flops_per_point) / limits.flops;
 }
 
-}  // namespace
-
-std::vector<std::string> standard_workloads() {
-  std::vector<std::string> names;
-  for (const auto& [file, text] : embedded_workloads()) names.emplace_back(file.substr(0, file.rfind('.')));
-  return names;
-}
-
-void check_workloads(const BenchRequest& request) { load_workloads(request); }
-
 // One slow moment would flatter every workload, so the limits are the best of before and after.
-BenchReport bench(const BenchRequest& request, bool tries_all_candidates) {
-  const std::vector<Config> configs = load_workloads(request);
+BenchReport bench_on_rank(const BenchRequest& request, const std::vector<Config>& configs,
+                          bool tries_all_candidates) {
   BenchReport report;
   for (std::size_t i = 0; i < configs.size(); ++i) {
     RunSettings settings = configs[i].run;
@@ -145,6 +138,30 @@ BenchReport bench(const BenchRequest& request, bool tries_all_candidates) {
     if (i + 1 == configs.size()) report.limits.keep_best(measure_limits(backend, report.threads));
   }
   for (BenchReport::Workload& result : report.workloads) set_ratios(result, report.limits);
+  return report;
+}
+
+}  // namespace
+
+std::vector<std::string> standard_workloads() {
+  std::vector<std::string> names;
+  for (const auto& [file, text] : embedded_workloads()) names.emplace_back(file.substr(0, file.rfind('.')));
+  return names;
+}
+
+void check_workloads(const BenchRequest& request) { load_workloads(request); }
+
+// All workloads run on the ranks of the first, since one set of limits stands beside them.
+BenchReport bench(const BenchRequest& request, bool tries_all_candidates) {
+  std::vector<Config> configs = load_workloads(request);
+  BenchReport report;
+  Team(choose_team_size(configs.front(), Caller::command)).run([&](int member) {
+    std::vector<Config> own;
+    own.reserve(configs.size());
+    for (Config& config : configs) own.push_back(config_for_each_rank(config));
+    BenchReport found = bench_on_rank(request, own, tries_all_candidates);
+    if (member == 0) report = std::move(found);
+  });
   return report;
 }
 

@@ -12,8 +12,11 @@
 #include "io/records/disk_need.hpp"
 #include "io/state/restart.hpp"
 #include "io/state/states.hpp"
+#include "library/agreement.hpp"
 #include "library/configure.hpp"
+#include "library/hardware/rank_choice.hpp"
 #include "library/run/instance.hpp"
+#include "library/team.hpp"
 
 namespace fp64sim {
 namespace {
@@ -89,22 +92,28 @@ void report_costs(const Instance& instance, CheckReport& report) {
 
 }  // namespace
 
-CheckReport check_run(const RunRequest& request, std::optional<int> planned_ranks) {
-  const Config config = configure(request);
+CheckReport check_run(const RunRequest& request) {
+  Config config = configure(request);
   std::optional<Origin> origin;
   world::on_root([&] {
     if (const auto& file = request.folder.restart)
       origin = read_origin(*file, RunFolder({}, false), config.problem);
   });
+  std::optional<int> planned_ranks = config.run.ranks;
+  const int team_size = planned_ranks ? 1 : choose_team_size(config, Caller::command);
   const std::optional<Index3>& split = config.run.decomposition;
-  if (!planned_ranks && split && world::size() == 1 && product(*split) > 1)
+  if (!planned_ranks && split && world::size() * team_size == 1 && product(*split) > 1)
     planned_ranks = static_cast<int>(product(*split));
-  const Instance instance(config, planned_ranks);
   CheckReport report;
-  world::on_root([&] {
-    report_problem(instance.plan(), clock_from(origin, config.problem), report);
-    report_schedule(instance, report);
-    report_costs(instance, report);
+  Team(team_size).run([&](int) {
+    const Config own = config_for_each_rank(config);
+    const Instance instance(own, planned_ranks);
+    if (team_size > 1) log_gpus_of_ranks(instance.gpu());
+    world::on_root([&] {
+      report_problem(instance.plan(), clock_from(origin, own.problem), report);
+      report_schedule(instance, report);
+      report_costs(instance, report);
+    });
   });
   return report;
 }

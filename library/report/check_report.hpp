@@ -96,8 +96,9 @@ struct CheckReport {
 };
 
 // Collective, and only the root's report is filled in. Prepares the run, which leaves its kernels in the
-// cache, but allocates no field. It plans for `planned_ranks`, or else for these ranks.
-CheckReport check_run(const RunRequest& request, std::optional<int> planned_ranks = {});
+// cache, but allocates no field. It plans for the request's `ranks`, whatever this node has, or else for
+// those that a run would take.
+CheckReport check_run(const RunRequest& request);
 
 // Collective, and empty but on the root. The problem as written and after each pass, and then the plan, for a
 // person to read. It needs no backend.

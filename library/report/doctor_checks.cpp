@@ -1,5 +1,6 @@
 #include "library/report/doctor_checks.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -14,9 +15,10 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/messages.hpp"
-#include "engine/parallel/mpi_handle.hpp"
+#include "engine/parallel/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
-#include "io/arrays/hdf5/hdf5.hpp"
+#include "io/state/state_draft.hpp"
+#include "io/state/state_reader.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/jit/cache.hpp"
@@ -171,14 +173,14 @@ CheckResult check_mpi(const cuda::Survey& survey) {
   const std::string library = mpi_library();
   if (const auto advice = unjoined_processes())
     return {"mpi", Verdict::fail, advice->cause(), advice->hint()};
-  if (world::mpi_takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
+  if (world::transport().takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
   if (world::size() == 1 && mpi_knows_if_cuda_aware())
     return {"mpi", Verdict::pass, library + ", which is tried only on several ranks"};
-  if (survey.visible == 0 || survey.visible * world::size() == 1)
+  if (survey.visible == 0 || world::node_size() == world::size())
     return {"mpi", Verdict::pass, library + ", not CUDA-aware"};
   return {
       "mpi", Verdict::warn,
-      library + ", not CUDA-aware as far as it can tell: halos between GPUs pass through the host's memory",
+      library + ", not CUDA-aware as far as it can tell: halos between nodes pass through the host's memory",
       "for speed, build fp64sim with a CUDA-aware Open MPI 5 or MPICH; if you know that this MPI takes "
       "device pointers, set FP64SIM_CUDA_AWARE_MPI=1"};
 }
@@ -187,7 +189,7 @@ CheckResult check_mpi(const cuda::Survey& survey) {
 CheckResult check_ring() {
   std::unique_ptr<Backend> backend;
   try {
-    if (world::mpi_takes_device_pointers())
+    if (world::transport().takes_device_pointers())
       world::agree([&] { backend = make_cuda_backend(choose_gpu({}, {}).ordinal.value()); });
   } catch (const AgreedError&) {
     backend.reset();  // the GPUs have lines of their own
@@ -203,8 +205,8 @@ CheckResult check_ring() {
   const int previous = (world::rank() + world::size() - 1) % world::size();
   const auto exchange = [&](double* from, double* to) {
     Messages messages;
-    messages.receive(previous, {to, kCount});
-    messages.send((world::rank() + 1) % world::size(), {from, kCount});
+    messages.receive(previous, std::span(to, kCount));
+    messages.send((world::rank() + 1) % world::size(), std::span(from, kCount));
     messages.wait();
   };
   const std::string what = fmt::format("1 MiB passed round {} in {} memory", counted(world::size(), "rank"),
@@ -236,35 +238,26 @@ CheckResult check_cores() {  // collective
           "for the cpu backend, give mpirun `--bind-to none`"};
 }
 
-// Collective. Each rank writes its number, and the root reads them all back.
+// Collective. Each rank writes its number into a state file, and the root reads them all back.
 void write_and_read_in_parallel(const std::string& path) {
-  using hdf5::check;
-  using hdf5::Handle;
-  const hsize_t ranks = world::size();
   world::agree([&] {
     if (access(path.c_str(), W_OK) == 0) return;
     throw MachineError(fmt::format("{} does not share this folder with rank 0", host_name()));
   });
+  StateHeader header;
+  header.arrays.push_back({.field = "ranks", .shape = {1, 1, world::size()}});
+  const std::int64_t start = lay_out_draft(path, header).front();
   world::agree([&] {
-    const Handle properties = hdf5::file_access();
-    if (ranks > 1) check(H5Pset_fapl_mpio(properties, world::mpi_handle(), MPI_INFO_NULL));
-    const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, properties));
-    const Handle space(H5Screate_simple(1, &ranks, nullptr));
-    const Handle data(
-        H5Dcreate2(file, "ranks", H5T_NATIVE_INT, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-    const hsize_t place = world::rank();
-    const hsize_t one = 1;
-    const int number = world::rank() + 1;
-    check(H5Sselect_hyperslab(space, H5S_SELECT_SET, &place, nullptr, &one, nullptr));
-    check(H5Dwrite(data, H5T_NATIVE_INT, Handle(H5Screate_simple(1, &one, nullptr)), space, H5P_DEFAULT,
-                   &number));
+    disk::File draft(disk::partial(path), O_WRONLY);
+    const double number = world::rank() + 1;
+    write_values(draft, start, world::rank(), {&number, 1}, false);
+    draft.sync();
+    draft.close();
   });
   world::on_root([&] {
-    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, hdf5::file_access()));
-    std::vector<int> numbers(ranks);
-    check(H5Dread(Handle(H5Dopen2(file, "ranks", H5P_DEFAULT)), H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                  numbers.data()));
-    for (int expected = 0; const int number : numbers) {
+    std::vector<double> numbers(world::size());
+    StateFile(disk::partial(path)).read(header.arrays.front(), {{}, header.arrays.front().shape}, numbers);
+    for (int expected = 0; const double number : numbers) {
       if (number != ++expected) throw MachineError("the file does not hold what was written");
     }
   });
@@ -276,7 +269,7 @@ CheckResult check_hdf5() {
   unsigned minor = 0;
   unsigned patch = 0;
   H5get_libversion(&major, &minor, &patch);
-  const std::string library = fmt::format("parallel HDF5 {}.{}.{}", major, minor, patch);
+  const std::string library = fmt::format("HDF5 {}.{}.{}", major, minor, patch);
   std::string path = ".fp64sim-doctor-XXXXXX";
   if (world::is_root()) {
     const int file = mkstemp(path.data());
@@ -296,7 +289,10 @@ CheckResult check_hdf5() {
     result = {"hdf5", Verdict::fail, fmt::format("{} cannot write here: {}", library, error.cause()),
               "work in a folder that has room, and that all nodes share"};
   }
-  if (world::is_root()) unlink(path.c_str());
+  if (world::is_root()) {
+    disk::discard(path);
+    disk::discard(disk::partial(path));
+  }
   return result;
 }
 

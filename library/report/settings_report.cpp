@@ -10,6 +10,7 @@ SettingsReport report_settings(const RunRequest& request) {
   return {.out = run.out.value(),
           .summary_file = run.out.value() / names::kSummary,
           .backend = run.backend,
+          .ranks = run.ranks,
           .threads = run.threads,
           .decomposition = run.decomposition,
           .walltime_seconds = run.walltime_seconds};

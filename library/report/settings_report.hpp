@@ -16,6 +16,7 @@ struct SettingsReport {
   std::filesystem::path out;
   std::filesystem::path summary_file;  // where the run says how it ended
   std::string backend;
+  std::optional<int> ranks;
   std::optional<int> threads;
   std::optional<std::array<std::int64_t, 3>> decomposition;
   std::optional<double> walltime_seconds;

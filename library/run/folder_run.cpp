@@ -19,6 +19,7 @@
 #include "library/agreement.hpp"
 #include "library/run/instance.hpp"
 #include "library/run/starting.hpp"
+#include "library/team.hpp"
 
 namespace fp64sim {
 namespace {
@@ -212,15 +213,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   }
 }
 
-}  // namespace
-
-std::string interruption_text(const Progress& progress) {
-  return fmt::format("stopped by {} with a checkpoint of step {}; the same command continues the run",
-                     progress.stopped_by, progress.step);
-}
-
-Progress run_in_folder(const Config& config, const FolderOptions& options, RunLog& run_log,
-                       const Show& show) {
+Progress run_on_rank(const Config& config, const FolderOptions& options, RunLog& run_log, const Show& show) {
   bool has_saved_steps = false;
   try {
     return carry_out(config, options, run_log, show, has_saved_steps);
@@ -230,6 +223,23 @@ Progress run_in_folder(const Config& config, const FolderOptions& options, RunLo
     adopt_signal(static_cast<int>(world::all_reduce(caught_signal(), world::Combine::max)));
     throw AgreedError(after_giving_up(error, has_saved_steps));
   }
+}
+
+}  // namespace
+
+std::string interruption_text(const Progress& progress) {
+  return fmt::format("stopped by {} with a checkpoint of step {}; the same command continues the run",
+                     progress.stopped_by, progress.step);
+}
+
+Progress run_in_folder(Config config, Caller caller, const FolderOptions& options, RunLog& run_log,
+                       const Show& show) {
+  Progress end;
+  Team(choose_team_size(config, caller)).run([&](int member) {
+    const Progress own = run_on_rank(config_for_each_rank(config), options, run_log, show);
+    if (member == 0) end = own;
+  });
+  return end;
 }
 
 }  // namespace fp64sim

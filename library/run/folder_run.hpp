@@ -4,13 +4,14 @@
 #include "engine/loop/progress.hpp"
 #include "fp64sim/run.hpp"
 #include "io/config/config.hpp"
+#include "library/hardware/rank_choice.hpp"
 #include "library/run/run_log.hpp"
 
 namespace fp64sim {
 
 // Collective. The status of the result is finished or `interrupted`; all other ends throw. `show` is called
 // on all ranks, about once a second.
-Progress run_in_folder(const Config& config, const FolderOptions& options, RunLog& run_log,
+Progress run_in_folder(Config config, Caller caller, const FolderOptions& options, RunLog& run_log,
                        const std::function<void(const Progress&)>& show);
 
 std::string interruption_text(const Progress& progress);

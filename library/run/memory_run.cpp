@@ -26,8 +26,8 @@ void MemoryRun::detach() noexcept {
 
 void MemoryRun::start(Config config) {
   const WaitStopper stopper({});
-  config.run.walltime_seconds.reset();             // it is for runs that can continue from a folder
-  if (world::size() > 1) agreed_identity(config);  // which compares the ranks' input arrays
+  config.run.walltime_seconds.reset();                    // it is for runs that can continue from a folder
+  if (!world::is_one_process()) agreed_identity(config);  // which compares the processes' input arrays
   auto next = std::make_unique<Config>(std::move(config));
   std::optional<Plan> plan;
   if (instance_) plan.emplace(instance_->plan_for(next->problem, next->recording));
@@ -137,24 +137,18 @@ int MemoryRun::number_of(std::string_view name, int level) const {
 }
 
 NdArray MemoryRun::read_whole(std::string_view name, int level) {
-  if (world::size() == 1) return read_block(name, level).values;
   const int number = number_of(name, level);
   prepare_to_read(is_refreshed(config().problem, number));
   const Grid& grid = config().problem.grid;
   const int channels = field(name).channels;
-  std::optional<NdArray> whole;
-  world::agree([&] {
-    const std::span<double> values = whole.emplace(field_shape(grid.shape, channels)).values();
-    std::ranges::fill(values, 0.0);
-    const BoxCopy::Index4 strides = interleaved_strides(grid.box(), channels);
-    const Box block = executor().block();
-    executor().read(number, level, View{values.data(), grid.box(), strides}.part(block));
+  return assembled_array(field_shape(grid.shape, channels), [&](const NdArray& array) {
+    const View whole{array.values().data(), grid.box(), interleaved_strides(grid.box(), channels)};
+    world::agree([&] { executor().read(number, level, whole.part(executor().block())); });
   });
-  combine_over_ranks(whole->values());
-  return *whole;
 }
 
 Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
+  if (world::is_one_process()) return {{}, read_whole(name, level)};
   const int number = number_of(name, level);
   prepare_to_read(is_refreshed(config().problem, number));
   const Box block = executor().block();

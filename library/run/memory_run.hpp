@@ -32,7 +32,7 @@ class MemoryRun {
   std::vector<std::string> field_names() const;  // but for scratch fields
   const Field& field(std::string_view name) const;
   NdArray read_whole(std::string_view name, int level);
-  Simulation::Block read_block(std::string_view name, int level);
+  Simulation::Block read_block(std::string_view name, int level);  // of this process
   void write(std::string_view name, int level, const ArrayView& values);
   std::vector<std::string> scalar_names() const;
   double scalar(std::string_view name);

@@ -10,13 +10,15 @@ Results run(const Yaml& config, const FolderOptions& folder, const Changes& chan
   const Session session(options);
   return session.call([&] {
     RunLog run_log;
-    const Config read = configure(config, changes, options, folder);
-    const Progress end = run_in_folder(read, folder, run_log, [&](const Progress& progress) {
-      if (!read.run.quiet) session.show(progress);
-    });
+    Config read = configure(config, changes, options, folder);
+    const RunSettings settings = read.run;
+    const Progress end =
+        run_in_folder(std::move(read), Caller::program, folder, run_log, [&](const Progress& progress) {
+          if (!settings.quiet) session.show(progress);
+        });
     if (end.status == Status::interrupted) throw Error(ErrorKind::interrupted, interruption_text(end));
     std::optional<Results> results;
-    world::agree([&] { results.emplace(read.run.out.value()); });
+    world::agree([&] { results.emplace(settings.out.value()); });
     return results.value();
   });
 }

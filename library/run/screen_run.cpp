@@ -15,7 +15,7 @@ bool run_on_screen(const RunRequest& request, bool quiet, Screen& screen) {
     if (world::is_root() && severity >= least_shown) screen.print_line(line);
   });
   RunLog run_log;
-  const Config config = configure(request);
+  Config config = configure(request);
   quiet = quiet || config.run.quiet;
   if (quiet) least_shown = Severity::notice;
 
@@ -31,7 +31,8 @@ bool run_on_screen(const RunRequest& request, bool quiet, Screen& screen) {
     }
     if (columns > 0 && !quiet) screen.draw_bar(progress_bar(progress, columns));
   };
-  return run_in_folder(config, request.folder, run_log, show).status != Status::interrupted;
+  return run_in_folder(std::move(config), Caller::command, request.folder, run_log, show).status !=
+         Status::interrupted;
 }
 
 }  // namespace fp64sim

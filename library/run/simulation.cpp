@@ -3,10 +3,13 @@
 #include <atomic>
 
 #include "engine/core/limits.hpp"
+#include "library/agreement.hpp"
 #include "library/arrays.hpp"
 #include "library/configure.hpp"
+#include "library/hardware/rank_choice.hpp"
 #include "library/run/memory_run.hpp"
 #include "library/session.hpp"
+#include "library/team.hpp"
 
 namespace fp64sim {
 namespace {
@@ -22,60 +25,104 @@ std::vector<std::string> names_of(const Items& items) {
 
 class Simulation::Parts {
  public:
-  explicit Parts(const Options& options)
-      : session_(options), run_([this](const Progress& progress) { session_.show(progress); }) {}
+  explicit Parts(const Options& options) : session_(options) {}
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
 
-  // A GPU's memory is freed in its own context.
   ~Parts() {
     try {
-      session_.call([&] { run_.attach(); });
+      session_.call([&] { end_runs(); });
     } catch (const Error&) {
       return;
     }
   }
 
   const Options& options() const { return session_.options(); }
+  const Config& config() const { return runs_.front()->config(); }
 
+  // The ranks keep their backends, unless the config asks for another count of them.
+  void start(const std::function<Config()>& read) {
+    const Turn turn(is_busy_);
+    session_.call([&] {
+      Config config = read();
+      const int size = choose_team_size(config, Caller::program);
+      std::unique_ptr<Team> other = size != std::ssize(runs_) ? std::make_unique<Team>(size) : nullptr;
+      std::vector<Config> configs(size);
+      (other ? other : team_)->run([&](int member) { configs[member] = config_for_each_rank(config); });
+      if (other) {
+        end_runs();
+        team_ = std::move(other);
+        for (int member = 0; member < size; ++member)
+          runs_.push_back(std::make_unique<MemoryRun>([this](const Progress& each) { session_.show(each); }));
+      }
+      on_each_rank([&](MemoryRun& run, int member) { run.start(std::move(configs[member])); });
+    });
+  }
+
+  // Gives the result of this process's first rank.
   template <class Work>
   auto call(const Work& work) {
-    const Turn turn(*this);
+    const Turn turn(is_busy_);
     return session_.call([&] {
-      run_.attach();
-      return work(run_);
+      using Result = std::invoke_result_t<Work, MemoryRun&>;
+      if constexpr (std::is_void_v<Result>) {
+        on_each_rank([&](MemoryRun& run, int) { work(run); });
+      } else {
+        std::optional<Result> first;
+        on_each_rank([&](MemoryRun& run, int member) {
+          Result own = work(run);
+          if (member == 0) first = std::move(own);
+        });
+        return std::move(first).value();
+      }
     });
   }
 
  private:
   // A second caller is refused, not made to wait: it may be a callback of the first.
   struct Turn {
-    explicit Turn(Parts& whose) : parts(whose) {
-      if (parts.is_busy_.exchange(true))
-        throw ConfigError("this simulation is in the middle of another call");
+    explicit Turn(std::atomic<bool>& flag) : is_busy(flag) {
+      if (is_busy.exchange(true)) throw ConfigError("this simulation is in the middle of another call");
     }
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
-    ~Turn() {
-      parts.run_.detach();
-      parts.is_busy_ = false;
-    }
+    ~Turn() { is_busy = false; }
 
-    Parts& parts;
+    std::atomic<bool>& is_busy;
   };
 
+  void on_each_rank(const std::function<void(MemoryRun&, int member)>& work) {
+    team_->run([&](int member) {
+      const auto detach = [](MemoryRun* run) { run->detach(); };
+      const std::unique_ptr<MemoryRun, decltype(detach)> attached(runs_[member].get(), detach);
+      attached->attach();
+      work(*attached, member);
+    });
+  }
+
+  // A GPU's memory is freed in its own context.
+  void end_runs() {
+    if (runs_.empty()) return;
+    team_->run([&](int member) {
+      runs_[member]->attach();
+      runs_[member].reset();
+    });
+    runs_.clear();
+  }
+
   Session session_;
-  MemoryRun run_;
+  std::unique_ptr<Team> team_;
+  std::vector<std::unique_ptr<MemoryRun>> runs_;  // by member
   std::atomic<bool> is_busy_ = false;
 };
 
 Simulation::Simulation(const Yaml& config, const Changes& changes, const Options& options)
     : parts_(std::make_unique<Parts>(options)) {
-  parts_->call([&](MemoryRun& run) {
+  parts_->start([&] {
     Config read = configure(config, changes, options, {}, ArrayUse::copy);
     read.folder =
         std::filesystem::absolute(read.folder / ".").lexically_normal();  // for a reset after a chdir
-    run.start(std::move(read));
+    return read;
   });
 }
 
@@ -90,7 +137,7 @@ void Simulation::advance(std::int64_t steps) {
 void Simulation::run() { advance(limits::kSteps); }
 
 void Simulation::reset(const Changes& changes) {
-  parts_->call([&](MemoryRun& run) { run.start(reconfigure(run.config(), changes, parts_->options())); });
+  parts_->start([&] { return reconfigure(parts_->config(), changes, parts_->options()); });
 }
 
 std::int64_t Simulation::step() const {

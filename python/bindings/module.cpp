@@ -66,6 +66,7 @@ void bind_arguments(nb::module_& module) {
                           bool shows_progress) { add_callbacks(*new (options) Options(), shows_progress); })
       .def_rw("backend", &Options::backend)
       .def_rw("devices", &Options::devices)
+      .def_rw("ranks", &Options::ranks)
       .def_rw("threads", &Options::threads)
       .def_rw("decomposition", &Options::decomposition)
       .def_rw("communicator", &Options::communicator);

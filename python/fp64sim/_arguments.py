@@ -168,6 +168,7 @@ class Inputs:
 def options(
     backend: str | None,
     devices: Devices | None,
+    ranks: int | None,
     threads: int | None,
     decomposition: Sequence[int] | None,
     comm: Communicator | None,
@@ -180,6 +181,8 @@ def options(
         given.devices = (
             ",".join(map(str, devices)) if isinstance(devices, (list, tuple, range)) else str(devices)
         )
+    if ranks is not None:
+        given.ranks = whole(ranks, "ranks", bits=31)
     if threads is not None:
         given.threads = whole(threads, "threads", bits=31)
     if decomposition is not None:

@@ -49,6 +49,7 @@ def conv3d(
     dtype: DTypeLike = "float64",
     backend: str | None = None,
     devices: Devices | None = None,
+    ranks: int | None = None,
     threads: int | None = None,
     decomposition: Sequence[int] | None = None,
     comm: Communicator | None = None,
@@ -92,6 +93,6 @@ def conv3d(
     if method is not None:
         conv.method = text(method, "method")
     biases = [] if bias is None else [labelled(np.atleast_1d(as_array(bias, "bias")), "bias")]
-    given = options(backend, devices, threads, decomposition, comm, quiet=True)
+    given = options(backend, devices, ranks, threads, decomposition, comm, quiet=True)
     result = _core.convolve(labelled(input, "input"), labelled(weights, "weights"), biases, conv, given)
     return result.astype(conv.dtype, copy=False)

@@ -33,6 +33,7 @@ class Changes:
 class Options:
     backend: str | None
     devices: str | None
+    ranks: int | None
     threads: int | None
     decomposition: list[int] | None
     communicator: int | None

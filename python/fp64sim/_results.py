@@ -95,6 +95,7 @@ def run(
     set: Mapping[str, Any] | None = None,
     backend: str | None = None,
     devices: Devices | None = None,
+    ranks: int | None = None,
     threads: int | None = None,
     decomposition: Sequence[int] | None = None,
     comm: Communicator | None = None,
@@ -120,5 +121,5 @@ def run(
     if walltime is not None:
         folder.walltime_seconds = _seconds(walltime)
     inputs = Inputs()
-    given = options(backend, devices, threads, decomposition, comm, quiet)
+    given = options(backend, devices, ranks, threads, decomposition, comm, quiet)
     return Result(_core.run(inputs.config(config), folder, inputs.changes(set, fields), given))

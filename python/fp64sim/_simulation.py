@@ -34,7 +34,9 @@ class Simulation:
             how the new one lies: `{"file": array, "axes": "xyz"}`.
         set: New values for keys of the config, as in `{"params.c": 2}`. `None` removes a key.
         backend: "auto", "cuda", "cpu" or "reference".
-        devices: The GPUs to take, as `fp64sim devices` names them.
+        devices: The GPUs to take, as `fp64sim devices` names them, or "all". Each gets a rank. The default
+            is the first.
+        ranks: Splits the grid into this many blocks, all in this process.
         threads: For each rank. The default is the cores that it may use.
         decomposition: The blocks along z, y and x.
         comm: An mpi4py communicator to split the grid over. All its ranks then make the same calls, with the
@@ -50,6 +52,7 @@ class Simulation:
         set: Mapping[str, Any] | None = None,
         backend: str | None = None,
         devices: Devices | None = None,
+        ranks: int | None = None,
         threads: int | None = None,
         decomposition: Sequence[int] | None = None,
         comm: Communicator | None = None,
@@ -59,7 +62,7 @@ class Simulation:
         self._core = _core.Simulation(
             inputs.config(config),
             inputs.changes(set, fields),
-            options(backend, devices, threads, decomposition, comm, quiet),
+            options(backend, devices, ranks, threads, decomposition, comm, quiet),
         )
 
     def advance(self, steps: int = 1) -> None:

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/templates/cuda/cuda_arguments.hpp"
+#include "tests/stand_in/memory.hpp"
 
 namespace stand_in {
 namespace {
@@ -22,11 +23,11 @@ T read_at(const std::string& argument, std::size_t offset) {
 
 Counters::~Counters() {
   const char* path = std::getenv("FP64SIM_STAND_IN_COUNTERS");
-  if (path == nullptr || bus == 0) return;
+  if (path == nullptr || contexts == 0) return;
   std::ostringstream line;
   line << R"({"bus": )" << bus << R"(, "to_device": )" << to_device << R"(, "to_host": )" << to_host
-       << R"(, "waits": )" << waits << R"(, "planned_bytes": )" << planned_bytes << R"(, "contexts": )"
-       << contexts << R"(, "modules": )" << modules;
+       << R"(, "from_peers": )" << from_peers << R"(, "waits": )" << waits << R"(, "planned_bytes": )"
+       << planned_bytes << R"(, "contexts": )" << contexts << R"(, "modules": )" << modules;
   for (const auto& [key, by_kernel] : {std::pair{"launches", launches}, {"shared_bytes", shared_bytes}}) {
     line << ", \"" << key << "\": {";
     const char* comma = "";
@@ -48,7 +49,9 @@ void Counters::count_launch(const std::string& kernel, std::size_t shared, std::
   if (!kernel.starts_with("copy_")) return;
   for (long long i = 0; i < read_at<long long>(argument, 0); ++i) {
     const auto box = read_at<gpu::CopiedBox>(argument, sizeof i + i * sizeof(gpu::CopiedBox));
-    planned_bytes += 2 * sizeof(double) * box.extent[0] * box.extent[1] * box.extent[2] * box.extent[3];
+    const std::size_t bytes = sizeof(double) * box.extent[0] * box.extent[1] * box.extent[2] * box.extent[3];
+    planned_bytes += 2 * bytes;
+    if (is_read_from_peer(box.from, bus)) from_peers += bytes;
   }
 }
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <vector>
 
-#include "tests/stand_in/machine.hpp"
+#include "tests/stand_in/memory.hpp"
 
 namespace {
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <map>
 #include <memory>
@@ -16,22 +17,13 @@
 #include <utility>
 #include <vector>
 
-#include "tests/stand_in/counters.hpp"
-#include "tests/stand_in/machine.hpp"
+#include "tests/stand_in/handles.hpp"
 
 using stand_in::is_dry_run;
 using stand_in::memory_bytes;
 using stand_in::setting;
 using stand_in::Space;
-
-struct CUstream_st : stand_in::Stream {};
-
-struct CUevent_st {
-  using Time = std::chrono::steady_clock::time_point;
-  CUstream stream = nullptr;
-  std::uint64_t count = 0;
-  std::shared_ptr<Time> time;
-};
+using stand_in::take_turn;
 
 struct CUfunc_st {
   std::string name;
@@ -47,19 +39,18 @@ struct CUmod_st {
   std::map<std::string, CUfunc_st> functions{};
 };
 
-struct CUctx_st {
-  int bus;
-};
-
 namespace {
 
 constexpr std::size_t kMostArgumentBytes = 32764;
 
-std::vector<CUctx_st> cards;  // the visible ones, by ordinal
+std::deque<CUctx_st> cards;  // the visible ones, by ordinal
 thread_local CUcontext current = nullptr;
 std::map<CUdeviceptr, std::size_t> module_variables;
 
-stand_in::Counters counters;
+stand_in::Counters& counters() {
+  if (current == nullptr) stand_in::fail("a thread with no context uses a card");
+  return current->counters;
+}
 
 long architecture() { return setting("ARCHITECTURE", 90); }
 long multiprocessors() { return setting("MULTIPROCESSORS", is_dry_run() ? 132 : 2); }
@@ -89,7 +80,9 @@ CUresult valid_if(bool holds) { return holds ? CUDA_SUCCESS : CUDA_ERROR_INVALID
 
 }  // namespace
 
-const stand_in::Counters& stand_in::counters_so_far() { return counters; }
+const stand_in::Counters& stand_in::counters_so_far() { return counters(); }
+CUcontext stand_in::current_context() { return current; }
+int stand_in::bus_of(CUdevice device) { return cards.at(device).counters.bus; }
 
 CUresult cuDriverGetVersion(int* version) { return give(version, setting("DRIVER", CUDA_VERSION)); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "refused by the stand-in GPU"); }
@@ -99,11 +92,14 @@ CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_S
 
 // Ordinals run against the order on the bus, as they may where the cards differ.
 CUresult cuInit(unsigned) {
+  const auto turn = take_turn();
   if (!cards.empty()) return CUDA_SUCCESS;
   const int count = stand_in::card_count();
   const char* order = std::getenv("CUDA_DEVICE_ORDER");
   const bool by_bus = order != nullptr && std::string_view(order) == "PCI_BUS_ID";
-  const auto add = [&](int ordinal) { cards.push_back({by_bus ? ordinal + 1 : count - ordinal}); };
+  const auto add = [&](int ordinal) {
+    cards.emplace_back().counters.bus = by_bus ? ordinal + 1 : count - ordinal;
+  };
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
     std::istringstream list(visible);
     for (int ordinal = 0; list >> ordinal && ordinal >= 0 && ordinal < count; list.ignore()) add(ordinal);
@@ -126,11 +122,11 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice) {
 }
 
 CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
-  return valid_if(std::snprintf(text, length, "0000:%02X:00.0", cards.at(device).bus) < length);
+  return valid_if(std::snprintf(text, length, "0000:%02X:00.0", stand_in::bus_of(device)) < length);
 }
 
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
-  std::ranges::copy(stand_in::uuid_of(cards.at(device).bus), uuid->bytes);
+  std::ranges::copy(stand_in::uuid_of(stand_in::bus_of(device)), uuid->bytes);
   return CUDA_SUCCESS;
 }
 
@@ -156,50 +152,60 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  ++counters.contexts;
+  const auto turn = take_turn();
+  ++cards.at(device).counters.contexts;
   return give(context, &cards.at(device));
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current); }
 
-CUresult cuCtxSetCurrent(CUcontext context) {
-  counters.bus = context->bus;
-  return give(&current, context);
-}
+CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  const auto turn = take_turn();
   *total = memory_bytes();
-  return give(free, memory_bytes() - stand_in::device_bytes_in_use());
+  return give(free, memory_bytes() - stand_in::device_bytes_in_use(counters().bus));
 }
 
 // FP64SIM_STAND_IN_TAKEN_MB is what another process takes after this one has asked how much is free.
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  const auto turn = take_turn();
   if (current == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-  if (stand_in::device_bytes_in_use() + (setting("TAKEN_MB", 0) << 20) + bytes > memory_bytes()) {
+  if (stand_in::device_bytes_in_use(counters().bus) + (setting("TAKEN_MB", 0) << 20) + bytes >
+      memory_bytes()) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  return give(address, reinterpret_cast<CUdeviceptr>(stand_in::allocate(bytes, Space::device)));
+  return give(address,
+              reinterpret_cast<CUdeviceptr>(stand_in::allocate(bytes, Space::device, counters().bus)));
 }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
-  return bytes == 0 ? CUDA_ERROR_INVALID_VALUE : give(address, stand_in::allocate(bytes, Space::pinned));
+  const auto turn = take_turn();
+  return bytes == 0 ? CUDA_ERROR_INVALID_VALUE
+                    : give(address, stand_in::allocate(bytes, Space::pinned, counters().bus));
 }
 
 // These wait for no stream, which a driver need not do either.
 CUresult cuMemFree(CUdeviceptr address) {
+  const auto turn = take_turn();
   return valid_if(stand_in::release(pointer(address), Space::device));
 }
-CUresult cuMemFreeHost(void* address) { return valid_if(stand_in::release(address, Space::pinned)); }
+CUresult cuMemFreeHost(void* address) {
+  const auto turn = take_turn();
+  return valid_if(stand_in::release(address, Space::pinned));
+}
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
+  const auto turn = take_turn();
   if (!on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   return enqueue_copy(stream, [=] { std::memset(pointer(to), byte, bytes); });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  const auto turn = take_turn();
   if (!on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
-  counters.to_device += bytes;
+  counters().to_device += bytes;
   if (stand_in::holds(Space::pinned, from, bytes)) {
     return enqueue_copy(stream, [=] { std::memcpy(pointer(to), from, bytes); });
   }
@@ -208,61 +214,77 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto turn = take_turn();
   if (!on_device(from, bytes) || !stand_in::holds(Space::pinned, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
-  counters.to_host += bytes;
+  counters().to_host += bytes;
   if (is_dry_run()) std::memset(to, 0, bytes);
-  return enqueue_copy(stream, [=] {
+  return enqueue_copy(stream, [=, bus = counters().bus] {
     std::memcpy(to, pointer(from), bytes);
-    if (setting("FAULTY_BUS", 0) == current->bus) static_cast<char*>(to)[bytes / 16 * 8] ^= 1;
+    if (setting("FAULTY_BUS", 0) == bus) static_cast<char*>(to)[bytes / 16 * 8] ^= 1;
   });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto turn = take_turn();
   if (!on_device(from, bytes) || !on_device(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   return enqueue_copy(stream, [=] { std::memcpy(pointer(to), pointer(from), bytes); });
 }
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
+  const auto turn = take_turn();
   return current == nullptr ? CUDA_ERROR_INVALID_CONTEXT : give(stream, new CUstream_st);
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
+  const auto turn = take_turn();
+  stream->wait_until(stream->enqueued);
   delete stream;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  ++counters.waits;
+  const auto turn = take_turn();
+  ++counters().waits;
   stream->wait_until(stream->enqueued);
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventCreate(CUevent* event, unsigned flags) { return give(event, new CUevent_st{flags, current}); }
 
 CUresult cuEventDestroy(CUevent event) {
   delete event;
   return CUDA_SUCCESS;
 }
 
+// Another process cannot make this one's stream run, so an event that it may wait for is reached at once.
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  *event = {stream, stream->enqueued + 1, std::make_shared<CUevent_st::Time>()};
+  const auto turn = take_turn();
+  if (event->context != current) return CUDA_ERROR_INVALID_HANDLE;
+  *event = {event->flags, current, stream->while_alive, stream->enqueued + 1,
+            std::make_shared<CUevent_st::Time>()};
   stream->enqueue([time = event->time] { *time = std::chrono::steady_clock::now(); });
+  if ((event->flags & CU_EVENT_INTERPROCESS) != 0) stream->wait_until(stream->enqueued);
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  if (event->stream != nullptr) stream->enqueue([seen = *event] { seen.stream->run_until(seen.count); });
+  const auto turn = take_turn();
+  stream->enqueue([seen = *event] {
+    if (const auto other = seen.stream.lock()) (*other)->run_until(seen.count);
+  });
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  const auto turn = take_turn();
   if (*start->time == CUevent_st::Time() || *end->time == CUevent_st::Time()) return CUDA_ERROR_NOT_READY;
   if (is_dry_run()) return give(milliseconds, 1);  // a tie, so that estimates decide a search
   return give(milliseconds, std::chrono::duration<float, std::milli>(*end->time - *start->time).count());
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  ++counters.modules;
+  const auto turn = take_turn();
+  ++counters().modules;
   stand_in::Image header{};
   std::memcpy(&header, image, sizeof header);
   if (header.magic != stand_in::Image::kMagic) return CUDA_ERROR_INVALID_IMAGE;
@@ -287,6 +309,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+  const auto turn = take_turn();
   if (module->library != nullptr) dlclose(module->library);
   delete module;
   return CUDA_SUCCESS;
@@ -307,6 +330,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  const auto turn = take_turn();
   if (is_dry_run()) {
     *address = reinterpret_cast<CUdeviceptr>(module);
     return give(bytes, module_variables[*address] = memory_bytes());
@@ -331,6 +355,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
                         CUstream stream, void** parameters, void** extra) {
+  const auto turn = take_turn();
   if (parameters != nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER ||
       extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != CU_LAUNCH_PARAM_END) {
     return CUDA_ERROR_NOT_SUPPORTED;
@@ -342,7 +367,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
       std::max(blocks_y, blocks_z) > 65535 || shared_bytes > function->most_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  counters.count_launch(function->name, shared_bytes, function->bytes_per_cell, argument);
+  counters().count_launch(function->name, shared_bytes, function->bytes_per_cell, argument);
   if (is_dry_run()) return CUDA_SUCCESS;
   if (argument.size() != function->entry->argument_bytes || threads > function->entry->most_threads)
     return CUDA_ERROR_INVALID_VALUE;

@@ -1,17 +1,12 @@
 #include "tests/stand_in/machine.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <cmath>
 #include <csignal>
-#include <cstdio>
 #include <cstring>
-#include <map>
 #include <numeric>
 #include <optional>
 #include <random>
@@ -21,17 +16,11 @@
 namespace stand_in {
 namespace {
 
-constexpr std::size_t kAlignment = 256;
-constexpr std::size_t kGuardBytes = 1 << 20;
 constexpr std::size_t kMostSharedBytes = 256 << 10;
 constexpr std::size_t kStackBytes = 512 << 10;
 constexpr std::size_t kWarp = 32;
 constexpr std::size_t kCopyBytes = 16;
 constexpr std::size_t kQueueDepth = 1024;
-constexpr char kNanByte = '\xff';
-constexpr char kCanary = '\x7b';
-
-std::size_t round_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 std::minstd_rand& luck() {
   static std::minstd_rand engine(setting("SEED", 1));
@@ -40,49 +29,7 @@ std::minstd_rand& luck() {
 
 bool toss() { return std::bernoulli_distribution()(luck()); }
 
-char* reserve_pages(std::size_t bytes) {
-  void* mapping = mmap(nullptr, bytes + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) fail("the host is out of memory");
-  return static_cast<char*>(mapping) + kGuardBytes;
-}
-
-char* guarded_pages(std::size_t bytes) {
-  char* pages = reserve_pages(bytes);
-  mprotect(pages, bytes, PROT_READ | PROT_WRITE);
-  return pages;
-}
-
-// It ends as near to the guard page as its alignment allows. Canaries fill the rest of its pages.
-struct Allocation {
-  Space space;
-  char* pages;
-  std::size_t page_bytes;
-  char* start;
-  std::size_t bytes;
-
-  bool has_its_canaries() const {
-    const auto intact = [](const char* from, const char* to) {
-      return from == to || (*from == kCanary && std::memcmp(from, from + 1, to - from - 1) == 0);
-    };
-    return intact(pages, start) && intact(start + bytes, pages + page_bytes);
-  }
-};
-
-std::map<const void*, Allocation> allocations;
 std::vector<Stream*> streams;
-
-void set_reachable(Space space, bool reachable) {
-  static std::array now{false, true};
-  if (is_dry_run() || std::exchange(now.at(static_cast<int>(space)), reachable) == reachable) return;
-  for (const auto& [start, each] : allocations) {
-    if (each.space == space) mprotect(each.pages, each.page_bytes, reachable ? PROT_READ | PROT_WRITE : 0);
-  }
-}
-
-void return_to_host() {
-  set_reachable(Space::device, false);
-  set_reachable(Space::pinned, true);
-}
 
 // A fiber for each thread of a block, kept from kernel to kernel.
 struct Fiber {
@@ -233,53 +180,6 @@ void report_fault(int signal) {
 
 }  // namespace
 
-void fail(const std::string& cause) {
-  std::fprintf(stderr, "stand-in GPU: %s\n", cause.c_str());
-  _exit(70);
-}
-
-void* allocate(std::size_t bytes, Space space) {
-  const std::size_t page_bytes = round_up(bytes, getpagesize());
-  const bool has_content = space == Space::pinned || !is_dry_run();
-  char* pages = has_content ? guarded_pages(page_bytes) : reserve_pages(page_bytes);
-  char* start = pages + page_bytes - round_up(bytes, kAlignment);
-  if (has_content) {
-    std::memset(pages, kCanary, page_bytes);
-    std::memset(start, kNanByte, bytes);
-  }
-  if (space == Space::device) mprotect(pages, page_bytes, PROT_NONE);
-  allocations[start] = {space, pages, page_bytes, start, bytes};
-  return start;
-}
-
-bool release(void* start, Space space) {
-  const auto found = allocations.find(start);
-  if (found == allocations.end() || found->second.space != space) return false;
-  munmap(found->second.pages - kGuardBytes, found->second.page_bytes + 2 * kGuardBytes);
-  allocations.erase(found);
-  return true;
-}
-
-bool holds(Space space, const void* start, std::size_t bytes) {
-  const auto after = allocations.upper_bound(start);
-  if (after == allocations.begin()) return false;
-  const Allocation& found = std::prev(after)->second;
-  return found.space == space && static_cast<const char*>(start) + bytes <= found.start + found.bytes;
-}
-
-std::size_t device_bytes_in_use() {
-  std::size_t bytes = 0;
-  for (const auto& [start, each] : allocations) bytes += each.space == Space::device ? each.bytes : 0;
-  return bytes;
-}
-
-void as_copy_engine(const std::function<void()>& work) {
-  set_reachable(Space::device, true);
-  set_reachable(Space::pinned, true);
-  work();
-  return_to_host();
-}
-
 Stream::Stream() { streams.push_back(this); }
 
 Stream::~Stream() {
@@ -309,8 +209,7 @@ void Stream::wait_until(std::uint64_t count) {
 }
 
 void run_grid(const Grid& grid) {
-  set_reachable(Space::device, true);
-  set_reachable(Space::pinned, false);
+  enter_kernel();
   running_grid = &grid;
   struct sigaction ours {};
   ours.sa_handler = report_fault;
@@ -329,9 +228,7 @@ void run_grid(const Grid& grid) {
   }
 
   for (auto& [signal, action] : theirs) sigaction(signal, &action, nullptr);
-  for (const auto& [start, each] : allocations) {
-    if (each.space == Space::device && !each.has_its_canaries()) fail(grid.name + " wrote out of bounds");
-  }
+  if (!has_all_canaries()) fail(grid.name + " wrote out of bounds");
 }
 
 }  // namespace stand_in

@@ -1,4 +1,4 @@
-// The stand-in GPU's memory, streams and threads. Wherever a card is free to choose, it chooses at random,
+// The stand-in GPU's streams and threads. Wherever a card is free to choose, it chooses at random,
 // so that code which relies on luck goes wrong.
 #pragma once
 
@@ -10,23 +10,9 @@
 
 #include "tests/stand_in/abi.hpp"
 #include "tests/stand_in/cards.hpp"
+#include "tests/stand_in/memory.hpp"
 
 namespace stand_in {
-
-// Prints the cause and ends the process, as a fault would.
-[[noreturn]] void fail(const std::string& cause);
-
-enum class Space { device, pinned };
-
-// Full of NaN, between guard pages. The host cannot reach device memory, nor kernels pinned memory, so every
-// byte that crosses is counted.
-void* allocate(std::size_t bytes, Space space);
-bool release(void* start, Space space);
-bool holds(Space space, const void* start, std::size_t bytes);  // in one allocation
-std::size_t device_bytes_in_use();
-
-// Runs `work` as a copy engine would, with both spaces in reach.
-void as_copy_engine(const std::function<void()>& work);
 
 // Work runs only when something waits for it.
 struct Stream {

@@ -3,11 +3,9 @@
 
 #include <map>
 #include <span>
-#include <vector>
 
-#include "engine/exec/storage.hpp"
+#include "engine/exec/exchange/exchanger.hpp"
 #include "engine/parallel/halo_schedule.hpp"
-#include "engine/parallel/messages.hpp"
 
 namespace fp64sim {
 
@@ -16,7 +14,7 @@ namespace fp64sim {
 // cells.
 class HaloExchange {
  public:
-  HaloExchange(const Decomposition& decomposition, const Layout& layout, Backend& backend);
+  HaloExchange(const Decomposition& decomposition, const Layout& layout, Exchanger& exchanger);
 
   struct Request {
     Volume* volume;
@@ -24,32 +22,17 @@ class HaloExchange {
   };
   // False if nothing has to travel between ranks: then the halos are as good as filled.
   bool pack(std::span<const Request> requests);
-  void send();
-  void make_progress() { messages_.make_progress(); }
+  void send() { exchanger_.send(); }
+  void make_progress() { exchanger_.make_progress(); }
   void unpack();
 
  private:
-  struct Piece {
-    Volume* volume;
-    Box box;
-  };
-  struct Traffic {
-    std::map<int, std::vector<Piece>> by_peer;
-    GrowingBuffer buffer;
-    std::vector<std::pair<int, std::span<double>>> messages;
-    std::vector<BoxCopy> copies;  // from the volumes to the messages
-  };
-
   const HaloSchedule& schedule(const Request& request);
-  void lay_out(Traffic& traffic) const;
 
   const Decomposition& decomposition_;
   const Layout& layout_;
-  Backend& backend_;
+  Exchanger& exchanger_;
   std::map<HaloShape, HaloSchedule> schedules_;
-  Traffic outgoing_;
-  Traffic incoming_;
-  Messages messages_;
 };
 
 }  // namespace fp64sim

@@ -1,5 +1,7 @@
 #include "engine/exec/exchange/redistribution.hpp"
 
+#include <utility>
+
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
@@ -9,35 +11,14 @@ Index3 own_block(const Index3& split) {
   return world::rank() < product(split) ? cell_at(world::rank(), split) : Index3{-1, -1, -1};
 }
 
-Index doubles_in(const StridedBox& runs) {
-  return runs[0].count * runs[1].count * runs[2].count * runs[3].count;
+BoxCopy sent_copy(StridedBox runs, const double* from) {
+  for (StridedRange& run : runs) run.to = 0;
+  return copy_of(runs, from, nullptr);
 }
 
-BoxCopy::Index4 strides_in_message(const StridedBox& runs) {
-  return {runs[1].count * runs[2].count * runs[3].count, runs[2].count * runs[3].count, runs[3].count, 1};
-}
-
-// One message for each peer, piece after piece. Returns the copies into them, or else out of them.
-std::vector<BoxCopy> lay_out(const std::map<int, std::vector<StridedBox>>& pieces, const double* from,
-                             double* to, GrowingBuffer& buffer, std::map<int, std::span<double>>& messages) {
-  Index doubles = 0;
-  for (const auto& [peer, boxes] : pieces) {
-    for (const StridedBox& runs : boxes) doubles += doubles_in(runs);
-  }
-  double* next = buffer.at_least(doubles);
-  std::vector<BoxCopy> copies;
-  for (const auto& [peer, boxes] : pieces) {
-    double* first = next;
-    for (const StridedBox& runs : boxes) {
-      BoxCopy& copy =
-          copies.emplace_back(copy_of(runs, from != nullptr ? from : next, to != nullptr ? to : next));
-      if (from == nullptr) copy.from = next, copy.from_strides = strides_in_message(runs);
-      if (to == nullptr) copy.to = next, copy.to_strides = strides_in_message(runs);
-      next += doubles_in(runs);
-    }
-    messages[peer] = {first, next};
-  }
-  return copies;
+BoxCopy received_copy(StridedBox runs, double* to) {
+  for (StridedRange& run : runs) run.from = 0;
+  return copy_of(runs, nullptr, to);
 }
 
 // Two like copies go as the channels of one, so that a row whose cells they take in turn is fetched once.
@@ -58,12 +39,6 @@ std::vector<BoxCopy> paired(const std::vector<BoxCopy>& copies) {
 }
 
 }  // namespace
-
-ExchangeBuffers::ExchangeBuffers(Backend& device)
-    : backend(device),
-      outgoing(device, message_memory()),
-      incoming(device, message_memory()),
-      zero(device.allocate(1, Memory::device)) {}
 
 Redistribution::Redistribution(const Index3& from_split, const Index3& to_split)
     : from_split_(from_split),
@@ -93,7 +68,7 @@ Redistribution::Pieces Redistribution::pieces(const Lists& lists, const Index3& 
 }
 
 void Redistribution::fill_zeros(double* to, std::span<const StridedRange> channels,
-                                ExchangeBuffers& buffers) const {
+                                Exchanger& exchanger) const {
   std::vector<BoxCopy> copies;
   for (unsigned zero_axes = 1; zero_axes < 8; ++zero_axes) {
     const auto along = [&](int axis) -> const std::vector<StridedRange>& {
@@ -101,37 +76,35 @@ void Redistribution::fill_zeros(double* to, std::span<const StridedRange> channe
     };
     for (StridedBox runs : strided_boxes({channels, along(kZ), along(kY), along(kX)})) {
       runs[0].from = runs[0].from_step = 0;
-      copies.push_back(copy_of(runs, buffers.zero.get(), to));
+      copies.push_back(copy_of(runs, exchanger.zero(), to));
     }
   }
-  if (!copies.empty()) buffers.backend.copy(copies, Lane::compute);
+  if (!copies.empty()) exchanger.backend().copy(copies, Lane::compute);
 }
 
 void Redistribution::run(const double* from, double* to, std::span<const StridedRange> channels,
-                         ExchangeBuffers& buffers) const {
-  Backend& backend = buffers.backend;
-  Pieces outgoing = pieces(sends_, to_split_, channels);
-  Pieces incoming = pieces(receives_, from_split_, channels);
+                         Exchanger& exchanger) const {
+  Exchanger::Copies outgoing, incoming;
   std::vector<BoxCopy> local;
-  for (const StridedBox& runs : incoming[world::rank()]) local.push_back(copy_of(runs, from, to));
-  outgoing.erase(world::rank());
-  incoming.erase(world::rank());
-
-  std::vector<BoxCopy> unpacking;
-  if (!outgoing.empty() || !incoming.empty()) {
-    std::map<int, std::span<double>> sent, received;
-    unpacking = lay_out(incoming, nullptr, to, buffers.incoming, received);
-    backend.copy(lay_out(outgoing, from, nullptr, buffers.outgoing, sent), Lane::compute);
-    backend.wait(Lane::compute);
-    // In the order of HaloExchange::send, and for its reason.
-    for (const auto& [peer, values] : sent) buffers.messages.send(peer, values);
-    for (const auto& [peer, values] : received) buffers.messages.receive(peer, values);
+  for (const auto& [peer, boxes] : pieces(sends_, to_split_, channels)) {
+    if (peer == world::rank()) continue;
+    for (const StridedBox& runs : boxes) outgoing[peer].push_back(sent_copy(runs, from));
   }
-  fill_zeros(to, channels, buffers);
-  if (!local.empty()) backend.copy(paired(local), Lane::compute);
-  if (outgoing.empty() && incoming.empty()) return;
-  buffers.messages.wait();
-  backend.copy(unpacking, Lane::compute);
+  for (const auto& [peer, boxes] : pieces(receives_, from_split_, channels)) {
+    for (const StridedBox& runs : boxes) {
+      peer == world::rank() ? local.push_back(copy_of(runs, from, to))
+                            : incoming[peer].push_back(received_copy(runs, to));
+    }
+  }
+
+  const bool has_messages = !outgoing.empty() || !incoming.empty();
+  if (has_messages) {
+    exchanger.pack(std::move(outgoing), std::move(incoming), Lane::compute);
+    exchanger.send();
+  }
+  fill_zeros(to, channels, exchanger);
+  if (!local.empty()) exchanger.backend().copy(paired(local), Lane::compute);
+  if (has_messages) exchanger.unpack();
 }
 
 }  // namespace fp64sim

@@ -7,21 +7,9 @@
 #include <vector>
 
 #include "engine/backend/box_copy.hpp"
-#include "engine/exec/storage.hpp"
-#include "engine/parallel/messages.hpp"
+#include "engine/exec/exchange/exchanger.hpp"
 
 namespace fp64sim {
-
-// What all redistributions of a run share.
-struct ExchangeBuffers {
-  explicit ExchangeBuffers(Backend& device);
-
-  Backend& backend;
-  GrowingBuffer outgoing;
-  GrowingBuffer incoming;
-  Messages messages;
-  Buffer zero;
-};
 
 class Redistribution {
  public:
@@ -39,7 +27,7 @@ class Redistribution {
 
   // Collective. `channels` is in the order of its own `from` and `to`, which count from the two pointers.
   void run(const double* from, double* to, std::span<const StridedRange> channels,
-           ExchangeBuffers& buffers) const;
+           Exchanger& exchanger) const;
 
  private:
   using Lists =
@@ -47,7 +35,7 @@ class Redistribution {
   using Pieces = std::map<int, std::vector<StridedBox>>;          // by peer
 
   static Pieces pieces(const Lists& lists, const Index3& split, std::span<const StridedRange> channels);
-  void fill_zeros(double* to, std::span<const StridedRange> channels, ExchangeBuffers& buffers) const;
+  void fill_zeros(double* to, std::span<const StridedRange> channels, Exchanger& exchanger) const;
 
   Index3 from_split_;
   Index3 to_split_;

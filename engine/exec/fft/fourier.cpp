@@ -99,12 +99,12 @@ struct FftRunner::Route {
 };
 
 FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
-                     Backend& backend)
+                     Exchanger& exchanger)
     : context_(context),
       storage_(storage),
-      backend_(backend),
-      buffers_(backend),
-      samples_(backend, Memory::pinned) {
+      backend_(exchanger.backend()),
+      exchanger_(exchanger),
+      samples_(backend_, Memory::pinned) {
   std::array<Index, 2> doubles{};
   for (const FftConvolution& fft : context.plan.ffts) {
     const bool owns_spectra = fft.spectra_owner == std::ssize(routes_);
@@ -112,8 +112,8 @@ FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposi
     for (std::size_t stage = 0; stage < route.layouts.size(); ++stage)
       doubles[stage % 2] = std::max(doubles[stage % 2], route.layouts[stage].doubles(2 * route.width));
     if (owns_spectra) {
-      route.spectra = backend.allocate(route.layouts.back().doubles(2 * static_cast<int>(fft.pairs.size())),
-                                       Memory::device);
+      route.spectra = backend_.allocate(route.layouts.back().doubles(2 * static_cast<int>(fft.pairs.size())),
+                                        Memory::device);
     }
     for (const int axis : fft.shape.transformed_axes()) {
       const Index length = fft.shape.complex_shape()[axis];
@@ -123,7 +123,7 @@ FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposi
     }
   }
   for (const int i : {0, 1}) {
-    if (doubles[i] > 0) arrays_[i] = backend.allocate(doubles[i], Memory::device);
+    if (doubles[i] > 0) arrays_[i] = backend_.allocate(doubles[i], Memory::device);
   }
 }
 
@@ -158,7 +158,7 @@ void FftRunner::go_forward(const Route& route, int channels, bool whole_way) {
   for (std::size_t stage = 0; stage < route.pencils.size(); ++stage) {
     if (stage > 0) {
       route.forward[stage - 1].run(array_of(stage - 1), array_of(stage),
-                                   route.channel_runs(stage - 1, stage, 0, channels), buffers_);
+                                   route.channel_runs(stage - 1, stage, 0, channels), exchanger_);
     }
     for (int channel = 0; channel < channels; ++channel) {
       for (const int axis : route.pencils[stage].axes) {
@@ -203,7 +203,8 @@ void FftRunner::go_back(const Route& route, int first_channel, int channels) {
     }
     if (stage > 0) {
       route.backward[stage - 1].run(array_of(stage), array_of(stage - 1),
-                                    route.channel_runs(stage, stage - 1, first_channel, channels), buffers_);
+                                    route.channel_runs(stage, stage - 1, first_channel, channels),
+                                    exchanger_);
     }
   }
 }
@@ -299,7 +300,7 @@ bool FftRunner::apply(int number, std::span<const double> scalars, bool checks) 
   std::vector<StridedRange> channels;
   for (int i = 0; i < inputs; ++i)
     extend(channels, fft.channels[i] * context_.layout.channel, i * padded_channel);
-  route.gather.run(storage_.in_slot(fft.input).cells, array_of(0), channels, buffers_);
+  route.gather.run(storage_.in_slot(fft.input).cells, array_of(0), channels, exchanger_);
   fill_walls(fft, route, scalars);
 
   const bool mixes = route.width > inputs;
@@ -310,7 +311,7 @@ bool FftRunner::apply(int number, std::span<const double> scalars, bool checks) 
   go_back(route, first_output, result.channels);
 
   channels = {{first_output * padded_channel, 0, result.channels, padded_channel, context_.layout.channel}};
-  route.scatter.run(array_of(0), result.cells, channels, buffers_);
+  route.scatter.run(array_of(0), result.cells, channels, exchanger_);
   result.forget_surroundings();
   result.halo = {{route.shape.axes[kZ].margin, route.shape.axes[kY].margin, route.shape.axes[kX].margin},
                  true};

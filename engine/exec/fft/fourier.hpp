@@ -15,7 +15,7 @@ class FftRunner {
  public:
   // Local. Allocates the padded arrays and the spectra.
   FftRunner(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
-            Backend& backend);
+            Exchanger& exchanger);
   ~FftRunner();
 
   // Collective, and no sweep may be pending. With `checks`, it waits and says whether the result is finite.
@@ -36,7 +36,7 @@ class FftRunner {
   SweepContext context_;
   Storage& storage_;
   Backend& backend_;
-  ExchangeBuffers buffers_;
+  Exchanger& exchanger_;
   GrowingBuffer samples_;
   std::array<Buffer, 2> arrays_;
   std::map<Index, Buffer> roots_;  // these two by length

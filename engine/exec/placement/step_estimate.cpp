@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
+#include "engine/exec/placement/halo_traffic.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
-
-constexpr double kLaunchesPerExchange =
-    6;  // to pack, to unpack, for the rims, and as long again for messages
 
 double bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& group) {
   if (group.fused) return static_cast<double>(group.fused->fusion.bytes_per_cell());
@@ -28,7 +26,7 @@ void note_fusion(const FusedNodes& fused, double per_step, StepEstimate& result)
 
 }  // namespace
 
-StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostModel& costs) {
+StepEstimate estimate_step(const Plan& plan, const Placement& placement, Accelerator& costs) {
   const Layout layout = placement.layout(0);
   const Partitioner partitioner{plan, placement, layout, costs};
   StepEstimate result;
@@ -48,6 +46,10 @@ StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostMod
         result.obstacle.empty())
       result.obstacle = partitioner.obstacle(graph);
   }
+  // A deeper sweep sends more for each step: further fields, and the halo's edges and corners.
+  const HaloTraffic traffic = halo_traffic(plan, placement);
+  result.clocks += traffic.sweeps_per_step * costs.link_clocks(traffic.bytes);
+  result.reductions = traffic.reductions_per_step;
   return result;
 }
 

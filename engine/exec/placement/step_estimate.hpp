@@ -9,10 +9,14 @@
 
 namespace fp64sim {
 
+// To pack, to unpack, for the rims, and as long again for the messages.
+inline constexpr double kLaunchesPerExchange = 6;
+
 struct StepEstimate {
   // For an average step of the largest block:
   double clocks = 0;
   double launches = 0;
+  double reductions = 0;      // over several ranks
   double bytes_per_cell = 0;  // of memory traffic, if each kernel reads and writes its arrays once
 
   int most_steps_fused = 0;
@@ -21,6 +25,6 @@ struct StepEstimate {
   std::set<int> slots_written;       // by those
 };
 
-StepEstimate estimate_step(const Plan& plan, const Placement& placement, CostModel& costs);
+StepEstimate estimate_step(const Plan& plan, const Placement& placement, Accelerator& costs);
 
 }  // namespace fp64sim

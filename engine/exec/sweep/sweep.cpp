@@ -27,15 +27,15 @@ bool can_overlap(const Batch& batch) {
 }  // namespace
 
 Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
-             Backend& backend, FusedKernels fused)
+             Exchanger& exchanger, FusedKernels fused)
     : context_(context),
       decomposition_(decomposition),
       storage_(storage),
-      backend_(backend),
+      backend_(exchanger.backend()),
       fused_(std::move(fused)),
-      exchange_(decomposition, context.layout, backend),
+      exchange_(decomposition, context.layout, exchanger),
       collector_(context.plan, context.rules) {
-  if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, backend);
+  if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, exchanger);
 }
 
 bool Sweep::convolve_by_fft(int number, std::span<const double> scalars, bool checks) {

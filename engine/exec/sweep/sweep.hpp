@@ -20,8 +20,8 @@ using FusedKernels = std::map<Fusion, FusedKernel*>;
 
 class Sweep {
  public:
-  Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage, Backend& backend,
-        FusedKernels fused);
+  Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
+        Exchanger& exchanger, FusedKernels fused);
 
   // Runs the sweep so far, and then one of the plan's FFT convolutions. See FFT convolutions::apply.
   bool convolve_by_fft(int number, std::span<const double> scalars, bool checks);

@@ -150,7 +150,7 @@ Device::Stream Device::make_stream(int priority) {
   return {stream, driver().cuStreamDestroy};
 }
 
-Device::Event Device::make_event(unsigned flags) {
+Event make_event(unsigned flags) {
   CUevent event = nullptr;
   check(driver().cuEventCreate(&event, flags), "making an event");
   return {event, driver().cuEventDestroy};

@@ -38,6 +38,7 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
+  CUcontext handle() const { return own_; }
   void enter();
   void leave() noexcept;
 
@@ -45,6 +46,9 @@ class Context {
   CUcontext own_ = nullptr;
   CUcontext earlier_ = nullptr;
 };
+
+using Event = std::unique_ptr<CUevent_st, CUresult (*)(CUevent)>;
+Event make_event(unsigned flags);
 
 // By their source.
 using LoadedModules = std::multimap<std::string, std::unique_ptr<CUmod_st, CUresult (*)(CUmodule)>>;
@@ -56,6 +60,7 @@ class Device {
 
   const Traits& traits() const { return traits_; }
   const std::string& description() const { return description_; }
+  CUdevice handle() const { return device_; }
   Context& context() { return context_; }
   Index free_bytes() const;
 
@@ -76,10 +81,8 @@ class Device {
 
  private:
   using Stream = std::unique_ptr<CUstream_st, CUresult (*)(CUstream)>;
-  using Event = std::unique_ptr<CUevent_st, CUresult (*)(CUevent)>;
 
   static Stream make_stream(int priority);
-  static Event make_event(unsigned flags);
 
   CUdevice device_;
   Traits traits_;

@@ -53,6 +53,10 @@ struct Options {
   std::function<void(const ProgressReport&)> progress{};  // about once a second
   // Asked very often. To stop the call, return the number of the signal that was caught; otherwise 0.
   std::function<int()> caught_signal{};
+
+  // Splits the grid over so many ranks in this process, as --ranks does. Without it, each of `devices` gets a
+  // rank, and without those there is one.
+  std::optional<int> ranks{};
 };
 
 FP64SIM_API std::string_view version();

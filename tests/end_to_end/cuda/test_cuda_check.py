@@ -36,7 +36,7 @@ def test_a_packed_copy_runs_to_its_report_from_another_folder(gpu, tmp_path):
     assert code == 0, report
     assert "timings mean nothing" in report
     parts = json.loads((tmp_path / "gpu-check.json").read_text())
-    for name in "bits", "bench", "candidates", "depths", "full-size":
+    for name in "bits", "cards", "bench", "candidates", "depths", "full-size":
         assert parts[name]["status"] == "passed"
         assert parts[name]["results"]
     assert list(parts)[-1] == "sanitizer"

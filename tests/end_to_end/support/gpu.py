@@ -18,7 +18,8 @@ from product import BUILD, ROOT
 WORKLOADS = {path.stem: path for path in sorted(ROOT.glob("bench/workloads/*.yaml"))}
 JOBS = {path.stem: path for path in sorted(ROOT.glob("bench/jobs/*.yaml"))}
 DRY_RUN = {"FP64SIM_STAND_IN_DRY_RUN": 1}
-CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1")}
+AS_BETWEEN_NODES = {"FP64SIM_DIRECT_COPIES": 0}
+CUDA_AWARE_MPI = {"LD_PRELOAD": str(BUILD / "stand-in/libcuda_aware_mpi.so.1"), **AS_BETWEEN_NODES}
 
 
 def on_real_gpu():
@@ -58,13 +59,16 @@ class Observed:
         return next(source for source in self.sources if f" {kernel}(" in source)
 
 
-def observe(product, config, *options, env=None, command="run", out=None, **how):
+def observe(product, config, *options, env=None, command="run", out=None, cards=1, **how):
+    """Without a launcher, it takes so many `cards`, or with None as many as it likes."""
     folder = Path(tempfile.mkdtemp(dir=product.work))
     counters = folder / "counters"
     counters.touch()
     watch = {"FP64SIM_STAND_IN_COUNTERS": counters, "FP64SIM_STAND_IN_SOURCES": folder}
     out = out or product.folder()
     options = (*options, "--out", out) if command == "run" else options
+    ranks = how.get("ranks", cards)
+    options += ("--ranks", ranks) if ranks else ()
     if command == "run":  # the time decides how often a run waits for the GPU, and backs its fields up
         watch |= standing_still()
     preloaded = [str(each["LD_PRELOAD"]) for each in (watch, env or {}) if "LD_PRELOAD" in each]
@@ -77,7 +81,7 @@ def observe(product, config, *options, env=None, command="run", out=None, **how)
         [path.read_text() for path in sorted(folder.glob("*.cu"))],
     )
     if not on_real_gpu():  # so that no test of what was counted passes for want of counts
-        assert len(run.counters) == how.get("ranks", 1)
+        assert len(run.counters) == ranks or not ranks
         assert run.kernels and run.sources
     return run
 

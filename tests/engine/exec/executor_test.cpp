@@ -109,8 +109,8 @@ TEST(Sweep, HoldsStagesBackUntilItIsFullOrRun) {
   const Placement placement = place(plan, setting.backend, 1);
   const auto kernels = setting.backend.compile(plan.passes);
   Storage storage(plan, placement.layout(0), setting.backend);
-  Sweep sweep({plan, placement, storage.layout(), kernels}, placement.decomposition, storage, setting.backend,
-              {});
+  Exchanger exchanger(setting.backend);
+  Sweep sweep({plan, placement, storage.layout(), kernels}, placement.decomposition, storage, exchanger, {});
   const int slot = plan.fields[0].levels[0];
   Values values{1, 2, 3, 4, 5, 6};
   storage.write(slot, storage.layout().block, values);

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "engine/exec/executor.hpp"
+#include "engine/parallel/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/config/config.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
@@ -30,7 +31,7 @@ namespace {
 class AllRanks : public testing::Environment {
   struct Running {
     MpiSession session;
-    Communicator ranks = session.all_ranks();
+    Transport& ranks = session.all_ranks();
     world::Scope scope{ranks};
   };
 
