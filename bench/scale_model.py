@@ -26,6 +26,7 @@ class Machine:
     latency: float  # seconds for each message
     bandwidth: float  # bytes per second that a rank can send, while it receives as many
     overlap: float  # the share of a message's time that can pass while the rank computes
+    host_bandwidth: float = math.inf  # bytes per second between a GPU and its host, if halos pass that way
 
 
 def plan_for(check: list[str], ranks: int, *options: str) -> Plan:
@@ -39,9 +40,8 @@ def step_seconds(plan: Plan, machine: Machine) -> float:
     traffic = plan["traffic"]
     sweeps = traffic["sweeps_per_step"]
     block = math.prod(plan["block"]) / machine.rate
-    exchange = (
-        traffic["messages_per_sweep"] * machine.latency + traffic["bytes_per_sweep"] / machine.bandwidth
-    )
+    seconds_per_byte = 1 / machine.bandwidth + 2 / machine.host_bandwidth  # down, across and up in turn
+    exchange = traffic["messages_per_sweep"] * machine.latency + traffic["bytes_per_sweep"] * seconds_per_byte
     hidden = machine.overlap * min(sweeps * exchange, traffic["overlapped_share"] * block)
     reductions = traffic["reductions_per_step"] * math.ceil(math.log2(plan["ranks"])) * machine.latency
     return block * (1 + traffic["repeated_work"]) + sweeps * exchange - hidden + reductions
@@ -78,13 +78,19 @@ def main() -> None:
     parser.add_argument(
         "--overlap", type=float, default=1, help="the share of a message's time that computing can hide"
     )
+    parser.add_argument(
+        "--host-bandwidth",
+        type=float,
+        default=math.inf,
+        help="bytes/s between a GPU and its host, if halos pass through the host",
+    )
     parser.add_argument("--most-ranks", type=int, default=4096)
     args, options = parser.parse_known_args()
-    if not (args.rate > 0 and args.bandwidth > 0 and args.latency >= 0):
-        parser.error("the rate and the bandwidth must be positive, and the latency not negative")
+    if not (args.rate > 0 and args.bandwidth > 0 and args.host_bandwidth > 0 and args.latency >= 0):
+        parser.error("the rate and the bandwidths must be positive, and the latency not negative")
     if not 0 <= args.overlap <= 1:
         parser.error("the overlap must be from 0 to 1")
-    machine = Machine(args.rate, args.latency, args.bandwidth, args.overlap)
+    machine = Machine(args.rate, args.latency, args.bandwidth, args.overlap, args.host_bandwidth)
     check = [args.binary, "check", args.config, *options]
     shape = plan_for(check, 1)["shape"]
 
