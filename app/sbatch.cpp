@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <csignal>
 #include <cstdint>
@@ -87,6 +88,24 @@ std::int64_t ranks_per_node(const SbatchOptions& options, const SettingsReport& 
       fmt::format("change {}, --nodes or --ranks-per-node", run.ranks ? "--ranks" : "--decomposition"));
 }
 
+// Slurm grants even an exclusive job only the memory that it asks for. A small job asks for none, since any
+// default serves it, and a cluster that does not count memory refuses every amount.
+std::string memory_directive(const SbatchOptions& options, const SettingsReport& run) {
+  constexpr double kGibibyte = 1 << 30;
+  constexpr double kLeastToAskFor = 0.25 * kGibibyte, kMargin = 1.1;
+  const auto ranks = static_cast<double>(ranks_per_node(options, run));
+  if (ranks * (run.field_bytes + run.background_bytes) < kLeastToAskFor) return "";
+  // For the compiler, and for each rank's libraries and buffers.
+  const double besides = kGibibyte * (1 + ranks * (options.gpus_per_node > 0 ? 2 : 0.25));
+  const auto amount = [&](double bytes) {
+    return std::ceil((kMargin * ranks * bytes + besides) / kGibibyte);
+  };
+  return fmt::format(
+      "#SBATCH --mem={:.0f}G\n# With only {:.0f}G on each node, the steps would pause while files are "
+      "written.\n",
+      amount(run.field_bytes + run.background_bytes), amount(run.field_bytes));
+}
+
 std::string directives(const SbatchOptions& options, const SettingsReport& run) {
   std::string name = std::filesystem::path(options.run.config).stem();
   std::ranges::replace_if(name, std::not_fn(is_plain), '_');
@@ -101,7 +120,7 @@ std::string directives(const SbatchOptions& options, const SettingsReport& run) 
   if (options.time) add("time=" + slurm_time(*options.time));
   add("requeue");
   add("open-mode=append");
-  return text;
+  return text + memory_directive(options, run);
 }
 
 // As the lines of a Bash array.
@@ -151,7 +170,11 @@ void submit(const std::string& text) {
 }  // namespace
 
 ExitCode sbatch_command(const SbatchOptions& options) {
-  const SettingsReport settings = report_settings(run_request(options.run));
+  const SettingsReport settings =
+      report_settings(run_request(options.run), options.gpus_per_node > 0, [&](const SettingsReport& run) {
+        return static_cast<int>(
+            std::min<std::int64_t>(options.nodes * ranks_per_node(options, run), INT_MAX));
+      });
   ranks::on_root([&] {
     const std::string text = script(options, settings);
     if (options.submit) {

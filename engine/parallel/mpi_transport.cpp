@@ -1,5 +1,6 @@
 #include "engine/parallel/mpi_transport.hpp"
 
+#include <link.h>
 #include <mpi.h>
 #if __has_include(<mpi-ext.h>)
 #include <mpi-ext.h>
@@ -8,8 +9,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <string_view>
 #include <utility>
 
 #include "engine/core/environment.hpp"
@@ -36,6 +39,27 @@ bool says_cuda_aware() {
 #else
   return false;
 #endif
+}
+
+bool is_loaded(std::string_view library) {
+  const auto has_name = [](dl_phdr_info* loaded, std::size_t, void* name) {
+    return std::string_view(loaded->dlpi_name).find(*static_cast<std::string_view*>(name)) !=
+                   std::string_view::npos
+               ? 1
+               : 0;
+  };
+  return dl_iterate_phdr(has_name, &library) != 0;
+}
+
+// MPI answers for itself alone. A UCX beneath it crashes on a device pointer if it lacks its CUDA module, or
+// has been told to leave that out.
+bool ucx_forbids_device_pointers() {
+  if (!is_loaded("/libucp.so")) return false;
+  const char* given = std::getenv("UCX_TLS");
+  const std::string_view transports = given != nullptr ? given : "all";
+  const bool names_cuda = transports.find("cuda") != std::string_view::npos;
+  const bool allows_cuda = transports == "all" || names_cuda != transports.starts_with('^');
+  return !allows_cuda || !is_loaded("/libuct_cuda.so");
 }
 
 // MPI counts in ints, and some networks fail well before those overflow.
@@ -139,7 +163,7 @@ class MpiTransport : public Transport {
   bool takes_device_pointers() const override {
     if (const auto forced = numbers_from_environment("FP64SIM_CUDA_AWARE_MPI", 1, 0))
       return forced->front() != 0;
-    return mpi_knows_if_cuda_aware() && says_cuda_aware();
+    return mpi_knows_if_cuda_aware() && says_cuda_aware() && !ucx_forbids_device_pointers();
   }
 
   std::unique_ptr<MessageBatch> new_batch() override { return std::make_unique<MpiBatch>(all_); }

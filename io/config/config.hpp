@@ -32,6 +32,8 @@ struct RunSettings {
   std::optional<Index3> decomposition;
   std::optional<double> walltime_seconds;
   bool quiet = false;
+
+  bool leaves_gpu_if_small = false;  // no key: it follows from who calls
 };
 
 struct Config {

@@ -9,6 +9,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/exec/placement/rank_count.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/parallel/world.hpp"
 #include "library/agreement.hpp"
@@ -242,6 +243,16 @@ std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const St
           {"--dtype", conv.dtype, {}}};
 }
 
+// By the whole batch, since an instance may see only a tile of one item.
+bool is_small(const ConvJob& job) {
+  const auto cells = static_cast<double>(job.items() * product(job.layer.cells()));
+  const Stencil& weights = job.lowered.value().stencil();
+  const auto products =
+      static_cast<double>(product(weights.shape) * weights.inputs * weights.outputs) / job.layer.groups;
+  return !could_gain_from_a_device(cells * sizeof(double) * (weights.inputs + weights.outputs),
+                                   2 * cells * products);
+}
+
 void require_same_job(const ConvJob& job, const std::string& output) {
   std::vector<Fact> facts = job.facts;
   facts.push_back({"OUTPUT", output, {}});
@@ -318,6 +329,7 @@ void run_conv_job(const std::function<ConvJob()>& make, const std::string& outpu
   std::optional<ConvJob> first;
   world::agree([&] { first = make(); });
   for (const std::string& warning : first.value().warnings) log::diagnostic(warning);
+  const bool is_for_cpu = may_leave_gpu_alone(first->settings, caller) && is_small(*first);
   Team(choose_team_size(first->lowered.value().problem, {}, first->settings, caller)).run([&](int member) {
     std::optional<ConvJob> own;
     world::agree([&] {
@@ -325,6 +337,7 @@ void run_conv_job(const std::function<ConvJob()>& make, const std::string& outpu
     });
     ConvJob& job = own ? *own : *first;
     if (world::size() > 1) require_same_job(job, output);
+    job.settings.leaves_gpu_if_small = is_for_cpu;
     work(job, member);
   });
 }

@@ -23,7 +23,7 @@ constexpr Index kZeroIndex = -1;  // in the input's map, of a cell that is padde
 Index3 choose_tile(const ConvJob& job) {
   const Problem& problem = job.lowered.value().problem;
   const Index3& shape = problem.grid.shape;
-  const bool has_gpu = would_use_device(job.settings.backend);
+  const bool has_gpu = !job.settings.leaves_gpu_if_small && would_use_device(job.settings.backend);
   const Index channels =
       problem.fields[ConvProblem::kInput].channels + problem.fields[ConvProblem::kOutput].channels;
   const bool is_layer = channels >= kChannelsOfALayer;

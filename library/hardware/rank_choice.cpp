@@ -41,17 +41,22 @@ int cards_that_pay(const Problem& problem, const Recording& recording, const Run
   const Plan plan = make_plan(problem, recording);
   if (!could_gain_from_devices(plan)) return 1;
   const WaitStopper stopper(settings.walltime_seconds);
-  const int count = ranks_that_pay(plan, *fastest_device_backend().make(1, 0), visible);
+  const std::optional<int> count = ranks_that_pay(plan, *fastest_device_backend().make(1, 0), visible);
+  if (!count) return settings.backend == kAutoBackend ? 1 : visible;  // to go on to the CPU, or to be refused
   log::info(
       fmt::format("taking {} of the {} GPUs that are visible, by the cost model; --devices chooses others",
-                  count, visible));
-  return count;
+                  *count, visible));
+  return *count;
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::config) throw;
   return 1;
 }
 
 }  // namespace
+
+bool may_leave_gpu_alone(const RunSettings& settings, Caller caller) {
+  return caller == Caller::program && settings.backend == kAutoBackend && !settings.devices;
+}
 
 int choose_team_size(const Problem& problem, const Recording& recording, const RunSettings& settings,
                      Caller caller) {

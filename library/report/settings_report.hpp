@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -20,9 +21,15 @@ struct SettingsReport {
   std::optional<int> threads;
   std::optional<std::array<std::int64_t, 3>> decomposition;
   std::optional<double> walltime_seconds;
+
+  // Of the host's memory, on each rank:
+  double field_bytes = 0;       // the probes' alone, if the fields are on GPUs
+  double background_bytes = 0;  // to write files in the background, which a run can do without
 };
 
 // Collective. Reads the whole config, so it refuses one that has a mistake.
-SettingsReport report_settings(const RunRequest& request);
+// `count_ranks` gets the report without its memory, and says how many ranks to work that out for.
+SettingsReport report_settings(const RunRequest& request, bool on_gpus,
+                               const std::function<int(const SettingsReport&)>& count_ranks);
 
 }  // namespace fp64sim

@@ -234,6 +234,7 @@ std::string interruption_text(const Progress& progress) {
 
 Progress run_in_folder(Config config, Caller caller, const FolderOptions& options, RunLog& run_log,
                        const Show& show) {
+  config.run.leaves_gpu_if_small = may_leave_gpu_alone(config.run, caller);
   Progress end;
   Team(choose_team_size(config, caller)).run([&](int member) {
     const Progress own = run_on_rank(config_for_each_rank(config), options, run_log, show);

@@ -11,6 +11,7 @@
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/exec/placement/rank_count.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/world.hpp"
@@ -25,6 +26,10 @@ bool holds_on_all_ranks(bool holds) { return world::all_reduce(holds ? 1 : 0, wo
 
 bool asks_for_same_hardware(const RunSettings& a, const RunSettings& b) {
   return a.backend == b.backend && a.devices == b.devices && a.threads == b.threads;
+}
+
+bool is_too_small_for_gpu(const Plan& plan, const RunSettings& settings) {
+  return settings.leaves_gpu_if_small && !could_gain_from_a_device(plan);
 }
 
 bool has_same_layout(const Placement& a, const Placement& b) {
@@ -43,18 +48,20 @@ Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
   return placement.value();
 }
 
-void require_memory(const Grid& grid, const Backend& backend, const Placement& placement) {
+// With `has_fallback` it is the machine that fails, so that the next backend is tried.
+void require_memory(const Grid& grid, const Backend& backend, const Placement& placement, bool has_fallback) {
   const int sharers = backend.on_host() ? world::node_size() : 1;
   const double needed = placement.bytes * sharers;
   const auto free = static_cast<double>(backend.free_bytes());
   if (needed <= free) return;
-  throw ConfigError(
-      grid.where,
+  const std::string cause =
       fmt::format("a grid of {} needs {} of memory on each {}, but {} is free", shape_text(grid.shape),
-                  format_si(needed, "B"), backend.on_host() ? "node" : "GPU", format_si(free, "B")),
-      fmt::format("use a smaller grid, or more {}; `fp64sim check CONFIG --ranks N` shows each "
-                  "rank's share",
-                  backend.on_host() ? "nodes" : "GPUs"));
+                  format_si(needed, "B"), backend.on_host() ? "node" : "GPU", format_si(free, "B"));
+  if (has_fallback) throw MachineError(cause);
+  throw ConfigError(grid.where, cause,
+                    fmt::format("use a smaller grid, or more {}; `fp64sim check CONFIG --ranks N` shows each "
+                                "rank's share",
+                                backend.on_host() ? "nodes" : "GPUs"));
 }
 
 void report_fallback(const BackendKind& failed, const BackendKind& next, const Error& error,
@@ -62,7 +69,11 @@ void report_fallback(const BackendKind& failed, const BackendKind& next, const E
   const std::string& cause = error.cause();
   const std::string& hint = error.hint();
   if (failed.on_device) {
-    (settings.devices ? log::warning : log::info)("not using a GPU: " + cause.substr(0, cause.find('\n')));
+    const cuda::Survey survey = cuda::survey_gpus();
+    const bool is_unexpected = survey.visible > 0 || survey.is_lost_to_fork;
+    (settings.devices ? log::warning : (is_unexpected ? log::notice : log::info))(
+        "not using a GPU: " + cause.substr(0, cause.find('\n')) +
+        (survey.is_lost_to_fork ? "; " + hint : ""));
   } else {
     log::warning(fmt::format("falling back from {} to the far slower {} backend: {}{}{}", failed.name,
                              next.name, cause, hint.empty() ? "" : "\n  ", hint));
@@ -95,7 +106,8 @@ void Instance::bind(Plan plan, const RunSettings& settings) {
   // First, so that the code which the executor and the kernels let go of stays loaded for the new plan.
   if (backend_ && backend_->accelerator() != nullptr) backend_->accelerator()->forget_plan();
   executor_.reset();
-  if (!holds_on_all_ranks(asks_for_same_hardware(settings, settings_))) end_backend();
+  const bool has_outgrown_cpu = has_left_gpu_ && !is_too_small_for_gpu(plan, settings);
+  if (!holds_on_all_ranks(asks_for_same_hardware(settings, settings_) && !has_outgrown_cpu)) end_backend();
   settings_ = settings;
   if (holds_on_all_ranks(!kernels_.empty() && plan.passes == plan_.value().passes)) {
     plan.passes.swap(plan_.value().passes);  // the kernels refer to these very objects
@@ -130,7 +142,9 @@ void Instance::choose_backend() {
   threads_ = settings_.threads.value_or(cores.threads);
   omp_set_num_threads(threads_);
   const std::span<const BackendKind> kinds = backends_to_try(settings_.backend);
+  has_left_gpu_ = is_too_small_for_gpu(plan(), settings_);
   for (std::size_t i = 0; !backend_; ++i) {
+    if (kinds[i].on_device && has_left_gpu_) continue;
     try {
       start_backend(kinds[i]);
     } catch (const AgreedError& error) {
@@ -173,7 +187,9 @@ void Instance::place_on_ranks() {
   if (!kernels_.empty() && !has_same_layout(next, placement())) kernels_.clear();
   const bool is_known_to_fit = !kernels_.empty() && next.bytes <= placement().bytes;
   world::agree([&] {
-    if (!planned_ranks_ && !is_known_to_fit) require_memory(plan().problem.grid, *backend_, next);
+    if (planned_ranks_ || is_known_to_fit) return;
+    require_memory(plan().problem.grid, *backend_, next,
+                   !backend_->on_host() && settings_.backend == kAutoBackend);
   });
   placement_ = std::move(next);
 }

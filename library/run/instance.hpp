@@ -60,6 +60,7 @@ class Instance {
   RunSettings settings_;
   std::optional<int> planned_ranks_;
   int threads_ = 1;
+  bool has_left_gpu_ = false;  // untried, since the plan was small
   std::optional<cuda::Gpu> gpu_;
   // Each of these refers to some above it.
   std::optional<Plan> plan_;

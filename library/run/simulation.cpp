@@ -45,6 +45,7 @@ class Simulation::Parts {
     const Turn turn(is_busy_);
     session_.call([&] {
       Config config = read();
+      config.run.leaves_gpu_if_small = may_leave_gpu_alone(config.run, Caller::program);
       const int size = choose_team_size(config, Caller::program);
       std::unique_ptr<Team> other = size != std::ssize(runs_) ? std::make_unique<Team>(size) : nullptr;
       std::vector<Config> configs(size);

@@ -26,7 +26,11 @@ target_compile_definitions(stand_in_nvrtc PRIVATE FP64SIM_REAL_NVRTC_FOLDER="${r
 stand_in_library(cuda_aware_mpi 1 cuda_aware_mpi.cpp)
 target_include_directories(stand_in_cuda_aware_mpi SYSTEM PRIVATE ${MPI_CXX_INCLUDE_DIRS})
 target_compile_definitions(stand_in_cuda_aware_mpi PRIVATE ${MPI_CXX_COMPILE_DEFINITIONS})
-target_link_libraries(stand_in_cuda_aware_mpi PRIVATE stand_in_cuda)
+target_link_libraries(stand_in_cuda_aware_mpi PRIVATE stand_in_cuda ${CMAKE_DL_LIBS})
 target_link_options(stand_in_cuda_aware_mpi PRIVATE -Wl,-z,lazy)
 
-add_custom_target(stand_in DEPENDS stand_in_cuda stand_in_nvidia-ml stand_in_nvrtc stand_in_cuda_aware_mpi)
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+stand_in_library(uct_cuda 0 ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+
+add_custom_target(stand_in
+  DEPENDS stand_in_cuda stand_in_nvidia-ml stand_in_nvrtc stand_in_cuda_aware_mpi stand_in_uct_cuda)

@@ -1,5 +1,6 @@
 // Preloaded, this makes MPI say that it takes device pointers, and stages them through the host. Like a real
 // CUDA-aware MPI it waits for no stream: a send reads at once, and a receive may write from the start.
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <cstdio>
@@ -8,6 +9,7 @@
 #include <map>
 #include <vector>
 
+#include "tests/stand_in/cards.hpp"
 #include "tests/stand_in/memory.hpp"
 
 namespace {
@@ -37,7 +39,12 @@ void complete(const std::vector<MPI_Request>& requests) {
 
 }  // namespace
 
-extern "C" int MPIX_Query_cuda_support() { return 1; }
+// It poses as a build on UCX, whose CUDA module is an empty library here.
+extern "C" int MPIX_Query_cuda_support() {
+  dlopen("libucp.so.0", RTLD_LAZY);
+  if (stand_in::setting("UCX_CUDA", 1) != 0) dlopen("libuct_cuda.so.0", RTLD_LAZY);
+  return 1;
+}
 
 // The answer of an older Open MPI is not believed.
 int MPI_Get_library_version(char* text, int* length) {

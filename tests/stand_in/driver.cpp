@@ -44,6 +44,7 @@ namespace {
 constexpr std::size_t kMostArgumentBytes = 32764;
 
 std::deque<CUctx_st> cards;  // the visible ones, by ordinal
+pid_t started_in = 0;
 thread_local CUcontext current = nullptr;
 std::map<CUdeviceptr, std::size_t> module_variables;
 
@@ -52,9 +53,10 @@ stand_in::Counters& counters() {
   return current->counters;
 }
 
+bool is_forked() { return started_in != 0 && started_in != getpid(); }
 long architecture() { return setting("ARCHITECTURE", 90); }
 long multiprocessors() { return setting("MULTIPROCESSORS", is_dry_run() ? 132 : 2); }
-bool is_for_graphics() { return architecture() != 80 && architecture() != 90 && architecture() != 100; }
+bool is_for_graphics() { return architecture() != 80 && architecture() != 90 && architecture() / 10 != 10; }
 int shared_bytes_per_block() { return (is_for_graphics() ? 99 : (architecture() == 80 ? 163 : 227)) << 10; }
 
 void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
@@ -93,7 +95,9 @@ CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_S
 // Ordinals run against the order on the bus, as they may where the cards differ.
 CUresult cuInit(unsigned) {
   const auto turn = take_turn();
+  if (is_forked()) return CUDA_ERROR_NOT_INITIALIZED;
   if (!cards.empty()) return CUDA_SUCCESS;
+  started_in = getpid();
   const int count = stand_in::card_count();
   const char* order = std::getenv("CUDA_DEVICE_ORDER");
   const bool by_bus = order != nullptr && std::string_view(order) == "PCI_BUS_ID";
@@ -157,9 +161,13 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return give(context, &cards.at(device));
 }
 
-CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current); }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return is_forked() ? CUDA_ERROR_NOT_INITIALIZED : give(context, current);
+}
 
-CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return is_forked() ? CUDA_ERROR_NOT_INITIALIZED : give(&current, context);
+}
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   const auto turn = take_turn();

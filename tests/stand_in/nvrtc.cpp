@@ -28,7 +28,7 @@ struct _nvrtcProgram {
 
 namespace {
 
-constexpr std::array kArchitectures{75, 80, 86, 89, 90, 100, 120};
+constexpr std::array kArchitectures{75, 80, 86, 89, 90, 100, 101, 120};
 
 // A misaligned vector or an index past a register array stops the kernel, as it would on a card.
 constexpr const char* kCompile = FP64SIM_HOST_COMPILER

@@ -41,28 +41,49 @@ std::optional<Placement> place_if_possible(const Plan& plan, Backend& backend, i
   return std::nullopt;  // the grid has too few cells along its axes
 }
 
-}  // namespace
-
-bool could_gain_from_devices(const Plan& plan) {
-  constexpr double kFewestBytes = 64e6;  // 20 microseconds on an H100
-  constexpr double kFlopsPerByte = 8;    // in the same time
-  const StepCost cost = step_cost(plan);
-  double bytes = static_cast<double>(cost.bytes) + static_cast<double>(cost.flops) / kFlopsPerByte;
-  for (const Index length : plan.problem.grid.shape) bytes *= static_cast<double>(length);
-  return bytes + fft_bytes(plan, 1) >= kFewestBytes;
+// In bytes: the traffic, and as many more as could move in the time of the arithmetic.
+double work_of(double bytes, double flops) {
+  constexpr double kFlopsPerByte = 8;
+  return bytes + flops / kFlopsPerByte;
 }
 
-int ranks_that_pay(const Plan& plan, Backend& backend, int most) {
+double work_of_step(const Plan& plan) {
+  const StepCost cost = step_cost(plan);
+  double work = work_of(static_cast<double>(cost.bytes), static_cast<double>(cost.flops));
+  for (const Index length : plan.problem.grid.shape) work *= static_cast<double>(length);
+  return work + fft_bytes(plan, 1);
+}
+
+}  // namespace
+
+bool could_gain_from_a_device(double bytes, double flops) {
+  constexpr double kLeastWork = 1e9;  // a twentieth of a second on a laptop
+  return work_of(bytes, flops) >= kLeastWork;
+}
+
+bool could_gain_from_a_device(const Plan& plan) {
+  constexpr Index kAssumedSteps = 10'000;  // where dt varies
+  constexpr double kAssumedPasses = 30;    // of a loop
+  const TimeSpan& span = plan.problem.time;
+  const auto steps = static_cast<double>(span.last_step({span.dt}).value_or(kAssumedSteps));
+  const double passes = step_cost(plan).has_loops ? kAssumedPasses : 1;
+  return could_gain_from_a_device(work_of_step(plan) * passes * steps, 0);
+}
+
+bool could_gain_from_devices(const Plan& plan) {
+  constexpr double kLeastWork = 64e6;  // 20 microseconds on an H100
+  return work_of_step(plan) >= kLeastWork;
+}
+
+std::optional<int> ranks_that_pay(const Plan& plan, Backend& backend, int most) {
   const auto free = static_cast<double>(backend.free_bytes());
-  int best = 1;
+  std::optional<int> best;
   double least_cost = HUGE_VAL;
   for (int ranks = 1; ranks <= most; ++ranks) {
     const std::optional<Placement> placement = place_if_possible(plan, backend, ranks);
-    if (!placement) continue;
-    const double cost = placement->bytes <= free
-                            ? clocks_per_step(plan, *placement, *backend.accelerator()) * std::sqrt(ranks)
-                            : HUGE_VAL;
-    if (cost > least_cost) continue;
+    if (!placement || placement->bytes > free) continue;
+    const double cost = clocks_per_step(plan, *placement, *backend.accelerator()) * std::sqrt(ranks);
+    if (cost >= least_cost) continue;
     best = ranks;
     least_cost = cost;
   }

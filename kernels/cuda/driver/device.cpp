@@ -16,6 +16,7 @@ constexpr double kGigabyte = 1e9;
 int count_devices() {
   const CUresult started = driver().cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) return 0;
+  if (started == CUDA_ERROR_NOT_INITIALIZED) throw LostToFork();
   if (started != CUDA_SUCCESS) {
     throw MachineError(fmt::format("the NVIDIA driver does not start: {}", describe(started)),
                        started == CUDA_ERROR_INVALID_DEVICE
@@ -66,9 +67,10 @@ Gpu identify(CUdevice device) {
           .fp32_per_fp64 = attribute_of(device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)};
 }
 
-// Machine code also runs on later cards of the same major version.
+// Machine code also runs on later cards of the same major version, unless it is for a Tegra chip.
 int architecture_for(const std::string& name, int capability) {
   constexpr int kFirstWithGridConstants = 70;
+  constexpr std::array kTegra{72, 87, 88, 101, 110};
   if (capability < kFirstWithGridConstants) {
     throw MachineError(fmt::format("the {} has compute capability {}.{}, and fp64sim needs 7.0 or later",
                                    name, capability / 10, capability % 10),
@@ -78,6 +80,7 @@ int architecture_for(const std::string& name, int capability) {
   nvrtc().nvrtcGetNumSupportedArchs(&count);
   std::vector<int> known(count);  // in rising order
   nvrtc().nvrtcGetSupportedArchs(known.data());
+  std::erase_if(known, [&](int each) { return each != capability && std::ranges::count(kTegra, each) > 0; });
   const auto past = std::upper_bound(known.begin(), known.end(), capability);
   if (past != known.begin() && past[-1] / 10 == capability / 10) return past[-1];
   throw MachineError(fmt::format("the {} has compute capability {}.{}, which {} does not support", name,
@@ -119,12 +122,16 @@ Context::Context(CUdevice device, const std::string& description) {
 }
 
 void Context::enter() {
-  check(driver().cuCtxGetCurrent(&earlier_), "starting");
+  if (earlier_) return;
+  CUcontext current = nullptr;
+  check(driver().cuCtxGetCurrent(&current), "starting");
   check(driver().cuCtxSetCurrent(own_), "starting");
+  earlier_ = current;
 }
 
 void Context::leave() noexcept {
-  if (earlier_ != nullptr) driver().cuCtxSetCurrent(std::exchange(earlier_, nullptr));
+  if (earlier_) driver().cuCtxSetCurrent(*earlier_);
+  earlier_.reset();
 }
 
 std::vector<Gpu> visible_gpus() {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/backend/backend.hpp"
@@ -44,7 +45,7 @@ class Context {
 
  private:
   CUcontext own_ = nullptr;
-  CUcontext earlier_ = nullptr;
+  std::optional<CUcontext> earlier_;  // while it is entered; it may be null
 };
 
 using Event = std::unique_ptr<CUevent_st, CUresult (*)(CUevent)>;

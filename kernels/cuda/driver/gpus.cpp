@@ -48,6 +48,7 @@ Survey survey_gpus() {
     if (survey.gpus.empty()) survey.fault = none_visible(installed);
   } catch (const MachineError& error) {
     survey.fault = error;
+    survey.is_lost_to_fork = dynamic_cast<const LostToFork*>(&error) != nullptr;
   }
   for (const Gpu& card : installed.value_or(std::vector<Gpu>())) {
     // By address, since a MIG slice has a UUID of its own.

@@ -25,10 +25,19 @@ struct Gpu {
   bool has_slow_fp64() const { return fp32_per_fp64 >= 32; }
 };
 
+class LostToFork : public MachineError {
+ public:
+  LostToFork()
+      : MachineError(
+            "this process was forked from one that had started CUDA, which does not survive that",
+            "start workers with multiprocessing.get_context(\"spawn\"), or fork before any use of a GPU") {}
+};
+
 struct Survey {
   std::vector<Gpu> gpus;  // the visible ones by ordinal, then the others
   int visible = 0;
-  bool driver_works = false;     // so a card without an ordinal is hidden
+  bool driver_works = false;  // so a card without an ordinal is hidden
+  bool is_lost_to_fork = false;
   std::optional<Error> fault{};  // why none is visible
 };
 

@@ -118,6 +118,7 @@ std::string describe(CUresult result) {
 
 void check(CUresult result, const char* doing) {
   if (result == CUDA_SUCCESS) return;
+  if (result == CUDA_ERROR_NOT_INITIALIZED) throw LostToFork();  // every call comes after a cuInit
   throw MachineError(fmt::format("the GPU failed while {}: {}", doing, describe(result)),
                      result == CUDA_ERROR_OUT_OF_MEMORY
                          ? "its memory is full: see with nvidia-smi what else uses it, or run on more GPUs"

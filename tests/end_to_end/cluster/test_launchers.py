@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from gpu import CUDA_AWARE_MPI, observe
-from product import BINARY, final, saved, summary
+from gpu import AS_BETWEEN_NODES, CUDA_AWARE_MPI, observe
+from product import BINARY, final, full, saved, summary
 
 COUNT = """
 grid: {shape: [4, 3, 2]}
@@ -78,10 +78,21 @@ def test_idle_cores_are_told_by_the_masks_alone(product):
 
 
 @pytest.mark.parametrize(
-    ("release", "forced", "direct"),
-    [("4.1.6", "", False), ("4.1.6", 1, True), ("5.0.7", "", True), ("5.0.7", 0, False)],
+    ("release", "forced", "ucx", "direct"),
+    [
+        ("4.1.6", "", {}, False),
+        ("4.1.6", 1, {}, True),
+        ("5.0.7", "", {}, True),
+        ("5.0.7", 0, {}, False),
+        ("5.0.7", "", {"FP64SIM_STAND_IN_UCX_CUDA": 0}, False),
+        full("5.0.7", "", {"UCX_TLS": "rc,sm"}, False),
+        full("5.0.7", "", {"UCX_TLS": "^cuda"}, False),
+        full("5.0.7", "", {"UCX_TLS": "rc,cuda_copy"}, True),
+    ],
 )
-def test_mpi_gets_device_pointers_only_if_it_surely_takes_them(product, stand_in, release, forced, direct):
+def test_mpi_gets_device_pointers_only_if_it_surely_takes_them(
+    product, stand_in, release, forced, ucx, direct
+):
     def bytes_to_host(env):
         seen = observe(product, config, "--decomposition", "2,1,1", ranks=2, env=env)
         assert (final(seen.out) == 4).all()
@@ -89,7 +100,7 @@ def test_mpi_gets_device_pointers_only_if_it_surely_takes_them(product, stand_in
 
     config = product.config(COUNT)
     env = {**CUDA_AWARE_MPI, "FP64SIM_STAND_IN_OPEN_MPI": release, "FP64SIM_CUDA_AWARE_MPI": forced}
-    assert (bytes_to_host(env) < bytes_to_host({})) == direct
+    assert (bytes_to_host(env | ucx) < bytes_to_host(AS_BETWEEN_NODES)) == direct
 
 
 @pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])

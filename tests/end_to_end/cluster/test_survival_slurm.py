@@ -1,5 +1,6 @@
 """The script from `fp64sim sbatch`: under stand-ins for Slurm's commands. Then commands and jobs on Slurm itself."""
 
+import json
 import os
 import re
 import shlex
@@ -105,6 +106,22 @@ def test_the_script_asks_for_pmix_only_if_nobody_has_chosen(product, config, def
     env = {**os.environ, **env, "SLURM_MPI_TYPE": users}
     done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True)
     assert done.stdout == chosen + "\n"
+
+
+def test_a_large_run_asks_for_its_memory(product, config):
+    def gibibytes(*options):
+        script = product.call("sbatch", config, "--nodes", 2, "--set", "run=", *options).stdout
+        return [int(amount) for amount in re.findall(r"^#SBATCH --mem=(\d+)G$", script, re.M)]
+
+    assert gibibytes() == []
+    large = ("--set", "grid.shape=2048")
+    plan = json.loads(
+        product.call("check", config, *large, "--backend", "reference", "--ranks", 2, "--json").stdout
+    )
+    needed = (plan["memory_bytes_per_rank"] + plan["background_bytes_per_rank"]) / 2**30
+    (on_cpus,), (on_gpus,) = gibibytes(*large), gibibytes(*large, "--gpus-per-node", 4)
+    assert 64 < needed < on_cpus < 1.3 * needed  # two levels of 2048^3 cells take 64 GiB on each node
+    assert plan["background_bytes_per_rank"] / 2**30 < on_gpus < on_cpus - 64
 
 
 def test_the_resources_asked_for(product, config):

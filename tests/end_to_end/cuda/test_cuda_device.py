@@ -76,6 +76,13 @@ def test_a_grid_too_large_for_the_gpu_is_refused(product):
     assert "memory" in product.attempt(product.config(SMALL), product.folder(), *options, env=env, expect=2)
 
 
+def test_auto_goes_on_to_the_cpu_if_the_grid_is_too_large_for_the_gpu(product):
+    out, env = product.folder(), {"FP64SIM_STAND_IN_MEMORY_MB": 8}
+    said = product.attempt(product.config(SMALL), out, "--set", "grid.shape=64", gpu=True, env=env)
+    assert "note: not using a GPU: a grid of [64, 64, 64] needs" in said
+    assert (summary(out)["backend"], summary(out)["ranks"]) == ("cpu", 1)
+
+
 def test_auto_takes_a_gpu_that_works_and_passes_over_one_that_does_not(product):
     config = product.config(SMALL)
     assert summary(product.run(config, gpu=True))["backend"] == "cuda"
@@ -83,9 +90,12 @@ def test_auto_takes_a_gpu_that_works_and_passes_over_one_that_does_not(product):
 
 
 def test_the_cache_keeps_architectures_apart(product):
-    """The stand-in refuses code for another one, as a card does. 8.7 has no code of its own, and takes 8.6's."""
+    """The stand-in refuses code for another one, as a card does. 8.7 has no code of its own, and takes 8.6's.
+
+    10.3 passes over 10.1, which is a Tegra chip.
+    """
     config = product.config(SMALL)
-    for card, code in (90, 90), (87, 86):
+    for card, code in (90, 90), (87, 86), (103, 100):
         run = observe(product, config, env={"FP64SIM_STAND_IN_ARCHITECTURE": card})
         assert run.sources
         assert all(f"=sm_{code}\n" in source for source in run.sources)
