@@ -85,13 +85,20 @@ void Exchanger::pack(Copies outgoing, Copies incoming, Lane lane) {
   if (!readers.empty()) links_.set_packed(std::move(readers), lane);
 }
 
+double Exchanger::bytes_sent() const {
+  return sizeof(double) * static_cast<double>(doubles_in(outgoing_, true) + doubles_in(outgoing_, false));
+}
+
+bool Exchanger::is_all_direct() const {
+  return std::ranges::all_of(outgoing_, &Parcel::is_direct) &&
+         std::ranges::all_of(incoming_, &Parcel::is_direct);
+}
+
 // Sends come first. A peer that is asked for its data before it hears of ours answers behind all that data,
 // and the two directions of the link then take turns.
 void Exchanger::send() {
-  const auto is_direct = [](const Parcel& parcel) { return parcel.is_direct; };
   // The transport knows nothing of lanes. This also frees the inbox of the last exchange.
-  if (!std::ranges::all_of(outgoing_, is_direct) || !std::ranges::all_of(incoming_, is_direct))
-    backend_.wait(lane_);
+  if (!is_all_direct()) backend_.wait(lane_);
   for (Parcel& parcel : outgoing_) {
     parcel.is_direct ? messages_.send(parcel.peer, std::span(&parcel.notice, 1))
                      : messages_.send(parcel.peer, parcel.values);

@@ -30,6 +30,10 @@ class Exchanger {
   void make_progress() { messages_.make_progress(); }
   void unpack();
 
+  // Of the exchange that has been packed.
+  double bytes_sent() const;
+  bool is_all_direct() const;
+
  private:
   struct Parcel {
     int peer;

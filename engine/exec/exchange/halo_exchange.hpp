@@ -25,6 +25,7 @@ class HaloExchange {
   void send() { exchanger_.send(); }
   void make_progress() { exchanger_.make_progress(); }
   void unpack();
+  const Exchanger& exchanger() const { return exchanger_; }
 
  private:
   const HaloSchedule& schedule(const Request& request);

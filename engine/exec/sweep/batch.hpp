@@ -27,6 +27,7 @@ struct Batch {
   std::vector<Task> tasks;
   FusedKernel* kernel = nullptr;
   FusedLaunch fused;  // if there is a kernel
+  Index3 reach{};  // at most, from a cell that it writes to one that it reads. Only on a backend that fuses
 
   void run(Backend& backend, const Layout& layout) const;
 };

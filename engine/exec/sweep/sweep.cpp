@@ -3,25 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/exec/sweep/overlap.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
 namespace {
 
-constexpr Index kProgressCalls = 4;       // while the host computes an interior
 constexpr std::size_t kTasksOfANode = 7;  // as a rule: its pass, and six walls
 
-bool is_pass(const Task& task) {
-  const auto* launch = std::get_if<Launch>(&task);
-  return launch != nullptr && !launch->kernel->pass.wall;
-}
-
-// Whether the batch is one pass or one fused kernel, with only its ghosts before it.
-bool can_overlap(const Batch& batch) {
-  const auto first_other = std::ranges::find_if(
-      batch.tasks, [](const Task& task) { return !std::holds_alternative<Launch>(task) || is_pass(task); });
-  return batch.kernel != nullptr ||
-         (std::ranges::count_if(batch.tasks, is_pass) == 1 && is_pass(*first_other));
+Index3 reach_of(const Plan& plan, const SweepGraph& graph, const Group& group) {
+  Index3 sum{};
+  for (const Node& node : std::span(graph.nodes).subspan(group.begin, group.end - group.begin)) {
+    Index3 reach{};
+    for (std::size_t i = 0; i < node.reads.size(); ++i)
+      reach = max_each(reach, footprint_of(plan, node, i).reach);
+    sum = sum + reach;
+  }
+  return sum;
 }
 
 }  // namespace
@@ -83,6 +81,17 @@ std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const Growths& growt
   return requests;
 }
 
+const std::vector<Group>& Sweep::groups_of(const SweepGraph& graph) {
+  const auto [entry, is_new] = partitions_.try_emplace(graph);
+  if (is_new) {
+    entry->second = Partitioner{
+        context_.plan, context_.rules, context_.layout, *backend_.accelerator(), [&](const Fusion& fusion) {
+          return fused_.contains(fusion);
+        }}.partition(graph);
+  }
+  return entry->second;
+}
+
 // The host takes all the tasks at once, so that it can tile them together.
 std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& growths) {
   BatchBuilder builder(context_, graph, growths, values_, storage_.slots());
@@ -92,73 +101,28 @@ std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& g
     for (int node = 0; node < std::ssize(graph.nodes); ++node) builder.add(node, batches.back());
     return batches;
   }
-  const auto [entry, is_new] = partitions_.try_emplace(graph);
-  if (is_new) {
-    entry->second = Partitioner{
-        context_.plan, context_.rules, context_.layout, *backend_.accelerator(), [&](const Fusion& fusion) {
-          return fused_.contains(fusion);
-        }}.partition(graph);
-  }
-  for (const Group& group : entry->second) {
+  for (const Group& group : groups_of(graph)) {
     if (group.fused) {
       builder.add(group, fused_.at(group.fused->fusion), batches.emplace_back());
     } else {
       builder.add(group.begin, batches.emplace_back());
     }
+    batches.back().reach = reach_of(context_.plan, graph, group);
   }
   return batches;
 }
 
-// The part of `box` that neither reads a halo, nor writes what the other ranks are being sent.
-Box Sweep::interior_of(const Box& box, const Index3& halo_width, const Index3& least_rim) const {
-  const Box& block = context_.layout.block;
-  Box interior = box;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (decomposition_.split()[axis] == 1 || halo_width[axis] == 0) continue;
-    const bool is_periodic = context_.plan.periodic[axis];
-    if (block.lo[axis] > 0 || is_periodic)
-      interior.lo[axis] = std::max(block.lo[axis] + halo_width[axis], box.lo[axis] + least_rim[axis]);
-    if (block.hi[axis] < context_.layout.shape[axis] || is_periodic)
-      interior.hi[axis] = std::min(block.hi[axis] - halo_width[axis], box.hi[axis] - least_rim[axis]);
+// Comes before `make_batches`, which then fills the ghosts as `run_with_exchange` needs them.
+std::size_t Sweep::choose_overlap(const SweepGraph& graph) {
+  if (!context_.rules.fuses) return 1;
+  const Exchanger& exchanger = exchange_.exchanger();
+  const std::size_t count = groups_to_overlap(groups_of(graph), *backend_.accelerator(),
+                                              exchanger.bytes_sent(), exchanger.is_all_direct());
+  for (std::size_t slot = 0; slot < storage_.slots().size() && count > 1; ++slot) {
+    const std::optional<int> field = context_.rules.slots[slot].field;
+    if (field && context_.plan.problem.fields[*field].written) storage_.slots()[slot]->ghosts = {};
   }
-  return interior;
-}
-
-// Ghosts are filled twice: for the interior, and with their corners for the rim.
-void Sweep::run_overlapped(Batch& batch, const Index3& halo_width) {
-  const auto pass = std::ranges::find_if(batch.tasks, is_pass);
-  const Box whole = batch.kernel != nullptr ? batch.fused.box : std::get<Launch>(*pass).box;
-  const Box interior =
-      interior_of(whole, halo_width, batch.kernel != nullptr ? batch.kernel->least_extent() : Index3{});
-  const auto run_on = [&](std::span<const Box> boxes, bool with_ghosts) {
-    Batch part;
-    if (with_ghosts) {
-      part.wraps = batch.wraps;
-      part.tasks.assign(batch.tasks.begin(), pass);
-    }
-    for (const Box& box : boxes) {
-      if (batch.kernel == nullptr) std::get<Launch>(part.tasks.emplace_back(*pass)).box = box;
-    }
-    part.run(backend_, context_.layout);
-    for (const Box& box : boxes) {
-      batch.fused.box = box;
-      if (batch.kernel != nullptr) batch.kernel->run(context_.layout, batch.fused);
-    }
-  };
-
-  if (backend_.on_host()) {
-    exchange_.send();
-    for (const Box& slab : slabs(interior, ceil_div(interior.cells(), kProgressCalls))) {
-      run_on({&slab, 1}, slab.lo == interior.lo);
-      exchange_.make_progress();
-    }
-  } else {
-    if (!interior.empty()) run_on({&interior, 1}, true);
-    exchange_.send();
-  }
-  exchange_.unpack();
-  run_on(subtract(whole, interior), true);
-  if (batch.kernel == nullptr) backend_.run(context_.layout, {pass + 1, batch.tasks.end()});
+  return count;
 }
 
 void Sweep::run() {
@@ -167,18 +131,15 @@ void Sweep::run() {
     const Growths growths(context_.plan, context_.rules, graph);
     const std::vector<HaloExchange::Request> requests = halos_to_exchange(growths);
     const bool has_messages = exchange_.pack(requests);
+    std::size_t overlapped = has_messages ? choose_overlap(graph) : 0;
     std::vector<Batch> batches = make_batches(graph, growths);
-    std::span<const Batch> rest = batches;
-    if (has_messages && can_overlap(batches.front())) {
+    if (has_messages) {
       Index3 width{};
       for (const HaloExchange::Request& request : requests) width = max_each(width, request.margin.width);
-      run_overlapped(batches.front(), width);
-      rest = rest.subspan(1);
-    } else if (has_messages) {
-      exchange_.send();
-      exchange_.unpack();
+      overlapped = run_with_exchange(std::span(batches).first(overlapped), exchange_, width, context_,
+                                     decomposition_, backend_);
     }
-    for (const Batch& batch : rest) batch.run(backend_, context_.layout);
+    for (const Batch& batch : std::span(batches).subspan(overlapped)) batch.run(backend_, context_.layout);
     values_.clear();
   }
   const std::vector<Volume*> buffers = storage_.slots();

@@ -41,9 +41,9 @@ class Sweep {
 
  private:
   std::vector<HaloExchange::Request> halos_to_exchange(const Growths& growths);
+  const std::vector<Group>& groups_of(const SweepGraph& graph);
   std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
-  void run_overlapped(Batch& batch, const Index3& halo_width);
-  Box interior_of(const Box& box, const Index3& halo_width, const Index3& least_rim) const;
+  std::size_t choose_overlap(const SweepGraph& graph);
 
   SweepContext context_;
   const Decomposition& decomposition_;

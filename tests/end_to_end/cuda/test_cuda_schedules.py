@@ -9,7 +9,16 @@ import re
 import numpy as np
 import pytest
 
-from gpu import CUDA_AWARE_MPI, JOBS, WORKLOADS, every_schedule, needs_stand_in, observe, on_real_gpu
+from gpu import (
+    AS_BETWEEN_NODES,
+    CUDA_AWARE_MPI,
+    JOBS,
+    WORKLOADS,
+    every_schedule,
+    needs_stand_in,
+    observe,
+    on_real_gpu,
+)
 from product import assert_same_bits, final, full
 from random_config import FusableConfig, RandomConfig
 
@@ -29,7 +38,7 @@ def test_halos_through_device_pointers(product, cases, name):
     needs_stand_in()
     options = (cases[name], *split_options([2, 1, 2]))
     direct = observe(product, *options, ranks=4, env=CUDA_AWARE_MPI)
-    staged = observe(product, *options, ranks=4)
+    staged = observe(product, *options, ranks=4, env=AS_BETWEEN_NODES)
     assert_same_bits(product.run(cases[name], "--backend", "reference"), direct.out)
     assert_same_bits(staged.out, direct.out)
     assert all(rank["to_host"] < min(each["to_host"] for each in staged.counters) for rank in direct.counters)
@@ -108,11 +117,39 @@ def assert_random_schedules_agree(product, rng, shape, config, depths):
         env = {
             "FP64SIM_DEPTH": rng.choice(depths),
             "FP64SIM_CUDA_SCHEDULE": schedule,
-            **halos(rng.random() < 0.5),
+            "FP64SIM_OVERLAP": rng.choice([1, 99]),
         }
-        assert_same_bits(
-            base, observe(product, path, *split_options(split), ranks=math.prod(split), env=env).out
-        )
+        way = rng.choice(["ranks", "cards", "cards"])
+        env |= halos(way == "ranks" and rng.random() < 0.5)
+        run = observe(product, path, *split_options(split), env=env, **{way: math.prod(split)})
+        assert_same_bits(base, run.out)
+
+
+LEAPFROG = """
+grid: {shape: [40, 44, 9]}
+time: {steps: 7}
+boundary: {z: periodic, y_low: mirror, y_high: {dirichlet: t}, x: reflect}
+fields: {u: uniform(1), v: uniform(2)}
+kernels: {lap: {type: laplacian, order: 4}}
+step:
+  - v: v + 0.1 * lap(u)
+  - u: 0.5 * u[z-1, y+1] + 0.1 * v[z+2, y-1, x+1]
+  - v: v / 2
+"""
+
+
+@pytest.mark.parametrize(("schedule", "depth"), [(0, 2), full(0, 1), full(0, 3), full(1, 2)])
+def test_all_kernels_of_a_sweep_can_overlap_its_exchange(product, schedule, depth):
+    config = product.config(LEAPFROG)
+    env = {"FP64SIM_CUDA_SCHEDULE": schedule, "FP64SIM_DEPTH": depth}
+    first, every = (
+        observe(product, config, *split_options([2, 2, 1]), cards=4, env={**env, "FP64SIM_OVERLAP": count})
+        for count in (1, 99)
+    )
+    assert_same_bits(product.run(config, "--backend", "reference"), every.out)
+    assert_same_bits(first.out, every.out)
+    if schedule == 0 and not on_real_gpu():  # each further kernel is launched on its rims too
+        assert sum(every.counters[0]["launches"].values()) > sum(first.counters[0]["launches"].values())
 
 
 @pytest.mark.parametrize("seed", [*range(3), *map(full, range(3, 40))])
