@@ -11,14 +11,6 @@ using namespace writing;
 // BiCGStab loses its way. Sleijpen and van der Vorst (1995) take the angle's cosine to be at least this.
 constexpr double kLeastCosine = 0.7;
 
-// BiCGStab may test against any vector that is unlike the residuals. This one takes no memory.
-Expression shadow_residual() {
-  const auto fraction = [](const Expression& value) { return value - applied(Op::floor, {value}); };
-  const auto index = [](int axis) { return Expression(algebra::make_term(term::CellIndex{axis})); };
-  const Expression phase = fraction(0.5497 * index(kZ) + 0.6710 * index(kY) + 0.8191725 * index(kX) + 0.3);
-  return fraction(7919 * phase * phase);
-}
-
 }  // namespace
 
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
@@ -43,13 +35,16 @@ Stages Krylov::bicgstab() const {
     return Assignment{system.correction, (value_of(system.correction) + (length * unit) * value_of(z)).term};
   };
   const Expression r = value_of(system.residual), p = value_of(system.direction), v = value_of(system.image);
-  const Expression shadow = shadow_residual();
+  const Expression shadow = speckle() * system.row_scale;  // any vector serves that is unlike the residuals
+  const auto dot = [&](const Expression& a, const Expression& b) {
+    return total((system.row_scale * a) * (system.row_scale * b));
+  };
 
   const int spare = system.work[0] == z ? system.work[1] : system.work[0];
   apply_to_z(spare);
   const Expression t = value_of(spare);
-  const Expression best = ratio(total(t * r), total(t * t));
-  const Expression shortest = kLeastCosine * applied(Op::sqrt, {ratio(total(r * r), total(t * t))});
+  const Expression best = ratio(dot(t, r), dot(t, t));
+  const Expression shortest = kLeastCosine * applied(Op::sqrt, {ratio(dot(r, r), dot(t, t))});
   const Expression omega = where(size_of(best) < shortest, where(best < 0, -shortest, shortest), best);
   const Expression beta = -ratio(total(shadow * t), total(shadow * v));
   const Expression next = r - omega * t;

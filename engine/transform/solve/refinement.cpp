@@ -17,6 +17,8 @@ namespace {
 using namespace writing;
 
 constexpr int kMostRounds = 16;
+constexpr int kMostKicks = 2;
+constexpr double kHiddenShare = 1e-5;    // of a hidden mode, that z is taken to show
 constexpr double kDeepestRound = 1e-13;  // of its first z; below that is the rounding of its own residual
 constexpr double kRunaway = 1e12;        // a squared residual over its least, which no real mode explains
 constexpr double kMostOutgrowth = 1e8;   // likewise, a correction over the first z
@@ -36,7 +38,10 @@ class Refinement {
     iterate(round);
     judge(round);
     correct(round);
-    stages.push_back(Loop{.body = std::move(round), .count = kMostRounds, .until = is_done_.term});
+    if (may_hide_mode()) kick(round);
+    const int answers = may_hide_mode() ? 1 + kMostKicks : 1;
+    stages.push_back(
+        Loop{.body = std::move(round), .count = Index{answers} * kMostRounds, .until = is_done_.term});
     require_answer(stages);
     return {std::move(stages), unmet_, first_size_, has_stalled_, unit_};
   }
@@ -44,6 +49,7 @@ class Refinement {
  private:
   Expression scalar() { return new_scalar(problem_); }
   double side() const { return static_cast<double>(std::ranges::max(problem_.grid.shape)); }
+  bool may_hide_mode() const { return system_.may_hide_mode.number() != 0.0; }
   Expression u() const { return value_of(equation_.unknown); }
   Expression count() const { return algebra::make_term(term::ScalarRead{equation_.iterations}); }
   Expression if_solved(const Expression& value, const Expression& otherwise = 0) const {
@@ -57,6 +63,9 @@ class Refinement {
     Update& start = add_update(stages);
     for (const Expression& each : {count(), rounds_, whole_change_, was_dropped_}) set(start, each, 0);
     for (const Expression& each : {last_pass_, last_change_}) set(start, each, kHuge);
+    if (may_hide_mode()) {
+      for (const Expression& each : {kicks_, is_adrift_}) set(start, each, 0);
+    }
     if (system_.mean_factor) mean_ = kept(problem_, start, mean_of(u()));
     if (system_.level) set(start, *system_.level, ratio(total(if_solved(u())), total(system_.solved)));
   }
@@ -112,7 +121,8 @@ class Refinement {
   // That is the contrast for an island that the coarse grids merge with another. Other modes show in how far
   // the correction has outgrown the first z, or in the iterations n, since CG takes about 8 sqrt(ratio).
   Expression error() const {
-    const Expression shown = larger(outgrowth(), 1 + count() * count() / 64);
+    Expression shown = larger(outgrowth(), 1 + count() * count() / 64);
+    if (may_hide_mode()) shown = larger(shown, system_.may_hide_mode / kHiddenShare);
     return z_size_ * (system_.linear.has_uniform_ties() ? shown : larger(shown, system_.contrast));
   }
   Expression has_converged() const { return error() <= allowed(1); }
@@ -135,7 +145,8 @@ class Refinement {
     const Expression r = value_of(system_.residual), correction = value_of(system_.correction);
     z_ = multigrid_.add_cycle(r, body);
     Update& sums = add_update(body);
-    set(sums, squares_, total(system_.is_symmetric ? system_.weight * value_of(z_) * r : r * r));
+    const Expression scaled = system_.row_scale * r;
+    set(sums, squares_, total(system_.is_symmetric ? system_.weight * value_of(z_) * r : scaled * scaled));
     set(sums, z_size_, unit_ * greatest(size_of(value_of(z_))));
     set(sums, change_, greatest(size_of(correction)));
     set(sums, low_, least(if_solved(u() + correction, kHuge)));
@@ -216,12 +227,45 @@ class Refinement {
     round.push_back(Conditional{is_kept_.term, std::move(stages)});
   }
 
+  // No residual tells of a mode that the operator hardly sees. So the answer is knocked off its place, by a
+  // pattern that has a part of every mode, and the next rounds must bring it back.
+  void kick(Stages& round) {
+    const Expression pattern = if_solved(0.5 + speckle());
+    const Expression has_answer =
+        kept(problem_, add_update(round), both(system_.may_hide_mode, either(is_answer_, has_stalled_)));
+    Stages stages;
+    const Expression place = kept(problem_, add_update(stages), ratio(total(pattern * u()), total(pattern)));
+    Update& verdict = add_update(stages);
+    set(verdict, drift_, where(kicks_, size_of(place - last_place_), 0));
+    set(verdict, last_place_, place);
+    set(verdict, kick_, where(kicks_, kick_, whole_change_));
+    const Expression bound = larger(kMostNoise * allowed(1), 100 * kEpsilon * largest());
+    set(add_update(stages), is_adrift_, either(opposite(kicks_), bound < drift_));
+    const Expression goes_on = kept(problem_, add_update(stages), both(is_adrift_, kicks_ < kMostKicks));
+    Stages knock{setting(equation_.unknown, u() + kick_ * pattern)};
+    Update& records = add_update(knock);
+    set(records, kicks_, kicks_ + 1);
+    set(records, last_change_, kHuge);
+    for (const Expression& each : {is_done_, rounds_}) set(records, each, 0);
+    stages.push_back(Conditional{goes_on.term, std::move(knock)});
+    round.push_back(Conditional{has_answer.term, std::move(stages)});
+  }
+
   void require_answer(Stages& stages) const {
     stages.push_back(system_.requirement(
         opposite(is_out_of_passes_), ratio(z_size_, first_z_),
         fmt::format("has not converged within its limit of {}: its residual is {{:.3g}} of the first",
                     counted(equation_.limit, "iteration")),
         "if that is small, raise 'limit' or 'tolerance'; if not, the equation may have no solution"));
+    if (may_hide_mode()) {
+      stages.push_back(system_.requirement(
+          opposite(both(is_adrift_, either(is_answer_, has_stalled_))), drift_,
+          fmt::format("does not fix {}: answers that differ by {{:.3g}} satisfy it to rounding",
+                      system_.name()),
+          "give a value to the wall where a flow enters, or move off a resonance; to find a steady state "
+          "that keeps "
+          "its mass, take implicit steps with a moderate dt"));
+    }
     stages.push_back(system_.requirement(
         either(is_answer_, has_stalled_), change_ / range(),
         fmt::format("cannot be solved to a tolerance of {:g}: rounding moves {} by {{:.3g}} of its range",
@@ -239,6 +283,8 @@ class Refinement {
   Expression mean_ = 0;  // that the unknown keeps
   Expression rounds_ = scalar(), whole_change_ = scalar(), last_change_ = scalar(), was_dropped_ = scalar();
   Expression very_first_z_ = scalar();
+  Expression kicks_ = scalar(), kick_ = scalar(), last_place_ = scalar(), drift_ = scalar(),
+             is_adrift_ = scalar();
   // Of a round.
   Expression unmet_ = 0, first_size_ = scalar(), unit_ = scalar();
   Expression passes_ = scalar(), best_pass_ = scalar(), last_pass_ = scalar();

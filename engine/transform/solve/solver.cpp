@@ -9,6 +9,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
+#include "engine/transform/solve/row_scaling.hpp"
 #include "engine/transform/solve/solvability.hpp"
 #include "engine/transform/solve/writing.hpp"
 #include "engine/transform/usage.hpp"
@@ -39,6 +40,10 @@ bool needs_level(const Face& face) {
   return face.rule == Rule::robin || (face.value && Expression(face.value).number() != 0.0);
 }
 
+bool holds_value(Rule rule) {
+  return rule == Rule::zero || rule == Rule::constant || rule == Rule::dirichlet;
+}
+
 bool can_change(const TermPtr& term) {
   return term && term->contains<term::FieldRead, term::Time, term::StepNumber, term::TimeStep,
                                 term::ScalarRead, term::Random>();
@@ -60,13 +65,13 @@ class SolveExpander {
   }
 
   Stages expand(const Inheritance& inheritance) {
-    system_.is_symmetric = is_symmetric(problem_, linear(), equation_.unknown);
+    find_symmetry();
     add_fields();
     if (system_.is_symmetric) system_.weight = mirror_weight();
     const GridOperator finest = smoothed_operator();
     const Multigrid multigrid(problem_, finest, axes(), axis_strengths(problem_, linear()),
                               {system_.is_symmetric, linear().is_uniform()});
-    set_up(multigrid, finest.network);
+    set_up(multigrid, finest);
     const Refined refined = refine(system_, multigrid);
     add(refined.stages);
     add(require_solvable(system_, refined, inheritance));
@@ -85,6 +90,22 @@ class SolveExpander {
     const Expression imbalance = without_reductions((Expression(equation_.right) - equation_.left).term);
     return {problem_, equation_, imbalance,
             LinearOperator::of(problem_, (-imbalance).term, equation_.unknown)};
+  }
+
+  // `balance` takes a constant off the equation as it is written, so that one stays so.
+  void find_symmetry() {
+    constexpr int kMostDivisors = 3;
+    system_.is_symmetric = is_symmetric(problem_, linear(), equation_.unknown);
+    TermPtr scaled = system_.imbalance.term;
+    for (int i = 0; i < kMostDivisors && !system_.is_symmetric && !equation_.balances; ++i) {
+      scaled = without_row_divisor(scaled, equation_.unknown);
+      if (!scaled) return;
+      LinearOperator rows = LinearOperator::of(problem_, (-Expression(scaled)).term, equation_.unknown);
+      if (!is_symmetric(problem_, rows, equation_.unknown)) continue;
+      system_.imbalance = scaled;
+      system_.linear = std::move(rows);
+      system_.is_symmetric = true;
+    }
   }
 
   TermPtr without_reductions(const TermPtr& whole) {
@@ -179,6 +200,7 @@ class SolveExpander {
       stages_.push_back(setting(stored, inverse_diagonal));
       inverse_diagonal = value_of(stored);
       mask = system_.direction;
+      if (!system_.is_symmetric) system_.row_scale = size_of(inverse_diagonal);
     }
     system_.solved = applied(Op::not_equal, {inverse_diagonal, 0});
     const Expression scale = applied(Op::sign, {inverse_diagonal}) * system_.weight;
@@ -193,8 +215,7 @@ class SolveExpander {
     return !linear().is_uniform() || std::ranges::none_of(linear().coefficients, [&](const auto& entry) {
       return std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
         const Rule rule = walls_[axis][entry.first[axis] > 0 ? 1 : 0].rule;
-        return entry.first[axis] != 0 &&
-               (rule == Rule::zero || rule == Rule::constant || rule == Rule::dirichlet);
+        return entry.first[axis] != 0 && holds_value(rule);
       });
     });
   }
@@ -221,11 +242,49 @@ class SolveExpander {
     return smaller(larger(larger(of_ties, greatest(looseness)), 1), 1e30);
   }
 
+  // What enters through a wall with no value takes its level from downstream, against the flow. That tie
+  // weakens as exp(-Peclet number).
+  Expression has_open_inflow(const Expression& inverse_diagonal) const {
+    constexpr double kMostPeclet = 5;
+    Expression is_open = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      Expression drift = 0, spread = 0;
+      for (const auto& [offset, coefficient] : linear().coefficients) {
+        const auto along = static_cast<double>(offset[axis]);
+        drift = drift + along * (coefficient * inverse_diagonal);
+        spread = spread + along * along / 2 * (coefficient * inverse_diagonal);
+      }
+      for (const int side : {0, 1}) {
+        const Rule rule = walls_[axis][side].rule;
+        if (rule == Rule::periodic || holds_value(rule)) continue;
+        const auto length = static_cast<double>(problem_.grid.shape[axis]);
+        is_open = either(is_open, kMostPeclet * size_of(spread) < (side == 0 ? length : -length) * drift);
+      }
+    }
+    return is_open;
+  }
+
+  // A row whose ties outweigh its centre, as in Helmholtz's equation or where a flow converges, can bring an
+  // eigenvalue near 0.
+  Expression may_hide_mode(const Expression& inverse_diagonal) const {
+    constexpr double kRounding = 1e-10;
+    const Expression has_gain = linear().sum * inverse_diagonal < -kRounding;
+    const bool has_no_sink = linear().sum.number() == 0.0;
+    const bool is_steady_flow =
+        has_no_sink && !system_.is_symmetric && linear().is_uniform() && !may_send_constants_to_zero();
+    if (has_no_sink && !is_steady_flow) return 0.0;
+    const Expression found = is_steady_flow ? has_open_inflow(inverse_diagonal) : has_gain;
+    if (const std::optional<double> known = found.number()) return *known;
+    return greatest(found);
+  }
+
   // An operator that cannot change is set up once in each process.
-  void set_up(const Multigrid& multigrid, const Network& network) {
+  void set_up(const Multigrid& multigrid, const GridOperator& finest) {
     Stages stages{setting(system_.direction, system_.solved)};
     Update& sums = add_update(stages);
-    system_.contrast = kept(problem_, sums, contrast_of(network));
+    system_.contrast = kept(problem_, sums, contrast_of(finest.network));
+    system_.may_hide_mode = may_hide_mode(finest.inverse_diagonal);
+    if (!system_.may_hide_mode.number()) system_.may_hide_mode = kept(problem_, sums, system_.may_hide_mode);
     if (may_send_constants_to_zero()) {
       const Expression leak = greatest(size_of(linear().applied_to_differences(system_.direction)));
       const Expression floats = both(opposite(leak), total(system_.solved));

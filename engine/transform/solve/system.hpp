@@ -24,8 +24,9 @@ struct System {
   int image = 0;  // only if the operator is not symmetric
   std::array<int, 2> work{};
 
-  algebra::Expression solved = 1;  // 1 in the cells that are solved for, and 0 elsewhere
-  algebra::Expression weight = 1;  // of each cell in an inner product
+  algebra::Expression solved = 1;     // 1 in the cells that are solved for, and 0 elsewhere
+  algebra::Expression weight = 1;     // of each cell in an inner product
+  algebra::Expression row_scale = 1;  // makes the rows of an operator that is not symmetric alike in size
 
   // Scalars.
   std::optional<algebra::Expression> level{};  // near the unknown's values, if its walls have any
@@ -33,6 +34,8 @@ struct System {
   std::optional<algebra::Expression> mean_factor{};
   algebra::Expression plain_mean_factor = 0;  // the same without weights
   algebra::Expression contrast = 1;           // of the strongest tie to the weakest that the answer hangs on
+  // Whether it may have a mode that hardly shows in the residual, and that multigrid knows nothing of.
+  algebra::Expression may_hide_mode = 0;
 
   const std::string& name() const { return problem.fields[equation.unknown].name; }
   algebra::Expression without_mean(const algebra::Expression& values) const;

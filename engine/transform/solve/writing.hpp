@@ -29,6 +29,14 @@ inline Expression ratio(const Expression& above, const Expression& below) {  // 
   return where(below, above / below, 0);
 }
 
+// From 0 to 1, and like no smooth or periodic field. It takes no memory.
+inline Expression speckle() {
+  const auto fraction = [](const Expression& value) { return value - applied(Op::floor, {value}); };
+  const auto index = [](int axis) { return Expression(algebra::make_term(term::CellIndex{axis})); };
+  const Expression phase = fraction(0.5497 * index(kZ) + 0.6710 * index(kY) + 0.8191725 * index(kX) + 0.3);
+  return fraction(7919 * phase * phase);
+}
+
 inline Stage setting(int field, const Expression& value) { return Update{{{field, value.term}}}; }
 inline Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
 

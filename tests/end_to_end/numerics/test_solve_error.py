@@ -27,7 +27,9 @@ def test_random_networks_are_right_or_refused(product, digits, first):
     for seed in range(first, first + 16):
         network = Network(seed + 1000 * digits, digits)
         config, out = product.config(json.dumps(network.config(product.work))), product.folder()
-        done = product.call("run", config, "--out", out, *REFERENCE, expect=(0, 3) if network.contrast > 1e9 else 0)
+        done = product.call(
+            "run", config, "--out", out, *REFERENCE, expect=(0, 3) if network.contrast > 1e9 else 0
+        )
         assert done.returncode == 3 or network.error_of(final(out), tolerance=1e-8) <= 1, str(network)
 
 
@@ -167,7 +169,9 @@ monitors: {values: {share: abs(mean(c)) / max(abs(c))}}""",
 
 def central(n, ghost):
     """A first and a second difference, whose ghosts are periodic or this multiple of the cell beside them."""
-    up = sparse.eye(n, k=1) + (sparse.eye(n, k=1 - n) if ghost is None else ghost * sparse.diags([[0] * (n - 1) + [1]], [0]))
+    up = sparse.eye(n, k=1) + (
+        sparse.eye(n, k=1 - n) if ghost is None else ghost * sparse.diags([[0] * (n - 1) + [1]], [0])
+    )
     down = sparse.csr_matrix(up.toarray()[::-1, ::-1])
     return (up - down) / 2, up + down - 2 * sparse.eye(n)
 
@@ -187,7 +191,9 @@ step: {{solve: u + carried(u) == old - carried(old), for: u}}""",
     )
     first, _ = central(20, None)
     flow, one = cfl / 2 * sparse.kronsum(first, first / 2), sparse.eye(400)
-    np.testing.assert_allclose(u.ravel() - 300, spsolve((one + flow).tocsc(), (one - flow) @ start.ravel()), atol=1e-8)
+    np.testing.assert_allclose(
+        u.ravel() - 300, spsolve((one + flow).tocsc(), (one - flow) @ start.ravel()), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("peclet", [8, 100, full(1000)])
@@ -205,3 +211,106 @@ step: {{solve: {peclet} * (ddx(u) + ddy(u) / 2) == lap(u) + 1, for: u}}""",
     operator = peclet * sparse.kronsum(first, first / 2) - sparse.kronsum(second, second)
     exact = spsolve(operator.tocsc(), np.ones(400))
     np.testing.assert_allclose(u.ravel() - 300, exact, rtol=0, atol=1e-8 * np.ptp(exact))
+
+
+ON_A_LINE = """
+grid: {{shape: {{x: {cells}}}, size: {{x: 1}}}}
+time: {{steps: 1}}
+fields: {{u: {{init: {start}, boundary: {walls}}}}}
+kernels: {{lap: {{type: laplacian}}, D: {{type: derivative, axis: x}}}}
+step: {{solve: "{equation}", for: u}}
+"""
+
+
+def right_or_refused(product, text, may_refuse):
+    """The solution, or None if the run says that the equation does not fix it."""
+    out = product.folder()
+    said = product.attempt(product.config(text), out, *REFERENCE, expect=(0, 3) if may_refuse else 0)
+    if (out / "final.h5").exists():
+        return final(out).squeeze()
+    assert "does not fix u" in said or "cannot be solved to a tolerance" in said
+    return None
+
+
+@pytest.mark.parametrize("dt", [1, 1e3, 1e7, 1e12])
+def test_an_implicit_drift_keeps_its_mass(product, dt):
+    equation = f"u - {dt} * (lap(u) + D(4 * pi * sin(2 * pi * x) * u)) == 1"
+    text = ON_A_LINE.format(cells=32, start=1, walls="periodic", equation=equation)
+    u = right_or_refused(product, text, may_refuse=dt > 1e3)
+    assert u is None or abs(u.mean() - 1) < 1e-6 * np.ptp(u)
+
+
+@pytest.mark.parametrize(
+    "equation", ["lap(u) + D(2 * sin(2 * pi * x) * u) == 0", "lap((2 + sin(2 * pi * x)) * u) == 0"]
+)
+def test_a_level_that_is_free_along_a_shape_is_refused(product, equation):
+    text = ON_A_LINE.format(cells=64, start=1, walls="periodic", equation=equation)
+    product.attempt(product.config(text), product.folder(), *REFERENCE, expect=3, saying="does not fix u")
+
+
+@pytest.mark.parametrize("peclet", [3, 15, 30, 100, -100])
+def test_a_level_that_comes_from_downstream(product, peclet):
+    """There is no source, so the answer is the wall's value everywhere."""
+    walls = "{x_low: reflect, x_high: {dirichlet: 301}}"
+    text = ON_A_LINE.format(cells=64, start=300, walls=walls, equation=f"{peclet} * D(u) == lap(u)")
+    u = right_or_refused(product, text, may_refuse=peclet > 15)
+    assert u is None or abs(u - 301).max() < 1e-6
+
+
+def test_a_weak_force_near_a_resonance(product):
+    """Both sines are eigenvectors. The first is forced a billion times less, and answers a million times more."""
+    eigenvalue = [(2 - 2 * np.cos(n * np.pi / 48)) * 48**2 for n in (1, 2)]
+    k2 = eigenvalue[0] * (1 + 1e-6)
+    equation = f"lap(u) + {k2!r} * u == sin(2 * pi * x) + 1e-9 * sin(pi * x)"
+    u = solved(product, ON_A_LINE.format(cells=48, start=0, walls="{x: {dirichlet: 0}}", equation=equation))
+    x = (np.arange(48) + 0.5) / 48
+    exact = np.sin(2 * np.pi * x) / (k2 - eigenvalue[1]) + 1e-9 * np.sin(np.pi * x) / (k2 - eigenvalue[0])
+    assert abs(u - exact).max() < 1e-6 * np.ptp(exact)
+
+
+@pytest.mark.parametrize("spacing", [1e-9, 1e-4, 1e6])
+def test_a_held_region_does_not_depend_on_the_size_of_a_cell(product, spacing):
+    text = """
+grid: {{shape: {{x: 24, y: 24}}, spacing: {}}}
+time: {{steps: 1}}
+fields: {{u: {{init: 300, boundary: {{dirichlet: 300}}}}, m: (ix-10)^2 + (iy-14)^2 < 7}}
+kernels: {{lap: {{type: laplacian}}}}
+step: {{solve: "where(m, u - 350, lap(u)) == 0", for: u}}
+"""
+    line = sparse.diags([1, -2, 1], [-1, 0, 1], shape=(24, 24)).tolil()
+    line[0, 0] = line[-1, -1] = -3
+    y, x = np.indices((24, 24))
+    held = ((x - 10) ** 2 + (y - 14) ** 2 < 7).ravel() * 1.0
+    matrix = sparse.diags(1 - held) @ sparse.kronsum(line, line) + sparse.diags(held)
+    exact = 300 + spsolve(matrix.tocsc(), 50 * held).reshape(24, 24)
+    assert abs(solved(product, text.format(spacing)) - exact).max() < 1e-6 * 50
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "u - dt * div / c == old",
+        "(u - old) / dt == 1 / c * div",
+        "u == old + dt / (2 * c) * div * 2",
+        "div / c / 2 == (u - old) / (2 * dt)",
+    ],
+)
+def test_a_capacity_that_divides_the_fluxes_costs_nothing(product, equation):
+    text = """
+grid: {{shape: {{x: 24, y: 24}}, spacing: 1e-3}}
+time: {{steps: 1, dt: 1}}
+boundary: reflect
+define:
+  f(a): 2 * k * k[a+1] / (k + k[a+1]) * (u[a+1] - u)
+  div: (f(x) - f(x)[x-1] + f(y) - f(y)[y-1]) / dx^2
+fields:
+  k: where(mod(floor(ix / 4), 2), 1e9, 1)
+  c: 1e3 * k
+  u: 300 + exp(-((ix-9)^2 + (iy-14)^2) / 10)
+  old: u
+step: {{solve: "{}", for: u}}
+monitors: {{values: {{n: iterations(u), heat: sum(c * (u - old)) / sum(c), peak: max(u) - 300}}}}
+"""
+    (n,), (heat,), (peak,) = monitors(product, text.format(equation))
+    (plain_n,), _, (plain_peak,) = monitors(product, text.format("c * (u - old) == dt * div"))
+    assert n <= plain_n + 10 and abs(heat) < 1e-8 and peak == pytest.approx(plain_peak, abs=1e-8)
