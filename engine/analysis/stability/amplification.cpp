@@ -135,11 +135,18 @@ void Amplification::set_wave(const Wave& wave) {
   }
 }
 
-double Amplification::rate(const Block& block) const {
+double Amplification::rate(const Block& block) const { return rate_of(block, 1, 0); }
+
+// (1 + G) / 2 keeps half the rate of an eigenvalue near 1, and wipes out one near -1.
+double Amplification::lead_of_alternating(const Block& block) const {
+  return 2 * (rate_of(block, -0.5, 0.5) - rate_of(block, 0.5, 0.5));
+}
+
+double Amplification::rate_of(const Block& block, double factor, double added) const {
   std::vector<Complex> entries;
   entries.reserve(block.size() * block.size());
   for (const int i : block) {
-    for (const int j : block) entries.push_back(matrix_[i][j]);
+    for (const int j : block) entries.push_back(factor * matrix_[i][j] + (i == j ? added : 0.0));
   }
   const double radius = spectral_radius(std::move(entries), static_cast<int>(block.size()));
   return std::log(std::clamp(radius, std::numeric_limits<double>::min(), std::numeric_limits<double>::max()));

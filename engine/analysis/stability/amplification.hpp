@@ -25,6 +25,9 @@ class Amplification {
 
   void set_wave(const Wave& wave);
   double rate(const Block& block) const;  // the logarithm of the growth in one step
+  // By how much the fastest wave that changes its sign in each step outgrows the fastest that keeps it. Only
+  // for a step that is so short that those are the two kinds.
+  double lead_of_alternating(const Block& block) const;
   Complex trace(const Block& block) const;
 
   bool has_shifts(int axis) const { return has_shifts_[axis]; }
@@ -44,6 +47,7 @@ class Amplification {
   using Line = std::vector<Complex>;  // by carried variable
 
   Line apply_row(const TapRow& row, const std::vector<Complex>& phases) const;
+  double rate_of(const Block& block, double factor, double added) const;  // of factor * matrix + added
   void find_blocks(const std::vector<bool>& is_unknown);
 
   const TangentStep& step_;

@@ -15,12 +15,15 @@ namespace {
 
 using std::numbers::pi;
 
-constexpr double kRateOfRounding = 1e-6;  // well above the error of a double root
-constexpr double kResolvedRate = 1e-5;    // of a step that hardly changes the wave
+constexpr double kRateOfRounding = 1e-6;    // well above the error of a double root
+constexpr double kRateOfDoubleRoot = 1e-7;  // that rounding may give one
+constexpr double kResolvedRate = 1e-5;      // of a step that hardly changes the wave
 constexpr double kShrink = 16;
 constexpr int kMostShrinks = 14;
 // A scheme may get the equation's own growth wrong, as an implicit one does, without being unstable.
 constexpr double kPhysicalAllowance = 2;
+// No step follows an equation that grows by e^30 within it. A run gets there by blowing up.
+constexpr double kMostPhysicalRate = 30;
 
 constexpr Index kMostWaves = 512;
 constexpr Index kMostWorkForAllWaves = 1'000'000;
@@ -54,20 +57,37 @@ Amplification* GrowthTest::amplification_at(double dt, const Index3& cell) {
   return step != nullptr ? &amplifications_.try_emplace({dt, cell}, *step, cell).first->second : nullptr;
 }
 
-// Per step of the question's dt. Infinite if the growth does not depend on dt, or that cannot be told.
-double GrowthTest::physical_rate(const Question& question, const Wave& wave, int variable, double rate) {
+// Infinite if the growth does not depend on dt, or that cannot be told. A filter damps a wave in each step,
+// however short. What the equation adds to that is the slope of the rate.
+GrowthTest::Limit GrowthTest::physical_rate(const Question& question, const Wave& wave, int variable,
+                                            double rate) {
   double dt =
       std::pow(4, std::floor(std::log2(question.dt) / 2) - 1);  // so that questions share their trials
-  for (int shrinks = 0; shrinks < kMostShrinks; ++shrinks, dt /= kShrink) {
+  double last_dt = question.dt, last = rate, lead = 0;
+  for (int shrinks = 0; shrinks < kMostShrinks; ++shrinks) {
     Amplification* trial = amplification_at(dt, question.cell);
     const Amplification::Block* block = trial != nullptr ? trial->block_of(variable) : nullptr;
     if (block == nullptr) break;
     trial->set_wave(wave);
     const double found = trial->rate(*block);
-    if (found <= kResolvedRate) return std::max(found, 0.0) * question.dt / dt;
+    if (shrinks > 0 && std::abs(last - found) <= kResolvedRate) {
+      if (found > kResolvedRate) break;
+      const double slope = (last - found) / (last_dt - dt);
+      const double of_equation = std::max(slope, 0.0) * question.dt;
+      const bool is_parasitic = of_equation > rate / 4 && last > kRateOfDoubleRoot && lead > last / 2;
+      if (is_parasitic) return {of_equation * std::max(1 - lead / last, 0.0), true};
+      return {of_equation + std::max(found - slope * dt, 0.0)};
+    }
+    lead = found > 0 && found < 2 * kResolvedRate ? trial->lead_of_alternating(*block) : 0;
     if (found == rate && std::isfinite(std::exp(rate + 1))) break;
+    // Far past the limit, the factor goes as a power of dt, which tells how far there is to go.
+    const double power = (last - found) / std::log(last_dt / dt);
+    const double leaps = power > 0.5 ? std::floor(found / power / std::log(kShrink)) : 1;
+    last = found;
+    last_dt = std::exchange(dt, dt / std::pow(kShrink, std::max(leaps, 1.0)));
+    if (!std::isnormal(dt)) break;
   }
-  return HUGE_VAL;
+  return {last < 0 ? 0 : HUGE_VAL};
 }
 
 bool GrowthTest::is_periodic(int axis) const {
@@ -113,14 +133,23 @@ Growth GrowthTest::growth_of(const Question& question, const Wave& wave) {
     amplification->set_wave(wave);
     const double whole = amplification->rate(block);
     double rate = whole, steps = question.steps;
+    Limit limit{0};
     if (rate > kRateOfRounding && rate * steps > question.tolerated) {
-      rate -= kPhysicalAllowance * physical_rate(question, wave, block[0], whole);
+      limit = physical_rate(question, wave, block[0], whole);
+      const bool is_past_following =
+          run_ != nullptr && limit.rate > kMostPhysicalRate && limit.rate < HUGE_VAL;
+      if (!is_past_following) rate -= kPhysicalAllowance * limit.rate;
       if (run_ == nullptr) steps = std::min(steps, steps_to_wall(*amplification, block, wave));
     }
     if (rate > 0 && rate <= kRateOfRounding) rate = 0;
     if (rate * steps > worst.total)
-      worst = {rate, rate * steps, std::exp(whole),
-               wave, block[0],     question.field.value_or(field_of(block[0]))};
+      worst = {rate,
+               rate * steps,
+               std::exp(whole),
+               wave,
+               block[0],
+               question.field.value_or(field_of(block[0])),
+               limit.is_parasitic};
   }
   return worst;
 }
@@ -131,7 +160,7 @@ std::optional<Growth> GrowthTest::worst_wave(const Question& question) {
   if (amplification == nullptr || amplification->blocks().empty()) return std::nullopt;
   std::vector<int> axes;
   for (const int axis : {kZ, kY, kX}) {
-    if (amplification->has_shifts(axis)) axes.push_back(axis);
+    if (amplification->has_shifts(axis) && !question.only_uniform) axes.push_back(axis);
   }
   const auto waves_in = [&](Index each) { return static_cast<Index>(std::pow(each, axes.size())); };
   const Index affordable = kMostWorkForAllWaves / amplification->work_for_a_wave();

@@ -23,6 +23,7 @@ struct Growth {
   Wave wave{};
   int variable = 0;
   int field = 0;
+  bool is_parasitic = false;  // a wave of the scheme alone, which grows as fast at any dt
 };
 
 // What is asked of one cell's coefficients.
@@ -33,6 +34,7 @@ struct Question {
   double tolerated;             // as a `total`
   std::optional<int> field{};   // if set, only growth that involves it counts
   bool takes_any_wave = false;  // or else only those that fit between walls under every rule
+  bool only_uniform = false;    // the wave number 0 alone
 };
 
 class GrowthTest {
@@ -62,7 +64,11 @@ class GrowthTest {
   TangentStep* step_at(double dt);
   Amplification* amplification_at(double dt, const Index3& cell);
   Growth growth_of(const Question& question, const Wave& wave);
-  double physical_rate(const Question& question, const Wave& wave, int variable, double rate);
+  struct Limit {
+    double rate;  // for each step of the question's dt
+    bool is_parasitic = false;
+  };
+  Limit physical_rate(const Question& question, const Wave& wave, int variable, double rate);
   double steps_to_wall(Amplification& amplification, const Amplification::Block& block,
                        const Wave& wave) const;
   double nearest_wave(const Question& question, int axis, double wavenumber) const;

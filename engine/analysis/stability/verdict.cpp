@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/analysis/stability/lumped_problem.hpp"
 #include "engine/analysis/stability/numerical_growth.hpp"
 #include "engine/core/wording.hpp"
 
@@ -20,6 +21,11 @@ constexpr Index kMostSampledCells = 128;
 constexpr Index kMostSamplingWork = 30'000;
 constexpr double kViolentRate = 0.2;
 constexpr double kVisibleGrowth = 1.25;
+constexpr double kMarkedGrowth = 2.5;
+constexpr const char* kParasiticAdvice =
+    "they change sign in each step, and grow at any dt, as when leapfrog is used for damping or diffusion. "
+    "Take "
+    "those terms at the oldest level, or use 'integrate'";
 
 // Spreads cells evenly, from the middle on, and puts each in new planes, so that thin layers are seen.
 Index3 sampled_cell(const Index3& shape, Index number) {
@@ -118,15 +124,17 @@ struct Signs {
   Signs(const Grid& grid, const RunState& run, const Widening& seen)
       : was_at_rest(seen.earlier_width == 0),
         has_widened(seen.width > kVisibleGrowth * seen.earlier_width),
+        has_swollen(!was_at_rest && seen.width >= kMarkedGrowth * seen.earlier_width),
         has_grown(!was_at_rest && seen.width >= kTellingGrowth * seen.earlier_width),
         has_spike(has_widened && is_jagged(grid, run, seen)),
         has_zigzag(zigzags(grid, run, seen)) {}
 
-  bool show_a_wave() const { return has_grown || has_spike || has_zigzag; }
+  bool show_a_wave() const { return has_swollen || has_spike || has_zigzag; }
   bool leave_little_doubt() const { return has_spike && (has_grown || has_zigzag); }
 
   bool was_at_rest;
   bool has_widened;
+  bool has_swollen;
   bool has_grown;
   bool has_spike;
   bool has_zigzag;
@@ -153,14 +161,17 @@ std::optional<Finding> test_values(const Problem& problem, const RunState& run, 
       !test.holds_on_patch(question, *growth, kMostPatchSteps))
     return std::nullopt;
 
+  const std::string cause =
+      fmt::format("{}, round {}", growth_text(problem, question, *growth), cell_text(run.near));
+  if (growth->is_parasitic) return Finding{cause, kParasiticAdvice};
   question.tolerated = std::log(kTellingGrowth);
   const std::optional<double> passing = test.largest_dt(question, [&](double dt) {
     return std::max(static_cast<double>(seen.steps), steps_of_run(problem.time, dt));
   });
   return Finding{
-      fmt::format("{}, round {}", growth_text(problem, question, *growth), cell_text(run.near)),
-      passing ? fmt::format("with the present values, the largest dt that passes there is {}", *passing)
-              : "take a smaller dt"};
+      cause, passing
+                 ? fmt::format("with the present values, the largest dt that passes there is {}", *passing)
+                 : "take a smaller dt"};
 }
 
 // The cause of a wave may not show in its furthest cell. So these have the fields made level round that cell,
@@ -185,25 +196,26 @@ std::vector<RunState> other_views(const Problem& problem, const RunState& run, c
   return views;
 }
 
-}  // namespace
-
-void require_stable_dt(const Problem& problem, const Monitors& monitors) {
-  if (!problem.stability || problem.time.varies) return;
+void refuse_certain_growth(const Problem& problem, const Monitors& monitors, bool is_lumped) {
   const auto steps_at = [&](double dt) {
     const double steps = steps_of_run(problem.time, dt);
     return monitors.stop_when ? std::min(steps, static_cast<double>(monitors.every.steps)) : steps;
   };
   GrowthTest test(problem, nullptr);
   Question question{test.dt(), likeliest_cell(test.step()), steps_at(test.dt()), std::log(kTellingGrowth)};
+  question.only_uniform = is_lumped;
   const std::optional<Growth> growth = question.steps > 0 ? test.worst_wave(question) : std::nullopt;
   if (!growth) return;
   const bool varies = test.step().varies_in_space();
+  if (varies && is_lumped) return;
   if (varies &&
       !test.holds_on_patch(question, *growth, std::min(static_cast<Index>(question.steps), kMostPatchSteps)))
     return;
 
   std::string advice = "take a smaller dt";
-  if (const std::optional<double> passing = test.largest_dt(question, steps_at)) {
+  if (growth->is_parasitic) {
+    advice = kParasiticAdvice;
+  } else if (const std::optional<double> passing = test.largest_dt(question, steps_at)) {
     advice = fmt::format("the largest dt that passes{} is {}", varies ? " there" : "", *passing);
     question.tolerated = 0;
     question.takes_any_wave = true;
@@ -215,6 +227,15 @@ void require_stable_dt(const Problem& problem, const Monitors& monitors) {
       problem.time.dt_where,
       growth_text(problem, question, *growth) + (varies ? ", round " + cell_text(question.cell) : ""),
       cure_text(problem, advice));
+}
+
+}  // namespace
+
+void require_stable_dt(const Problem& problem, const Monitors& monitors) {
+  if (!problem.stability || problem.time.varies) return;
+  refuse_certain_growth(problem, monitors, false);
+  if (const std::optional<Problem> lumped = lumped_problem(problem, problem.time.dt))
+    refuse_certain_growth(*lumped, monitors, true);
 }
 
 std::optional<Error> judge_growth(const Problem& problem, const RunState& run, const Widening& seen) {

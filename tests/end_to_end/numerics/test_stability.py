@@ -72,6 +72,9 @@ LIMITS = {
         1 / 16,
     ),
     "two stages": ("fields: {v: {scratch: true}}, step: [{v: lap(u)}, {u: u - dt * lap(v)}]", 2 / 64),
+    "a scalar": ("scalars: {T: 350}, step: {T: T - dt * 3 * (T - 300), u: T}", 2 / 3),
+    "a mean": ("step: {u: u + dt * (lap(u) - 30 * (mean(u) - 300))}", 2 / 30),
+    "a scalar and a sum": ("scalars: {E: 1}, step: [{u: u - dt * E}, {E: E + dt * sum(u)}]", 2 / 32),
     "substeps": ("step: {repeat: 5, do: {u: u + dt / 5 * lap(u)}}", 5 / 4),
     "waves": (WAVE, 0.5**0.5),
     "leapfrog": ('step: {u: "u[t-1] - 2 * dt * ddx(u)"}', 1),
@@ -97,6 +100,19 @@ def test_the_limit_is_the_textbooks(product, name):
     named = named_dt(check(product, config, 1.3 * limit, expect=2, saying="check_stability"))
     assert named == pytest.approx(limit, rel=1e-3)
     assert check(product, config, named) == ""
+
+
+@pytest.mark.parametrize("terms", ["lap(u)", "-ddx(u) - 0.1 * u"])
+def test_leapfrog_cannot_damp_at_any_dt(product, terms):
+    config = config_of(product, f'step: {{u: "u[t-1] + 2 * dt * ({terms})"}}')
+    assert "change sign in each step, and grow at any dt" in check(product, config, 0.01, expect=2)
+
+
+def test_a_wave_need_not_be_short_or_tenfold_to_end_the_run(product):
+    """Each step multiplies some wave by 1.118, which is 2,400 over the run. The true range stays 0 to 1."""
+    parts = "fields: {u: exp(-(x - 16)^2 / 20), k: 1 + 0 * uniform(1)}, step: {u: u - dt * k * ddx(u)}"
+    config = config_of(product, "grid: {shape: {x: 64}}, time: {steps: 70, dt: 0.5}", parts)
+    product.call("run", config, *REFERENCE, expect=3, saying="diverged: the step is unstable at dt")
 
 
 def test_a_dt_that_is_a_billion_times_too_large(product):
@@ -158,6 +174,18 @@ SOUND = {
         "step: {integrate: {u: 0.2 * lap(u) + 9 * (0.1 - u + u^2 * v), v: 8 * lap(v) + 9 * (0.9 - u^2 * v)}}",
     ),
     "a limit cycle": (0.1, "fields: {u: 1e-4}, step: {u: u + dt * v, v: v + dt * ((1 - u^2) * v - u)}"),
+    "a reaction under a filter": (
+        0.5,
+        "fields: {u: 1e-9 * disc}, step: [{integrate: {u: 0.05 * u - ddx(u)}}, {u: u + 0.01 * lap(u)}]",
+    ),
+    "a reaction under Lax-Friedrichs": (
+        0.9,
+        'fields: {u: 1e-9 * disc}, step: {u: "(u[x+1] + u[x-1]) / 2 + dt * (0.02 * u - ddx(u))"}',
+    ),
+    "a reaction by leapfrog": (0.1, 'step: {u: "u[t-1] + 2 * dt * (0.1 * u - ddx(u))"}'),
+    "a thermostat": (0.2, "step: {u: u + dt * (lap(u) - 9 * (mean(u) - 300))}"),
+    "a thermostat on a few cells": (0.2, "step: {u: u + dt * (lap(u) - 0.05 * (sum(u * disc) - 300))}"),
+    "a scalar that grows": (0.1, "scalars: {s: 1}, step: {s: s + dt * s, u: s}"),
     "growth that is not dt's": (0.1, "step: {u: 1.2 * u + dt * lap(u)}"),
     "a step without dt": (1, "step: {u: u + 0.3 * lap(u)}"),
     "one fast cell": (0.2, SPOT, NOISE, K_HEAT),
@@ -264,6 +292,8 @@ HIDDEN = {
         'define: {slope(a): "max(u - u[a-1], 0)^2 + min(u[a+1] - u, 0)^2"}, fields: {u: sin(x * pi / 16) * cos(y * pi / 16)}',
         "step: {u: u - dt * sqrt(slope(x) + slope(y))}",
     ),
+    "a cubic that overshoots": (0.4, 5, "fields: {u: 3 + disc / 9}, step: {u: u + dt * (u - u^3)}"),
+    "radiation that overshoots": (2, 4, "fields: {u: 1000 + x}, step: {u: u - dt * 1e-9 * (u^4 - 300^4)}"),
     "a uniform field": ("3 + 0*t", 50, "fields: {u: 0}, step: {u: u + dt * (1 - u)}"),
     "an oscillator": ("0.2 + 0*t", 900, "step: {u: u + dt * v, v: v - dt * u}"),
     "waves": ("0.75 + 0*t", 120, "step: [{v: v + dt * lap(u)}, {u: u + dt * v}]"),
