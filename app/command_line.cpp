@@ -139,6 +139,7 @@ void add_diff(CLI::App& app, Command& chosen) {
   command
       ->add_option("--tol", options->tolerance, "The largest absolute difference that is equal (default: 0)")
       ->type_name("X");
+  command->add_flag("--bits", options->compares_bits, "Also tell -0 from 0")->excludes("--tol");
   command->footer(
       "Example:\n  fp64sim diff runs/cpu/final.h5 runs/gpu/final.h5\n\n"
       "Exit codes: 0 equal, 1 different, 2 a file cannot be read.");

@@ -74,6 +74,7 @@ struct DiffOptions {
   std::string first;
   std::string second;
   double tolerance = 0;
+  bool compares_bits = false;
 };
 ExitCode diff_command(const DiffOptions& options);
 

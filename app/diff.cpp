@@ -22,7 +22,7 @@ std::string describe(const DiffReport::Size& size) {
 std::string describe(const DiffReport::Array& array) {
   if (array.sizes[0] != array.sizes[1])
     return fmt::format("{} against {}", describe(array.sizes[0]), describe(array.sizes[1]));
-  if (array.largest == 0) return "equal";
+  if (array.largest == 0 && array.beyond_tolerance == 0) return "equal";
   const auto& [shape, channels] = array.sizes[0];
   return fmt::format(
       "{} of {} beyond the tolerance; the largest difference is {} ({} against {}) at z={}, y={}, x={}{}",
@@ -34,7 +34,7 @@ std::string describe(const DiffReport::Array& array) {
 std::string describe(const DiffReport::Scalar& scalar, const FileNames& files) {
   const auto& [first, second] = scalar.values;
   if (!first || !second) return "only in " + files[first ? 0 : 1];
-  if (scalar.difference == 0) return "equal";
+  if (scalar.difference == 0 && !scalar.is_beyond_tolerance) return "equal";
   return fmt::format("the difference is {} ({} against {})", scalar.difference, *first, *second);
 }
 
@@ -56,7 +56,8 @@ ExitCode diff_command(const DiffOptions& options) {
   bool different = false;
   ranks::on_root([&] {
     if (!(options.tolerance >= 0)) throw ConfigError("--tol takes a number that is 0 or more");
-    const DiffReport report = diff_states(options.first, options.second, options.tolerance);
+    const DiffReport report =
+        diff_states(options.first, options.second, {options.tolerance, options.compares_bits});
     print_differences(report, {options.first, options.second});
     if (report.failure)
       throw Error(ErrorKind::config, report.failure->what());  // 1 would read as "different"

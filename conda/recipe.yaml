@@ -36,7 +36,6 @@ requirements:
     - libtiff >=4.5
     - libzip
     - nlohmann_json
-    - sleef
     - xxhash
     - yaml-cpp
     - zlib

@@ -1,7 +1,7 @@
 fp64sim_module(core fmt::fmt Threads::Threads)
 target_include_directories(fp64sim_core PUBLIC core/include)
 set_property(SOURCE core/version.cpp PROPERTY COMPILE_DEFINITIONS FP64SIM_RELEASE="${PROJECT_VERSION}")
-fp64sim_module(expr fp64sim_core PkgConfig::SLEEF)
+fp64sim_module(expr fp64sim_core)
 fp64sim_module(parallel fp64sim_core MPI::MPI_CXX)
 fp64sim_module(ir fp64sim_expr)
 fp64sim_module(analysis fp64sim_ir)

@@ -58,10 +58,9 @@ void Scalars::find_formulas(const Actions& actions) {
 }
 
 void Scalars::add_formula(const Compute& reductions, const HostCode& code, int count) {
-  std::optional<DeviceFormula> formula = device_formula(plan_, reductions, code, count);
-  if (!formula || reductions.results.size() > kMostTotalsOnDevice) return;
+  if (reductions.results.size() > kMostTotalsOnDevice) return;
   formula_after_[&reductions] = formulas_.size();
-  formulas_.push_back(std::move(*formula));
+  formulas_.push_back(device_formula(plan_, reductions, code, count));
 }
 
 void Scalars::set_clock(double time, Index step, double dt) {

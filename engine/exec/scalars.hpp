@@ -1,8 +1,8 @@
 // The values that are the same in every cell: the clock, the problem's scalars, and the results of
 // reductions.
 //
-// On one rank an accelerator keeps a result to itself wherever it can compute what follows from it with the
-// host's bits. Otherwise the totals come to the host, which waits for them, and ranks add them up.
+// On one rank an accelerator keeps a result to itself, and computes what follows from it. Otherwise the
+// totals come to the host, which waits for them, and ranks add them up.
 #pragma once
 
 #include <map>

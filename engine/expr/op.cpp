@@ -5,24 +5,8 @@
 #include <bit>
 #include <functional>
 
-#include "engine/expr/erf.hpp"
+#include "engine/expr/elementary.hpp"
 #include "engine/expr/philox.hpp"
-
-// SLEEF's deterministic family gives the same bits on every CPU, scalar or vector; libm does not.
-// sleef.h declares these only to a compiler that may assume FMA instructions.
-extern "C" {
-double Sleef_finz_expd1_u10purecfma(double);
-double Sleef_finz_logd1_u10purecfma(double);
-double Sleef_finz_sind1_u10purecfma(double);
-double Sleef_finz_cosd1_u10purecfma(double);
-double Sleef_finz_tand1_u10purecfma(double);
-double Sleef_finz_sinhd1_u10purecfma(double);
-double Sleef_finz_coshd1_u10purecfma(double);
-double Sleef_finz_tanhd1_u10purecfma(double);
-double Sleef_finz_atand1_u10purecfma(double);
-double Sleef_finz_powd1_u10purecfma(double, double);
-double Sleef_finz_atan2d1_u10purecfma(double, double);
-}
 
 namespace fp64sim {
 namespace {
@@ -40,11 +24,6 @@ double minimum(double a, double b) {
 }
 
 double maximum(double a, double b) { return -minimum(-a, -b); }
-
-double erf_of(double x) {
-  return error_function(
-      x, [](double a, double b, double c) { return std::fma(a, b, c); }, Sleef_finz_expd1_u10purecfma);
-}
 
 double philox(double seed, double cell, double stream) {
   const auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
@@ -103,16 +82,16 @@ constexpr std::array kEntries{
     entry<[](double a) { return a == 0; }>(Op::logical_not, "logical_not"),
     callable<[](double a) { return std::abs(a); }>(Op::abs, "abs"),
     callable<[](double a) { return std::sqrt(a); }>(Op::sqrt, "sqrt"),
-    transcendental<Sleef_finz_expd1_u10purecfma>(Op::exp, "exp"),
-    transcendental<Sleef_finz_logd1_u10purecfma>(Op::log, "log"),
-    transcendental<Sleef_finz_sind1_u10purecfma>(Op::sin, "sin"),
-    transcendental<Sleef_finz_cosd1_u10purecfma>(Op::cos, "cos"),
-    transcendental<Sleef_finz_tand1_u10purecfma>(Op::tan, "tan"),
-    transcendental<Sleef_finz_sinhd1_u10purecfma>(Op::sinh, "sinh"),
-    transcendental<Sleef_finz_coshd1_u10purecfma>(Op::cosh, "cosh"),
-    transcendental<Sleef_finz_tanhd1_u10purecfma>(Op::tanh, "tanh"),
-    transcendental<Sleef_finz_atand1_u10purecfma>(Op::atan, "atan"),
-    transcendental<erf_of>(Op::erf, "erf"),
+    transcendental<op::exp<double>>(Op::exp, "exp"),
+    transcendental<op::log<double>>(Op::log, "log"),
+    transcendental<op::sin<double>>(Op::sin, "sin"),
+    transcendental<op::cos<double>>(Op::cos, "cos"),
+    transcendental<op::tan<double>>(Op::tan, "tan"),
+    transcendental<op::sinh<double>>(Op::sinh, "sinh"),
+    transcendental<op::cosh<double>>(Op::cosh, "cosh"),
+    transcendental<op::tanh<double>>(Op::tanh, "tanh"),
+    transcendental<op::atan<double>>(Op::atan, "atan"),
+    transcendental<op::erf<double>>(Op::erf, "erf"),
     callable<[](double a) { return std::floor(a); }>(Op::floor, "floor"),
     callable<[](double a) { return std::ceil(a); }>(Op::ceil, "ceil"),
     callable<[](double a) { return 0 < a ? 1.0 : (a < 0 ? -1.0 : a + 0.0); }>(Op::sign, "sign"),
@@ -120,9 +99,9 @@ constexpr std::array kEntries{
     entry<[](double a, double b) { return a - b; }>(Op::subtract, "subtract"),
     entry<[](double a, double b) { return a * b; }>(Op::multiply, "multiply"),
     entry<[](double a, double b) { return a / b; }>(Op::divide, "divide"),
-    transcendental<Sleef_finz_powd1_u10purecfma>(Op::pow, "pow"),
+    transcendental<op::pow<double>>(Op::pow, "pow"),
     callable<modulo>(Op::mod, "mod"),
-    transcendental<Sleef_finz_atan2d1_u10purecfma>(Op::atan2, "atan2"),
+    transcendental<op::atan2<double>>(Op::atan2, "atan2"),
     callable<minimum>(Op::min, "min"),
     callable<maximum>(Op::max, "max"),
     entry<[](double a, double b) { return a < b; }>(Op::less, "less"),

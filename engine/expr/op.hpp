@@ -29,7 +29,8 @@ struct OpInfo {
 std::span<const OpInfo> all_ops();
 const OpInfo& info(Op op);
 
-// IEEE 754 fixes the results of all other operations. These are rounded as their library sees fit.
+// IEEE 754 fixes the results of all other operations. These are in elementary.hpp, and may change between
+// releases.
 bool is_transcendental(Op op);
 
 // Operands past the arity are ignored.

@@ -7,8 +7,7 @@
 
 namespace fp64sim {
 
-std::optional<DeviceFormula> device_formula(const Plan& plan, const Compute& reductions, const HostCode& code,
-                                            int count) {
+DeviceFormula device_formula(const Plan& plan, const Compute& reductions, const HostCode& code, int count) {
   using Kind = Instruction::Kind;
   Graph graph;
   std::vector<Value> values;
@@ -28,7 +27,6 @@ std::optional<DeviceFormula> device_formula(const Plan& plan, const Compute& red
   std::vector<Store> stores(count);
   for (int i = 0; i < count; ++i) stores[i] = {.buffer = 1, .channel = i, .value = values[code.results[i]]};
   Graph::Extract extract = graph.extract(stores);
-  if (is_transcendental(extract.pass.code)) return std::nullopt;
 
   DeviceFormula formula{{}, std::move(extract.pass), std::move(extract.uniforms)};
   for (const Accumulation& each : plan.passes[reductions.calls.back().pass].accumulations)

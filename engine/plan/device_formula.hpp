@@ -1,7 +1,6 @@
 // What follows from a stage's reductions, as code for a device that keeps their results.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "engine/plan/plan.hpp"
@@ -16,9 +15,7 @@ struct DeviceFormula {
   Uniforms uniforms;
 };
 
-// For the first `count` results of `code`. None if a transcendental function is applied to a reduction: only
-// the host has the right bits for that.
-std::optional<DeviceFormula> device_formula(const Plan& plan, const Compute& reductions, const HostCode& code,
-                                            int count);
+// For the first `count` results of `code`.
+DeviceFormula device_formula(const Plan& plan, const Compute& reductions, const HostCode& code, int count);
 
 }  // namespace fp64sim

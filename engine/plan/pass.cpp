@@ -62,10 +62,4 @@ std::span<const Value> operands_of(const Instruction& instruction) {
   return std::span(instruction.operands).first(has_operands ? info(instruction.op).arity : 0);
 }
 
-bool is_transcendental(std::span<const Instruction> code) {
-  return std::ranges::any_of(code, [](const Instruction& each) {
-    return each.kind == Instruction::Kind::apply && is_transcendental(each.op);
-  });
-}
-
 }  // namespace fp64sim

@@ -116,7 +116,4 @@ std::vector<Footprint> footprints(const Pass& pass);
 
 std::span<const Value> operands_of(const Instruction& instruction);
 
-// Whether it uses a function such as `exp`, whose last bit differs from library to library.
-bool is_transcendental(std::span<const Instruction> code);
-
 }  // namespace fp64sim

@@ -3,19 +3,40 @@
 #include <sys/file.h>
 
 #include <cerrno>
+#include <charconv>
+#include <cmath>
 
 #include "engine/parallel/world.hpp"
 #include "io/folder/digest.hpp"
 #include "io/folder/names.hpp"
 
 namespace fp64sim::earlier_releases {
+namespace {
+
+bool is_of_a_solve(const std::map<std::string, std::string>& facts, const std::string& key,
+                   const char* ending) {
+  const std::string stage = key.substr(0, key.rfind('.'));
+  return key == stage + ending && facts.contains(stage + ".solve") && facts.contains(stage + ".for");
+}
+
+double number_in(const std::string& text) {
+  double value = 0;
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  return value;
+}
+
+}  // namespace
 
 void forget_solve_limits(std::map<std::string, std::string>& facts) {
-  std::erase_if(facts, [&](const auto& fact) {
-    const std::string stage = fact.first.substr(0, fact.first.rfind('.'));
-    return fact.first == stage + ".limit" && facts.contains(stage + ".solve") &&
-           facts.contains(stage + ".for");
-  });
+  std::erase_if(facts, [&](const auto& fact) { return is_of_a_solve(facts, fact.first, ".limit"); });
+}
+
+void round_tolerances_anew(std::map<std::string, std::string>& facts, const Identity& problem) {
+  for (const Fact& fact : problem) {
+    const auto old = facts.find(fact.key);
+    if (old == facts.end() || !is_of_a_solve(facts, fact.key, ".tolerance")) continue;
+    if (std::abs(number_in(old->second) / number_in(fact.value) - 1) < 1e-13) old->second = fact.value;
+  }
 }
 
 bool holds_lock(int descriptor) {

@@ -17,6 +17,10 @@ namespace fp64sim::earlier_releases {
 // 0.2.0 counted a solve's `limit` as part of the problem, though it changes no result.
 void forget_solve_limits(std::map<std::string, std::string>& facts);
 
+// A solve's tolerance counts by its value, even if that comes from a function such as `exp`, which 0.2.0
+// rounded in another way. One that differs only by that gets its value in `problem`.
+void round_tolerances_anew(std::map<std::string, std::string>& facts, const Identity& problem);
+
 // 0.1.0 held the folder by `flock` alone, with no signature or heartbeat to tell by.
 bool holds_lock(int descriptor);
 

@@ -42,6 +42,7 @@ std::optional<Difference> first_difference(const std::vector<std::pair<std::stri
                                            const Identity& problem) {
   std::map<std::string, std::string> unmatched(old.begin(), old.end());
   earlier_releases::forget_solve_limits(unmatched);
+  earlier_releases::round_tolerances_anew(unmatched, problem);
   // Input files come first: one that is read in another way may change the grid, and all that follows from
   // it.
   for (const Fact& fact : problem) {

@@ -22,6 +22,11 @@ bool is_taken(const Field& field, const StateHeader& header) {
   return field.written && !field.scratch && header.find(field.name, 0) != nullptr;
 }
 
+// But for its last bits, which another release may give a dt that comes from a function.
+bool has_same_dt(const Problem& problem, const StateHeader& header) {
+  return std::abs(header.dt - problem.time.dt) <= 1e-14 * problem.time.dt;
+}
+
 void require_fit(const StateFile& file, const Problem& problem) {
   const StateHeader& header = file.header();
   const std::string name = file.path().string();
@@ -45,7 +50,7 @@ void require_fit(const StateFile& file, const Problem& problem) {
                                     array.channels, name));
     }
     require_past_levels(file, field, "restart from a checkpoint of a run that read it too");
-    if (field.past_levels > 0 && header.dt != problem.time.dt) {
+    if (field.past_levels > 0 && !has_same_dt(problem, header)) {
       throw ConfigError(fmt::format("dt is {}, but the past levels of {} in {} lie {} apart", problem.time.dt,
                                     field.name, name, header.dt),
                         "keep the old dt");
@@ -122,7 +127,7 @@ void warn_of_changes(const StateFile& file, const Problem& problem) {
     if (is_name(stored.name) && std::ranges::count(problem.scalars, stored.name, &Scalar::name) == 0)
       log::warning(fmt::format("{} holds {}, which this config does not keep", name, stored.name));
   }
-  if (header.dt != problem.time.dt && !problem.time.varies && !header.is_shortened.has_value()) {
+  if (!has_same_dt(problem, header) && !problem.time.varies && !header.is_shortened.has_value()) {
     log::warning(
         fmt::format("dt is {}, but {} was made with {}\n  that matters if a field is staggered in time, or "
                     "holds a change per step",

@@ -73,6 +73,14 @@ std::string print_body(const Pass& pass) {
 
 std::string_view template_text(std::string_view file_name) { return embedded_templates().at(file_name); }
 
+std::string functions_for(std::string_view code) {
+  const auto is_called = [&](const OpInfo& each) {
+    return is_transcendental(each.op) && code.find(fmt::format("op::{}(", each.name)) != code.npos;
+  };
+  if (std::ranges::none_of(all_ops(), is_called)) return "";
+  return std::string(template_text("elementary_constants.hpp")).append(template_text("elementary.hpp"));
+}
+
 std::string print_value(const Instruction& instruction) {
   using Kind = Instruction::Kind;
   switch (instruction.kind) {

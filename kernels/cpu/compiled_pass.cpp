@@ -1,11 +1,13 @@
 #include "kernels/cpu/compiled_pass.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <numeric>
 
 #include "engine/plan/layer.hpp"
+#include "kernels/codegen/print_pass.hpp"
 
 namespace fp64sim {
 namespace {
@@ -59,7 +61,7 @@ void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, con
     }
   }
   if (units.empty() && (layout != nullptr || !kernels.empty())) return;
-  const HostLibrary library(cpu_prelude(layout), units);
+  const HostLibrary library(cpu_prelude(layout) + functions_for(fmt::to_string(fmt::join(units, ""))), units);
   for (const auto& [piece, number] : chosen) {
     piece->function = reinterpret_cast<CpuKernel>(library.symbol(symbol_name(number)));
     piece->library = library;

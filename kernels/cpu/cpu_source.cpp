@@ -93,8 +93,8 @@ std::string cpu_prelude(const Layout* layout) {
                           layout->plane, layout->channel);
   }
   source += "};\n";
-  for (const char* file : {"erf.hpp", "cpu_vector.hpp", "cpu_erf.hpp", "cell_math.hpp", "cpu_reduce.hpp",
-                           "cpu_convolve.hpp", "cpu_cells.hpp", "cpu_loops.hpp"}) {
+  for (const char* file : {"cpu_vector.hpp", "cell_math.hpp", "cpu_reduce.hpp", "cpu_convolve.hpp",
+                           "cpu_cells.hpp", "cpu_loops.hpp"}) {
     source += template_text(file);
   }
   return source;

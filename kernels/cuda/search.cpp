@@ -29,14 +29,21 @@ struct Outcome {
 
 // Runs on random inputs, since a run's own may be all zeros, on which a wrong kernel can be right. The
 // outputs get other numbers, so that a cell which the kernel leaves out shows too.
-Outcome run_on_random_data(CopyKernels& copy_kernels, const Trial& trial, Trial::Region Trial::Result::*side,
-                           const std::function<void()>& run) {
+// Awkward values show a lost sign of zero or a flushed subnormal, but may turn most results into NaN, so
+// there is a run on ordinary ones too.
+std::vector<Outcome> run_on_random_data(CopyKernels& copy_kernels, const Trial& trial,
+                                        Trial::Region Trial::Result::*side,
+                                        const std::function<void()>& run) {
   std::vector<Trial::Region> results;
   for (const Trial::Result& result : trial.results) results.push_back(result.*side);
-  copy_kernels.scramble(results, side == &Trial::Result::fused ? 1 : 2);
-  copy_kernels.scramble(trial.inputs, 3);
-  run();
-  return {copy_kernels.fingerprint(results), trial.take_totals()};
+  std::vector<Outcome> outcomes;
+  for (const auto values : {CopyKernels::Values::awkward, CopyKernels::Values::near_one}) {
+    copy_kernels.scramble(results, side == &Trial::Result::fused ? 1 : 2);
+    copy_kernels.scramble(trial.inputs, 3, values);
+    run();
+    outcomes.push_back({copy_kernels.fingerprint(results), trial.take_totals()});
+  }
+  return outcomes;
 }
 
 double best_seconds(Device& device, const std::function<void()>& run) {
@@ -70,7 +77,7 @@ Search::Finalists Search::finalists(const Schedules& schedules, const Index3& ex
 
 std::vector<Candidate> Search::run_trials(const Finalists& finalists, const Fusion& fusion,
                                           const Index3& extent, const Trial& trial) {
-  const Outcome right = run_on_random_data(copy_kernels_, trial, &Trial::Result::unfused, trial.run_unfused);
+  const auto right = run_on_random_data(copy_kernels_, trial, &Trial::Result::unfused, trial.run_unfused);
   std::vector<Candidate> tried;
   std::optional<std::size_t> best;
   for (Schedule* schedule : finalists.schedules) {

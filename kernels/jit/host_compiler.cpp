@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <sched.h>
-#include <sleef.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -69,14 +68,6 @@ std::vector<std::string> compiler_flags() {
   return flags;
 }
 
-// The copy of SLEEF that this process has loaded. Kernels must name it, since the loader
-// does not look among the libraries of a Python module, or of any other plug-in.
-fs::path loaded_sleef() {
-  Dl_info found{};
-  dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &found);
-  return found.dli_fname;
-}
-
 std::string compiler_name() {
   const char* chosen = std::getenv("FP64SIM_CXX");
   return chosen == nullptr || *chosen == '\0' ? "c++" : chosen;
@@ -126,7 +117,6 @@ std::string compile(const std::string& compiler, const std::vector<std::string>&
     if (files.size() > 1) to_objects.push_back(command({"-c", input, "-o", input + ".o"}));
     to_library.push_back(files.size() > 1 ? input + ".o" : input);
   }
-  to_library.push_back(loaded_sleef());
   const std::string what = "the compiler " + compiler;
   const bool compiled =
       scratch.run(to_objects, scratch / "log", what) && scratch.run({to_library}, scratch / "log", what);
@@ -143,7 +133,6 @@ std::string library_bytes(const std::string& source, std::span<const std::string
   const std::string whole = std::accumulate(units.begin(), units.end(), source);
   std::string target;
   for (const std::string& flag : compiler_flags()) target += flag + ' ';
-  target += loaded_sleef().filename();
   const std::string compiler = host_compiler();
   try {
     if (compiler.empty()) {

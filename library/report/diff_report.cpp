@@ -12,8 +12,13 @@ double absolute_difference(double a, double b) {
   return std::isnan(a - b) ? HUGE_VAL : std::abs(a - b);
 }
 
-void diff_values(const StateFile& first, const StateFile& second, const StoredArray& array, double tolerance,
-                 DiffReport::Array& found) {
+bool is_beyond(DiffTolerance tolerance, double a, double b) {
+  return absolute_difference(a, b) > tolerance.absolute ||
+         (tolerance.tells_zeros_apart && a == b && std::signbit(a) != std::signbit(b));
+}
+
+void diff_values(const StateFile& first, const StateFile& second, const StoredArray& array,
+                 DiffTolerance tolerance, DiffReport::Array& found) {
   Index place = 0;  // in the flattened array
   std::vector<double> others;
   first.for_each_slab(array, [&](const Box& slab, std::span<const double> values) {
@@ -21,14 +26,14 @@ void diff_values(const StateFile& first, const StateFile& second, const StoredAr
     second.read(array, slab, others);
     for (Index i = 0; i < std::ssize(values); ++i) {
       const double apart = absolute_difference(values[i], others[i]);
-      if (apart > tolerance) ++found.beyond_tolerance;
-      if (apart <= found.largest) continue;
+      const bool is_first = is_beyond(tolerance, values[i], others[i]) && ++found.beyond_tolerance == 1;
+      if (apart <= found.largest && !is_first) continue;
       found.largest = apart;
       found.values = {values[i], others[i]};
       place = array.place_of(slab.lo) + i;
     }
   });
-  if (found.largest == 0) return;
+  if (found.largest == 0 && found.beyond_tolerance == 0) return;
   found.cell = cell_at(place / array.channels, array.shape);
   found.channel = static_cast<int>(place % array.channels);
 }
@@ -41,7 +46,8 @@ std::vector<std::string> fields_only_in(const StateHeader& holder, const StateHe
   return names;
 }
 
-void diff_arrays(const StateFile& first, const StateFile& second, double tolerance, DiffReport& report) {
+void diff_arrays(const StateFile& first, const StateFile& second, DiffTolerance tolerance,
+                 DiffReport& report) {
   report.unmatched_fields = {fields_only_in(first.header(), second.header()),
                              fields_only_in(second.header(), first.header())};
   for (const std::vector<std::string>& names : report.unmatched_fields) report.different |= !names.empty();
@@ -57,23 +63,27 @@ void diff_arrays(const StateFile& first, const StateFile& second, double toleran
   }
 }
 
-void diff_scalars(const StateHeader& first, const StateHeader& second, double tolerance, DiffReport& report) {
+void diff_scalars(const StateHeader& first, const StateHeader& second, DiffTolerance tolerance,
+                  DiffReport& report) {
   if (first.scalars.empty() || second.scalars.empty()) return;
   for (const auto& [name, value] : first.scalars) {
     const std::optional<double> other = second.scalar(name);
-    report.scalars.push_back({name, {value, other}, other ? absolute_difference(value, *other) : 0});
+    report.scalars.push_back({name,
+                              {value, other},
+                              other ? absolute_difference(value, *other) : 0,
+                              other && is_beyond(tolerance, value, *other)});
   }
   for (const auto& [name, value] : second.scalars) {
     if (!first.scalar(name)) report.scalars.push_back({name, {std::nullopt, value}});
   }
   for (const DiffReport::Scalar& scalar : report.scalars)
-    report.different |= !scalar.values[0] || !scalar.values[1] || scalar.difference > tolerance;
+    report.different |= !scalar.values[0] || !scalar.values[1] || scalar.is_beyond_tolerance;
 }
 
 }  // namespace
 
 DiffReport diff_states(const std::filesystem::path& first, const std::filesystem::path& second,
-                       double tolerance) {
+                       DiffTolerance tolerance) {
   DiffReport report;
   try {
     const StateFile one(first);

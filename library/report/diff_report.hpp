@@ -34,6 +34,7 @@ struct DiffReport {
     std::string name;
     std::array<std::optional<double>, 2> values;
     double difference = 0;  // if both files have it
+    bool is_beyond_tolerance = false;
   };
 
   std::array<std::int64_t, 2> steps{};
@@ -44,8 +45,13 @@ struct DiffReport {
   std::optional<Error> failure;  // to read a file; the rest is then what was found before it
 };
 
+struct DiffTolerance {
+  double absolute = 0;
+  bool tells_zeros_apart = false;
+};
+
 // Local. Reads a slab at a time.
 DiffReport diff_states(const std::filesystem::path& first, const std::filesystem::path& second,
-                       double tolerance);
+                       DiffTolerance tolerance);
 
 }  // namespace fp64sim

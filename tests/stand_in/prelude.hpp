@@ -25,11 +25,10 @@ struct alignas(16) double2 {
   double x, y;
 };
 
+// Only those whose results IEEE 754 fixes, so a kernel that calls another of CUDA's does not compile.
 extern "C" {
-double fabs(double), sqrt(double), floor(double), ceil(double), exp(double), log(double), sin(double),
-    cos(double), tan(double), sinh(double), cosh(double), tanh(double), atan(double), erf(double),
-    pow(double, double), atan2(double, double), fmod(double, double), copysign(double, double),
-    fma(double, double, double);
+double fabs(double), sqrt(double), floor(double), ceil(double), fmod(double, double),
+    copysign(double, double), fma(double, double, double);
 }
 
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }

@@ -44,6 +44,12 @@ std::string compile(const std::string& source, const std::string& architecture) 
   return fetch(nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN);
 }
 
+std::string with_functions(std::string source) {
+  const std::string functions = functions_for(source);
+  if (!functions.empty()) source.insert(module_text({}).size(), functions);
+  return source;
+}
+
 }  // namespace
 
 void Function::launch(Index blocks, const Index3& threads, const Arguments& arguments,
@@ -80,11 +86,12 @@ Module::Module(Device& device, const std::string& source)
     : device_(device), code_(device.idle_modules().extract(source)) {
   if (code_) return;
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}", device.traits().architecture);
-  CacheKey key{source, architecture, nvrtc_version()};
+  const std::string whole = with_functions(source);
+  CacheKey key{whole, architecture, nvrtc_version()};
   for (const char* option : kOptions) key.target += option;
   const std::string cubin = cached(key, [&] {
     return jit::in_background("CUDA's compiler",
-                              [source, architecture] { return compile(source, architecture); });
+                              [whole, architecture] { return compile(whole, architecture); });
   });
   CUmodule handle = nullptr;
   check(driver().cuModuleLoadData(&handle, cubin.data()), "loading kernels");

@@ -198,11 +198,15 @@ void CopyKernels::sample(const Sample& probe, const Layout& layout) {
 }
 
 void CopyKernels::launch_on_regions(const Function& function, std::span<const Trial::Region> regions,
-                                    std::uint64_t seed, double* fingerprint) {
+                                    std::uint64_t seed, double* fingerprint, Values values) {
   constexpr Index kBlocksPerMultiprocessor = 8;
   for (std::uint64_t number = 0; const auto& [first, strides, extent] : regions) {
-    gpu::Region region{
-        first, {}, {}, seed << 32 | number++, reinterpret_cast<unsigned long long*>(fingerprint)};
+    gpu::Region region{first,
+                       {},
+                       {},
+                       seed << 32 | number++,
+                       reinterpret_cast<unsigned long long*>(fingerprint),
+                       values == Values::awkward};
     std::ranges::copy(strides, region.strides);
     std::ranges::copy(extent, region.extent);
     const Index blocks = ceil_div(extent[0] * extent[1] * extent[2] * extent[3], gpu::kCopyThreads);
@@ -211,14 +215,14 @@ void CopyKernels::launch_on_regions(const Function& function, std::span<const Tr
   }
 }
 
-void CopyKernels::scramble(std::span<const Trial::Region> regions, std::uint64_t seed) {
-  launch_on_regions(scramble_, regions, seed, nullptr);
+void CopyKernels::scramble(std::span<const Trial::Region> regions, std::uint64_t seed, Values values) {
+  launch_on_regions(scramble_, regions, seed, nullptr, values);
 }
 
 std::uint64_t CopyKernels::fingerprint(std::span<const Trial::Region> regions) {
   const Buffer sum = device_.allocate(1, Memory::device);
   const Buffer on_host = device_.allocate(1, Memory::pinned);
-  launch_on_regions(fingerprint_, regions, 0, sum.get());
+  launch_on_regions(fingerprint_, regions, 0, sum.get(), {});
   copy(std::array{linear_copy(sum.get(), on_host.get(), 1)}, Lane::compute);
   device_.wait(Lane::compute);
   return std::bit_cast<std::uint64_t>(*on_host);

@@ -22,7 +22,8 @@ class CopyKernels {
   void sample(const Sample& probe, const Layout& layout);
 
   // Random numbers that follow from the seed, the region's place in the list, and the place in the region.
-  void scramble(std::span<const Trial::Region> regions, std::uint64_t seed);
+  enum class Values { near_one, awkward };  // the second have both signs, zeros and subnormals
+  void scramble(std::span<const Trial::Region> regions, std::uint64_t seed, Values values = Values::near_one);
   std::uint64_t fingerprint(std::span<const Trial::Region> regions);  // of their bits; it waits
 
  private:
@@ -34,7 +35,7 @@ class CopyKernels {
   double* staging_for(std::span<const BoxCopy> copies, Lane lane);
   void copy_on_device(std::span<const BoxCopy> copies, Lane lane);
   void launch_on_regions(const Function& function, std::span<const Trial::Region> regions, std::uint64_t seed,
-                         double* fingerprint);
+                         double* fingerprint, Values values);
 
   Device& device_;
   Module module_;

@@ -1,21 +1,27 @@
 // The operations of engine/expr/op.cpp for generated code, where T is a double or a vector of them.
 //
 // The text before this one defines FP64SIM_INLINE and, in namespace op, what each target does in its own way:
-//   abs sqrt floor ceil fma fmod copysign, and the transcendental functions by their names in op.cpp;
+//   abs sqrt floor ceil fma fmod copysign;
 //   to_bits(T) and from_bits, to and from 64-bit unsigned lanes (from_bits takes one such number too);
-//   multiply_low(lanes, unsigned), the 64-bit product with each lane's low 32 bits.
+//   multiply_low(lanes, unsigned), the 64-bit product with each lane's low 32 bits;
+//   hidden(T), its argument, without the compiler knowing that.
+// The transcendental functions are in engine/expr/elementary.hpp, which also needs FP64SIM_FUNCTION and
+// any_lane.
 // clang-format off
 namespace op {
 
 template <class T> FP64SIM_INLINE T splat(double value) { return value - T{}; }  // adding 0 would lose a -0
 template <class T, class Mask> FP64SIM_INLINE T truth(Mask holds) { return holds ? splat<T>(1) : T{}; }
 
+// NVRTC would turn `x < 0 ? x : 0` into min.f64, which gives -0 for x = -0.
+template <class T, class Mask> FP64SIM_INLINE T select(Mask holds, T a, T b) { return holds ? hidden(a) : b; }
+
 template <class T> FP64SIM_INLINE T negate(T a) { return -a; }
 template <class T> FP64SIM_INLINE T add(T a, T b) { return a + b; }
 template <class T> FP64SIM_INLINE T subtract(T a, T b) { return a - b; }
 template <class T> FP64SIM_INLINE T multiply(T a, T b) { return a * b; }
 template <class T> FP64SIM_INLINE T divide(T a, T b) { return a / b; }
-template <class T> FP64SIM_INLINE T where(T c, T a, T b) { return c != 0.0 ? a : b; }
+template <class T> FP64SIM_INLINE T where(T c, T a, T b) { return select(c != 0.0, a, b); }
 template <class T> FP64SIM_INLINE T less(T a, T b) { return truth<T>(a < b); }
 template <class T> FP64SIM_INLINE T less_equal(T a, T b) { return truth<T>(a <= b); }
 template <class T> FP64SIM_INLINE T greater(T a, T b) { return truth<T>(a > b); }
@@ -28,16 +34,15 @@ template <class T> FP64SIM_INLINE T logical_or(T a, T b) { return truth<T>((a !=
 // clang-format on
 
 // The two selects agree, unless a and b are zeros or one is NaN. Then they give one each, and joining their
-// bits keeps the NaN and puts -0 below +0. That also holds if a compiler turns either select into an
-// instruction that orders the zeros itself, as NVRTC does. On x86 each select is one instruction.
+// bits keeps the NaN and puts -0 below +0. On x86 each select is one instruction.
 template <class T>
 FP64SIM_INLINE T min(T a, T b) {
-  return from_bits(to_bits(b < a ? b : a) | to_bits(a < b ? a : b));
+  return from_bits(to_bits(select(b < a, b, a)) | to_bits(select(a < b, a, b)));
 }
 
 template <class T>
 FP64SIM_INLINE T max(T a, T b) {
-  const auto first = to_bits(a < b ? b : a), second = to_bits(b < a ? a : b);
+  const auto first = to_bits(select(a < b, b, a)), second = to_bits(select(b < a, a, b));
   return from_bits((first | second) ^ ((first ^ second) & 1ULL << 63));  // negative only if both are
 }
 

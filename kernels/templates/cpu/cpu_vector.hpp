@@ -1,17 +1,16 @@
 // The CPU's vector of doubles, from the compiler's own vector types: immintrin.h would double the compile
 // time.
 #define FP64SIM_INLINE inline __attribute__((always_inline))
+// A pass is compiled in several forms, and each would otherwise get its own copy of a long function.
+#define FP64SIM_FUNCTION static __attribute__((noinline, const))
 #define FP64SIM_UNROLLED _Pragma("GCC unroll 64")
 
 #if defined(__AVX512F__)
 constexpr int kLanes = 8;
-#define FP64SIM_SLEEF(name) Sleef_finz_##name##d8_u10avx512f
 #elif defined(__AVX2__)
 constexpr int kLanes = 4;
-#define FP64SIM_SLEEF(name) Sleef_finz_##name##d4_u10avx2
 #else
 constexpr int kLanes = 2;
-#define FP64SIM_SLEEF(name) Sleef_finz_##name##d2_u10advsimd
 #endif
 
 constexpr int kLine = 8;  // doubles in a cache line
@@ -118,15 +117,6 @@ FP64SIM_INLINE bool any(Integers mask) { return (mask[0] | mask[1]) != 0; }
 FP64SIM_INLINE void store_lanes(double* to, Vector value, Integers mask) { if (mask[0]) to[0] = value[0]; if (mask[1]) to[1] = value[1]; }
 #endif
 
-#define FP64SIM_UNARY(name) \
-  extern "C" Vector FP64SIM_SLEEF(name)(Vector); \
-  namespace op { FP64SIM_INLINE Vector name(Vector a) { return FP64SIM_SLEEF(name)(a); } }
-#define FP64SIM_BINARY(name) \
-  extern "C" Vector FP64SIM_SLEEF(name)(Vector, Vector); \
-  namespace op { FP64SIM_INLINE Vector name(Vector a, Vector b) { return FP64SIM_SLEEF(name)(a, b); } }
-FP64SIM_UNARY(exp) FP64SIM_UNARY(log) FP64SIM_UNARY(sin) FP64SIM_UNARY(cos) FP64SIM_UNARY(tan)
-FP64SIM_UNARY(sinh) FP64SIM_UNARY(cosh) FP64SIM_UNARY(tanh) FP64SIM_UNARY(atan) FP64SIM_BINARY(pow) FP64SIM_BINARY(atan2)
-
 namespace op {
 
 constexpr unsigned long long kSignBit = 1ULL << 63;
@@ -134,6 +124,8 @@ constexpr unsigned long long kSignBit = 1ULL << 63;
 FP64SIM_INLINE Bits to_bits(Vector a) { return (Bits)a; }
 FP64SIM_INLINE Vector from_bits(Bits a) { return (Vector)a; }
 FP64SIM_INLINE double from_bits(unsigned long long a) { return __builtin_bit_cast(double, a); }
+template <class Mask> FP64SIM_INLINE bool any_lane(Mask mask) { return any((Integers)mask); }
+FP64SIM_INLINE Vector hidden(Vector a) { return a; }
 FP64SIM_INLINE Vector abs(Vector a) { return from_bits(to_bits(a) & ~kSignBit); }
 FP64SIM_INLINE Vector copysign(Vector a, Vector b) { return from_bits(to_bits(abs(a)) | (to_bits(b) & kSignBit)); }
 FP64SIM_INLINE Vector sqrt(Vector a) { return each_lane([&](int i) { return __builtin_sqrt(a[i]); }); }

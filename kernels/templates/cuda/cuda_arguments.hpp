@@ -91,6 +91,7 @@ struct Region {
   long long extent[4];
   unsigned long long seed;
   unsigned long long* fingerprint;
+  long long is_awkward;
 };
 
 constexpr int kTotalWords = 72;

@@ -1,5 +1,6 @@
 // Starts every CUDA module: what cell_math.hpp asks of its target, and what all kernels use.
 #define FP64SIM_INLINE __device__ __forceinline__
+#define FP64SIM_FUNCTION FP64SIM_INLINE
 
 extern __shared__ __align__(16) double shared_arena[];
 
@@ -9,18 +10,25 @@ using Word = unsigned long long;
 // clang-format off
 namespace op {
 
-#define FP64SIM_UNARY(name) FP64SIM_INLINE double name(double a) { return ::name(a); }
-#define FP64SIM_BINARY(name) FP64SIM_INLINE double name(double a, double b) { return ::name(a, b); }
-FP64SIM_UNARY(sqrt) FP64SIM_UNARY(floor) FP64SIM_UNARY(ceil) FP64SIM_UNARY(exp) FP64SIM_UNARY(log)
-FP64SIM_UNARY(sin) FP64SIM_UNARY(cos) FP64SIM_UNARY(tan) FP64SIM_UNARY(sinh) FP64SIM_UNARY(cosh)
-FP64SIM_UNARY(tanh) FP64SIM_UNARY(atan) FP64SIM_UNARY(erf)
-FP64SIM_BINARY(pow) FP64SIM_BINARY(atan2) FP64SIM_BINARY(fmod) FP64SIM_BINARY(copysign)
-
+FP64SIM_INLINE double sqrt(double a) { return ::sqrt(a); }
+FP64SIM_INLINE double floor(double a) { return ::floor(a); }
+FP64SIM_INLINE double ceil(double a) { return ::ceil(a); }
+FP64SIM_INLINE double fmod(double a, double b) { return ::fmod(a, b); }
+FP64SIM_INLINE double copysign(double a, double b) { return ::copysign(a, b); }
 FP64SIM_INLINE double abs(double a) { return ::fabs(a); }
 FP64SIM_INLINE double fma(double a, double b, double c) { return ::fma(a, b, c); }
 FP64SIM_INLINE Word to_bits(double a) { return __double_as_longlong(a); }
 FP64SIM_INLINE double from_bits(Word bits) { return __longlong_as_double(bits); }
 FP64SIM_INLINE Word multiply_low(Word a, unsigned b) { return Word{static_cast<unsigned>(a)} * b; }
+FP64SIM_INLINE bool any_lane(bool holds) { return holds; }
+
+// A move, which the assembler drops again.
+FP64SIM_INLINE double hidden(double a) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+d"(a));
+#endif
+  return a;
+}
 
 }  // namespace op
 

@@ -81,10 +81,15 @@ FP64SIM_INLINE void for_each_value(const gpu::Region& region, Visit visit) {
   }
 }
 
-// From 0.5 up to 1.5, where roots, logarithms and quotients are all finite.
+// From 0.5 up to 1.5, where roots, logarithms and quotients are all finite. Awkward values have either sign,
+// and a quarter of them are zeros and an eighth subnormal.
 FP64SIM_INLINE void scramble_region(const gpu::Region& region) {
-  for_each_value(region,
-                 [](double& value, Word key) { value = op::from_bits(key >> 12 | Word{0x3ff} << 52) - 0.5; });
+  for_each_value(region, [&](double& value, Word key) {
+    value = op::from_bits(key >> 12 | Word{0x3ff} << 52) - 0.5;
+    if (region.is_awkward == 0) return;
+    const Word kind = key >> 1 & 7;
+    value = op::from_bits((kind < 2 ? 0 : (kind == 2 ? key >> 12 : op::to_bits(value))) | key << 63);
+  });
 }
 
 // All NaNs count as one.

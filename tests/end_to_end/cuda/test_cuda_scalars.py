@@ -67,11 +67,14 @@ def test_reductions_inside_a_loop_need_no_wait(product):
         assert many.counters[0]["waits"] - few.counters[0]["waits"] <= 1
 
 
-def test_a_transcendental_function_of_a_reduction_comes_from_the_host(product):
+def test_a_transcendental_function_of_a_reduction_needs_no_wait(product):
     config = product.config(
         "grid: {shape: 8}\ntime: {steps: 40}\nfields: {u: uniform(1)}\nstep: {u: u + sin(sum(u)) * exp(min(u) / 99)}"
     )
-    assert_same_bits(product.run(config, "--backend", "reference"), observe(product, config).out)
+    many, few = observe(product, config), observe(product, config, "--set", "time.steps=20")
+    assert_same_bits(product.run(config, "--backend", "reference"), many.out)
+    if not on_real_gpu():
+        assert many.counters[0]["waits"] - few.counters[0]["waits"] <= 1
 
 
 def exact_sum(terms):
@@ -109,14 +112,11 @@ def test_the_device_rounds_a_sum_once(product, tmp_path):
     assert final(run.out)[0, 0, 0].tobytes() == struct.pack(f"{len(want)}d", *want)
 
 
-@pytest.mark.parametrize(
-    ("init", "uploads"),
-    [("uniform(1) + sqrt(x) / (1 + w) + exp(t)", False), ("normal(1) * sin(x) + w", True)],
-)
-def test_starting_values_cross_the_bus_only_if_they_must(product, init, uploads):
+def test_starting_values_do_not_cross_the_bus(product):
+    init = "uniform(1) + sqrt(x) / (1 + w) + exp(t) + normal(1) * sin(x)"
     config = product.config(
         f"grid: {{shape: 12}}\ntime: {{steps: 0}}\nfields: {{w: y, u: {init}}}\nstep: {{u: 'u[t-1]'}}"
     )
     run = observe(product, config)
-    assert on_real_gpu() or (run.counters[0]["to_device"] > 0) == uploads
+    assert on_real_gpu() or run.counters[0]["to_device"] == 0
     assert_same_bits(product.run(config, "--backend", "reference"), run.out)

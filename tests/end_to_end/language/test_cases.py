@@ -20,9 +20,7 @@ def test_values(product, cases, name, backend):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
-@pytest.mark.parametrize(
-    "name", [name for name, path in CASES.items() if "transcendental" not in path.read_text()]
-)
+@pytest.mark.parametrize("name", CASES)
 def test_same_bits_on_every_backend(product, cases, name, backend):
     assert_same_bits(*(product.run(cases[name], "--backend", each) for each in ("reference", backend)))
 

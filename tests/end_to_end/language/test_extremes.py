@@ -26,6 +26,8 @@ EXPECTED = {
     "max(a, 0)": lambda a, b: extreme(max, a, 0.0),
     "max(-0, a)": lambda a, b: extreme(max, a, -0.0),
     "max(-1, a, b)": lambda a, b: extreme(max, -1, a, b),
+    "where(a < 0, a, 0)": lambda a, b: a if a < 0 else 0.0,
+    "where(a > b, a, b)": lambda a, b: a if a > b else b,
     "clamp(1, a, b)": lambda a, b: extreme(min, extreme(max, 1, a), b),
 }
 

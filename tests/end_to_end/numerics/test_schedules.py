@@ -52,8 +52,11 @@ step: {{u: u + 0.1 * lap(u)}}
 OPERANDS = "[0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-310, -1e-310, 7e15, -1e22, 1e300, 0.1, 0.3, 12345.678, -7]"
 
 
-def test_every_operation_has_the_same_bits_in_vector_code(product):
-    """On the CPU that includes the transcendental ones. Results that are not finite become marks."""
+@pytest.mark.parametrize(
+    ("backend", "env"), [("cpu", {}), ("cpu", {"FP64SIM_CPU": "avx2"}), ("cuda", {})], ids=str
+)
+def test_every_operation_has_the_same_bits_on_every_backend(product, backend, env):
+    """Results that are not finite become marks."""
     unary = "abs sqrt exp log sin cos tan sinh cosh tanh atan erf floor ceil sign uniform normal".split()
     results = [f"{name}(a)" for name in unary[:-2]] + [f"{name}(3)" for name in unary[-2:]]
     results += [f"{name}(a, b)" for name in "atan2 pow mod min max".split()] + ["-a", "not a", "a^-3"]
@@ -71,18 +74,7 @@ fields: {{a: "{pick("ix")}", b: "{pick("iy")}", u: {{channels: {len(results)}}}}
 step: {{u: {json.dumps(marked)}}}
 """)
     base = product.run(config, "--backend", "reference")
-    assert_same_bits(base, product.run(config, "--backend", "cpu"))
-    assert_same_bits(base, product.run(config, "--backend", "cpu", env={"FP64SIM_CPU": "avx2"}))
-
-
-def test_erf_has_the_same_bits_in_vector_code_on_both_of_its_branches(product):
-    config = product.config("""
-grid: {shape: [4, 16, 61]}
-time: {steps: 1}
-fields: {u: 14 * uniform(1) - 7}
-step: {u: erf(u)}
-""")
-    assert_same_bits(product.run(config, "--backend", "reference"), product.run(config, "--backend", "cpu"))
+    assert_same_bits(base, product.run(config, "--backend", backend, env=env))
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu", "cuda"])

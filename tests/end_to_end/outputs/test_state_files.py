@@ -119,6 +119,18 @@ def test_inspect(product, pair):
     product.call("inspect", "nowhere.h5", expect=2, saying="there is no file nowhere.h5")
 
 
+def test_diff_tells_the_zeros_apart_if_asked(product):
+    text = "{grid: {shape: {x: 4}}, time: {steps: 1}, scalars: {s: 0}, fields: {u: 0}, step: [u: 'where(ix == 2, %s, 0)', s: %s]}"
+    plus, in_field, in_scalar = (
+        product.run(product.config(text % zeros), "--backend", "reference") / "final.h5"
+        for zeros in (("0", "0"), ("-0.0", "0"), ("0", "-(0)"))
+    )
+    product.call("diff", plus, plus, "--bits")
+    for other, saying in (in_field, "(0 against -0) at z=0, y=0, x=2"), (in_scalar, "s: the difference is 0"):
+        product.call("diff", plus, other)
+        assert saying in product.call("diff", plus, other, "--bits", expect=1).stdout
+
+
 def test_diff(product, pair):
     original, copy = pair
     product.call("diff", original, saved(original.parent, "snapshots")[2])

@@ -1,6 +1,6 @@
 """Runs that earlier releases left unfinished, in stored/.
 
-Those of 0.1.0 are at step 3, and add their input to u in every step. Those of 0.2.0 were stopped by their walltime.
+Those of 0.1.0 are at step 3, and add their input to u in every step. Most of 0.2.0 were stopped by their walltime.
 """
 
 import shutil
@@ -105,3 +105,18 @@ def test_an_integrator_and_a_solve_go_on(product, ranks):
     peaks = np.cumprod([1, *(1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24) / (1 - z)])
     assert_close("u", final(out).ravel(), peaks[-1] * np.cos(2 * np.pi * np.arange(16) / 16))
     assert_close("peaks", records(out)["monitors.csv"][:, 2], peaks)
+
+
+def test_one_goes_on_though_its_functions_were_rounded_in_another_way(product):
+    """0.2.0 took it to step 3. Its param, its dt and its tolerance each had another last bit there."""
+    out = Path(shutil.copytree(STORED_RUNS / "functions", product.folder()))
+    config = shutil.copy(out / "config.yaml", product.work)
+    restarted = product.folder()
+    assert "dt is" not in product.attempt(config, restarted, *GO_ON, "--restart", out / "final.h5")
+    other = "--set", "step.1.tolerance=1.000001 * exp(-20.5)"
+    product.attempt(config, out, *GO_ON, *other, expect=2, saying="step.1.tolerance was")
+    product.attempt(config, out, *GO_ON)
+    for each in out, restarted:
+        assert summary(each)["steps_taken"] == 2
+        assert_close("u", final(each).ravel(), np.full(8, (1 + 1e6 * np.exp(-19.25)) ** -5), 1e-8)
+        assert_array_equal(final(each, "n").ravel(), 5)

@@ -151,6 +151,7 @@ def real_nvrtc():
 @dataclass
 class Compiled:
     cubin: bytes
+    ptx: str
     registers: dict  # by kernel
     local_bytes: dict  # of stack and spills, by kernel
 
@@ -171,7 +172,7 @@ def compile_for_real(source, architecture):
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.raw
 
-    log, cubin = fetch("ProgramLog").decode(), fetch("CUBIN")
+    log, cubin, ptx = fetch("ProgramLog").decode(), fetch("CUBIN"), fetch("PTX").decode()
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     assert result == 0, log
     assert "error" not in log, log
@@ -182,6 +183,7 @@ def compile_for_real(source, architecture):
     assert len(found) == source.count("__global__"), log
     return Compiled(
         cubin,
+        ptx,
         {name: int(registers) for name, _, _, registers in found},
         {name: int(stack) + int(spilled) for name, stack, spilled, _ in found},
     )

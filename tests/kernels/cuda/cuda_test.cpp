@@ -1,8 +1,10 @@
 // Runs under scripts/with-stand-in-gpu.
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <numeric>
 #include <random>
+#include <set>
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/core/error.hpp"
@@ -121,6 +123,24 @@ TEST_F(StandIn, RefusesLaunchesPastTheLimits) {
   EXPECT_THROW(
       module.function("reverse").launch(1, {1, 1, 1}, Arguments().add(Index{}), device.stream(Lane::compute)),
       MachineError);
+}
+
+TEST_F(StandIn, AwkwardDataOfATrialHasZerosAndSubnormalsOfBothSigns) {
+  const std::array regions{fp64sim::Trial::Region{values.get(), {0, 0, 0, 1}, {1, 1, 1, kCells}}};
+  const auto kinds = [&](CopyKernels::Values wanted) {
+    std::set<std::pair<int, bool>> seen;
+    for (const std::uint64_t seed : {1, 2, 3}) {
+      copy_kernels.scramble(regions, seed, wanted);
+      for (const double value : download()) seen.emplace(std::fpclassify(value), std::signbit(value));
+    }
+    return seen;
+  };
+  using testing::Pair;
+  EXPECT_THAT(kinds(CopyKernels::Values::near_one), testing::ElementsAre(Pair(FP_NORMAL, false)));
+  EXPECT_THAT(kinds(CopyKernels::Values::awkward),
+              testing::UnorderedElementsAre(Pair(FP_NORMAL, false), Pair(FP_NORMAL, true),
+                                            Pair(FP_ZERO, false), Pair(FP_ZERO, true),
+                                            Pair(FP_SUBNORMAL, false), Pair(FP_SUBNORMAL, true)));
 }
 
 // Any order and direction of axes, with or without gaps, within `kRoom` doubles. `first` moves to the start.
