@@ -79,7 +79,8 @@ class Counter {
     Index3 widest{};
     for (std::size_t slot = 0; slot < graph.buffers_at_end.size(); ++slot) {
       const Index3 width = placement_.exchanged_part(growths.read[slot].width);
-      if (width == Index3{}) continue;
+      // The result of an FFT is no field, and comes with its halo.
+      if (width == Index3{} || !placement_.slots[slot].field) continue;
       const int number = placement_.slots[slot].field.value();
       const Field& field = plan_.problem.fields[number];
       if (!field.written || field.has_given_ghosts) continue;

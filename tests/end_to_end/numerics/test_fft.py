@@ -91,7 +91,7 @@ def test_agrees_with_the_direct_method(product, seed):
 
 @pytest.mark.parametrize(
     ("seed", "backend", "ranks"),
-    [(2, "cpu", 1), (3, "cpu", 3), (5, "cuda", 2), (6, "reference", 8)]
+    [(2, "cpu", 1), (3, "cpu", 3), (5, "cuda", 2), (3, "cuda", 4), (6, "reference", 8)]
     + [full(seed, backend, 1 + seed % 6) for seed in range(30) for backend in ("cpu", "cuda")],
 )
 def test_same_bits_on_any_backend_and_ranks(product, seed, backend, ranks):
