@@ -31,6 +31,11 @@ struct OneLine {
     }
   }
 
+  template <class Fetch, class Use>
+  void each_fetched(Index length, Fetch fetch, Use use) const {
+    for (Index j = 0; j < length; ++j) use(j, 0, fetch(j, 0));
+  }
+
   fourier::Complex<double> read(const double* array, Index to_imaginary, Index element, int /*line*/) const {
     return {array[first + element * stride], array[first + element * stride + to_imaginary]};
   }

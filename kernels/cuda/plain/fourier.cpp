@@ -10,18 +10,25 @@ namespace {
 
 constexpr int kFourierThreads = 256;
 constexpr Index kMostTileLines = 16;
+constexpr int kResidentTiles = 3;                // so that some load while others compute
 constexpr Index kSharedDoubles = 48 * 1024 / 8;  // which leaves room for several blocks on any card
 constexpr Index kLongestLine = Index{1} << 31;   // the kernel counts a tile's elements in 32 bits
+
+std::string fourier_source() {
+  return module_text({"fourier_lines.hpp"}) + "#define FP64SIM_UNROLLED _Pragma(\"unroll\")\n" +
+         std::string(template_text("fourier.hpp")) + std::string(template_text("fourier.cuh")) +
+         print_kernel("fourier", "transform_tiles<true>", "FourierArguments", kFourierThreads,
+                      kResidentTiles) +
+         print_kernel("fourier_long", "transform_tiles<false>", "FourierArguments", kFourierThreads);
+}
 
 }  // namespace
 
 Fourier::Fourier(Device& device)
     : device_(device),
-      module_(device, module_text({"fourier_lines.hpp"}) + "#define FP64SIM_UNROLLED _Pragma(\"unroll\")\n" +
-                          std::string(template_text("fourier.hpp")) +
-                          std::string(template_text("fourier.cuh")) +
-                          print_kernel("fourier", "transform_tiles", "FourierArguments", kFourierThreads)),
-      function_(module_.function("fourier", 8 * kSharedDoubles)) {}
+      module_(device, fourier_source()),
+      in_shared_memory_(module_.function("fourier", device.traits().shared_bytes_per_block)),
+      in_room_(module_.function("fourier_long")) {}
 
 void Fourier::run(const FourierLines& lines) {
   if (lines.count[0] * lines.count[1] == 0) return;
@@ -30,12 +37,12 @@ void Fourier::run(const FourierLines& lines) {
   const auto tile_doubles = [&] { return 2 * (tile_lines | 1) * lines.length; };
   while (tile_lines > 1 && tile_doubles() > kSharedDoubles) tile_lines /= 2;
   Index blocks = lines.count[0] * ceil_div(lines.count[1], tile_lines);
-  const bool is_shared = tile_doubles() <= kSharedDoubles;
+  const bool is_shared = 8 * tile_doubles() <= in_shared_memory_.shared_bytes;  // one line may take it all
   if (!is_shared) blocks = std::min<Index>(blocks, device_.traits().multiprocessors);
   if (!is_shared && room_doubles_ < blocks * tile_doubles())
     room_ = device_.allocate(room_doubles_ = blocks * tile_doubles(), Memory::device);
 
-  Function sized = function_;
+  Function sized = is_shared ? in_shared_memory_ : in_room_;
   sized.shared_bytes = is_shared ? 8 * tile_doubles() : 0;
   sized.launch(blocks, {1, 1, kFourierThreads},
                Arguments().add(lines).add(tile_lines).add(is_shared ? nullptr : room_.get()),

@@ -1,4 +1,4 @@
-// Line transforms on the kernel of kernels/templates/cuda/fourier.cuh.
+// Line transforms on the kernels of kernels/templates/cuda/fourier.cuh.
 #pragma once
 
 #include "kernels/cuda/driver/module.hpp"
@@ -13,8 +13,9 @@ class Fourier {
  private:
   Device& device_;
   Module module_;
-  Function function_;
-  Buffer room_;
+  Function in_shared_memory_;
+  Function in_room_;
+  Buffer room_;  // for lines that are too long for shared memory
   Index room_doubles_ = 0;
 };
 

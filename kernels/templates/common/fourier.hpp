@@ -7,6 +7,7 @@
 //   each(outer, inner, work)  calls work(i, j, line) for all i and j and all its lines, and waits for them
 //   at(element, line)         the real part; `step` Numbers lie between elements, `imaginary` between parts
 //   read(array, imaginary, element, line)  a Complex from an array that is laid out like the lines
+//   each_fetched(length, fetch, use)  calls use(j, line, fetch(j, line)) likewise, and may fetch ahead
 #ifndef FP64SIM_FOURIER
 #define FP64SIM_FOURIER
 
@@ -163,10 +164,16 @@ class Transform {
   }
 
   static FP64SIM_INLINE void multiply(const FourierLines& lines, const Tile& tile) {
-    tile.each(1, lines.length, [&](long long, long long j, int line) {
-      Z z = times(get<false>(tile, tile.at(j, line)),
-                  tile.read(lines.spectrum, lines.spectrum_imaginary, j, line));
-      if (lines.adds != 0) z = z + tile.read(lines.to, lines.imaginary, j, line);
+    struct Operands {
+      Z factor, addend;
+    };
+    const auto fetch = [&](long long j, int line) {
+      return Operands{tile.read(lines.spectrum, lines.spectrum_imaginary, j, line),
+                      lines.adds != 0 ? tile.read(lines.to, lines.imaginary, j, line) : Z{}};
+    };
+    tile.each_fetched(lines.length, fetch, [&](long long j, int line, const Operands& operands) {
+      Z z = times(get<false>(tile, tile.at(j, line)), operands.factor);
+      if (lines.adds != 0) z = z + operands.addend;
       set<false>(tile, tile.at(j, line), z);
     });
   }

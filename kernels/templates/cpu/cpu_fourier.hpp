@@ -58,6 +58,11 @@ struct VectorTile {
     }
   }
 
+  template <class Fetch, class Use>
+  FP64SIM_INLINE void each_fetched(Index length, Fetch fetch, Use use) const {
+    each(1, length, [&](Index, Index j, int line) { use(j, line, fetch(j, line)); });
+  }
+
   // The lines of the tile after next are fetched meanwhile. Spare lanes get some other line.
   FP64SIM_INLINE Vector load(const double* array, Index element, int line) const {
     const double* start = array + first + element * stride;

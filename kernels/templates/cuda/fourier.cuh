@@ -1,4 +1,7 @@
 // A block transforms a tile of neighbouring lines, and its threads share the butterflies of each stage.
+//
+// The tile is in shared memory, or in device memory if one line is too long for that. Each case is a kernel
+// of its own: a pointer that could be either would make every access a generic one, with a 64-bit address.
 
 struct FourierArguments {
   fp64sim::FourierLines lines;
@@ -6,8 +9,10 @@ struct FourierArguments {
   double* room;  // for the tiles of lines that are too long for shared memory; otherwise null
 };
 
-struct SharedTile {
+struct BlockTile {
   using Number = double;
+  using Complex = fp64sim::fourier::Complex<double>;
+  static constexpr int kElementsInFlight = 4;  // for each thread, of two loads or more
 
   double* values;
   Index imaginary, step;
@@ -25,49 +30,84 @@ struct SharedTile {
   template <class Work>
   FP64SIM_INLINE void each(Index outer, Index inner, Work work) const {
     const auto width = static_cast<unsigned>(inner), tasks = static_cast<unsigned>(outer) * width * count;
+#pragma unroll 1
     for (unsigned task = threadIdx.x; task < tasks; task += blockDim.x)
       work(task / count / width, task / count % width, task % count);
     __syncthreads();
   }
 
-  // Neighbouring threads take neighbours in memory, whether those are lines or elements.
-  template <class Work>
-  FP64SIM_INLINE void each_in_memory_order(Index length, Work work) const {
-    const auto elements = static_cast<unsigned>(length);
-    for (unsigned task = threadIdx.x; task < elements * count; task += blockDim.x)
-      stride == 1 ? work(task % elements, task / elements) : work(task / count, task % count);
+  // Neighbouring threads take neighbours in device memory, whether those are lines or elements. A thread
+  // starts several fetches before it uses the first. Past the end it fetches the last element again, to need
+  // no branch.
+  template <int at_once = kElementsInFlight, class Fetch, class Use>
+  FP64SIM_INLINE void each_fetched(Index length, Fetch fetch, Use use) const {
+    const unsigned tasks = static_cast<unsigned>(length) * count;
+    const unsigned run = stride == 1 ? static_cast<unsigned>(length) : count;
+#pragma unroll 1
+    for (unsigned task = threadIdx.x; task < tasks; task += at_once * blockDim.x) {
+      unsigned elements[at_once], lines[at_once];
+      decltype(fetch(0, 0)) fetched[at_once];
+#pragma unroll
+      for (int i = 0; i < at_once; ++i) {
+        const unsigned own = least(task + i * blockDim.x, tasks - 1), slow = own / run,
+                       fast = own - slow * run;
+        elements[i] = stride == 1 ? fast : slow;
+        lines[i] = stride == 1 ? slow : fast;
+        fetched[i] = fetch(elements[i], lines[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < at_once; ++i) {
+        if (task + i * blockDim.x < tasks) use(elements[i], lines[i], fetched[i]);
+      }
+    }
     __syncthreads();
   }
 
-  FP64SIM_INLINE fp64sim::fourier::Complex<double> read(const double* array, Index to_imaginary,
-                                                        Index element, int line) const {
+  FP64SIM_INLINE Complex read(const double* array, Index to_imaginary, Index element, int line) const {
     return {array[place(element, line)], array[place(element, line) + to_imaginary]};
+  }
+
+  FP64SIM_INLINE void load(const fp64sim::FourierLines& lines) const {
+    each_fetched(
+        lines.length, [&](Index j, int line) { return read(lines.from, lines.imaginary, j, line); },
+        [&](Index j, int line, const Complex& z) {
+          *at(j, line) = z.re;
+          at(j, line)[imaginary] = z.im;
+        });
+  }
+
+  // Nothing waits for a store.
+  FP64SIM_INLINE void store(const fp64sim::FourierLines& lines) const {
+    each_fetched<1>(
+        lines.length,
+        [&](Index j, int line) {
+          return Complex{*at(j, line), at(j, line)[imaginary]};
+        },
+        [&](Index j, int line, const Complex& z) {
+          lines.to[place(j, line)] = z.re;
+          lines.to[place(j, line) + lines.imaginary] = z.im;
+        });
   }
 };
 
+template <bool is_shared>
 FP64SIM_INLINE void transform_tiles(const FourierArguments& arguments) {
   const fp64sim::FourierLines& lines = arguments.lines;
   const Index across = (lines.count[1] + arguments.tile_lines - 1) / arguments.tile_lines;
   const Index step = arguments.tile_lines | 1;  // odd, so that a line's elements lie in different banks
-  double* values =
-      arguments.room == nullptr ? shared_arena : arguments.room + blockIdx.x * 2 * step * lines.length;
-  for (Index number = blockIdx.x; number < across * lines.count[0]; number += gridDim.x) {
+  double* values = is_shared ? shared_arena : arguments.room + blockIdx.x * 2 * step * lines.length;
+  Index number = blockIdx.x;
+  do {  // only the blocks that have room in device memory are fewer than the tiles
     const Index first_line = number % across * arguments.tile_lines;
-    const SharedTile tile{values,
-                          step * lines.length,
-                          step,
-                          number / across * lines.apart[0] + first_line * lines.apart[1],
-                          static_cast<unsigned>(least(arguments.tile_lines, lines.count[1] - first_line)),
-                          lines.stride,
-                          lines.apart[1]};
-    tile.each_in_memory_order(lines.length, [&](Index j, int line) {
-      *tile.at(j, line) = lines.from[tile.place(j, line)];
-      tile.at(j, line)[tile.imaginary] = lines.from[tile.place(j, line) + lines.imaginary];
-    });
-    fp64sim::fourier::Transform<SharedTile>::run(lines, tile);
-    tile.each_in_memory_order(lines.length, [&](Index j, int line) {
-      lines.to[tile.place(j, line)] = *tile.at(j, line);
-      lines.to[tile.place(j, line) + lines.imaginary] = tile.at(j, line)[tile.imaginary];
-    });
-  }
+    const BlockTile tile{values,
+                         step * lines.length,
+                         step,
+                         number / across * lines.apart[0] + first_line * lines.apart[1],
+                         static_cast<unsigned>(least(arguments.tile_lines, lines.count[1] - first_line)),
+                         lines.stride,
+                         lines.apart[1]};
+    tile.load(lines);
+    fp64sim::fourier::Transform<BlockTile>::run(lines, tile);
+    tile.store(lines);
+  } while (!is_shared && (number += gridDim.x) < across * lines.count[0]);
 }

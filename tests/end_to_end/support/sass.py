@@ -1,4 +1,4 @@
-"""The machine code that NVIDIA's compiler makes of a streaming kernel."""
+"""The machine code that NVIDIA's compiler makes of a kernel."""
 
 import functools
 import re
@@ -32,12 +32,14 @@ def nvdisasm():
     return next(folder.rglob("nvdisasm"))
 
 
-def disassemble(source, architecture):
-    """Its instructions, and the place of each label among them."""
+def disassemble(source, architecture, kernel=None):
+    """Its instructions, or those of one kernel, and the place of each label among them."""
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder) / "kernel.cubin"
         cubin.write_bytes(compile_for_real(source, architecture).cubin)
         text = subprocess.check_output([nvdisasm(), "-c", cubin], text=True)
+    if kernel:
+        text = text.split(f"\n.text.{kernel}:")[1].split("\n.text.")[0]
     instructions, labels = [], {}
     for line in text.splitlines():
         if line.startswith(".L_"):
@@ -47,17 +49,38 @@ def disassemble(source, architecture):
     return instructions, labels
 
 
+def branch_targets(instructions, labels):
+    """By the place of each branch."""
+    return {
+        place: labels[found[1]]
+        for place, text in enumerate(instructions)
+        if (found := re.search(r"BRA.*\((\.L_\w+)\)", text))
+    }
+
+
+def opcodes(instructions):
+    """Without predicates and modifiers: LDG for `@P0 LDG.E.64 R2, ...`."""
+    return [re.match(r"(?:@\S+\s+)?(\w+)", text)[1] for text in instructions]
+
+
+def innermost_loops(source, architecture, kernel):
+    """The opcodes of each."""
+    instructions, labels = disassemble(source, architecture, kernel)
+    loops = [(head, tail) for tail, head in branch_targets(instructions, labels).items() if head < tail]
+    return [
+        opcodes(instructions[head : tail + 1])
+        for head, tail in loops
+        if not any(head <= inner_head and inner_tail < tail for inner_head, inner_tail in loops)
+    ]
+
+
 def quiet_round(source, architecture):
     """The instructions of three moves far from any wall or point.
 
     That is the way round a loop which has the most 16-byte loads and stores, and then the fewest instructions.
     """
     instructions, labels = disassemble(source, architecture)
-    targets = {
-        place: labels[found[1]]
-        for place, text in enumerate(instructions)
-        if (found := re.search(r"BRA.*\((\.L_\w+)\)", text))
-    }
+    targets = branch_targets(instructions, labels)
 
     def rank(way):
         return sum(bool(re.search(r"\b(LDG|STG)\S*\.128", instructions[place])) for place in way), -len(way)
