@@ -38,12 +38,11 @@ Arguments pass_arguments(const Layout& layout, const Launch& launch, const Index
   return arguments;
 }
 
-Arguments pass_arguments(const Layout& layout, const Node& only_node, const FusedLaunch& launch,
-                         const Index3& tiles) {
+Launch as_launch(const Node& only_node, const FusedLaunch& launch) {
   Launch plain{nullptr, launch.box, {}, launch.uniforms, launch.scalars};
   for (std::size_t i = 0; i < only_node.reads.size(); ++i)
     plain.buffers.push_back(launch.buffers[std::max(only_node.reads[i], only_node.writes[i])]);
-  return pass_arguments(layout, plain, tiles);
+  return plain;
 }
 
 bool pass_arguments_fit(const Pass& pass) {

@@ -24,8 +24,9 @@ gpu::Points points_of(const CellList& list);
 
 // A PassArguments of plain.cuh.
 Arguments pass_arguments(const Layout& layout, const Launch& launch, const Index3& tiles);
-Arguments pass_arguments(const Layout& layout, const Node& only_node, const FusedLaunch& launch,
-                         const Index3& tiles);
+
+// That of the pass, for a fusion of one node.
+Launch as_launch(const Node& only_node, const FusedLaunch& launch);
 
 bool pass_arguments_fit(const Pass& pass);
 

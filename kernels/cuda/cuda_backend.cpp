@@ -8,6 +8,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/conv/convolve.hpp"
+#include "kernels/cuda/conv/layer_mma.hpp"
 #include "kernels/cuda/conv/mma.hpp"
 #include "kernels/cuda/driver/peers.hpp"
 #include "kernels/cuda/plain/formulas.hpp"
@@ -135,7 +136,7 @@ class CudaBackend : public Backend, public Accelerator {
     if (is_new) {
       const Fusion& kept = entry->first.first;
       std::array kinds{stream_schedules(device_, kept, layout), convolve_schedules(device_, kept),
-                       mma_schedules(device_, kept)};
+                       mma_schedules(device_, kept), layer_mma_schedules(device_, kept)};
       for (Schedules& kind : kinds) std::ranges::move(kind, std::back_inserter(entry->second));
     }
     return entry->second;

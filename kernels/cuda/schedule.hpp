@@ -21,6 +21,8 @@ class Schedule : public FusedKernel {
   // Estimates compare well only within a family, so a search takes the best of each.
   virtual int family() const { return 0; }
   virtual std::string source() const = 0;
+  // What a trial's verdict holds for. A kernel that takes its problem as data adds that problem's shape.
+  virtual std::string subject() const { return source(); }
 
   const Function& function();  // compiles it on first use
 

@@ -112,7 +112,7 @@ Schedule* Search::choose(const Finalists& finalists, const Fusion& fusion, const
                fmt::format("{} on {} with {} for {}x{}x{}", finalists.are_timed ? "timed" : "tried",
                            device_.traits().name, driver_version(), extent[kZ], extent[kY], extent[kX]),
                nvrtc_version()};
-  for (const Schedule* schedule : finalists.schedules) key.source += schedule->source();
+  for (const Schedule* schedule : finalists.schedules) key.source += schedule->subject();
   const std::string verdicts = tries_all_ ? search() : cached(key, search);
 
   Schedule* chosen = nullptr;

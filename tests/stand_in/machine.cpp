@@ -81,8 +81,9 @@ void wait_for_copies(unsigned pending) {
     std::memcpy(fiber.copies.front().to, fiber.copies.front().from, kCopyBytes);
 }
 
-// As a chain of FMAs in rising k.
+// As a chain of FMAs in rising k, unless the card is to round otherwise.
 void multiply_add(double* sums, double upper, double lower, double factor) {
+  static const bool is_backward = setting("BACKWARD_MMA", 0) != 0;
   Fiber& fiber = *running_fiber;
   const int turn = fiber.turn ^= 1;
   fiber.operands.at(turn) = {upper, lower, factor};
@@ -90,7 +91,8 @@ void multiply_add(double* sums, double upper, double lower, double factor) {
   const auto lane = static_cast<std::size_t>(&fiber - fibers.data()) % kWarp;
   const Fiber* warp = &fiber - lane;
   for (std::size_t i = 0; i < 4; ++i) {
-    for (std::size_t k = 0; k < 4; ++k) {
+    for (std::size_t term = 0; term < 4; ++term) {
+      const std::size_t k = is_backward ? 3 - term : term;
       const Fiber::Operands& row = warp[lane / 4 * 4 + k].operands.at(turn);
       const Fiber::Operands& column = warp[(lane % 4 * 2 + i % 2) * 4 + k].operands.at(turn);
       sums[i] = std::fma(i < 2 ? row.upper : row.lower, column.factor, sums[i]);

@@ -1,9 +1,7 @@
 // The kernel of kernels/templates/cuda/layer.cuh, which can run any layer.
 #pragma once
 
-#include <vector>
-
-#include "kernels/codegen/panels.hpp"
+#include "kernels/cuda/conv/layer_tables.hpp"
 #include "kernels/cuda/plain/plain.hpp"
 
 namespace fp64sim::cuda {
@@ -14,19 +12,9 @@ class LayerKernel : public PassKernel {
   void run(const Layout& layout, const Launch& launch) const override;
 
  private:
-  template <class T>
-  Buffer upload(std::span<const T> values) const;
-  const double* biases_for(const Launch& launch) const;
-
-  Device& device_;
   Module module_;
   Function function_;
-  Panels panels_;
-  Buffer panels_on_device_;
-  Buffer weights_;
-  mutable Buffer taps_;  // for the layout of the first launch, which is the run's
-  mutable Buffer biases_;
-  mutable std::vector<double> uniforms_;  // that the biases were taken from
+  mutable LayerTables tables_;
 };
 
 }  // namespace fp64sim::cuda

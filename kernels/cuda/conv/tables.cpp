@@ -72,7 +72,7 @@ Function TableSchedule::load(Module& module) const {
 
 void TableSchedule::launch_tiles(const Layout& layout, const FusedLaunch& launch, const Index3& tiles,
                                  int threads) {
-  function().launch(product(tiles), {1, 1, threads}, pass_arguments(layout, node_, launch, tiles),
+  function().launch(product(tiles), {1, 1, threads}, pass_arguments(layout, as_launch(node_, launch), tiles),
                     device().stream(Lane::compute));
 }
 

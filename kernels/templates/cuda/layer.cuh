@@ -1,7 +1,5 @@
 // A layer: each thread keeps the sums of a few cells for one panel of outputs. Blocks that run side by side
 // take the same cells, so they find each other's loads in the cache.
-//
-// The host defines kPanel, the outputs in a panel, and kCells, the cells of a thread.
 
 struct GpuLayerArguments {
   gpu::Frame frame;
@@ -9,17 +7,23 @@ struct GpuLayerArguments {
   fp64sim::LayerArguments layer;
 };
 
-template <int width>
+FP64SIM_INLINE Index cells_of(const fp64sim::LayerArguments& layer) {
+  return layer.extent[0] * layer.extent[1] * layer.extent[2];
+}
+
+// Cells count through the box in storage order. Those past its end are the last one again.
+FP64SIM_INLINE Index offset_of(const fp64sim::LayerArguments& layer, Index number) {
+  const Index cell = least(number, cells_of(layer) - 1), row = cell / layer.extent[2];
+  return row / layer.extent[1] * layer.plane + row % layer.extent[1] * layer.row + cell % layer.extent[2];
+}
+
+template <int width, int kCells>
 FP64SIM_INLINE void run_panel(const fp64sim::LayerArguments& layer, const fp64sim::Panel& panel,
                               Index first_cell) {
-  const Index cells = layer.extent[0] * layer.extent[1] * layer.extent[2];
+  const Index cells = cells_of(layer);
   Index offsets[kCells];
 #pragma unroll
-  for (int c = 0; c < kCells; ++c) {
-    const Index cell = least<Index>(first_cell + c * blockDim.x, cells - 1), row = cell / layer.extent[2];
-    offsets[c] =
-        row / layer.extent[1] * layer.plane + row % layer.extent[1] * layer.row + cell % layer.extent[2];
-  }
+  for (int c = 0; c < kCells; ++c) offsets[c] = offset_of(layer, first_cell + c * blockDim.x);
   double sums[width][kCells] = {};
   const double* weights = layer.weights + panel.first_weight;
 #pragma unroll 2
@@ -41,10 +45,13 @@ FP64SIM_INLINE void run_panel(const fp64sim::LayerArguments& layer, const fp64si
   }
 }
 
+// A panel has `kPanel` outputs or one, and a thread has `kCells` cells.
+template <int kPanel, int kCells>
 FP64SIM_INLINE void run_layer(const GpuLayerArguments& arguments) {
   if (has_stopped(arguments.scalars)) return;
   const fp64sim::LayerArguments& layer = arguments.layer;
   const fp64sim::Panel panel = layer.panels[blockIdx.x % layer.panel_count];
   const Index first_cell = blockIdx.x / layer.panel_count * kCells * blockDim.x + threadIdx.x;
-  panel.width == 1 ? run_panel<1>(layer, panel, first_cell) : run_panel<kPanel>(layer, panel, first_cell);
+  panel.width == 1 ? run_panel<1, kCells>(layer, panel, first_cell)
+                   : run_panel<kPanel, kCells>(layer, panel, first_cell);
 }

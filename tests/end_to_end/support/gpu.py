@@ -53,7 +53,7 @@ class Observed:
 
     @property
     def tuned_kernels(self):
-        return {name for name in self.kernels if name.startswith(("stream", "convolve", "mma"))}
+        return {name for name in self.kernels if name.startswith(("stream", "convolve", "mma", "layer_mma"))}
 
     def source_of(self, kernel):
         return next(source for source in self.sources if f" {kernel}(" in source)
