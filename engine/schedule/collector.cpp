@@ -82,6 +82,11 @@ void Collector::add(const Compute& stage) {
       if (use.written) node.writes[i] = write(call.slots[i]);
     }
   }
+  for (const Call& call : stage.calls) {  // an intermediate lives for one stage
+    for (const int slot : call.slots) {
+      if (!rules_.slots[slot].field) release(slot);
+    }
+  }
 }
 
 void Collector::add_points(Node::Kind kind, int field) {

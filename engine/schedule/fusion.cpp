@@ -9,20 +9,30 @@ namespace fp64sim {
 namespace {
 
 // A kernel makes each ghost from one cell of the grid, in one go.
-std::optional<Obstacle> obstacle_to_ghosts(const Plan& plan, const SweepRules& rules, const SweepGraph& graph,
-                                           const Node& node) {
+std::optional<Obstacle> obstacle_to_ghosts(const Fusion& fusion) {
+  const Plan& plan = *fusion.plan;
   if (!plan.fields_agree_on_periodic) return "some fields are periodic where others have walls";
-  if (node.kind == Node::Kind::pass && !plan.passes[node.call->pass].convolutions.empty())
-    return "a kernel of over 64 taps, or one that mixes channels, runs by itself";
-  for (std::size_t i = 0; i < node.reads.size(); ++i) {
-    const int version = std::max(node.reads[i], node.writes[i]);
-    const std::optional<int> field = rules.slots[graph.versions[version].buffer].field;
-    if (!field) return "a wide kernel or a costly shifted expression leaves its result in an intermediate";
-    if (plan.problem.fields[*field].has_given_ghosts) return "the ghosts are given";
-    for (int axis = 0; axis < 3; ++axis) {
-      const Index reach = footprint_of(plan, node, i).reach[axis];
-      if (plan.fields[*field].has_wall_pass(axis) && reach >= plan.problem.grid.shape[axis])
-        return "a stencil reaches from one wall to the other";
+  for (const Node& node : fusion.nodes) {
+    if (node.kind == Node::Kind::pass && !plan.passes[node.call->pass].convolutions.empty())
+      return "a kernel of over 64 taps, or one that mixes channels, runs by itself";
+  }
+  for (const Fusion::Array& array : fusion.arrays) {
+    if (!array.field && (array.is_input || array.is_output))
+      return "an FFT, or a part of a stage, leaves its result in an intermediate";
+    if (array.field && plan.problem.fields[*array.field].has_given_ghosts) return "the ghosts are given";
+  }
+  const std::vector<Fusion::Overhang> overhangs = fusion.overhangs();
+  for (std::size_t number = 0; number < fusion.nodes.size(); ++number) {
+    const Node& node = fusion.nodes[number];
+    const Index3 overhang = max_each(overhangs[number].below, overhangs[number].above);
+    for (std::size_t i = 0; i < node.reads.size(); ++i) {
+      if (node.reads[i] == Node::kUnused) continue;
+      const std::optional<int> field = fusion.arrays[node.reads[i]].field;
+      const Index3 reach = overhang + footprint_of(plan, node, i).reach;
+      for (int axis = 0; axis < 3 && field; ++axis) {
+        if (plan.fields[*field].has_wall_pass(axis) && reach[axis] >= plan.problem.grid.shape[axis])
+          return "a stencil reaches from one wall to the other";
+      }
     }
   }
   return std::nullopt;
@@ -122,13 +132,39 @@ Index3 Fusion::reach() const {
   return farthest;
 }
 
+bool Fusion::writes_intermediate(const Node& node) const {
+  return std::ranges::any_of(node.writes,
+                             [&](int array) { return array != Node::kUnused && !arrays[array].field; });
+}
+
+std::vector<Fusion::Overhang> Fusion::overhangs() const {
+  std::vector<Overhang> by_node(nodes.size());
+  if (std::ranges::all_of(arrays, [](const Array& array) { return array.field.has_value(); })) return by_node;
+  std::vector<Overhang> by_array(arrays.size());
+  const auto widen = [](Overhang& overhang, const Overhang& by, const Index3& offset) {
+    overhang = {max_each(overhang.below, by.below - offset), max_each(overhang.above, by.above + offset)};
+  };
+  for (std::size_t number = nodes.size(); number-- > 0;) {
+    const Node& node = nodes[number];
+    if (node.kind != Node::Kind::pass) continue;
+    for (const int array : node.writes) {
+      if (array != Node::kUnused && !arrays[array].field) widen(by_node[number], by_array[array], {});
+    }
+    for (const Instruction& each : plan->passes[node.call->pass].code) {
+      if (each.kind == Instruction::Kind::load)
+        widen(by_array[node.reads[each.access.buffer]], by_node[number], each.access.offset);
+    }
+  }
+  return by_node;
+}
+
 UniformList::UniformList(const Fusion& fusion) {
   for (int number = 0; number < std::ssize(fusion.nodes); ++number) {
     const Node& node = fusion.nodes[number];
     if (node.kind != Node::Kind::pass) continue;
     add(*node.call, node.step, number);
     for (const int array : node.reads) {
-      if (array == Node::kUnused || !fusion.fills_ghosts) continue;
+      if (array == Node::kUnused || !fusion.fills_ghosts || !fusion.arrays[array].field) continue;
       for (const auto& sides : fusion.plan->fields[fusion.arrays[array].field.value()].walls) {
         for (const std::optional<Call>& wall : sides) {
           if (wall) add(*wall, node.step, number);
@@ -160,19 +196,27 @@ int UniformList::place_of(const Call& call, int step, int uniform) const {
                             : find(call, std::nullopt)->first + uniform - changing;
 }
 
+void add_spares(const Plan& plan, SweepRules& rules) {
+  for (int field = 0; field < std::ssize(plan.fields); ++field) {
+    rules.slots.insert(rules.slots.end(), plan.fields[field].levels.size() + 1,
+                       {plan.problem.fields[field].channels, field, true});
+  }
+}
+
 std::variant<FusedNodes, Obstacle> fuse(const Plan& plan, const SweepRules& rules, const SweepGraph& graph,
                                         int begin, int end, bool fills_ghosts) {
   if (graph.nodes[begin].kind != Node::Kind::pass) return "it begins with sources or probes";
   if (!fills_ghosts && end - begin > 1) return "ghosts in memory serve one pass";
   for (const Node& node : std::span(graph.nodes).subspan(begin, end - begin)) {
     if (node.kind == Node::Kind::pass && node.call->box) return "an update of a box runs by itself";
-    if (!fills_ghosts) continue;
-    if (const auto obstacle = obstacle_to_ghosts(plan, rules, graph, node)) return *obstacle;
   }
   FusedNodes fused = renumbered(plan, rules, graph, begin, end);
   fused.fusion.fills_ghosts = fills_ghosts;
-  if (fills_ghosts) fused.fusion.wrapped = rules.wrapped;
-  if (!find_buffers_to_write(rules, graph, end, fused)) return "there is no memory for the spare buffers";
+  if (fills_ghosts) {
+    if (const auto obstacle = obstacle_to_ghosts(fused.fusion)) return *obstacle;
+    fused.fusion.wrapped = rules.wrapped;
+  }
+  if (!find_buffers_to_write(rules, graph, end, fused)) return kNoSpares;
   return fused;
 }
 

@@ -5,6 +5,8 @@
 // on the chip. So it cannot write over an input whose neighbours it needs: that output goes to a free buffer
 // of the same field, which then changes places with the one that the graph names.
 //
+// An intermediate stays on the chip, so a kernel that makes ghosts takes all of a stage's passes or none.
+//
 // A pass on a box fuses with nothing, and runs on the backend's plain kernel. A fused kernel writes the whole
 // block, and would move all the cells that the box spares. The nodes before and after it fuse as ever.
 #pragma once
@@ -42,6 +44,15 @@ struct Fusion {
   int steps() const;  // how often its most frequent stage recurs
   Index bytes_per_cell() const;
   Index3 reach() const;  // of any one node
+  bool writes_intermediate(const Node& node) const;
+
+  // An intermediate has no boundary rules. It is computed beyond the cells that its stage writes, and so
+  // beyond the walls, as far as it is read: in `F - F[x-1]`, one cell below along x.
+  struct Overhang {
+    Index3 below{};
+    Index3 above{};
+  };
+  std::vector<Overhang> overhangs() const;  // by node
 };
 
 // A fused kernel has one list of uniforms for all its passes and walls. The fixed ones of a call are in it
@@ -77,6 +88,10 @@ struct FusedNodes {
 
 // Why some nodes cannot be fused, in words for `fp64sim check`.
 using Obstacle = std::string_view;
+inline constexpr Obstacle kNoSpares = "there is no memory for the spare buffers";
+
+// Adds as many spare slots as any fusion could write to.
+void add_spares(const Plan& plan, SweepRules& rules);
 
 // The nodes from `begin` up to `end`.
 std::variant<FusedNodes, Obstacle> fuse(const Plan& plan, const SweepRules& rules, const SweepGraph& graph,

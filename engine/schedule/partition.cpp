@@ -84,12 +84,18 @@ std::vector<Group> Partitioner::partition(const SweepGraph& graph) const {
   return groups;
 }
 
+// A run keeps only the spares that its kernels write to. So their lack is the reason only if, given them, the
+// sweep would be one kernel.
 Obstacle Partitioner::obstacle(const SweepGraph& graph) const {
   const auto count = static_cast<int>(graph.nodes.size());
-  const auto result = fuse(plan, rules, graph, 0, count, true);
+  SweepRules roomy = rules;
+  add_spares(plan, roomy);
+  const auto result = fuse(plan, roomy, graph, 0, count, true);
   if (const auto* found = std::get_if<Obstacle>(&result)) return *found;
   if (count > kMostNodes || !costs.fused_clocks(std::get<FusedNodes>(result).fusion, layout))
     return "one kernel cannot hold so much";
+  const bool lacks_spares = std::holds_alternative<Obstacle>(fuse(plan, rules, graph, 0, count, true));
+  if (lacks_spares && Partitioner{plan, roomy, layout, costs}.partition(graph).size() == 1) return kNoSpares;
   return "one kernel is estimated to be slower";
 }
 

@@ -9,7 +9,7 @@ function(stand_in_library name version)
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endfunction()
 
-stand_in_library(cuda 1 counters.cpp driver.cpp machine.cpp memory.cpp peers.cpp)
+stand_in_library(cuda 1 counters.cpp driver.cpp machine.cpp memory.cpp peers.cpp traffic.cpp)
 target_link_libraries(stand_in_cuda PRIVATE Boost::context ${CMAKE_DL_LIBS})
 
 stand_in_library(nvidia-ml 1 nvml.cpp)

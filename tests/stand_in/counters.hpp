@@ -6,13 +6,14 @@
 #include <map>
 #include <string>
 
+#include "tests/stand_in/traffic.hpp"
+
 namespace stand_in {
 
 struct Counters {
   ~Counters();
 
-  // `bytes_per_cell` is what the kernel's source says that it moves, if it says so.
-  void count_launch(const std::string& kernel, std::size_t shared, std::size_t bytes_per_cell,
+  void count_launch(const std::string& kernel, std::size_t shared, const Traffic& traffic,
                     const std::string& argument);
 
   int bus = 0;
@@ -22,9 +23,9 @@ struct Counters {
   std::size_t to_host = 0;
   std::size_t from_peers = 0;  // bytes that it has read from other cards, or from other processes
   std::size_t waits = 0;
-  std::size_t planned_bytes = 0;  // that kernels move if they read and write each of their cells once
   std::map<std::string, std::size_t> launches;
   std::map<std::string, std::size_t> shared_bytes;
+  std::map<std::string, std::size_t> moved_bytes;  // to and from device memory, in all launches
 };
 
 const Counters& counters_so_far();  // of the thread's card, for a test that links to the stand-in

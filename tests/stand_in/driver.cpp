@@ -27,7 +27,7 @@ using stand_in::take_turn;
 
 struct CUfunc_st {
   std::string name;
-  std::size_t bytes_per_cell = 0;
+  stand_in::Traffic traffic{};
   const stand_in::Entry* entry = nullptr;  // these two unless it is a dry run
   stand_in::Thread* thread = nullptr;
   unsigned most_shared_bytes = 48 << 10;
@@ -218,6 +218,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
     return enqueue_copy(stream, [=] { std::memcpy(pointer(to), from, bytes); });
   }
   const std::string staged(static_cast<const char*>(from), bytes);  // pageable memory is read at once
+  stand_in::remember_table(pointer(to), staged);
   return enqueue_copy(stream, [=] { staged.copy(static_cast<char*>(pointer(to)), bytes); });
 }
 
@@ -326,9 +327,7 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   if (module->source.find(std::string(") ") + name + "(") == std::string::npos) return CUDA_ERROR_NOT_FOUND;
   CUfunc_st& found = module->functions[name] = {name};
-  const std::string traffic = "// " + found.name + " moves ";
-  if (const std::size_t at = module->source.find(traffic); at != std::string::npos)
-    found.bytes_per_cell = std::stoul(module->source.substr(at + traffic.size(), 20));
+  found.traffic = stand_in::traffic_of(found.name, module->source);
   if (module->library != nullptr) {
     found.entry =
         static_cast<const stand_in::Entry*>(dlsym(module->library, ("stand_in_" + found.name).c_str()));
@@ -375,7 +374,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
       std::max(blocks_y, blocks_z) > 65535 || shared_bytes > function->most_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  counters().count_launch(function->name, shared_bytes, function->bytes_per_cell, argument);
+  counters().count_launch(function->name, shared_bytes, function->traffic, argument);
   if (is_dry_run()) return CUDA_SUCCESS;
   if (argument.size() != function->entry->argument_bytes || threads > function->entry->most_threads)
     return CUDA_ERROR_INVALID_VALUE;

@@ -126,10 +126,7 @@ class Placer {
 
   // Offers a spare for every level of every field, and keeps those that the fused kernels would write to.
   StepEstimate estimate_with_spares(Placement& placement) const {
-    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
-      placement.slots.insert(placement.slots.end(), plan_.fields[field].levels.size() + 1,
-                             {plan_.problem.fields[field].channels, field, true});
-    }
+    add_spares(plan_, placement);
     StepEstimate found = estimate_step(plan_, placement, *backend_.accelerator());
     const std::vector<Slot> offered = std::exchange(placement.slots, plan_.slots);
     for (const int slot : found.slots_written) {

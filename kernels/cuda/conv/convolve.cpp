@@ -111,7 +111,7 @@ class Convolve : public TableSchedule {
                "}};\n",
                shape_.planes, kHeight, shape_.width(), shape_.cells, shape_.groups, needs_.results) +
            print_kernel(name(), "run_convolutions<Pass, Tables, Shape>", "PassArguments<Pass>",
-                        shape_.threads(), resident_, bytes_per_cell(pass()));
+                        shape_.threads(), resident_);
   }
 
   Shape shape_;

@@ -75,7 +75,7 @@ class Mma : public TableSchedule {
                "}};\n",
                shape_.rows, shape_.warps, shape_.groups, input_pitch_) +
            print_kernel(name(), "run_mma<Pass, Tables, Shape>", "PassArguments<Pass>", shape_.threads(),
-                        resident_, bytes_per_cell(pass()));
+                        resident_);
   }
 
   // Tensor cores have twice the FMA rate. Staging overlaps them only as far as other blocks are resident.

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "engine/plan/cost.hpp"
 #include "kernels/codegen/print_pass.hpp"
 #include "kernels/cuda/schedule.hpp"
 

@@ -64,15 +64,13 @@ void Function::launch(Index blocks, const Index3& threads, const Arguments& argu
 }
 
 std::string print_kernel(std::string_view name, std::string_view function, std::string_view argument_type,
-                         int threads, int resident_blocks, Index bytes_per_cell) {
-  const std::string traffic =
-      bytes_per_cell == 0 ? "" : fmt::format("// {} moves {} bytes a cell.\n", name, bytes_per_cell);
-  return traffic + fmt::format(
-                       "extern \"C\" __global__ void __launch_bounds__({}, {}) {}(const __grid_constant__ {} "
-                       "arguments) {{\n"
-                       "  {}(arguments);\n"
-                       "}}\n",
-                       threads, resident_blocks, name, argument_type, function);
+                         int threads, int resident_blocks) {
+  return fmt::format(
+      "extern \"C\" __global__ void __launch_bounds__({}, {}) {}(const __grid_constant__ {} "
+      "arguments) {{\n"
+      "  {}(arguments);\n"
+      "}}\n",
+      threads, resident_blocks, name, argument_type, function);
 }
 
 std::string module_text(std::initializer_list<std::string_view> templates) {

@@ -37,10 +37,9 @@ struct Function {
 };
 
 // A kernel `name` that passes its argument, of type `argument_type`, to `function`.
-// The compiler leaves registers for `resident_blocks` on a multiprocessor. For a kernel whose argument starts
-// with a gpu::Frame, a comment gives the memory traffic that it is built to need, for a reader and for tests.
+// The compiler leaves registers for `resident_blocks` on a multiprocessor.
 std::string print_kernel(std::string_view name, std::string_view function, std::string_view argument_type,
-                         int threads, int resident_blocks = 1, Index bytes_per_cell = 0);
+                         int threads, int resident_blocks = 1);
 
 // What every module starts with, then these files of kernels/templates.
 std::string module_text(std::initializer_list<std::string_view> templates);

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "engine/core/error.hpp"
-#include "engine/plan/cost.hpp"
 #include "engine/plan/layer.hpp"
 #include "kernels/codegen/pieces.hpp"
 #include "kernels/cuda/arguments.hpp"
@@ -89,7 +88,7 @@ class PlainModule {
     source_ += printed_.emplace_back(print_with_tables(pass, std::to_string(i), false)).text;
     source_ += print_kernel(fmt::format("plain{}", i),
                             fmt::format("run_plain<Pass{0}, Tables{0}, {1}>", i, copies_of_totals(pass)),
-                            fmt::format("PassArguments<Pass{}>", i), kPlainThreads, 1, bytes_per_cell(pass));
+                            fmt::format("PassArguments<Pass{}>", i), kPlainThreads);
   }
 
   void compile(Device& device) {

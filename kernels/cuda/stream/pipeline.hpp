@@ -6,6 +6,9 @@
 // and partial results. Those arise because a pass takes each plane's in-plane taps as soon as it can see
 // them, so that a box stencil keeps running sums and needs one shared plane, like a star.
 //
+// An intermediate is a node's result like any other, but has no ghosts: threads beyond a wall compute it,
+// from the fields' ghosts.
+//
 // Instructions move in time but keep their operands, so the bits stay the same.
 #pragma once
 
@@ -31,6 +34,7 @@ Triple in_order_of(const Axes& axes, const Triple& triple) {
 struct Pipeline {
   // A slot of this cell, or of a neighbour in the plane. One in another thread comes through a shared plane.
   struct Read {
+    static constexpr int kOnlyShared = -1;  // as the slot: no register keeps it, not even this thread's own
     int slot = 0;
     int rows = 0;
     int columns = 0;
@@ -96,6 +100,8 @@ struct Pipeline {
     int lag;
     Ghosts rows;
     Ghosts columns;
+    bool pads_queue = false;   // threads beyond a wall take their ghosts back, for an intermediate to read
+    std::optional<int> level;  // after which it is shown, to free its registers; otherwise after the last
   };
 
   // Shared planes whose ghosts, and the cells that those are made from, lie in the same places.
@@ -115,10 +121,12 @@ struct Pipeline {
   int live_slots = 0;  // those that outlast a move
   int injects = 0;
   int samples = 0;
-  Index3 reach{};   // of any one Read
-  Index3 before{};  // how far below the cells to write the inputs are needed
-  Index3 after{};   // and how far above
-  int warm_up = 0;  // moves before z reaches the first plane to write
+  int derived = 0;        // uniforms that may be on the device
+  int first_derived = 0;  // their place in the UniformList
+  Index3 reach{};         // of any one Read
+  Index3 before{};        // how far below the cells to write the inputs are needed
+  Index3 after{};         // and how far above
+  int warm_up = 0;        // moves before z reaches the first plane to write
 
   int length_of(const GhostList& list, int tile_height, int tile_width) const;
 };

@@ -77,6 +77,15 @@ std::string print_entry(const Pipeline& pipeline, const Pipeline::Entry& entry) 
   return text;
 }
 
+std::string print_shows(const Pipeline& pipeline, std::optional<int> level) {
+  std::string text;
+  for (std::size_t i = 0; i < pipeline.shared_planes.size(); ++i) {
+    if (pipeline.shared_planes[i].level == level)
+      text += fmt::format("    patch.template show<{}, {}>();\n", pipeline.shared_planes[i].slot, i);
+  }
+  return text;
+}
+
 struct GhostText {
   std::string listed;
   std::string filled;
@@ -90,11 +99,11 @@ GhostText print_ghost_lists(const Pipeline& pipeline, int tile_height, int tile_
     std::string walled;
     std::string axes;
     for (const int plane : list.planes) {
-      const auto& [slot, lag, rows, columns] = pipeline.shared_planes[plane];
+      const auto& [slot, lag, rows, columns, pads_queue, level] = pipeline.shared_planes[plane];
       axes = print_ghosts(rows) + ", " + print_ghosts(columns);
       walled += fmt::format(",\n          Walled<{}, {}, {}>", plane, lag, axes);
-      text.taken_back +=
-          fmt::format("      if (patch.is_cut) patch.template take_back<{}, {}>();\n", slot, plane);
+      text.taken_back += fmt::format("      {}patch.template take_back<{}, {}>();\n",
+                                     pads_queue ? "" : "if (patch.is_cut) ", slot, plane);
     }
     const int length = pipeline.length_of(list, tile_height, tile_width);
     text.listed += fmt::format("    patch.template list_ghosts<{}, {}>();\n", first, axes);
@@ -123,12 +132,12 @@ std::string print_pipeline(const Pipeline& pipeline, int tile_height, int tile_w
     move += fmt::format("    patch.template receive<{}, {}>(phase);\n", entry.slot, i) +
             print_entry(pipeline, entry);
   }
-  for (std::size_t i = 0; i < pipeline.levels.size(); ++i) {
+  for (int i = 0; i < std::ssize(pipeline.levels); ++i) {
     move += fmt::format("    patch.template compute<Level{}>();\n", i);
     for (const Pipeline::Entry& entry : pipeline.levels[i].entries) move += print_entry(pipeline, entry);
+    move += print_shows(pipeline, i);
   }
-  for (std::size_t i = 0; i < pipeline.shared_planes.size(); ++i)
-    move += fmt::format("    patch.template show<{}, {}>();\n", pipeline.shared_planes[i].slot, i);
+  move += print_shows(pipeline, std::nullopt);
   if (!pipeline.shared_planes.empty()) move += "    __syncthreads();\n";
   const GhostText ghosts = print_ghost_lists(pipeline, tile_height, tile_width);
   if (!pipeline.ghost_lists.empty())

@@ -41,7 +41,7 @@ class Stream : public Schedule {
   std::string name() const override {
     const TileShape& shape = model_.shape();
     return fmt::format("stream{}_{}x{}_by{}{}", fusion_.steps(), shape.height(), shape.width(), shape.rows,
-                       model_.has_ring() ? "_ring" : "");
+                       model_.has_ring() ? "_ring" : (model_.is_long() ? "_long" : ""));
   }
 
   int family() const override { return model_.has_ring() ? 1 : 0; }
@@ -52,7 +52,7 @@ class Stream : public Schedule {
     return module_text({"totals.cuh", "stream.cuh", "stream_walls.cuh", "stream_points.cuh"}) +
            print_pipeline(pipeline_, model_.shape().height(), model_.shape().width()) + print_shape() +
            print_kernel(name(), "run_stream<Shape, Move>", "StreamArguments<Shape>", model_.shape().threads(),
-                        model_.resident_blocks(), model_.bytes_per_cell());
+                        model_.resident_blocks());
   }
 
   void run(const Layout& layout, const FusedLaunch& launch) override {
@@ -102,9 +102,10 @@ class Stream : public Schedule {
         "  static constexpr int slots = {}, planes = {}, padding = {}, ring_fetches = {};\n"
         "  static constexpr int accumulations = {}, copies_of_totals = {}, listed_ghosts = {};\n"
         "  // The arguments.\n"
-        "  static constexpr int arrays = {}, uniforms = {}, derived = {}, points = {};\n"
+        "  static constexpr int arrays = {}, uniforms = {}, derived = {}, first_derived = {}, points = {};\n"
         "  // Moves before the first plane to write and after the last, and the lags that queues have.\n"
         "  static constexpr int warm_up = {}, drain = {}, least_lag = {}, most_lag = drain;\n"
+        "  static constexpr int moves_per_round = {};\n"
         "  static constexpr bool pairs_are_aligned = {};\n"
         "  static FP64SIM_INLINE constexpr bool wraps(int axis) {{ return axis == 0 ? {} : axis == 1 ? {} : "
         "{}; }}\n"
@@ -114,10 +115,9 @@ class Stream : public Schedule {
         model_.own_part(1)[kRows], model_.own_part(1)[kColumns], std::max(pipeline_.slots, 1),
         pipeline_.shared_planes.size(), model_.padding(), model_.has_ring() ? pipeline_.fetches.size() : 0,
         model_.accumulations(), model_.copies_of_totals(), model_.listed_ghosts(), fusion_.arrays.size(),
-        UniformList(fusion_).size() + amounts_in(fusion_),
-        fusion_.plan->passes[fusion_.nodes.front().call->pass].derived_uniforms,
+        UniformList(fusion_).size() + amounts_in(fusion_), pipeline_.derived, pipeline_.first_derived,
         pipeline_.injects + pipeline_.samples, model_.warm_up(), model_.drain(), least_lag,
-        pairs_are_aligned_, wraps[kPlanes], wraps[kRows], wraps[kColumns],
+        model_.moves_per_round(), pairs_are_aligned_, wraps[kPlanes], wraps[kRows], wraps[kColumns],
         has_walls(&Pipeline::SharedPlane::rows), has_walls(&Pipeline::SharedPlane::columns));
   }
 
@@ -225,9 +225,9 @@ Schedules stream_schedules(Device& device, const Fusion& fusion, const Layout& l
   const bool may_have_ring = pairs_are_aligned && device.traits().architecture >= kFirstWithAsyncCopies &&
                              !pipelines[0]->fetches.empty();
   for (const TileShape& shape : is_flat(axes[kRows]) ? kLines : kTiles) {
-    for (const bool has_ring : {false, true}) {
-      StreamModel model(device.traits(), pipelines[has_ring ? 1 : 0], shape, has_ring);
-      if (model.fits() && (may_have_ring || !has_ring))
+    for (const Fetching fetching : {Fetching::ahead, Fetching::ring, Fetching::at_once}) {
+      StreamModel model(device.traits(), pipelines[fetching == Fetching::ahead ? 0 : 1], shape, fetching);
+      if (model.fits() && (may_have_ring || !model.has_ring()))
         schedules.push_back(std::make_unique<Stream>(device, fusion, std::move(model), pairs_are_aligned));
     }
   }

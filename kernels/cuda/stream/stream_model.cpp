@@ -13,6 +13,9 @@ namespace {
 
 // In a thread's move. A longer one strains the instruction cache, and may spill in spite of `registers()`.
 constexpr int kMostOperations = 1500;
+// From so many for a cell, a move is long. It is then in the code once, not four times, and may be longer.
+constexpr int kLeastLongOperationsPerCell = 500;
+constexpr int kMostLongOperations = 3000;
 constexpr int kMostAccumulations = 8;
 
 // Limits that are nearly reached together also get in each other's way.
@@ -32,8 +35,8 @@ bool reads_position(const Pipeline::Rule& rule) {
 }  // namespace
 
 StreamModel::StreamModel(const Traits& traits, std::shared_ptr<const Pipeline> pipeline,
-                         const TileShape& shape, bool has_ring)
-    : traits_(traits), pipeline_(std::move(pipeline)), shape_(shape), has_ring_(has_ring) {
+                         const TileShape& shape, Fetching fetching)
+    : traits_(traits), pipeline_(std::move(pipeline)), shape_(shape), fetching_(fetching) {
   for (const Pipeline::Level& level : pipeline_->levels) {
     std::set<Index3> from_other_patches;  // shared plane, row and column
     for (const Pipeline::Operation& operation : level.code) {
@@ -43,12 +46,13 @@ StreamModel::StreamModel(const Traits& traits, std::shared_ptr<const Pipeline> p
       const auto* read = std::get_if<Pipeline::Read>(&operation);
       for (int cell = 0; cell < shape.cells() && read != nullptr; ++cell) {
         const Index3 place{0, read->rows + cell / 2, read->columns + cell % 2};
-        if (!Box{{}, {1, shape.rows, 2}}.contains(place))
+        if (read->slot == Pipeline::Read::kOnlyShared || !Box{{}, {1, shape.rows, 2}}.contains(place))
           from_other_patches.insert({read->shared_plane, place[kRows], place[kColumns]});
       }
     }
     other_instructions_ += shape.cells() * instructions_for(level.accumulations);
     operations_ += shape.cells() * static_cast<int>(level.code.size());
+    longest_level_ = std::max(longest_level_, static_cast<int>(level.code.size()));
     shared_reads_ += static_cast<int>(from_other_patches.size());
     most_shared_reads_ = std::max(most_shared_reads_, static_cast<int>(from_other_patches.size()));
   }
@@ -58,8 +62,10 @@ StreamModel::StreamModel(const Traits& traits, std::shared_ptr<const Pipeline> p
 // At least a third of a tile has to be written.
 bool StreamModel::fits() const {
   const Index3 own = own_part(1);
+  const bool has_right_length = is_long() == (operations_ >= kLeastLongOperationsPerCell * shape_.cells()) &&
+                                operations_ <= (is_long() ? kMostLongOperations : kMostOperations);
   return resident_ > 0 && own[kRows] > 0 && 3 * product(own) >= Index{shape_.height()} * shape_.width() &&
-         operations_ <= kMostOperations && accumulations() <= kMostAccumulations;
+         has_right_length && accumulations() <= kMostAccumulations;
 }
 
 Index3 StreamModel::rim() const {
@@ -71,7 +77,8 @@ Index3 StreamModel::own_part(Index planes) const {
           shape_.width() - rim()[kColumns] - round_up(pipeline_->after[kColumns], 2)};
 }
 
-int StreamModel::warm_up() const { return pipeline_->warm_up + (has_ring_ ? gpu::kMovesPerRound - 1 : 0); }
+int StreamModel::moves_per_round() const { return is_long() ? 1 : gpu::kMovesPerRound; }
+int StreamModel::warm_up() const { return pipeline_->warm_up + (has_ring() ? gpu::kMovesPerRound - 1 : 0); }
 int StreamModel::copies_of_totals() const {
   return accumulations() == 0 ? 0 : kMostAccumulations / accumulations();
 }
@@ -90,7 +97,7 @@ Index StreamModel::padding() const {
 
 Index StreamModel::shared_bytes() const {
   const Index plane = Index{shape_.cells()} * shape_.threads();
-  const Index ring = has_ring_ ? gpu::kMovesPerRound * std::ssize(pipeline_->fetches) * plane : 0;
+  const Index ring = has_ring() ? gpu::kMovesPerRound * std::ssize(pipeline_->fetches) * plane : 0;
   const Index half = std::ssize(pipeline_->shared_planes) * plane + 2 * padding();
   const Index lists =
       accumulations() * copies_of_totals() * gpu::kTotalWords + listed_ghosts() * gpu::kListedGhostWords;
@@ -118,8 +125,10 @@ int StreamModel::registers() const {
       }));
   // One that varies along its wall takes a value for each cell of the patch.
   const int varying_ghosts = std::ranges::any_of(pipeline_->rules, reads_position) ? shape_.cells() : 0;
+  // A level far longer than a stencil's sum, such as a flux, has many of these at once.
+  const int partial_results = std::clamp((longest_level_ - 80) / 2, 0, 40);
   return kOtherRegisters + 2 * values + values / 3 + std::min(most_shared_reads_, 16) +
-         std::min(2 * kept_ghosts, 16) + 2 * varying_ghosts + kForATotal * accumulations();
+         std::min(2 * kept_ghosts, 16) + 2 * varying_ghosts + kForATotal * accumulations() + partial_results;
 }
 
 // Of a multiprocessor's time, for each of the blocks that share it.
@@ -134,13 +143,14 @@ double StreamModel::clocks_per_move(int sharing_blocks) const {
   const double busy = soft_maximum(
       {threads * fp64_instructions_ / traits_.fp64_per_clock,
        threads * (fp64_instructions_ + other_instructions_ + shared + kBookkeeping) / kInstructionsPerClock,
-       (threads * shared + (has_ring_ ? 2 * cells * fetches : 0)) * kSharedClocks,
+       (threads * shared + (has_ring() ? 2 * cells * fetches : 0)) * kSharedClocks,
        cells * fetches * kCacheClocks,
        (own + kRimFromMemory * (cells - own)) * static_cast<double>(bytes_per_cell()) /
            traits_.bytes_per_clock});
   // In a move of one level, the compiler waits for the last plane's loads together with this plane's.
   const double latency = kMemoryLatency / sharing_blocks;
-  if (has_ring_) return std::max(busy, latency / (gpu::kMovesPerRound - 1));
+  if (has_ring()) return std::max(busy, latency / (gpu::kMovesPerRound - 1));
+  if (is_long()) return busy + latency;
   return pipeline_->levels.size() == 1 ? busy + latency / 2 : std::max(busy, latency);
 }
 
@@ -151,7 +161,7 @@ StreamModel::Chunks StreamModel::best_chunks(const Index3& extent) const {
   for (Index chunks = 1; chunks <= std::min(extent[kPlanes], kMostChunks); ++chunks) {
     const Index planes = ceil_div(extent[kPlanes], chunks);
     const Index blocks = product(tiles_over(extent, own_part(planes)));
-    const auto moves = static_cast<double>(round_up(warm_up() + planes + drain(), gpu::kMovesPerRound));
+    const auto moves = static_cast<double>(round_up(warm_up() + planes + drain(), moves_per_round()));
     const int sharing = std::min<Index>(resident_, ceil_div(blocks, traits_.multiprocessors));
     const double clocks =
         clocks_in_waves(traits_, blocks, moves * clocks_per_move(sharing), sharing * shape_.threads());

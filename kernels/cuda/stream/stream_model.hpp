@@ -20,15 +20,24 @@ struct TileShape {
   int width() const { return 2 * threads_x; }
 };
 
+// How a move gets its planes from memory.
+enum class Fetching : std::uint8_t {
+  ahead,    // into registers, a move before their use
+  ring,     // into shared memory, two moves before
+  at_once,  // in a move so long that one wait matters little. Its loop is not unrolled
+};
+
 // Extents here are in the kernel's axes.
 class StreamModel {
  public:
   StreamModel(const Traits& traits, std::shared_ptr<const Pipeline> pipeline, const TileShape& shape,
-              bool has_ring);
+              Fetching fetching);
 
   const Pipeline& pipeline() const { return *pipeline_; }
   const TileShape& shape() const { return shape_; }
-  bool has_ring() const { return has_ring_; }
+  bool has_ring() const { return fetching_ == Fetching::ring; }
+  bool is_long() const { return fetching_ == Fetching::at_once; }
+  int moves_per_round() const;
 
   bool fits() const;
   int resident_blocks() const { return resident_; }
@@ -41,7 +50,6 @@ class StreamModel {
   int drain() const { return pipeline_->levels.back().lag; }
   Index3 rim() const;                   // before the part of a tile that is written
   Index3 own_part(Index planes) const;  // that part
-  Index bytes_per_cell() const;
 
   struct Chunks {
     double clocks;
@@ -50,19 +58,21 @@ class StreamModel {
   Chunks best_chunks(const Index3& extent) const;
 
  private:
+  Index bytes_per_cell() const;
   int registers() const;
   double clocks_per_move(int sharing_blocks) const;
 
   const Traits& traits_;
   std::shared_ptr<const Pipeline> pipeline_;
   TileShape shape_;
-  bool has_ring_;
+  Fetching fetching_;
   // For one thread and move:
   double fp64_instructions_ = 0;
   double other_instructions_ = 0;
   int shared_reads_ = 0;
   int most_shared_reads_ = 0;  // of one level
   int operations_ = 0;
+  int longest_level_ = 0;  // in operations for one cell
   int resident_ = 0;
 };
 

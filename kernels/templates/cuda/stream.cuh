@@ -8,7 +8,8 @@
 // In a 2D grid the host swaps z and y, so that a tile is a stretch of one row and marches along y.
 //
 // Most moves are far from the ends of the march and from any source or probe, and test for none of them. The
-// others are `careful`. stream.cpp prints `Shape`, and says what its numbers mean.
+// others are `careful`. A long move is always careful, so that its code is there only once.
+// stream.cpp prints `Shape`, and says what its numbers mean.
 template <class Shape>
 struct StreamArguments {
   gpu::Frame frame;
@@ -76,7 +77,8 @@ struct Patch {
     }
 #pragma unroll
     for (int i = 0; i < Shape::derived; ++i)
-      derived_uniforms[i] = arguments.scalars.derived ? arguments.scalars.derived[i] : arguments.uniforms[i];
+      derived_uniforms[i] = arguments.scalars.derived ? arguments.scalars.derived[i]
+                                                      : arguments.uniforms[Shape::first_derived + i];
     find_planes_with_points();
   }
 
@@ -153,7 +155,9 @@ struct Patch {
       const int row = number / 2 + dy + kBias * Shape::rows, column = number % 2 + dx + kBias * 2;
       const int cell = row % Shape::rows * 2 + column % 2;
       const int patches_y = row / Shape::rows - kBias, patches_x = column / 2 - kBias;
-      if (patches_y == 0 && patches_x == 0) return patch.slots[cell][slot];
+      if constexpr (slot >= 0) {
+        if (patches_y == 0 && patches_x == 0) return patch.slots[cell][slot];
+      }
       return shared_arena[patch.shared_read + (plane * kCells + cell) * kThreads +
                           patches_y * Shape::threads_x + patches_x];
     }
@@ -185,7 +189,8 @@ struct Patch {
   }
 
   // Without a ring, what is fetched goes to its slot and is first used a move later. With one, it is fetched
-  // two moves before it enters its queue, and the wait for one plane is no wait for the next.
+  // two moves before it enters its queue, and the wait for one plane is no wait for the next. A long move
+  // uses it at once.
   template <int slot, int lag, int array, int channel, int number, bool only_if_written, bool careful>
   FP64SIM_INLINE void fetch(int phase) {
     if (only_if_written && (written == 0 || !is_written(lag - kAhead))) return;
@@ -294,18 +299,20 @@ FP64SIM_INLINE void run_stream(const StreamArguments<Shape>& arguments) {
   if (patch.is_at_wall) Move::list_ghosts(patch);
 #pragma unroll 1
   for (patch.z = patch.z_begin - Shape::warm_up; patch.z < patch.z_end + Shape::drain;) {
-    if (patch.needs_care()) {
+    if (Shape::moves_per_round == 1 || patch.needs_care()) {
 #pragma unroll 1
-      for (int phase = 0; phase < gpu::kMovesPerRound; ++phase) {
+      for (int phase = 0; phase < Shape::moves_per_round; ++phase) {
         Move::template make<true>(patch, phase);
         patch.advance();
       }
       continue;
     }
+    if constexpr (Shape::moves_per_round > 1) {
 #pragma unroll
-    for (int phase = 0; phase < gpu::kMovesPerRound; ++phase) {
-      Move::template make<false>(patch, phase);
-      patch.advance();
+      for (int phase = 0; phase < Shape::moves_per_round; ++phase) {
+        Move::template make<false>(patch, phase);
+        patch.advance();
+      }
     }
   }
   if constexpr (Shape::ring_fetches > 0) wait_for_copies<0>();

@@ -170,3 +170,11 @@ def test_full_size_jobs_send_nothing_through_the_host(product, config, most_sent
         card["from_peers"] for card in few.counters
     )
     assert 0 < sent <= steps * (most_sent or sent)
+
+
+@pytest.mark.full
+def test_check_does_not_blame_memory_that_is_free(product):
+    """Two steps of the wave would need spare buffers, but no kernel holds two."""
+    options = "--backend", "cuda", "--ranks", 4, "--set=time.steps=96", "--json"
+    done = product.call("check", product.config(WAVE), *options, env={**DRY_RUN, "FP64SIM_DEPTH": 3})
+    assert json.loads(done.stdout)["fusion"]["obstacle"] == "one kernel cannot hold so much"

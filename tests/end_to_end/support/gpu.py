@@ -97,6 +97,10 @@ def without_trials(product, config, *options, env=None):
     raise AssertionError("the search was not remembered")
 
 
+def moved_bytes(card):
+    return sum(card["moved_bytes"].values())
+
+
 @dataclass
 class PerStep:
     launches: float
@@ -119,7 +123,7 @@ def per_step(product, config, cells, *options, steps=100, env=None):
     return PerStep(
         (added.total() - 2 * checks) / steps,
         (many["waits"] - few["waits"]) / steps,
-        (many["planned_bytes"] - few["planned_bytes"]) / steps / cells,
+        (moved_bytes(many) - moved_bytes(few)) / steps / cells,
         runs[1],
         max(runs[1].tuned_kernels or added, key=lambda name: added[name]),
     )

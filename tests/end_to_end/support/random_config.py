@@ -259,6 +259,35 @@ class FusableConfig(RandomConfig):
         return dict.fromkeys("uv"[: self.rng.randint(1, 2)], self.rng.choice([1, 1, 1, 2]))
 
 
+class IntermediatesConfig(FusableConfig):
+    """Each stage reads costly expressions at several cells, and some of those do so in turn."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.config["step"] = self.config["step"][:1]
+        self.config["time"]["steps"] = 4
+        del self.config["monitors"], self.config["probes"]
+        self.config["define"] = {"costly(q)": "1 / sqrt(1 + q^2) + q / (2 + q^2) / (3 + t + q^2)"}
+
+    def shift(self):
+        axes = [axis for axis, n in zip(AXES, self.shape) if n > 1]
+        return ", ".join(
+            f"{axis}{self.rng.choice(['-1', '-1', '+1', '+1', '-2'])}"
+            for axis in self.rng.sample(axes, min(len(axes), self.rng.choice([1, 1, 2])))
+        )
+
+    def term(self, channels):
+        rng, name = (
+            self.rng,
+            self.rng.choice([name for name, n in self.channels.items() if n in (1, channels)]),
+        )
+        value = rng.choice([name, f"{name}[{self.shift()}]", f"{name} * {name}[{self.shift()}]"])
+        value += rng.choice(["", "", " + " + self.wrapped("(x + iz) / 50")])
+        for _ in range(rng.choice([1, 1, 2])):
+            value = f"(costly({value})[{self.shift()}] - costly({value}) / 2)"
+        return value
+
+
 def random_schedule(rng, shape):
     split = [
         min(n, k)

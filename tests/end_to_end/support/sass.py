@@ -12,7 +12,6 @@ from gpu import compile_for_real
 from product import BUILD
 
 PACKAGE = "nvidia-cuda-nvdisasm==13.5.76"
-MOVES_PER_ROUND = 3
 
 
 @functools.cache
@@ -107,5 +106,6 @@ def instructions_per_cell_and_step(kernel, source, architecture):
     """With the tiles' rims counted in."""
     threads = int(re.search(r"__launch_bounds__\((\d+)", source)[1])
     own_y, own_x = map(int, re.search(r"own_y = (\d+), own_x = (\d+)", source).groups())
+    moves = int(re.search(r"moves_per_round = (\d+)", source)[1])
     steps = int(re.match(r"stream(\d+)", kernel)[1])
-    return len(quiet_round(source, architecture)) * threads / (MOVES_PER_ROUND * steps * own_y * own_x)
+    return len(quiet_round(source, architecture)) * threads / (moves * steps * own_y * own_x)

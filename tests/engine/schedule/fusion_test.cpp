@@ -13,6 +13,7 @@ namespace fp64sim {
 namespace {
 
 using testing::ElementsAre;
+using testing::FieldsAre;
 using testing::HasSubstr;
 
 FusedNodes fused(const Swept& swept, const SweepGraph& graph, int begin, int end, bool fills_ghosts = true) {
@@ -102,8 +103,24 @@ TEST(Fusion, MakesNoGhostsForATable) {
   expect_ghosts_in_memory(Swept("step: {u: table(u)}"), "over 64 taps");
 }
 
-TEST(Fusion, MakesNoGhostsForAnIntermediate) {
-  expect_ghosts_in_memory(Swept("step: {u: blur(u)}"), "intermediate");
+TEST(Fusion, TakesAllOfAStageWithIntermediatesOrOnePass) {
+  Swept swept("step: {u: blur(u)}");  // a pass for each axis
+  add_spares(swept.plan, swept.rules);
+  EXPECT_THAT(roles(fused(swept, swept.steps(1), 0, 3).fusion),
+              ElementsAre("input", "on chip", "on chip", "output"));
+  expect_ghosts_in_memory(swept, "intermediate");
+  EXPECT_THAT(obstacle(swept, 1, 0, 2), HasSubstr("intermediate"));
+  EXPECT_THAT(obstacle(swept, 1, 1, 3), HasSubstr("intermediate"));
+  expect_ghosts_in_memory(Swept("step: {u: fft(u)}"), "an FFT");
+}
+
+TEST(Fusion, ComputesAnIntermediateAsFarBeyondTheWallsAsItIsRead) {
+  Swept swept("define: {f: exp(u), g: 'exp(f[x-1] + f[y+1])'}\nstep: {u: 'g[x-2] + g[z+1]'}");
+  add_spares(swept.plan, swept.rules);
+  const std::vector<Fusion::Overhang> overhangs = fused(swept, swept.steps(1), 0, 3).fusion.overhangs();
+  EXPECT_THAT(overhangs,
+              ElementsAre(FieldsAre(Index3{0, 0, 3}, Index3{1, 1, 0}),
+                          FieldsAre(Index3{0, 0, 2}, Index3{1, 0, 0}), FieldsAre(Index3{}, Index3{})));
 }
 
 TEST(Fusion, MakesNoGhostsThatAreGiven) {
@@ -114,6 +131,8 @@ TEST(Fusion, MakesNoGhostsThatAreGiven) {
 TEST(Fusion, MakesNoGhostsFromOtherGhosts) {
   EXPECT_EQ(obstacle(Swept("step: {u: 'u[x+7]'}"), 1, 0, 1), "none");
   expect_ghosts_in_memory(Swept("step: {u: 'u[x+8]'}"), "from one wall to the other");
+  const Swept in_two_hops("define: {f: 'exp(u[x+4])'}\nstep: {u: 'f + f[x+4]'}");
+  EXPECT_THAT(obstacle(in_two_hops, 1, 0, 2), HasSubstr("from one wall to the other"));
 }
 
 TEST(Fusion, LeavesOutAPassOnABox) {

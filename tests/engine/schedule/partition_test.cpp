@@ -60,6 +60,15 @@ TEST(Partition, KeepsThePlainKernelWhereThatIsQuicker) {
   EXPECT_THAT(swept.why_not_one(2), HasSubstr("slower"));
 }
 
+TEST(Partition, BlamesMemoryOnlyIfSparesWouldMakeOneKernel) {
+  Cut swept("step: [{u: 2 * u}, {v: lap(u)}]");  // fused, the first needs a spare
+  EXPECT_THAT(swept.why_not_one(1), HasSubstr("cannot hold"));
+  swept.costs.by_nodes = {{1, 90}, {2, 500}};
+  EXPECT_THAT(swept.why_not_one(1), HasSubstr("slower"));
+  swept.costs.by_nodes[2] = 100;
+  EXPECT_THAT(swept.why_not_one(1), HasSubstr("no memory"));
+}
+
 TEST(Partition, ChargesAPlainPassForItsWalls) {
   Cut heat(kHeat);
   const Group plain = heat.partitioner.partition(heat.steps(1)).front();
