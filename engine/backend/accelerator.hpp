@@ -83,6 +83,23 @@ struct Derivation {
   bool stops_if_non_finite = false;
 };
 
+// Runs many small passes and copies in one launch. Backends derive from it.
+struct SequenceKernel {
+  virtual ~SequenceKernel() = default;
+};
+
+// The code that a run is about to ask for.
+struct KernelNeeds {
+  struct Fused {
+    Fusion fusion;  // one that `fused_clocks` has a figure for
+    Layout layout;
+    double share;  // of the run's steps that it takes
+  };
+  std::span<const Pass> passes{};  // for Backend::compile
+  std::vector<Fused> fusions{};    // for `choose`
+  std::vector<std::vector<Pass>> sequences{};
+};
+
 class Accelerator : public CostModel {
  public:
   // Estimates, as the cost model's: to move so many bytes in the device's memory, and to another device.
@@ -92,9 +109,8 @@ class Accelerator : public CostModel {
   // For peers that are all in this process, or all in others. A backend has one port for its whole life.
   virtual PeerPort& peer_port(bool across_processes) = 0;
 
-  // Compiles what `choose` will try. The fusion is one that `fused_clocks` has a figure for, and `share`
-  // is that of the run's steps which it takes.
-  virtual void compile(const Fusion& fusion, const Layout& layout, double share) = 0;
+  // Compiles all of it, as much at a time as there are cores for.
+  virtual void compile_ahead(const KernelNeeds& needs) = 0;
 
   // The fastest kernel that gives the bits of the unfused nodes, or null. It lives until `forget_plan`.
   // `set_up` is not called if an earlier run has made the same choice.
@@ -108,6 +124,12 @@ class Accelerator : public CostModel {
   // Before a plan ends and the backend takes another: drops the fused kernels and the trials, which refer to
   // it. Code that the next plan shares with it is not loaded again.
   virtual void forget_plan() = 0;
+
+  // For passes that only store, and have no convolutions.
+  virtual std::unique_ptr<SequenceKernel> compile_sequence(std::span<const Pass> passes) = 0;
+  // `work` only runs those passes and copies within the device, on the compute lane and on a few thousand
+  // cells each. All of that becomes one launch.
+  virtual void run_as_one(SequenceKernel& kernel, const std::function<void()>& work) = 0;
 
   // The formulas outlive the kernels.
   virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const DeviceFormula> formulas) = 0;

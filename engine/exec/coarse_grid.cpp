@@ -1,6 +1,7 @@
 #include "engine/exec/coarse_grid.hpp"
 
 #include "engine/exec/grid_runtime.hpp"
+#include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
@@ -48,6 +49,8 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement
   if (world::rank() >= own.decomposition.ranks()) return;
   block_ = std::make_unique<GridRuntime>(plan, own, exchanger, kernels);
   block_->give_scalars_their_starts();
+  if (starts_sequence(own, finer))
+    sequence_ = exchanger.backend().accelerator()->compile_sequence(passes_in_sequence(plan));
 }
 
 CoarseGrid::~CoarseGrid() = default;
@@ -63,7 +66,8 @@ void CoarseGrid::visit(const CoarseVisit& visit, Volume& fine) {
   down_.run(fine.cells, cells(kArrived), one_channel, exchanger_);
   if (block_) {
     block_->volume(kArrived).forget_surroundings();
-    block_->run_to_end(block_->plan.routines[visit.routine]);
+    const auto run_routine = [&] { block_->run_to_end(block_->plan.routines[visit.routine]); };
+    sequence_ ? exchanger_.backend().accelerator()->run_as_one(*sequence_, run_routine) : run_routine();
   }
   if (!visit.returned) return;
   up_.run(cells(*visit.returned), fine.cells, one_channel, exchanger_);

@@ -12,6 +12,7 @@
 namespace fp64sim {
 
 struct GridRuntime;
+struct SequenceKernel;
 class CoarseGrid;
 using CoarseGrids = std::vector<std::unique_ptr<CoarseGrid>>;
 
@@ -34,6 +35,7 @@ class CoarseGrid {
   Redistribution down_;
   Redistribution up_;
   std::unique_ptr<GridRuntime> block_;
+  std::unique_ptr<SequenceKernel> sequence_;  // if this grid and those below it run as one launch
 };
 
 }  // namespace fp64sim

@@ -16,6 +16,7 @@ class CostCounter {
     add(plan_.before_dt);
     if (plan_.varying_dt) add(*plan_.varying_dt);
     add(plan_.step);
+    if (!plan_.routines.empty()) add(cycle_of(plan_));
     for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;
     return cost_;
   }
@@ -113,6 +114,8 @@ double share_of_grid(const Plan& plan, const Call& call) {
     share *= static_cast<double>(call.box->extent()[axis]) / static_cast<double>(shape[axis]);
   return share;
 }
+
+const Actions& cycle_of(const Plan& coarse) { return coarse.routines.back(); }
 
 StepCost step_cost(const Plan& plan) { return CostCounter(plan).count(); }
 

@@ -80,6 +80,10 @@ void Collector::add(const Compute& stage) {
       if (use.read || keeps_cells) node.reads[i] = versions_[call.slots[i]];
       if (use.read && slot.is_spare) release(call.slots[i]);
       if (use.written) node.writes[i] = write(call.slots[i]);
+      // A coarse grid adds up the channels that arrive. A deep halo should carry that sum, and not all of
+      // them.
+      if (plan_.problem.is_coarse() && slot.channels > 1 && rules_.halo != plan_.reach)
+        stages_ = most_stages_.back();
     }
   }
   for (const Call& call : stage.calls) {  // an intermediate lives for one stage

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/core/limits.hpp"
+#include "engine/plan/cost.hpp"
 #include "engine/plan/walk.hpp"
 #include "engine/schedule/collector.hpp"
 
@@ -13,6 +14,19 @@ namespace {
 
 constexpr Index kTypicalPasses = 32;
 constexpr int kStopsLookedAt = 64;
+
+Index typical_passes(const Repeat& loop) {
+  return loop.until ? std::min(loop.count, kTypicalPasses) : loop.count;
+}
+
+void count_cycles(const Actions& actions, double times, std::vector<double>& cycles) {
+  for_each_action(
+      actions, [&](const CoarseVisit& visit) { cycles[visit.grid] += visit.returned ? times : 0; },
+      [&](const Repeat& loop) {
+        count_cycles(loop.body, times * static_cast<double>(typical_passes(loop)), cycles);
+      },
+      Skip<Compute, Swap, Assign, Require>());
+}
 
 // How many steps the run takes between two stops, with the share of its steps that each length takes.
 std::map<Index, double> strides_of(const Plan& plan) {
@@ -39,6 +53,10 @@ class DryRun {
       : plan_(plan), depth_(std::max(rules.depth, 1)), collector_(plan, rules) {}
 
   std::vector<ExpectedSweep> run() {
+    if (plan_.problem.is_coarse()) {
+      add_rounds([&] { add(cycle_of(plan_)); }, 1, 1);
+      return std::move(sweeps_);
+    }
     const auto step = [&] { add_step(); };
     for (const auto& [stride, share] : strides_of(plan_))
       add_rounds(step, stride, share / static_cast<double>(stride));
@@ -113,7 +131,7 @@ class DryRun {
   }
 
   void add_loop(const Repeat& loop, double times) {
-    const Index passes = loop.until ? std::min(loop.count, kTypicalPasses) : loop.count;
+    const Index passes = typical_passes(loop);
     const auto pass = [&] {
       add(loop.body);
       if (loop.until && loop.until->reductions) add(*loop.until->reductions);
@@ -136,6 +154,13 @@ class DryRun {
 
 std::vector<ExpectedSweep> dry_run(const Plan& plan, const SweepRules& rules) {
   return DryRun(plan, rules).run();
+}
+
+std::vector<double> cycles_per_step(const Plan& plan) {
+  std::vector<double> cycles(plan.coarse.size());
+  count_cycles(plan.before_dt, 1, cycles);
+  count_cycles(plan.problem.is_coarse() ? cycle_of(plan) : plan.step, 1, cycles);
+  return cycles;
 }
 
 }  // namespace fp64sim

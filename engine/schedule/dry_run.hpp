@@ -15,7 +15,11 @@ struct ExpectedSweep {
   double per_step = 0;  // how often it runs; 0 in `setup`, or if only an interruption can bring it about
 };
 
-// The commonest first. A loop with `until` counts for some typical number of passes.
+// The commonest first. A loop with `until` counts for some typical number of passes. Of a coarse grid,
+// they are those of one cycle.
 std::vector<ExpectedSweep> dry_run(const Plan& plan, const SweepRules& rules);
+
+// How often a step runs the cycle of each of the plan's coarse grids, with loops counted likewise.
+std::vector<double> cycles_per_step(const Plan& plan);
 
 }  // namespace fp64sim

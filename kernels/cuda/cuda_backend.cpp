@@ -4,6 +4,7 @@
 #include <iterator>
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
@@ -14,6 +15,7 @@
 #include "kernels/cuda/plain/formulas.hpp"
 #include "kernels/cuda/plain/fourier.hpp"
 #include "kernels/cuda/plain/plain.hpp"
+#include "kernels/cuda/plain/sequence.hpp"
 #include "kernels/cuda/search.hpp"
 #include "kernels/cuda/stream/stream.hpp"
 
@@ -46,10 +48,12 @@ class CudaBackend : public Backend, public Accelerator {
   }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
-    const Overloaded run_task{
-        [&](const Launch& launch) { static_cast<const PassKernel*>(launch.kernel)->run(layout, launch); },
-        [&](const Inject& source) { copy_kernels_.inject(source, layout); },
-        [&](const Sample& probe) { copy_kernels_.sample(probe, layout); }};
+    const Overloaded run_task{[&](const Launch& launch) {
+                                if (sequence_ != nullptr) return sequence_->add(layout, launch);
+                                static_cast<const PassKernel*>(launch.kernel)->run(layout, launch);
+                              },
+                              [&](const Inject& source) { copy_kernels_.inject(source, layout); },
+                              [&](const Sample& probe) { copy_kernels_.sample(probe, layout); }};
     for (const Task& task : tasks) std::visit(run_task, task);
   }
 
@@ -62,7 +66,9 @@ class CudaBackend : public Backend, public Accelerator {
     fourier_.value().run(lines);
   }
 
-  void copy(std::span<const BoxCopy> copies, Lane lane) override { copy_kernels_.copy(copies, lane); }
+  void copy(std::span<const BoxCopy> copies, Lane lane) override {
+    sequence_ != nullptr ? sequence_->add(copies) : copy_kernels_.copy(copies, lane);
+  }
   void order(Lane first, Lane then) override { device_.order(first, then); }
   void wait(Lane lane) override { device_.wait(lane); }
 
@@ -96,12 +102,21 @@ class CudaBackend : public Backend, public Accelerator {
     return least;
   }
 
-  void compile(const Fusion& fusion, const Layout& layout, double share) override {
-    if (forced_) return;
-    const auto [schedules, are_timed] =
-        search_.finalists(schedules_for(fusion, layout), layout.block.extent(), share);
-    for (Schedule* schedule : std::span(schedules).first(are_timed ? schedules.size() : 1))
-      schedule->function();
+  void compile_ahead(const KernelNeeds& needs) override {
+    std::vector<Schedule*> to_try;
+    for (const auto& [fusion, layout, share] : needs.fusions) {
+      if (forced_) break;
+      const auto [schedules, are_timed] =
+          search_.finalists(schedules_for(fusion, layout), layout.block.extent(), share);
+      to_try.insert(to_try.end(), schedules.begin(), are_timed ? schedules.end() : schedules.begin() + 1);
+    }
+    if (to_try.empty() && needs.sequences.empty()) return;
+    std::vector<std::string> sources;  // the longest first
+    if (!needs.passes.empty()) sources.push_back(plain_source(needs.passes));
+    for (const std::vector<Pass>& passes : needs.sequences) sources.push_back(sequence_source(passes));
+    for (const Schedule* schedule : to_try) sources.push_back(schedule->source());
+    load_in_parallel(device_, sources);
+    for (Schedule* schedule : to_try) schedule->function();
   }
 
   FusedKernel* choose(const Fusion& fusion, const Layout& layout, double share,
@@ -123,6 +138,22 @@ class CudaBackend : public Backend, public Accelerator {
 
   void try_all_candidates() override { search_.try_all(); }
   const std::vector<Candidate>& candidates() const override { return search_.candidates(); }
+
+  std::unique_ptr<SequenceKernel> compile_sequence(std::span<const Pass> passes) override {
+    return std::make_unique<Sequence>(device_, passes);
+  }
+
+  void run_as_one(SequenceKernel& kernel, const std::function<void()>& work) override {
+    sequence_ = static_cast<Sequence*>(&kernel);
+    sequence_->clear();
+    try {
+      work();
+    } catch (...) {
+      sequence_ = nullptr;
+      throw;
+    }
+    std::exchange(sequence_, nullptr)->launch();
+  }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const DeviceFormula> formulas) override {
     return compile_formulas(device_, formulas);
@@ -146,6 +177,7 @@ class CudaBackend : public Backend, public Accelerator {
   bool has_nvlink_ = has_nvlink(device_);
   std::unique_ptr<PeerPort> port_;
   CopyKernels copy_kernels_;
+  Sequence* sequence_ = nullptr;  // while it takes the launches and copies
   Search search_;
   std::optional<Fourier> fourier_;
   std::map<std::pair<Fusion, bool>, Schedules> schedules_;

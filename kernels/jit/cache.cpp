@@ -66,11 +66,16 @@ void make_private_folders(const fs::path& folder) {
   for (const fs::path& part : folder) mkdir((partial /= part).c_str(), S_IRWXU);
 }
 
+// True also where there are no locks to be had.
+bool try_to_lock(const jit::Descriptor& lock) {
+  return flock(lock.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
 // Takes the lock, unless its holder has stopped working.
 void wait_for_builder(const jit::Descriptor& lock, const fs::path& path) {
   HeartbeatListener builder(path);
   wait_for(fmt::format("another process, which holds the kernel cache's lock {}", path.string()), [&] {
-    if (flock(lock.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
+    if (try_to_lock(lock)) return true;
     if (builder.hears_beat() || builder.seconds_of_silence() < kSecondsUntilSuspended) return false;
     log::notice(fmt::format("the process that holds {} seems suspended, so this one compiles for itself",
                             path.string()));
@@ -83,6 +88,31 @@ fs::path from_environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::optional<std::string> find_or_build(const CacheKey& key, const std::function<std::string()>& build,
+                                         bool waits) {
+  const fs::path root = cache_folder();
+  if (root.empty()) return build();
+  const fs::path folder = root / digest(digest(key.source) + key.target);
+  const fs::path entry = folder / (digest(key.compiler) + ".bin");
+  const auto look = [&] { return key.compiler.empty() ? read_any_entry(folder) : read_entry(entry); };
+  if (auto bytes = look()) return bytes;
+
+  // The lock only saves work: where it cannot be had, each process builds for itself.
+  make_private_folders(folder);
+  const jit::Descriptor lock(
+      open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (waits) {
+    wait_for_builder(lock, folder / "lock");
+  } else if (!try_to_lock(lock)) {
+    return std::nullopt;
+  }
+  if (auto bytes = look()) return bytes;
+  const Heartbeat building(lock.number());
+  std::string bytes = build();
+  publish(entry, bytes);
+  return bytes;
+}
+
 }  // namespace
 
 fs::path cache_folder() {
@@ -93,23 +123,12 @@ fs::path cache_folder() {
 }
 
 std::string cached(const CacheKey& key, const std::function<std::string()>& build) {
-  const fs::path root = cache_folder();
-  if (root.empty()) return build();
-  const fs::path folder = root / digest(digest(key.source) + key.target);
-  const fs::path entry = folder / (digest(key.compiler) + ".bin");
-  const auto look = [&] { return key.compiler.empty() ? read_any_entry(folder) : read_entry(entry); };
-  if (auto bytes = look()) return *bytes;
+  return find_or_build(key, build, true).value();
+}
 
-  // The lock only saves work: where it cannot be had, each process builds for itself.
-  make_private_folders(folder);
-  const jit::Descriptor lock(
-      open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  wait_for_builder(lock, folder / "lock");
-  if (auto bytes = look()) return *bytes;
-  const Heartbeat building(lock.number());
-  std::string bytes = build();
-  publish(entry, bytes);
-  return bytes;
+std::optional<std::string> cached_unless_taken(const CacheKey& key,
+                                               const std::function<std::string()>& build) {
+  return find_or_build(key, build, false);
 }
 
 }  // namespace fp64sim

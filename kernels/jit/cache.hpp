@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace fp64sim {
@@ -20,5 +21,10 @@ std::filesystem::path cache_folder();
 // The bytes that `build` returns for this key, from the cache if it has them whole. Processes that ask at the
 // same time build once: the others `wait_for` it. A cache that cannot be written is no error.
 std::string cached(const CacheKey& key, const std::function<std::string()>& build);
+
+// The same, but it gives nothing where `cached` would wait. So those who need the same entries can share the
+// work of building them.
+std::optional<std::string> cached_unless_taken(const CacheKey& key,
+                                               const std::function<std::string()>& build);
 
 }  // namespace fp64sim

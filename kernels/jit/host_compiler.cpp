@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "engine/core/error.hpp"
+#include "kernels/jit/background.hpp"
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/files.hpp"
 #include "kernels/jit/process.hpp"
@@ -82,15 +82,12 @@ std::string identity(const fs::path& compiler) {
 // Deals the units out to as many files as there are cores, if they are long enough to pay for reading
 // `source` again and for a run of the linker.
 std::vector<std::string> deal_out(const std::string& source, std::span<const std::string> units) {
-  constexpr std::size_t kMostCompilers = 8, kBytesWorthACompiler = 4000;
-  cpu_set_t cores;
-  const std::size_t core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  constexpr std::size_t kBytesWorthACompiler = 4000;
   std::vector<std::string_view> by_length(units.begin(), units.end());
   std::ranges::stable_sort(by_length, std::greater<>(), &std::string_view::size);
   std::size_t bytes = 0;
   for (const std::string& unit : units) bytes += unit.size();
-  const std::size_t count =
-      std::min({kMostCompilers, core_count, units.size(), bytes / kBytesWorthACompiler});
+  const std::size_t count = std::min({jit::most_compilers(), units.size(), bytes / kBytesWorthACompiler});
   std::vector<std::string> files(std::max<std::size_t>(count, 1), source);
   for (const std::string_view unit : by_length)
     *std::ranges::min_element(files, {}, &std::string::size) += unit;

@@ -11,8 +11,8 @@
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/rank_count.hpp"
-#include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/world.hpp"
 #include "library/hardware/cores.hpp"
@@ -201,12 +201,14 @@ void Instance::compile() {
       kernels_ = backend_->compile(plan().passes);
       return;
     }
+    if (placement().fuses) {
+      Accelerator& accelerator = *backend_->accelerator();
+      KernelNeeds needs = kernel_needs(plan(), placement(), accelerator);
+      if (kernels_.empty()) needs.passes = plan().passes;
+      accelerator.compile_ahead(needs);
+    }
     if (kernels_.empty())
       kernels_ = backend_->compile_for(plan().passes, placement().layout(planned_ranks_ ? 0 : world::rank()));
-    if (!placement().fuses) return;
-    Accelerator& accelerator = *backend_->accelerator();
-    for (const auto& [fusion, share] : estimate_step(plan(), placement(), accelerator).fusions)
-      accelerator.compile(fusion, placement().layout(0), share);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -17,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/parallel/total.hpp"
 #include "tests/stand_in/handles.hpp"
 
 using stand_in::is_dry_run;
@@ -70,6 +72,18 @@ bool on_device(CUdeviceptr address, std::size_t bytes) {
 CUresult enqueue_copy(CUstream stream, std::function<void()> copy) {
   if (!is_dry_run()) stream->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
   return CUDA_SUCCESS;
+}
+
+// Zeros, which are also empty totals. With DRY_TOTALS, each sum and maximum is 1, and each minimum -1.
+// The first total has no extreme, since that is where the look for NaN would find a cell.
+void make_up_download(void* to, std::size_t bytes) {
+  std::memset(to, 0, bytes);
+  if (setting("DRY_TOTALS", 0) == 0 || bytes % sizeof(fp64sim::Total) != 0) return;
+  fp64sim::Total one;
+  one.limbs[1074 / 32] = 1 << 1074 % 32;
+  one.key = std::bit_cast<std::uint64_t>(-1.0);
+  std::fill_n(static_cast<fp64sim::Total*>(to), bytes / sizeof one, one);
+  static_cast<fp64sim::Total*>(to)->key = 0;
 }
 
 template <class T, class Value>
@@ -226,7 +240,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
   const auto turn = take_turn();
   if (!on_device(from, bytes) || !stand_in::holds(Space::pinned, to, bytes)) return CUDA_ERROR_INVALID_VALUE;
   counters().to_host += bytes;
-  if (is_dry_run()) std::memset(to, 0, bytes);
+  if (is_dry_run()) make_up_download(to, bytes);
   return enqueue_copy(stream, [=, bus = counters().bus] {
     std::memcpy(to, pointer(from), bytes);
     if (setting("FAULTY_BUS", 0) == bus) static_cast<char*>(to)[bytes / 16 * 8] ^= 1;

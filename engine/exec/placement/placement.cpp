@@ -6,6 +6,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/exec/backup.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
+#include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
@@ -22,8 +23,6 @@ constexpr double kMostFusedCells = 1e12;  // in a block; only `check` meets larg
 // Of the free memory, the most that a run may take with what it could do without.
 constexpr double kShareWithSpares = 0.95;
 constexpr double kShareWithBackup = 0.8;
-// Below these, a coarse grid's messages would take longer than its cells.
-constexpr Index kShortestCoarseBlock = 8, kFewestCellsToSplit = 4096;
 
 double cells(const Index3& extent) {
   return static_cast<double>(extent[kZ]) * static_cast<double>(extent[kY]) * static_cast<double>(extent[kX]);
@@ -171,20 +170,6 @@ class Placer {
 };
 
 }  // namespace
-
-Placement place_coarse(const Plan& plan, const Placement& finer) {
-  const Index3& shape = plan.problem.grid.shape;
-  Index3 split{1, 1, 1};
-  for (int axis = 0; axis < 3 && product(shape) >= kFewestCellsToSplit; ++axis)
-    split[axis] = std::clamp<Index>(shape[axis] / kShortestCoarseBlock, 1, finer.decomposition.split()[axis]);
-  Placement placement(Decomposition(shape, split, static_cast<int>(product(split))));
-  placement.order = finer.order;
-  placement.slots = plan.slots;
-  placement.halo = plan.reach;
-  placement.depth = kMostDepth;  // so only the halo ends a sweep
-  for (int axis = 0; axis < 3; ++axis) placement.exchanged[axis] = split[axis] > 1 || plan.periodic[axis];
-  return placement;
-}
 
 Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split,
                 std::optional<int> depth) {

@@ -33,7 +33,4 @@ struct Placement : SweepRules {
 Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split = {},
                 std::optional<int> depth = {});
 
-// Of a coarse grid. A small one has blocks on only the first few ranks.
-Placement place_coarse(const Plan& plan, const Placement& finer);
-
 }  // namespace fp64sim

@@ -2,36 +2,53 @@
 
 #include <cmath>
 #include <optional>
+#include <vector>
 
 #include "engine/exec/fft/fourier_pencils.hpp"
+#include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
 
 constexpr double kLaunchesPerReduction = 10;    // the devices run dry while the hosts add up
-constexpr double kExchangesPerCoarseGrid = 6;   // in a cycle: down, up, and before each sweep
+constexpr double kLaunchesPerSmallPass = 0.25;  // in a sequence
 constexpr double kTripsPerFft = 3;              // through all of its arrays and spectra
 constexpr double kTransposedSharePerFft = 1.5;  // of those, there and back
 
-int split_coarse_grids(const Plan& plan, const Placement& placement) {
-  int count = 0;
-  for (const Plan& coarse : plan.coarse) {
-    if (placement.decomposition.ranks() > 1)
-      count += 1 + split_coarse_grids(coarse, place_coarse(coarse, placement));
+// To copy the finer grid's cells down, or up again. The first rank takes in those of the ranks that drop out.
+double transfer_clocks(const Placement& finer, const Placement& coarse, Accelerator& costs) {
+  const double block_bytes = sizeof(double) * static_cast<double>(finer.decomposition.block(0).cells());
+  const double senders = static_cast<double>(finer.decomposition.ranks()) / coarse.decomposition.ranks() - 1;
+  return (senders > 0 ? kLaunchesPerExchange : 1) * costs.launch_clocks() +
+         costs.memory_clocks(2 * block_bytes) + costs.link_clocks(senders * block_bytes);
+}
+
+// Of all the grids below this one, in one of its steps or cycles.
+double coarse_clocks(const Plan& plan, const Placement& placement, Accelerator& costs) {
+  const std::vector<double> cycles = cycles_per_step(plan);
+  double clocks = 0;
+  for (std::size_t i = 0; i < cycles.size(); ++i) {
+    const Plan& coarse = plan.coarse[i];
+    const Placement own = place_coarse(coarse, placement);
+    const double passes = own.fuses ? estimate_step(coarse, own, costs).clocks
+                                    : kLaunchesPerSmallPass * static_cast<double>(step_cost(coarse).stages) *
+                                          costs.launch_clocks();
+    const double transfers = placement.fuses ? 2 * transfer_clocks(placement, own, costs) : 0;
+    clocks += cycles[i] * (passes + transfers + coarse_clocks(coarse, own, costs));
   }
-  return count;
+  return clocks;
 }
 
 double clocks_per_step(const Plan& plan, const Placement& placement, Accelerator& costs) {
   const StepEstimate step = estimate_step(plan, placement, costs);
   const double ranks = placement.decomposition.ranks();
-  const double launches = step.reductions * kLaunchesPerReduction + split_coarse_grids(plan, placement) *
-                                                                        kExchangesPerCoarseGrid *
-                                                                        kLaunchesPerExchange;
+  const double launches = step.reductions * kLaunchesPerReduction;
   const double fft_share = static_cast<double>(plan.ffts.size()) * fft_bytes(plan, 1) / ranks;
-  return step.clocks + launches * costs.launch_clocks() + costs.memory_clocks(kTripsPerFft * fft_share) +
+  return step.clocks + coarse_clocks(plan, placement, costs) + launches * costs.launch_clocks() +
+         costs.memory_clocks(kTripsPerFft * fft_share) +
          costs.link_clocks(kTransposedSharePerFft * fft_share * (ranks - 1) / ranks);
 }
 

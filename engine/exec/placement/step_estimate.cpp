@@ -18,13 +18,17 @@ double bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& gr
 
 void note_fusion(const FusedNodes& fused, double per_step, StepEstimate& result) {
   result.most_steps_fused = std::max(result.most_steps_fused, fused.fusion.steps());
-  result.fusions.try_emplace(fused.fusion, per_step * fused.fusion.steps());
+  result.fusions.try_emplace(fused.fusion, share_of_work(fused.fusion, per_step));
   for (std::size_t i = 0; i < fused.buffers.size(); ++i) {
     if (fused.fusion.arrays[i].is_output) result.slots_written.insert(fused.buffers[i]);
   }
 }
 
 }  // namespace
+
+double share_of_work(const Fusion& fusion, double sweeps_per_step) {
+  return sweeps_per_step * fusion.steps() / static_cast<double>(product(fusion.plan->problem.coarsening));
+}
 
 StepEstimate estimate_step(const Plan& plan, const Placement& placement, Accelerator& costs) {
   const Layout layout = placement.layout(0);

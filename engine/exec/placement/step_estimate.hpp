@@ -25,6 +25,10 @@ struct StepEstimate {
   std::set<int> slots_written;       // by those
 };
 
+// The share of the steps that a fusion takes. On a coarse grid, it counts by the share of the finer one's
+// cells.
+double share_of_work(const Fusion& fusion, double sweeps_per_step);
+
 StepEstimate estimate_step(const Plan& plan, const Placement& placement, Accelerator& costs);
 
 }  // namespace fp64sim

@@ -115,6 +115,7 @@ std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& g
 // Comes before `make_batches`, which then fills the ghosts as `run_with_exchange` needs them.
 std::size_t Sweep::choose_overlap(const SweepGraph& graph) {
   if (!context_.rules.fuses) return 1;
+  if (context_.plan.problem.is_coarse()) return 0;  // the launches for its rims would outlast its messages
   const Exchanger& exchanger = exchange_.exchanger();
   const std::size_t count = groups_to_overlap(groups_of(graph), *backend_.accelerator(),
                                               exchanger.bytes_sent(), exchanger.is_all_direct());

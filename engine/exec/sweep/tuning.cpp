@@ -1,6 +1,7 @@
 #include "engine/exec/sweep/tuning.hpp"
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/exec/placement/step_estimate.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/schedule/dry_run.hpp"
 
@@ -134,9 +135,10 @@ FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage,
       if (!group.fused || kernels.contains(group.fused->fusion)) continue;
       std::optional<TrialSetup> setup;
       const Fusion& fusion = group.fused->fusion;
-      kernels[fusion] = accelerator->choose(fusion, context.layout, sweep.per_step * fusion.steps(), [&] {
-        return setup.emplace(context, storage, backend, sweep.graph, group).trial(sources, probes);
-      });
+      kernels[fusion] =
+          accelerator->choose(fusion, context.layout, share_of_work(fusion, sweep.per_step), [&] {
+            return setup.emplace(context, storage, backend, sweep.graph, group).trial(sources, probes);
+          });
       if (setup) storage.clear();
     }
   }

@@ -5,7 +5,9 @@
 #include <array>
 #include <limits>
 #include <memory>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include "engine/core/error.hpp"
 #include "kernels/codegen/print_pass.hpp"
@@ -17,6 +19,7 @@ namespace {
 
 // The plan places every FMA; one that the compiler adds would change the bits.
 constexpr std::array kOptions{"--std=c++17", "--fmad=false", "--device-as-default-execution-space"};
+constexpr std::string_view kCompilerName = "CUDA's compiler";
 
 std::string compile(const std::string& source, const std::string& architecture) {
   nvrtcProgram program = nullptr;
@@ -50,6 +53,28 @@ std::string with_functions(std::string source) {
   return source;
 }
 
+std::string architecture_option(const Device& device) {
+  return fmt::format("--gpu-architecture=sm_{}", device.traits().architecture);
+}
+
+CacheKey cache_key(const Device& device, const std::string& source) {
+  CacheKey key{with_functions(source), architecture_option(device), nvrtc_version()};
+  for (const char* option : kOptions) key.target += option;
+  return key;
+}
+
+std::function<std::string()> compile_job(const Device& device, const std::string& source) {
+  return [whole = with_functions(source), architecture = architecture_option(device)] {
+    return compile(whole, architecture);
+  };
+}
+
+void load_as_idle(Device& device, const std::string& source, const std::string& cubin) {
+  CUmodule handle = nullptr;
+  check(driver().cuModuleLoadData(&handle, cubin.data()), "loading kernels");
+  device.idle_modules().emplace(source, LoadedModules::mapped_type(handle, driver().cuModuleUnload));
+}
+
 }  // namespace
 
 void Function::launch(Index blocks, const Index3& threads, const Arguments& arguments,
@@ -80,21 +105,31 @@ std::string module_text(std::initializer_list<std::string_view> templates) {
   return text;
 }
 
-Module::Module(Device& device, const std::string& source)
-    : device_(device), code_(device.idle_modules().extract(source)) {
-  if (code_) return;
-  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", device.traits().architecture);
-  const std::string whole = with_functions(source);
-  CacheKey key{whole, architecture, nvrtc_version()};
-  for (const char* option : kOptions) key.target += option;
-  const std::string cubin = cached(key, [&] {
-    return jit::in_background("CUDA's compiler",
-                              [whole, architecture] { return compile(whole, architecture); });
-  });
-  CUmodule handle = nullptr;
-  check(driver().cuModuleLoadData(&handle, cubin.data()), "loading kernels");
-  LoadedModules& idle = device.idle_modules();
-  code_ = idle.extract(idle.emplace(source, LoadedModules::mapped_type(handle, driver().cuModuleUnload)));
+void load_in_parallel(Device& device, std::span<const std::string> sources) {
+  std::set<std::string_view> seen;
+  std::vector<const std::string*> missing;
+  std::vector<std::function<std::string()>> jobs;
+  for (const std::string& source : sources) {
+    if (device.idle_modules().contains(source) || !seen.insert(source).second) continue;
+    missing.push_back(&source);
+    jobs.emplace_back([key = cache_key(device, source), build = compile_job(device, source)] {
+      return cached_unless_taken(key, build).value_or("");
+    });
+  }
+  const std::vector<std::string> cubins = jit::in_background(kCompilerName, std::move(jobs));
+  for (std::size_t i = 0; i < cubins.size(); ++i) {
+    if (!cubins[i].empty()) load_as_idle(device, *missing[i], cubins[i]);
+  }
+}
+
+Module::Module(Device& device, const std::string& source) : device_(device) {
+  if (!device.idle_modules().contains(source)) {
+    const auto build = [&] {
+      return jit::in_background(kCompilerName, {compile_job(device, source)}).front();
+    };
+    load_as_idle(device, source, cached(cache_key(device, source), build));
+  }
+  code_ = device.idle_modules().extract(source);
 }
 
 Module::~Module() {

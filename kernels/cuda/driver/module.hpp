@@ -44,6 +44,10 @@ std::string print_kernel(std::string_view name, std::string_view function, std::
 // What every module starts with, then these files of kernels/templates.
 std::string module_text(std::initializer_list<std::string_view> templates);
 
+// Compiles these side by side, and leaves their code idle for the Modules to come. It skips those that
+// another rank or process is compiling, for which a Module then waits.
+void load_in_parallel(Device& device, std::span<const std::string> sources);
+
 // Two that live at once never share their code, since each has its own variables.
 class Module {
  public:

@@ -91,6 +91,8 @@ class PlainModule {
                             fmt::format("PassArguments<Pass{}>", i), kPlainThreads);
   }
 
+  const std::string& source() const { return source_; }
+
   void compile(Device& device) {
     module_ = std::make_shared<Module>(device, source_);
     for (const PrintedPass& each : printed_) {
@@ -110,6 +112,18 @@ class PlainModule {
   std::string source_ = module_text({"totals.cuh", "plain.cuh"});
   std::shared_ptr<Module> module_;
 };
+
+// Returns each pass's pieces, if it has any.
+std::vector<std::vector<Piece>> add_in_pieces(std::span<const Pass> passes, PlainModule& module) {
+  std::vector<std::vector<Piece>> pieces(passes.size());
+  for (std::size_t i = 0; i < passes.size(); ++i) {
+    if (is_layer(passes[i])) continue;
+    pieces[i] = pieces_if_wide(passes[i]);
+    if (pieces[i].empty()) module.add(passes[i]);
+    for (const Piece& piece : pieces[i]) module.add(piece.pass);
+  }
+  return pieces;
+}
 
 }  // namespace
 
@@ -152,15 +166,15 @@ double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent
   return 2 * kMemoryLatency + clocks_in_waves(traits, blocks, per_cell * kPlainThreads, 4 * kPlainThreads);
 }
 
+std::string plain_source(std::span<const Pass> passes) {
+  PlainModule module;
+  add_in_pieces(passes, module);
+  return module.source();
+}
+
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes) {
   PlainModule module;
-  std::vector<std::vector<Piece>> pieces(passes.size());
-  for (std::size_t i = 0; i < passes.size(); ++i) {
-    if (is_layer(passes[i])) continue;
-    pieces[i] = pieces_if_wide(passes[i]);
-    if (pieces[i].empty()) module.add(passes[i]);
-    for (const Piece& piece : pieces[i]) module.add(piece.pass);
-  }
+  std::vector<std::vector<Piece>> pieces = add_in_pieces(passes, module);
   module.compile(device);
 
   std::vector<std::unique_ptr<Kernel>> kernels;

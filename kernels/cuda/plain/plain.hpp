@@ -30,6 +30,7 @@ class PlainKernel : public PassKernel {
 
 // A PassKernel for each pass. All but the layers are compiled at once.
 std::vector<std::unique_ptr<Kernel>> compile_plain(Device& device, std::span<const Pass> passes);
+std::string plain_source(std::span<const Pass> passes);  // of that module
 
 double plain_clocks(const Traits& traits, const Pass& pass, const Index3& extent);
 

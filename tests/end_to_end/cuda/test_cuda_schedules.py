@@ -128,8 +128,8 @@ def assert_random_schedules_agree(product, rng, shape, config, depths):
 LEAPFROG = """
 grid: {shape: [40, 44, 9]}
 time: {steps: 7}
-boundary: {z: periodic, y_low: mirror, y_high: {dirichlet: t}, x: reflect}
-fields: {u: uniform(1), v: uniform(2)}
+boundary: {z: periodic, y: mirror, x: reflect}
+fields: {u: {init: uniform(1), boundary: {y_high: {dirichlet: t}}}, v: uniform(2)}
 kernels: {lap: {type: laplacian, order: 4}}
 step:
   - v: v + 0.1 * lap(u)

@@ -2,9 +2,12 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <thread>
 
 #include "engine/core/error.hpp"
+#include "engine/core/waiting.hpp"
+#include "kernels/jit/background.hpp"
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/files.hpp"
 #include "kernels/jit/host_compiler.hpp"
@@ -86,6 +89,56 @@ TEST_F(Jit, ThoseWhoAskTogetherBuildOnce) {
   for (auto& asker : askers)
     asker = std::thread([&] { EXPECT_EQ(cached({"s", "t", "c"}, slow_build), "1"); });
   for (auto& asker : askers) asker.join();
+}
+
+TEST_F(Jit, AnEntryThatIsBeingBuiltCanBeLeftToItsBuilder) {
+  const auto second = [] { return std::string("second"); };
+  cached({"s", "t", "c"}, [&] {
+    EXPECT_EQ(cached_unless_taken({"s", "t", "c"}, second), std::nullopt);
+    EXPECT_EQ(cached_unless_taken({"other", "t", "c"}, second), "second");
+    return "first";
+  });
+  EXPECT_EQ(cached_unless_taken({"s", "t", "c"}, second), "first");
+}
+
+// False if that does not come to pass.
+bool await(const std::function<bool()>& holds) {
+  for (int i = 0; i < 20000 && !holds(); ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return holds();
+}
+
+TEST_F(Jit, BackgroundJobsRunSideBySide) {
+  const auto threads = static_cast<int>(jit::most_compilers());
+  std::vector<std::function<std::string()>> jobs;
+  std::vector<std::string> numbers;
+  for (int i = 0; i < 3 * threads; ++i) {
+    numbers.push_back(std::to_string(i));
+    jobs.emplace_back([&, i] {
+      ++builds;
+      return await([&] { return builds >= threads; }) ? std::to_string(i) : "alone";
+    });
+  }
+  EXPECT_EQ(jit::in_background("jobs", jobs), numbers);
+  jobs[1] = []() -> std::string { throw MachineError("no luck"); };
+  EXPECT_THAT([&] { jit::in_background("jobs", jobs); }, ThrowsMessage<MachineError>(HasSubstr("no luck")));
+}
+
+TEST_F(Jit, NoJobStartsOnceTheWaitIsGivenUp) {
+  const auto threads = static_cast<int>(jit::most_compilers());
+  auto may_end = std::make_shared<std::atomic<bool>>(false);
+  std::vector<std::function<std::string()>> jobs(threads + 1, [this, may_end] {
+    ++builds;
+    await([&] { return may_end->load(); });
+    return std::string();
+  });
+  const WaitWatcher watcher([&](std::string_view) {
+    if (builds == threads) throw MachineError("given up");
+  });
+  EXPECT_THROW(jit::in_background("jobs", std::move(jobs)), MachineError);
+  EXPECT_TRUE(jit::has_abandoned_work());
+  *may_end = true;
+  EXPECT_TRUE(await([&] { return may_end.use_count() == 1; }));  // all jobs are gone
+  EXPECT_EQ(builds, threads);
 }
 
 TEST_F(Jit, AnUnwritableCacheIsNoError) {
