@@ -176,3 +176,20 @@ def test_a_signal_ends_a_run_inside_nvrtc(site, stand_in):
         run.terminate()
         assert run.wait(PATIENCE) == 75
     assert "stopped by SIGTERM while waiting for CUDA's compiler" in run.messages()
+
+
+@pytest.mark.full
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_nvrtc_compiles_modules_side_by_side_until_a_signal(site, stand_in):
+    site.slow_nvrtc()
+    site.hold.unlink()
+    with site.started("check", site.config, "--backend", "cuda") as check:  # for the module that comes first
+        assert check.wait(PATIENCE) == 0
+    site.hold.touch()
+    site.pids.write_text("")
+    solve = ("--set", "kernels={lap: {type: laplacian}}", "--set", "step={solve: u - lap(u) == x, for: u}")
+    with site.running("--backend", "cuda", *solve) as run:
+        wait_until(lambda: len(site.compilers()) >= 4 or run.poll() is not None)  # each has a child
+        run.terminate()
+        assert run.wait(PATIENCE) == 75
+    assert "stopped by SIGTERM while waiting for CUDA's compiler" in run.messages()
