@@ -75,8 +75,10 @@ std::string slurm_time(const std::string& given) {
 }
 
 std::int64_t ranks_per_node(const SbatchOptions& options, const SettingsReport& run) {
-  if (!run.decomposition && !run.ranks)
-    return options.ranks_per_node > 0 ? options.ranks_per_node : std::max(options.gpus_per_node, 1);
+  if (!run.decomposition && !run.ranks) {
+    if (options.ranks_per_node > 0) return options.ranks_per_node;
+    return options.gpus_per_node > 0 ? run.listed_devices.value_or(options.gpus_per_node) : 1;
+  }
   const auto [z, y, x] = run.decomposition.value_or(Counts{1, 1, 1});
   const std::int64_t blocks = run.ranks ? *run.ranks : z * y * x;
   const std::int64_t ranks = options.ranks_per_node > 0 ? options.ranks_per_node : blocks / options.nodes;

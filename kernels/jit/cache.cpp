@@ -74,13 +74,15 @@ bool try_to_lock(const jit::Descriptor& lock) {
 // Takes the lock, unless its holder has stopped working.
 void wait_for_builder(const jit::Descriptor& lock, const fs::path& path) {
   HeartbeatListener builder(path);
-  wait_for(fmt::format("another process, which holds the kernel cache's lock {}", path.string()), [&] {
-    if (try_to_lock(lock)) return true;
-    if (builder.hears_beat() || builder.seconds_of_silence() < kSecondsUntilSuspended) return false;
-    log::notice(fmt::format("the process that holds {} seems suspended, so this one compiles for itself",
-                            path.string()));
-    return true;
-  });
+  wait_for(
+      fmt::format("another rank or another process, which holds the kernel cache's lock {}", path.string()),
+      [&] {
+        if (try_to_lock(lock)) return true;
+        if (builder.hears_beat() || builder.seconds_of_silence() < kSecondsUntilSuspended) return false;
+        log::notice(fmt::format("the process that holds {} seems suspended, so this one compiles for itself",
+                                path.string()));
+        return true;
+      });
 }
 
 fs::path from_environment(const char* name) {

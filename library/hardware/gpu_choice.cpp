@@ -99,10 +99,15 @@ void check_gpu_names(const std::string& list, const Position& where) {
   if (list != kAllGpus) parse_names(list, where);
 }
 
+std::optional<int> count_listed_gpus(const std::optional<std::string>& list, const Position& where) {
+  if (!list || list == kAllGpus) return std::nullopt;
+  return static_cast<int>(parse_names(*list, where).size());
+}
+
 int count_gpus(const std::optional<std::string>& list, const Position& where) {
   const cuda::Survey survey = cuda::survey_gpus();
   if (survey.fault) return 1;
-  return !list || list == kAllGpus ? survey.visible : static_cast<int>(parse_names(*list, where).size());
+  return count_listed_gpus(list, where).value_or(survey.visible);
 }
 
 Gpu choose_gpu(const std::optional<std::string>& list, const Position& where) {

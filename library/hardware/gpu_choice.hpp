@@ -8,8 +8,10 @@
 
 namespace fp64sim {
 
-// A `list` is what --devices takes. These three are local, and throw ConfigError at `where` for a bad one.
+// A `list` is what --devices takes. These four are local, and throw ConfigError at `where` for a bad one.
 void check_gpu_names(const std::string& list, const Position& where);  // needs no GPU
+std::optional<int> count_listed_gpus(const std::optional<std::string>& list,
+                                     const Position& where);  // likewise
 // The listed ones, or else the visible ones. 1 if none is visible, so that one rank finds out why.
 int count_gpus(const std::optional<std::string>& list, const Position& where);
 // A node's ranks take the listed GPUs in turn, or else the visible ones. Throws MachineError if none is

@@ -39,7 +39,10 @@ void require_launchers_count(const RunSettings& settings, Caller caller) {
 int cards_that_pay(const Problem& problem, const Recording& recording, const RunSettings& settings,
                    int visible) try {
   const Plan plan = make_plan(problem, recording);
-  if (!could_gain_from_devices(plan)) return 1;
+  constexpr Index kRoomForAnySmallPlan = Index{1} << 30;
+  const bool has_room =
+      cuda::survey_gpus().gpus.front().free_bytes.value_or(kRoomForAnySmallPlan) >= kRoomForAnySmallPlan;
+  if (has_room && !could_gain_from_devices(plan)) return 1;
   const WaitStopper stopper(settings.walltime_seconds);
   const std::optional<int> count = ranks_that_pay(plan, *fastest_device_backend().make(1, 0), visible);
   if (!count) return settings.backend == kAutoBackend ? 1 : visible;  // to go on to the CPU, or to be refused

@@ -176,11 +176,12 @@ CheckResult check_mpi(const cuda::Survey& survey) {
   if (world::transport().takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
   if (world::size() == 1 && mpi_knows_if_cuda_aware())
     return {"mpi", Verdict::pass, library + ", which is tried only on several ranks"};
-  if (survey.visible == 0 || world::node_size() == world::size())
+  if (survey.visible == 0 || survey.visible * world::size() == 1)
     return {"mpi", Verdict::pass, library + ", not CUDA-aware"};
   return {
       "mpi", Verdict::warn,
-      library + ", not CUDA-aware as far as it can tell: halos between nodes pass through the host's memory",
+      library +
+          ", not CUDA-aware as far as it can tell: halos between nodes would pass through the host's memory",
       "for speed, build fp64sim with a CUDA-aware Open MPI 5 or MPICH; if you know that this MPI takes "
       "device pointers, set FP64SIM_CUDA_AWARE_MPI=1"};
 }

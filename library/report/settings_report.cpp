@@ -7,6 +7,7 @@
 #include "io/state/states.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "library/configure.hpp"
+#include "library/hardware/gpu_choice.hpp"
 
 namespace fp64sim {
 
@@ -17,6 +18,7 @@ SettingsReport report_settings(const RunRequest& request, bool on_gpus,
   SettingsReport report{.out = run.out.value(),
                         .summary_file = run.out.value() / names::kSummary,
                         .backend = run.backend,
+                        .listed_devices = count_listed_gpus(run.devices, run.devices_where),
                         .ranks = run.ranks,
                         .threads = run.threads,
                         .decomposition = run.decomposition,

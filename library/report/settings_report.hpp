@@ -17,6 +17,7 @@ struct SettingsReport {
   std::filesystem::path out;
   std::filesystem::path summary_file;  // where the run says how it ended
   std::string backend;
+  std::optional<int> listed_devices;  // how many
   std::optional<int> ranks;
   std::optional<int> threads;
   std::optional<std::array<std::int64_t, 3>> decomposition;

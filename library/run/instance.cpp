@@ -49,10 +49,11 @@ Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
 }
 
 // With `has_fallback` it is the machine that fails, so that the next backend is tried.
-void require_memory(const Grid& grid, const Backend& backend, const Placement& placement, bool has_fallback) {
+void require_memory(const Grid& grid, const Backend& backend, const Placement& placement, bool has_fallback,
+                    double bytes_to_free = 0) {
   const int sharers = backend.on_host() ? world::node_size() : 1;
   const double needed = placement.bytes * sharers;
-  const auto free = static_cast<double>(backend.free_bytes());
+  const auto free = static_cast<double>(backend.free_bytes()) + bytes_to_free * sharers;
   if (needed <= free) return;
   const std::string cause =
       fmt::format("a grid of {} needs {} of memory on each {}, but {} is free", shape_text(grid.shape),
@@ -100,6 +101,17 @@ Plan Instance::plan_for(const Problem& problem, const Recording& recording) cons
     if (!known.empty() && plan->passes.size() > known.size()) plan.emplace(make_plan(problem, recording));
   });
   return std::move(plan).value();
+}
+
+void Instance::require_room(const Plan& next, const RunSettings& settings) const {
+  world::agree([&] {
+    if (!executor_ || !asks_for_same_hardware(settings, settings_)) return;
+    const Grid& grid = next.problem.grid;
+    if (grid.shape == plan().problem.grid.shape || (!backend_->on_host() && settings.backend == kAutoBackend))
+      return;
+    require_memory(grid, *backend_, place(next, *backend_, world::size(), settings.decomposition), false,
+                   placement().bytes);
+  });
 }
 
 void Instance::bind(Plan plan, const RunSettings& settings) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/core/limits.hpp"
@@ -30,25 +31,36 @@ void MemoryRun::start(Config config) {
   if (!world::is_one_process()) agreed_identity(config);  // which compares the processes' input arrays
   auto next = std::make_unique<Config>(std::move(config));
   std::optional<Plan> plan;
-  if (instance_) plan.emplace(instance_->plan_for(next->problem, next->recording));
+  if (instance_) {
+    plan.emplace(instance_->plan_for(next->problem, next->recording));
+    instance_->require_room(*plan, next->run);
+  }
 
   failure_.reset();
-  risking_the_state([&] {
-    loop_.reset();
-    recorder_.reset();
-    config_.swap(next);  // the old one lives until the instance has let go of it
+  loop_.reset();
+  recorder_.reset();
+  config_.swap(next);  // the old one lives until the instance has let go of it
+  try {
     if (instance_) {
       instance_->bind(std::move(plan).value(), config_->run);
     } else {
       instance_.emplace(*config_);
     }
-    next.reset();
     log_gpus_of_ranks(instance_->gpu());
     initialize(*config_, instance_->allocate());
     settings_ = {{config_->problem.time.dt}, false, instance_->placement().depth, {}, show_};
     executor().set_time(settings_.clock, settings_.clock.at(0));
     begin_records();
-  });
+  } catch (const std::exception&) {
+    failure_ = current_error();
+    if (next && failure_->kind() == ErrorKind::config) {
+      loop_.reset();
+      recorder_.reset();
+      refused_ = std::exchange(config_, std::move(next));
+    }
+    throw;
+  }
+  refused_.reset();
   throw_if_diverged();
 }
 

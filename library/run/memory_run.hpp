@@ -51,7 +51,8 @@ class MemoryRun {
   void risking_the_state(const std::function<void()>& work);
 
   std::function<void(const Progress&)> show_;
-  std::unique_ptr<Config> config_;  // the plan refers to it, so it may not move
+  std::unique_ptr<Config> config_;   // the plan refers to it, so it may not move
+  std::unique_ptr<Config> refused_;  // by the last `start`, after the instance had taken it
   std::optional<Instance> instance_;
   LoopSettings settings_;
   std::optional<MemoryRecorder> recorder_;

@@ -21,6 +21,14 @@ std::vector<std::string> names_of(const Items& items) {
   return names;
 }
 
+// Before a reset gives up the fields.
+void require_split(const Config& config, int ranks) {
+  const Index3& shape = config.problem.grid.shape;
+  const std::optional<Index3>& split = config.run.decomposition;
+  world::agree(
+      [&] { split ? Decomposition(shape, *split, ranks) : Decomposition::least_halo(shape, {}, ranks); });
+}
+
 }  // namespace
 
 class Simulation::Parts {
@@ -47,6 +55,7 @@ class Simulation::Parts {
       Config config = read();
       config.run.leaves_gpu_if_small = may_leave_gpu_alone(config.run, Caller::program);
       const int size = choose_team_size(config, Caller::program);
+      if (!runs_.empty()) require_split(config, size * world::size());
       std::unique_ptr<Team> other = size != std::ssize(runs_) ? std::make_unique<Team>(size) : nullptr;
       std::vector<Config> configs(size);
       (other ? other : team_)->run([&](int member) { configs[member] = config_for_each_rank(config); });

@@ -178,9 +178,7 @@ def options(
     if backend is not None:
         given.backend = text(backend, "backend")
     if devices is not None:
-        given.devices = (
-            ",".join(map(str, devices)) if isinstance(devices, (list, tuple, range)) else str(devices)
-        )
+        given.devices = ",".join(map(str, np.asarray(devices, dtype=object).ravel()))
     if ranks is not None:
         given.ranks = whole(ranks, "ranks", bits=31)
     if threads is not None:

@@ -66,7 +66,8 @@ std::string compile_for_host(nvrtcProgram program) {
   if (mkdtemp(folder.data()) == nullptr) return "";
   std::ofstream(folder + "/kernels.cpp") << prelude() << program->source << entries(program->source);
   const std::string command = "cd '" + folder + "' && " + kCompile + " kernels.cpp -o kernels.so -lm 2>log";
-  std::string library = std::system(command.c_str()) == 0 ? read_file(folder + "/kernels.so") : "";
+  std::FILE* shell = popen(command.c_str(), "w");  // `system` would make this process deaf to Ctrl-C
+  std::string library = shell != nullptr && pclose(shell) == 0 ? read_file(folder + "/kernels.so") : "";
   program->log = read_file(folder + "/log");
   std::filesystem::remove_all(folder);
   return library;

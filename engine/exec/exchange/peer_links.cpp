@@ -138,7 +138,7 @@ double* PeerLinks::open_outbox(Index doubles, Lane lane) {
   if (doubles > capacity_) {
     outbox_.reset();  // which waits for the lanes
     capacity_ = 0;
-    const Index rounded = ceil_div(doubles, kOutboxUnit) * kOutboxUnit;
+    const Index rounded = world::is_one_process() ? doubles : ceil_div(doubles, kOutboxUnit) * kOutboxUnit;
     outbox_ = backend_.allocate(rounded, Memory::device);
     shared_ = port_->share(outbox_);
     capacity_ = rounded;

@@ -1,5 +1,6 @@
 #include "engine/exec/placement/rank_count.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>
@@ -15,6 +16,7 @@ namespace {
 
 constexpr double kLaunchesPerReduction = 10;    // the devices run dry while the hosts add up
 constexpr double kLaunchesPerSmallPass = 0.25;  // in a sequence
+constexpr double kMostHeadroom = 256e6;         // bytes
 constexpr double kTripsPerFft = 3;              // through all of its arrays and spectra
 constexpr double kTransposedSharePerFft = 1.5;  // of those, there and back
 
@@ -99,8 +101,11 @@ std::optional<int> ranks_that_pay(const Plan& plan, Backend& backend, int most) 
   for (int ranks = 1; ranks <= most; ++ranks) {
     const std::optional<Placement> placement = place_if_possible(plan, backend, ranks);
     if (!placement || placement->bytes > free) continue;
-    const double cost = clocks_per_step(plan, *placement, *backend.accelerator()) * std::sqrt(ranks);
-    if (cost >= least_cost) continue;
+    // Kernels and the buffers for transfers take memory too, so a tight fit is the last resort.
+    const bool is_tight = placement->bytes + std::min(placement->bytes / 2, kMostHeadroom) > free;
+    const double cost =
+        is_tight ? HUGE_VAL : clocks_per_step(plan, *placement, *backend.accelerator()) * std::sqrt(ranks);
+    if (cost > least_cost) continue;
     best = ranks;
     least_cost = cost;
   }

@@ -7,11 +7,10 @@
 #include <vector>
 
 #include "engine/core/error.hpp"
+#include "engine/core/units.hpp"
 
 namespace fp64sim::cuda {
 namespace {
-
-constexpr double kGigabyte = 1e9;
 
 int count_devices() {
   const CUresult started = driver().cuInit(0);
@@ -177,13 +176,12 @@ void Device::finish_quietly() {
 Buffer Device::allocate(Index doubles, Memory memory) {
   doubles = std::max<Index>(doubles, 1);
   const std::size_t bytes = doubles * sizeof(double);
-  const double gigabytes = static_cast<double>(bytes) / kGigabyte;
+  const auto amount = [&] { return format_si(static_cast<double>(bytes), "B"); };
   if (memory == Memory::pinned) {
     void* start = nullptr;
     if (const CUresult result = driver().cuMemHostAlloc(&start, bytes, 0); result != CUDA_SUCCESS) {
-      throw MachineError(
-          fmt::format("cannot pin {:.3g} GB of the host's memory: {}", gigabytes, describe(result)),
-          "ask the batch system for more memory");
+      throw MachineError(fmt::format("cannot pin {} of the host's memory: {}", amount(), describe(result)),
+                         "ask the batch system for more memory");
     }
     auto* values = static_cast<double*>(start);
     std::fill_n(values, doubles, 0.0);
@@ -198,9 +196,8 @@ Buffer Device::allocate(Index doubles, Memory memory) {
   CUdeviceptr start = 0;
   const CUresult result = driver().cuMemAlloc(&start, bytes);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    throw MachineError(
-        fmt::format("the {} is out of memory: {:.3g} GB more did not fit", description_, gigabytes),
-        "run on more GPUs or use a smaller grid; nvidia-smi shows what else uses this one");
+    throw MachineError(fmt::format("the {} is out of memory: {} more did not fit", description_, amount()),
+                       "run on more GPUs or use a smaller grid; nvidia-smi shows what else uses this one");
   }
   check(result, "allocating memory");
   Buffer buffer(reinterpret_cast<double*>(start), [this](double* pointer) {

@@ -120,6 +120,10 @@ def test_conv_bench_and_sbatch_take_ranks(product, tmp_path):
     report = product.call("bench", config, "--backend", "cpu", "--ranks", 2, "--runs", 1, "--json").stdout
     assert json.loads(report)["ranks"] == 2
     assert "--ntasks-per-node=3" in product.call("sbatch", config, "--ranks", 6, "--nodes", 2).stdout
+    assert (
+        "--ntasks-per-node=2"
+        in product.call("sbatch", config, "--gpus-per-node", 4, "--devices", "3,1").stdout
+    )
 
 
 def test_python_splits_a_simulation_and_a_convolution(product, fp64sim):
@@ -159,8 +163,8 @@ def test_a_reset_may_change_the_ranks(product, fp64sim):
 
 def test_python_takes_one_card_unless_asked(product, fp64sim, stand_in):
     code = """
-        import sys, fp64sim
-        for n, how in enumerate([{}, {"devices": "all"}, {"devices": [2, 0]}]):
+        import sys, fp64sim, numpy
+        for n, how in enumerate([{}, {"devices": "all"}, {"devices": numpy.array([2, 0])}]):
             print(fp64sim.run(sys.argv[1], out=f"out{n}", quiet=True, **how).summary["ranks"])
         sim = fp64sim.Simulation(sys.argv[1], devices="all", quiet=True)
         sim.reset()

@@ -62,6 +62,16 @@ def test_a_large_grid_takes_all_cards_and_a_small_one_takes_one(product):
     assert cards_taken(product, config, "--set", "grid.shape=1024") == 8
 
 
+def test_a_grid_takes_as_many_cards_as_it_needs(product):
+    """Its two buffers take over 8 MB."""
+    options, env = (
+        ("--set", "grid.shape=80", "--set", "time.steps=1"),
+        {"FP64SIM_STAND_IN_MEMORY_MB": 5, **DRY_RUN},
+    )
+    found = summary(product.run(product.config(HEAT), *options, gpu=True, env=env))
+    assert found["backend"] == "cuda" and found["ranks"] >= 2
+
+
 @pytest.mark.full
 def test_a_plain_run_says_which_cards_it_took(product):
     options = ("--set", "grid.shape=512", "--set", "time.steps=2")

@@ -2,6 +2,8 @@
 
 import json
 
+import h5py
+import numpy as np
 import pytest
 
 CONFIG = {
@@ -85,3 +87,30 @@ def test_auto_leaves_a_backend_that_cannot_compile_the_new_step(product, fp64sim
     """
     before, after = product.python(code, env={"CUDA_VISIBLE_DEVICES": ""}).split("resetting")
     assert "falling back" not in before and "falling back from cpu" in after
+
+
+DECAY = {"grid": {"shape": 6}, "time": {"steps": 9}, "fields": {"u": 1}, "step": {"u": "u / 2"}}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"grid.shape": 2}, "3 blocks"), ({"run.ranks": 7}, "7 blocks"), ({"grid.shape": 30000}, "of memory")],
+)
+def test_a_grid_that_does_not_fit_changes_nothing(fp64sim, change, cause):
+    sim = fp64sim.Simulation({**DECAY, "run": {"ranks": 3}}, backend="reference", quiet=True)
+    sim.advance(2)
+    with pytest.raises(fp64sim.ConfigError, match=cause):
+        sim.reset(set=change)
+    sim.advance(1)
+    assert (sim.fields["u"] == 1 / 8).all()
+
+
+def test_a_change_that_fails_on_the_way_is_not_kept(fp64sim, tmp_path):
+    with h5py.File(tmp_path / "u.h5", "w") as file:
+        stored = file.create_dataset("u", data=np.ones((6, 6, 6)), compression="gzip")
+        stored.id.write_direct_chunk((0, 0, 0), b"this is not deflated")
+    sim = fp64sim.Simulation(DECAY, backend="reference", quiet=True)
+    with pytest.raises(fp64sim.ConfigError, match="u.h5"):
+        sim.reset(set={"fields.u": {"file": str(tmp_path / "u.h5")}})
+    sim.reset()
+    assert sim.fields["u"].shape == (6, 6, 6) and (sim.fields["u"] == 1).all()
