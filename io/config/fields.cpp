@@ -48,9 +48,10 @@ struct OpenedVolume {
                            shape_text(volume->shape())));
   }
   const std::string used = placed.stored_order();
+  const Index3 shape = volume->shape();
   for (const std::string_view order : kAxisOrders) {
     const auto fits = [&](int place) {
-      return grid[kAxisNames.find(order[place])] == volume->shape()[kAxisNames.find(used[place])];
+      return grid[kAxisNames.find(order[place])] == shape[kAxisNames.find(used[place])];
     };
     if (fits(0) && fits(1) && fits(2))
       file.refuse(cause, fmt::format("its axes lie in another order: read it with 'axes: {}'", order));

@@ -35,7 +35,7 @@ class Instance {
   // Taking another problem has two steps, so that one which cannot be planned leaves the fields as they are.
   Plan plan_for(const Problem& problem, const Recording& recording) const;
   // Refuses a plan whose grid will not fit these ranks, as far as that shows before the fields are freed.
-  void require_room(const Plan& plan, const RunSettings& settings) const;
+  void require_room(const Plan& next, const RunSettings& settings) const;
   // Frees the fields. Keeps the backend if the settings ask for the same hardware, and the kernels if the
   // passes and the layout are the same too. After a failure, the instance can only be bound again.
   void bind(Plan plan, const RunSettings& settings);

@@ -87,7 +87,9 @@ class Product:
                 stdout, stderr = process.communicate(timeout=PATIENCE)
             finally:
                 end(process)
-        assert process.returncode in np.ravel(expect), f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
+        assert process.returncode in np.ravel(expect), (
+            f"exit {process.returncode}, not {expect}: {stderr[-2000:]}"
+        )
         assert saying in stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
