@@ -74,7 +74,9 @@ void choose_padding(const Problem& problem, const Offsets& read_at, Transpositio
 bool is_padded(const Problem& problem, const Transposition& use, int axis, Obedience obedience) {
   const Offsets offsets = Offsets().through(problem.stencils[use.kernel]);
   return std::ranges::all_of(std::array{0, 1}, [&](int side) {
-    const Index depth = depth_beyond(offsets, axis, side);
+    // Ghosts that are added back read the argument from beyond their wall, even if no cell inside does.
+    const Index of_ghosts = folds_back(use.folded[axis][side]) ? depth_beyond(offsets, axis, 1 - side) : 0;
+    const Index depth = std::max(depth_beyond(offsets, axis, side), of_ghosts);
     return depth == 0 || obeys(problem, *use.argument, axis, side, use.padding[axis][side], depth, obedience);
   });
 }

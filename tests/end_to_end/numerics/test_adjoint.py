@@ -111,6 +111,18 @@ def test_dot_product_with_a_rule_for_each_face(product, seed, method):
 
 
 @pytest.mark.parametrize("method", ["direct", "fft"])
+@pytest.mark.parametrize("rule", RULES[2:], ids=str)
+def test_dot_product_with_kernels_that_read_one_side(product, rule, method):
+    """From inside, their adjoints read only towards the other wall, where the argument is 0 already."""
+    config = dot_product_case(
+        np.random.default_rng(1), [1, 1, 9], {"default": "zero", "x_low": rule}, method, (1, 1, 1)
+    )
+    for i, weights in (0, [1, -2, 3]), (1, [2, 5]), (3, [4]):
+        config["kernels"][f"K{i}"] = {"weights": [[weights]], "center": [0, 0, 2], "method": method}
+    assert_transposes(run(product, config))
+
+
+@pytest.mark.parametrize("method", ["direct", "fft"])
 @pytest.mark.parametrize("rule", [*SCIPY_MODES, {"default": "nearest", "x_low": "zero"}], ids=str)
 def test_dot_product_with_kernels_wider_than_the_grid(product, rule, method):
     config = dot_product_case(np.random.default_rng(3), [1, 2, 3], rule, method, (3, 9, 15))
