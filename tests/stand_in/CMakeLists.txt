@@ -4,7 +4,8 @@ find_package(Boost REQUIRED COMPONENTS context)
 function(stand_in_library name version)
   add_library(stand_in_${name} SHARED ${ARGN})
   set_target_properties(stand_in_${name} PROPERTIES
-    OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+    OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in UNITY_BUILD OFF)
+  target_compile_options(stand_in_${name} PRIVATE -fno-sanitize=thread)  # which cannot follow its fibers
   target_include_directories(stand_in_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endfunction()
