@@ -75,7 +75,8 @@ bool try_to_lock(const jit::Descriptor& lock) {
 void wait_for_builder(const jit::Descriptor& lock, const fs::path& path) {
   HeartbeatListener builder(path);
   wait_for(
-      fmt::format("another rank or another process, which holds the kernel cache's lock {}", path.string()),
+      fmt::format("another process, which holds the kernel cache's lock {} (or another rank of this one)",
+                  path.string()),
       [&] {
         if (try_to_lock(lock)) return true;
         if (builder.hears_beat() || builder.seconds_of_silence() < kSecondsUntilSuspended) return false;

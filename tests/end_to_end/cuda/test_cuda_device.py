@@ -72,12 +72,12 @@ def test_a_missing_driver_is_explained(product):
 
 def test_a_grid_too_large_for_the_gpu_is_refused(product):
     options = ("--backend", "cuda", "--set", "grid.shape=128")
-    env = {"FP64SIM_STAND_IN_MEMORY_MB": 64}
+    env = {"FP64SIM_STAND_IN_MEMORY_MB": 64, "FP64SIM_STAND_IN_GPUS": 1}
     assert "memory" in product.attempt(product.config(SMALL), product.folder(), *options, env=env, expect=2)
 
 
 def test_auto_goes_on_to_the_cpu_if_the_grid_is_too_large_for_the_gpu(product):
-    out, env = product.folder(), {"FP64SIM_STAND_IN_MEMORY_MB": 8}
+    out, env = product.folder(), {"FP64SIM_STAND_IN_MEMORY_MB": 2}
     said = product.attempt(product.config(SMALL), out, "--set", "grid.shape=64", gpu=True, env=env)
     assert "note: not using a GPU: a grid of [64, 64, 64] needs" in said
     assert (summary(out)["backend"], summary(out)["ranks"]) == ("cpu", 1)
