@@ -212,9 +212,12 @@ class ProblemPrinter {
   }
 
   void print(const Equation& equation, const TermPrinter& terms) {
-    line("solve {} == {} for {}, tolerance {}, limit {}", terms.text(equation.left),
-         terms.text(equation.right), field_text(problem_, equation.unknown), equation.tolerance,
-         equation.limit);
+    for (const Equation::Part& part : equation.parts) {
+      const bool is_last = &part == &equation.parts.back();
+      line("{} {} == {} for {}{}", &part == &equation.parts.front() ? "solve" : "  and",
+           terms.text(part.left), terms.text(part.right), field_text(problem_, part.unknown),
+           is_last ? fmt::format(", tolerance {}, limit {}", equation.tolerance, equation.limit) : "");
+    }
   }
 
   const Problem& problem_;

@@ -99,8 +99,8 @@ struct Source {
 
 // How a `solve` stage came to be solved.
 struct Solver {
-  int unknown = 0;
-  bool is_symmetric = false;  // so by conjugate gradients; else by BiCGStab
+  std::vector<int> unknowns;
+  std::string method;
   int grids = 1;
   double memory = 0;  // in fields of one channel, without their halos
 };

@@ -8,6 +8,12 @@ namespace fp64sim {
 
 std::string iterations_name(std::string_view field) { return fmt::format("iterations({})", field); }
 
+std::vector<int> Equation::unknowns() const {
+  std::vector<int> fields(parts.size());
+  std::ranges::transform(parts, fields.begin(), &Part::unknown);
+  return fields;
+}
+
 std::vector<TermPtr*> terms_of(Stage& stage) {
   std::vector<TermPtr*> terms;
   const auto add_values = [&](auto& assignments) {
@@ -32,7 +38,8 @@ std::vector<TermPtr*> terms_of(Stage& stage) {
                    add_values(integration.derivatives);
                  },
                  [&](Equation& equation) {
-                   terms = {&equation.left, &equation.right};
+                   for (Equation::Part& part : equation.parts)
+                     terms.insert(terms.end(), {&part.left, &part.right});
                  },
              },
              stage);
@@ -76,7 +83,8 @@ bool writes(std::span<const Stage> stages, int field) {
   for_each_stage(stages, [&](const Stage& stage) {
     if (const auto* update = std::get_if<Update>(&stage)) among(update->assignments);
     if (const auto* integration = std::get_if<Integration>(&stage)) among(integration->derivatives);
-    if (const auto* equation = std::get_if<Equation>(&stage)) found |= equation->unknown == field;
+    if (const auto* equation = std::get_if<Equation>(&stage))
+      found |= std::ranges::count(equation->unknowns(), field) > 0;
   });
   return found;
 }

@@ -89,17 +89,25 @@ struct Integration {
   Stages after;
 };
 
-// `solve`, until the pass `solves` rewrites it.
+// `solve`, until the pass `solves` rewrites it: one equation, or a system of them.
 struct Equation {
-  TermPtr left;  // both of one channel
-  TermPtr right;
-  int unknown = 0;
+  struct Part {
+    int unknown = 0;  // a field, which no other part has
+    TermPtr left;     // each side has one channel, or as many as the unknown
+    TermPtr right;
+  };
+
+  std::vector<Part> parts;
   double tolerance = 1e-8;
   Index limit = 50000;
-  bool balances = false;  // takes a constant off the right side, if that has no solution
-  int iterations = 0;     // the scalar that counts them
+  bool balances = false;        // takes a constant off a right side, if that has no solution
+  std::vector<int> iterations;  // one or more scalars, which all count them
   std::string text;
   Position where;
+
+  std::vector<int> unknowns() const;
+  // The copies that an integrator makes of a stage share this term, and other stages do not.
+  const TermPtr& key() const { return parts.front().left; }
 };
 
 // Of the hidden scalar that `iterations(field)` reads.

@@ -140,8 +140,9 @@ void check_positions(const Problem& problem, const Stages& stages, bool at_start
     };
     if (const auto* update = std::get_if<Update>(&stage)) note(update->assignments);
     if (const auto* integration = std::get_if<Integration>(&stage)) note(integration->derivatives);
-    if (const auto* equation = std::get_if<Equation>(&stage))
-      note({{equation->unknown, equation->left}, {equation->unknown, equation->right}});
+    if (const auto* equation = std::get_if<Equation>(&stage)) {
+      for (const auto& [unknown, left, right] : equation->parts) note({{unknown, left}, {unknown, right}});
+    }
     for (const TermPtr& term : terms_of(stage)) {
       check_positions(problem, term, targets.contains(term) ? std::optional(targets[term]) : std::nullopt,
                       at_start);

@@ -84,41 +84,73 @@ int iterations_scalar(Problem& problem, int unknown) {
   return static_cast<int>(std::ranges::find(problem.scalars, name, &Scalar::name) - problem.scalars.begin());
 }
 
-void read_sides(Reader& reader, const Node& node, const std::string& key, Equation& equation) {
+// The items of a list, or else the node itself.
+std::vector<const Node*> one_or_more(const Node& node) {
+  if (!node.is_list()) return {&node};
+  std::vector<const Node*> items;
+  for (const auto& item : node.items) items.push_back(&*item);
+  return items;
+}
+
+// Returns the equation's text.
+std::string read_sides(Resolver& resolver, const Node& node, const Field& unknown, Equation::Part& part) {
   const Syntax syntax = node.expression();
   if (syntax.kind != Syntax::Kind::chain || syntax.operators.size() != 1 ||
       syntax.operators[0].op != Op::equal)
     node.expected("an equation", "write LEFT == RIGHT, as in lap(p) == f");
-  equation.text = canonical_text(syntax);
-  equation.where = node.where();
-  reader.facts.add(key + ".solve", equation.text, equation.where);
-  Resolver resolver(reader.names, Context::stage);
-  const auto side = [&](const Syntax& part) {
-    TermPtr term = resolver.resolve(part);
-    if (term->channels != 1)
-      throw ConfigError(part.where,
-                        fmt::format("each side of an equation has one channel, not {}", term->channels));
+  const auto refuse = [&](const Position& where, std::string_view what, int channels) {
+    throw ConfigError(where,
+                      fmt::format("this {} has {}, but its unknown {} has {}", what,
+                                  counted(channels, "channel"), in_quotes(unknown.name), unknown.channels),
+                      "the n-th equation belongs to the n-th name in 'for', and has as many channels");
+  };
+  const auto side = [&](const Syntax& written) {
+    TermPtr term = resolver.resolve(written);
+    if (term->channels != 1 && term->channels != unknown.channels)
+      refuse(written.where, "side", term->channels);
     return term;
   };
-  equation.left = side(syntax.operands[0]);
-  equation.right = side(syntax.operands[1]);
+  part.left = side(syntax.operands[0]);
+  part.right = side(syntax.operands[1]);
+  if (std::max(part.left->channels, part.right->channels) < unknown.channels)
+    refuse(node.where(), "equation", 1);
+  return canonical_text(syntax);
+}
+
+void read_parts(Reader& reader, const Node& sides, const Node& unknowns, const std::string& key,
+                Equation& equation) {
+  const std::vector<const Node*> equations = one_or_more(sides), names = one_or_more(unknowns);
+  if (equations.empty()) sides.fail("this solves no equation");
+  if (names.size() != equations.size()) {
+    unknowns.fail(fmt::format("'solve' has {}, but 'for' has {}", counted(std::ssize(equations), "equation"),
+                              counted(std::ssize(names), "unknown")),
+                  "the n-th equation belongs to the n-th unknown, as in 'for: [u, v]'");
+  }
+  std::string listed;
+  for (const Node* name : names) {
+    const int field = reader.field_named(*name);
+    if (std::ranges::count(equation.unknowns(), field) > 0)
+      name->fail(fmt::format("'for' names {} twice", in_quotes(reader.problem.fields[field].name)));
+    equation.parts.push_back({field, {}, {}});
+    equation.iterations.push_back(iterations_scalar(reader.problem, field));
+    listed += (listed.empty() ? "" : ", ") + reader.problem.fields[field].name;
+  }
+  reader.facts.add(key + ".for", listed, unknowns.where());
+  Resolver resolver(reader.names, Context::stage);
+  for (std::size_t i = 0; i < equations.size(); ++i) {
+    Equation::Part& part = equation.parts[i];
+    equation.text +=
+        (i > 0 ? "; " : "") + read_sides(resolver, *equations[i], reader.problem.fields[part.unknown], part);
+  }
+  equation.where = equations.front()->where();
+  reader.facts.add(key + ".solve", equation.text, equation.where);
 }
 
 Stage read_equation(Reader& reader, const Node& node, const std::string& key) {
   const Section section(&node, "an equation");
   const Node& sides = section.require("solve", "write LEFT == RIGHT, as in lap(p) == f");
-  const Node& unknown = section.require("for", "name the field to find, as in 'for: p'");
   Equation equation;
-  equation.unknown = reader.field_named(unknown);
-  const Field& field = reader.problem.fields[equation.unknown];
-  if (field.channels != 1) {
-    unknown.fail(
-        fmt::format("{} has {} channels, but an unknown has one", in_quotes(field.name), field.channels),
-        "make each channel a field, and solve for them in turn");
-  }
-  reader.facts.add(key + ".for", field.name, unknown.where());
-  equation.iterations = iterations_scalar(reader.problem, equation.unknown);
-  read_sides(reader, sides, key, equation);
+  read_parts(reader, sides, section.require("for", "name the field to find, as in 'for: p'"), key, equation);
   if (const Node* tolerance = section.find("tolerance")) {
     equation.tolerance = reader.number(*tolerance).value;
     if (!(equation.tolerance >= 1e-15 && equation.tolerance < 1))

@@ -44,9 +44,10 @@ void report_problem(const Plan& plan, const Clock& clock, CheckReport& report) {
                                non_zero_weights(stencil), stencil.method == Method::fft});
   }
   for (const Solver& solver : problem.solvers) {
-    report.solvers.push_back({problem.fields[solver.unknown].name,
-                              solver.is_symmetric ? "conjugate gradients" : "BiCGStab", solver.grids,
-                              solver.memory});
+    std::string names;
+    for (const int unknown : solver.unknowns)
+      names += (names.empty() ? "" : ", ") + problem.fields[unknown].name;
+    report.solvers.push_back({names, solver.method, solver.grids, solver.memory});
   }
 }
 

@@ -37,7 +37,9 @@ void add_up_repeats(Couplings& couplings) {
 
 void forget_scalars_set_by(std::span<const Stage> stages, std::vector<double>& scalars) {
   for_each_stage(stages, [&](const Stage& stage) {
-    if (const auto* equation = std::get_if<Equation>(&stage)) scalars[equation->iterations] = kUnknown;
+    if (const auto* equation = std::get_if<Equation>(&stage)) {
+      for (const int scalar : equation->iterations) scalars[scalar] = kUnknown;
+    }
     if (const auto* update = std::get_if<Update>(&stage)) {
       for (const ScalarAssignment& assignment : update->scalars) scalars[assignment.scalar] = kUnknown;
     }
@@ -267,13 +269,17 @@ CellJacobians TangentStep::at(const Index3& cell) {
           stage.push_back({variable_of({field, 0, channel}), row(without_bounds(pass, *value), channel)});
       }
     } else if (const auto* equation = std::get_if<Equation>(pass.stage)) {
-      std::optional<Couplings> sum = row(*equation->left, 0);
-      const std::optional<Couplings> right = row(*equation->right, 0);
-      if (sum && right) {
-        for (const Coupling& each : *right) sum->push_back({each.variable, each.cell, -each.weight});
-        add_up_repeats(*sum);
+      for (const auto& [field, left_side, right_side] : equation->parts) {
+        for (int channel = 0; channel < problem_->fields[field].channels; ++channel) {
+          std::optional<Couplings> sum = row(*left_side, channel);
+          const std::optional<Couplings> right = row(*right_side, channel);
+          if (sum && right) {
+            for (const Coupling& each : *right) sum->push_back({each.variable, each.cell, -each.weight});
+            add_up_repeats(*sum);
+          }
+          stage.push_back({variable_of({field, 0, channel}), right ? sum : std::nullopt, true});
+        }
       }
-      stage.push_back({variable_of({equation->unknown, 0, 0}), right ? sum : std::nullopt, true});
     } else {
       for (int variable = 0; variable < std::ssize(variables_); ++variable) {
         const auto [field, level, channel] = variables_[variable];

@@ -36,17 +36,16 @@ class AdjointExpander {
         expand(derivatives, integration->before);
       } else {
         const auto* equation = std::get_if<Equation>(&stage);
-        expand(terms_of(stage), stages,
-               equation != nullptr ? std::optional(equation->unknown) : std::nullopt);
+        expand(terms_of(stage), stages, equation != nullptr ? equation->unknowns() : std::vector<int>());
       }
       stages.push_back(std::move(stage));
     }
   }
 
   // These terms are computed together, just after the stages.
-  void expand(const std::vector<TermPtr*>& terms, Stages& stages, std::optional<int> unknown = {}) {
+  void expand(const std::vector<TermPtr*>& terms, Stages& stages, std::vector<int> unknowns = {}) {
     const algebra::SharedTerms shared;
-    Rewrite rewrite{stages, unknown};
+    Rewrite rewrite{stages, std::move(unknowns)};
     for (TermPtr* term : terms) {
       if (*term) *term = rewritten(*term, rewrite);
     }
@@ -56,7 +55,7 @@ class AdjointExpander {
   // Monitors share their passes over the grid, so none may take another's fields.
   void expand(Monitors& monitors) {
     for (Monitor& monitor : monitors.values) {
-      Rewrite rewrite{monitor.before, std::nullopt};
+      Rewrite rewrite{monitor.before, {}};
       monitor.value = rewritten(monitor.value, rewrite);
     }
   }
@@ -64,7 +63,7 @@ class AdjointExpander {
  private:
   struct Rewrite {
     Stages& stages;
-    std::optional<int> unknown;
+    std::vector<int> unknowns;
     std::unordered_map<TermPtr, TermPtr> done{};
     std::vector<std::pair<TermPtr, Transposition>> written{};  // the adjoints that read the unknown
   };
@@ -103,7 +102,7 @@ class AdjointExpander {
     const bool is_exact = !use.folds() && is_padded(problem_, use, Obedience::exact);
     const bool reads_unknown = any_part(*use.argument, [&](const Term& part) {
       const auto* read = std::get_if<term::FieldRead>(&part.node);
-      return read != nullptr && read->field == rewrite.unknown && read->level == 0;
+      return read != nullptr && std::ranges::count(rewrite.unknowns, read->field) > 0 && read->level == 0;
     });
     if (reads_unknown)
       return is_exact ? term : rewrite.written.emplace_back(written_out(problem_, use), use).first;

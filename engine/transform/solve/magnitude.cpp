@@ -94,7 +94,7 @@ Origins origins_at(const Problem& problem, const Equation& equation) {
   }
   const auto is_own = [&](const Stage& stage) {
     const auto* other = std::get_if<Equation>(&stage);
-    return other != nullptr && other->left == equation.left;
+    return other != nullptr && other->key() == equation.key();
   };
   for (const Stages* stages : {&problem.setup, &problem.step}) {
     bool is_here = false, is_passed = false;

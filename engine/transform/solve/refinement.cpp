@@ -50,8 +50,8 @@ class Refinement {
   Expression scalar() { return new_scalar(problem_); }
   double side() const { return static_cast<double>(std::ranges::max(problem_.grid.shape)); }
   bool may_hide_mode() const { return system_.may_hide_mode.number() != 0.0; }
-  Expression u() const { return value_of(equation_.unknown); }
-  Expression count() const { return algebra::make_term(term::ScalarRead{equation_.iterations}); }
+  Expression u() const { return value_of(system_.unknown()); }
+  Expression count() const { return algebra::make_term(term::ScalarRead{equation_.iterations.front()}); }
   Expression if_solved(const Expression& value, const Expression& otherwise = 0) const {
     return where(system_.solved, value, otherwise);
   }
@@ -73,7 +73,7 @@ class Refinement {
   // A wall's value is added apart from the cell's, beside which a small flux would be lost: the ghosts of a
   // correction of 0 hold just that value's share.
   void take_residual(Stages& stages) {
-    int values = equation_.unknown;
+    int values = system_.unknown();
     if (system_.level) {
       values = system_.work[0];
       stages.push_back(Update{.assignments = {{values, (u() - *system_.level).term},
@@ -84,7 +84,7 @@ class Refinement {
       return system_.level ? inner + neighbour(system_.correction, offset) : inner;
     };
     const DifferenceForm form =
-        in_differences(problem_, system_.imbalance.term, equation_.unknown, difference);
+        in_differences(problem_, system_.imbalance.term, system_.unknown(), difference);
     stages.push_back(setting(system_.residual, if_solved(form.value(u()))));
 
     Expression r = value_of(system_.residual), is_noise = 0;
@@ -218,7 +218,7 @@ class Refinement {
         both(opposite(either(is_done_, was_dropped_)), both(is_kept_, kWorstStart * largest() < change_)));
     Expression step = value_of(system_.correction) + where(is_reached_, unit_, 0) * value_of(z_);
     if (system_.mean_factor) step = step - where(*system_.mean_factor, mean_of(u() + step) - mean_, 0);
-    Stages stages{setting(equation_.unknown, if_solved(where(drops, mean_, u() + step), u()))};
+    Stages stages{setting(system_.unknown(), if_solved(where(drops, mean_, u() + step), u()))};
     Update& records = add_update(stages);
     set(records, whole_change_, larger(whole_change_, change_));
     set(records, last_change_, where(drops, kHuge, change_));
@@ -242,7 +242,7 @@ class Refinement {
     const Expression bound = larger(kMostNoise * allowed(1), 100 * kEpsilon * largest());
     set(add_update(stages), is_adrift_, either(opposite(kicks_), bound < drift_));
     const Expression goes_on = kept(problem_, add_update(stages), both(is_adrift_, kicks_ < kMostKicks));
-    Stages knock{setting(equation_.unknown, u() + kick_ * pattern)};
+    Stages knock{setting(system_.unknown(), u() + kick_ * pattern)};
     Update& records = add_update(knock);
     set(records, kicks_, kicks_ + 1);
     set(records, last_change_, kHuge);

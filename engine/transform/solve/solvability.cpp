@@ -18,7 +18,7 @@ constexpr double kSumRounding = 1e-12;  // of the sizes of a sum's terms, with r
 Expression right_side_of(const System& system) {
   return algebra::replaced(system.imbalance.term, [&](const TermPtr& term) -> TermPtr {
     const auto* read = std::get_if<term::FieldRead>(&term->node);
-    if (read == nullptr || read->field != system.equation.unknown || read->level != 0) return nullptr;
+    if (read == nullptr || read->field != system.unknown() || read->level != 0) return nullptr;
     return algebra::make_term(term::Constant{std::vector<double>(term->channels)}, {}, term->channels);
   });
 }
@@ -30,7 +30,7 @@ Expression total_of_free_rows(const System& system, const Expression& sizes) {
 
 Expression size_of_terms(const System& system, const Origins& origins) {
   Expression sizes = magnitude(system.problem, right_side_of(system).term, origins);
-  const int u = system.equation.unknown;
+  const int u = system.unknown();
   for (const auto& [offset, coefficient] : system.linear.coefficients) {
     if (offset != Index3{}) sizes = sizes + size_of(coefficient * (neighbour(u, offset) - value_of(u)));
   }

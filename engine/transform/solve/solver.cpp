@@ -54,7 +54,7 @@ class SolveExpander {
   SolveExpander(Problem& problem, const Equation& equation)
       : problem_(problem),
         equation_(equation),
-        walls_(problem.fields[equation.unknown].faces),
+        walls_(problem.fields[unknown()].faces),
         system_(read_system()) {
     if (linear().coefficients.empty()) {
       throw ConfigError(equation.where,
@@ -77,31 +77,33 @@ class SolveExpander {
     add(require_solvable(system_, refined, inheritance));
 
     const auto cells = static_cast<double>(product(problem_.grid.shape));
-    problem_.solvers.push_back({equation_.unknown, system_.is_symmetric, multigrid.grids(),
+    problem_.solvers.push_back({equation_.unknowns(),
+                                system_.is_symmetric ? "conjugate gradients" : "BiCGStab", multigrid.grids(),
                                 fields_used_ + multigrid.coarse_values() / cells});
     return std::move(stages_);
   }
 
  private:
+  int unknown() const { return equation_.parts.front().unknown; }
   const LinearOperator& linear() const { return system_.linear; }
   void add(const Stages& more) { stages_.insert(stages_.end(), more.begin(), more.end()); }
 
   System read_system() {
-    const Expression imbalance = without_reductions((Expression(equation_.right) - equation_.left).term);
-    return {problem_, equation_, imbalance,
-            LinearOperator::of(problem_, (-imbalance).term, equation_.unknown)};
+    const Expression imbalance =
+        without_reductions((Expression(equation_.parts[0].right) - equation_.parts[0].left).term);
+    return {problem_, equation_, imbalance, LinearOperator::of(problem_, (-imbalance).term, unknown())};
   }
 
   // `balance` takes a constant off the equation as it is written, so that one stays so.
   void find_symmetry() {
     constexpr int kMostDivisors = 3;
-    system_.is_symmetric = is_symmetric(problem_, linear(), equation_.unknown);
+    system_.is_symmetric = is_symmetric(problem_, linear(), unknown());
     TermPtr scaled = system_.imbalance.term;
     for (int i = 0; i < kMostDivisors && !system_.is_symmetric && !equation_.balances; ++i) {
-      scaled = without_row_divisor(scaled, equation_.unknown);
+      scaled = without_row_divisor(scaled, unknown());
       if (!scaled) return;
-      LinearOperator rows = LinearOperator::of(problem_, (-Expression(scaled)).term, equation_.unknown);
-      if (!is_symmetric(problem_, rows, equation_.unknown)) continue;
+      LinearOperator rows = LinearOperator::of(problem_, (-Expression(scaled)).term, unknown());
+      if (!is_symmetric(problem_, rows, unknown())) continue;
       system_.imbalance = scaled;
       system_.linear = std::move(rows);
       system_.is_symmetric = true;
@@ -111,14 +113,14 @@ class SolveExpander {
   TermPtr without_reductions(const TermPtr& whole) {
     const auto is_unknown = [&](const Term& term) {
       const auto* read = std::get_if<term::FieldRead>(&term.node);
-      return read != nullptr && read->field == equation_.unknown && read->level == 0;
+      return read != nullptr && read->field == unknown() && read->level == 0;
     };
     return algebra::replaced(whole, [&](const TermPtr& term) -> TermPtr {
       if (!term->is<term::Reduction>()) return nullptr;
       if (any_part(*term, is_unknown)) {
         throw ConfigError(term->where,
                           fmt::format("an equation cannot hold a reduction of its unknown, {}",
-                                      in_quotes(problem_.fields[equation_.unknown].name)),
+                                      in_quotes(problem_.fields[unknown()].name)),
                           "where the equation leaves the mean open, the solver keeps the one it starts from");
       }
       return kept(problem_, add_update(stages_), term).term;
@@ -205,7 +207,7 @@ class SolveExpander {
     system_.solved = applied(Op::not_equal, {inverse_diagonal, 0});
     const Expression scale = applied(Op::sign, {inverse_diagonal}) * system_.weight;
     return {std::bind_front(&LinearOperator::applied_to, upwind), inverse_diagonal, scale,
-            network_like(problem_, linear(), equation_.unknown, scale, mask), system_.work};
+            network_like(problem_, linear(), unknown(), scale, mask), system_.work};
   }
 
   bool may_send_constants_to_zero() const {
@@ -311,7 +313,7 @@ std::map<TermPtr, Inheritance> find_inheritances(const Problem& problem) {
   std::map<TermPtr, const Equation*> equations;
   for (const Stages* stages : {&problem.setup, &problem.step}) {
     for_each_stage(*stages, [&](const Stage& stage) {
-      if (const auto* equation = std::get_if<Equation>(&stage)) equations.emplace(equation->left, equation);
+      if (const auto* equation = std::get_if<Equation>(&stage)) equations.emplace(equation->key(), equation);
     });
   }
   std::map<TermPtr, Inheritance> found;
@@ -332,9 +334,12 @@ void expand_solves(Problem& problem) {
   const std::map<TermPtr, Inheritance> inheritances = find_inheritances(problem);
   std::map<TermPtr, Stages> expanded;  // by left side
   const auto expand = [&](const Equation& equation) {
-    const auto [entry, is_new] = expanded.try_emplace(equation.left);
+    const auto [entry, is_new] = expanded.try_emplace(equation.key());
     const algebra::SharedTerms shared;
-    if (is_new) entry->second = SolveExpander(problem, equation).expand(inheritances.at(equation.left));
+    if (equation.parts.size() > 1 || problem.fields[equation.parts[0].unknown].channels > 1)
+      throw ConfigError(equation.where, "this 'solve' has several unknowns or channels",
+                        "solve for them in turn");
+    if (is_new) entry->second = SolveExpander(problem, equation).expand(inheritances.at(equation.key()));
     return entry->second;
   };
   expand_stages<Equation>(problem.setup, expand);

@@ -37,7 +37,8 @@ struct System {
   // Whether it may have a mode that hardly shows in the residual, and that multigrid knows nothing of.
   algebra::Expression may_hide_mode = 0;
 
-  const std::string& name() const { return problem.fields[equation.unknown].name; }
+  int unknown() const { return equation.parts.front().unknown; }
+  const std::string& name() const { return problem.fields[unknown()].name; }
   algebra::Expression without_mean(const algebra::Expression& values) const;
   Stage requirement(const algebra::Expression& holds, const algebra::Expression& shown,
                     std::string_view cause, std::string hint) const;
