@@ -62,7 +62,7 @@ bool compares(Op op) { return op >= Op::less && op <= Op::not_equal; }
 
 bool makes_steps(Op op) {
   return compares(op) || op == Op::logical_not || op == Op::logical_and || op == Op::logical_or ||
-         op == Op::floor || op == Op::ceil || op == Op::sign || op == Op::where;
+         op == Op::floor || op == Op::ceil || op == Op::round || op == Op::sign || op == Op::where;
 }
 
 Jump jump_of_known(Op op, const Jump& a, const Jump& b) {

@@ -21,6 +21,7 @@
 
 namespace op {
 FP64SIM_INLINE double abs(double a) { return __builtin_fabs(a); }
+FP64SIM_INLINE double sqrt(double a) { return __builtin_sqrt(a); }
 FP64SIM_INLINE double floor(double a) { return __builtin_floor(a); }
 FP64SIM_INLINE double copysign(double a, double b) { return __builtin_copysign(a, b); }
 FP64SIM_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
@@ -194,6 +195,22 @@ FP64SIM_INLINE Octaves<T> octaves(T x) {
   const T inverse = 1.0 / fused(f, 0.5, 1.0);
   const T u = f * inverse;
   return {from_bits(bits >> 52 | (1023ULL + 52) << 52) - bias, {u, fused(u, -0.5 * f, f - u) * inverse}};
+}
+
+// To about 57 bits. The low part may be a hundredth of the high one.
+template <class T>
+FP64SIM_INLINE Pair<T> logarithm(Octaves<T> reduced) {
+  const T u = reduced.u.high, square = u * u;
+  const Pair<T> line = exact_sum(reduced.k * kLn2, u);
+  const T low = fused(reduced.k, kLn2Low, reduced.u.low) + line.low;
+  return {line.high, fused(u * square, polynomial<kLog>(square), low)};
+}
+
+// A logarithm of x, from `result`, which is that if x is finite and positive.
+template <class T>
+FP64SIM_INLINE T special_logarithm(T x, T result) {
+  const T positive = x <= kLargest ? result : x;
+  return x <= 0.0 ? (x == 0.0 ? -infinity<T>() : not_a_number<T>()) : positive;
 }
 
 // To about 64 bits, since pow multiplies its error by up to 745.
@@ -370,21 +387,16 @@ FP64SIM_FUNCTION T exp(T x) {
 template <class T>
 FP64SIM_FUNCTION T log(T x) {
   using namespace elementary;
-  const Octaves<T> reduced = octaves(x);
-  const T u = reduced.u.high, square = u * u;
-  const Pair<T> line = exact_sum(reduced.k * kLn2, u);
-  const T low = fused(reduced.k, kLn2Low, reduced.u.low) + line.low;
-  const T result = line.high + fused(u * square, polynomial<kLog>(square), low);
-  const T positive = x <= kLargest ? result : x;
-  return x <= 0.0 ? (x == 0.0 ? -infinity<T>() : not_a_number<T>()) : positive;
+  const Pair<T> result = logarithm(octaves(x));
+  return special_logarithm(x, result.high + result.low);
 }
 
 template <class T>
 FP64SIM_FUNCTION T pow(T x, T y) {
   using namespace elementary;
-  const Pair<T> logarithm = long_logarithm(abs(x));
-  const Pair<T> product = exact_product(y, logarithm.high);
-  const T low = abs(product.high) < 746.0 ? fused(y, logarithm.low, product.low) : T{};
+  const Pair<T> of_base = long_logarithm(abs(x));
+  const Pair<T> product = exact_product(y, of_base.high);
+  const T low = abs(product.high) < 746.0 ? fused(y, of_base.low, product.low) : T{};
   const T power = exponential(product.high, low);
   const T y_size = abs(y);
   const auto is_plain = (x > 0.0) & (x <= kLargest) & (y_size <= kLargest);

@@ -15,6 +15,14 @@ constexpr double kLn2Low = 0x1.ef35793c76730p-45;
 constexpr double kTwelfth = 0x1.5555555555555p-4;
 constexpr double kTwelfthLow = 0x1.5555555555555p-58;
 
+// 1 / log 2.
+constexpr double kLog2OfE = 0x1.71547652b82fep+0;
+constexpr double kLog2OfELow = 0x1.777d0ffda0d24p-56;
+
+// 1 / log 10.
+constexpr double kLog10OfE = 0x1.bcb7b1526e50ep-2;
+constexpr double kLog10OfELow = 0x1.95355baaafad3p-57;
+
 // The bits of 2 / pi. The first word is its whole part.
 constexpr unsigned long long kTwoOverPiBits[] = {
     0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
@@ -72,6 +80,17 @@ constexpr double kFarErf[] = {
     -0x1.c849e33a9e4f7p-16, 0x1.446ef4bffafbfp-17, -0x1.1dd75f8f6750bp-19, 0x1.b49bd10c6e229p-23,
     0x1.f89f0f0102200p-25, -0x1.21112515a8cc9p-25, 0x1.26f141498b79bp-27, -0x1.6d957a1aad30dp-30,
     0x1.08cae68ccef7dp-33, -0x1.59ceaeece3c01p-38};
+
+// log((x + 1/2) erfc x) + x^2 + 1/2 in powers of (x - 3) / (x + 3), up to 0.807. It adds a relative error of 2^-58.5.
+constexpr double kErfc[] = {
+    0x1.096b9218b0606p-5, -0x1.bb561cafe09d1p-4, -0x1.66f0eba039d84p-5, 0x1.953de4ed2beebp-4,
+    -0x1.5cf09441b2ca8p-4, 0x1.9298060b20620p-5, -0x1.6c095162480f6p-6, 0x1.605145c28a44ap-7,
+    -0x1.ee513f3942ffbp-8, 0x1.7df8d4cee3b70p-8, -0x1.f65267dd9eeacp-9, 0x1.2365a44af5fc2p-9,
+    -0x1.655933496eea0p-10, 0x1.f1ebbff37ca57p-11, -0x1.5d7fd5afb3c09p-11, 0x1.cbe67412d6c76p-12,
+    -0x1.29022b29b17e7p-12, 0x1.8fc5ef2fda83fp-13, -0x1.10c7905e082aep-13, 0x1.648648ae54502p-14,
+    -0x1.f2e09e5e4507ep-15, 0x1.a7b3917cc9c4ep-15, -0x1.0a401731c9707p-15, 0x1.4069c6e160af5p-20,
+    -0x1.1f9d2c3715a45p-20, 0x1.edeb27dc684bdp-16, -0x1.ad10983b69181p-16, -0x1.30b75b171c25ep-17,
+    0x1.03a3a9fc37987p-16, 0x1.149827eb2a93ap-18, -0x1.4b7f97d597cd7p-17, 0x1.a2fbe01fc828cp-19};
 
 }  // namespace op::elementary
 // clang-format on

@@ -5,7 +5,7 @@
 #include <bit>
 #include <functional>
 
-#include "engine/expr/elementary.hpp"
+#include "engine/expr/elementary_derived.hpp"
 #include "engine/expr/philox.hpp"
 
 namespace fp64sim {
@@ -92,6 +92,19 @@ constexpr std::array kEntries{
     transcendental<op::tanh<double>>(Op::tanh, "tanh"),
     transcendental<op::atan<double>>(Op::atan, "atan"),
     transcendental<op::erf<double>>(Op::erf, "erf"),
+    transcendental<op::asin<double>>(Op::asin, "asin"),
+    transcendental<op::acos<double>>(Op::acos, "acos"),
+    transcendental<op::asinh<double>>(Op::asinh, "asinh"),
+    transcendental<op::acosh<double>>(Op::acosh, "acosh"),
+    transcendental<op::atanh<double>>(Op::atanh, "atanh"),
+    transcendental<op::expm1<double>>(Op::expm1, "expm1"),
+    transcendental<op::log1p<double>>(Op::log1p, "log1p"),
+    transcendental<op::log2<double>>(Op::log2, "log2"),
+    transcendental<op::log10<double>>(Op::log10, "log10"),
+    transcendental<op::erfc<double>>(Op::erfc, "erfc"),
+    transcendental<op::cbrt<double>>(Op::cbrt, "cbrt"),
+    transcendental<op::hypot<double>>(Op::hypot, "hypot"),
+    callable<[](double a) { return std::rint(a); }>(Op::round, "round"),
     callable<[](double a) { return std::floor(a); }>(Op::floor, "floor"),
     callable<[](double a) { return std::ceil(a); }>(Op::ceil, "ceil"),
     callable<[](double a) { return 0 < a ? 1.0 : (a < 0 ? -1.0 : a + 0.0); }>(Op::sign, "sign"),

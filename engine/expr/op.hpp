@@ -12,7 +12,8 @@ namespace fp64sim {
 // clang-format off
 enum class Op : std::uint8_t {
   negate, logical_not, abs, sqrt, exp, log, sin, cos, tan, sinh, cosh, tanh, atan, erf, floor, ceil, sign,
-  add, subtract, multiply, divide, pow, mod, atan2, min, max,
+  asin, acos, asinh, acosh, atanh, expm1, log1p, log2, log10, erfc, cbrt, round,
+  add, subtract, multiply, divide, pow, mod, atan2, hypot, min, max,
   less, less_equal, greater, greater_equal, equal, not_equal, logical_and, logical_or,
   where, fma,
   philox,  // (seed, cell, stream): a number in [0, 1); the last two are whole and not negative
@@ -29,8 +30,8 @@ struct OpInfo {
 std::span<const OpInfo> all_ops();
 const OpInfo& info(Op op);
 
-// IEEE 754 fixes the results of all other operations. These are in elementary.hpp, and may change between
-// releases.
+// IEEE 754 fixes the results of all other operations. These are in elementary.hpp and
+// elementary_derived.hpp, and may change between releases.
 bool is_transcendental(Op op);
 
 // Operands past the arity are ignored.

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "engine/core/wording.hpp"
 #include "engine/frontend/resolver.hpp"
@@ -34,13 +35,36 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"rand", "uniform(seed)"},
     {"random", "uniform(seed)"},
     {"e", "exp(1)"},
-    {"log10", "log(v) / log(10)"},
     {"randn", "normal(seed)"},
-    {"round", "floor(v + 0.5)"},
+    {"arcsin", "asin"},
+    {"arccos", "acos"},
+    {"arcsinh", "asinh"},
+    {"arccosh", "acosh"},
+    {"arctanh", "atanh"},
+    {"rint", "round"},
+    {"exp2", "2^v"},
+    {"exp10", "10^v"},
+    {"sqr", "v^2"},
+    {"square", "v^2"},
+    {"sec", "1 / cos(v)"},
+    {"csc", "1 / sin(v)"},
+    {"cot", "1 / tan(v)"},
+    {"sech", "1 / cosh(v)"},
+    {"csch", "1 / sinh(v)"},
+    {"coth", "1 / tanh(v)"},
+    {"trunc", "sign(v) * floor(abs(v))"},
     {"relu", "max(v, 0)"},
     {"step", "it"},
     {"time", "t"},
 };
+
+// Short names of functions lie close together: `sinc` is one letter from `sinh`, and `cot` from `cos`. So
+// only the same letters, in another order or case, count as a slip for one of those.
+bool may_be_slip_for(std::string_view word, std::string_view function) {
+  constexpr std::size_t kLongestShortName = 6;
+  const auto lower = [](char letter) { return std::tolower(static_cast<unsigned char>(letter)); };
+  return function.size() > kLongestShortName || std::ranges::is_permutation(word, function, {}, lower, lower);
+}
 
 bool starts_with_number(const Syntax& syntax) {
   return syntax.kind == Syntax::Kind::chain ? starts_with_number(syntax.operands.front())
@@ -170,7 +194,8 @@ void Resolver::unknown(const Syntax& syntax) const {
     fail(syntax.where, fmt::format("{} is a function, not a value", name),
          fmt::format("write {}(...)", syntax.name));
   }
-  if (!is_call) candidates.clear();
+  std::erase_if(candidates,
+                [&](std::string_view each) { return !is_call || !may_be_slip_for(syntax.name, each); });
   const std::vector<std::string_view> declared = is_call ? names_.all_of(Symbol::Kind::kernel) : names_.all();
   candidates.insert(candidates.begin(), declared.begin(), declared.end());
   for (const auto& entry : bound_) candidates.push_back(entry.first);
@@ -182,6 +207,7 @@ void Resolver::unknown(const Syntax& syntax) const {
   for (const auto& [theirs, ours] : kSynonyms) {
     if (theirs == syntax.name) hint = fmt::format("write {}", ours);
   }
+  if (is_call && syntax.name == "step") hint = "a comparison, such as v > 0, gives 1 or 0";
   if (hint.empty()) {
     hint = is_call ? "declare it under 'kernels'; the functions are " + listed(function_names())
            : context_ == Context::stop_when ? "declare it under monitors.values or 'params'"

@@ -43,6 +43,18 @@ std::array<DerivativeRule, 3> rules_of(Op op) {
     case Op::tanh:     return {RULE(d / square(of(Op::cosh, a)))};
     case Op::atan:     return {RULE(d / (1 + square(a)))};
     case Op::erf:      return {RULE(d * (2 * std::numbers::inv_sqrtpi * of(Op::exp, -square(a))))};
+    case Op::erfc:     return {RULE(d * (-2 * std::numbers::inv_sqrtpi * of(Op::exp, -square(a))))};
+    case Op::asin:     return {RULE(d / of(Op::sqrt, (1 - a) * (1 + a)))};
+    case Op::acos:     return {RULE(-(d / of(Op::sqrt, (1 - a) * (1 + a))))};
+    case Op::asinh:    return {RULE(d / applied(Op::hypot, {a, 1}))};
+    case Op::acosh:    return {RULE(d / (of(Op::sqrt, a - 1) * of(Op::sqrt, a + 1)))};
+    case Op::atanh:    return {RULE(d / ((1 - a) * (1 + a)))};
+    case Op::expm1:    return {RULE(d * of(Op::exp, a))};
+    case Op::log1p:    return {RULE(d / (1 + a))};
+    case Op::log2:     return {RULE(d * std::numbers::log2e / a)};
+    case Op::log10:    return {RULE(d * std::numbers::log10e / a)};
+    case Op::cbrt:     return {RULE(d / (3 * square(y)))};
+    case Op::hypot:    return {RULE(where(y, d * (a / y), 0)), RULE(where(y, d * (b / y), 0))};
     case Op::add:      return {RULE(d), RULE(d)};
     case Op::subtract: return {RULE(d), RULE(-d)};
     case Op::multiply: return {RULE(d * b), RULE(d * a)};
@@ -55,7 +67,7 @@ std::array<DerivativeRule, 3> rules_of(Op op) {
     case Op::max:      return {RULE(if_chosen(b < a, a < b, d)), RULE(if_chosen(a < b, b < a, d))};
     case Op::where:    return {kFlat, RULE(where(a, d, 0)), RULE(where(a, 0, d))};
     case Op::fma:      return {RULE(d * b), RULE(d * a), RULE(d)};
-    case Op::floor: case Op::ceil: case Op::sign: case Op::philox:
+    case Op::floor: case Op::ceil: case Op::round: case Op::sign: case Op::philox:
     case Op::less: case Op::less_equal: case Op::greater: case Op::greater_equal:
     case Op::equal: case Op::not_equal: case Op::logical_not: case Op::logical_and: case Op::logical_or:
       return {kFlat, kFlat, kFlat};

@@ -74,11 +74,17 @@ std::string print_body(const Pass& pass) {
 std::string_view template_text(std::string_view file_name) { return embedded_templates().at(file_name); }
 
 std::string functions_for(std::string_view code) {
-  const auto is_called = [&](const OpInfo& each) {
-    return is_transcendental(each.op) && code.find(fmt::format("op::{}(", each.name)) != code.npos;
-  };
-  if (std::ranges::none_of(all_ops(), is_called)) return "";
-  return std::string(template_text("elementary_constants.hpp")).append(template_text("elementary.hpp"));
+  const std::string_view derived = template_text("elementary_derived.hpp");
+  bool calls_any = false, calls_derived = false;
+  for (const OpInfo& each : all_ops()) {
+    if (!is_transcendental(each.op) || code.find(fmt::format("op::{}(", each.name)) == code.npos) continue;
+    calls_any = true;
+    calls_derived |= derived.find(fmt::format("FP64SIM_FUNCTION T {}(", each.name)) != derived.npos;
+  }
+  if (!calls_any) return "";
+  return std::string(template_text("elementary_constants.hpp"))
+      .append(template_text("elementary.hpp"))
+      .append(calls_derived ? derived : "");
 }
 
 std::string print_value(const Instruction& instruction) {

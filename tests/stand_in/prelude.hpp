@@ -27,7 +27,7 @@ struct alignas(16) double2 {
 
 // Only those whose results IEEE 754 fixes, so a kernel that calls another of CUDA's does not compile.
 extern "C" {
-double fabs(double), sqrt(double), floor(double), ceil(double), fmod(double, double),
+double fabs(double), sqrt(double), floor(double), ceil(double), rint(double), fmod(double, double),
     copysign(double, double), fma(double, double, double);
 }
 

@@ -209,7 +209,8 @@ double TangentStep::derivative(Pass& pass, const Sample& sample, int operand) {
   const Term& term = *sample.term;
   const Op op = std::get<term::Apply>(term.node).op;
   // These have a constant slope between their jumps, yet are not linear.
-  if ((op == Op::floor || op == Op::ceil || op == Op::mod) && run_ == nullptr) return kUnknown;
+  if ((op == Op::floor || op == Op::ceil || op == Op::round || op == Op::mod) && run_ == nullptr)
+    return kUnknown;
   const auto [entry, is_new] = derivatives_.try_emplace({&term, operand});
   if (is_new) {
     const auto slope = times_derivative(TermPtr(problem_, &term), operand, 1);

@@ -1,7 +1,7 @@
 // The operations of engine/expr/op.cpp for generated code, where T is a double or a vector of them.
 //
 // The text before this one defines FP64SIM_INLINE and, in namespace op, what each target does in its own way:
-//   abs sqrt floor ceil fma fmod copysign;
+//   abs sqrt floor ceil round fma fmod copysign;
 //   to_bits(T) and from_bits, to and from 64-bit unsigned lanes (from_bits takes one such number too);
 //   multiply_low(lanes, unsigned), the 64-bit product with each lane's low 32 bits;
 //   hidden(T), its argument, without the compiler knowing that.

@@ -141,14 +141,15 @@ FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { asm("fmla %0.2d, %1.2d
 #endif
 
 #if defined(__AVX512F__)
-template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_rndscalepd_mask(a, 8 | mode, a, 255, 4); }
+template <int mode> FP64SIM_INLINE Vector whole(Vector a) { return __builtin_ia32_rndscalepd_mask(a, 8 | mode, a, 255, 4); }
 #elif defined(__AVX2__)
-template <int mode> FP64SIM_INLINE Vector round(Vector a) { return __builtin_ia32_roundpd256(a, 8 | mode); }
+template <int mode> FP64SIM_INLINE Vector whole(Vector a) { return __builtin_ia32_roundpd256(a, 8 | mode); }
 #else
-template <int mode> FP64SIM_INLINE Vector round(Vector a) { return each_lane([&](int i) { return mode == 1 ? __builtin_floor(a[i]) : __builtin_ceil(a[i]); }); }
+template <int mode> FP64SIM_INLINE Vector whole(Vector a) { return each_lane([&](int i) { return mode == 0 ? __builtin_rint(a[i]) : mode == 1 ? __builtin_floor(a[i]) : __builtin_ceil(a[i]); }); }
 #endif
-FP64SIM_INLINE Vector floor(Vector a) { return round<1>(a); }
-FP64SIM_INLINE Vector ceil(Vector a) { return round<2>(a); }
+FP64SIM_INLINE Vector round(Vector a) { return whole<0>(a); }
+FP64SIM_INLINE Vector floor(Vector a) { return whole<1>(a); }
+FP64SIM_INLINE Vector ceil(Vector a) { return whole<2>(a); }
 
 }  // namespace op
 // clang-format on

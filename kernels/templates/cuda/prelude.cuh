@@ -13,6 +13,7 @@ namespace op {
 FP64SIM_INLINE double sqrt(double a) { return ::sqrt(a); }
 FP64SIM_INLINE double floor(double a) { return ::floor(a); }
 FP64SIM_INLINE double ceil(double a) { return ::ceil(a); }
+FP64SIM_INLINE double round(double a) { return ::rint(a); }
 FP64SIM_INLINE double fmod(double a, double b) { return ::fmod(a, b); }
 FP64SIM_INLINE double copysign(double a, double b) { return ::copysign(a, b); }
 FP64SIM_INLINE double abs(double a) { return ::fabs(a); }

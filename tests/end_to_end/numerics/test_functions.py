@@ -15,13 +15,21 @@ from mpmath import mp
 from product import ROOT, final, full, same_bits
 
 UNARY = ["exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "erf"]
-NAMES = [*UNARY, "pow", "atan2"]
+UNARY += ["asin", "acos", "asinh", "acosh", "atanh", "expm1", "log1p", "log2", "log10", "erfc", "cbrt"]
+NAMES = [*UNARY, "pow", "atan2", "hypot"]
+IN_MPMATH = {
+    "pow": mp.power,
+    "log2": lambda x: mp.log(x, 2),
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "erfc": lambda x: mp.erfc(max(x, -30)),
+}
 LARGEST = sys.float_info.max
 SIZES = [0.0, 5e-324, 0.5, 1.0, 2.0, 3.0, 2.0**53 - 1, 2.0**53, LARGEST, math.inf, math.nan]
 SPECIAL = [sign * size for size in SIZES for sign in (1, -1)]
 # Where a function changes its method, overflows or underflows.
 SEAMS = [2.0**-1022, 0.5, 0.5**0.5, 1, 2**0.5, 2, math.log(2) / 2, math.pi / 4, 6, 20, 40, 2.0**47]
 SEAMS += [math.log(LARGEST), math.log(LARGEST) + math.log(2), *(k * math.log(2) for k in (1022, 1075)), 746]
+SEAMS += [2.0**-28, 2.0**28, 26.543, 27.226, 28, 37.43, 50]
 
 
 def nearly_whole_quarter_turns():
@@ -47,7 +55,7 @@ def arguments(draws):
 
     seams = [np.nextafter(x, toward) for x in SEAMS for toward in (0, x, math.inf)]
     hard = [*seams, *nearly_whole_quarter_turns()]
-    ranges = [any_size(), 1 + up_to(1e-9), *map(up_to, (1, 7, 40, 750, 3e14))]
+    ranges = [any_size(), 1 + up_to(1e-9), up_to(1e-9) - 1, *map(up_to, (1e-7, 1, 7, 40, 750, 3e14))]
     single = np.concatenate([SPECIAL, hard, np.negative(hard), *ranges])
     bases = np.concatenate([np.abs(any_size()), 1 + up_to(0.5), 1 + up_to(1e-12)])
     pairs = {
@@ -63,6 +71,7 @@ def arguments(draws):
             (up_to(1e-307), up_to(9)),
         ],
     }
+    pairs["hypot"] = pairs["atan2"]
     special = list(itertools.product(SPECIAL, repeat=2))
     tables = [np.transpose([single, single])] * len(UNARY)
     tables += [np.concatenate([special, *map(np.transpose, pairs[name])]) for name in NAMES[len(UNARY) :]]
@@ -101,7 +110,7 @@ def error_in_ulps(name, operands, got):
     if from_c == 0:
         return abs(got) / 5e-324
     with mp.workprec(120):
-        exact = getattr(mp, "power" if name == "pow" else name)(*map(mp.mpf, operands))
+        exact = (IN_MPMATH.get(name) or getattr(mp, name))(*map(mp.mpf, operands))
         return float(mp.ldexp(abs(got - exact), 53 - max(mp.frexp(exact)[1], -1021)))
 
 
@@ -121,6 +130,28 @@ def test_within_2_ulp_and_with_the_special_cases_of_c(product, draws):
 def test_the_same_bits_on_every_backend(product, backend, env):
     got, want = results(product, 5000, backend, env), results(product, 5000, "reference")
     assert not [name for name, a, b in zip(NAMES, got, want) if not same_bits(a, b)]
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", "cuda"])
+def test_round_takes_ties_to_even(product, backend):
+    values = np.array([0.5, 1.5, 2.5, 0.49999999999999994, 0.3, 2.0**52 - 0.5, 2.0**52 + 1, 1e300, 0])
+    values = np.concatenate([values, -values])
+    np.save(product.work / "a.npy", values[None, None])
+    config = product.config("time: {steps: 1}\nfields: {a: {init: {file: a.npy}}}\nstep: {a: round(a)}")
+    assert same_bits(final(product.run(config, "--backend", backend), "a").ravel(), np.round(values))
+
+
+def test_a_users_own_name_wins(product):
+    config = product.config("""
+grid: {shape: {x: 4}}
+time: {steps: 1}
+params: {round: 3}
+define: {"hypot(a)": 2 * a, log2: cbrt + 1}
+kernels: {erfc: {weights: [[[5]]]}}
+fields: {cbrt: 1}
+step: {cbrt: round + hypot(log2) + erfc(cbrt)}
+""")
+    assert np.all(final(product.run(config, "--backend", "reference"), "cbrt") == 12)
 
 
 def test_the_constants_are_those_that_the_script_prints():

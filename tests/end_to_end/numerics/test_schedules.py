@@ -57,9 +57,10 @@ OPERANDS = "[0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-310, -1e-310, 7e15, -1e22, 1e300, 
 )
 def test_every_operation_has_the_same_bits_on_every_backend(product, backend, env):
     """Results that are not finite become marks."""
-    unary = "abs sqrt exp log sin cos tan sinh cosh tanh atan erf floor ceil sign uniform normal".split()
+    unary = "abs sqrt exp log sin cos tan sinh cosh tanh atan erf floor ceil round sign asin acos".split()
+    unary += "asinh acosh atanh expm1 log1p log2 log10 erfc cbrt uniform normal".split()
     results = [f"{name}(a)" for name in unary[:-2]] + [f"{name}(3)" for name in unary[-2:]]
-    results += [f"{name}(a, b)" for name in "atan2 pow mod min max".split()] + ["-a", "not a", "a^-3"]
+    results += [f"{name}(a, b)" for name in "atan2 hypot pow mod min max".split()] + ["-a", "not a", "a^-3"]
     results += [f"a {operator} b" for operator in "+ - * / < <= > >= == != and or".split()]
 
     def pick(index):

@@ -41,8 +41,9 @@ def maximum(a, b):
 
 FUNCTIONS = {
     **{n: getattr(np, n) for n in "abs sqrt exp log sin cos tan sinh cosh tanh floor ceil sign mod".split()},
-    "atan": np.arctan,
-    "atan2": np.arctan2,
+    **{n: getattr(np, n) for n in "expm1 log1p log2 log10 hypot cbrt round".split()},
+    **{"a" + n: getattr(np, "arc" + n) for n in "sin cos tan tan2 sinh cosh tanh".split()},
+    "erfc": np.vectorize(math.erfc),
     "pow": np.power,
     "erf": np.vectorize(math.erf),
     "channel_sum": lambda a: a.sum(axis=3, keepdims=True),

@@ -13,7 +13,7 @@ namespace {
 
 // In units of the last place.
 double error_of(double got, long double exact) {
-  if (got == static_cast<double>(exact)) return 0;
+  if (got == static_cast<double>(exact) || (std::isnan(got) && std::isnan(exact))) return 0;
   const auto error = std::ldexp(std::abs(got - exact), 52 - std::max(std::ilogb(exact), -1022));
   return std::isnan(error) ? HUGE_VAL : static_cast<double>(error);
 }
@@ -52,6 +52,17 @@ TEST_F(Elementary, FunctionsOfOneArgumentAreRightToTheLastPlace) {
   expect_within(1.5, Op::tanh, tanhl);
   expect_within(1.5, Op::atan, atanl);
   expect_within(1.5, Op::erf, erfl);
+  expect_within(1.5, Op::asin, asinl);
+  expect_within(1.5, Op::acos, acosl);
+  expect_within(1.5, Op::asinh, asinhl);
+  expect_within(1.5, Op::acosh, acoshl);
+  expect_within(1.5, Op::atanh, atanhl);
+  expect_within(1.5, Op::expm1, expm1l);
+  expect_within(1.5, Op::log1p, log1pl);
+  expect_within(1.5, Op::log2, log2l);
+  expect_within(1.5, Op::log10, log10l);
+  expect_within(1.5, Op::erfc, erfcl);
+  expect_within(1.5, Op::cbrt, cbrtl);
 }
 
 TEST_F(Elementary, PowersAreRightUpToOverflowAndUnderflow) {
@@ -81,6 +92,18 @@ TEST_F(Elementary, PowersThatADoubleHoldsAreExact) {
   }
   for (int exponent = -1074; exponent < 1024; ++exponent)
     EXPECT_EQ(apply(Op::pow, 2, exponent), std::ldexp(1, exponent));
+}
+
+TEST_F(Elementary, WholeRootsAndLogarithmsAreExact) {
+  for (int exponent = -1074; exponent < 1024; ++exponent)
+    EXPECT_EQ(apply(Op::log2, std::ldexp(1, exponent)), exponent);
+  for (int exponent = -22; exponent <= 22; ++exponent)
+    EXPECT_EQ(apply(Op::log10, fold(Op::pow, 10, exponent)), exponent);
+  for (int whole = -2000; whole <= 2000; ++whole) {
+    const double n = whole;
+    EXPECT_EQ(apply(Op::cbrt, n * n * n), n);
+    EXPECT_EQ(apply(Op::hypot, n * n - 1, 2 * n), n * n + 1);
+  }
 }
 
 TEST_F(Elementary, BoundedFunctionsStayWithinTheirBounds) {

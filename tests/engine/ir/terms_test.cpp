@@ -92,9 +92,12 @@ TEST(Derivatives, MatchCentralDifferencesForEveryOperation) {
   for (const OpInfo& op : all_ops()) {
     if (op.op == Op::philox) continue;  // any change of a seed is a jump
     for (int trial = 0; trial < 20; ++trial) {
-      const bool needs_positive = op.op == Op::sqrt || op.op == Op::log || op.op == Op::pow;
+      const bool needs_positive = op.op == Op::sqrt || op.op == Op::log || op.op == Op::pow ||
+                                  op.op == Op::log2 || op.op == Op::log10;
       std::array<double, 3> at{};
       for (double& each : at) each = size(random) * (needs_positive || random() % 2 == 0 ? 1 : -1);
+      if (op.op == Op::asin || op.op == Op::acos || op.op == Op::atanh || op.op == Op::log1p) at[0] *= 0.7;
+      if (op.op == Op::acosh) at[0] = 1 + std::abs(at[0]);
       std::vector<TermPtr> operands;
       operands.reserve(op.arity);
       for (int i = 0; i < op.arity; ++i) operands.push_back(param(std::to_string(i), at[i]).term);

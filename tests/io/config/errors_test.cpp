@@ -118,6 +118,11 @@ TEST(Errors, OfNames) {
       {"setup: {u: \"§sum(u, y)\"}", "it covers the whole grid"},
       {"setup: {u: \"§sum(0,5 * u)\"}", "decimal comma"},
       {"setup: {u: \"§exp(u * -0,5)\"}", "decimal comma"},
+      {"define: {d: §sqtr(u)}", "did you mean 'sqrt'?"},
+      {"define: {d: §sinc(u)}", "the functions are"},
+      {"define: {d: §erfinv(u)}", "the functions are"},
+      {"define: {d: §norm(u)}", "the functions are"},
+      {"define: {d: §cot(u)}", "write 1 / tan(v)"},
       {"monitors: {values: {n: §iteration(u)}}", "did you mean 'iterations'?"},
   });
 }
