@@ -31,9 +31,8 @@ def an_iteration(product, *options, env=None, **how):
     env = {**(env or {}), "OMPI_MCA_orte_abort_on_non_zero_status": 0}  # so that each rank leaves its counts
 
     def up_to(limit):
-        given = (*options, f"--set=step.limit={limit}", "--runs=1")
         stop = {"expect": (0, 3), "saying": f"within its limit of {limit} iterations"}
-        return observe(product, config, *given, command="bench", env=env, **stop, **how)
+        return observe(product, config, *options, f"--set=step.limit={limit}", env=env, **stop, **how)
 
     few = up_to(2)
     if "fingerprint" in few.kernels:  # it also tried its kernels

@@ -71,6 +71,8 @@ def observe(product, config, *options, env=None, command="run", out=None, cards=
     options += ("--ranks", ranks) if ranks else ()
     if command == "run":  # the time decides how often a run waits for the GPU, and backs its fields up
         watch |= standing_still()
+    elif command == "bench" and not on_real_gpu():
+        assert DRY_RUN.items() <= (env or {}).items(), "otherwise its counts depend on the machine's speed"
     preloaded = [str(each["LD_PRELOAD"]) for each in (watch, env or {}) if "LD_PRELOAD" in each]
     env = {**watch, **(env or {}), "LD_PRELOAD": " ".join(preloaded)}
     done = product.call(command, config, "--backend", "cuda", *options, env=env, **how)
