@@ -26,7 +26,9 @@ ContextWords words(Context context) {
     case Context::init:
       return {"a starting value", "compute it in a stage under 'setup'"};
     case Context::boundary:
-      return {"a boundary value", "a boundary value reads position, t, params and scalars"};
+      return {"a boundary value",
+              "a boundary value reads position, t, params, scalars and fields; compute anything else into a "
+              "field or a scalar, in a stage"};
     case Context::source:
       return {"a source", "a source reads t, params and scalars; for anything else, add a term to a stage"};
     case Context::stop_when:

@@ -86,6 +86,13 @@ class Resolver {
   static bool is_function(std::string_view name);
   [[noreturn]] void unknown(const Syntax& syntax) const;
 
+  // resolver_vectors.cpp
+  Value differentiated(const Syntax& call, term::Differential::Kind kind);
+  int channels_of_differential(const Syntax& call, term::Differential::Kind kind, int given) const;
+  std::vector<Value> two_vectors(const Syntax& call);
+  Value dot(const Syntax& call);
+  Value cross(const Syntax& call);
+
   // resolver_reads.cpp
   Value whole_field(const Symbol& symbol, const Syntax& syntax);
   Value indexed(const Syntax& syntax);

@@ -12,8 +12,8 @@ namespace {
 
 // Only these can be called, so the hints that list them are complete.
 std::vector<std::string_view> function_names() {
-  std::vector<std::string_view> names{"clamp",   "channel_sum", "sum",       "mean",
-                                      "uniform", "normal",      "iterations"};
+  std::vector<std::string_view> names{"clamp",      "channel_sum", "sum", "mean", "uniform", "normal",
+                                      "iterations", "grad",        "div", "curl", "dot",     "cross"};
   for (const OpInfo& op : all_ops()) {
     if (op.callable) names.push_back(op.name);
   }
@@ -56,6 +56,9 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"relu", "max(v, 0)"},
     {"step", "it"},
     {"time", "t"},
+    {"gradient", "grad"},
+    {"divergence", "div"},
+    {"rot", "curl"},
 };
 
 // Short names of functions lie close together: `sinc` is one letter from `sinh`, and `cot` from `cos`. So
@@ -111,6 +114,11 @@ Resolver::Value Resolver::called(const Syntax& call) {
   if (name == "channel_sum") return channel_sum(call);
   if (name == "uniform" || name == "normal") return random(call);
   if (name == "iterations") return iterations(call);
+  if (name == "grad") return differentiated(call, term::Differential::Kind::grad);
+  if (name == "div") return differentiated(call, term::Differential::Kind::div);
+  if (name == "curl") return differentiated(call, term::Differential::Kind::curl);
+  if (name == "dot") return dot(call);
+  if (name == "cross") return cross(call);
   if (name == "clamp") {
     const std::vector<Value> values = arguments(call, 3);
     return applied(Op::min, {applied(Op::max, {values[0], values[1]}, call.where), values[2]}, call.where);

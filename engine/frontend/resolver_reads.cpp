@@ -67,7 +67,7 @@ struct Resolver::Indices {
 };
 
 Resolver::Value Resolver::whole_field(const Symbol& symbol, const Syntax& syntax) {
-  require(Needs::cells, syntax);
+  if (context_ != Context::boundary) require(Needs::cells, syntax);
   const std::vector<Field>& fields = names_.problem().fields;
   if (symbol.index >= std::ssize(fields)) {
     fail(syntax.where, fmt::format("{} has no starting value yet", in_quotes(symbol.name)),
@@ -139,6 +139,10 @@ Resolver::Value Resolver::indexed(const Syntax& syntax) {
   if (context_ == Context::init && base.reads_fields && (given.shifts() || given.has_offset(kTime))) {
     fail(syntax.where, "a starting value reads other fields only at its own cell, as they start",
          "compute it in a stage under 'setup'");
+  }
+  if (context_ == Context::boundary && base.reads_fields && (given.shifts() || given.has_offset(kTime))) {
+    fail(syntax.where, "a boundary value reads fields only on the wall, as they are now",
+         "compute this into a field in a stage, and read that field here");
   }
   if (plain_read(*base.term) != nullptr) return moved(base, given, syntax);
   const Value value = shifted(base, given, syntax);

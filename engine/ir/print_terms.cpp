@@ -78,6 +78,7 @@ TermPrinter::Printed TermPrinter::print(const Term& term) const {
 
 TermPrinter::Printed TermPrinter::by_kind(const Term& term) const {
   constexpr std::string_view kReductions[] = {"sum", "mean", "min", "max"};
+  constexpr std::string_view kDifferentials[] = {"grad", "div", "curl"};
   const auto call = [&](std::string_view name) {
     return Printed{fmt::format("{}({})", name, operands(term))};
   };
@@ -106,6 +107,7 @@ TermPrinter::Printed TermPrinter::by_kind(const Term& term) const {
             return Printed{operand(term, 0, grammar::kAtom) + in_brackets({numbers_to_text(channels)})};
           },
           [&](const term::Convolved& kernel) { return call(kernel_text(problem_, kernel.stencil)); },
+          [&](const term::Differential& which) { return call(kDifferentials[static_cast<int>(which.kind)]); },
           [&](const term::Apply& apply) { return operation(term, apply.op); },
           [&](const term::Stack&) { return Printed{in_brackets({operands(term)})}; },
           [&](const term::ChannelSum&) { return call("channel_sum"); },

@@ -31,11 +31,17 @@ struct Grid {
 
 enum class Rule { none, zero, periodic, reflect, mirror, nearest, constant, dirichlet, neumann, robin };
 
-// The terms read position, time and constants, and have one channel or as many as the field.
+// The terms read position, time and constants, and have one channel or as many as the field. Until the pass
+// `walls` they may also read fields, with no shift.
 struct Face {
   Rule rule = Rule::none;  // only along an axis whose neighbours nothing reads
   TermPtr value;           // of constant, dirichlet and neumann; robin's ambient
   TermPtr transfer;        // robin's h
+
+  bool reads_fields() const {
+    return (value && value->contains<term::FieldRead>()) ||
+           (transfer && transfer->contains<term::FieldRead>());
+  }
 };
 
 // Either kind has one channel or as many as the field. A term reads only earlier fields, at level 0 and its

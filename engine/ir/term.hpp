@@ -91,6 +91,12 @@ struct Picked {  // channels of the one operand
   auto operator<=>(const Picked&) const = default;
 };
 
+struct Differential {  // of the one operand, until the pass `calculus` writes it out as shifts
+  enum class Kind { grad, div, curl };
+  Kind kind;
+  auto operator<=>(const Differential&) const = default;
+};
+
 struct Apply {  // the operands are the arguments; one of a single channel stretches to the others' count
   Op op;
   auto operator<=>(const Apply&) const = default;
@@ -125,7 +131,7 @@ struct Term {
   using Node = std::variant<term::Constant, term::Coordinate, term::CellIndex, term::Time, term::StepNumber,
                             term::TimeStep, term::ScalarRead, term::FieldRead, term::Shifted, term::Convolved,
                             term::Picked, term::Apply, term::Stack, term::ChannelSum, term::Reduction,
-                            term::Random, term::MonitorValue, term::Param>;
+                            term::Random, term::MonitorValue, term::Param, term::Differential>;
   Node node;
   std::vector<TermPtr> operands;
   int channels = 1;

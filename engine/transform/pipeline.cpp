@@ -1,6 +1,8 @@
 #include "engine/transform/pipeline.hpp"
 
 #include "engine/transform/adjoint/adjoints.hpp"
+#include "engine/transform/calculus/calculus.hpp"
+#include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
 #include "engine/transform/integrators.hpp"
@@ -14,10 +16,12 @@ namespace fp64sim {
 
 std::span<const CompilerPass> compiler_passes() {
   static constexpr CompilerPass kPasses[] = {
+      {"calculus", write_out_calculus},
       {"draws", [](Problem& problem, Monitors&) { count_passes_in_draws(problem); }},
       {"adjoints", expand_adjoints},
       {"positions",
        [](Problem& problem, Monitors& monitors) { check_periodic_positions(problem, monitors); }},
+      {"walls", write_out_walls},
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},

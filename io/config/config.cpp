@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "engine/analysis/repeated_derivative.hpp"
 #include "engine/ir/print_problem.hpp"
 #include "engine/transform/adjoint/adjoints.hpp"
 #include "engine/transform/draws.hpp"
@@ -41,6 +42,18 @@ void note_revised_stages(Config& config) {
                               "gives a past level's ghosts the wall's value at that level's time", *read);
 }
 
+void hint_at_div(Config& config) {
+  const Term* outer = first_derivative_of_a_flux(config.problem);
+  if (outer == nullptr) return;
+  const std::string& name = config.problem.stencils[std::get<term::Convolved>(outer->node).stencil].name;
+  config.warnings.push_back(diagnostic(
+      outer->where, "warning",
+      fmt::format("{0}(k * {0}(u)) leaves out the nearest cells on one side or both, so its flux is wrong "
+                  "where k jumps and beside walls",
+                  name),
+      "write div(k * grad(u)), which takes the flux through each face of the cell"));
+}
+
 void read_sections(Config& config) {
   Reader reader(config, config.folder);
   read_config(reader, Section(config.tree.get(), "the config"));
@@ -61,6 +74,7 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   for (const auto& [field, text] : arrays.init_files) tree = with_init(tree, field, text, arrays.files);
   read_sections(config);
   note_revised_stages(config);
+  hint_at_div(config);
   std::optional<Problem> written = problem_to_test(config);
   lower_problem(config.problem, config.recording.monitors);
   if (written) watch_stability(config, std::move(*written));

@@ -133,7 +133,7 @@ void read_history(Reader& reader, Resolver& resolver, const Node& history, Field
   }
 }
 
-Field read_field(Reader& reader, Resolver& resolver, const yaml::Entry& entry, const FaceNodes& shared) {
+Field read_field(Reader& reader, Resolver& resolver, const yaml::Entry& entry) {
   const Section section(is_long_form(*entry.value) ? entry.value.get() : nullptr, "a field");
   Field field;
   field.name = entry.key->text;
@@ -145,7 +145,6 @@ Field read_field(Reader& reader, Resolver& resolver, const yaml::Entry& entry, c
   const Node* init = init_of(*entry.value);
   field.init = read_initial(reader, resolver, init != nullptr ? *init : zero, field, key + ".init");
   if (const Node* history = section.find("history")) read_history(reader, resolver, *history, field);
-  read_faces(reader, field, section.find("boundary"), shared);
   reader.facts.add(key + ".channels", std::to_string(field.channels), entry.key->where());
   if (field.scratch) reader.facts.add(key + ".scratch", "true", entry.key->where());
   return field;
@@ -167,8 +166,14 @@ std::optional<std::pair<Index3, Position>> shape_from_file(const Reader& reader,
 void read_fields(Reader& reader, const Section& top) {
   const FaceNodes shared = shared_faces(top.find("boundary"));
   Resolver resolver(reader.names, Context::init);
-  for (const yaml::Entry& entry : top.require("fields").entries) {
-    reader.problem.fields.push_back(read_field(reader, resolver, entry, shared));
+  const std::vector<yaml::Entry>& entries = top.require("fields").entries;
+  for (const yaml::Entry& entry : entries)
+    reader.problem.fields.push_back(read_field(reader, resolver, entry));
+  // A wall may read any field, so all must have their channels by now.
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Node& given = *entries[i].value;
+    read_faces(reader, reader.problem.fields[i], is_long_form(given) ? given.find("boundary") : nullptr,
+               shared);
   }
 }
 

@@ -241,6 +241,31 @@ std::vector<Point> read_probe_points(Reader& reader, const Section& section, All
   return points;
 }
 
+// A probe works out a ghost on the host, from the one cell that it has sampled.
+void refuse_ghosts_from_fields(const Problem& problem, const Probe& probe, const Node& node) {
+  constexpr double kRounding = 1e-9;  // of a cell
+  const Grid& grid = problem.grid;
+  const Field& field = problem.fields[probe.field];
+  for (const int axis : {kX, kY, kZ}) {
+    for (const int side : {0, 1}) {
+      if (grid.shape[axis] == 1 || !field.faces[axis][side].reads_fields()) continue;
+      const double last = centre(grid, axis, side * (grid.shape[axis] - 1));
+      const auto lies_beyond = [&](const Point& point) {
+        return (side == 0 ? last - point[axis] : point[axis] - last) > kRounding * grid.spacing[axis];
+      };
+      if (std::ranges::none_of(probe.points, lies_beyond)) continue;
+      const char letter = kAxisNames[axis];
+      node.fail(
+          fmt::format("the wall {}_{} of {} reads fields, so a probe cannot lie between it and the "
+                      "centres at {} = {}",
+                      letter, side == 0 ? "low" : "high", in_quotes(field.name), letter, last),
+          fmt::format("for the value on that wall, let a stage set another field to ({0} + {0}[{1}{2}1]) "
+                      "/ 2, and probe that field at those centres",
+                      field.name, letter, side == 0 ? '-' : '+'));
+    }
+  }
+}
+
 }  // namespace
 
 void read_sources(Reader& reader, const Node* sources) {
@@ -264,6 +289,7 @@ std::vector<Probe> read_probes(Reader& reader, const Node* probes) {
     result.push_back({name->text, field, channels, reader.cadence(section).value_or(Cadence()),
                       read_probe_points(reader, section, allowance), read_interpolation(section),
                       read_flag(section.find("last"))});
+    refuse_ghosts_from_fields(reader.problem, result.back(), *name);
   }
   return result;
 }

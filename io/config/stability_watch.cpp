@@ -9,6 +9,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/transform/calculus/calculus.hpp"
+#include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/integrators.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"
@@ -32,18 +34,23 @@ bool mentions_dt(const yaml::Node* node) {
 }
 
 std::shared_ptr<const Problem> without_integrations(Problem problem) {
+  Monitors none;
+  write_out_calculus(problem, none);
+  write_out_walls(problem, none);
   expand_integrators(problem);
   return std::make_shared<const Problem>(std::move(problem));
 }
 
 // Params and kernels may depend on dt in any way, so the config is read again for each one that is tried.
 std::shared_ptr<const Problem> read_with_dt(double dt, const yaml::NodePtr& root,
-                                            const std::filesystem::path& folder) try {
+                                            const std::filesystem::path& folder,
+                                            const std::vector<Source>& sources) try {
   Config trial;
   Reader reader(trial, folder);
   yaml::NodePtr tree = with_override(root, fmt::format("time.dt={}", dt));
   tree = with_override(tree, "time.steps=0");
   read_up_to_step(reader, Section(tree.get(), "the config"));
+  trial.problem.sources = sources;  // they only tell which fields change
   return without_integrations(std::move(trial.problem));
 } catch (const ConfigError&) {
   return nullptr;  // the config allows only some time steps
@@ -77,7 +84,7 @@ void watch_stability(Config& config, Problem written) {
   });
   watch.problem_at = [own = without_integrations(std::move(written)), tree = config.tree,
                       folder = std::filesystem::absolute(config.folder / ".")](double dt) {
-    return own->time.varies || dt == own->time.dt ? own : read_with_dt(dt, tree, folder);
+    return own->time.varies || dt == own->time.dt ? own : read_with_dt(dt, tree, folder, own->sources);
   };
   for (int number = 0; number < std::ssize(problem.fields); ++number) {
     const Field& field = problem.fields[number];

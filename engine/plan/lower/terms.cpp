@@ -46,6 +46,7 @@ Values TermLowering::compute(const Term& term, const Site& site) {
             return values;
           },
           [](const term::Param&) -> Values { throw InternalError("a param has reached the plan"); },
+          [](const term::Differential&) -> Values { throw InternalError("a 'grad' has reached the plan"); },
           [&](const term::Coordinate& coordinate) {
             // Not fused, so that `z > 120` picks the cells that it picks in NumPy.
             const Value centre = graph_.plain(Op::add, index(coordinate.axis, site), graph_.constant(0.5));

@@ -69,6 +69,26 @@ void choose_padding(const Problem& problem, const Offsets& read_at, Transpositio
   }
 }
 
+// A wall's value counts as 0, which is the transpose only if that value is given.
+void refuse_wall_that_follows_fields(const Problem& problem, const Transposition& use, int field, int axis,
+                                     int side) {
+  const Face& face = problem.fields[field].faces[axis][side];
+  if (!face.reads_fields()) return;
+  const bool is_given =
+      !(face.transfer && face.transfer->contains<term::FieldRead>()) &&
+      !any_part(*face.value, [&](const Term& part) {
+        const auto* read = std::get_if<term::FieldRead>(&part.node);
+        return read != nullptr && (read->field == field || is_written(problem, read->field));
+      });
+  if (is_given) return;
+  throw ConfigError(use.where,
+                    fmt::format("the adjoint {} depends on the walls, but the wall {}_{} of {} reads a field "
+                                "that changes, or reads one in its h",
+                                in_quotes(problem.stencils[use.kernel].name), kAxisNames[axis],
+                                side == 0 ? "low" : "high", in_quotes(problem.fields[field].name)),
+                    "copy that field to one with plain walls, and apply the kernel to the copy");
+}
+
 }  // namespace
 
 bool is_padded(const Problem& problem, const Transposition& use, int axis, Obedience obedience) {
@@ -169,6 +189,7 @@ Walls Transposer::common_walls(const Transposition& use, const Reads& reads, con
       const Index depth = depth_beyond(read_at, axis, side);
       for (const term::FieldRead& read : reads) {
         const Face other = linear_part_of(face_of_read(problem_, read, axis, side));
+        if (depth > 0) refuse_wall_that_follows_fields(problem_, use, read.field, axis, side);
         if (depth == 0 || give_same_ghosts(face, other, depth)) continue;
         const auto described = [&](const term::FieldRead& each) {
           const Field& field = problem_.fields[each.field];
