@@ -147,7 +147,7 @@ TEST(Errors, OfWhatAPlaceMayRead) {
       {"fields.v=§u[x+1]", "own cell"},
       {"fields.v=§lap(u)", "setup"},
       {"fields.v=§mean(u)", "reduction"},
-      {"fields.u.boundary={dirichlet: §u}", "boundary value cannot"},
+      {"fields.u.boundary={dirichlet: §lap(u)}", "boundary value cannot"},
       {"sources=[{field: u, at: {x: 1, y: 1, z: 1}, add: §uniform(1)}]", "a source cannot"},
       {"monitors.values.m=1 + §u", "inside a reduction"},
       {"monitors.values.m=sum(u - §mean(u))", "nested"},
