@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/analysis/single_reads.hpp"
+#include "engine/transform/solve/linear_operator.hpp"
 #include "engine/transform/solve/magnitude.hpp"
 #include "engine/transform/solve/polynomials.hpp"
 #include "engine/transform/solve/writing.hpp"
@@ -35,8 +36,9 @@ Expression plus(const Expression& a, const Expression& b) { return linear_operat
 
 class Differencer {
  public:
-  Differencer(const Problem& problem, int field, const std::function<Expression(const Index3&)>& difference)
-      : problem_(problem), field_(field), difference_(difference) {}
+  Differencer(const Problem& problem, int field, const std::function<Expression(const Index3&)>& difference,
+              const std::vector<int>& coupled)
+      : problem_(problem), field_(field), difference_(difference), coupled_(coupled) {}
 
   // None if the term does not read the field.
   const std::optional<DifferenceForm>& of(const TermPtr& term) {
@@ -47,6 +49,8 @@ class Differencer {
     if (term->is<term::Apply>() &&
         std::ranges::any_of(term->operands, [&](const TermPtr& each) { return of(each).has_value(); }))
       form = of_operation(std::get<term::Apply>(term->node).op, term->operands);
+    if (form && !coupled_.empty() && is_nought(form->differences) && reads_any(*term, coupled_))
+      form = {term};
     // From here on the part is as small as a flux, and what is given is added to it first.
     if (form && is_nought(polynomials_.simplified(form->row_sum)))
       form = {0, 0, plus(form->differences, form->given)};
@@ -104,6 +108,7 @@ class Differencer {
   const Problem& problem_;
   int field_;
   const std::function<Expression(const Index3&)>& difference_;
+  const std::vector<int>& coupled_;
   Polynomials polynomials_;
   std::unordered_map<TermPtr, std::optional<DifferenceForm>> forms_;
 };
@@ -115,8 +120,9 @@ Expression DifferenceForm::value(const Expression& u) const {
 }
 
 DifferenceForm in_differences(const Problem& problem, const TermPtr& term, int field,
-                              const std::function<Expression(const Index3&)>& difference) {
-  Differencer differencer(problem, field, difference);
+                              const std::function<Expression(const Index3&)>& difference,
+                              const std::vector<int>& coupled) {
+  Differencer differencer(problem, field, difference, coupled);
   DifferenceForm form = differencer.of(with_single_reads(problem, term, {field})).value();
   form.row_sum = differencer.without_rounding(form.row_sum);
   return form;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "engine/ir/algebra.hpp"
 
@@ -18,8 +19,11 @@ struct DifferenceForm {
   algebra::Expression value(const algebra::Expression& u) const;
 };
 
-// `difference` stands for the field at an offset, less its value at the cell.
+// `difference` stands for the field at an offset, less its value at the cell. A part that reads only the
+// cell itself, and one of the `coupled` fields, stays as it is: an exchange k * (u - v) then takes from one
+// equation exactly what it gives to another.
 DifferenceForm in_differences(const Problem& problem, const TermPtr& term, int field,
-                              const std::function<algebra::Expression(const Index3&)>& difference);
+                              const std::function<algebra::Expression(const Index3&)>& difference,
+                              const std::vector<int>& coupled = {});
 
 }  // namespace fp64sim

@@ -11,52 +11,105 @@ using namespace writing;
 // BiCGStab loses its way. Sleijpen and van der Vorst (1995) take the angle's cosine to be at least this.
 constexpr double kLeastCosine = 0.7;
 
+std::vector<int> fields_of(const System& system, int Unknown::*role) {
+  std::vector<int> fields;
+  for (const Unknown& unknown : system.unknowns) fields.push_back(unknown.*role);
+  return fields;
+}
+
+Expression weighted(const Krylov& krylov, std::size_t number, const Expression& value) {
+  return krylov.system.is_coupled() ? value * krylov.row_weights[number] : value;
+}
+
+Expression scaled_dot(const Krylov& krylov, const std::vector<int>& a, const std::vector<int>& b) {
+  Expression sum = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const Expression& scale = krylov.system.unknowns[i].row_scale;
+    sum =
+        added(sum, weighted(krylov, i, scale * value_of(a[i])) * weighted(krylov, i, scale * value_of(b[i])));
+  }
+  return total(sum);
+}
+
+// Any vector serves as the shadow that is unlike the residuals.
+Expression shadow_dot(const Krylov& krylov, const std::vector<int>& fields) {
+  Expression sum = 0;
+  for (std::size_t i = 0; i < fields.size(); ++i)
+    sum = added(sum,
+                weighted(krylov, i, speckle(i) * krylov.system.unknowns[i].row_scale * value_of(fields[i])));
+  return total(sum);
+}
+
+void set_to_image(const System& system, const std::vector<int>& targets, const std::vector<int>& z,
+                  Stages& stages) {
+  Update images, centred;
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    const Unknown& row = system.unknowns[i];
+    images.assignments.push_back({targets[i], system.applied(row, z).term});
+    if (row.mean_factor)
+      centred.assignments.push_back({targets[i], row.without_mean(value_of(targets[i])).term});
+  }
+  stages.push_back(std::move(images));
+  if (!centred.assignments.empty()) stages.push_back(std::move(centred));
+}
+
 }  // namespace
+
+Expression Krylov::squares() const {
+  const Unknown& first = system.unknowns.front();
+  if (system.is_symmetric()) return total(first.weight * value_of(z.front()) * value_of(first.residual));
+  const std::vector<int> r = fields_of(system, &Unknown::residual);
+  return scaled_dot(*this, r, r);
+}
 
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
 Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
-  const Expression r = value_of(system.residual), d = value_of(system.direction);
-  const Expression a_d = system.linear.applied_to_differences(system.direction);
-  const Expression alpha = ratio(1, total(system.weight * d * a_d));
-  return {setting(system.direction, d + ratio(1, z_dot_residual) * value_of(z)),
-          Update{.assignments = {{system.correction, (value_of(system.correction) + (alpha * unit) * d).term},
-                                 {system.residual, (system.without_mean(r) - alpha * a_d).term}}}};
+  const Unknown& only = system.unknowns.front();
+  const Expression r = value_of(only.residual), d = value_of(only.direction);
+  const Expression a_d = system.applied(only, {only.direction});
+  const Expression alpha = ratio(1, total(only.weight * d * a_d));
+  return {setting(only.direction, d + ratio(1, z_dot_residual) * value_of(z.front())),
+          Update{.assignments = {{only.correction, (value_of(only.correction) + (alpha * unit) * d).term},
+                                 {only.residual, (only.without_mean(r) - alpha * a_d).term}}}};
 }
 
 // Van der Vorst (1992), preconditioned from the right, and begun at its second half. The usual beta equals
 // -(shadow . t) / (shadow . v).
 Stages Krylov::bicgstab() const {
   Stages stages;
-  const auto apply_to_z = [&](int target) {
-    stages.push_back(setting(target, system.linear.applied_to_differences(z)));
-    if (system.mean_factor) stages.push_back(setting(target, system.without_mean(value_of(target))));
+  const std::vector<int> r = fields_of(system, &Unknown::residual),
+                         p = fields_of(system, &Unknown::direction), v = fields_of(system, &Unknown::image);
+  const auto moved_by = [&](std::size_t i, const Expression& length) {
+    const int correction = system.unknowns[i].correction;
+    return Assignment{correction, (value_of(correction) + (length * unit) * value_of(z[i])).term};
   };
-  const auto moved_by = [&](const Expression& length) {
-    return Assignment{system.correction, (value_of(system.correction) + (length * unit) * value_of(z)).term};
-  };
-  const Expression r = value_of(system.residual), p = value_of(system.direction), v = value_of(system.image);
-  const Expression shadow = speckle() * system.row_scale;  // any vector serves that is unlike the residuals
-  const auto dot = [&](const Expression& a, const Expression& b) {
-    return total((system.row_scale * a) * (system.row_scale * b));
-  };
+  std::vector<int> t;  // the spare work fields
+  for (std::size_t i = 0; i < z.size(); ++i)
+    t.push_back(system.unknowns[i].work[system.unknowns[i].work[0] == z[i] ? 1 : 0]);
 
-  const int spare = system.work[0] == z ? system.work[1] : system.work[0];
-  apply_to_z(spare);
-  const Expression t = value_of(spare);
-  const Expression best = ratio(dot(t, r), dot(t, t));
-  const Expression shortest = kLeastCosine * applied(Op::sqrt, {ratio(dot(r, r), dot(t, t))});
+  set_to_image(system, t, z, stages);
+  const Expression best = ratio(scaled_dot(*this, t, r), scaled_dot(*this, t, t));
+  const Expression shortest =
+      kLeastCosine * applied(Op::sqrt, {ratio(scaled_dot(*this, r, r), scaled_dot(*this, t, t))});
   const Expression omega = where(size_of(best) < shortest, where(best < 0, -shortest, shortest), best);
-  const Expression beta = -ratio(total(shadow * t), total(shadow * v));
-  const Expression next = r - omega * t;
-  stages.push_back(Update{.assignments = {moved_by(omega),
-                                          {system.residual, next.term},
-                                          {system.direction, (next + beta * (p - omega * v)).term}}});
+  const Expression beta = -ratio(shadow_dot(*this, t), shadow_dot(*this, v));
+  Update& first_half = add_update(stages);
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    const Expression next = value_of(r[i]) - omega * value_of(t[i]);
+    first_half.assignments.insert(first_half.assignments.end(),
+                                  {moved_by(i, omega),
+                                   {r[i], next.term},
+                                   {p[i], (next + beta * (value_of(p[i]) - omega * value_of(v[i]))).term}});
+  }
 
-  multigrid.add_cycle(p, stages);
-  apply_to_z(system.image);
-  const Expression alpha = ratio(total(shadow * r), total(shadow * v));
-  stages.push_back(
-      Update{.assignments = {moved_by(alpha), {system.residual, (system.without_mean(r) - alpha * v).term}}});
+  preconditioner.add_cycle(p, stages);
+  set_to_image(system, v, z, stages);
+  const Expression alpha = ratio(shadow_dot(*this, r), shadow_dot(*this, v));
+  Update& second_half = add_update(stages);
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    const Expression next = system.unknowns[i].without_mean(value_of(r[i])) - alpha * value_of(v[i]);
+    second_half.assignments.insert(second_half.assignments.end(), {moved_by(i, alpha), {r[i], next.term}});
+  }
   return stages;
 }
 

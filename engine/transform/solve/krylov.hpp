@@ -1,21 +1,26 @@
 // One iteration of a Krylov method for A * correction = unit * residual, as stages.
 //
-// Both start where multigrid has just made z of the residual. Their step lengths come from sums in the stages
-// themselves, which a GPU keeps to itself. The direction and the image start as 0.
+// Both start where the preconditioner has just made z of the residual. Their step lengths come from sums in
+// the stages themselves, which a GPU keeps to itself. The direction and the image start as 0.
 #pragma once
 
-#include "engine/transform/solve/multigrid.hpp"
+#include <vector>
+
+#include "engine/transform/solve/preconditioner.hpp"
 #include "engine/transform/solve/system.hpp"
 
 namespace fp64sim {
 
 struct Krylov {
   const System& system;
-  const Multigrid& multigrid;
-  int z;
+  const Preconditioner& preconditioner;
+  std::vector<int> z;        // by unknown
   algebra::Expression unit;  // keeps the residual's squares in range
+  // By unknown: the scalars that bring their scaled residuals to one unit.
+  std::vector<algebra::Expression> row_weights;
 
-  Stages conjugate_gradients(const algebra::Expression& z_dot_residual) const;
+  algebra::Expression squares() const;  // z . r, or without symmetry r . r
+  Stages conjugate_gradients(const algebra::Expression& z_dot_residual) const;  // for one unknown
   Stages bicgstab() const;
 };
 

@@ -8,6 +8,7 @@
 #include "engine/analysis/linearisation.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/difference_form.hpp"
+#include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {
 namespace {
@@ -46,16 +47,33 @@ Expression weighted_sum(const std::map<Index3, Expression>& coefficients, const 
   return total;
 }
 
+}  // namespace
+
 bool differs_by_cell(const Expression& value) {
   return value.term->contains<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>();
 }
 
-}  // namespace
+bool reads_any(const Term& term, const std::vector<int>& fields) {
+  return any_part(term, [&](const Term& part) {
+    const auto* read = std::get_if<term::FieldRead>(&part.node);
+    return read != nullptr && read->level == 0 && std::ranges::count(fields, read->field) > 0;
+  });
+}
 
 LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, int unknown) {
-  const std::string& name = problem.fields[unknown].name;
-  const std::optional<Linearisation> row =
-      linearise(problem, term, {.fields = {unknown}, .only_linear = true, .most_reads = kMostNeighbours});
+  return blocks_of(problem, term, {unknown}).front();
+}
+
+std::vector<LinearOperator> LinearOperator::blocks_of(const Problem& problem, const TermPtr& term,
+                                                      const std::vector<int>& unknowns) {
+  const std::optional<Linearisation> row = linearise(
+      problem, term,
+      {.fields = {unknowns.begin(), unknowns.end()}, .only_linear = true, .most_reads = kMostNeighbours});
+  const auto is_at_fault = [&](int field) {
+    return reads_any(row && row->nonlinear ? *row->nonlinear : *term, {field});
+  };
+  const auto at_fault = std::ranges::find_if(unknowns, is_at_fault);
+  const std::string& name = problem.fields[at_fault != unknowns.end() ? *at_fault : unknowns.front()].name;
   if (!row) {
     throw ConfigError(
         term->where,
@@ -71,13 +89,17 @@ LinearOperator LinearOperator::of(const Problem& problem, const TermPtr& term, i
                                   "'repeat' round both stages brings them together",
                                   name));
   }
-  LinearOperator result;
-  for (const auto& [read, coefficient] : row->coefficients) {
-    if (coefficient.number() != 0.0) result.coefficients.emplace(read.reads[0].shift, coefficient);
+  std::vector<LinearOperator> blocks;
+  for (const int unknown : unknowns) {
+    LinearOperator& block = blocks.emplace_back();
+    for (const auto& [read, coefficient] : row->coefficients) {
+      if (read.field == unknown && coefficient.number() != 0.0)
+        block.coefficients.emplace(read.reads[0].shift, coefficient);
+    }
+    if (!block.empty())
+      block.sum = in_differences(problem, term, unknown, [](const Index3&) { return 0.0; }).row_sum;
   }
-  if (!result.coefficients.empty())
-    result.sum = in_differences(problem, term, unknown, [](const Index3&) { return 0.0; }).row_sum;
-  return result;
+  return blocks;
 }
 
 Expression LinearOperator::applied_to(int field) const {
@@ -100,6 +122,18 @@ void LinearOperator::add_tie(const Index3& offset, const Expression& coefficient
   }
 }
 
+void LinearOperator::add_sink(const Expression& coefficient) {
+  if (coefficient.number() != 0.0) add({{{Index3{}, coefficient}}, coefficient});
+}
+
+void LinearOperator::add(const LinearOperator& other) {
+  for (const auto& [offset, coefficient] : other.coefficients) {
+    const auto [entry, is_new] = coefficients.emplace(offset, coefficient);
+    if (!is_new) entry->second = entry->second + coefficient;
+  }
+  sum = writing::added(sum, other.sum);
+}
+
 Expression LinearOperator::centre() const {
   const auto found = coefficients.find({});
   return found != coefficients.end() ? found->second : 0.0;
@@ -109,6 +143,12 @@ Expression LinearOperator::sum_of_sizes() const {
   Expression total = 0;
   for (const auto& entry : coefficients) total = total + applied(Op::abs, {entry.second});
   return total;
+}
+
+Expression LinearOperator::sum_of_tie_sizes() const {
+  LinearOperator ties = *this;
+  ties.coefficients.erase(Index3{});
+  return ties.sum_of_sizes();
 }
 
 bool LinearOperator::is_uniform() const { return has_uniform_ties() && !differs_by_cell(centre()); }

@@ -163,7 +163,31 @@ bool keeps_symmetry(const Problem& problem, const LinearOperator& linear, int ax
   });
 }
 
+// Its coefficients along the axis then lean to one side.
+bool takes_first_derivative(const Problem& problem, const LinearOperator& linear, int axis) {
+  bool has_one_side = false;
+  for (const auto& entry : linear.coefficients)
+    has_one_side |= entry.first[axis] != 0 && !linear.coefficients.contains(Index3{} - entry.first);
+  for (int number = 0; number < kUniformTrials; ++number) {
+    const Trial trial(problem, number, true);
+    double moment = 0, size = 0;
+    for (const auto& [offset, coefficient] : linear.coefficients) {
+      const double share = trial.value(coefficient, trial.some_cell()) * static_cast<double>(offset[axis]);
+      moment += share;
+      size += std::abs(share);
+    }
+    if (size > 0 && std::isfinite(size)) return 2 * std::abs(moment) > size;
+  }
+  return has_one_side;
+}
+
 }  // namespace
+
+bool share_first_derivative(const Problem& problem, const LinearOperator& a, const LinearOperator& b) {
+  return a.has_ties() && b.has_ties() && std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
+           return takes_first_derivative(problem, a, axis) && takes_first_derivative(problem, b, axis);
+         });
+}
 
 bool is_symmetric(const Problem& problem, const LinearOperator& linear, int unknown) {
   for (int axis = 0; axis < 3; ++axis) {

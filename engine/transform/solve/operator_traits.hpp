@@ -9,6 +9,9 @@ namespace fp64sim {
 // Among the cells that are solved for, walls included. Cells on a `mirror` wall count half.
 bool is_symmetric(const Problem& problem, const LinearOperator& linear, int unknown);
 
+// Whether both take a first derivative along the same axis, as a gradient and a divergence do.
+bool share_first_derivative(const Problem& problem, const LinearOperator& a, const LinearOperator& b);
+
 // How strongly neighbours are tied along each axis, as a rule.
 Real3 axis_strengths(const Problem& problem, const LinearOperator& linear);
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/ir/term_walk.hpp"
+#include "engine/transform/solve/linear_operator.hpp"
 
 namespace fp64sim {
 namespace {
@@ -73,6 +74,30 @@ std::optional<Scaled> cancel(const TermPtr& term, int unknown) {
 TermPtr without_row_divisor(const TermPtr& term, int unknown) {
   const std::optional<Scaled> scaled = cancel(term, unknown);
   return scaled ? scaled->term.term : nullptr;
+}
+
+Factored without_row_factor(const TermPtr& term, const std::vector<int>& unknowns) {
+  const auto operand = [&](int which) { return Expression(term->operands[which]); };
+  const auto is_given = [&](int which) { return !reads_any(*term->operands[which], unknowns); };
+  const auto inside = [&](int which, const Expression& factor) {
+    const Factored inner = without_row_factor(term->operands[which], unknowns);
+    return Factored{inner.factor.number() == 1.0
+                        ? factor
+                        : (factor.number() == 1.0 ? inner.factor : factor * inner.factor),
+                    inner.rest};
+  };
+  const auto negated = [](const Factored& inner) { return Factored{inner.factor, -inner.rest}; };
+  if (is_op(*term, Op::negate)) return negated(inside(0, 1));
+  if (is_op(*term, Op::subtract) && operand(0).number() == 0.0) return negated(inside(1, 1));
+  if (is_op(*term, Op::subtract) && operand(1).number() == 0.0) return inside(0, 1);
+  if (is_op(*term, Op::where) && is_given(0) && operand(2).number() == 0.0) {
+    const Factored inner = inside(1, 1);
+    return {where(operand(0), inner.factor, 0), inner.rest};
+  }
+  if (is_op(*term, Op::divide) && is_given(1)) return inside(0, 1 / operand(1));
+  if (is_op(*term, Op::multiply) && is_given(0) != is_given(1))
+    return is_given(0) ? inside(1, operand(0)) : inside(0, operand(1));
+  return {1, term};
 }
 
 }  // namespace fp64sim

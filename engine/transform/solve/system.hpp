@@ -1,27 +1,30 @@
-// One `solve` as its parts see it: the equation A u = b, and the hidden fields and scalars that serve it.
+// One `solve` as its parts see it: the equations A u = b, and the hidden fields and scalars that serve them.
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/transform/solve/linear_operator.hpp"
 
 namespace fp64sim {
 
-struct System {
-  Problem& problem;
-  const Equation& equation;
-  algebra::Expression imbalance;  // b - A u, as it is written
-  LinearOperator linear;
-  bool is_symmetric = false;
+// A field of one channel, with the equation that belongs to it: one row of A's blocks.
+struct Unknown {
+  int field = 0;
+  algebra::Expression imbalance = 0;     // b - A u, as it is written
+  algebra::Expression factor = 1;        // of the whole equation, which the others here leave out
+  std::vector<LinearOperator> blocks{};  // by unknown; empty for those that the equation does not read
+  bool has_symmetric_block = false;      // its own
 
   // Fields. The correction's walls have the unknown's values, less `level`. The others' have 0 for them.
   int correction = 0;
   int residual = 0;
   int direction = 0;
-  int image = 0;  // only if the operator is not symmetric
+  int image = 0;  // only if A is not symmetric
   std::array<int, 2> work{};
 
   algebra::Expression solved = 1;     // 1 in the cells that are solved for, and 0 elsewhere
@@ -30,18 +33,54 @@ struct System {
 
   // Scalars.
   std::optional<algebra::Expression> level{};  // near the unknown's values, if its walls have any
-  // If the operator may send constants to 0: 1 over the solved cells' weight where it does, and else 0.
+  // If A may send its constants to 0: 1 over the solved cells' weight where it does, and else 0.
   std::optional<algebra::Expression> mean_factor{};
   algebra::Expression plain_mean_factor = 0;  // the same without weights
-  algebra::Expression contrast = 1;           // of the strongest tie to the weakest that the answer hangs on
   // Whether it may have a mode that hardly shows in the residual, and that multigrid knows nothing of.
   algebra::Expression may_hide_mode = 0;
 
-  int unknown() const { return equation.parts.front().unknown; }
-  const std::string& name() const { return problem.fields[unknown()].name; }
+  // The most that it moves if another unknown moves by 1. These relate the unknowns' units.
+  struct Gain {
+    std::size_t from;
+    algebra::Expression by_value;
+    algebra::Expression by_differences;
+    bool is_unseen = false;  // the preconditioner leaves it out of this unknown's z
+
+    algebra::Expression whole() const { return by_value + by_differences; }
+  };
+  std::vector<Gain> gains{};
+
+  algebra::Expression if_solved(const algebra::Expression& value,
+                                const algebra::Expression& otherwise = 0) const;
   algebra::Expression without_mean(const algebra::Expression& values) const;
+};
+
+// The wall of a correction.
+Face without_value(Face face);
+
+struct System {
+  Problem& problem;
+  const Equation& equation;
+  std::vector<Unknown> unknowns{};
+
+  algebra::Expression contrast = 1;  // a scalar: of the strongest tie to the weakest that the answer hangs on
+  int fields_used = 0;
+
+  bool is_coupled() const { return unknowns.size() > 1; }
+  bool is_symmetric() const { return !is_coupled() && unknowns.front().has_symmetric_block; }
+  bool has_uniform_ties() const;
+  const std::string& name(const Unknown& unknown) const { return problem.fields[unknown.field].name; }
+
+  // A hidden field, which solves for the same unknown share.
+  int field(const Unknown& unknown, std::string_view role,
+            const std::function<Face(const Face&)>& wall_like = without_value);
+  // One row of A, applied to a field for each unknown.
+  algebra::Expression applied(const Unknown& row, const std::vector<int>& fields) const;
   Stage requirement(const algebra::Expression& holds, const algebra::Expression& shown,
                     std::string_view cause, std::string hint) const;
 };
+
+// Adds to `stages` those that work out the equations' reductions. Throws ConfigError.
+System read_system(Problem& problem, const Equation& equation, Stages& stages);
 
 }  // namespace fp64sim

@@ -29,15 +29,23 @@ inline Expression ratio(const Expression& above, const Expression& below) {  // 
   return where(below, above / below, 0);
 }
 
-// From 0 to 1, and like no smooth or periodic field. It takes no memory.
-inline Expression speckle() {
+inline Expression added(const Expression& a, const Expression& b) {  // with no term for a known 0
+  return a.number() == 0.0 ? b : (b.number() == 0.0 ? a : a + b);
+}
+
+// From 0 to 1, and like no smooth or periodic field. It takes no memory. Each number gives another.
+inline Expression speckle(std::size_t number = 0) {
   const auto fraction = [](const Expression& value) { return value - applied(Op::floor, {value}); };
   const auto index = [](int axis) { return Expression(algebra::make_term(term::CellIndex{axis})); };
-  const Expression phase = fraction(0.5497 * index(kZ) + 0.6710 * index(kY) + 0.8191725 * index(kX) + 0.3);
+  const Expression phase = fraction(0.5497 * index(kZ) + 0.6710 * index(kY) + 0.8191725 * index(kX) +
+                                    (0.3 + 0.3819 * static_cast<double>(number)));
   return fraction(7919 * phase * phase);
 }
 
 inline Stage setting(int field, const Expression& value) { return Update{{{field, value.term}}}; }
+inline void append(Stages& stages, const Stages& more) {
+  stages.insert(stages.end(), more.begin(), more.end());
+}
 inline Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
 
 inline Expression new_scalar(Problem& problem, Scalar scalar = {.kind = Scalar::Kind::temporary}) {

@@ -1,0 +1,98 @@
+#include "engine/transform/solve/null_modes.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "engine/transform/solve/writing.hpp"
+
+namespace fp64sim {
+namespace {
+
+using namespace writing;
+
+bool holds_value(Rule rule) {
+  return rule == Rule::zero || rule == Rule::constant || rule == Rule::dirichlet;
+}
+
+bool may_send_constants_to_zero(const Problem& problem, const LinearOperator& linear, int field) {
+  const std::optional<double> sum = linear.sum.number();
+  if (!sum) return true;
+  if (*sum != 0) return false;
+  return !linear.is_uniform() || std::ranges::none_of(linear.coefficients, [&](const auto& entry) {
+    return std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
+      const Rule rule = problem.fields[field].faces[axis][entry.first[axis] > 0 ? 1 : 0].rule;
+      return entry.first[axis] != 0 && holds_value(rule);
+    });
+  });
+}
+
+// What enters through a wall with no value takes its level from downstream, against the flow. That tie
+// weakens as exp(-Peclet number).
+Expression has_open_inflow(const Problem& problem, const LinearOperator& linear, int field,
+                           const Expression& inverse_diagonal) {
+  constexpr double kMostPeclet = 5;
+  Expression is_open = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    Expression drift = 0, spread = 0;
+    for (const auto& [offset, coefficient] : linear.coefficients) {
+      const auto along = static_cast<double>(offset[axis]);
+      drift = drift + along * (coefficient * inverse_diagonal);
+      spread = spread + along * along / 2 * (coefficient * inverse_diagonal);
+    }
+    for (const int side : {0, 1}) {
+      const Rule rule = problem.fields[field].faces[axis][side].rule;
+      if (rule == Rule::periodic || holds_value(rule)) continue;
+      const auto length = static_cast<double>(problem.grid.shape[axis]);
+      is_open = either(is_open, kMostPeclet * size_of(spread) < (side == 0 ? length : -length) * drift);
+    }
+  }
+  return is_open;
+}
+
+// A mask may take away the rows in which a constant would show.
+bool may_have_free_level(const System& system, std::size_t number) {
+  return std::ranges::all_of(system.unknowns, [&](const Unknown& row) {
+    return (system.is_coupled() && row.solved.number() != 1.0) ||
+           may_send_constants_to_zero(system.problem, row.blocks[number], system.unknowns[number].field);
+  });
+}
+
+}  // namespace
+
+void find_free_levels(System& system, Stages& stages) {
+  Update sums;
+  for (std::size_t number = 0; number < system.unknowns.size(); ++number) {
+    Unknown& unknown = system.unknowns[number];
+    if (unknown.blocks[number].sum.number().value_or(0) != 0 || !may_have_free_level(system, number))
+      continue;
+    Expression leak = 0;
+    for (const Unknown& row : system.unknowns) {
+      if (row.blocks[number].empty()) continue;
+      const Expression image = size_of(row.blocks[number].applied_to_differences(unknown.direction));
+      leak = added(leak, system.is_coupled() ? row.if_solved(image) : image);
+    }
+    const Expression floats = both(opposite(greatest(leak)), total(unknown.solved));
+    unknown.mean_factor =
+        kept(system.problem, sums, where(floats, 1 / total(unknown.weight * unknown.solved), 0));
+    unknown.plain_mean_factor = kept(system.problem, sums, where(floats, 1 / total(unknown.solved), 0));
+  }
+  if (!sums.scalars.empty()) stages.push_back(std::move(sums));
+}
+
+// A row whose ties outweigh its centre, as in Helmholtz's equation or where a flow converges, can bring an
+// eigenvalue near 0.
+Expression may_hide_mode(const Problem& problem, const Unknown& unknown, const LinearOperator& linear,
+                         const Expression& inverse_diagonal) {
+  constexpr double kRounding = 1e-10;
+  const Expression has_gain = linear.sum * inverse_diagonal < -kRounding;
+  const bool has_no_sink = linear.sum.number() == 0.0;
+  const bool is_steady_flow = has_no_sink && !unknown.has_symmetric_block && linear.is_uniform() &&
+                              !may_send_constants_to_zero(problem, linear, unknown.field);
+  if (has_no_sink && !is_steady_flow) return 0.0;
+  const Expression found =
+      is_steady_flow ? has_open_inflow(problem, linear, unknown.field, inverse_diagonal) : has_gain;
+  if (const std::optional<double> known = found.number()) return *known;
+  return greatest(found);
+}
+
+}  // namespace fp64sim
