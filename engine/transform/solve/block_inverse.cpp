@@ -72,8 +72,8 @@ Smoother smoother_of(const LinearOperator& linear, bool is_symmetric) {
 
 }  // namespace
 
-BlockInverse::BlockInverse(System& system, const Unknown& unknown, const Block& block, std::string_view role,
-                           Stages& stages)
+BlockInverse::BlockInverse(System& system, const UnknownField& unknown, const Block& block,
+                           std::string_view role, Stages& stages)
     : work_(unknown.work) {
   Problem& problem = system.problem;
   const LinearOperator& linear = block.linear;

@@ -21,7 +21,7 @@ class BlockInverse {
 
   // `role` sets apart the fields of a second inverse for the same unknown. Adds to `stages` what each solve
   // must do before the set-up.
-  BlockInverse(System& system, const Unknown& unknown, const Block& block, std::string_view role,
+  BlockInverse(System& system, const UnknownField& unknown, const Block& block, std::string_view role,
                Stages& stages);
 
   // Leaves `direction` at 1 in the cells that are solved for.

@@ -21,11 +21,11 @@ using namespace writing;
 using Pivot = Preconditioner::Pivot;
 
 // An operator, and the same without its stored parts. See BlockInverse::Block.
-struct Entry {
+struct BlockEntry {
   LinearOperator linear{};
   LinearOperator likeness{};
 
-  void add(const Entry& other) {
+  void add(const BlockEntry& other) {
     linear.add(other.linear);
     likeness.add(other.likeness);
   }
@@ -36,6 +36,11 @@ struct Entry {
 };
 
 Expression sign_of_centre(const LinearOperator& linear) { return where(linear.centre() < 0, -1, 1); }
+
+// At most 1 over the coefficient. A pivot may have lost most of that, but the terms of its equation have not.
+Expression held_by(const Expression& coefficient, const Expression& response) {
+  return response / larger(response * size_of(coefficient), 1);
+}
 
 // -left * right, where `right_at` gives a coefficient of `right` as it is in a neighbour.
 template <class At>
@@ -78,7 +83,7 @@ class Elimination {
         problem_(system.problem),
         stages_(set_up),
         storing_(system.is_coupled() ? set_up : first) {
-    for (const Unknown& unknown : system.unknowns) {
+    for (const UnknownField& unknown : system.unknowns) {
       Row& row = rows_.emplace_back();
       for (const LinearOperator& block : unknown.blocks) row.entries.push_back({block, block});
     }
@@ -98,7 +103,7 @@ class Elimination {
     }
     if (!system_.is_coupled()) return all;
     Update& masks = add_update(stages_);
-    for (const Unknown& unknown : system_.unknowns)
+    for (const UnknownField& unknown : system_.unknowns)
       masks.assignments.push_back({unknown.direction, unknown.solved.term});
     find_gains(all);
     return all;
@@ -106,11 +111,11 @@ class Elimination {
 
  private:
   struct Row {
-    std::vector<Entry> entries{};
+    std::vector<BlockEntry> entries{};
     Expression sink = 0;                    // that the elimination adds to its own entry
     std::vector<std::size_t> velocities{};  // if it is a pressure
     std::optional<int> short_waves{};       // a field: what the velocities add to it in those
-    Entry long_waves{};
+    BlockEntry long_waves{};
     Expression inverse_diagonal = 0;
     Expression response = 0;  // the pivot's inverse, for the longest wave
   };
@@ -174,15 +179,15 @@ class Elimination {
 
   Pivot take(std::size_t number) {
     Row& row = rows_[number];
-    Unknown& unknown = system_.unknowns[number];
-    Entry own = row.entries[number];
+    UnknownField& unknown = system_.unknowns[number];
+    BlockEntry own = row.entries[number];
     if (own.linear.has_ties() && row.velocities.empty()) row.sink = added(row.sink, shift_of(number));
     own.add_sink(stored(number, "sink", row.sink));
 
     Pivot pivot{number};
-    for (const Entry& each : row.entries) pivot.blocks.push_back(each.linear);
+    for (const BlockEntry& each : row.entries) pivot.blocks.push_back(each.linear);
     if (row.short_waves) {
-      Entry with_long_waves = own;
+      BlockEntry with_long_waves = own;
       with_long_waves.add(row.long_waves);
       add_inverse(pivot, with_long_waves);
       own.add_sink(value_of(*row.short_waves));
@@ -195,6 +200,9 @@ class Elimination {
     if (system_.is_symmetric()) unknown.weight = inverse.weight();
     if (system_.is_coupled() || (!system_.is_symmetric() && !own.linear.is_uniform()))
       unknown.row_scale = size_of(row.inverse_diagonal);
+    if (const Expression centre = given(number, number).centre();
+        row.sink.number() != 0.0 && centre.number() != 0.0)
+      unknown.row_scale = stored(number, "row scale", held_by(centre, unknown.row_scale));
     row.response = row.inverse_diagonal;
     if (row.short_waves) return pivot;
 
@@ -211,8 +219,8 @@ class Elimination {
     return pivot;
   }
 
-  void add_inverse(Pivot& pivot, const Entry& own) {
-    const Unknown& unknown = system_.unknowns[pivot.unknown];
+  void add_inverse(Pivot& pivot, const BlockEntry& own) {
+    const UnknownField& unknown = system_.unknowns[pivot.unknown];
     if (own.linear.empty()) {
       throw ConfigError(
           system_.equation.where,
@@ -261,7 +269,8 @@ class Elimination {
 
   // -left * response * right, for a pivot's response. What must be read in a neighbour is stored first, since
   // the config's own fields need have no ghosts.
-  Entry through(std::size_t number, const Entry& left, const Expression& response, const Entry& right) {
+  BlockEntry through(std::size_t number, const BlockEntry& left, const Expression& response,
+                     const BlockEntry& right) {
     const auto formally = [&](const Expression& coefficient, const Index3& offset) -> Expression {
       const Expression value = response * coefficient;
       return offset == Index3{} || !differs_by_cell(value)
@@ -293,7 +302,7 @@ class Elimination {
     return entry->second;
   }
 
-  void add_to_entry(std::size_t row, std::size_t column, const Entry& more) {
+  void add_to_entry(std::size_t row, std::size_t column, const BlockEntry& more) {
     if (row == column && !more.linear.has_ties()) {
       rows_[row].sink = added(rows_[row].sink, more.linear.centre());
     } else {
@@ -326,7 +335,7 @@ class Elimination {
         const Expression &left = entry(row, number).sum, &right = entry(number, column).sum;
         if (left.number() == 0.0 || right.number() == 0.0 || (row == column && is_pressure(row))) continue;
         if (!pivot.rest) pivot.rest = {own, response, system_.field(system_.unknowns[number], "unmet")};
-        Entry more;
+        BlockEntry more;
         more.add_sink(where(response, -(left * response * right), 0));
         add_to_entry(row, column, more);
       }
@@ -369,9 +378,10 @@ class Elimination {
   }
 
   // Against a Laplacian, a first derivative gains most at a wavelength between the shortest and the longest.
-  Unknown::Gain gain_of(std::size_t row, std::size_t from, Update& sums) {
+  UnknownField::Gain gain_of(std::size_t row, std::size_t from, Update& sums) {
     const LinearOperator& block = given(row, from);
-    const Expression shortest = size_of(rows_[row].inverse_diagonal), longest = size_of(rows_[row].response);
+    const Expression shortest = system_.unknowns[row].row_scale;
+    const Expression longest = held_by(given(row, row).sum, size_of(rows_[row].response));
     const auto most = [&](const Expression& size, const Expression& response) {
       return size.number() == 0.0 ? size
                                   : kept(problem_, sums, greatest(where(shortest, size * response, 0)));
@@ -388,7 +398,7 @@ class Elimination {
       const std::size_t row = pivots[turn].unknown;
       for (std::size_t other = 0; other < pivots.size(); ++other) {
         if (other == turn || given(row, pivots[other].unknown).empty()) continue;
-        Unknown::Gain& gain =
+        UnknownField::Gain& gain =
             system_.unknowns[row].gains.emplace_back(gain_of(row, pivots[other].unknown, sums));
         gain.is_unseen = other > turn && !pivots[turn].is_exact;
       }

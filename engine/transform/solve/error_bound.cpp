@@ -18,14 +18,14 @@ Expression ErrorBound::Extent::largest() const { return larger(larger(high, -low
 
 ErrorBound::ErrorBound(const System& system) : system_(system) {
   const auto scalar = [&] { return new_scalar(system.problem); };
-  for (const Unknown& unknown : system.unknowns) {
+  for (const UnknownField& unknown : system.unknowns) {
     extents_.push_back({scalar(), scalar(), scalar(), scalar()});
     lent_.push_back(unknown.gains.empty() ? 0.0 : scalar());
   }
 }
 
 // Differences do not see an offset.
-Expression ErrorBound::moved_through(const Unknown::Gain& gain) const {
+Expression ErrorBound::moved_through(const UnknownField::Gain& gain) const {
   const Extent& from = extents_[gain.from];
   const Expression variation = larger(from.range(), larger(from.change, from.whole_change));
   return gain.by_value * from.largest() + gain.by_differences * smaller(variation, from.largest());
@@ -35,9 +35,9 @@ Expression ErrorBound::moved_through(const Unknown::Gain& gain) const {
 void ErrorBound::follow_extents(Update& stage) const {
   for (std::size_t number = 0; number < lent_.size(); ++number) {
     Expression most = 0;
-    for (const Unknown::Gain& gain : system_.unknowns[number].gains) {
+    for (const UnknownField::Gain& gain : system_.unknowns[number].gains) {
       most = larger(most, moved_through(gain));
-      for (const Unknown::Gain& further : system_.unknowns[gain.from].gains) {
+      for (const UnknownField::Gain& further : system_.unknowns[gain.from].gains) {
         if (further.from != number && gain.by_differences.number() != 0.0)
           most = larger(most, gain.by_differences * moved_through(further));
       }

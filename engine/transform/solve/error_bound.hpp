@@ -30,7 +30,7 @@ class ErrorBound {
   algebra::Expression allowed(std::size_t unknown, double roundings) const;
 
  private:
-  algebra::Expression moved_through(const Unknown::Gain& gain) const;
+  algebra::Expression moved_through(const UnknownField::Gain& gain) const;
 
   const System& system_;
   std::vector<Extent> extents_;

@@ -11,9 +11,9 @@ using namespace writing;
 // BiCGStab loses its way. Sleijpen and van der Vorst (1995) take the angle's cosine to be at least this.
 constexpr double kLeastCosine = 0.7;
 
-std::vector<int> fields_of(const System& system, int Unknown::*role) {
+std::vector<int> fields_of(const System& system, int UnknownField::*role) {
   std::vector<int> fields;
-  for (const Unknown& unknown : system.unknowns) fields.push_back(unknown.*role);
+  for (const UnknownField& unknown : system.unknowns) fields.push_back(unknown.*role);
   return fields;
 }
 
@@ -44,7 +44,7 @@ void set_to_image(const System& system, const std::vector<int>& targets, const s
                   Stages& stages) {
   Update images, centred;
   for (std::size_t i = 0; i < z.size(); ++i) {
-    const Unknown& row = system.unknowns[i];
+    const UnknownField& row = system.unknowns[i];
     images.assignments.push_back({targets[i], system.applied(row, z).term});
     if (row.mean_factor)
       centred.assignments.push_back({targets[i], row.without_mean(value_of(targets[i])).term});
@@ -56,15 +56,15 @@ void set_to_image(const System& system, const std::vector<int>& targets, const s
 }  // namespace
 
 Expression Krylov::squares() const {
-  const Unknown& first = system.unknowns.front();
+  const UnknownField& first = system.unknowns.front();
   if (system.is_symmetric()) return total(first.weight * value_of(z.front()) * value_of(first.residual));
-  const std::vector<int> r = fields_of(system, &Unknown::residual);
+  const std::vector<int> r = fields_of(system, &UnknownField::residual);
   return scaled_dot(*this, r, r);
 }
 
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
 Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
-  const Unknown& only = system.unknowns.front();
+  const UnknownField& only = system.unknowns.front();
   const Expression r = value_of(only.residual), d = value_of(only.direction);
   const Expression a_d = system.applied(only, {only.direction});
   const Expression alpha = ratio(1, total(only.weight * d * a_d));
@@ -77,8 +77,9 @@ Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
 // -(shadow . t) / (shadow . v).
 Stages Krylov::bicgstab() const {
   Stages stages;
-  const std::vector<int> r = fields_of(system, &Unknown::residual),
-                         p = fields_of(system, &Unknown::direction), v = fields_of(system, &Unknown::image);
+  const std::vector<int> r = fields_of(system, &UnknownField::residual),
+                         p = fields_of(system, &UnknownField::direction),
+                         v = fields_of(system, &UnknownField::image);
   const auto moved_by = [&](std::size_t i, const Expression& length) {
     const int correction = system.unknowns[i].correction;
     return Assignment{correction, (value_of(correction) + (length * unit) * value_of(z[i])).term};

@@ -51,7 +51,7 @@ Expression has_open_inflow(const Problem& problem, const LinearOperator& linear,
 
 // A mask may take away the rows in which a constant would show.
 bool may_have_free_level(const System& system, std::size_t number) {
-  return std::ranges::all_of(system.unknowns, [&](const Unknown& row) {
+  return std::ranges::all_of(system.unknowns, [&](const UnknownField& row) {
     return (system.is_coupled() && row.solved.number() != 1.0) ||
            may_send_constants_to_zero(system.problem, row.blocks[number], system.unknowns[number].field);
   });
@@ -62,11 +62,11 @@ bool may_have_free_level(const System& system, std::size_t number) {
 void find_free_levels(System& system, Stages& stages) {
   Update sums;
   for (std::size_t number = 0; number < system.unknowns.size(); ++number) {
-    Unknown& unknown = system.unknowns[number];
+    UnknownField& unknown = system.unknowns[number];
     if (unknown.blocks[number].sum.number().value_or(0) != 0 || !may_have_free_level(system, number))
       continue;
     Expression leak = 0;
-    for (const Unknown& row : system.unknowns) {
+    for (const UnknownField& row : system.unknowns) {
       if (row.blocks[number].empty()) continue;
       const Expression image = size_of(row.blocks[number].applied_to_differences(unknown.direction));
       leak = added(leak, system.is_coupled() ? row.if_solved(image) : image);
@@ -81,7 +81,7 @@ void find_free_levels(System& system, Stages& stages) {
 
 // A row whose ties outweigh its centre, as in Helmholtz's equation or where a flow converges, can bring an
 // eigenvalue near 0.
-Expression may_hide_mode(const Problem& problem, const Unknown& unknown, const LinearOperator& linear,
+Expression may_hide_mode(const Problem& problem, const UnknownField& unknown, const LinearOperator& linear,
                          const Expression& inverse_diagonal) {
   constexpr double kRounding = 1e-10;
   const Expression has_gain = linear.sum * inverse_diagonal < -kRounding;

@@ -10,7 +10,7 @@ namespace fp64sim {
 void find_free_levels(System& system, Stages& stages);
 
 // Of an operator on this unknown: a number, or a reduction.
-algebra::Expression may_hide_mode(const Problem& problem, const Unknown& unknown,
+algebra::Expression may_hide_mode(const Problem& problem, const UnknownField& unknown,
                                   const LinearOperator& linear, const algebra::Expression& inverse_diagonal);
 
 }  // namespace fp64sim

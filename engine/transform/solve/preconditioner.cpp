@@ -1,6 +1,7 @@
 #include "engine/transform/solve/preconditioner.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "engine/transform/solve/elimination.hpp"
 #include "engine/transform/solve/writing.hpp"
@@ -10,16 +11,26 @@ namespace {
 
 using namespace writing;
 
-// What the unknowns of these pivots add to another's row.
-template <class Iterator>
-Expression share_of_pivots(const Preconditioner::Pivot& row, Iterator first, Iterator last,
-                           const std::vector<int>& z, bool is_back) {
+using Pivots = std::span<const Preconditioner::Pivot>;
+
+// What the unknowns of earlier pivots add to this one's row.
+Expression met_before(const Preconditioner::Pivot& row, Pivots earlier, const std::vector<int>& z) {
   Expression sum = 0;
-  for (; first != last; ++first) {
-    const LinearOperator& block = row.blocks[first->unknown];
-    if (!block.empty()) sum = added(sum, block.applied_to_differences(z[first->unknown]));
-    if (first->rest && !is_back && block.sum.number() != 0.0)
-      sum = added(sum, block.sum * value_of(first->rest->field));
+  for (const Preconditioner::Pivot& column : earlier) {
+    const LinearOperator& block = row.blocks[column.unknown];
+    if (!block.empty()) sum = added(sum, block.applied_to_differences(z[column.unknown]));
+    if (column.rest && block.sum.number() != 0.0) sum = added(sum, block.sum * value_of(column.rest->field));
+  }
+  return sum;
+}
+
+// And those of later ones, as far as they were eliminated: exactly, or through their row sums.
+Expression met_after(const Preconditioner::Pivot& row, Pivots later, const std::vector<int>& z) {
+  Expression sum = 0;
+  for (const Preconditioner::Pivot& column : later) {
+    const LinearOperator& block = row.blocks[column.unknown];
+    if (row.is_exact && !block.empty()) sum = added(sum, block.applied_to_differences(z[column.unknown]));
+    if (row.rest && block.sum.number() != 0.0) sum = added(sum, block.sum * value_of(z[column.unknown]));
   }
   return sum;
 }
@@ -31,13 +42,12 @@ Preconditioner::Preconditioner(System& system, Stages& stages) {
   if (system.is_coupled()) rest_ = system.field(system.unknowns.front(), "rest");
 }
 
-// Going back through a pivot that is not exact would take a second cycle, and gain less than an iteration.
+// The way back only divides by each diagonal. A second cycle would gain less than an iteration does.
 std::vector<int> Preconditioner::add_cycle(const std::vector<int>& right_sides, Stages& stages) const {
   std::vector<int> z(pivots_.size());
   for (auto pivot = pivots_.begin(); pivot != pivots_.end(); ++pivot) {
     Expression rest = value_of(right_sides[pivot->unknown]);
-    if (const Expression met = share_of_pivots(*pivot, pivots_.begin(), pivot, z, false);
-        met.number() != 0.0) {
+    if (const Expression met = met_before(*pivot, {pivots_.begin(), pivot}, z); met.number() != 0.0) {
       stages.push_back(setting(rest_, where(pivot->inverses.front().inverse_diagonal(), rest - met, 0)));
       rest = value_of(rest_);
     }
@@ -53,8 +63,8 @@ std::vector<int> Preconditioner::add_cycle(const std::vector<int>& right_sides, 
     stages.push_back(setting(own, value_of(own) + more));
   }
   for (auto pivot = pivots_.rbegin(); pivot != pivots_.rend(); ++pivot) {
-    const Expression met = share_of_pivots(*pivot, pivots_.rbegin(), pivot, z, true);
-    if (!pivot->is_exact || met.number() == 0.0) continue;
+    const Expression met = met_after(*pivot, {pivot.base(), pivots_.end()}, z);
+    if (met.number() == 0.0) continue;
     const Expression& inverse = pivot->inverses.front().inverse_diagonal();
     stages.push_back(
         setting(z[pivot->unknown], where(inverse, value_of(z[pivot->unknown]) - inverse * met, 0)));

@@ -29,8 +29,8 @@ constexpr double kWorstStart = 1e3;      // a start this many times the answer i
 constexpr double kMostNoise = 30;        // tolerances by which rounds that no longer gain may disagree
 
 // One unknown, and its scalars.
-struct Part {
-  const Unknown& unknown;
+struct Progress {
+  const UnknownField& unknown;
   std::size_t number;
   ErrorBound::Extent extent;
   Problem& problem;
@@ -61,11 +61,11 @@ class Refinement {
         problem_(system.problem),
         equation_(system.equation),
         bound_(system) {
-    for (const Unknown& unknown : system.unknowns) {
+    for (const UnknownField& unknown : system.unknowns) {
       parts_.push_back({unknown, parts_.size(), bound_.of(parts_.size()), problem_});
       if (system.is_coupled()) parts_.back().weight = scalar();
     }
-    hides_mode_ = joined(Op::max, [](const Part& part) { return part.unknown.may_hide_mode; });
+    hides_mode_ = joined(Op::max, [](const Progress& part) { return part.unknown.may_hide_mode; });
   }
 
   Refined expand() {
@@ -82,7 +82,7 @@ class Refinement {
         Loop{.body = std::move(round), .count = Index{answers} * kMostRounds, .until = is_done_.term});
     require_answer(stages);
     Refined refined{std::move(stages), {}, has_stalled_, unit_};
-    for (const Part& part : parts_)
+    for (const Progress& part : parts_)
       refined.rows.push_back(
           {part.unmet, part.first_size, part.extent.change, bound_.allowed(part.number, 100)});
     return refined;
@@ -95,22 +95,22 @@ class Refinement {
   static Expression counter(int scalar) { return algebra::make_term(term::ScalarRead{scalar}); }
   Expression count() const { return counter(equation_.iterations.front()); }
 
-  using OfPart = std::function<Expression(const Part&)>;
-  Expression joined(Op op, const OfPart& of) const {
+  using OfEach = std::function<Expression(const Progress&)>;
+  Expression joined(Op op, const OfEach& of) const {
     return std::accumulate(parts_.begin() + 1, parts_.end(), of(parts_.front()),
-                           [&](const Expression& so_far, const Part& part) {
+                           [&](const Expression& so_far, const Progress& part) {
                              return applied(op, {so_far, of(part)});
                            });
   }
-  Expression for_all(const OfPart& holds) const { return joined(Op::logical_and, holds); }
-  Expression norm(const OfPart& size) const {
-    return joined(Op::max, [&](const Part& part) {
+  Expression for_all(const OfEach& holds) const { return joined(Op::logical_and, holds); }
+  Expression norm(const OfEach& size) const {
+    return joined(Op::max, [&](const Progress& part) {
       return system_.is_coupled() ? part.weight * size(part) : size(part);
     });
   }
-  Expression z_size() const { return norm(&Part::z_size); }
+  Expression z_size() const { return norm(&Progress::z_size); }
   Expression change() const {
-    return norm([](const Part& part) { return part.extent.change; });
+    return norm([](const Progress& part) { return part.extent.change; });
   }
 
   void begin(Stages& stages) {
@@ -121,8 +121,8 @@ class Refinement {
     if (may_hide_mode()) {
       for (const Expression& each : {kicks_, is_adrift_}) set(start, each, 0);
     }
-    for (Part& part : parts_) {
-      const Unknown& unknown = part.unknown;
+    for (Progress& part : parts_) {
+      const UnknownField& unknown = part.unknown;
       for (const Expression& each : {part.extent.whole_change, part.was_dropped}) set(start, each, 0);
       set(start, part.last_change, kHuge);
       if (unknown.mean_factor) part.mean = kept(problem_, start, part.mean_of(part.u()));
@@ -133,11 +133,11 @@ class Refinement {
 
   // A wall's value is added apart from the cell's, beside which a small flux would be lost: the ghosts of a
   // correction of 0 hold just that value's share.
-  Expression residual_of(const Unknown& row) const {
+  Expression residual_of(const UnknownField& row) const {
     Expression residual = row.imbalance;
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       if (system_.is_coupled() && !row.blocks[part.number].has_ties()) continue;
-      const Unknown& column = part.unknown;
+      const UnknownField& column = part.unknown;
       const int values = column.level ? column.work[0] : column.field;
       const auto difference = [&](const Index3& offset) {
         const Expression inner = neighbour(values, offset) - value_of(values);
@@ -152,8 +152,8 @@ class Refinement {
 
   void take_residual(Stages& stages) {
     Update lowered, residuals, means, sizes, scaled;
-    for (Part& part : parts_) {
-      const Unknown& unknown = part.unknown;
+    for (Progress& part : parts_) {
+      const UnknownField& unknown = part.unknown;
       const TermPtr zero = Expression(0.0).term;
       if (unknown.level)
         lowered.assignments.insert(
@@ -176,7 +176,7 @@ class Refinement {
     for (const Update& each : {lowered, residuals, means, sizes}) {
       if (!each.assignments.empty() || !each.scalars.empty()) stages.push_back(each);
     }
-    const Expression first_size = joined(Op::add, &Part::first_size);
+    const Expression first_size = joined(Op::add, &Progress::first_size);
     stages.push_back(system_.requirement(
         first_size < HUGE_VAL, 0, "holds NaN or infinity before it is solved",
         "see whether the fields that it reads have blown up, as they do if a loop round it diverges or dt is "
@@ -191,9 +191,9 @@ class Refinement {
   // An unknown's unit is the step that its residual asks of it, or that the others' steps would give it.
   void weigh(Stages& stages) {
     Update own, passed_on, filled, inverted;
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       Expression driven = 0;
-      for (const Unknown::Gain& gain : part.unknown.gains)
+      for (const UnknownField::Gain& gain : part.unknown.gains)
         driven = larger(driven, gain.whole() * parts_[gain.from].weight);
       set(own, part.weight, greatest(size_of(part.unknown.row_scale * value_of(part.unknown.residual))));
       set(passed_on, part.weight, larger(part.weight, driven));
@@ -204,25 +204,28 @@ class Refinement {
   }
 
   Expression outgrowth() const {
-    return ratio(norm([](const Part& part) { return larger(part.extent.whole_change, part.extent.change); }),
-                 norm(&Part::very_first_z));
+    return ratio(
+        norm([](const Progress& part) { return larger(part.extent.whole_change, part.extent.change); }),
+        norm(&Progress::very_first_z));
   }
 
   // Multigrid misses some modes, and z has too little of those by the ratio of their eigenvalue to its own.
   // That is the contrast for an island that the coarse grids merge with another. Other modes show in how far
   // the correction has outgrown the first z, or in the iterations n, since CG takes about 8 sqrt(ratio).
-  Expression error(const Part& part) const {
+  Expression error(const Progress& part) const {
     Expression shown = larger(outgrowth(), 1 + count() * count() / 64);
     if (may_hide_mode()) shown = larger(shown, hides_mode_ / kHiddenShare);
     Expression z = part.z_size;
-    for (const Unknown::Gain& gain : part.unknown.gains) {
+    for (const UnknownField::Gain& gain : part.unknown.gains) {
       if (gain.is_unseen) z = larger(z, gain.whole() * parts_[gain.from].z_size);
     }
     return z * (system_.has_uniform_ties() ? shown : larger(shown, system_.contrast));
   }
-  Expression has_converged(const Part& part) const { return error(part) <= bound_.allowed(part.number, 1); }
+  Expression has_converged(const Progress& part) const {
+    return error(part) <= bound_.allowed(part.number, 1);
+  }
   Expression is_reached() const {
-    return either(for_all([&](const Part& part) { return has_converged(part); }),
+    return either(for_all([&](const Progress& part) { return has_converged(part); }),
                   z_size() <= kDeepestRound * first_z_);
   }
   Expression is_at_limit() const { return static_cast<double>(equation_.limit) <= count(); }
@@ -241,7 +244,7 @@ class Refinement {
   void measure(const Krylov& krylov, Stages& body) {
     Update& sums = add_update(body);
     set(sums, squares_, krylov.squares());
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       const Expression correction = value_of(part.unknown.correction);
       set(sums, part.z_size, unit_ * greatest(size_of(value_of(z_[part.number]))));
       set(sums, part.extent.change, greatest(size_of(correction)));
@@ -251,7 +254,7 @@ class Refinement {
     Update& records = add_update(body);
     bound_.follow_extents(records);
     const Expression is_best = either(opposite(passes_), size_of(squares_) < least_squares_);
-    for (const Part& part : parts_)
+    for (const Progress& part : parts_)
       set(records, part.very_first_z, where(either(passes_, rounds_), part.very_first_z, part.z_size));
     set(records, first_z_, where(passes_, first_z_, z_size()));
     set(records, first_squares_, where(passes_, first_squares_, size_of(squares_)));
@@ -263,7 +266,7 @@ class Refinement {
     Stages body;
     std::vector<int> residuals;
     std::vector<Expression> weights;
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       residuals.push_back(part.unknown.residual);
       weights.push_back(part.weight);
     }
@@ -291,20 +294,20 @@ class Refinement {
   }
 
   // BiCGStab's peaks add to its rounding, so its answers always get a second look.
-  Expression needs_no_round(const Part& part) const {
+  Expression needs_no_round(const Progress& part) const {
     const Expression share = system_.is_symmetric() ? smaller(spoilt_share(), 0.1) : 0.1;
     return either(both(has_converged(part), share * part.extent.change <= bound_.allowed(part.number, 10)),
                   part.extent.change <= bound_.rounding(part.number, 100));
   }
 
   // Rounds that are sound, and yet no longer gain, are following the rounding of the equation's own terms.
-  Expression gains_nothing_from_rounds(const Part& part) const {
+  Expression gains_nothing_from_rounds(const Progress& part) const {
     const ErrorBound::Extent& own = part.extent;
     const Expression is_sound =
         either(spoilt_share() < 1e-4, own.change <= kMostNoise * equation_.tolerance * own.range());
     return both(both(2 < rounds_, part.last_change < 2 * own.change), is_sound);
   }
-  Expression is_settled(const Part& part) const {
+  Expression is_settled(const Progress& part) const {
     return either(needs_no_round(part), gains_nothing_from_rounds(part));
   }
 
@@ -316,7 +319,8 @@ class Refinement {
     Update& verdict = add_update(stages);
     const Expression was_replay = both(opposite(is_reached_), last_pass_ <= passes_);
     set(verdict, is_kept_, either(is_reached_, was_replay));
-    set(verdict, is_answer_, both(is_reached_, for_all([&](const Part& part) { return is_settled(part); })));
+    set(verdict, is_answer_,
+        both(is_reached_, for_all([&](const Progress& part) { return is_settled(part); })));
     set(verdict, has_stalled_, both(was_replay, first_squares_ < 100 * least_squares_));
     set(verdict, is_out_of_passes_, both(is_at_limit(), opposite(is_reached_)));
     set(verdict, last_pass_, where(either(is_reached_, was_replay), kHuge, best_pass_));
@@ -326,19 +330,20 @@ class Refinement {
 
   // An answer of 0 would be chased for ever, since each round leaves a rest that is large beside it. In a
   // system, such a rest also reaches the unknowns that began at 0.
-  Expression has_shrunk(const Part& part) const {
+  Expression has_shrunk(const Progress& part) const {
     Expression alone = kWorstStart * part.extent.largest() < part.extent.change;
     if (!system_.is_coupled()) return alone;
-    const Expression left = norm(
-        [](const Part& each) { return larger(each.extent.high - each.mean, each.mean - each.extent.low); });
+    const Expression left = norm([](const Progress& each) {
+      return larger(each.extent.high - each.mean, each.mean - each.extent.low);
+    });
     return either(alone, kWorstStart * left < change());
   }
 
   // The last z is one more step, for free.
   void correct(Stages& round) {
     Update verdict, values, records;
-    for (const Part& part : parts_) {
-      const Unknown& unknown = part.unknown;
+    for (const Progress& part : parts_) {
+      const UnknownField& unknown = part.unknown;
       const ErrorBound::Extent& own = part.extent;
       const Expression drops =
           kept(problem_, verdict,
@@ -364,7 +369,7 @@ class Refinement {
         kept(problem_, add_update(round), both(hides_mode_, either(is_answer_, has_stalled_)));
     Update places, drifts, verdict, knocked, records;
     Expression is_adrift = opposite(kicks_);
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       set(records, part.last_change, kHuge);
       if (!part.may_hide_mode()) continue;
       const Expression pattern = part.unknown.if_solved(0.5 + speckle(part.number));
@@ -383,7 +388,7 @@ class Refinement {
     stages.push_back(Conditional{goes_on.term, {knocked, records}});
     round.push_back(Conditional{has_answer.term, std::move(stages)});
   }
-  Expression is_astray(const Part& part) const {
+  Expression is_astray(const Progress& part) const {
     return larger(kMostNoise * bound_.allowed(part.number, 1), bound_.rounding(part.number, 100)) <
            part.drift;
   }
@@ -395,7 +400,7 @@ class Refinement {
                     counted(equation_.limit, "iteration")),
         "if that is small, raise 'limit' or 'tolerance'; if not, the equation may have no solution"));
     const Expression has_ended = either(is_answer_, has_stalled_);
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       if (!part.may_hide_mode()) continue;
       stages.push_back(system_.requirement(
           opposite(both(both(is_adrift_, is_astray(part)), has_ended)), part.drift,
@@ -405,7 +410,7 @@ class Refinement {
           "that keeps its mass, take implicit steps with a moderate dt"));
     }
     // The last unknown is named unless an earlier one is at fault.
-    for (const Part& part : parts_) {
+    for (const Progress& part : parts_) {
       stages.push_back(system_.requirement(
           &part == &parts_.back() ? has_ended : either(has_ended, is_settled(part)),
           part.extent.change / part.extent.range(),
@@ -420,7 +425,7 @@ class Refinement {
   Problem& problem_;
   const Equation& equation_;
   ErrorBound bound_;
-  std::vector<Part> parts_;
+  std::vector<Progress> parts_;
   std::vector<int> z_;  // fields, by unknown
 
   // Scalars of the whole solve.

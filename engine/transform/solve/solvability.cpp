@@ -16,7 +16,7 @@ using namespace writing;
 constexpr double kSumRounding = 1e-12;  // of the sizes of a sum's terms, with room for that of earlier steps
 constexpr double kMostErrors = 30;      // allowed ones, that may show in an equation that is not solved
 
-Expression right_side_of(const System& system, const Unknown& row) {
+Expression right_side_of(const System& system, const UnknownField& row) {
   const std::vector<int> unknowns = system.equation.unknowns();
   return algebra::replaced(row.imbalance.term, [&](const TermPtr& term) -> TermPtr {
     if (!term->is<term::FieldRead>() || !reads_any(*term, unknowns)) return nullptr;
@@ -70,7 +70,7 @@ class RowJudge {
   }
   Expression moved_by_others() const {
     Expression sum = 0;
-    for (const Unknown::Gain& gain : row_.gains) {
+    for (const UnknownField::Gain& gain : row_.gains) {
       const Expression& rate = row_.blocks[gain.from].sum;
       if (rate.number() != 0.0)
         sum = added(sum, total(row_.if_solved(size_of(rate))) * refined_.rows[gain.from].change);
@@ -148,7 +148,7 @@ class RowJudge {
   const System& system_;
   const Refined& refined_;
   std::size_t number_;
-  const Unknown& row_;
+  const UnknownField& row_;
   std::string name_;
 };
 
@@ -159,7 +159,7 @@ Stages require_solvable(const System& system, const Refined& refined, const Inhe
   Update sums;
   Expression is_in_doubt = refined.has_stalled;
   for (std::size_t number = 0; number < system.unknowns.size(); ++number) {
-    const Unknown& row = system.unknowns[number];
+    const UnknownField& row = system.unknowns[number];
     const RowJudge judge(system, refined, number);
     const Expression allowed = kept(system.problem, sums, judge.allowed_mismatch(inheritance, stages));
     const Expression left = kept(system.problem, sums, refined.unit * total(size_of(value_of(row.residual))));

@@ -23,7 +23,7 @@ bool can_change(const TermPtr& term) {
 // The blocks of a system build on fields that last for one solve only.
 bool needs_set_up_each_time(const System& system) {
   if (system.is_coupled()) return true;
-  const Unknown& unknown = system.unknowns.front();
+  const UnknownField& unknown = system.unknowns.front();
   for (const auto& sides : system.problem.fields[unknown.field].faces) {
     if (can_change(sides[0].transfer) || can_change(sides[1].transfer)) return true;
   }

@@ -43,7 +43,7 @@ TermPtr without_reductions(const System& system, const TermPtr& whole, Stages& s
 }
 
 // `balance` takes a constant off the equation as it is written, so that one stays so.
-void find_symmetry(const System& system, std::size_t number, Unknown& unknown) {
+void find_symmetry(const System& system, std::size_t number, UnknownField& unknown) {
   constexpr int kMostDivisors = 3;
   const Problem& problem = system.problem;
   unknown.has_symmetric_block = is_symmetric(problem, unknown.blocks[number], unknown.field);
@@ -60,10 +60,10 @@ void find_symmetry(const System& system, std::size_t number, Unknown& unknown) {
   }
 }
 
-Unknown read_unknown(const System& system, std::size_t number, Stages& stages) {
+UnknownField read_unknown(const System& system, std::size_t number, Stages& stages) {
   const Equation& equation = system.equation;
   const auto& [field, left, right] = equation.parts[number];
-  Unknown unknown{field, without_reductions(system, (Expression(right) - left).term, stages)};
+  UnknownField unknown{field, without_reductions(system, (Expression(right) - left).term, stages)};
   require_boundary_rules(system.problem, *unknown.imbalance.term);
   if (equation.parts.size() > 1 && !equation.balances) {
     const Factored factored = without_row_factor(unknown.imbalance.term, equation.unknowns());
@@ -77,10 +77,10 @@ Unknown read_unknown(const System& system, std::size_t number, Stages& stages) {
 
 void require_each_involved(const System& system) {
   for (std::size_t number = 0; number < system.unknowns.size(); ++number) {
-    const Unknown& unknown = system.unknowns[number];
+    const UnknownField& unknown = system.unknowns[number];
     const std::string name = in_quotes(system.name(unknown));
     if (std::ranges::all_of(system.unknowns,
-                            [&](const Unknown& row) { return row.blocks[number].empty(); })) {
+                            [&](const UnknownField& row) { return row.blocks[number].empty(); })) {
       throw ConfigError(system.equation.where,
                         fmt::format("{} not involve {}",
                                     system.is_coupled() ? "these equations do" : "this equation does", name),
@@ -95,7 +95,7 @@ void require_each_involved(const System& system) {
 }
 
 // Solves for one unknown share the scalar that its walls read.
-Expression level_of(const System& system, const Unknown& unknown) {
+Expression level_of(const System& system, const UnknownField& unknown) {
   Problem& problem = system.problem;
   const std::string name = system.name(unknown) + "'s level";
   const auto known = std::ranges::find(problem.scalars, name, &Scalar::name);
@@ -104,7 +104,7 @@ Expression level_of(const System& system, const Unknown& unknown) {
   return algebra::make_term(term::ScalarRead{static_cast<int>(known - problem.scalars.begin())});
 }
 
-void add_fields(System& system, Unknown& unknown) {
+void add_fields(System& system, UnknownField& unknown) {
   if (std::ranges::any_of(system.problem.fields[unknown.field].faces,
                           [](const auto& sides) { return std::ranges::any_of(sides, needs_level); }))
     unknown.level = level_of(system, unknown);
@@ -119,11 +119,11 @@ void add_fields(System& system, Unknown& unknown) {
 
 }  // namespace
 
-Expression Unknown::if_solved(const Expression& value, const Expression& otherwise) const {
+Expression UnknownField::if_solved(const Expression& value, const Expression& otherwise) const {
   return where(solved, value, otherwise);
 }
 
-Expression Unknown::without_mean(const Expression& values) const {
+Expression UnknownField::without_mean(const Expression& values) const {
   return mean_factor ? values - solved * (*mean_factor * total(weight * values)) : values;
 }
 
@@ -135,12 +135,12 @@ Face without_value(Face face) {
 }
 
 bool System::has_uniform_ties() const {
-  return std::ranges::all_of(unknowns, [](const Unknown& row) {
+  return std::ranges::all_of(unknowns, [](const UnknownField& row) {
     return std::ranges::all_of(row.blocks, &LinearOperator::has_uniform_ties);
   });
 }
 
-int System::field(const Unknown& unknown, std::string_view role,
+int System::field(const UnknownField& unknown, std::string_view role,
                   const std::function<Face(const Face&)>& wall_like) {
   ++fields_used;
   const std::string whole_name = fmt::format("{}'s {}", name(unknown), role);
@@ -153,7 +153,7 @@ int System::field(const Unknown& unknown, std::string_view role,
   return number;
 }
 
-Expression System::applied(const Unknown& row, const std::vector<int>& fields) const {
+Expression System::applied(const UnknownField& row, const std::vector<int>& fields) const {
   Expression sum = 0;
   for (std::size_t number = 0; number < fields.size(); ++number) {
     if (!row.blocks[number].empty())
@@ -173,7 +173,7 @@ System read_system(Problem& problem, const Equation& equation, Stages& stages) {
   for (std::size_t number = 0; number < equation.parts.size(); ++number)
     system.unknowns.push_back(read_unknown(system, number, stages));
   require_each_involved(system);
-  for (Unknown& unknown : system.unknowns) add_fields(system, unknown);
+  for (UnknownField& unknown : system.unknowns) add_fields(system, unknown);
   return system;
 }
 

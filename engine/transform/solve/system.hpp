@@ -13,7 +13,7 @@
 namespace fp64sim {
 
 // A field of one channel, with the equation that belongs to it: one row of A's blocks.
-struct Unknown {
+struct UnknownField {
   int field = 0;
   algebra::Expression imbalance = 0;     // b - A u, as it is written
   algebra::Expression factor = 1;        // of the whole equation, which the others here leave out
@@ -61,7 +61,7 @@ Face without_value(Face face);
 struct System {
   Problem& problem;
   const Equation& equation;
-  std::vector<Unknown> unknowns{};
+  std::vector<UnknownField> unknowns{};
 
   algebra::Expression contrast = 1;  // a scalar: of the strongest tie to the weakest that the answer hangs on
   int fields_used = 0;
@@ -69,13 +69,13 @@ struct System {
   bool is_coupled() const { return unknowns.size() > 1; }
   bool is_symmetric() const { return !is_coupled() && unknowns.front().has_symmetric_block; }
   bool has_uniform_ties() const;
-  const std::string& name(const Unknown& unknown) const { return problem.fields[unknown.field].name; }
+  const std::string& name(const UnknownField& unknown) const { return problem.fields[unknown.field].name; }
 
   // A hidden field, which solves for the same unknown share.
-  int field(const Unknown& unknown, std::string_view role,
+  int field(const UnknownField& unknown, std::string_view role,
             const std::function<Face(const Face&)>& wall_like = without_value);
   // One row of A, applied to a field for each unknown.
-  algebra::Expression applied(const Unknown& row, const std::vector<int>& fields) const;
+  algebra::Expression applied(const UnknownField& row, const std::vector<int>& fields) const;
   Stage requirement(const algebra::Expression& holds, const algebra::Expression& shown,
                     std::string_view cause, std::string hint) const;
 };
