@@ -5,7 +5,6 @@ time: {steps: 1}
 boundary: reflect
 define:
   flux(axis): pore * pore[axis+1] * (c - c[axis+1])  # through the cell's upper face
-  outflow(axis): flux(axis) - flux(axis)[axis-1]
 fields:
   noise: normal(1)
   pore:
@@ -15,7 +14,7 @@ kernels:
 setup:
   pore: blur(noise) > 0.02
 step:
-  solve: outflow(x) + outflow(y) + outflow(z) == 0
+  solve: div(pore * grad(c)) == 0
   for: c
 monitors:
   values:

@@ -2,6 +2,7 @@
 
 #include "engine/transform/adjoint/adjoints.hpp"
 #include "engine/transform/calculus/calculus.hpp"
+#include "engine/transform/calculus/wall_layers.hpp"
 #include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
@@ -26,6 +27,7 @@ std::span<const CompilerPass> compiler_passes() {
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},
       {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},
+      {"wall_layers", [](Problem& problem, Monitors&) { split_off_wall_layers(problem); }},
       {"usage", [](Problem& problem, Monitors& monitors) { trace_field_usage(problem, monitors); }},
       {"fold", fold_params},
   };

@@ -11,6 +11,7 @@
 #include "engine/analysis/linearisation.hpp"
 #include "engine/analysis/single_reads.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/transform/calculus/wall_layers.hpp"
 
 namespace fp64sim::calculus {
 namespace {
@@ -112,8 +113,7 @@ Expression Ghosts::lacking_up_to(const Component& read, const Index3& offset, in
     site.beside[axis] = side == 0 ? -distance : distance;
     Expression lack = share_of_values(read, site, reach - distance);
     if (is_edge) lack = plus(image(read, site, reach - distance), lack) - plain(read, offset);
-    const auto index = static_cast<double>(side == 0 ? distance : length - 1 - distance);
-    result = where(algebra::has_index(axis, index), lack, result);
+    result = where(is_wall_layer(axis, side == 0 ? distance : length - 1 - distance), lack, result);
   }
   return lacks_.emplace(key, result).first->second;
 }

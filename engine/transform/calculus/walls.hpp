@@ -2,7 +2,7 @@
 // that rule's ghost lacks, as an ordinary term:
 //
 //   T: {neumann: q / k}        T: reflect
-//   T[x+1] - T            ->   T[x+1] + where(ix == nx - 1, dx * (q / k), 0) - T
+//   T[x+1] - T            ->   T[x+1] + where(nx - 1 == ix, dx * (q / k), 0) - T
 //
 // So a wall that reads the unknown of a `solve` is part of its equation, and one that reads a field of an
 // `integrate` follows each evaluation. Nothing is stored, so a checkpoint holds no more.

@@ -77,12 +77,12 @@ def test_the_deconvolution_on_the_python_page(fp64sim, shape):
 
 
 def test_the_solve_with_a_varying_coefficient(product):
-    (text,) = [text for _, text in blocks("config.md") if "change(a, h)" in text]
+    (text,) = [text for _, text in blocks("config.md") if "div(k * grad(u)) + 1" in text]
     u = final(product.run(product.config(text), "--backend", "reference"))[0]
     x = (np.arange(64) + 0.5) / 64
     top = 13 / 44  # where the flux is 0, so that the two halves meet
     wanted = np.where(x < 0.5, top * x - x**2 / 2, (top * (x - 1) - (x**2 - 1) / 2) / 10)
-    assert_close("u", u, np.tile(wanted, (64, 1)), tolerance=0.03)
+    assert_close("u", u, np.tile(wanted, (64, 1)), tolerance=0.001)
 
 
 def test_each_shipped_config_is_in_the_gallery_and_the_list_of_init():

@@ -198,7 +198,7 @@ def test_a_smooth_coefficient_gives_the_second_order(product, stored):
         )
         return np.abs(final(out) - final(out, "exact")).max()
 
-    assert error(16) / error(32) == pytest.approx(4, rel=0.1)
+    assert np.log2(error(32) / error(64)) == pytest.approx(2, abs=0.2)
 
 
 @pytest.mark.parametrize("capacity", ["1", "c"])

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 
-from product import assert_close, assert_same_bits, final, records
+from product import assert_close, assert_same_bits, final, full, records
 
 REFERENCE = ("--backend", "reference")
 SIGMA = 5.67e-8
@@ -202,6 +202,39 @@ def test_what_reacts_on_a_wall_is_conserved(product, as_channels):
     rows = records(out)["monitors.csv"]
     assert_allclose(rows[:, 2], 1, rtol=1e-13)
     assert_allclose(rows[-1, 3:], 0.5, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("reference", "--ranks", 4), full(("cpu",)), full(("cpu", "--ranks", 3)), full(("cuda", "--ranks", 2))],
+)
+def test_a_large_grid_computes_its_walls_apart(product, options):
+    """In the model, each wall's temperature is iterated until it stands still."""
+    config = config_of(
+        product,
+        grid={"shape": {"x": 259, "y": 255}, "spacing": 0.001},
+        time={"steps": 3, "dt": 5e-8},
+        fields={"k": 2, "T": {"init": "900 + 50 * sin(30*x + 20*y)", "boundary": RADIATING}},
+        step={"T": "T + dt * (1.5 * lap(T) - 0.5 * lap(T[t-1]))"},
+    )
+    assert "{T beside walls} from" in product.call("check", config, "--dump", *REFERENCE).stdout
+
+    def lap(T):
+        padded = np.pad(T, 1, "edge")
+        wall = padded
+        for _ in range(30):
+            wall = padded - 0.0005 * SIGMA * (wall**4 - 300**4) / 2
+        padded = 2 * wall - padded
+        padded[1:-1, 1:-1] = T
+        return (np.diff(padded[1:-1], 2, axis=1) + np.diff(padded[:, 1:-1], 2, axis=0)) * 1e6
+
+    y, x = (np.indices((255, 259)) + 0.5) / 1000
+    old = T = 900 + 50 * np.sin(30 * x + 20 * y)
+    for _ in range(3):
+        old, T = T, T + 5e-8 * (1.5 * lap(T) - 0.5 * lap(old))
+    out = product.run(config, *REFERENCE)
+    assert_close("T", final(out, "T")[0], T, 1e-11)
+    assert_same_bits(out, product.run(config, "--backend", *options))
 
 
 def cooling(product, dt=1e-3, **sections):

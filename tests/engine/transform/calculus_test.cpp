@@ -28,9 +28,17 @@ TEST(Calculus, VisitsASharedFactorOnce) {
 
 TEST(Walls, BecomeTermsOfTheCellsBesideThem) {
   Written written("fields: {u: {boundary: {x_high: {neumann: 3 / k}}}, k: x}\nstep: {u: 'u[x-1] + u[x+1]'}");
-  EXPECT_EQ(written.after("walls").step(), "u = u[x-1] + (u[x+1] + where(ix == 7, 1 * (3 / k), 0))\n");
+  EXPECT_EQ(written.after("walls").step(), "u = u[x-1] + (u[x+1] + where(7 == ix, 1 * (3 / k), 0))\n");
   EXPECT_EQ(written.problem().fields[0].faces[kX][1].rule, Rule::reflect);
   EXPECT_EQ(written.problem().fields.size(), 2U);
+}
+
+TEST(WallLayers, TakeACostlyWallOffTheOtherCells) {
+  Written written("fields: {u: {boundary: {x_high: {neumann: -u^4}}}}\nstep: {u: 'u[x+1]'}");
+  written.problem().grid.shape[kX] = 100'000;
+  const std::string step = written.after("walls").after("wall_layers").step();
+  EXPECT_THAT(step, testing::HasSubstr("{u beside walls} from "));
+  EXPECT_THAT(step, testing::HasSubstr("\nu = u[x+1] + 0\nu from "));
 }
 
 }  // namespace
