@@ -282,3 +282,15 @@ def test_the_test_of_stability_keeps_its_limit(product):
 )
 def test_refusals(product, sections, cause):
     product.call("check", cooling(product, **sections), expect=2, saying=cause)
+
+
+def test_walls_couple_the_unknowns_of_one_solve(product):
+    """Two rods touch at their high ends, through a contact of conductance 4: three resistances in series."""
+    fields = {"ka": 2, "kb": 0.5}
+    for name, other, held in ("a", "b", 400), ("b", "a", 300):
+        walls = {"x_low": {"dirichlet": held}, "x_high": {"neumann": f"4 * ({other} - {name}) / k{name}"}}
+        fields[name] = {"boundary": walls}
+    step = {"solve": ["div(ka * grad(a)) == 0", "div(kb * grad(b)) == 0"], "for": ["a", "b"]}
+    out, flux = run(product, fields=fields, step=step), 100 / (1 / 2 + 1 / 4 + 1 / 0.5)
+    assert_allclose(final(out, "a")[0, 0], 400 - flux / 2 * centres(8), rtol=1e-8)
+    assert_allclose(final(out, "b")[0, 0], 300 + flux / 0.5 * centres(8), rtol=1e-8)
