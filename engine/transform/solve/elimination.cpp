@@ -235,6 +235,9 @@ class Elimination {
     const BlockInverse& inverse = pivot.inverses.emplace_back(
         system_, unknown, BlockInverse::Block{own.linear, own.likeness, is_symmetric_block},
         pivot.inverses.empty() ? "" : "second ", storing_);
+    if (system_.is_coupled() && inverse.multigrid())
+      system_.has_wide_spectrum |=
+          !is_symmetric_block || is_indefinite(problem_, given(pivot.unknown, pivot.unknown));
     append(stages_, inverse.set_up());
     Expression& sum = rows_[pivot.unknown].inverse_diagonal;
     sum = added(sum, inverse.inverse_diagonal());
@@ -403,7 +406,7 @@ class Elimination {
         gain.is_unseen = other > turn && !pivots[turn].is_exact;
       }
     }
-    if (!sums.scalars.empty()) stages_.push_back(std::move(sums));
+    add_unless_empty(stages_, sums);
   }
 
   System& system_;

@@ -11,12 +11,6 @@ using namespace writing;
 // BiCGStab loses its way. Sleijpen and van der Vorst (1995) take the angle's cosine to be at least this.
 constexpr double kLeastCosine = 0.7;
 
-std::vector<int> fields_of(const System& system, int UnknownField::*role) {
-  std::vector<int> fields;
-  for (const UnknownField& unknown : system.unknowns) fields.push_back(unknown.*role);
-  return fields;
-}
-
 Expression weighted(const Krylov& krylov, std::size_t number, const Expression& value) {
   return krylov.system.is_coupled() ? value * krylov.row_weights[number] : value;
 }
@@ -31,34 +25,50 @@ Expression scaled_dot(const Krylov& krylov, const std::vector<int>& a, const std
   return total(sum);
 }
 
-// Any vector serves as the shadow that is unlike the residuals.
-Expression shadow_dot(const Krylov& krylov, const std::vector<int>& fields) {
-  Expression sum = 0;
-  for (std::size_t i = 0; i < fields.size(); ++i)
-    sum = added(sum,
-                weighted(krylov, i, speckle(i) * krylov.system.unknowns[i].row_scale * value_of(fields[i])));
-  return total(sum);
+}  // namespace
+
+std::vector<int> Krylov::spare() const {
+  std::vector<int> fields;
+  for (const UnknownField& unknown : system.unknowns)
+    fields.push_back(unknown.work[unknown.work[0] == z[fields.size()] ? 1 : 0]);
+  return fields;
 }
 
-void set_to_image(const System& system, const std::vector<int>& targets, const std::vector<int>& z,
-                  Stages& stages) {
+void Krylov::set_to_image(const std::vector<int>& targets, const std::vector<int>& vector,
+                          Stages& stages) const {
   Update images, centred;
-  for (std::size_t i = 0; i < z.size(); ++i) {
+  for (std::size_t i = 0; i < vector.size(); ++i) {
     const UnknownField& row = system.unknowns[i];
-    images.assignments.push_back({targets[i], system.applied(row, z).term});
+    images.assignments.push_back({targets[i], system.applied(row, vector).term});
     if (row.mean_factor)
       centred.assignments.push_back({targets[i], row.without_mean(value_of(targets[i])).term});
   }
   stages.push_back(std::move(images));
-  if (!centred.assignments.empty()) stages.push_back(std::move(centred));
+  add_unless_empty(stages, centred);
 }
 
-}  // namespace
+Expression Krylov::step_along(const std::vector<int>& image) const {
+  const std::vector<int> r = system.fields_of(&UnknownField::residual);
+  const Expression length = scaled_dot(*this, image, image),
+                   best = ratio(scaled_dot(*this, image, r), length);
+  const Expression shortest = kLeastCosine * applied(Op::sqrt, {ratio(scaled_dot(*this, r, r), length)});
+  return where(size_of(best) < shortest, where(best < 0, -shortest, shortest), best);
+}
+
+// Any vectors serve as shadows that are unlike the residuals, and each other.
+Expression Krylov::shadow_dot(const std::vector<int>& vector, std::size_t shadow) const {
+  Expression sum = 0;
+  for (std::size_t i = 0; i < vector.size(); ++i) {
+    const Expression pattern = added(speckle(shadow * vector.size() + i), shadow == 0 ? 0 : -0.5);
+    sum = added(sum, weighted(*this, i, pattern * system.unknowns[i].row_scale * value_of(vector[i])));
+  }
+  return total(sum);
+}
 
 Expression Krylov::squares() const {
   const UnknownField& first = system.unknowns.front();
   if (system.is_symmetric()) return total(first.weight * value_of(z.front()) * value_of(first.residual));
-  const std::vector<int> r = fields_of(system, &UnknownField::residual);
+  const std::vector<int> r = system.fields_of(&UnknownField::residual);
   return scaled_dot(*this, r, r);
 }
 
@@ -77,23 +87,17 @@ Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
 // -(shadow . t) / (shadow . v).
 Stages Krylov::bicgstab() const {
   Stages stages;
-  const std::vector<int> r = fields_of(system, &UnknownField::residual),
-                         p = fields_of(system, &UnknownField::direction),
-                         v = fields_of(system, &UnknownField::image);
+  const std::vector<int> r = system.fields_of(&UnknownField::residual),
+                         p = system.fields_of(&UnknownField::direction),
+                         v = system.fields_of(&UnknownField::image);
   const auto moved_by = [&](std::size_t i, const Expression& length) {
     const int correction = system.unknowns[i].correction;
     return Assignment{correction, (value_of(correction) + (length * unit) * value_of(z[i])).term};
   };
-  std::vector<int> t;  // the spare work fields
-  for (std::size_t i = 0; i < z.size(); ++i)
-    t.push_back(system.unknowns[i].work[system.unknowns[i].work[0] == z[i] ? 1 : 0]);
-
-  set_to_image(system, t, z, stages);
-  const Expression best = ratio(scaled_dot(*this, t, r), scaled_dot(*this, t, t));
-  const Expression shortest =
-      kLeastCosine * applied(Op::sqrt, {ratio(scaled_dot(*this, r, r), scaled_dot(*this, t, t))});
-  const Expression omega = where(size_of(best) < shortest, where(best < 0, -shortest, shortest), best);
-  const Expression beta = -ratio(shadow_dot(*this, t), shadow_dot(*this, v));
+  const std::vector<int> t = spare();
+  set_to_image(t, z, stages);
+  const Expression omega = step_along(t);
+  const Expression beta = -ratio(shadow_dot(t), shadow_dot(v));
   Update& first_half = add_update(stages);
   for (std::size_t i = 0; i < z.size(); ++i) {
     const Expression next = value_of(r[i]) - omega * value_of(t[i]);
@@ -104,8 +108,8 @@ Stages Krylov::bicgstab() const {
   }
 
   preconditioner.add_cycle(p, stages);
-  set_to_image(system, v, z, stages);
-  const Expression alpha = ratio(shadow_dot(*this, r), shadow_dot(*this, v));
+  set_to_image(v, z, stages);
+  const Expression alpha = ratio(shadow_dot(r), shadow_dot(v));
   Update& second_half = add_update(stages);
   for (std::size_t i = 0; i < z.size(); ++i) {
     const Expression next = system.unknowns[i].without_mean(value_of(r[i])) - alpha * value_of(v[i]);

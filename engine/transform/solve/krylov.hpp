@@ -12,7 +12,7 @@
 namespace fp64sim {
 
 struct Krylov {
-  const System& system;
+  System& system;
   const Preconditioner& preconditioner;
   std::vector<int> z;        // by unknown
   algebra::Expression unit;  // keeps the residual's squares in range
@@ -22,6 +22,12 @@ struct Krylov {
   algebra::Expression squares() const;  // z . r, or without symmetry r . r
   Stages conjugate_gradients(const algebra::Expression& z_dot_residual) const;  // for one unknown
   Stages bicgstab() const;
+
+  // Parts of the methods without symmetry. Each vector is a field for each unknown.
+  std::vector<int> spare() const;  // the work fields beside z
+  void set_to_image(const std::vector<int>& targets, const std::vector<int>& vector, Stages& stages) const;
+  algebra::Expression step_along(const std::vector<int>& image) const;  // that makes the residual small
+  algebra::Expression shadow_dot(const std::vector<int>& vector, std::size_t shadow = 0) const;
 };
 
 }  // namespace fp64sim

@@ -76,7 +76,7 @@ void find_free_levels(System& system, Stages& stages) {
         kept(system.problem, sums, where(floats, 1 / total(unknown.weight * unknown.solved), 0));
     unknown.plain_mean_factor = kept(system.problem, sums, where(floats, 1 / total(unknown.solved), 0));
   }
-  if (!sums.scalars.empty()) stages.push_back(std::move(sums));
+  add_unless_empty(stages, sums);
 }
 
 // A row whose ties outweigh its centre, as in Helmholtz's equation or where a flow converges, can bring an

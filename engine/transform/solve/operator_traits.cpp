@@ -183,6 +183,18 @@ bool takes_first_derivative(const Problem& problem, const LinearOperator& linear
 
 }  // namespace
 
+bool is_indefinite(const Problem& problem, const LinearOperator& linear) {
+  bool has_gain = false;
+  for (int number = 0; number < kUniformTrials; ++number) {
+    const Trial trial(problem, number, true);
+    const double sum = trial.value(linear.sum, trial.some_cell());
+    const double of_ties = trial.value(linear.centre(), trial.some_cell()) - sum;
+    if (sum * of_ties > 0) return false;
+    has_gain |= sum * of_ties < 0;
+  }
+  return has_gain;
+}
+
 bool share_first_derivative(const Problem& problem, const LinearOperator& a, const LinearOperator& b) {
   return a.has_ties() && b.has_ties() && std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
            return takes_first_derivative(problem, a, axis) && takes_first_derivative(problem, b, axis);

@@ -9,6 +9,9 @@ namespace fp64sim {
 // Among the cells that are solved for, walls included. Cells on a `mirror` wall count half.
 bool is_symmetric(const Problem& problem, const LinearOperator& linear, int unknown);
 
+// Whether its row sum always works against its ties, as in Helmholtz's equation.
+bool is_indefinite(const Problem& problem, const LinearOperator& linear);
+
 // Whether both take a first derivative along the same axis, as a gradient and a divergence do.
 bool share_first_derivative(const Problem& problem, const LinearOperator& a, const LinearOperator& b);
 

@@ -11,7 +11,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/difference_form.hpp"
 #include "engine/transform/solve/error_bound.hpp"
-#include "engine/transform/solve/krylov.hpp"
+#include "engine/transform/solve/idr.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {
@@ -55,7 +55,7 @@ struct Progress {
 
 class Refinement {
  public:
-  Refinement(const System& system, const Preconditioner& preconditioner)
+  Refinement(System& system, const Preconditioner& preconditioner)
       : system_(system),
         preconditioner_(preconditioner),
         problem_(system.problem),
@@ -173,9 +173,7 @@ class Refinement {
         scaled.assignments.push_back({field, zero});
       if (!system_.is_symmetric()) scaled.assignments.push_back({unknown.image, zero});
     }
-    for (const Update& each : {lowered, residuals, means, sizes}) {
-      if (!each.assignments.empty() || !each.scalars.empty()) stages.push_back(each);
-    }
+    for (const Update& each : {lowered, residuals, means, sizes}) add_unless_empty(stages, each);
     const Expression first_size = joined(Op::add, &Progress::first_size);
     stages.push_back(system_.requirement(
         first_size < HUGE_VAL, 0, "holds NaN or infinity before it is solved",
@@ -213,7 +211,7 @@ class Refinement {
   // That is the contrast for an island that the coarse grids merge with another. Other modes show in how far
   // the correction has outgrown the first z, or in the iterations n, since CG takes about 8 sqrt(ratio).
   Expression error(const Progress& part) const {
-    Expression shown = larger(outgrowth(), 1 + count() * count() / 64);
+    Expression shown = larger(outgrowth(), 1 + count() * count() / (system_.has_wide_spectrum ? 10 : 64));
     if (may_hide_mode()) shown = larger(shown, hides_mode_ / kHiddenShare);
     Expression z = part.z_size;
     for (const UnknownField::Gain& gain : part.unknown.gains) {
@@ -277,7 +275,14 @@ class Refinement {
         kept(problem_, add_update(body),
              either(is_reached(), either(either(runs_away(), last_pass_ <= passes_), is_at_limit())));
 
-    Stages step = system_.is_symmetric() ? krylov.conjugate_gradients(squares_) : krylov.bicgstab();
+    Stages step;
+    if (system_.has_wide_spectrum) {
+      const IdrStages idr = idr_stages(krylov);
+      append(round, idr.start);
+      step = idr.iteration;
+    } else {
+      step = system_.is_symmetric() ? krylov.conjugate_gradients(squares_) : krylov.bicgstab();
+    }
     Update& counts = add_update(step);
     set(counts, passes_, passes_ + 1);
     for (const int each : equation_.iterations) set(counts, counter(each), count() + 1);
@@ -420,7 +425,7 @@ class Refinement {
     }
   }
 
-  const System& system_;
+  System& system_;
   const Preconditioner& preconditioner_;
   Problem& problem_;
   const Equation& equation_;
@@ -441,7 +446,7 @@ class Refinement {
 
 }  // namespace
 
-Refined refine(const System& system, const Preconditioner& preconditioner) {
+Refined refine(System& system, const Preconditioner& preconditioner) {
   return Refinement(system, preconditioner).expand();
 }
 

@@ -29,6 +29,6 @@ struct Refined {
 };
 
 // The stages end the run if they find no answer, unless it is by stalling.
-Refined refine(const System& system, const Preconditioner& preconditioner);
+Refined refine(System& system, const Preconditioner& preconditioner);
 
 }  // namespace fp64sim

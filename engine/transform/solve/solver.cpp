@@ -41,6 +41,7 @@ Stages set_up_of(System& system, const Preconditioner& preconditioner) {
 }
 
 std::string method_of(const System& system) {
+  if (system.has_wide_spectrum) return "IDR(4) with block elimination";
   if (system.is_coupled()) return "BiCGStab with block elimination";
   return system.is_symmetric() ? "conjugate gradients" : "BiCGStab";
 }

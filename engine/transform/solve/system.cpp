@@ -140,6 +140,12 @@ bool System::has_uniform_ties() const {
   });
 }
 
+std::vector<int> System::fields_of(int UnknownField::*role) const {
+  std::vector<int> fields(unknowns.size());
+  std::ranges::transform(unknowns, fields.begin(), role);
+  return fields;
+}
+
 int System::field(const UnknownField& unknown, std::string_view role,
                   const std::function<Face(const Face&)>& wall_like) {
   ++fields_used;

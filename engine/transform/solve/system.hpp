@@ -65,11 +65,15 @@ struct System {
 
   algebra::Expression contrast = 1;  // a scalar: of the strongest tie to the weakest that the answer hangs on
   int fields_used = 0;
+  // Waves or a flow spread a system's eigenvalues round 0, where BiCGStab loses its way.
+  bool has_wide_spectrum = false;
 
   bool is_coupled() const { return unknowns.size() > 1; }
   bool is_symmetric() const { return !is_coupled() && unknowns.front().has_symmetric_block; }
   bool has_uniform_ties() const;
   const std::string& name(const UnknownField& unknown) const { return problem.fields[unknown.field].name; }
+
+  std::vector<int> fields_of(int UnknownField::*role) const;
 
   // A hidden field, which solves for the same unknown share.
   int field(const UnknownField& unknown, std::string_view role,

@@ -46,6 +46,9 @@ inline Stage setting(int field, const Expression& value) { return Update{{{field
 inline void append(Stages& stages, const Stages& more) {
   stages.insert(stages.end(), more.begin(), more.end());
 }
+inline void add_unless_empty(Stages& stages, const Update& stage) {
+  if (!stage.assignments.empty() || !stage.scalars.empty()) stages.push_back(stage);
+}
 inline Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
 
 inline Expression new_scalar(Problem& problem, Scalar scalar = {.kind = Scalar::Kind::temporary}) {
