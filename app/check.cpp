@@ -110,9 +110,9 @@ void print_problem_rows(const CheckReport& report) {
             count(stencil.nonzero_weights, "non-zero weight"), stencil.by_fft ? ", by FFT" : ""));
   }
   for (const CheckReport::Solver& solver : report.solvers) {
-    row("solve",
-        fmt::format("for {}: {} under multigrid on {}, with the memory of {:.1f} fields", solver.unknown,
-                    solver.method, count(solver.grids, "grid"), solver.memory_in_fields));
+    row("solve", fmt::format("for {}: {}{}, with the memory of {:.1f} fields", solver.unknown, solver.method,
+                             solver.grids > 0 ? " under multigrid on " + count(solver.grids, "grid") : "",
+                             solver.memory_in_fields));
   }
 }
 

@@ -142,6 +142,9 @@ class Backend {
   virtual void compile_transform() {}
   // On the compute lane, with the arithmetic of kernels/templates/common/fourier.hpp.
   virtual void transform(const FourierLines& lines) = 0;
+  // Likewise, with that of real_fourier.hpp beside it.
+  virtual void compile_real_transform() {}
+  virtual void transform_real(const RealLines& lines) = 0;
 
   // Either side of a copy is in device or pinned memory. No copy reads or writes what another one writes.
   virtual void copy(std::span<const BoxCopy> copies, Lane lane) = 0;

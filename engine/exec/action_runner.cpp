@@ -31,7 +31,7 @@ void ActionRunner::execute(const Actions& actions) {
       actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
       [&](const Assign& assignment) { assign(assignment); },
       [&](const Require& requirement) { require(requirement); }, [&](const Repeat& loop) { repeat(loop); },
-      [&](const CoarseVisit& coarse) { visit(coarse); });
+      [&](const CoarseVisit& coarse) { visit(coarse); }, [&](const Invert& inversion) { invert(inversion); });
 }
 
 // Where a FFT convolution's input is finite, its result has merely overflowed, and the usual checks will find
@@ -93,6 +93,14 @@ void ActionRunner::require(const Require& requirement) {
 void ActionRunner::visit(const CoarseVisit& coarse) {
   sweep_.run();
   coarse_[coarse.grid]->visit(coarse, storage_.in_slot(plan_.fields[coarse.field].levels.front()));
+}
+
+void ActionRunner::invert(const Invert& inversion) {
+  const TransformSolve& solve = *plan_.transform_solves[inversion.solve];
+  const Conditioning found =
+      sweep_.solve_by_transforms(inversion.solve, evaluate(inversion.coefficients, scalars_.values()));
+  scalars_.set(HostCode::kFirstScalar + solve.condition, found.condition);
+  scalars_.set(HostCode::kFirstScalar + solve.cancellation, found.cancellation);
 }
 
 Survey ActionRunner::survey(const FiniteCheck& check) {

@@ -43,6 +43,7 @@ class ActionRunner {
   void assign(const Assign& assignment);
   void require(const Require& requirement);
   void visit(const CoarseVisit& coarse);
+  void invert(const Invert& inversion);
   void repeat(const Repeat& loop);
   bool take_iterations(const Repeat& loop, Index& pass);
   void run_out(const Repeat& loop);

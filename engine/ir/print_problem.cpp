@@ -200,6 +200,19 @@ class ProblemPrinter {
          visit.returned ? fmt::format(", then {} = its {}", field, field_text(coarse, *visit.returned)) : "");
   }
 
+  void print(const TransformSolve& solve, const TermPrinter& terms) {
+    std::string eigenvalue;
+    for (std::size_t i = 0; i < solve.powers.size(); ++i) {
+      eigenvalue += fmt::format("{}({})", i > 0 ? " + " : "", terms.text(solve.coefficients[i]));
+      for (const int axis : {kZ, kY, kX}) {
+        if (const Index power = solve.powers[i][axis]; power > 0)
+          eigenvalue += fmt::format(" s{}{}", kAxisNames[axis], power > 1 ? fmt::format("^{}", power) : "");
+      }
+    }
+    line("{} = the waves of {}, each over {}", field_text(problem_, solve.to),
+         field_text(problem_, solve.from), eigenvalue);
+  }
+
   void print(const Integration& integration, const TermPrinter& terms) {
     line("integrate by {}{}:", Integration::kMethodNames[static_cast<int>(integration.method)],
          integration.euler_dt ? ", euler_dt = " + terms.text(integration.euler_dt) : "");

@@ -107,7 +107,7 @@ struct Source {
 struct Solver {
   std::vector<int> unknowns;
   std::string method;
-  int grids = 1;
+  int grids = 1;      // of its multigrid; 0 if it has none
   double memory = 0;  // in fields of one channel, without their halos
 };
 

@@ -33,6 +33,9 @@ std::vector<TermPtr*> terms_of(Stage& stage) {
                    terms = {&requirement.holds, &requirement.shown};
                  },
                  [](CoarseVisit&) {},
+                 [&](TransformSolve& solve) {
+                   for (TermPtr& coefficient : solve.coefficients) terms.push_back(&coefficient);
+                 },
                  [&](Integration& integration) {
                    terms = {&integration.euler_dt};
                    add_values(integration.derivatives);
@@ -83,6 +86,7 @@ bool writes(std::span<const Stage> stages, int field) {
   for_each_stage(stages, [&](const Stage& stage) {
     if (const auto* update = std::get_if<Update>(&stage)) among(update->assignments);
     if (const auto* integration = std::get_if<Integration>(&stage)) among(integration->derivatives);
+    if (const auto* solve = std::get_if<TransformSolve>(&stage)) found |= solve->to == field;
     if (const auto* equation = std::get_if<Equation>(&stage))
       found |= std::ranges::count(equation->unknowns(), field) > 0;
   });

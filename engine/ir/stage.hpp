@@ -76,6 +76,22 @@ struct CoarseVisit {
   std::optional<int> returned{};
 };
 
+// Solves A `to` = `from` for an operator whose eigenvectors are products of sines and cosines
+// (engine/analysis/waves.hpp). A wave whose eigenvalue is 0 is left out. The two fields may be the same.
+struct TransformSolve {
+  // How a wave goes on past a wall: as an even or odd function about the wall, the last cell or the ghost.
+  enum class End { periodic, even_at_wall, odd_at_wall, even_at_cell, odd_at_ghost };
+
+  int from = 0;
+  int to = 0;
+  std::array<std::array<End, 2>, 3> ends{};  // [axis][low, high]
+  // A wave's eigenvalue is a polynomial in 4 sin^2(angle from cell to cell / 2) along each axis.
+  std::vector<Index3> powers{};
+  std::vector<TermPtr> coefficients{};  // of scalars and the clock
+  int condition = 0;                    // these two scalars are set to its `Conditioning`
+  int cancellation = 0;
+};
+
 // `integrate`, until the pass `integrators` rewrites it.
 struct Integration {
   enum class Method { rk4, euler, heun, ssprk3, rkl2 };
@@ -113,7 +129,8 @@ struct Equation {
 // Of the hidden scalar that `iterations(field)` reads.
 std::string iterations_name(std::string_view field);
 
-struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, Integration, Equation> {
+struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Integration,
+                            Equation> {
   using variant::variant;
 };
 

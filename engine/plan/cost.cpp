@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "engine/analysis/waves.hpp"
 #include "engine/plan/walk.hpp"
 
 namespace fp64sim {
@@ -22,16 +23,19 @@ class CostCounter {
   }
 
  private:
+  bool has_solves() const { return !plan_.coarse.empty() || !plan_.transform_solves.empty(); }
+
   void add(const Actions& actions) {
     for_each_action(
         actions, [&](const Compute& stage) { add(stage); },
         [&](const Assign& assign) { add(assign.formula); }, [&](const Repeat& loop) { add(loop); },
-        [&](const CoarseVisit&) { reach_ = {}; }, Skip<Swap, Require>());
+        [&](const CoarseVisit&) { reach_ = {}; },
+        [&](const Invert& invert) { add(*plan_.transform_solves[invert.solve]); }, Skip<Swap, Require>());
   }
 
   void add(const Repeat& loop) {
     cost_.has_loops = true;
-    cost_.has_fixed_loops |= !loop.until && plan_.coarse.empty();
+    cost_.has_fixed_loops |= !loop.until && !has_solves();
     add(loop.body);
     if (loop.until) add(*loop.until);
   }
@@ -44,7 +48,7 @@ class CostCounter {
     ++cost_.stages;
     reach_ = reach_ + compute.reach;
     cost_.reach = max_each(cost_.reach, reach_);
-    if (!compute.results.empty() && !plan_.coarse.empty()) reach_ = {};
+    if (!compute.results.empty() && has_solves()) reach_ = {};
     cost_.has_reductions |= !compute.results.empty();
     for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
@@ -71,6 +75,17 @@ class CostCounter {
     }
     cost_.flops += std::llround(points * flops);
     cost_.bytes += std::llround(16 * points * passes + 8 * channels);
+  }
+
+  // A real transform takes half as many, and 9 to part its waves. The last axis goes both ways at once.
+  void add(const TransformSolve& solve) {
+    reach_ = {};
+    const Index3& shape = plan_.problem.grid.shape;
+    for (const int axis : transformed_axes(solve, shape)) {
+      cost_.flops += std::llround(2 * (2.5 * std::log2(shape[axis]) + 9));
+      cost_.bytes += 32;
+    }
+    cost_.bytes -= 16;
   }
 
   void add(const Pass& pass, double share) {

@@ -281,6 +281,11 @@ class Planner {
                        actions.push_back({Require{formula({given.holds, given.shown}).values, &given}});
                      },
                      [&](const CoarseVisit& visit) { actions.push_back({visit}); },
+                     [&](const TransformSolve& solve) {
+                       const auto number = static_cast<int>(plan_.transform_solves.size());
+                       plan_.transform_solves.push_back(&solve);
+                       actions.push_back({Invert{number, formula(solve.coefficients).values}});
+                     },
                      [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
                      [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },
                  },

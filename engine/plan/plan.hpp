@@ -118,8 +118,14 @@ struct Repeat {
   const Loop* given = nullptr;       // if it is a config's own
 };
 
+// A sweep ends before it.
+struct Invert {
+  int solve = 0;  // among the plan's `transform_solves`
+  HostCode coefficients;
+};
+
 struct Action {
-  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit> node;
+  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert> node;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.
@@ -175,6 +181,7 @@ struct Plan {
   std::vector<int> temporaries{};  // the slots whose values do not outlast a step
   std::vector<FieldPlan> fields{};
   std::vector<FftConvolution> ffts{};
+  std::vector<const TransformSolve*> transform_solves{};
   int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it

@@ -213,6 +213,14 @@ class PlanPrinter {
           line(fmt::format("hand {} to routine {} of coarse grid {}{}", present(visit.field).at(),
                            plan_.problem.coarse[visit.grid].routines[visit.routine].name, visit.grid,
                            visit.returned ? ", and replace it by the answer" : ""));
+        },
+        [&](const Invert& invert) {
+          const TransformSolve& solve = *plan_.transform_solves[invert.solve];
+          std::string coefficients;
+          for (const std::string& each : print(invert.coefficients))
+            coefficients += (coefficients.empty() ? "" : ", ") + each;
+          line(fmt::format("{} = {} solved by transforms, with the coefficients {}", present(solve.to).at(),
+                           present(solve.from).at(), coefficients));
         });
   }
 

@@ -16,6 +16,8 @@ constexpr Index kTypicalPasses = 32;
 constexpr int kStopsLookedAt = 64;
 
 Index typical_passes(const Repeat& loop) {
+  const auto inverts = [](const Action& action) { return std::holds_alternative<Invert>(action.node); };
+  if (std::ranges::any_of(loop.body, inverts)) return 1;  // a direct solve seldom needs a second round
   return loop.until ? std::min(loop.count, kTypicalPasses) : loop.count;
 }
 
@@ -25,7 +27,7 @@ void count_cycles(const Actions& actions, double times, std::vector<double>& cyc
       [&](const Repeat& loop) {
         count_cycles(loop.body, times * static_cast<double>(typical_passes(loop)), cycles);
       },
-      Skip<Compute, Swap, Assign, Require>());
+      Skip<Compute, Swap, Assign, Require, Invert>());
 }
 
 // How many steps the run takes between two stops, with the share of its steps that each length takes.
@@ -93,7 +95,7 @@ class DryRun {
     for_each_action(
         actions, [&](const Compute& stage) { add(stage); }, [&](const Swap& swap) { collector_.swap(swap); },
         [&](const Assign& assign) { add(assign); }, [&](const Repeat&) { end_sweep(); },
-        [&](const CoarseVisit&) { end_sweep(); }, Skip<Require>());
+        [&](const CoarseVisit&) { end_sweep(); }, [&](const Invert&) { end_sweep(); }, Skip<Require>());
   }
 
   void add_step() {
@@ -127,7 +129,7 @@ class DryRun {
   void add_loops(const Actions& actions, double times) {
     for_each_action(
         actions, [&](const Repeat& loop) { add_loop(loop, times); },
-        Skip<Compute, Swap, Assign, Require, CoarseVisit>());
+        Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert>());
   }
 
   void add_loop(const Repeat& loop, double times) {

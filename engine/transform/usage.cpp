@@ -67,6 +67,7 @@ class Tracer {
       for (const TermPtr& term : terms_of(stage)) follow(*term);
       if (const auto* conditional = std::get_if<Conditional>(&stage)) follow(conditional->body);
       if (const auto* update = std::get_if<Update>(&stage)) note_writes(*update);
+      if (const auto* solve = std::get_if<TransformSolve>(&stage)) note_write(solve->to);
     }
   }
 
@@ -99,6 +100,11 @@ class Tracer {
  private:
   static constexpr std::string_view kNoStepYet = "it is first worked out after 'setup', for the first step";
 
+  void note_write(int field) {
+    is_set_[field] = true;
+    if (phase_ == Phase::step) problem_.fields[field].written = true;
+  }
+
   void note_writes(const Update& update) {
     for (const Assignment& assignment : update.assignments) {
       // Outside a box, the field goes on with the values that it had. A hidden one may be read in the box
@@ -106,8 +112,7 @@ class Tracer {
       const Field& field = problem_.fields[assignment.field];
       if (update.box && field.scratch && !field.hidden)
         check_scratch({assignment.field, 0, {}, {}}, assignment.value->where);
-      is_set_[assignment.field] = true;
-      if (phase_ == Phase::step) problem_.fields[assignment.field].written = true;
+      note_write(assignment.field);
     }
     for (const ScalarAssignment& assignment : update.scalars) {
       if (phase_ == Phase::step) problem_.scalars[assignment.scalar].written = true;

@@ -183,6 +183,15 @@ class CpuBackend : public HostBackend {
     fourier_.value().run(lines, threads());
   }
 
+  void compile_real_transform() override {
+    if (!real_fourier_) real_fourier_.emplace();
+  }
+
+  void transform_real(const RealLines& lines) override {
+    compile_real_transform();
+    real_fourier_.value().run(lines, threads());
+  }
+
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {
     const Frame frame{layout};
@@ -259,7 +268,8 @@ class CpuBackend : public HostBackend {
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
   std::optional<bool> forced_streaming_;
-  std::optional<CpuFourier> fourier_;
+  std::optional<CpuFourier<FourierLines>> fourier_;
+  std::optional<CpuFourier<RealLines>> real_fourier_;
   CacheSizes caches_ = cache_sizes();
 };
 

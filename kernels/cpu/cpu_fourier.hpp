@@ -6,14 +6,15 @@
 
 namespace fp64sim {
 
+template <class Lines>  // FourierLines or RealLines
 class CpuFourier {
  public:
   CpuFourier();
-  void run(const FourierLines& lines, int threads) const;
+  void run(const Lines& given, int threads) const;
 
  private:
   HostLibrary library_;
-  void (*function_)(const FourierLines&, long long begin, long long end, double* room);
+  void (*function_)(const Lines&, long long begin, long long end, double* room);
 };
 
 }  // namespace fp64sim

@@ -58,12 +58,21 @@ class CudaBackend : public Backend, public Accelerator {
   }
 
   void compile_transform() override {
-    if (!fourier_) fourier_.emplace(device_);
+    if (!fourier_) fourier_.emplace(device_, Fourier::Kind::complex);
   }
 
   void transform(const FourierLines& lines) override {
     compile_transform();
     fourier_.value().run(lines);
+  }
+
+  void compile_real_transform() override {
+    if (!real_fourier_) real_fourier_.emplace(device_, Fourier::Kind::real);
+  }
+
+  void transform_real(const RealLines& lines) override {
+    compile_real_transform();
+    real_fourier_.value().run(lines);
   }
 
   void copy(std::span<const BoxCopy> copies, Lane lane) override {
@@ -180,6 +189,7 @@ class CudaBackend : public Backend, public Accelerator {
   Sequence* sequence_ = nullptr;  // while it takes the launches and copies
   Search search_;
   std::optional<Fourier> fourier_;
+  std::optional<Fourier> real_fourier_;
   std::map<std::pair<Fusion, bool>, Schedules> schedules_;
   std::optional<Index> forced_;  // 0 is the plain kernel, and the other schedules count from 1
 };

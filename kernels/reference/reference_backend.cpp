@@ -31,6 +31,7 @@ class ReferenceBackend : public HostBackend {
   }
 
   void transform(const FourierLines& lines) override { transform_line_by_line(lines); }
+  void transform_real(const RealLines& lines) override { transform_line_by_line(lines); }
 };
 
 }  // namespace

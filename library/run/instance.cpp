@@ -209,6 +209,7 @@ void Instance::place_on_ranks() {
 void Instance::compile() {
   agree_sharing_signals([&] {
     if (!plan().ffts.empty()) backend_->compile_transform();
+    if (!plan().transform_solves.empty()) backend_->compile_real_transform();
     if (placement().bytes > kMostBytesOfAnyNode) {  // only `check` gets here with such a grid
       kernels_ = backend_->compile(plan().passes);
       return;

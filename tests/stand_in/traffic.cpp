@@ -188,6 +188,11 @@ std::size_t fourier_values(const std::string& argument) {
   return 2 * arrays * lines.length * lines.count[0] * lines.count[1];
 }
 
+std::size_t wave_values(const std::string& argument) {
+  const auto real = read_at<fp64sim::RealLines>(argument, 0);
+  return 2 * real.cells * real.lines.count[0] * real.lines.count[1];
+}
+
 template <class T>
 std::vector<T> table_at(const T* address) {
   const auto found = tables.find(address);
@@ -227,6 +232,7 @@ Traffic values_of(const std::string& kernel, const std::string& source) {
   if (kernel.starts_with("mma"))
     return mma_values(pass(""), struct_named(source, "Shape"), constant(source, "kWidth"));
   if (kernel.starts_with("fourier")) return fourier_values;
+  if (kernel.starts_with("waves")) return wave_values;
   if (kernel.starts_with("layer")) return layer_values;
   return {};
 }

@@ -8,33 +8,15 @@
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
-namespace {
-
-using BlockOffset = Redistribution::BlockOffset;
-
-BlockOffset place_in(const Decomposition& blocks, const Layout& layout, int axis, Index cell) {
-  const Index block = blocks.place_of(axis, cell);
-  return {block, (cell - blocks.first_cell(axis, block)) * layout.strides()[axis]};
-}
-
-Redistribution transpose(const Decomposition& from, const Layout& from_layout, const Decomposition& to,
-                         const Layout& to_layout) {
-  Redistribution move(from.split(), to.split());
-  for (int axis = 0; axis < 3; ++axis) {
-    for (Index cell = 0; cell < from.shape()[axis]; ++cell)
-      move.map(axis, place_in(from, from_layout, axis, cell), place_in(to, to_layout, axis, cell));
-  }
-  return move;
-}
-
-}  // namespace
 
 // An array holds the real parts of all the working channels, and then the imaginary parts.
 struct FftRunner::Route {
+  using BlockOffset = Redistribution::BlockOffset;
+
   Route(const SweepContext& context, const Decomposition& grid, const FftConvolution& fft)
       : shape(fft.shape),
         width(working_channels(context.plan, fft)),
-        pencils(choose_pencils(shape, grid.ranks())),
+        pencils(choose_pencils(shape.complex_shape(), shape.transformed_axes(), grid.ranks())),
         gather(grid.split(), pencils.front().blocks.split()),
         scatter(pencils.front().blocks.split(), grid.split()) {
     for (const Pencils& each : pencils) layouts.push_back(each.layout(world::rank(), context.layout.order));
@@ -133,21 +115,9 @@ double* FftRunner::array_of(std::size_t stage) const { return arrays_[stage % 2]
 
 FourierLines FftRunner::lines_of(const Route& route, std::size_t stage, int axis, int channel) const {
   const Layout& layout = route.layouts[stage];
-  FourierLines lines{};
+  FourierLines lines = lines_along(layout, axis);
   lines.from = lines.to = array_of(stage) + channel * layout.channel;
   lines.imaginary = route.width * layout.channel;
-  lines.length = layout.shape[axis];
-  lines.stride = layout.strides()[axis];
-  int place = 0;
-  for (const int other : layout.order) {
-    if (other == axis) continue;
-    lines.count[place] = layout.block.extent()[other];
-    lines.apart[place++] = layout.strides()[other];
-  }
-  if (lines.count[1] < std::min<Index>(lines.count[0], Layout::kAlignment)) {  // too few to fill a vector
-    std::swap(lines.count[0], lines.count[1]);
-    std::swap(lines.apart[0], lines.apart[1]);
-  }
   lines.roots = roots_.at(lines.length).get();
   if (axis == route.shape.packed) lines.twist = twists_.at(lines.length).get();
   return lines;

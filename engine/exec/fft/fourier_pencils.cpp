@@ -2,6 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <utility>
+
+#include "engine/analysis/waves.hpp"
+#include "engine/exec/fft/wave_tables.hpp"
 
 namespace fp64sim {
 namespace {
@@ -41,17 +46,58 @@ Layout Pencils::layout(int rank, const StorageOrder& order) const {
           order};
 }
 
-std::vector<Pencils> choose_pencils(const FourierShape& shape, int ranks) {
-  const std::vector<int> axes = shape.transformed_axes();
-  std::vector<Pencils> all;
+std::vector<Pencils> choose_pencils(const Index3& shape, const std::vector<int>& axes, int ranks,
+                                    std::vector<Pencils> first) {
+  std::vector<Pencils> all = std::move(first);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     if (all.empty() || all.back().blocks.split()[axes[i]] > 1) {
-      const Index3 split = choose_split(shape.complex_shape(), std::span(axes).subspan(i), ranks);
-      all.push_back({{shape.complex_shape(), split, static_cast<int>(product(split))}, {}});
+      const Index3 split = choose_split(shape, std::span(axes).subspan(i), ranks);
+      all.push_back({{shape, split, static_cast<int>(product(split))}, {}});
     }
     all.back().axes.push_back(axes[i]);
   }
   return all;
+}
+
+std::vector<Pencils> choose_pencils(const TransformSolve& solve, const Decomposition& grid) {
+  return choose_pencils(grid.shape(), transformed_axes(solve, grid.shape()), grid.ranks(), {{grid, {}}});
+}
+
+Redistribution::BlockOffset place_in(const Decomposition& blocks, const Layout& layout, int axis,
+                                     Index cell) {
+  const Index block = blocks.place_of(axis, cell);
+  return {block, (cell - blocks.first_cell(axis, block)) * layout.strides()[axis]};
+}
+
+Redistribution transpose(const Decomposition& from, const Layout& from_layout, const Decomposition& to,
+                         const Layout& to_layout) {
+  Redistribution move(from.split(), to.split());
+  for (int axis = 0; axis < 3; ++axis) {
+    for (Index cell = 0; cell < from.shape()[axis]; ++cell)
+      move.map(axis, place_in(from, from_layout, axis, cell), place_in(to, to_layout, axis, cell));
+  }
+  return move;
+}
+
+std::array<int, 2> plane_across(const Layout& layout, int axis) {
+  std::array<int, 2> plane{};
+  std::ranges::remove_copy(layout.order, plane.begin(), axis);
+  const Index3 extent = layout.block.extent();
+  if (extent[plane[1]] < std::min(extent[plane[0]], Layout::kAlignment))  // too few to fill a vector
+    std::swap(plane[0], plane[1]);
+  return plane;
+}
+
+FourierLines lines_along(const Layout& layout, int axis) {
+  FourierLines lines{};
+  lines.length = layout.shape[axis];
+  lines.stride = layout.strides()[axis];
+  const std::array<int, 2> plane = plane_across(layout, axis);
+  for (const int i : {0, 1}) {
+    lines.count[i] = layout.block.extent()[plane[i]];
+    lines.apart[i] = layout.strides()[plane[i]];
+  }
+  return lines;
 }
 
 int working_channels(const Plan& plan, const FftConvolution& fft) {
@@ -64,7 +110,8 @@ double fft_bytes(const Plan& plan, int ranks) {
   double work = 0;
   for (int number = 0; number < std::ssize(plan.ffts); ++number) {
     const FftConvolution& fft = plan.ffts[number];
-    const std::vector<Pencils> all = choose_pencils(fft.shape, ranks);
+    const std::vector<Pencils> all =
+        choose_pencils(fft.shape.complex_shape(), fft.shape.transformed_axes(), ranks);
     double cells = 0;
     for (const Pencils& each : all)
       cells = std::max(cells, cells_in_block(each.blocks.shape(), each.blocks.split()));
@@ -73,6 +120,27 @@ double fft_bytes(const Plan& plan, int ranks) {
     work = std::max(work, cells * (working_channels(plan, fft) * (ranks > 1 ? 4 : 1) + 1));
   }
   return (spectra + work) * 2 * sizeof(double);
+}
+
+double transform_solve_bytes(const Plan& plan, const Decomposition& grid) {
+  std::map<Waves, double> tables;
+  double work = 0;
+  for (const TransformSolve* solve : plan.transform_solves) {
+    const std::vector<Pencils> all = choose_pencils(*solve, grid);
+    double cells = 0;
+    for (const Pencils& each : all) {
+      cells = std::max(cells, cells_in_block(grid.shape(), each.blocks.split()));
+      for (const int axis : each.axes) {
+        const Waves waves{grid.shape()[axis], solve->ends[axis]};
+        tables[waves] = wave_table_bytes(waves);
+      }
+    }
+    const auto arrays = static_cast<double>(std::min<std::size_t>(all.size() - 1, 2));
+    if (arrays > 0) work = std::max(work, cells * (arrays + 2));
+  }
+  double bytes = work * sizeof(double);
+  for (const auto& entry : tables) bytes += entry.second;
+  return bytes;
 }
 
 }  // namespace fp64sim

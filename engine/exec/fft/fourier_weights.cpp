@@ -78,19 +78,24 @@ void place_list(const TapList& list, const ChannelPair& pair, const Index3& shif
 }  // namespace
 
 // The angle is brought into the first eighth of a turn in whole numbers, where its rounding matters least.
-std::vector<double> roots_of_unity(Index count, Index turn) {
+std::complex<double> root_of_unity(Index j, Index turn) {
   const Index quarter = std::abs(turn);
+  const Index rest = 4 * j % quarter;
+  const bool is_steep = 2 * rest > quarter;
+  const double angle = std::numbers::pi / 2 * static_cast<double>(is_steep ? quarter - rest : rest) /
+                       static_cast<double>(quarter);
+  double cosine = apply(is_steep ? Op::sin : Op::cos, angle);
+  double sine = apply(is_steep ? Op::cos : Op::sin, angle);
+  for (Index quarters = 4 * j / quarter % 4; quarters > 0; --quarters) cosine = -std::exchange(sine, cosine);
+  return {cosine, turn < 0 ? -sine : sine};
+}
+
+std::vector<double> roots_of_unity(Index count, Index turn) {
   std::vector<double> roots;
   roots.reserve(2 * count);
   for (Index j = 0; j < count; ++j) {
-    const Index rest = 4 * j % quarter;
-    const bool is_steep = 2 * rest > quarter;
-    const double angle = std::numbers::pi / 2 * static_cast<double>(is_steep ? quarter - rest : rest) /
-                         static_cast<double>(quarter);
-    double cosine = apply(is_steep ? Op::sin : Op::cos, angle);
-    double sine = apply(is_steep ? Op::cos : Op::sin, angle);
-    for (Index quarters = 4 * j / quarter; quarters > 0; --quarters) cosine = -std::exchange(sine, cosine);
-    roots.insert(roots.end(), {cosine, turn < 0 ? -sine : sine});
+    const std::complex<double> root = root_of_unity(j, turn);
+    roots.insert(roots.end(), {root.real(), root.imag()});
   }
   return roots;
 }

@@ -41,7 +41,8 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   double doubles = 0;
   for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
-  double bytes = doubles * sizeof(double) + fft_bytes(plan, placement.decomposition.ranks());
+  double bytes = doubles * sizeof(double) + fft_bytes(plan, placement.decomposition.ranks()) +
+                 transform_solve_bytes(plan, placement.decomposition);
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }

@@ -44,12 +44,29 @@ double coarse_clocks(const Plan& plan, const Placement& placement, Accelerator& 
   return clocks;
 }
 
+// Each axis is a trip through the block each way. Each transpose also packs it, sends it and unpacks it.
+double transform_solve_clocks(const Plan& plan, const Decomposition& grid, Accelerator& costs) {
+  const double bytes = sizeof(double) * static_cast<double>(grid.block(0).cells());
+  const double sent = bytes * (grid.ranks() - 1) / grid.ranks();
+  const double trip = costs.launch_clocks() + costs.memory_clocks(2 * bytes);
+  const double transposition =
+      kLaunchesPerExchange * costs.launch_clocks() + costs.memory_clocks(4 * bytes) + costs.link_clocks(sent);
+  double clocks = 0;
+  for (const TransformSolve* solve : plan.transform_solves) {
+    for (const Pencils& each : choose_pencils(*solve, grid))
+      clocks += 2 * (static_cast<double>(each.axes.size()) * trip + transposition);
+    clocks -= trip + 2 * transposition;
+  }
+  return clocks;
+}
+
 double clocks_per_step(const Plan& plan, const Placement& placement, Accelerator& costs) {
   const StepEstimate step = estimate_step(plan, placement, costs);
   const double ranks = placement.decomposition.ranks();
   const double launches = step.reductions * kLaunchesPerReduction;
   const double fft_share = static_cast<double>(plan.ffts.size()) * fft_bytes(plan, 1) / ranks;
-  return step.clocks + coarse_clocks(plan, placement, costs) + launches * costs.launch_clocks() +
+  return step.clocks + transform_solve_clocks(plan, placement.decomposition, costs) +
+         coarse_clocks(plan, placement, costs) + launches * costs.launch_clocks() +
          costs.memory_clocks(kTripsPerFft * fft_share) +
          costs.link_clocks(kTransposedSharePerFft * fft_share * (ranks - 1) / ranks);
 }

@@ -34,11 +34,18 @@ Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, St
       exchange_(decomposition, context.layout, exchanger),
       collector_(context.plan, context.rules) {
   if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, exchanger);
+  if (!context.plan.transform_solves.empty())
+    solves_.emplace(context.plan, decomposition, storage, exchanger);
 }
 
 bool Sweep::convolve_by_fft(int number, std::span<const double> scalars, bool checks) {
   run();
   return ffts_.value().apply(number, scalars, checks);
+}
+
+Conditioning Sweep::solve_by_transforms(int number, const std::vector<double>& coefficients) {
+  run();
+  return solves_.value().run(number, coefficients);
 }
 
 void Sweep::add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device) {

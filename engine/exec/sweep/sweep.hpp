@@ -9,6 +9,7 @@
 
 #include "engine/exec/exchange/halo_exchange.hpp"
 #include "engine/exec/fft/fourier.hpp"
+#include "engine/exec/fft/transform_solver.hpp"
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/sweep/batch.hpp"
 #include "engine/schedule/collector.hpp"
@@ -25,6 +26,7 @@ class Sweep {
 
   // Runs the sweep so far, and then one of the plan's FFT convolutions. See FFT convolutions::apply.
   bool convolve_by_fft(int number, std::span<const double> scalars, bool checks);
+  Conditioning solve_by_transforms(int number, const std::vector<double>& coefficients);  // likewise
 
   // A sweep with no room for the stage runs first.
   void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
@@ -54,6 +56,7 @@ class Sweep {
   HaloExchange exchange_;
   Collector collector_;
   std::optional<FftRunner> ffts_;
+  std::optional<TransformSolver> solves_;
   std::vector<NodeValues> values_;
 };
 

@@ -139,7 +139,7 @@ class RowJudge {
     const Expression size = total_of_free_rows(size_of(right_side_of(system_, row_)));
     if (inherited == 0) return system_.equation.tolerance * size;
     const std::string name = fmt::format("largest right side of solve {}{}", problem.solvers.size() + 1,
-                                         system_.is_coupled() ? " for " + name_ : "");
+                                         system_.equation.parts.size() > 1 ? " for " + name_ : "");
     const Expression largest = new_scalar(problem, {.name = name, .kind = Scalar::Kind::hidden});
     set(add_update(stages), largest, larger(largest, size));
     return std::max(system_.equation.tolerance, 10 * inherited) * largest;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/transform/solve/channels.hpp"
+#include "engine/transform/solve/direct/direct_solve.hpp"
 #include "engine/transform/solve/null_modes.hpp"
 #include "engine/transform/solve/preconditioner.hpp"
 #include "engine/transform/solve/solvability.hpp"
@@ -46,20 +47,30 @@ std::string method_of(const System& system) {
   return system.is_symmetric() ? "conjugate gradients" : "BiCGStab";
 }
 
-Stages solved_by_iteration(Problem& problem, const Equation& equation, const Inheritance& inheritance) {
-  const ByChannel split = by_channel(problem, equation);
-  Stages stages = split.before;
-  System system = read_system(problem, split.equation, stages);
+Solver solve_by_iteration(System& system, const Inheritance& inheritance, Stages& stages) {
+  add_krylov_fields(system);
   const Preconditioner preconditioner(system, stages);
   append(stages, set_up_of(system, preconditioner));
   const Refined refined = refine(system, preconditioner);
   append(stages, refined.stages);
   append(stages, require_solvable(system, refined, inheritance));
-  append(stages, split.after);
+  const auto cells = static_cast<double>(product(system.problem.grid.shape));
+  return {{},
+          method_of(system),
+          preconditioner.grids(),
+          system.fields_used + preconditioner.coarse_values() / cells};
+}
 
-  const auto cells = static_cast<double>(product(problem.grid.shape));
-  problem.solvers.push_back({equation.unknowns(), method_of(system), preconditioner.grids(),
-                             split.fields + system.fields_used + preconditioner.coarse_values() / cells});
+Stages solved(Problem& problem, const Equation& equation, const Inheritance& inheritance) {
+  const ByChannel split = by_channel(problem, equation);
+  Stages stages = split.before;
+  System system = read_system(problem, split.equation, stages);
+  std::optional<Solver> solver = solve_by_transforms(system, inheritance, stages);
+  if (!solver) solver = solve_by_iteration(system, inheritance, stages);
+  append(stages, split.after);
+  solver->unknowns = equation.unknowns();
+  solver->memory += split.fields;
+  problem.solvers.push_back(std::move(*solver));
   return stages;
 }
 
@@ -91,7 +102,7 @@ void expand_solves(Problem& problem) {
   const auto expand = [&](const Equation& equation) {
     const auto [entry, is_new] = expanded.try_emplace(equation.key());
     const algebra::SharedTerms shared;
-    if (is_new) entry->second = solved_by_iteration(problem, equation, inheritances.at(equation.key()));
+    if (is_new) entry->second = solved(problem, equation, inheritances.at(equation.key()));
     return entry->second;
   };
   expand_stages<Equation>(problem.setup, expand);

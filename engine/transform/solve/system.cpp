@@ -179,8 +179,11 @@ System read_system(Problem& problem, const Equation& equation, Stages& stages) {
   for (std::size_t number = 0; number < equation.parts.size(); ++number)
     system.unknowns.push_back(read_unknown(system, number, stages));
   require_each_involved(system);
-  for (UnknownField& unknown : system.unknowns) add_fields(system, unknown);
   return system;
+}
+
+void add_krylov_fields(System& system) {
+  for (UnknownField& unknown : system.unknowns) add_fields(system, unknown);
 }
 
 }  // namespace fp64sim

@@ -86,5 +86,6 @@ struct System {
 
 // Adds to `stages` those that work out the equations' reductions. Throws ConfigError.
 System read_system(Problem& problem, const Equation& equation, Stages& stages);
+void add_krylov_fields(System& system);  // and the unknowns' levels
 
 }  // namespace fp64sim

@@ -40,23 +40,40 @@ class Transform {
  public:
   static FP64SIM_INLINE void run(const FourierLines& lines, const Tile& tile) {
     if (lines.forward != 0) {
-      if (lines.twist != nullptr) turn<false>(lines, tile);
-      for (long long span = lines.length; span > 1; span /= radix_of(span)) stage<false>(lines, tile, span);
+      if (lines.twist != nullptr) turn<false>(lines.twist, lines.length, tile);
+      forward(lines, tile);
     }
     if (lines.spectrum != nullptr) multiply(lines, tile);
     if (lines.inverse == 0) return;
+    inverse(lines, tile);
+    if (lines.twist != nullptr) turn<true>(lines.twist, lines.length, tile);
+  }
+
+  static FP64SIM_INLINE void forward(const FourierLines& lines, const Tile& tile) {
+    for (long long span = lines.length; span > 1; span /= radix_of(span)) stage<false>(lines, tile, span);
+  }
+
+  static FP64SIM_INLINE void inverse(const FourierLines& lines, const Tile& tile) {
     for (long long done = 1; done < lines.length;) {
       long long span = lines.length;
       while (span / radix_of(span) > done) span /= radix_of(span);
       stage<true>(lines, tile, done = span);
     }
-    if (lines.twist != nullptr) turn<true>(lines, tile);
+  }
+
+  // Multiplies element j by entry j of a table, or by its conjugate.
+  template <bool conjugate>
+  static FP64SIM_INLINE void turn(const double* table, long long length, const Tile& tile) {
+    tile.each(1, length, [&](long long, long long j, int line) {
+      set<conjugate>(tile, tile.at(j, line), times(get<conjugate>(tile, tile.at(j, line)), root(table, j)));
+    });
   }
 
  private:
   using Number = typename Tile::Number;
   using Z = Complex<Number>;
 
+  // engine/exec/fft/wave_tables.cpp knows the order of frequencies that these leave.
   static FP64SIM_INLINE int radix_of(long long span) {
     return span % 4 == 0 ? 4 : (span % 2 == 0 ? 2 : (span % 3 == 0 ? 3 : 5));
   }
@@ -124,7 +141,7 @@ class Transform {
   }
 
   // Splits each stretch of `span` elements into `radix` shorter transforms, or joins those.
-  template <bool inverse, bool has_roots, int radix>
+  template <bool back, bool has_roots, int radix>
   static FP64SIM_INLINE void butterflies(const FourierLines& lines, const Tile& tile, long long span) {
     const long long part = span / radix, stretches = lines.length / span, apart = part * tile.step;
     const double* roots = lines.roots;
@@ -132,35 +149,27 @@ class Transform {
       Number* first = tile.at(stretch * span + j, line);
       Z z[radix];
       FP64SIM_UNROLLED for (int k = 0; k < radix; ++k) {
-        z[k] = get<inverse>(tile, first + k * apart);
-        if (inverse && has_roots && k > 0) z[k] = times(z[k], root(roots, j * k * stretches));
+        z[k] = get<back>(tile, first + k * apart);
+        if (back && has_roots && k > 0) z[k] = times(z[k], root(roots, j * k * stretches));
       }
       butterfly(z);
       FP64SIM_UNROLLED for (int k = 0; k < radix; ++k) {
-        if (!inverse && has_roots && k > 0) z[k] = times(z[k], root(roots, j * k * stretches));
-        set<inverse>(tile, first + k * apart, z[k]);
+        if (!back && has_roots && k > 0) z[k] = times(z[k], root(roots, j * k * stretches));
+        set<back>(tile, first + k * apart, z[k]);
       }
     });
   }
 
-  template <bool inverse>
+  template <bool back>
   static FP64SIM_INLINE void stage(const FourierLines& lines, const Tile& tile, long long span) {
     const auto with = [&](auto chosen) {
       constexpr int radix = decltype(chosen)::radix;
-      span == radix ? butterflies<inverse, false, radix>(lines, tile, span)
-                    : butterflies<inverse, true, radix>(lines, tile, span);
+      span == radix ? butterflies<back, false, radix>(lines, tile, span)
+                    : butterflies<back, true, radix>(lines, tile, span);
     };
     const int radix = radix_of(span);
     radix == 4 ? with(Radix<4>())
                : (radix == 2 ? with(Radix<2>()) : (radix == 3 ? with(Radix<3>()) : with(Radix<5>())));
-  }
-
-  template <bool back>
-  static FP64SIM_INLINE void turn(const FourierLines& lines, const Tile& tile) {
-    const double* twist = lines.twist;
-    tile.each(1, lines.length, [&](long long, long long j, int line) {
-      set<back>(tile, tile.at(j, line), times(get<back>(tile, tile.at(j, line)), root(twist, j)));
-    });
   }
 
   static FP64SIM_INLINE void multiply(const FourierLines& lines, const Tile& tile) {

@@ -1,6 +1,7 @@
 // Transforms eight neighbouring lines at a time, one in each lane, in a copy that stays in the nearest cache.
 
 using fp64sim::FourierLines;
+using fp64sim::RealLines;
 using fp64sim::fourier::Complex;
 
 constexpr int kVectors = kLine / kLanes;
@@ -44,10 +45,15 @@ struct VectorTile {
   Index first;  // of its first line, in each array
   Index count;  // of its lines
   Index stride, apart;
+  Index row, column;  // of its first line, in their plane
 
   static FP64SIM_INLINE Vector fma(Vector a, Vector b, Vector c) { return op::fma(a, b, c); }
   static FP64SIM_INLINE Vector splat(double value) { return value - Vector{}; }
   FP64SIM_INLINE Vector* at(Index element, int line) const { return values + element * step + line; }
+  FP64SIM_INLINE Vector* part(Index number, int line) const { return values + number * kVectors + line; }
+  FP64SIM_INLINE Vector along_row(const double* table, int line) const {
+    return load_vector(table + column + line * kLanes);
+  }
 
   template <class Work>
   FP64SIM_INLINE void each(Index outer, Index inner, Work work) const {
@@ -91,7 +97,8 @@ struct VectorTile {
     return stride == 1 && count == kLine ? length & -kLanes : 0;
   }
 
-  FP64SIM_INLINE void load_part(const double* array, Index length, Index part) const {
+  template <class Put>
+  FP64SIM_INLINE void load_each(const double* array, Index length, Put put) const {
     for (Index j = 0; j < in_squares(length); j += kLanes) {
       FP64SIM_UNROLLED for (int line = 0; line < kVectors; ++line) {
         const double* start = array + first + line * kLanes * apart + j;
@@ -101,44 +108,62 @@ struct VectorTile {
           __builtin_prefetch(start + (i + kLine) * apart, 0, 2);
         }
         transpose(square);
-        FP64SIM_UNROLLED for (int i = 0; i < kLanes; ++i) at(j + i, line)[part] = square[i];
+        FP64SIM_UNROLLED for (int i = 0; i < kLanes; ++i) put(j + i, line, square[i]);
       }
     }
-    each(1, length - in_squares(length), [&](Index, Index j, int line) {
-      at(length - 1 - j, line)[part] = load(array, length - 1 - j, line);
-    });
+    each(1, length - in_squares(length),
+         [&](Index, Index j, int line) { put(length - 1 - j, line, load(array, length - 1 - j, line)); });
   }
 
-  FP64SIM_INLINE void store_part(double* array, Index length, Index part) const {
+  template <class Get>
+  FP64SIM_INLINE void store_each(double* array, Index length, Get get) const {
     for (Index j = 0; j < in_squares(length); j += kLanes) {
       FP64SIM_UNROLLED for (int line = 0; line < kVectors; ++line) {
         Vector square[kLanes];
-        FP64SIM_UNROLLED for (int i = 0; i < kLanes; ++i) square[i] = at(j + i, line)[part];
+        FP64SIM_UNROLLED for (int i = 0; i < kLanes; ++i) square[i] = get(j + i, line);
         transpose(square);
         FP64SIM_UNROLLED for (int i = 0; i < kLanes; ++i)
             store_vector(array + first + (line * kLanes + i) * apart + j, square[i]);
       }
     }
-    each(1, length - in_squares(length), [&](Index, Index j, int line) {
-      store(array, length - 1 - j, line, at(length - 1 - j, line)[part]);
-    });
+    each(1, length - in_squares(length),
+         [&](Index, Index j, int line) { store(array, length - 1 - j, line, get(length - 1 - j, line)); });
   }
 };
 
+FP64SIM_INLINE const FourierLines& plane_of(const FourierLines& lines) { return lines; }
+FP64SIM_INLINE const FourierLines& plane_of(const RealLines& real) { return real.lines; }
+
+template <class Tile>
+FP64SIM_INLINE void transform_tile(const FourierLines& lines, const Tile& tile) {
+  for (Index part = 0; part < 2; ++part) {
+    tile.load_each(lines.from + part * lines.imaginary, lines.length,
+                   [&](Index j, int line, Vector value) { *tile.part(2 * j + part, line) = value; });
+  }
+  fp64sim::fourier::Transform<Tile>::run(lines, tile);
+  for (Index part = 0; part < 2; ++part) {
+    tile.store_each(lines.to + part * lines.imaginary, lines.length,
+                    [&](Index j, int line) { return *tile.part(2 * j + part, line); });
+  }
+}
+
+template <class Tile>
+FP64SIM_INLINE void transform_tile(const RealLines& real, const Tile& tile) {
+  fp64sim::fourier::RealTransform<Tile>::run(real, tile);
+}
+
 // The tiles count along the second axis of the lines first. `room` is aligned, and holds one of them.
-extern "C" __attribute__((flatten)) void transform_tiles(const FourierLines& given, Index begin, Index end,
+// The source says which kind `Lines` is.
+extern "C" __attribute__((flatten)) void transform_tiles(const Lines& given, Index begin, Index end,
                                                          double* room) {
-  const FourierLines lines = given;
+  const Lines copy = given;
+  const FourierLines& lines = plane_of(copy);
   const Index across = (lines.count[1] + kLine - 1) / kLine;
   for (Index number = begin; number < end; ++number) {
-    const Index line = number % across * kLine;
-    const VectorTile tile{
-        reinterpret_cast<Vector*>(room), number / across * lines.apart[0] + line * lines.apart[1],
-        lines.count[1] - line < kLine ? lines.count[1] - line : kLine, lines.stride, lines.apart[1]};
-    for (Index part = 0; part < 2; ++part)
-      tile.load_part(lines.from + part * lines.imaginary, lines.length, part * kVectors);
-    fp64sim::fourier::Transform<VectorTile>::run(lines, tile);
-    for (Index part = 0; part < 2; ++part)
-      tile.store_part(lines.to + part * lines.imaginary, lines.length, part * kVectors);
+    const Index row = number / across, column = number % across * kLine;
+    transform_tile(copy,
+                   VectorTile{reinterpret_cast<Vector*>(room), row * lines.apart[0] + column * lines.apart[1],
+                              lines.count[1] - column < kLine ? lines.count[1] - column : kLine, lines.stride,
+                              lines.apart[1], row, column});
   }
 }

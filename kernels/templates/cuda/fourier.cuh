@@ -3,8 +3,9 @@
 // The tile is in shared memory, or in device memory if one line is too long for that. Each case is a kernel
 // of its own: a pointer that could be either would make every access a generic one, with a 64-bit address.
 
+template <class Lines>
 struct FourierArguments {
-  fp64sim::FourierLines lines;
+  Lines lines;
   Index tile_lines;
   double* room;  // for the tiles of lines that are too long for shared memory; otherwise null
 };
@@ -19,10 +20,15 @@ struct BlockTile {
   Index first;  // of its first line, in each array
   unsigned count;
   Index stride, apart;
+  Index row, column;  // of its first line, in their plane
 
   static FP64SIM_INLINE double fma(double a, double b, double c) { return op::fma(a, b, c); }
   static FP64SIM_INLINE double splat(double value) { return value; }
   FP64SIM_INLINE double* at(Index element, int line) const { return values + element * step + line; }
+  FP64SIM_INLINE double* part(Index number, int line) const {
+    return at(number >> 1, line) + (number & 1) * imaginary;
+  }
+  FP64SIM_INLINE double along_row(const double* table, int line) const { return table[column + line]; }
   FP64SIM_INLINE Index place(Index element, int line) const {
     return first + element * stride + line * apart;
   }
@@ -67,6 +73,17 @@ struct BlockTile {
     return {array[place(element, line)], array[place(element, line) + to_imaginary]};
   }
 
+  template <class Put>
+  FP64SIM_INLINE void load_each(const double* array, Index length, Put put) const {
+    each_fetched<2 * kElementsInFlight>(
+        length, [&](Index j, int line) { return array[place(j, line)]; }, put);
+  }
+
+  template <class Get>
+  FP64SIM_INLINE void store_each(double* array, Index length, Get get) const {
+    each_fetched<1>(length, get, [&](Index j, int line, double value) { array[place(j, line)] = value; });
+  }
+
   FP64SIM_INLINE void load(const fp64sim::FourierLines& lines) const {
     each_fetched(
         lines.length, [&](Index j, int line) { return read(lines.from, lines.imaginary, j, line); },
@@ -90,24 +107,44 @@ struct BlockTile {
   }
 };
 
-template <bool is_shared>
-FP64SIM_INLINE void transform_tiles(const FourierArguments& arguments) {
-  const fp64sim::FourierLines& lines = arguments.lines;
+FP64SIM_INLINE const fp64sim::FourierLines& plane_of(const fp64sim::FourierLines& lines) { return lines; }
+FP64SIM_INLINE const fp64sim::FourierLines& plane_of(const fp64sim::RealLines& real) { return real.lines; }
+FP64SIM_INLINE Index elements_of(const fp64sim::FourierLines& lines) { return lines.length; }
+FP64SIM_INLINE Index elements_of(const fp64sim::RealLines& real) {
+  return real.lines.length + fp64sim::RealLines::kSpareElements;
+}
+
+template <class Tile>
+FP64SIM_INLINE void transform_tile(const fp64sim::FourierLines& lines, const Tile& tile) {
+  tile.load(lines);
+  fp64sim::fourier::Transform<Tile>::run(lines, tile);
+  tile.store(lines);
+}
+
+template <class Tile>
+FP64SIM_INLINE void transform_tile(const fp64sim::RealLines& real, const Tile& tile) {
+  fp64sim::fourier::RealTransform<Tile>::run(real, tile);
+}
+
+template <bool is_shared, class Lines>
+FP64SIM_INLINE void transform_tiles(const FourierArguments<Lines>& arguments) {
+  const fp64sim::FourierLines& lines = plane_of(arguments.lines);
+  const Index elements = elements_of(arguments.lines);
   const Index across = (lines.count[1] + arguments.tile_lines - 1) / arguments.tile_lines;
   const Index step = arguments.tile_lines | 1;  // odd, so that a line's elements lie in different banks
-  double* values = is_shared ? shared_arena : arguments.room + blockIdx.x * 2 * step * lines.length;
+  double* values = is_shared ? shared_arena : arguments.room + blockIdx.x * 2 * step * elements;
   Index number = blockIdx.x;
   do {  // only the blocks that have room in device memory are fewer than the tiles
-    const Index first_line = number % across * arguments.tile_lines;
+    const Index row = number / across, column = number % across * arguments.tile_lines;
     const BlockTile tile{values,
-                         step * lines.length,
+                         step * elements,
                          step,
-                         number / across * lines.apart[0] + first_line * lines.apart[1],
-                         static_cast<unsigned>(least(arguments.tile_lines, lines.count[1] - first_line)),
+                         row * lines.apart[0] + column * lines.apart[1],
+                         static_cast<unsigned>(least(arguments.tile_lines, lines.count[1] - column)),
                          lines.stride,
-                         lines.apart[1]};
-    tile.load(lines);
-    fp64sim::fourier::Transform<BlockTile>::run(lines, tile);
-    tile.store(lines);
+                         lines.apart[1],
+                         row,
+                         column};
+    transform_tile(arguments.lines, tile);
   } while (!is_shared && (number += gridDim.x) < across * lines.count[0]);
 }

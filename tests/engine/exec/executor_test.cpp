@@ -32,6 +32,7 @@ class CountingBackend : public HostBackend {
     reference_->run(layout, tasks);
   }
   void transform(const FourierLines& lines) override { reference_->transform(lines); }
+  void transform_real(const RealLines& lines) override { reference_->transform_real(lines); }
 
   std::vector<Index> sweeps;
 

@@ -323,6 +323,7 @@ class CellCounter : public HostBackend {
     reference_->run(layout, tasks);
   }
   void transform(const FourierLines& lines) override { reference_->transform(lines); }
+  void transform_real(const RealLines& lines) override { reference_->transform_real(lines); }
 
   Index cells = 0;
 
