@@ -54,7 +54,9 @@ kernels: {lap: {type: laplacian}}
 step:
   - integrate: {u: lap(u) - u^3 + cos(t)}
     method: rk4
-  - solve: lap(p) == u
+  - solve: lap(q) == u
+    for: q
+  - solve: lap(p) - u * p == q
     for: p
   - solve: lap(q) - 5 * (q - q[x-1]) / dx == p
     for: q

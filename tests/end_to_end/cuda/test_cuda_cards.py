@@ -32,6 +32,7 @@ fields: {f: uniform(1) - 0.5, u: {boundary: {dirichlet: 0}}}
 kernels: {lap: {type: laplacian}}
 step: {solve: lap(u) == f, for: u}
 """
+SINK = POISSON.replace("lap(u)", "lap(u) - f^2 * u")
 WAVE = """
 grid: {shape: 512}
 time: {steps: 1}
@@ -110,7 +111,9 @@ def test_the_options_fix_the_cards(product, options, buses):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("text", [HEAT, BLUR, POISSON], ids=["halos", "an FFT", "coarse grids"])
+@pytest.mark.parametrize(
+    "text", [HEAT, BLUR, SINK, full(POISSON)], ids=["halos", "an FFT", "coarse grids", "a direct solve"]
+)
 def test_messages_go_from_card_to_card(product, text, way):
     """The other way, each byte of a message goes down to the host and up again."""
     config = product.config(text)

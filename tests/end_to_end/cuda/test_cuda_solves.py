@@ -9,12 +9,13 @@ from product import assert_same_bits, full
 
 pytestmark = pytest.mark.usefixtures("stand_in")
 
+# The coefficient is 0, and keeps the equation from being solved by transforms.
 POISSON = """
 grid: {shape: [12, 10, 16]}
 time: {steps: 1}
 fields: {f: uniform(1) - 0.5, u: {boundary: {dirichlet: 0}}}
 kernels: {lap: {type: laplacian}}
-step: {solve: lap(u) == f, for: u}
+step: {solve: lap(u) - (ix < 0) * u == f, for: u}
 """
 WALLS = ()
 PERIODIC = ("--set=fields.u.boundary=periodic", "--set=step.balance=true")

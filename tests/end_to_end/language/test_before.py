@@ -39,7 +39,7 @@ step:
   integrate: {q: p / 9 + total / 99 + calls / 999}
   method: heun
   before:
-    - {solve: lap(p) == q, for: p, tolerance: 1e-3}
+    - {solve: lap(p) - (ix < 0) * p == q, for: p, tolerance: 1e-3}
     - {total: total + p, calls: calls + 1, q: q * 0.99}
 """
 EVERY_RECORD = [

@@ -36,6 +36,9 @@ kernels:
   lap4: {type: laplacian, order: 4}
 step: {solve: lap(u) == f, for: u}
 """
+# Each equation gets a coefficient that is 0 and yet may vary, which keeps it from being solved by transforms.
+ITERATED = "iterated: true"
+BOTH_WAYS = pytest.mark.parametrize("way", ["iterated: false", ITERATED], ids=["as chosen", "iterated"])
 COUNTED = "monitors: {every: 1, values: {count: iterations(u)}}"
 
 
@@ -47,6 +50,10 @@ def changed(*changes):
             merges = key in ("fields", "step") and isinstance(value, dict)
             config[key] = config[key] | value if merges else value
     config["fields"]["u"] = {"init": config["fields"]["u"], "boundary": config.pop("boundary")}
+    if config.pop("iterated", False):
+        for stage in config["step"] if isinstance(config["step"], list) else [config["step"]]:
+            if "solve" in stage:
+                stage["solve"] = "(ix < 0) * u + " + stage["solve"]
     return config
 
 
@@ -81,6 +88,12 @@ EQUATIONS = {
 }
 
 
+EQUATIONS |= {
+    f"{name}, iterated": [*EQUATIONS[name], ITERATED]
+    for name in ("fourth order", "fourth derivative", "no level", "a line")
+}
+
+
 def to_rounding(product, name):
     config = changed(*EQUATIONS[name])
     for stage in config["step"] if isinstance(config["step"], list) else [config["step"]]:
@@ -95,6 +108,7 @@ SLOW_IN_THE_MODEL = {
     "twice",
     "in an integrator",
     "fourth derivative",
+    "fourth derivative, iterated",
 }
 
 
@@ -121,7 +135,8 @@ def ways_to_run():
         ("advection", "reference", (1, 1, 5)),
         ("held cells", "cuda", (2, 1, 2)),
     }
-    for name in "every wall", "advection", "no level", "changing coefficient", "held cells", "fourth order":
+    names = "every wall", "advection", "changing coefficient", "held cells"
+    for name in *names, "no level, iterated", "fourth order, iterated":
         for backend in "reference", "cpu", "cuda":
             for split in (1, 1, 1), (1, 2, 1), (2, 1, 2), (1, 1, 5), (2, 3, 1):
                 marks = () if (name, backend, split) in quick else pytest.mark.full
@@ -140,12 +155,12 @@ def test_same_bits_on_any_backend_and_ranks(product, name, backend, split):
 @pytest.mark.parametrize("split", [(2, 2, 1), full((1, 1, 3))], ids=str)
 @pytest.mark.parametrize("backend", ["reference", full("cpu"), full("cuda")])
 def test_same_bits_with_a_coarse_grid_that_is_split_too(product, backend, split):
-    config = config_with(product, "grid: {shape: [37, 35, 51]}", "fields: {f: uniform(1)}", COUNTED)
+    config = config_with(product, "grid: {shape: [37, 35, 51]}", "fields: {f: uniform(1)}", COUNTED, ITERATED)
     options = ("--backend", backend, "--decomposition", ",".join(map(str, split)))
     assert_same_bits(product.run(config, *REFERENCE), product.run(config, *options, ranks=math.prod(split)))
 
 
-@pytest.mark.parametrize("name", ["every wall", "changing coefficient"])
+@pytest.mark.parametrize("name", ["every wall", "changing coefficient", "no level"])
 def test_same_bits_and_count_across_a_stop(product, name):
     config = config_with(product, *EQUATIONS[name], COUNTED, "time: {steps: 4}")
     whole, out = product.run(config, *REFERENCE), product.run(config, *REFERENCE, "--set=time.steps=2")
@@ -155,14 +170,15 @@ def test_same_bits_and_count_across_a_stop(product, name):
     assert_same_bits(whole, out)
 
 
-def test_poisson_matches_a_sine_transform(product):
-    out = product.run(config_with(product, "grid: {shape: [20, 33, 48]}"), *REFERENCE)
+@BOTH_WAYS
+def test_poisson_matches_a_sine_transform(product, way):
+    out = product.run(config_with(product, "grid: {shape: [20, 33, 48]}", way), *REFERENCE)
     f = final(out, "f")
     waves = np.ix_(*(2 * np.cos(np.pi * np.arange(1, n + 1) / n) - 2 for n in f.shape))
     assert_close("u", final(out), fft.idstn(fft.dstn(f) / sum(waves)), tolerance=1e-7)
 
 
-@pytest.mark.parametrize("operator", ["lap(u)", "(lap(u) + u[x-1] - u)"])
+@pytest.mark.parametrize("operator", ["lap(u)", "(lap(u) - (ix < 0) * u)", "(lap(u) + u[x-1] - u)"])
 def test_the_answer_scales_with_the_equation(product, operator):
     def solved(left, right):
         stage = f"step: {{solve: '{left} * {operator} == {right} * f', tolerance: 1e-13}}"
@@ -195,10 +211,11 @@ def test_cells_held_at_a_value_match_a_direct_solve(product, changes):
     assert_close("u", final(out).ravel(), spsolve(matrix.tocsc(), is_held), tolerance=1e-5)
 
 
-def test_implicit_steps_decay_to_nothing(product):
+@BOTH_WAYS
+def test_implicit_steps_decay_to_nothing(product, way):
     changes = "grid: {shape: {x: 8}}", "fields: {u: sin(pi * x/8)}", "time: {steps: 100}"
     stages = "step: [{f: u}, {solve: u - 1000 * lap(u) == f, for: u, tolerance: 1e-12}]"
-    out = product.run(config_with(product, *changes, stages), *REFERENCE)
+    out = product.run(config_with(product, *changes, stages, way), *REFERENCE)
     factor = 1 + 1000 * (2 - 2 * np.cos(np.pi / 8))
     expected = np.sin(np.pi * (np.arange(8) + 0.5) / 8) / factor**100
     np.testing.assert_allclose(final(out).ravel(), expected, rtol=1e-8)
@@ -226,7 +243,7 @@ NOISE = "fields: {f: normal(1) + sin(2*pi * x/nx) * cos(2*pi * y/ny)}"
 )
 def test_the_iterations_of_poisson(product, rule, shape, most):
     changes = f"grid: {{shape: {shape}}}", f"boundary: {rule}", "step: {balance: true}"
-    config = config_with(product, *changes, NOISE, COUNTED)
+    config = config_with(product, *changes, NOISE, COUNTED, ITERATED)
     cells = math.prod(np.broadcast_to(shape, 3))
     assert 0 < counts(product.run(config, "--backend", "cpu" if cells > 1e6 else "reference"))[1] <= most
 
@@ -264,10 +281,11 @@ def test_the_iterations_of_a_pore_mask(product, side):
 
 
 @pytest.mark.parametrize("rule", ["periodic", "mirror", "{neumann: 1}"])
-def test_balance_leaves_out_what_no_solution_can_meet(product, rule):
+@BOTH_WAYS
+def test_balance_leaves_out_what_no_solution_can_meet(product, rule, way):
     changes = f"boundary: {rule}", "fields: {u: 7, rest: 0}", "time: {steps: 3}"
     stages = "step: [{solve: lap(u) == f + 1 + it, for: u, tolerance: 1e-12}, {rest: f + 1 + it - lap(u)}]"
-    config, out = config_with(product, *changes, stages), product.folder()
+    config, out = config_with(product, *changes, stages, way), product.folder()
     product.attempt(config, out, *REFERENCE, expect=3, saying="add 'balance: true'")
     assert "warning" not in product.attempt(config, out, *REFERENCE, "--set=step.0.balance=true")
     rest = final(out, "rest")
@@ -275,21 +293,25 @@ def test_balance_leaves_out_what_no_solution_can_meet(product, rule):
 
 
 @pytest.mark.parametrize(("rule", "level"), [("zero", 0), ("periodic", 7)])
-def test_a_right_side_of_zero_leaves_only_the_level(product, rule, level):
-    out = product.run(config_with(product, f"boundary: {rule}", "fields: {f: 0, u: x}"), *REFERENCE)
+@BOTH_WAYS
+def test_a_right_side_of_zero_leaves_only_the_level(product, rule, level, way):
+    out = product.run(config_with(product, f"boundary: {rule}", "fields: {f: 0, u: x}", way), *REFERENCE)
     np.testing.assert_allclose(final(out), level, rtol=1e-14)
 
 
 @pytest.mark.parametrize("right", ["0", "1e-20 * (f - mean(f))"])
-def test_a_right_side_below_the_rounding_of_the_mean(product, right):
-    changes = "boundary: periodic", "fields: {u: 0.1 + x}", f"step: {{solve: lap4(u) == {right}}}"
+@BOTH_WAYS
+def test_a_right_side_below_the_rounding_of_the_mean(product, right, way):
+    changes = "boundary: periodic", "fields: {u: 0.1 + x}", f"step: {{solve: lap4(u) == {right}}}", way
     out = product.folder()
     assert "warning" not in product.attempt(config_with(product, *changes), out, *REFERENCE)
     np.testing.assert_allclose(final(out), 7.1, rtol=1e-14)
 
 
 def test_an_equation_that_is_solved_to_rounding_takes_next_to_no_iterations(product):
-    first, _, third = counts(product.run(config_with(product, "time: {steps: 3}", COUNTED), *REFERENCE))[1:]
+    first, _, third = counts(
+        product.run(config_with(product, "time: {steps: 3}", COUNTED, ITERATED), *REFERENCE)
+    )[1:]
     assert first > 4 and third <= 1
 
 
@@ -301,12 +323,17 @@ ONE_WALL = "boundary: {default: reflect, x_low: {dirichlet: 0}}"
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        (["step: {solve: 'lap(u) == f * (it == 2)', limit: 2}"], "has not converged within its limit of 2"),
+        (
+            ["step: {solve: 'lap(u) == f * (it == 2)', limit: 2}", ITERATED],
+            "has not converged within its limit of 2",
+        ),
         (["step: {solve: 'seepage == k * (it == 2)'}", SEALED, ONE_WALL], "has no solution"),
         (["step: {solve: 'lap(u) == f / (it - 2)'}"], "holds NaN or infinity"),
+        (["step: {solve: 'lap(u) == f / (it - 2)'}", ITERATED], "holds NaN or infinity"),
+        (["step: {solve: 'lap(u) / (it - 2) == f'}"], "holds NaN or infinity"),
         (["step: {solve: 'lap(u) / (it != 2 or ix > 0) == f'}"], "holds NaN or infinity"),
     ],
-    ids=["limit", "sealed", "infinite", "infinite coefficient"],
+    ids=["limit", "sealed", "infinite", "infinite, iterated", "infinite factor", "infinite coefficient"],
 )
 def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, ranks):
     config = config_with(product, *changes, "time: {steps: 5}", "checkpoint: {every: 1}")
@@ -377,21 +404,23 @@ def test_the_equation_is_part_of_the_problem(product, change):
 
 
 def test_a_run_goes_on_with_a_higher_limit(product):
-    config = config_with(product, "step: {solve: 'lap(u) == f * (it == 1)', limit: 2}", "time: {steps: 2}")
+    config = config_with(
+        product, "step: {solve: 'lap(u) == f * (it == 1)', limit: 2}", "time: {steps: 2}", ITERATED
+    )
     out = product.folder()
     product.attempt(config, out, *REFERENCE, "--set=checkpoint.every=1", expect=3, saying="raise 'limit'")
     assert "continuing" in product.attempt(config, out, *REFERENCE, "--set=step.limit=99")
 
 
 @pytest.mark.parametrize(
-    ("equation", "method"), [("lap(u)", "conjugate gradients"), ("lap(u) + u[x+1]", "BiCGStab")]
+    ("equation", "method"), [("lap4(u)", "conjugate gradients"), ("lap(u) + u[x+1]", "BiCGStab")]
 )
 def test_check_names_the_method_and_counts_its_memory(product, equation, method):
     def plan(step):
-        config = config_with(product, "grid: {shape: 256}", step)
+        config = config_with(product, "grid: {shape: 256}", "boundary: zero", step)
         return json.loads(product.call("check", config, *REFERENCE, "--json").stdout)
 
-    solving, plain = plan(f"step: {{solve: '{equation} == f'}}"), plan("step: [{f: lap(u)}]")
+    solving, plain = plan(f"step: {{solve: '{equation} == f'}}"), plan(f"step: [{{f: '{equation}'}}]")
     (solver,) = solving["solvers"]
     assert solver["method"] == method and 4 < solver["memory_in_fields"] <= 9
     added = 3 * (solving["memory_bytes_per_rank"] / plain["memory_bytes_per_rank"] - 1)  # to three fields
@@ -401,7 +430,8 @@ def test_check_names_the_method_and_counts_its_memory(product, equation, method)
 def test_a_gpu_waits_for_the_host_at_most_once_an_iteration(product, stand_in):
     runs = [
         observe(
-            product, config_with(product, *EQUATIONS["no level"], COUNTED, f"step: {{tolerance: {each}}}")
+            product,
+            config_with(product, *EQUATIONS["no level, iterated"], COUNTED, f"step: {{tolerance: {each}}}"),
         )
         for each in (1e-2, 1e-2, 1e-12)  # the first also tries its kernels
     ]
@@ -410,8 +440,11 @@ def test_a_gpu_waits_for_the_host_at_most_once_an_iteration(product, stand_in):
     assert iterations > 4 and many.counters[0]["waits"] - few.counters[0]["waits"] <= iterations
 
 
-def test_python_solves_anew_after_a_change(product, fp64sim):
-    config = changed("params: {a: 1}", "time: {steps: 9}", "step: {solve: a * lap(u) == f, tolerance: 1e-13}")
+@BOTH_WAYS
+def test_python_solves_anew_after_a_change(product, fp64sim, way):
+    config = changed(
+        "params: {a: 1}", "time: {steps: 9}", "step: {solve: a * lap(u) == f, tolerance: 1e-13}", way
+    )
     sim = fp64sim.Simulation(config, backend="reference")
     sim.advance(1)
     first = sim.fields["u"]

@@ -12,6 +12,9 @@ from product import final, full, records
 
 REFERENCE = ("--backend", "reference", "--threads", 1)
 
+# A coefficient that is 0 and yet may vary keeps an equation from being solved by transforms.
+BOTH_WAYS = pytest.mark.parametrize("extra", ["", "(ix < 0) * u + "], ids=["direct", "iterated"])
+
 
 def solved(product, text, name="u"):
     return final(product.run(product.config(text), *REFERENCE), name).squeeze()
@@ -43,7 +46,8 @@ def test_random_networks_are_right_or_refused(product, digits, first):
     ],
 )
 @pytest.mark.parametrize("r", [1e-4, 1e9 / 3])
-def test_an_implicit_step_damps_a_wave_on_any_level(product, level, equation, r):
+@BOTH_WAYS
+def test_an_implicit_step_damps_a_wave_on_any_level(product, level, equation, r, extra):
     u = solved(
         product,
         f"""
@@ -53,7 +57,7 @@ time: {{steps: 20}}
 boundary: reflect
 fields: {{u: {level} + cos(pi * x/32), old: 0}}
 kernels: {{lap: {{type: laplacian}}}}
-step: [{{old: u}}, {{solve: "{equation}", for: u}}]""",
+step: [{{old: u}}, {{solve: "{extra}{equation}", for: u}}]""",
     )
     wave = np.cos(np.pi * (np.arange(32) + 0.5) / 32) * (1 + 4 * r * np.sin(np.pi / 64) ** 2) ** -20.0
     np.testing.assert_allclose(u - level, wave, rtol=0, atol=1e-12 + 20 * np.spacing(level))  # an ulp a step
@@ -138,13 +142,14 @@ def test_basins_that_balance_only_together_have_no_solution(product, left):
     product.attempt(config, product.folder(), *REFERENCE, expect=3, saying="has no solution")
 
 
-def test_no_solution_is_refused_with_the_imbalance(product):
-    config = product.config("""
-grid: {shape: {x: 16, y: 16}, size: 1}
-time: {steps: 1}
-fields: {T: {init: 1e9, boundary: reflect}}
-kernels: {lap: {type: laplacian}}
-step: {solve: lap(T) + 1e-3 * (x < 0.5) == 0, for: T}""")
+@BOTH_WAYS
+def test_no_solution_is_refused_with_the_imbalance(product, extra):
+    config = product.config(f"""
+grid: {{shape: {{x: 16, y: 16}}, size: 1}}
+time: {{steps: 1}}
+fields: {{u: {{init: 1e9, boundary: reflect}}}}
+kernels: {{lap: {{type: laplacian}}}}
+step: {{solve: {extra}lap(u) + 1e-3 * (x < 0.5) == 0, for: u}}""")
     product.attempt(config, product.folder(), *REFERENCE, expect=3, saying="differ by 0.0005 in the mean")
 
 
@@ -160,7 +165,7 @@ fields: {c: cos(pi * x/12) * (1 + y), old: 0, phi: 0}
 kernels: {lap: {type: laplacian}}
 step:
   - old: c
-  - {solve: c - 100 * lap(c) == old, for: c, tolerance: 1e-3}
+  - {solve: (1 + (ix < 0)) * c - 100 * lap(c) == old, for: c, tolerance: 1e-3}
   - {solve: lap(phi) == c, for: phi}
 monitors: {values: {share: abs(mean(c)) / max(abs(c))}}""",
     )
@@ -257,11 +262,12 @@ def test_a_level_that_comes_from_downstream(product, peclet):
     assert u is None or abs(u - 301).max() < 1e-6
 
 
-def test_a_weak_force_near_a_resonance(product):
+@BOTH_WAYS
+def test_a_weak_force_near_a_resonance(product, extra):
     """Both sines are eigenvectors. The first is forced a billion times less, and answers a million times more."""
     eigenvalue = [(2 - 2 * np.cos(n * np.pi / 48)) * 48**2 for n in (1, 2)]
     k2 = eigenvalue[0] * (1 + 1e-6)
-    equation = f"lap(u) + {k2!r} * u == sin(2 * pi * x) + 1e-9 * sin(pi * x)"
+    equation = f"{extra}lap(u) + {k2!r} * u == sin(2 * pi * x) + 1e-9 * sin(pi * x)"
     u = solved(product, ON_A_LINE.format(cells=48, start=0, walls="{x: {dirichlet: 0}}", equation=equation))
     x = (np.arange(48) + 0.5) / 48
     exact = np.sin(2 * np.pi * x) / (k2 - eigenvalue[1]) + 1e-9 * np.sin(np.pi * x) / (k2 - eigenvalue[0])

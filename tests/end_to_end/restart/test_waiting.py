@@ -187,7 +187,12 @@ def test_nvrtc_compiles_modules_side_by_side_until_a_signal(site, stand_in):
         assert check.wait(PATIENCE) == 0
     site.hold.touch()
     site.pids.write_text("")
-    solve = ("--set", "kernels={lap: {type: laplacian}}", "--set", "step={solve: u - lap(u) == x, for: u}")
+    solve = (
+        "--set",
+        "kernels={lap: {type: laplacian}}",
+        "--set",
+        "step={solve: (1 + x^2) * u - lap(u) == x, for: u}",
+    )
     with site.running("--backend", "cuda", *solve) as run:
         wait_until(lambda: len(site.compilers()) >= 4 or run.poll() is not None)  # each has a child
         run.terminate()

@@ -136,7 +136,7 @@ TEST(PrintPlan, SummarisesTablesLayersAndFfts) {
 TEST(PrintPlan, ShowsEachCoarseGridOfASolveInShortLines) {
   const std::string text = printed(R"(fields: {p: {boundary: {dirichlet: 0}}}
 kernels: {lap: {type: laplacian}}
-step: [{solve: lap(p) == x, for: p}])",
+step: [{solve: lap(p) - x * p == x, for: p}])",
                                    "16");
   EXPECT_THAT(text, HasSubstr("hand {p's smoothed} to routine cycle of coarse grid 0, and replace"));
   EXPECT_THAT(text, HasSubstr("\ncoarse grid 0\n  grid [8, 8, 8]\n  slots\n"));

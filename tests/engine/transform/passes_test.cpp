@@ -64,7 +64,7 @@ TEST(Integrators, Rkl2TakesTheFewestStagesThatCoverTheStep) {
 }
 
 TEST(Solves, ChooseTheMethodAndHalveTheGridToOneCell) {
-  Written poisson("fields: {u: x, p: 0}\nstep: {solve: lap(p) == u, for: p}");
+  Written poisson("fields: {u: x, p: 0}\nstep: {solve: lap(p) - u * p == u, for: p}");
   const Problem& problem = poisson.after("solves").problem();
   EXPECT_EQ(count_of<Equation>(problem.step), 0);
   EXPECT_TRUE(problem.solvers[0].is_symmetric);
@@ -79,7 +79,8 @@ TEST(Solves, ChooseTheMethodAndHalveTheGridToOneCell) {
 }
 
 TEST(Solves, ThatAnIntegratorCopiedShareTheirGrids) {
-  Written written("fields: {u: x, p: 0}\nstep: {integrate: {u: p}, before: {solve: lap(p) == u, for: p}}");
+  Written written(
+      "fields: {u: x, p: 0}\nstep: {integrate: {u: p}, before: {solve: lap(p) - x * p == u, for: p}}");
   EXPECT_EQ(count_of<Equation>(written.after("integrators").problem().step), 4);
   const Problem& problem = written.after("solves").problem();
   EXPECT_EQ(count_of<Loop>(problem.step), 4 * 2);  // of rounds, and of iterations

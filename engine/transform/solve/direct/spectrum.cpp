@@ -29,13 +29,6 @@ std::optional<End> end_of(Rule rule, Index reach) {
   return std::nullopt;
 }
 
-bool reads_field(const TermPtr& term, int field) {
-  return term && any_part(*term, [&](const Term& part) {
-           const auto* read = std::get_if<term::FieldRead>(&part.node);
-           return read != nullptr && read->field == field;
-         });
-}
-
 bool is_even(const LinearOperator& linear, Polynomials& polynomials) {
   return std::ranges::all_of(linear.coefficients, [&](const auto& entry) {
     return std::ranges::all_of(std::array{kZ, kY, kX}, [&](int axis) {
@@ -123,9 +116,8 @@ std::optional<TransformSolve> spectrum_of(const Problem& problem, const LinearOp
   TransformSolve solve;
   for (int axis = 0; axis < 3; ++axis) {
     for (int side = 0; side < 2 && reach[axis] > 0; ++side) {
-      const Face& face = problem.fields[unknown].faces[axis][side];
-      const std::optional<End> end = end_of(face.rule, reach[axis]);
-      if (!end || reads_field(face.value, unknown)) return std::nullopt;
+      const std::optional<End> end = end_of(problem.fields[unknown].faces[axis][side].rule, reach[axis]);
+      if (!end) return std::nullopt;
       solve.ends[axis][side] = *end;
     }
   }
