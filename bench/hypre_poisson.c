@@ -1,6 +1,6 @@
-/* hypre_poisson SIDE RIGHT_SIDE SOLUTION: Poisson's equation on a cube of unit cells, with 0 on its walls, by
- * hypre's conjugate gradients under PFMG. Each rank takes a slab. The files hold raw doubles, [z][y][x].
- * Prints the iterations, and the seconds of the set-up and the solve. */
+/* hypre_poisson SIDE RIGHT_SIDE SOLUTION CONDUCTIVITY: div(k grad(u)) = f on a cube of unit cells, with 0 on
+ * its walls, by hypre's conjugate gradients under PFMG. Each rank takes a slab. The files hold raw doubles,
+ * [z][y][x]. Prints the iterations, and the seconds of the set-up and the solve. */
 #include <HYPRE_struct_ls.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -8,8 +8,12 @@
 
 enum { kEntries = 4 }; /* the centre and the three lower neighbours, since the matrix is symmetric */
 
-/* Of minus the Laplacian. A ghost is minus the cell beside it. */
-static HYPRE_StructMatrix make_matrix(HYPRE_StructGrid grid, int side, int* low, int* high, size_t cells) {
+static double harmonic_mean(double a, double b) { return 2 * a * b / (a + b); }
+
+/* Of minus the operator. A ghost is minus the cell beside it. `k` is at the slab's first cell, in the whole
+ * cube. */
+static HYPRE_StructMatrix make_matrix(HYPRE_StructGrid grid, int side, int* low, int* high, size_t cells,
+                                      const double* k) {
   int offsets[kEntries][3] = {{0, 0, 0}, {-1, 0, 0}, {0, -1, 0}, {0, 0, -1}};
   HYPRE_StructStencil stencil = NULL;
   HYPRE_StructStencilCreate(3, kEntries, &stencil);
@@ -22,9 +26,13 @@ static HYPRE_StructMatrix make_matrix(HYPRE_StructGrid grid, int side, int* low,
   double* values = calloc(cells * kEntries, sizeof(double));
   for (size_t cell = 0; cell < cells; ++cell) {
     const int index[3] = {(int)(cell % side), (int)(cell / side % side), low[2] + (int)(cell / side / side)};
-    for (int axis = 0; axis < 3; ++axis) {
-      values[cell * kEntries] += 2 + (index[axis] == 0) + (index[axis] == side - 1);
-      values[cell * kEntries + 1 + axis] = index[axis] == 0 ? 0 : -1;
+    const double* own = k + cell;
+    long stride = 1;
+    for (int axis = 0; axis < 3; ++axis, stride *= side) {
+      const double below = index[axis] == 0 ? 2 * *own : harmonic_mean(*own, own[-stride]);
+      const double above = index[axis] == side - 1 ? 2 * *own : harmonic_mean(*own, own[stride]);
+      values[cell * kEntries] += below + above;
+      values[cell * kEntries + 1 + axis] = index[axis] == 0 ? 0 : -below;
     }
   }
   int entries[kEntries] = {0, 1, 2, 3};
@@ -66,7 +74,7 @@ static int solve(HYPRE_StructMatrix matrix, HYPRE_StructVector right_side, HYPRE
 }
 
 int main(int argc, char** argv) {
-  if (argc != 4) return 2;
+  if (argc != 5) return 2;
   MPI_Init(&argc, &argv);
   HYPRE_Init();
   int rank = 0;
@@ -92,7 +100,12 @@ int main(int argc, char** argv) {
   MPI_File_close(&file);
   for (size_t cell = 0; cell < cells; ++cell) values[cell] = -values[cell];
   HYPRE_StructVector right_side = make_vector(grid, low, high, values);
-  HYPRE_StructMatrix matrix = make_matrix(grid, side, low, high, cells);
+  double* k = calloc((size_t)side * side * side, sizeof(double));
+  MPI_File_open(MPI_COMM_WORLD, argv[4], MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+  MPI_File_read_at(file, 0, k, side * side * side, MPI_DOUBLE, MPI_STATUS_IGNORE);
+  MPI_File_close(&file);
+  HYPRE_StructMatrix matrix = make_matrix(grid, side, low, high, cells, k + (size_t)side * side * low[2]);
+  free(k);
 
   MPI_Barrier(MPI_COMM_WORLD);
   const double began = MPI_Wtime();

@@ -1,6 +1,54 @@
-"""Shipped configs' jobs as a user of NumPy would write them, with FFTs."""
+"""Jobs as a user of NumPy would write them, with fast transforms."""
 
 import numpy as np
+from scipy import fft
+
+
+def poisson(right_side: np.ndarray, workers: int) -> np.ndarray:
+    """On unit cells, with 0 on the walls."""
+    lines = [-4 * np.sin(np.pi / 2 * np.arange(1, n + 1) / n) ** 2 for n in right_side.shape]
+    amplitudes = fft.dstn(right_side, workers=workers)
+    amplitudes /= sum(np.ix_(*lines))
+    return np.asarray(fft.idstn(amplitudes, overwrite_x=True, workers=workers))
+
+
+def convection(steps: int, cells: int = 48) -> np.ndarray:
+    """The temperature, [y, x], after steps of bench/flows/convection.yaml. The scheme is the config's.
+
+    Each array has a rim of ghosts. Those that are never set are the zero velocity through a wall.
+    """
+    rayleigh, prandtl, h = 1e4, 0.71, 1 / cells
+    dt = 0.2 * h**2
+    u, v, heat = np.zeros((3, cells + 2, cells + 2))
+    heat[:] = 1 - h * (np.arange(cells + 2) - 0.5)
+    line = -4 * np.sin(np.pi / 2 * np.arange(cells) / cells) ** 2
+    eigenvalues = line[:, None] + line
+    eigenvalues[0, 0] = np.inf
+    inner = np.s_[1:-1, 1:-1]
+
+    def diffusion(a: np.ndarray) -> np.ndarray:
+        return np.asarray(a[1:-1, 2:] + a[1:-1, :-2] + a[2:, 1:-1] + a[:-2, 1:-1] - 4 * a[inner])
+
+    def outflow(along_x: np.ndarray, along_y: np.ndarray) -> np.ndarray:
+        return np.asarray(along_x[:, 1:] - along_x[:, :-1] + along_y[1:] - along_y[:-1])
+
+    for _ in range(steps):
+        u[0], u[-1], v[:, 0], v[:, -1] = -u[1], -u[-2], -v[:, 1], -v[:, -2]
+        heat[0], heat[-1], heat[:, 0], heat[:, -1] = heat[1], heat[-2], 2 - heat[:, 1], -heat[:, -2]
+        corners = (u[:-1, :-1] + u[1:, :-1]) * (v[:-1, :-1] + v[:-1, 1:])
+        on_x_faces, on_y_faces = heat[1:-1, :-1] + heat[1:-1, 1:], heat[:-1, 1:-1] + heat[1:, 1:-1]
+        carried_u = outflow((u[1:-1, :-1] + u[1:-1, 1:]) ** 2, corners[:, 1:])
+        carried_v = outflow(corners[1:], (v[:-1, 1:-1] + v[1:, 1:-1]) ** 2)
+        carried_heat = outflow(u[1:-1, :-1] * on_x_faces, v[:-1, 1:-1] * on_y_faces)
+        buoyancy = dt * rayleigh * prandtl / 2 * (on_y_faces[1:] - 1)
+        u[inner] += dt * prandtl / h**2 * diffusion(u) - dt / (4 * h) * carried_u
+        v[inner] += dt * prandtl / h**2 * diffusion(v) - dt / (4 * h) * carried_v + buoyancy
+        heat[inner] += dt / h**2 * diffusion(heat) - dt / (2 * h) * carried_heat
+        u[:, -2] = v[-2] = 0
+        pressure = fft.idctn(fft.dctn(outflow(u[1:-1, :-1], v[:-1, 1:-1])) / eigenvalues)
+        u[1:-1, 1:-2] -= pressure[:, 1:] - pressure[:, :-1]
+        v[1:-2, 1:-1] -= pressure[1:] - pressure[:-1]
+    return np.asarray(heat[inner])
 
 
 def pfhub_1a(end: float = 1000, dt: float = 0.1, cells: int = 200) -> tuple[np.ndarray, float]:

@@ -39,7 +39,7 @@ def test_a_packed_copy_runs_to_its_report_from_another_folder(gpu, tmp_path):
     for name in "bits", "cards", "bench", "candidates", "depths", "full-size":
         assert parts[name]["status"] == "passed"
         assert parts[name]["results"]
-    assert all(f" {name}.yaml on" in report for name in ("wide_layer", "fft", "long_fft"))
+    assert all(f" {name}.yaml on" in report for name in ("wide_layer", "fft", "long_fft", "direct_solve"))
     assert list(parts)[-1] == "sanitizer"
 
 
