@@ -111,6 +111,17 @@ def test_a_box_matches_scipy(product, box):
     assert_close("u", final(out).ravel(), spsolve(matrix, right.ravel()), tolerance=1e-12)
 
 
+def test_channels_that_do_not_mix_are_solved_in_turn(product):
+    pair = "dirichlet", "neumann"
+    fields = {"f": {"channels": 2, "init": "normal(1)"}, "u": {"channels": 2, "boundary": boundary(x=pair)}}
+    config = config_of(product, {"x": 11}, fields, solve("u - k * lap(u) == f"), params={"k": [1, 2]})
+    assert methods(product, config) == ["transforms"]
+    out = product.run(config, *REFERENCE)
+    matrix, added = second_difference(11, pair)
+    for k, u, f in zip((1, 2), final(out).reshape(11, 2).T, final(out, "f").reshape(11, 2).T):
+        assert_close(f"k = {k}", u, spsolve(sparse.eye(11, format="csc") - k * matrix, f + k * added))
+
+
 HIGHER = {
     "Cahn-Hilliard": ("u + 5 * lap(lap(u)) == f", "{x: periodic, y: reflect}"),
     "Swift-Hohenberg": (
