@@ -37,9 +37,17 @@ Amplification::Amplification(TangentStep& step, const Index3& cell) : step_(step
         if (is_new) offsets_.push_back(entry->first);
         if (was_unknown[each.variable] || std::isnan(image.factor)) is_unknown[variable] = true;
         work_ += 1 + (row.taps.empty() || row.taps.back().variable != each.variable ? step.carried() : 0);
-        row.taps.push_back({each.variable, entry->second, each.weight * image.factor});
+        const auto own =
+            is_equation ? std::ranges::find(stage, each.variable, &JacobianRow::variable) : stage.end();
+        row.taps.push_back({each.variable, entry->second, each.weight * image.factor,
+                            own != stage.end() ? static_cast<int>(own - stage.begin()) : -1});
       }
     }
+    if (!stage.front().is_equation) continue;
+    work_ += (std::ssize(stage) - 1) * std::ssize(stage) * (std::ssize(stage) + step.carried());
+    const bool has_unknown =
+        std::ranges::any_of(stage, [&](const JacobianRow& row) { return is_unknown[row.variable]; });
+    for (const JacobianRow& row : stage) is_unknown[row.variable] = has_unknown;
   }
   work_ += 10 * std::ssize(offsets_) + std::ssize(is_unknown) * step.carried();
   if (work_ <= kMostWorkForAWave) find_blocks(is_unknown);
@@ -88,14 +96,15 @@ const Amplification::Block* Amplification::block_of(int variable) const {
   return found != blocks_.end() ? &*found : nullptr;
 }
 
-Amplification::Line Amplification::apply_row(const TapRow& row, const std::vector<Complex>& phases) const {
+// Leaves out the taps on the unknowns of the row's own `solve`, and adds those to `own`.
+Amplification::Line Amplification::apply_row(const TapRow& row, const std::vector<Complex>& phases,
+                                             std::vector<Symbol>& own) const {
   Line line(step_.carried());
-  Complex symbol = 0, own_symbol = 0;
-  double own_size = 0;
+  Complex symbol = 0;
   for (auto tap = row.taps.begin(); tap != row.taps.end(); ++tap) {
-    if (row.is_equation && tap->variable == row.variable) {
-      own_symbol += tap->weight * phases[tap->offset];
-      own_size += std::abs(tap->weight);
+    if (tap->unknown >= 0) {
+      own[tap->unknown].value += tap->weight * phases[tap->offset];
+      own[tap->unknown].size += std::abs(tap->weight);
       continue;
     }
     symbol += tap->weight * phases[tap->offset];
@@ -105,11 +114,42 @@ Amplification::Line Amplification::apply_row(const TapRow& row, const std::vecto
     }
     symbol = 0;
   }
-  if (!row.is_equation) return line;
-  // An equation leaves open a wave that it does not see, as Poisson's does the uniform one.
-  const Complex factor = std::abs(own_symbol) > 1e-10 * own_size ? -1.0 / own_symbol : 0.0;
-  for (Complex& entry : line) entry *= factor;
   return line;
+}
+
+// Gauss-Jordan elimination. Equations leave open a wave that they do not see, as Poisson's does the uniform
+// one.
+std::vector<Amplification::Line> Amplification::solved(std::vector<std::vector<Symbol>> symbols,
+                                                       std::vector<Line> lines) {
+  const std::size_t size = lines.size();
+  std::vector<std::size_t> pivots(size, size);  // by unknown
+  for (std::size_t column = 0; column < size; ++column) {
+    double best = 0;
+    for (std::size_t row = 0; row < size; ++row) {
+      const auto& [value, terms] = symbols[row][column];
+      if (std::ranges::count(pivots, row) > 0 || !(std::abs(value) > 1e-10 * terms)) continue;
+      const double share = std::abs(value) / std::ranges::max(symbols[row], {}, &Symbol::size).size;
+      if (share > best) best = share, pivots[column] = row;
+    }
+    const std::size_t pivot = pivots[column];
+    for (std::size_t row = 0; row < size && pivot < size; ++row) {
+      if (row == pivot || symbols[row][column].value == 0.0) continue;
+      const Complex factor = symbols[row][column].value / symbols[pivot][column].value;
+      for (std::size_t j = 0; j < size; ++j) {
+        symbols[row][j].value -= factor * symbols[pivot][j].value;
+        symbols[row][j].size += std::abs(factor) * symbols[pivot][j].size;
+      }
+      for (std::size_t j = 0; j < lines[row].size(); ++j) lines[row][j] -= factor * lines[pivot][j];
+    }
+  }
+  std::vector<Line> values(size, Line(lines.front().size()));
+  for (std::size_t column = 0; column < size; ++column) {
+    if (pivots[column] == size) continue;
+    const Complex factor = -1.0 / symbols[pivots[column]][column].value;
+    std::ranges::transform(lines[pivots[column]], values[column].begin(),
+                           [&](Complex entry) { return entry * factor; });
+  }
+  return values;
 }
 
 void Amplification::set_wave(const Wave& wave) {
@@ -127,7 +167,10 @@ void Amplification::set_wave(const Wave& wave) {
   std::vector<Line> lines;
   for (const std::vector<TapRow>& stage : stages_) {
     lines.clear();
-    for (const TapRow& row : stage) lines.push_back(apply_row(row, phases));
+    const std::size_t unknowns = stage.front().is_equation ? stage.size() : 0;
+    std::vector symbols(stage.size(), std::vector<Symbol>(unknowns));
+    for (const TapRow& row : stage) lines.push_back(apply_row(row, phases, symbols[lines.size()]));
+    if (unknowns > 0) lines = solved(std::move(symbols), std::move(lines));
     for (std::size_t i = 0; i < stage.size(); ++i) matrix_[stage[i].variable] = std::move(lines[i]);
   }
   for (int i = 0; i < size; ++i) {

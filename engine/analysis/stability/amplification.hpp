@@ -1,5 +1,5 @@
 // Von Neumann's analysis: what a step does to the plane wave exp(i k x), if all cells are like one of them.
-// A shift becomes a phase, a `solve` a division, and the step a small matrix over the variables.
+// A shift becomes a phase, a `solve` a small linear system, and the step a small matrix over the variables.
 #pragma once
 
 #include <array>
@@ -38,6 +38,7 @@ class Amplification {
     int variable;
     int offset;  // among `offsets_`
     double weight;
+    int unknown;  // the variable's place in the same `solve`, or -1
   };
   struct TapRow {
     int variable;
@@ -46,7 +47,13 @@ class Amplification {
   };
   using Line = std::vector<Complex>;  // by carried variable
 
-  Line apply_row(const TapRow& row, const std::vector<Complex>& phases) const;
+  struct Symbol {
+    Complex value = 0;
+    double size = 0;  // had nothing in it cancelled
+  };
+
+  Line apply_row(const TapRow& row, const std::vector<Complex>& phases, std::vector<Symbol>& own) const;
+  static std::vector<Line> solved(std::vector<std::vector<Symbol>> symbols, std::vector<Line> lines);
   double rate_of(const Block& block, double factor, double added) const;  // of factor * matrix + added
   void find_blocks(const std::vector<bool>& is_unknown);
 
