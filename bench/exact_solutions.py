@@ -23,3 +23,10 @@ def sod_density(x: np.ndarray, time: float, g: float = 1.4) -> np.ndarray:
     return np.select(
         [speed < velocity, speed < velocity * shocked / (shocked - 0.125)], [fan, shocked], 0.125
     )
+
+
+def misfit_pressure(misfit: float, ball: float, matrix: float, poisson: float, fraction: float) -> float:
+    """In a ball that is too large for its shell, which is clamped outside (Lamé). The two have Young's moduli."""
+    ball_stiffness = ball / (1 - 2 * poisson)
+    shell_stiffness = matrix * (fraction / (1 - 2 * poisson) + 2 / (1 + poisson)) / (1 - fraction)
+    return misfit / (1 / ball_stiffness + 1 / shell_stiffness)

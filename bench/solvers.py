@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import elastic_solids
 import spectral_peers
 from convolutions import Report, import_fp64sim, median_seconds, require_agreement
 
@@ -128,6 +129,7 @@ def time_jobs(build: Path, side: int | None, runs: int, threads: int) -> Report:
         "taylor_green": time_taylor_green(fp64sim, side or 128, runs, threads),
         "convection": time_convection(fp64sim, runs, threads),
         "pfhub_1a": time_pfhub(fp64sim, runs, threads),
+        **elastic_solids.time_solids(fp64sim, side or 128, runs, threads),
     }
 
 

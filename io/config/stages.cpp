@@ -105,7 +105,7 @@ std::string read_sides(Resolver& resolver, const Node& node, const Field& unknow
                       "the n-th equation belongs to the n-th name in 'for', and has as many channels");
   };
   const auto side = [&](const Syntax& written) {
-    TermPtr term = resolver.resolve(written);
+    TermPtr term = resolver.resolve(written, all_channels(unknown.channels));
     if (term->channels != 1 && term->channels != unknown.channels)
       refuse(written.where, "side", term->channels);
     return term;

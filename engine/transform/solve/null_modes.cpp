@@ -57,6 +57,36 @@ bool may_have_free_level(const System& system, std::size_t number) {
   });
 }
 
+// Unknowns that an exchange k * (u - v) ties to each other may be free together, as two potentials are.
+void find_shared_level(System& system, Stages& stages) {
+  constexpr double kRounding = 1e-13;
+  std::vector<UnknownField>& all = system.unknowns;
+  std::vector<std::size_t> group;
+  for (std::size_t number = 0; number < all.size(); ++number) {
+    if (all[number].blocks[number].sum.number() != 0.0) group.push_back(number);
+  }
+  if (group.size() < 2) return;
+  Expression leaks = 0, cells = 0, is_free_alone = 0;
+  for (const UnknownField& row : all) {
+    Expression image = 0, sum = 0, size = 0;
+    for (const std::size_t number : group) {
+      const LinearOperator& block = row.blocks[number];
+      if (!block.empty()) image = added(image, block.applied_to_differences(all[number].direction));
+      sum = added(sum, block.sum);
+      size = added(size, size_of(block.sum));
+    }
+    if ((kRounding * size < size_of(sum)).number() == 1.0) return;
+    leaks = either(leaks, both(row.solved, kRounding * size < size_of(image)));
+  }
+  for (const std::size_t number : group) {
+    all[number].shares_level = true;
+    cells = added(cells, all[number].solved);
+    is_free_alone = either(is_free_alone, all[number].plain_mean_factor);
+  }
+  system.shared_mean_factor = kept(system.problem, add_update(stages),
+                                   where(either(greatest(leaks), is_free_alone), 0, ratio(1, total(cells))));
+}
+
 }  // namespace
 
 void find_free_levels(System& system, Stages& stages) {
@@ -77,6 +107,7 @@ void find_free_levels(System& system, Stages& stages) {
     unknown.plain_mean_factor = kept(system.problem, sums, where(floats, 1 / total(unknown.solved), 0));
   }
   add_unless_empty(stages, sums);
+  find_shared_level(system, stages);
 }
 
 // A row whose ties outweigh its centre, as in Helmholtz's equation or where a flow converges, can bring an

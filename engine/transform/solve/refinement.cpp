@@ -186,8 +186,10 @@ class Refinement {
     if (system_.is_coupled()) weigh(stages);
   }
 
-  // An unknown's unit is the step that its residual asks of it, or that the others' steps would give it.
+  // An unknown's unit is the step that its residual asks of it, or that the others' steps would give it. That
+  // is passed along a chain of them, but a loop's gain must not swell it without end.
   void weigh(Stages& stages) {
+    constexpr double kLeastShare = 0.01;
     Update own, passed_on, filled, inverted;
     for (const Progress& part : parts_) {
       Expression driven = 0;
@@ -195,7 +197,7 @@ class Refinement {
         driven = larger(driven, gain.whole() * parts_[gain.from].weight);
       set(own, part.weight, greatest(size_of(part.unknown.row_scale * value_of(part.unknown.residual))));
       set(passed_on, part.weight, larger(part.weight, driven));
-      set(filled, part.weight, where(part.weight, part.weight, driven));
+      set(filled, part.weight, where(part.weight < kLeastShare * driven, driven, part.weight));
       set(inverted, part.weight, where(part.weight, 1 / larger(part.weight, 1e10 / kHuge), 0));
     }
     append(stages, {own, passed_on, Loop{.body = {filled}, .count = std::ssize(parts_) - 1}, inverted});
@@ -346,6 +348,12 @@ class Refinement {
 
   // The last z is one more step, for free.
   void correct(Stages& round) {
+    const auto step_of = [&](const Progress& part) {
+      return value_of(part.unknown.correction) + where(is_reached_, unit_, 0) * value_of(z_[part.number]);
+    };
+    const Expression shared = joined(Op::add, [&](const Progress& part) {
+      return part.unknown.shares_level ? part.unknown.if_solved(step_of(part)) : 0.0;
+    });
     Update verdict, values, records;
     for (const Progress& part : parts_) {
       const UnknownField& unknown = part.unknown;
@@ -354,7 +362,7 @@ class Refinement {
           kept(problem_, verdict,
                both(opposite(either(is_done_, part.was_dropped)), both(is_kept_, has_shrunk(part))));
       Expression step =
-          value_of(unknown.correction) + where(is_reached_, unit_, 0) * value_of(z_[part.number]);
+          unknown.shares_level ? step_of(part) - system_.shared_mean_factor * total(shared) : step_of(part);
       if (unknown.mean_factor)
         step = step - where(*unknown.mean_factor, part.mean_of(part.u() + step) - part.mean, 0);
       values.assignments.push_back(

@@ -35,7 +35,7 @@ class RowJudge {
         name_(system.name(row_)) {}
 
   Expression allowed_mismatch(const Inheritance& inheritance, Stages& stages) const {
-    if (own().sum.number().value_or(0) != 0) return 0;
+    if (own().sum.number().value_or(0) != 0 && !row_.shares_level) return 0;
     return allowed_by_tolerances(inheritance.tolerance, stages) +
            kSumRounding * size_of_terms(inheritance.origins);
   }
@@ -117,7 +117,9 @@ class RowJudge {
 
   // A row that ties the unknown to a value takes up any right side, which may be mostly an offset.
   Expression total_of_free_rows(const Expression& sizes) const {
-    return total(where(both(both(row_.solved, opposite(own().sum)), sizes < HUGE_VAL), sizes, 0));
+    const Expression is_free =
+        row_.shares_level ? either(opposite(own().sum), system_.shared_mean_factor) : opposite(own().sum);
+    return total(where(both(both(row_.solved, is_free), sizes < HUGE_VAL), sizes, 0));
   }
 
   Expression size_of_terms(const Origins& origins) const {

@@ -36,6 +36,7 @@ struct UnknownField {
   // If A may send its constants to 0: 1 over the solved cells' weight where it does, and else 0.
   std::optional<algebra::Expression> mean_factor{};
   algebra::Expression plain_mean_factor = 0;  // the same without weights
+  bool shares_level = false;                  // see System::shared_mean_factor
   // Whether it may have a mode that hardly shows in the residual, and that multigrid knows nothing of.
   algebra::Expression may_hide_mode = 0;
 
@@ -64,6 +65,9 @@ struct System {
   std::vector<UnknownField> unknowns{};
 
   algebra::Expression contrast = 1;  // a scalar: of the strongest tie to the weakest that the answer hangs on
+  // A scalar, if A may send a constant that several unknowns share to 0: 1 over their solved cells where it
+  // does.
+  algebra::Expression shared_mean_factor = 0;
   int fields_used = 0;
   // Waves or a flow spread a system's eigenvalues round 0, where BiCGStab loses its way.
   bool has_wide_spectrum = false;

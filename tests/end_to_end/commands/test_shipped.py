@@ -25,7 +25,8 @@ from readme import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
 SPECTRAL = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))
-sod_density = runpy.run_path(str(ROOT / "bench/exact_solutions.py"))["sod_density"]
+EXACT = runpy.run_path(str(ROOT / "bench/exact_solutions.py"))
+sod_density = EXACT["sod_density"]
 SCHEMA = json.loads((ROOT / "configs/fp64sim.schema.json").read_text())
 
 
@@ -172,6 +173,38 @@ def test_tortuosity_says_when_no_path_crosses(product):
     blocked = "--set=setup.pore=(blur(noise) > 0.02) * (ix != 9)"
     out = product.run(CONFIGS["tortuosity"], "--backend", "reference", "--set=grid.shape=22", blocked)
     assert records(out)["monitors.csv"][-1, 3:5].tolist() == [0, np.inf]
+
+
+# The steps of the sphere's surface make the error fall only as the cell's size does.
+@pytest.mark.parametrize(("side", "error"), [(16, 0.15), full(64, 0.035)])
+def test_permeability_nears_the_drag_of_zick_and_homsy(product, side, error):
+    backend = "cpu" if side > 16 else "reference"
+    out = product.run(CONFIGS["permeability"], "--backend", backend, f"--set=grid.shape={side}")
+    *_, drag, iterations = records(out)["monitors.csv"][-1]
+    assert drag == pytest.approx(7.442, rel=error) and iterations < 15
+
+
+def test_permeability_of_a_file_of_slits(product):
+    """Between plates that are 12 cells apart, the discrete parabola is exact."""
+    np.save(product.work / "slits.npy", np.ones((6, 12, 8)) * (np.arange(12) > 0)[:, None])
+    changes = [
+        f"fields.pore={{init: {{file: {product.work}/slits.npy}}}}",
+        "grid.shape=",
+        "monitors.values.drag=",
+    ]
+    out = product.run(
+        CONFIGS["permeability"], "--backend", "reference", *(f"--set={each}" for each in changes)
+    )
+    assert records(out)["monitors.csv"][-1, 3] == pytest.approx((12**2 - 1) / 12 * 1e-12, rel=1e-6)
+
+
+@pytest.mark.parametrize(("side", "error"), [(16, 0.12), full(64, 0.035)])
+def test_elasticity_nears_lames_solution(product, side, error):
+    backend = "cpu" if side > 16 else "reference"
+    out = product.run(CONFIGS["elasticity"], "--backend", backend, f"--set=grid.shape={side}")
+    pressure, iterations = records(out)["monitors.csv"][-1, 2:]
+    wanted = EXACT["misfit_pressure"](1e-3, 380e9, 70e9, 0.3, fraction=4 / 3 * math.pi * 0.2**3)
+    assert pressure == pytest.approx(wanted, rel=error) and iterations < 15
 
 
 def test_everything_matches_the_model(product):

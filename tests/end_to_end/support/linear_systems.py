@@ -59,7 +59,7 @@ class System:
     walls: dict  # by unknown
     given: dict = field(default_factory=dict)  # arrays
     starts: dict = field(default_factory=dict)  # numbers or arrays
-    free_levels: tuple = ()
+    free_levels: tuple = ()  # each has the letters of the unknowns that share it
 
     def start(self, name):
         return np.broadcast_to(self.starts.get(name, 0.0), self.shape).astype(float)
@@ -108,7 +108,8 @@ class System:
         matrix[np.abs(matrix) < 1e-40] = 0
         is_solved = matrix.any(1)
         is_solved &= matrix[:, is_solved].any(1)
-        levels = np.array([np.arange(size) // cells == names.index(name) for name in self.free_levels], float)
+        owners = np.repeat(names, cells)
+        levels = np.array([np.isin(owners, list(sharing)) for sharing in self.free_levels], float)
         matrix = sparse.csr_matrix(matrix[is_solved][:, is_solved])
         rows = sparse.diags(1 / abs(matrix).max(1).toarray().ravel())
         matrix = rows @ matrix
@@ -145,14 +146,14 @@ def bump(shape):
     return np.exp(-((x - 0.4) ** 2 + (y - 0.3) ** 2) / 0.02)
 
 
-def stokes(shape, pore=None, h=1, viscosity="1", force=1, pressure=0, scales=(1, 1, 1), more=("", "")):
+def stokes(shape, pore=None, h=1, viscosity=1, force=1, pressure=0, scales=(1, 1, 1)):
     pore = ~disc(shape) if pore is None else pore
     return System(
         shape,
         h,
         {
-            "u": f"{scales[0]} * open_x * ({viscosity} * lap(u) - (p - p[x-1])/dx + {force}{more[0]}) == 0",
-            "v": f"{scales[1]} * open_y * ({viscosity} * lap(v) - (p - p[y-1])/dy{more[1]}) == 0",
+            "u": f"{scales[0]} * open_x * ({viscosity} * lap(u) - (p - p[x-1])/dx + {force}) == 0",
+            "v": f"{scales[1]} * open_y * ({viscosity} * lap(v) - (p - p[y-1])/dy) == 0",
             "p": f"{scales[2]} * pore * ((u[x+1] - u)/dx + (v[y+1] - v)/dy) == 0",
         },
         dict.fromkeys("uvp", PERIODIC),
@@ -298,4 +299,17 @@ def consolidation(shape, conductance=1e-3):
         dict.fromkeys("uvp", PERIODIC),
         {"f": bump(shape) - bump(shape).mean()},
         free_levels=("u", "v", "p"),
+    )
+
+
+def potentials(shape):
+    """Inside and outside the cells of a tissue. Nothing fixes the level that they share."""
+    return System(
+        shape,
+        1,
+        {"a": "lap(a) - k * (a - b) == f", "b": "3 * lap(b) + k * (a - b) == -f[x+1][y+1]"},
+        dict.fromkeys("ab", PERIODIC),
+        {"f": bump(shape), "k": 1 + 10 * disc(shape)},
+        {"a": -80, "b": 5},
+        ("ab",),
     )

@@ -67,7 +67,7 @@ TEST(Solves, ChooseTheMethodAndHalveTheGridToOneCell) {
   Written poisson("fields: {u: x, p: 0}\nstep: {solve: lap(p) - u * p == u, for: p}");
   const Problem& problem = poisson.after("solves").problem();
   EXPECT_EQ(count_of<Equation>(problem.step), 0);
-  EXPECT_TRUE(problem.solvers[0].is_symmetric);
+  EXPECT_EQ(problem.solvers[0].method, "conjugate gradients");
   std::vector<Index> lengths;
   for (const Problem* grid = &problem; !grid->coarse.empty(); grid = &grid->coarse[0])
     lengths.push_back(grid->coarse[0].grid.shape[kX]);
@@ -75,7 +75,24 @@ TEST(Solves, ChooseTheMethodAndHalveTheGridToOneCell) {
   EXPECT_THAT(poisson.step(), HasSubstr("coarse grid 0: cycle("));
 
   Written advection("fields: {u: x, p: 0}\nstep: {solve: 'lap(p) - (p - p[x-1]) == u', for: p}");
-  EXPECT_FALSE(advection.after("solves").problem().solvers[0].is_symmetric);
+  EXPECT_EQ(advection.after("solves").problem().solvers[0].method, "BiCGStab");
+}
+
+TEST(Solves, GiveMultigridOnlyToThePivotsThatTieCells) {
+  const auto pivots_with_grids = [](const std::string& equations) {
+    Written written("fields: {u: x, p: 0}\nstep: {for: [u, p], solve: [" + equations + "]}");
+    return written.after("solves").problem().coarse.size();
+  };
+  EXPECT_EQ(pivots_with_grids("u + p == x, p - u == 1"), 0U);
+  EXPECT_EQ(pivots_with_grids("u - lap(u) + p == x, p - u == 1"), 1U);
+  EXPECT_EQ(pivots_with_grids("u - lap(p) == x, p + u == 1"), 1U);  // the Schur complement
+  EXPECT_EQ(pivots_with_grids("'lap(u) - (p - p[x-1]) == x', 'u[x+1] == u'"), 2U);
+}
+
+TEST(Solves, MakeEachChannelAnUnknown) {
+  Written written("fields: {u: {channels: 2}}\nstep: {for: u, solve: 'u - lap(u) + channel_sum(u) == x'}");
+  EXPECT_THAT(written.after("solves").step(), HasSubstr("u[1]'s residual"));
+  EXPECT_EQ(written.problem().solvers[0].method, "BiCGStab with block elimination");
 }
 
 TEST(Solves, ThatAnIntegratorCopiedShareTheirGrids) {
