@@ -98,6 +98,8 @@ bool writes_scalar(std::span<const Stage> stages, int scalar) {
   for_each_stage(stages, [&](const Stage& stage) {
     if (const auto* update = std::get_if<Update>(&stage))
       found |= std::ranges::count(update->scalars, scalar, &ScalarAssignment::scalar) > 0;
+    if (const auto* solve = std::get_if<TransformSolve>(&stage))
+      found |= solve->condition == scalar || solve->cancellation == scalar;
   });
   return found;
 }

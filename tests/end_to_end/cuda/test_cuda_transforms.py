@@ -25,7 +25,6 @@ boundary: periodic""")
 )
 def test_a_solve_takes_few_launches_and_one_wait(product, shape, rule, launches):
     step = per_step(product, poisson(product, shape, rule), 1, steps=4)
-    print(step.launches, step.waits, step.run.counters[0]["launches"])
     assert step.launches <= launches and step.waits == 1
     assert step.run.counters[0]["launches"]["waves"] == 8 * (3 if shape[0] == 1 else 5)
 

@@ -202,6 +202,7 @@ def test_same_bits_with_more_ranks_than_lines(product, shape, backend):
         ("lap(u) - x * u == x", "zero", 9, "conjugate gradients"),
         ("lap(u) + ddx(u) == x", "zero", 9, "BiCGStab"),
         ("ddx(ddx(u)) == sin(x)", "periodic", {"x": 8}, "conjugate gradients"),  # even and odd cells part
+        ("u - 1e9 * ddx(ddx(u)) == sin(x)", "periodic", {"x": 8}, "conjugate gradients"),
         ("ddx(ddx(u)) == sin(x)", "periodic", {"x": 9}, "transforms"),
         ("u[x+1] - 2 * u + u[x-1] == sin(x)", "reflect", 9, "conjugate gradients"),  # and so do the rows
         ("lap(u) == x", "zero", {"x": 10**6}, "conjugate gradients"),

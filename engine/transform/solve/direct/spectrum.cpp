@@ -80,8 +80,9 @@ std::map<Index3, Expression> eigenvalue_of(const LinearOperator& linear, Polynom
   return terms;
 }
 
-// With no sink, an operator may fall apart into regions that each take any constant, as a wide Laplacian does
-// on a chessboard. Krylov methods solve those. Scalars and the clock get values of no special kind.
+// An operator may fall apart into regions that each take any constant, or nearly, as a wide Laplacian does on a
+// chessboard. That is no resonance, and Krylov methods solve it. Scalars and the clock get values of no special
+// kind.
 bool has_free_waves(const TransformSolve& solve, const LinearOperator& linear, const Index3& shape) {
   constexpr double kMostCancellation = 1e7;
   const auto typical = [](const TermPtr& whole) {
@@ -92,7 +93,8 @@ bool has_free_waves(const TransformSolve& solve, const LinearOperator& linear, c
     };
     return Expression(algebra::replaced(whole, with_number)).number().value_or(NAN);
   };
-  if (typical(linear.sum.term) != 0) return false;
+  const bool is_dominant = typical(linear.sum_of_tie_sizes().term) <= std::abs(typical(linear.centre().term));
+  if (typical(linear.sum.term) != 0 && !is_dominant) return false;
   std::vector<double> coefficients(solve.coefficients.size());
   std::ranges::transform(solve.coefficients, coefficients.begin(), typical);
   return conditioning(solve, shape, coefficients).cancellation > kMostCancellation;
