@@ -8,8 +8,10 @@ namespace {
 using testing::HasSubstr;
 
 TEST(DirectSolve, HasTheEigenvalueAsAPolynomialWhoseLowPowersCancel) {
-  Written written("params: {k: 0.1}\nfields: {u: x, p: 0}\nstep: {solve: p + k * lap(lap(p)) == u, for: p}");
-  EXPECT_THAT(written.after("fold").step(), HasSubstr(", each over (1) + (0.1) sx^2\n"));
+  Written written(
+      "params: {k: 0.1}\nfields: {u: x, p: {boundary: reflect}}\nstep: {solve: p + k * lap(lap(p)) == u, "
+      "for: p}");
+  EXPECT_THAT(written.after("solves").after("fold").step(), HasSubstr(", each over (1) + (0.1) sx^2\n"));
   EXPECT_TRUE(written.problem().coarse.empty());
 }
 

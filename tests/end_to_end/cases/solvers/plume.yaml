@@ -10,4 +10,4 @@ kernels:
 step:
   integrate: {c: "(p[z+1] - p[z-1]) / 4 - c"}
   method: euler
-  before: {solve: lap(p) - mod(ix, 2) * p / 8 == c, for: p, tolerance: 1e-14}
+  before: {solve: lap(p) - (ix < 2) * p / 8 == c, for: p, tolerance: 1e-14}
