@@ -16,6 +16,12 @@ namespace {
 
 constexpr Index kIterationsAhead = 16;  // of a loop that the device tests
 
+// Takes off "diverged: at step 3, ".
+std::string without_step(const std::string& cause) {
+  const std::string rest = cause.substr(cause.find(' ') + 1);
+  return rest.starts_with("at step") || rest.starts_with("in step") ? rest.substr(rest.find(", ") + 2) : rest;
+}
+
 }  // namespace
 
 void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loops) {
@@ -30,7 +36,8 @@ void ActionRunner::execute(const Actions& actions) {
   for_each_action(
       actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
       [&](const Assign& assignment) { assign(assignment); },
-      [&](const Require& requirement) { require(requirement); }, [&](const Repeat& loop) { repeat(loop); },
+      [&](const Require& requirement) { require(requirement); },
+      [&](const Repeat& loop) { loop.attempt ? attempt(loop, *loop.attempt) : repeat(loop); },
       [&](const CoarseVisit& coarse) { visit(coarse); }, [&](const Invert& inversion) { invert(inversion); });
 }
 
@@ -87,7 +94,27 @@ void ActionRunner::require(const Require& requirement) {
   const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
   const std::string cause = fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
                                         fmt::format(fmt::runtime(given.cause), shown));
-  throw Breakdown(given.where, cause, given.hint);
+  throw Breakdown(given.where, given.tells_of_attempt ? cause + failure_ : cause, given.hint);
+}
+
+// All ranks throw these errors together. NaN in an attempt is no sign that the loops round it diverge.
+void ActionRunner::attempt(const Repeat& stages, const Attempt& rules) {
+  const std::vector<double> before(scalars_.values().begin(), scalars_.values().end());
+  const Index non_finite_before = non_finite_scalars_;
+  try {
+    repeat(stages);
+  } catch (const AgreedError& error) {
+    if (!rules.may_fail || error.kind() != ErrorKind::diverged) throw;
+    failure_ = without_step(error.cause());
+    derived_ = nullptr;
+  }
+  non_finite_scalars_ = non_finite_before;
+  if (scalars_.values()[HostCode::kFirstScalar + rules.is_kept] != 0) return;
+  for (int index = HostCode::kFirstScalar; const Scalar& scalar : plan_.problem.scalars) {
+    if (scalar.kind != Scalar::Kind::temporary) scalars_.set(index, before[index]);
+    ++index;
+  }
+  sweep_.next_step();
 }
 
 void ActionRunner::visit(const CoarseVisit& coarse) {

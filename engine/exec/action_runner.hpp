@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "engine/exec/coarse_grid.hpp"
@@ -44,6 +45,7 @@ class ActionRunner {
   void require(const Require& requirement);
   void visit(const CoarseVisit& coarse);
   void invert(const Invert& inversion);
+  void attempt(const Repeat& stages, const Attempt& rules);
   void repeat(const Repeat& loop);
   bool take_iterations(const Repeat& loop, Index& pass);
   void run_out(const Repeat& loop);
@@ -64,6 +66,7 @@ class ActionRunner {
   Index non_finite_scalars_ = 0;     // that stages have set
   const double* derived_ = nullptr;  // for the next stage
   const double* stopped_ = nullptr;  // inside a loop that runs ahead
+  std::string failure_;              // of the last attempt that failed
   std::vector<LoopTally> tallies_;
   std::map<const Term*, std::size_t> tally_of_;  // by condition
 };

@@ -12,8 +12,9 @@ namespace {
 
 // Only these can be called, so the hints that list them are complete.
 std::vector<std::string_view> function_names() {
-  std::vector<std::string_view> names{"clamp",      "channel_sum", "sum", "mean", "uniform", "normal",
-                                      "iterations", "grad",        "div", "curl", "dot",     "cross"};
+  std::vector<std::string_view> names{"clamp",  "channel_sum", "sum",      "mean", "uniform",
+                                      "normal", "iterations",  "substeps", "grad", "div",
+                                      "curl",   "dot",         "cross"};
   for (const OpInfo& op : all_ops()) {
     if (op.callable) names.push_back(op.name);
   }
@@ -113,7 +114,7 @@ Resolver::Value Resolver::called(const Syntax& call) {
   if (name == "max") return single ? reduced(call, ReductionKind::max) : extreme(call, Op::max);
   if (name == "channel_sum") return channel_sum(call);
   if (name == "uniform" || name == "normal") return random(call);
-  if (name == "iterations") return iterations(call);
+  if (name == "iterations" || name == "substeps") return iterations(call);
   if (name == "grad") return differentiated(call, term::Differential::Kind::grad);
   if (name == "div") return differentiated(call, term::Differential::Kind::div);
   if (name == "curl") return differentiated(call, term::Differential::Kind::curl);
@@ -182,8 +183,13 @@ Resolver::Value Resolver::random(const Syntax& call) {
 Resolver::Value Resolver::iterations(const Syntax& call) {
   const std::vector<Scalar>& scalars = names_.problem().scalars;
   const bool has_name = call.operands.size() == 1 && call.operands[0].kind == Syntax::Kind::name;
+  const auto scalar_name = call.name == "substeps" ? substeps_name : iterations_name;
   const auto found =
-      std::ranges::find(scalars, iterations_name(has_name ? call.operands[0].name : ""), &Scalar::name);
+      std::ranges::find(scalars, scalar_name(has_name ? call.operands[0].name : ""), &Scalar::name);
+  if (found == scalars.end() && call.name == "substeps") {
+    fail(call.where, "'substeps' takes the name of what an earlier stage integrates by dopri5 or stiff",
+         "substeps(u) counts those of the last step; it can stand in later stages and in monitors");
+  }
   if (found == scalars.end()) {
     fail(call.where, "'iterations' takes the name of a field that an earlier stage solves for",
          "iterations(p) counts those of the last stage with 'for: p'; it can stand in later stages and in "

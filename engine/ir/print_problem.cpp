@@ -186,7 +186,10 @@ class ProblemPrinter {
   }
 
   void print(const Conditional& conditional, const TermPrinter& terms) {
-    block("if " + terms.text(conditional.condition), conditional.body);
+    if (!conditional.attempt) return block("if " + terms.text(conditional.condition), conditional.body);
+    block(fmt::format("{}, and keep the scalars only if {}", conditional.attempt->may_fail ? "try" : "do",
+                      scalar_text(problem_, conditional.attempt->is_kept)),
+          conditional.body);
   }
 
   void print(const Requirement& requirement, const TermPrinter& terms) {
@@ -214,12 +217,15 @@ class ProblemPrinter {
   }
 
   void print(const Integration& integration, const TermPrinter& terms) {
-    line("integrate by {}{}:", Integration::kMethodNames[static_cast<int>(integration.method)],
-         integration.euler_dt ? ", euler_dt = " + terms.text(integration.euler_dt) : "");
+    line("integrate by {}{}{}:", integration.method_name(),
+         integration.euler_dt ? ", euler_dt = " + terms.text(integration.euler_dt) : "",
+         integration.controls_error() ? fmt::format(", tolerance {}", integration.tolerance) : "");
     ++depth_;
     block("before", integration.before);
     for (const auto& [field, value] : integration.derivatives)
       line("d{}/dt = {}", field_text(problem_, field), terms.text(value));
+    for (const auto& [scalar, value] : integration.scalar_derivatives)
+      line("d{}/dt = {}", scalar_text(problem_, scalar), terms.text(value));
     block("after", integration.after);
     --depth_;
   }

@@ -7,6 +7,7 @@
 namespace fp64sim {
 
 std::string iterations_name(std::string_view field) { return fmt::format("iterations({})", field); }
+std::string substeps_name(std::string_view unknown) { return fmt::format("substeps({})", unknown); }
 
 std::vector<int> Equation::unknowns() const {
   std::vector<int> fields(parts.size());
@@ -39,6 +40,7 @@ std::vector<TermPtr*> terms_of(Stage& stage) {
                  [&](Integration& integration) {
                    terms = {&integration.euler_dt};
                    add_values(integration.derivatives);
+                   add_values(integration.scalar_derivatives);
                  },
                  [&](Equation& equation) {
                    for (Equation::Part& part : equation.parts)
@@ -95,9 +97,12 @@ bool writes(std::span<const Stage> stages, int field) {
 
 bool writes_scalar(std::span<const Stage> stages, int scalar) {
   bool found = false;
+  const auto among = [&](const std::vector<ScalarAssignment>& all) {
+    found |= std::ranges::count(all, scalar, &ScalarAssignment::scalar) > 0;
+  };
   for_each_stage(stages, [&](const Stage& stage) {
-    if (const auto* update = std::get_if<Update>(&stage))
-      found |= std::ranges::count(update->scalars, scalar, &ScalarAssignment::scalar) > 0;
+    if (const auto* update = std::get_if<Update>(&stage)) among(update->scalars);
+    if (const auto* integration = std::get_if<Integration>(&stage)) among(integration->scalar_derivatives);
     if (const auto* solve = std::get_if<TransformSolve>(&stage))
       found |= solve->condition == scalar || solve->cancellation == scalar;
   });

@@ -52,9 +52,17 @@ struct Loop {
   bool is_users() const { return written_at.file != nullptr; }
 };
 
+// Stages that may be taken back. If they leave `is_kept` at 0, every scalar but the temporary ones gets back
+// the value that it had before them. Fields do not.
+struct Attempt {
+  int is_kept = 0;        // a temporary scalar
+  bool may_fail = false;  // then what would end the run as diverged ends only these stages
+};
+
 struct Conditional {
   TermPtr condition;  // of scalars; 0 or 1
   Stages body;
+  std::optional<Attempt> attempt{};
 };
 
 // Unless it holds, the run ends as diverged. Both terms are made of scalars and the clock.
@@ -64,6 +72,7 @@ struct Requirement {
   std::string cause;  // a format, with a place for `shown`
   std::string hint;
   Position where;
+  bool tells_of_attempt = false;  // the message adds why the last attempt failed
 };
 
 // Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
@@ -94,15 +103,23 @@ struct TransformSolve {
 
 // `integrate`, until the pass `integrators` rewrites it.
 struct Integration {
-  enum class Method { rk4, euler, heun, ssprk3, rkl2 };
-  static constexpr std::array<std::string_view, 5> kMethodNames{"rk4", "euler", "heun", "ssprk3", "rkl2"};
+  enum class Method { rk4, euler, heun, ssprk3, rkl2, dopri5, stiff };
+  static constexpr std::array<std::string_view, 7> kMethodNames{"rk4",  "euler",  "heun", "ssprk3",
+                                                                "rkl2", "dopri5", "stiff"};
 
   std::vector<Assignment> derivatives;
+  std::vector<ScalarAssignment> scalar_derivatives;
   Method method = Method::rk4;
   TermPtr euler_dt;  // of rkl2; the same in every cell
   Position euler_dt_where;
   Stages before;
   Stages after;
+  double tolerance = 1e-6;      // these two are for a method that controls its error
+  std::vector<int> substeps{};  // scalars, which all count them
+  Position where{};
+
+  bool controls_error() const { return method == Method::dopri5 || method == Method::stiff; }
+  std::string_view method_name() const { return kMethodNames[static_cast<int>(method)]; }
 };
 
 // `solve`, until the pass `solves` rewrites it: one equation, or a system of them.
@@ -128,6 +145,7 @@ struct Equation {
 
 // Of the hidden scalar that `iterations(field)` reads.
 std::string iterations_name(std::string_view field);
+std::string substeps_name(std::string_view unknown);  // likewise
 
 struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Integration,
                             Equation> {

@@ -275,6 +275,7 @@ class Planner {
                      [&](const Conditional& conditional) {
                        Repeat once{1, lower(conditional.body)};
                        once.passes = formula({conditional.condition}).values;
+                       once.attempt = conditional.attempt;
                        actions.push_back({std::move(once)});
                      },
                      [&](const Requirement& given) {

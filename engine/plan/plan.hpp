@@ -116,6 +116,7 @@ struct Repeat {
   std::optional<HostCode> passes{};  // in place of `count`, which is then an estimate
   const Term* condition = nullptr;   // the loops that an integrator made of one share it
   const Loop* given = nullptr;       // if it is a config's own
+  std::optional<Attempt> attempt{};
 };
 
 // A sweep ends before it.

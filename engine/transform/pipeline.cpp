@@ -6,7 +6,7 @@
 #include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
-#include "engine/transform/integrators.hpp"
+#include "engine/transform/integrate/integrators.hpp"
 #include "engine/transform/past_walls.hpp"
 #include "engine/transform/positions.hpp"
 #include "engine/transform/refresh.hpp"

@@ -52,7 +52,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"a separable kernel", {"separable"}},
       {"a profile", {"radius", "profile"}},
       {"an adjoint", {"adjoint"}},
-      {"an integration", {"integrate", "method", "euler_dt", "before", "after"}},
+      {"an integration", {"integrate", "method", "euler_dt", "tolerance", "before", "after"}},
       {"an equation", {"solve", "for", "tolerance", "limit", "balance"}},
       {"a loop", {"repeat", "do", "until", "otherwise"}},
       {"a source", {"field", "at", "add", "rate", "interpolation"}},

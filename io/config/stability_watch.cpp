@@ -11,7 +11,7 @@
 
 #include "engine/transform/calculus/calculus.hpp"
 #include "engine/transform/calculus/walls.hpp"
-#include "engine/transform/integrators.hpp"
+#include "engine/transform/integrate/integrators.hpp"
 #include "io/config/overrides.hpp"
 #include "io/config/reader.hpp"
 
@@ -37,7 +37,7 @@ std::shared_ptr<const Problem> without_integrations(Problem problem) {
   Monitors none;
   write_out_calculus(problem, none);
   write_out_walls(problem, none);
-  expand_integrators(problem);
+  expand_integrators_for_stability(problem);
   return std::make_shared<const Problem>(std::move(problem));
 }
 

@@ -25,11 +25,12 @@ TermPtr read_single_value(Reader& reader, Resolver& resolver, const Node& node, 
   return reader.single_value(resolver, syntax);
 }
 
-Stage read_assignments(Reader& reader, const Node& node, const std::string& key) {
+// A map from fields and scalars to expressions.
+Update read_values(Reader& reader, const Node& node, std::string_view example, const std::string& key) {
   Update stage;
   Resolver for_fields(reader.names, Context::stage);
   Resolver for_scalars(reader.names, Context::monitor);
-  for (const yaml::Entry& entry : named_entries(&node, "u: u + dt * lap(u)")) {
+  for (const yaml::Entry& entry : named_entries(&node, example)) {
     const Symbol* symbol = reader.names.find(entry.key->text);
     if (symbol != nullptr && symbol->kind == Symbol::Kind::scalar) {
       stage.scalars.push_back(
@@ -38,8 +39,39 @@ Stage read_assignments(Reader& reader, const Node& node, const std::string& key)
       stage.assignments.push_back(read_assignment(reader, for_fields, entry, key));
     }
   }
+  return stage;
+}
+
+Stage read_assignments(Reader& reader, const Node& node, const std::string& key) {
+  Update stage = read_values(reader, node, "u: u + dt * lap(u)", key);
   if (node.entries.empty()) node.fail("this stage sets no field");
   return stage;
+}
+
+void read_error_control(Reader& reader, const Section& section, const std::string& key,
+                        Integration& integration) {
+  const Node* tolerance = section.find("tolerance");
+  if (!integration.controls_error()) {
+    if (tolerance != nullptr)
+      tolerance->fail("only the methods dopri5 and stiff take a 'tolerance'",
+                      "remove it, or choose one of those, as in 'method: dopri5'");
+    return;
+  }
+  if (tolerance != nullptr) {
+    integration.tolerance = reader.number(*tolerance).value;
+    if (!(integration.tolerance >= 1e-15 && integration.tolerance < 1))
+      tolerance->fail("a tolerance is at least 1e-15, and less than 1",
+                      "it is a substep's largest error, as a share of the field's range, such as 1e-6");
+  }
+  reader.facts.add(key + ".tolerance", fmt::format("{}", integration.tolerance),
+                   tolerance != nullptr ? tolerance->where() : integration.where);
+  std::vector<Scalar>& scalars = reader.problem.scalars;
+  for (const yaml::Entry& entry : section.require("integrate").entries) {
+    const std::string name = substeps_name(entry.key->text);
+    const auto place = std::ranges::find(scalars, name, &Scalar::name) - scalars.begin();
+    if (place == std::ssize(scalars)) scalars.push_back({.name = name, .kind = Scalar::Kind::hidden});
+    integration.substeps.push_back(static_cast<int>(place));
+  }
 }
 
 void read_method(Reader& reader, const Section& section, const std::string& key, Integration& integration) {
@@ -67,13 +99,15 @@ Stage read_integration(Reader& reader, const Node& node, const std::string& key)
   const Node& derivatives =
       section.require("integrate", "give each field's time derivative, as in {u: lap(u)}");
   Integration integration;
-  Resolver resolver(reader.names, Context::stage);
-  for (const yaml::Entry& entry : named_entries(&derivatives, "u: lap(u)"))
-    integration.derivatives.push_back(read_assignment(reader, resolver, entry, key + ".integrate"));
-  if (integration.derivatives.empty()) derivatives.fail("this integrates no field");
+  Update rates = read_values(reader, derivatives, "u: lap(u)", key + ".integrate");
+  if (derivatives.entries.empty()) derivatives.fail("this integrates no field");
+  integration.derivatives = std::move(rates.assignments);
+  integration.scalar_derivatives = std::move(rates.scalars);
+  integration.where = node.where();
   read_method(reader, section, key, integration);
   integration.before = read_stages(reader, section.find("before"), key + ".before");
   integration.after = read_stages(reader, section.find("after"), key + ".after");
+  read_error_control(reader, section, key, integration);
   return integration;
 }
 

@@ -32,6 +32,8 @@ class AdjointExpander {
       } else if (auto* integration = std::get_if<Integration>(&stage)) {
         std::vector<TermPtr*> derivatives;
         for (Assignment& derivative : integration->derivatives) derivatives.push_back(&derivative.value);
+        for (ScalarAssignment& derivative : integration->scalar_derivatives)
+          derivatives.push_back(&derivative.value);
         expand({&integration->euler_dt}, stages);
         expand(derivatives, integration->before);
       } else {

@@ -1,27 +1,22 @@
-#include "engine/transform/integrators.hpp"
+#include "engine/transform/integrate/fixed_step.hpp"
 
 #include <fmt/core.h>
 
 #include <utility>
 
 #include "engine/core/limits.hpp"
-#include "engine/ir/algebra.hpp"
+#include "engine/transform/integrate/variable.hpp"
 
-namespace fp64sim {
+namespace fp64sim::integrate {
 namespace {
 
 using algebra::applied;
-using algebra::Expression;
 using algebra::make_term;
 
 constexpr Index kTypicalRklPasses = 16;
 
-// One field of an integration, and the scratch fields that go with it.
-struct Unknown {
-  int field;
-  Expression value;
-  Expression derivative;
-  std::vector<int> temporaries{};
+struct UnknownWithCopies : Unknown {
+  std::vector<Variable> temporaries{};
 };
 
 // With s stages, RKL2 takes this many of Euler's largest steps at once.
@@ -35,14 +30,11 @@ Expression least_rkl2_stages(const Expression& euler_steps) {
   return applied(Op::max, {stages, 2});
 }
 
-class IntegratorExpander {
+class FixedStep {
  public:
-  IntegratorExpander(Problem& problem, const Integration& integration)
-      : problem_(problem),
-        integration_(integration),
-        dt_(problem.time.varies ? Expression(make_term(term::TimeStep{})) : Expression(problem.time.dt)) {
-    for (const auto& [field, derivative] : integration.derivatives)
-      unknowns_.push_back({field, algebra::whole_field(problem, field), derivative});
+  FixedStep(Problem& problem, const Integration& integration)
+      : problem_(problem), integration_(integration), dt_(time_step(problem)) {
+    for (const Unknown& unknown : unknowns_of(problem, integration)) unknowns_.push_back({unknown});
   }
 
   Stages expand() {
@@ -60,20 +52,20 @@ class IntegratorExpander {
   }
 
  private:
-  // New values: the field's own, then those of its first few temporaries. A null one stays as it is.
+  // New values: the unknown's own, then those of its first few temporaries. A null one stays as it is.
   using NewValues = std::vector<Expression>;
 
   // Each stage is an Euler step, mixed with the starting value: u0 + share * (u + dt u' - u0). That form
   // leaves a steady state exactly as it is, though the shares are rounded.
   void shu_osher(const std::vector<double>& shares, const std::vector<double>& times) {
     if (!shares.empty()) add_temporary("start");
-    evaluate(1, [&](const Unknown& u) {
-      return NewValues{u.value + dt_ * u.derivative, shares.empty() ? nullptr : u.value.term};
+    evaluate(1, [&](const UnknownWithCopies& u) {
+      return NewValues{u + dt_ * u.derivative, shares.empty() ? nullptr : u.term};
     });
     for (std::size_t i = 0; i < shares.size(); ++i) {
-      evaluate(times[i], [&](const Unknown& u) {
-        const Expression start = temporary(u, 0);
-        return NewValues{start + shares[i] * (u.value + dt_ * u.derivative - start)};
+      evaluate(times[i], [&](const UnknownWithCopies& u) {
+        const Expression start = u.temporaries[0];
+        return NewValues{start + shares[i] * (u + dt_ * u.derivative - start)};
       });
     }
   }
@@ -81,17 +73,17 @@ class IntegratorExpander {
   void rk4() {
     add_temporary("start");
     add_temporary("sum of derivatives");
-    evaluate(0.5, [&](const Unknown& u) {
-      return NewValues{u.value + dt_ / 2 * u.derivative, u.value, u.derivative};
+    evaluate(0.5, [&](const UnknownWithCopies& u) {
+      return NewValues{u + dt_ / 2 * u.derivative, u, u.derivative};
     });
     for (const double time : {0.5, 1.0}) {
-      evaluate(time, [&](const Unknown& u) {
-        return NewValues{temporary(u, 0) + time * dt_ * u.derivative, TermPtr(),
-                         temporary(u, 1) + 2 * u.derivative};
+      evaluate(time, [&](const UnknownWithCopies& u) {
+        return NewValues{u.temporaries[0] + time * dt_ * u.derivative, TermPtr(),
+                         u.temporaries[1] + 2 * u.derivative};
       });
     }
-    evaluate(1, [&](const Unknown& u) {
-      return NewValues{temporary(u, 0) + dt_ / 6 * (temporary(u, 1) + u.derivative)};
+    evaluate(1, [&](const UnknownWithCopies& u) {
+      return NewValues{u.temporaries[0] + dt_ / 6 * (u.temporaries[1] + u.derivative)};
     });
   }
 
@@ -104,8 +96,8 @@ class IntegratorExpander {
     add_temporary("start");
     add_temporary("first derivative");
     add_temporary("earlier change");
-    evaluate(w / 3, [&](const Unknown& u) {
-      return NewValues{u.value + w / 3 * dt_ * u.derivative, u.value, u.derivative, 0};
+    evaluate(w / 3, [&](const UnknownWithCopies& u) {
+      return NewValues{u + w / 3 * dt_ * u.derivative, u, u.derivative, 0};
     });
 
     const Expression j = kept(1);
@@ -116,11 +108,11 @@ class IntegratorExpander {
     const Expression nu = (1 - j) / j * b(j) / b(j - 2);
     Stages outside = std::exchange(stages_, {});
     stages_.push_back(Update{.scalars = {{std::get<term::ScalarRead>(j.term->node).scalar, (j + 1).term}}});
-    evaluate(euler_steps_in(j) / euler_steps_in(stages), [&](const Unknown& u) {
-      const Expression change = u.value - temporary(u, 0);
-      const Expression rate = u.derivative - (1 - b(j - 1)) * temporary(u, 1);
-      const Expression next = nu * temporary(u, 2) + mu * (change + w * dt_ * rate);
-      return NewValues{temporary(u, 0) + next, TermPtr(), TermPtr(), change};
+    evaluate(euler_steps_in(j) / euler_steps_in(stages), [&](const UnknownWithCopies& u) {
+      const Expression change = u - u.temporaries[0];
+      const Expression rate = u.derivative - (1 - b(j - 1)) * u.temporaries[1];
+      const Expression next = nu * u.temporaries[2] + mu * (change + w * dt_ * rate);
+      return NewValues{u.temporaries[0] + next, TermPtr(), TermPtr(), change};
     });
     const Expression passes = stages - 1;
     outside.push_back(Loop{.body = std::move(stages_),
@@ -155,30 +147,23 @@ class IntegratorExpander {
   // One evaluation of the derivatives. It leaves values that belong to this fraction of the step.
   template <class Rule>
   void evaluate(const Expression& fraction, const Rule& rule) {
-    stages_.insert(stages_.end(), integration_.before.begin(), integration_.before.end());
+    append(stages_, integration_.before);
     Update stage;
-    for (const Unknown& unknown : unknowns_) {
+    for (const UnknownWithCopies& unknown : unknowns_) {
       const NewValues update = rule(unknown);
-      stage.assignments.push_back({unknown.field, update[0].term});
+      unknown.set(stage, update[0]);
       for (std::size_t i = 1; i < update.size(); ++i) {
-        if (update[i].term) stage.assignments.push_back({unknown.temporaries[i - 1], update[i].term});
+        if (update[i].term) unknown.temporaries[i - 1].set(stage, update[i]);
       }
     }
     stages_.push_back(std::move(stage));
     if (start_time_) stages_.push_back(Update{.time = (Expression(start_time_) + fraction * dt_).term});
-    stages_.insert(stages_.end(), integration_.after.begin(), integration_.after.end());
+    append(stages_, integration_.after);
   }
 
   void add_temporary(std::string_view role) {
-    for (Unknown& unknown : unknowns_) {
-      const Field& field = problem_.fields[unknown.field];
-      unknown.temporaries.push_back(
-          add_hidden_field(problem_, fmt::format("{}'s {}", field.name, role), field.channels));
-    }
-  }
-
-  Expression temporary(const Unknown& unknown, int which) const {
-    return algebra::whole_field(problem_, unknown.temporaries[which]);
+    for (UnknownWithCopies& unknown : unknowns_)
+      unknown.temporaries.push_back(unknown.companion(problem_, role));
   }
 
   // The value that this has now, in a scalar.
@@ -195,17 +180,14 @@ class IntegratorExpander {
   const Integration& integration_;
   Expression dt_;
   TermPtr start_time_;
-  std::vector<Unknown> unknowns_;
+  std::vector<UnknownWithCopies> unknowns_;
   Stages stages_;
 };
 
 }  // namespace
 
-void expand_integrators(Problem& problem) {
-  expand_stages<Integration>(problem.step, [&](const Integration& integration) {
-    const algebra::SharedTerms shared;
-    return IntegratorExpander(problem, integration).expand();
-  });
+Stages fixed_step(Problem& problem, const Integration& integration) {
+  return FixedStep(problem, integration).expand();
 }
 
-}  // namespace fp64sim
+}  // namespace fp64sim::integrate
