@@ -13,6 +13,7 @@ import numpy as np
 import elastic_solids
 import spectral_peers
 from convolutions import Report, import_fp64sim, median_seconds, require_agreement
+from stiff_reactions import time_robertson
 
 BENCH = Path(__file__).resolve().parent
 CONFIGS = BENCH.parent / "configs"
@@ -130,6 +131,7 @@ def time_jobs(build: Path, side: int | None, runs: int, threads: int) -> Report:
         "convection": time_convection(fp64sim, runs, threads),
         "pfhub_1a": time_pfhub(fp64sim, runs, threads),
         **elastic_solids.time_solids(fp64sim, side or 128, runs, threads),
+        "robertson": time_robertson(fp64sim, runs, threads),
     }
 
 

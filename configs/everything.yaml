@@ -69,7 +69,7 @@ step:  # stages, in order
     filtered: (binomial(T) + trail(T) + lead(T)) / 3
   - peak: max(peak, max(abs(rise(T^2))))
   - integrate: {dye: lap(dye) - fading}  # time derivatives
-    method: rkl2  # or euler, heun, ssprk3, rk4
+    method: rkl2  # or euler, heun, ssprk3, rk4; or dopri5 or stiff, with a tolerance
     euler_dt: dx^2 / 12  # for rkl2 alone
     before: {fading: T * dye}
     after: {dye: "max(dye, 0)"}

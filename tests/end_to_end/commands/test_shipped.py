@@ -74,6 +74,24 @@ def test_gray_scott_fills_the_plane_with_stripes(product):
     assert ridges.mean() > 0.15 and ndimage.distance_transform_edt(ridges).max() < 6
 
 
+def test_cardiac_has_the_speed_of_a_nagumo_front(product):
+    """Along a fibre, with no recovery. The grid slows the front by 0.2%."""
+    fibre = ["grid={shape: {x: 200}, size: {x: 20}}", "time={end: 8, dt: 4}", "probes={}", "define.pace=0"]
+    changes = [f"--set={each}" for each in [*fibre, "fields.u=x < 3"]]
+    out = product.run(CONFIGS["cardiac"], "--backend", "reference", *changes)
+    *_, excited, substeps = records(out)["monitors.csv"].T
+    assert 20 * (excited[2] - excited[1]) / 4 == pytest.approx(math.sqrt(8 / 2) * (1 - 2 * 0.15), rel=0.005)
+    assert substeps[2] < 20
+
+
+@pytest.mark.full
+def test_cardiac_keeps_turning(product):
+    out, (excited, substeps) = run(product, "cardiac")
+    voltage = records(out)["probes/electrode.csv"][:, 2]
+    assert (np.diff((voltage > 0.5).astype(int)) == 1).sum() >= 2
+    assert 0.1 < excited[-1] < 0.9 and substeps.max() < 12
+
+
 def test_cahn_hilliard_separates_and_loses_energy(product):
     out, (mixture, energy) = run(product, "cahn_hilliard")
     np.testing.assert_allclose(mixture, mixture[0], rtol=0, atol=1e-14)
