@@ -183,6 +183,8 @@ class Elimination {
     BlockEntry own = row.entries[number];
     if (own.linear.has_ties() && row.velocities.empty()) row.sink = added(row.sink, shift_of(number));
     own.add_sink(stored(number, "sink", row.sink));
+    if (!own.linear.has_ties() && !row.short_waves)
+      own.add_sink(in_place_of_zero(number, own.linear.centre()));
 
     Pivot pivot{number};
     for (const BlockEntry& each : row.entries) pivot.blocks.push_back(each.linear);
@@ -268,6 +270,21 @@ class Elimination {
                                applied(Op::sqrt, {size_of(loop * ratio(own.centre(), other.centre()))})));
     }
     return rate.number() == 0.0 ? rate : sign_of_centre(own) * larger(rate - sink, 0);
+  }
+
+  // The order of the pivots is the same in all cells, so one may be 0 where the system is regular, as in
+  // [0 1; 1 1]. A small stand-in then costs one more iteration.
+  Expression in_place_of_zero(std::size_t number, const Expression& pivot) const {
+    Expression natural = 0, any = 0;
+    for (const std::size_t later : waiting_) {
+      const Expression &there = entry(number, later).sum, &back = entry(later, number).sum;
+      if (there.number() == 0.0 || back.number() == 0.0) continue;
+      const Expression loop = where(system_.unknowns[later].factor, there * back, 0);
+      natural = added(natural, size_of(ratio(loop, entry(later, later).centre())));
+      any = added(any, where(loop, size_of(there), 0));
+    }
+    if (any.number() == 0.0) return 0;
+    return where(size_of(pivot) <= 1e-10 * natural, where(natural, 1e-6 * natural, any), 0);
   }
 
   // -left * response * right, for a pivot's response. What must be read in a neighbour is stored first, since

@@ -189,6 +189,22 @@ def test_an_unknown_with_channels_answers_a_wave(product, stage, matrix):
     np.testing.assert_allclose(final(out)[0], wanted, rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize(("own", "other"), [(0, 0), (0, 1), (1, 0), (1e-18, 1)])
+def test_an_unknowns_own_coefficient_may_be_zero_in_some_cells(product, own, other):
+    text = f"""
+grid: {{shape: {{x: 6}}}}
+time: {{steps: 1}}
+fields: {{a: "where(ix < 3, {own}, 5)", b: "where(ix < 3, {other}, 7)", u: 0, v: 0}}
+step: {{solve: [a * u + 2 * v == x, 3 * u + b * v == 1], for: [u, v]}}"""
+    out = product.run(product.config(text), *REFERENCE)
+    for cell in range(6):
+        a, b = (own, other) if cell < 3 else (5, 7)
+        found = [final(out, name)[0, 0, cell] for name in "uv"]
+        np.testing.assert_allclose(
+            found, np.linalg.solve([[a, 2], [3, b]], [cell + 0.5, 1]), rtol=0, atol=1e-8
+        )
+
+
 def test_each_channel_has_its_own_walls(product):
     text = """
 grid: {shape: {x: 10}, size: {x: 1}}
