@@ -181,9 +181,8 @@ double wave_table_bytes(const Waves& waves) {
   const WaveScheme scheme(waves);
   const Index by_element = 3 * sizeof(Phasor) + 4 * sizeof(RealLines::Place);
   const Index by_cell = sizeof(RealLines::Place) + sizeof(double);
-  const Index by_pair = sizeof(RealLines::Mixing);
-  return static_cast<double>(scheme.length * by_element + waves.cells * by_cell +
-                             (scheme.elements / 2 + 1) * by_pair);
+  const Index mixings = (scheme.elements / 2 + 1) * Index{sizeof(RealLines::Mixing)};
+  return static_cast<double>(scheme.length * by_element + waves.cells * by_cell + mixings);
 }
 
 }  // namespace fp64sim
