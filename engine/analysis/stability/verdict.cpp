@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <string>
 #include <tuple>
@@ -12,6 +13,7 @@
 #include "engine/analysis/stability/lumped_problem.hpp"
 #include "engine/analysis/stability/numerical_growth.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/ir/wall_terms.hpp"
 
 namespace fp64sim::stability {
 namespace {
@@ -38,12 +40,26 @@ Index3 sampled_cell(const Index3& shape, Index number) {
   return cell;
 }
 
+// A wave would take a wall's terms for a sink in every cell, and so ask for too small a dt.
+Index3 clear_of_wall_terms(Index3 cell, const std::array<std::array<Index, 2>, 3>& depths,
+                           const Index3& shape) {
+  for (const int axis : {kZ, kY, kX}) {
+    const auto [low, high] = depths[axis];
+    if (low + high < shape[axis]) cell[axis] = std::clamp(cell[axis], low, shape[axis] - 1 - high);
+  }
+  return cell;
+}
+
 // The one with the largest coefficients. A product over the rows does not depend on the fields' units.
 Index3 likeliest_cell(TangentStep& step) {
-  Index3 likeliest = sampled_cell(step.problem().grid.shape, 0);
+  const Index3& shape = step.problem().grid.shape;
+  std::vector<const Term*> terms;
+  for (const TermPtr& term : terms_in(step.problem().step)) terms.push_back(term.get());
+  const auto depths = depths_of_wall_terms(parts_of(terms), shape);
+  Index3 likeliest = sampled_cell(shape, 0);
   double largest = -HUGE_VAL;
   for (Index number = 0, work = 0; number < kMostSampledCells && work < kMostSamplingWork; ++number) {
-    const Index3 cell = sampled_cell(step.problem().grid.shape, number);
+    const Index3 cell = clear_of_wall_terms(sampled_cell(shape, number), depths, shape);
     double size = 0;
     for (const std::vector<JacobianRow>& stage : step.at(cell)) {
       for (const JacobianRow& row : stage) {

@@ -11,7 +11,7 @@
 #include "engine/analysis/linearisation.hpp"
 #include "engine/analysis/single_reads.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/transform/calculus/wall_layers.hpp"
+#include "engine/ir/wall_terms.hpp"
 
 namespace fp64sim::calculus {
 namespace {

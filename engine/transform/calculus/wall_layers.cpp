@@ -1,11 +1,11 @@
 #include "engine/transform/calculus/wall_layers.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
-#include <optional>
 #include <utility>
 #include <vector>
+
+#include "engine/ir/wall_terms.hpp"
 
 namespace fp64sim {
 namespace {
@@ -14,25 +14,6 @@ constexpr Index kLeastCellsToSplit = 1
                                      << 16;  // on fewer, the launches on the layers cost more than they save
 constexpr Index kLeastSavedOperations = 32;  // for each cell
 constexpr Index kLeastCellsPerLayerCell = 4;
-
-struct WallLayer {
-  int axis;
-  Index index;
-};
-
-// Of a `where` on `is_wall_layer`.
-std::optional<WallLayer> layer_chosen_by(const Term& term) {
-  const auto is = [](const Term& part, Op op) {
-    return part.is<term::Apply>() && std::get<term::Apply>(part.node).op == op;
-  };
-  if (!is(term, Op::where) || !is(*term.operands[0], Op::equal)) return std::nullopt;
-  const std::vector<TermPtr>& sides = term.operands[0]->operands;
-  const std::optional<double> number = algebra::Expression(sides[0]).number();
-  const auto* index = std::get_if<term::CellIndex>(&sides[1]->node);
-  if (!number || !is_whole(*number) || index == nullptr || term.operands[2]->channels != term.channels)
-    return std::nullopt;
-  return WallLayer{index->axis, static_cast<Index>(*number)};
-}
 
 Index operations_in(const std::vector<const Term*>& parts) {
   Index count = 0;
@@ -54,7 +35,7 @@ class LayerSplitter {
     // Under a shift, the condition is not about the cell that is computed.
     TermRewriter away_from_walls([&](const TermPtr& part) {
       if (part->is<term::Shifted, term::Convolved, term::Reduction>()) return part;
-      return layer_chosen_by(*part) ? away_from_walls.rewrite(part->operands[2], builder) : TermPtr();
+      return is_wall_term(*part) ? away_from_walls.rewrite(part->operands[2], builder) : TermPtr();
     });
     std::vector<const Term*> wholes, rests;
     Update inner = update, beside, back;
@@ -101,14 +82,7 @@ class LayerSplitter {
 
   // One for each wall. They overlap at the edges, where they give the same values.
   std::vector<Box> boxes_of(const std::vector<const Term*>& parts) const {
-    std::array<std::array<Index, 2>, 3> depths{};
-    for (const Term* part : parts) {
-      const std::optional<WallLayer> layer = layer_chosen_by(*part);
-      if (!layer) continue;
-      const Index from_low = layer->index + 1, from_high = shape_[layer->axis] - layer->index;
-      Index& depth = depths[layer->axis][from_low <= from_high ? 0 : 1];
-      depth = std::max(depth, std::min(from_low, from_high));
-    }
+    const auto depths = depths_of_wall_terms(parts, shape_);
     std::vector<Box> boxes;
     const Box grid = problem_.grid.box();
     for (int axis = 0; axis < 3; ++axis) {
@@ -132,10 +106,6 @@ class LayerSplitter {
 };
 
 }  // namespace
-
-algebra::Expression is_wall_layer(int axis, Index index) {
-  return algebra::applied(Op::equal, {static_cast<double>(index), algebra::make_term(term::CellIndex{axis})});
-}
 
 void split_off_wall_layers(Problem& problem) {
   if (product(problem.grid.shape) < kLeastCellsToSplit) return;

@@ -6,12 +6,9 @@
 //                                          T on the last layer = {T beside walls}
 #pragma once
 
-#include "engine/ir/algebra.hpp"
+#include "engine/ir/problem.hpp"
 
 namespace fp64sim {
-
-// The condition that this pass looks for. The number comes first, which tells it from those of other passes.
-algebra::Expression is_wall_layer(int axis, Index index);
 
 void split_off_wall_layers(Problem& problem);
 

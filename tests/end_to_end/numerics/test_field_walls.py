@@ -250,9 +250,14 @@ def test_a_stop_changes_no_bit(product):
     assert_same_bits(stopped, product.run(config, *REFERENCE))
 
 
-def test_the_test_of_stability_keeps_its_limit(product):
-    product.run(cooling(product, 0.99 / 256), *REFERENCE)
-    product.run(cooling(product, 1.3 / 256), *REFERENCE, expect=(2, 3), saying="dt")
+@pytest.mark.parametrize(
+    ("wall", "code", "cause"),
+    [(RADIATING, 3, "the step is unstable"), ({"neumann": "-1e5 * (T - 300) / k"}, 2, "up to 0.0039")],
+)
+def test_the_test_of_stability_keeps_its_limit(product, wall, code, cause):
+    fields = {"k": 2, "T": {"init": "900 - 99 * x", "boundary": wall}}
+    product.run(cooling(product, 0.99 / 256, fields=fields), *REFERENCE)
+    product.run(cooling(product, 1.3 / 256, fields=fields), *REFERENCE, expect=code, saying=cause)
 
 
 @pytest.mark.parametrize(
