@@ -271,6 +271,39 @@ class FaceWriter {
     return applied(Op::min, {applied(Op::max, {own, 2 * low - own}), 2 * high - own});
   }
 
+  // Whether this is a `dirichlet` wall of a field that both the coefficient and a gradient read.
+  Expression holds_own_field(const Term& product, const TermPtr& coefficient) const {
+    std::set<int> sides;
+    for (const Term* gradient : parts_of(product)) {
+      if (!is_gradient(*gradient)) continue;
+      for (const Term* part : parts_of(*gradient)) {
+        const auto* read = std::get_if<term::FieldRead>(&part->node);
+        if (read == nullptr || !setting_.materials.changes(read->field) ||
+            !reads_level({&coefficient, 1}, read->field, read->level))
+          continue;
+        for (const int side : {0, 1}) {
+          if (problem_.fields[read->field].faces[axis_][side].rule == Rule::dirichlet) sides.insert(side);
+        }
+      }
+    }
+    if (sides.size() != 1) return sides.empty() ? 0.0 : is_wall();
+    return algebra::has_index(axis_, sides.contains(0) ? -1 : static_cast<double>(grid_.shape[axis_] - 1));
+  }
+
+  // The ghost's mean would seal a wall that holds u at 0 in u * grad(u), and is NaN there for u^1.5. So as it
+  // falls from a quarter of the mean of the cell and the wall to 0, it gives way to that mean, with no jump.
+  // Both are taken twice.
+  Expression sum_on_held_wall(const Expression& coefficient) const {
+    const Expression at_wall = algebra::replaced(coefficient.term, [&](const TermPtr& part) -> TermPtr {
+      if (!part->is<term::FieldRead, term::Shifted, term::Convolved, term::Reduction>()) return nullptr;
+      return (0.5 * (Expression(part) + beyond(part))).term;
+    });
+    const Expression by_ghost = coefficient + beyond(coefficient);
+    const Expression by_wall = where(is_low_wall(), beyond(coefficient), coefficient) + at_wall;
+    const Expression overlap = by_ghost * by_wall;
+    return where(by_wall * by_wall <= 4 * overlap, by_ghost, by_wall - where(0 < overlap, 3 * by_ghost, 0));
+  }
+
   OnFace product_on_face(const TermPtr& term) {
     const Factors factors = flattened(term);
     const PeriodicAxes periodic = periodic_axes(*term);
@@ -279,6 +312,8 @@ class FaceWriter {
       const auto [inside, on_wall] = placed(factors.changing, periodic, false);
       Expression twice = inside + beyond(inside);
       if (on_wall.term != inside.term) twice = where(is_wall(), on_wall + beyond(on_wall), twice);
+      if (const Expression is_held = holds_own_field(*term, factors.changing.term); !is_held.number())
+        twice = where(is_held, sum_on_held_wall(on_wall), twice);
       face = {0.5 * face.scale, times(twice, face.rest)};
     }
     if (factors.material.number() && factors.divisor.number()) return face;

@@ -260,6 +260,21 @@ def test_a_front_moves_as_barenblatts(product):
     assert x[final(out)[0, 0] > 1e-3].max() == pytest.approx(2 * np.sqrt(6), abs=0.1)
 
 
+@pytest.mark.parametrize(("power", "error"), [(1, 5e-4), (1.5, 0.01)])
+@pytest.mark.parametrize("drain", ["x_low", "x_high"])
+def test_a_wall_at_0_drains_a_coefficient_that_vanishes_there(product, power, error, drain):
+    """u^(power + 1) is a straight line."""
+    out = run(
+        product,
+        grid={"shape": {"x": 16}, "size": {"x": 1}},
+        time={"steps": 5000, "dt": 1e-3},
+        fields={"u": {"init": 1, "boundary": {"default": {"dirichlet": 1}, drain: {"dirichlet": 0}}}},
+        step={"u": f"u + dt * div(u^{power} * grad(u))"},
+    )
+    line = (np.arange(16) + 0.5)[:: 1 if drain == "x_low" else -1] / 16
+    assert_allclose(final(out)[0, 0] ** (power + 1), line, atol=error)
+
+
 def test_the_test_of_stability_sees_the_fluxes(product):
     def check(dt, **how):
         sections = {"grid": {"shape": {"x": 32}}, "boundary": "zero", "fields": {"k": 2, "u": "sin(x)"}}
