@@ -7,11 +7,11 @@
 #include <numbers>
 #include <numeric>
 #include <span>
-#include <tuple>
 
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/null_modes.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
+#include "engine/transform/solve/pressures.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {
@@ -83,11 +83,11 @@ class Elimination {
         problem_(system.problem),
         stages_(set_up),
         storing_(system.is_coupled() ? set_up : first) {
+    const std::vector<std::vector<std::size_t>> velocities = velocities_of_pressures(system);
     for (const UnknownField& unknown : system.unknowns) {
-      Row& row = rows_.emplace_back();
+      Row& row = rows_.emplace_back(Row{.velocities = velocities[rows_.size()]});
       for (const LinearOperator& block : unknown.blocks) row.entries.push_back({block, block});
     }
-    find_pressures();
   }
 
   std::vector<Pivot> pivots() {
@@ -125,42 +125,6 @@ class Elimination {
   }
   const LinearOperator& given(std::size_t row, std::size_t column) const {
     return system_.unknowns[row].blocks[column];
-  }
-
-  // An unknown that its own equation does not read takes all that it is coupled to.
-  std::vector<std::size_t> velocities_of(std::size_t pressure) const {
-    std::vector<std::size_t> found;
-    for (std::size_t other = 0; other < rows_.size(); ++other) {
-      const LinearOperator &gradient = given(other, pressure), &divergence = given(pressure, other);
-      if (other == pressure || gradient.empty() || divergence.empty() || given(other, other).empty())
-        continue;
-      if (given(pressure, pressure).empty() || share_first_derivative(problem_, gradient, divergence))
-        found.push_back(other);
-    }
-    return found;
-  }
-
-  // Of two that are coupled so, the pressure has the weaker equation of its own, or else more partners.
-  void find_pressures() {
-    std::vector<std::vector<std::size_t>> partners;
-    std::vector<std::size_t> order;
-    for (std::size_t number = 0; number < rows_.size(); ++number) {
-      partners.push_back(velocities_of(number));
-      order.push_back(number);
-    }
-    std::ranges::sort(order, std::greater(), [&](std::size_t each) {
-      return std::tuple(given(each, each).empty(), partners[each].size(), !given(each, each).has_ties(),
-                        each);
-    });
-    std::vector<bool> is_velocity(rows_.size());
-    for (const std::size_t number : order) {
-      if (is_velocity[number]) continue;
-      for (const std::size_t other : partners[number]) {
-        if (!rows_[other].velocities.empty()) continue;
-        rows_[number].velocities.push_back(other);
-        is_velocity[other] = true;
-      }
-    }
   }
 
   // Exact eliminations come first, and those that need the others' last.

@@ -147,7 +147,7 @@ class Refinement {
       std::erase(others, column.field);
       residual = in_differences(problem_, residual.term, column.field, difference, others).value(part.u());
     }
-    return added(row.if_solved(residual), row.factor - row.factor);  // NaN if the factor is not finite
+    return added(row.if_solved(residual), 0 * row.factor);  // NaN if the factor is not finite
   }
 
   void take_residual(Stages& stages) {
