@@ -73,7 +73,7 @@ step:  # stages, in order
     euler_dt: dx^2 / 12  # for rkl2 alone
     before: {fading: T * dye}
     after: {dye: "max(dye, 0)"}
-  - solve: potential - lap(potential) == dye  # linear in the unknown
+  - solve: potential - lap(potential) == dye  # need not be linear
     for: potential
     tolerance: 1e-13
     limit: 50

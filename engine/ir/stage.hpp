@@ -130,6 +130,16 @@ struct Equation {
     TermPtr right;
   };
 
+  // Of the linear equation for a step of Newton's method. The terms are of scalars.
+  struct NewtonStep {
+    std::vector<int> unknowns;  // that the step is for
+    double memory = 0;          // that the method takes besides, in fields
+    TermPtr tolerance;          // of this step, in place of the equation's
+    TermPtr limit;              // likewise. What it has reached by then is kept
+    TermPtr is_checked;         // if 0, the step only has to gain, and is not checked for hidden errors
+    int has_failed = 0;         // a scalar. It becomes 1 where another solve would end the run
+  };
+
   std::vector<Part> parts;
   double tolerance = 1e-8;
   Index limit = 50000;
@@ -137,6 +147,7 @@ struct Equation {
   std::vector<int> iterations;  // one or more scalars, which all count them
   std::string text;
   Position where;
+  std::optional<NewtonStep> newton{};
 
   std::vector<int> unknowns() const;
   // The copies that an integrator makes of a stage share this term, and other stages do not.

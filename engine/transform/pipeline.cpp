@@ -7,6 +7,7 @@
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
 #include "engine/transform/integrate/integrators.hpp"
+#include "engine/transform/newton/newton.hpp"
 #include "engine/transform/past_walls.hpp"
 #include "engine/transform/positions.hpp"
 #include "engine/transform/refresh.hpp"
@@ -26,6 +27,7 @@ std::span<const CompilerPass> compiler_passes() {
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},
+      {"newton", [](Problem& problem, Monitors&) { expand_nonlinear_solves(problem); }},
       {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},
       {"wall_layers", [](Problem& problem, Monitors&) { split_off_wall_layers(problem); }},
       {"usage", [](Problem& problem, Monitors& monitors) { trace_field_usage(problem, monitors); }},

@@ -53,11 +53,11 @@ Expression ErrorBound::rounding(std::size_t unknown, double times) const {
 
 Expression ErrorBound::allowed(std::size_t unknown, double roundings) const {
   const Extent& own = extents_[unknown];
-  const double tolerance = system_.equation.tolerance;
+  const Expression tolerance = system_.tolerance();
   const Expression scale = smaller(larger(own.whole_change, own.change), own.range());
   Expression bound = larger(tolerance * scale, rounding(unknown, roundings));
   if (lent_[unknown].number()) return bound;
-  const Expression if_uniform = std::min(tolerance, kUniform) * lent_[unknown];
+  const Expression if_uniform = smaller(tolerance, kUniform) * lent_[unknown];
   return where(own.range() <= if_uniform, larger(bound, if_uniform), bound);
 }
 

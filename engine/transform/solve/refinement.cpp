@@ -66,6 +66,7 @@ class Refinement {
       if (system.is_coupled()) parts_.back().weight = scalar();
     }
     hides_mode_ = joined(Op::max, [](const Progress& part) { return part.unknown.may_hide_mode; });
+    if (may_hide_mode()) hides_mode_ = where(system.is_checked(), hides_mode_, 0);
   }
 
   Refined expand() {
@@ -228,7 +229,7 @@ class Refinement {
     return either(for_all([&](const Progress& part) { return has_converged(part); }),
                   z_size() <= kDeepestRound * first_z_);
   }
-  Expression is_at_limit() const { return static_cast<double>(equation_.limit) <= count(); }
+  Expression is_at_limit() const { return (equation_.newton ? equation_.newton->limit : Expression(static_cast<double>(equation_.limit))) <= count(); }
 
   // If a sealed region's right side does not add up to 0, if only by rounding, the residual falls to that
   // mismatch and then grows without end. BiCGStab may also just stop gaining, while that
@@ -302,7 +303,8 @@ class Refinement {
 
   // BiCGStab's peaks add to its rounding, so its answers always get a second look.
   Expression needs_no_round(const Progress& part) const {
-    const Expression share = system_.is_symmetric() ? smaller(spoilt_share(), 0.1) : 0.1;
+    const Expression share =
+        where(system_.is_checked(), system_.is_symmetric() ? smaller(spoilt_share(), 0.1) : 0.1, 0);
     return either(both(has_converged(part), share * part.extent.change <= bound_.allowed(part.number, 10)),
                   part.extent.change <= bound_.rounding(part.number, 100));
   }
@@ -311,7 +313,7 @@ class Refinement {
   Expression gains_nothing_from_rounds(const Progress& part) const {
     const ErrorBound::Extent& own = part.extent;
     const Expression is_sound =
-        either(spoilt_share() < 1e-4, own.change <= kMostNoise * equation_.tolerance * own.range());
+        either(spoilt_share() < 1e-4, own.change <= kMostNoise * system_.tolerance() * own.range());
     return both(both(2 < rounds_, part.last_change < 2 * own.change), is_sound);
   }
   Expression is_settled(const Progress& part) const {
@@ -325,7 +327,8 @@ class Refinement {
     set(outcome, rounds_, rounds_ + 1);
     Update& verdict = add_update(stages);
     const Expression was_replay = both(opposite(is_reached_), last_pass_ <= passes_);
-    set(verdict, is_kept_, either(is_reached_, was_replay));
+    const Expression is_kept = either(is_reached_, was_replay);
+    set(verdict, is_kept_, equation_.newton ? either(is_kept, is_at_limit()) : is_kept);
     set(verdict, is_answer_,
         both(is_reached_, for_all([&](const Progress& part) { return is_settled(part); })));
     set(verdict, has_stalled_, both(was_replay, first_squares_ < 100 * least_squares_));

@@ -6,6 +6,7 @@
 
 #include "engine/transform/solve/channels.hpp"
 #include "engine/transform/solve/direct/direct_solve.hpp"
+#include "engine/transform/solve/newton_step.hpp"
 #include "engine/transform/solve/null_modes.hpp"
 #include "engine/transform/solve/preconditioner.hpp"
 #include "engine/transform/solve/solvability.hpp"
@@ -103,6 +104,7 @@ void expand_solves(Problem& problem) {
     const auto [entry, is_new] = expanded.try_emplace(equation.key());
     const algebra::SharedTerms shared;
     if (is_new) entry->second = solved(problem, equation, inheritances.at(equation.key()));
+    if (is_new && equation.newton) as_newton_step(problem, *equation.newton, entry->second);
     return entry->second;
   };
   expand_stages<Equation>(problem.setup, expand);

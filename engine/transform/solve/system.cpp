@@ -16,13 +16,6 @@ namespace {
 
 using namespace writing;
 
-// The wall of the field less `level`.
-Face lowered_by(Face face, const Expression& level) {
-  if (face.rule == Rule::zero) return {Rule::constant, (-level).term, {}};
-  if (face.value && face.rule != Rule::neumann) face.value = (face.value - level).term;
-  return face;
-}
-
 // Robin's ghost rounds the cell's value, even where the ambient one is 0.
 bool needs_level(const Face& face) {
   return face.rule == Rule::robin || (face.value && Expression(face.value).number() != 0.0);
@@ -125,6 +118,12 @@ Expression UnknownField::if_solved(const Expression& value, const Expression& ot
 
 Expression UnknownField::without_mean(const Expression& values) const {
   return mean_factor ? values - solved * (*mean_factor * total(weight * values)) : values;
+}
+
+Face lowered_by(Face face, const Expression& level) {
+  if (face.rule == Rule::zero) return {Rule::constant, (-level).term, {}};
+  if (face.value && face.rule != Rule::neumann) face.value = (face.value - level).term;
+  return face;
 }
 
 Face without_value(Face face) {

@@ -58,6 +58,8 @@ struct UnknownField {
 
 // The wall of a correction.
 Face without_value(Face face);
+// The wall of the field less `level`.
+Face lowered_by(Face face, const algebra::Expression& level);
 
 struct System {
   Problem& problem;
@@ -75,6 +77,12 @@ struct System {
   bool is_coupled() const { return unknowns.size() > 1; }
   bool is_symmetric() const { return !is_coupled() && unknowns.front().has_symmetric_block; }
   bool has_uniform_ties() const;
+  algebra::Expression tolerance() const {
+    return equation.newton ? equation.newton->tolerance : algebra::Expression(equation.tolerance);
+  }
+  algebra::Expression is_checked() const {
+    return equation.newton ? equation.newton->is_checked : algebra::Expression(1.0);
+  }
   const std::string& name(const UnknownField& unknown) const { return problem.fields[unknown.field].name; }
 
   std::vector<int> fields_of(int UnknownField::*role) const;

@@ -346,10 +346,6 @@ def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, r
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("step: {solve: lap(u) == u^2}", "not linear"),
-        ("step: {solve: 'u * u[x+1] == f'}", "not linear"),
-        ("step: {solve: 'lap(u) == where(u > 0, f, 0)'}", "not linear"),
-        ("step: {solve: f / u == 1}", "not linear"),
         ("step: {solve: lap(u) == mean(u)}", "reduction of its unknown"),
         ("step: {solve: lap(k) == f}", "does not involve 'u'"),
         ("step: {solve: lap(u) - f}", "=="),

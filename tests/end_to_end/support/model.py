@@ -17,6 +17,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import yaml
+from scipy import optimize
 from scipy.sparse import linalg
 
 AXES = "zyx"
@@ -690,7 +691,10 @@ class Model:
         }
 
     def solve(self, name, imbalance):
-        """To rounding, by GMRES, which leaves alone the cells whose equation is 0 == 0 and a mean that is open."""
+        """To rounding, by GMRES, which leaves alone the cells whose equation is 0 == 0 and a mean that is open.
+
+        An equation that is not linear goes to SciPy's least squares.
+        """
         start = self.fields[name]
         self.note_use(name, self.clocks.get(self.it, (0, None))[1])
 
@@ -699,6 +703,11 @@ class Model:
             return self.field_value(imbalance, 1, {}).ravel()
 
         at_zero, large = at(np.zeros(start.size)), 2.0**40  # so that subtracting loses no digits
+        trial = np.linspace(0.5, 1, start.size)
+        if not np.allclose(at(2 * trial) - at(trial), at(trial) - at_zero, atol=1e-9 * np.abs(at(trial)).max()):
+            values = optimize.least_squares(at, start.ravel() + trial, xtol=1e-15, ftol=None, gtol=None).x
+            at(values)
+            return
         operator = linalg.LinearOperator((start.size,) * 2, lambda v: (at(large * v) - at_zero) / large)
         values = start.ravel()
         for _ in range(3):  # each gains five digits
