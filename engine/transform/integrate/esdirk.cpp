@@ -61,10 +61,8 @@ class Esdirk {
       if (!jacobian_.is_exact) residuals_.push_back(u.companion(problem_, "last residual"));
       slopes_.push_back({substep.slopes[i]});
     }
-    // A stiff cell forgets its noise, but a wave or a sum over the cells may not, so some of it still counts.
-    for (int component = 0; const SparseRow& row : jacobian_.rows) {
-      const auto own = row.find({component++, {}});
-      dampings_.push_back(own == row.end() ? 1.0 : 1 + substep.size / 8 * size_of(own->second));
+    for (int component = 0; component < std::ssize(jacobian_.rows); ++component) {
+      dampings_.push_back(damping_of(component));
       noises_.push_back(scalar());
       if (!jacobian_.is_exact) whole_noises_.push_back(scalar());
     }
@@ -103,6 +101,27 @@ class Esdirk {
 
  private:
   Expression scalar() { return new_scalar(problem_); }
+
+  // A stiff cell forgets its noise, but a sum over the cells may not, so an eighth of the stiffness counts.
+  // In a level field all cells round alike, and diffusion damps none of that.
+  Expression damping_of(int number) const {
+    Expression centre = 0, sum = 0;
+    bool diffuses = false;
+    for (const auto& [column, slope] : jacobian_.rows[number]) {
+      if (column.first != number) continue;
+      sum = sum + slope;
+      if (column.second == Index3{}) centre = slope;
+      diffuses |= column.second != Index3{};
+    }
+    Expression stiffness = size_of(centre);
+    if (diffuses) {
+      const Component& component = substep_.components[number];
+      const Expression u = substep_.part_of(substep_.unknowns, component);
+      const Expression is_level = greatest(u) - least(u) <= 1e-11 * component.largest;
+      stiffness = where(is_level, larger(size_of(sum), 1e-5 * stiffness), stiffness);
+    }
+    return 1 + substep_.size / 8 * stiffness;
+  }
 
   // From the stage's equation. An evaluation would multiply what Newton's method left by the stiffness.
   Expression last_slope(std::size_t unknown) const {

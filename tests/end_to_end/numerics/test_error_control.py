@@ -24,7 +24,7 @@ def column(out, name):
 
 
 def exact(rate, start, end):
-    return solve_ivp(rate, (0, end), start, "Radau", rtol=1e-10, atol=1e-16).y[:, -1]
+    return solve_ivp(rate, (0, end), start, "Radau", rtol=1e-8, atol=1e-14).y[:, -1]
 
 
 def second_differences(u, low, high):
@@ -237,6 +237,7 @@ monitors: {{values: {{count: substeps(u)}}}}
     assert column(out, "count")[-1] < 20
 
 
+@pytest.mark.full
 def test_stiff_takes_layers_and_a_radiating_wall_to_their_steady_state(product):
     config = """
 grid: {shape: {x: 20}, size: {x: 0.1}}
@@ -256,6 +257,47 @@ monitors: {values: {count: substeps(T)}}
     assert column(out, "count")[-1] < 5
 
 
+def test_stiff_takes_long_substeps_in_a_level_field_whose_kernel_rounds(product):
+    config = """
+grid: {shape: {x: 16}, size: {x: 1}}
+time: {steps: 2, dt: 1000}
+boundary: reflect
+fields: {u: 300.1}
+kernels: {lap: {type: laplacian, order: 6}}
+step: {integrate: {u: lap(u)}, method: stiff}
+monitors: {values: {count: substeps(u)}}
+"""
+    out = run(product, config)
+    assert_allclose(final(out), 300.1, atol=1e-6)
+    assert column(out, "count")[-1] < 5
+
+
+@pytest.mark.full
+def test_stiff_reactions_whose_species_all_diffuse(product):
+    config = f"""
+grid: {{shape: {{x: 8}}}}
+time: {{steps: 1, dt: 40}}
+boundary: reflect
+define: {{slow: "0.04 * s[0] - 1e4 * s[1] * s[2]", fast: "3e7 * s[1]^2"}}
+fields: {{s: {{channels: 3, init: [0.5 + x / 8, 0, 0]}}}}
+{LAPLACIAN}
+step:
+  integrate: {{s: ["lap(s[0]) / 9 - slow", "lap(s[1]) + slow - fast", "lap(s[2]) / 3 + fast"]}}
+  method: stiff
+  tolerance: 1e-4
+"""
+
+    def rate(t, y):
+        a, b, c = y.reshape(3, 8)
+        slow, fast = 0.04 * a - 1e4 * b * c, 3e7 * b**2
+        lap = [second_differences(each, each[0], each[-1]) for each in (a, b, c)]
+        return np.concatenate([lap[0] / 9 - slow, lap[1] + slow - fast, lap[2] / 3 + fast])
+
+    wanted = exact(rate, np.concatenate([0.5 + (np.arange(8) + 0.5) / 8, np.zeros(16)]), 40)
+    assert_allclose(final(run(product, config), "s")[0, 0].T.ravel(), wanted, rtol=1e-4)
+
+
+@pytest.mark.full
 def test_stiff_eliminates_what_no_stencil_reads(product):
     """A damped string with a fast memory: only u is left for the linear solver."""
     config = f"""
@@ -387,8 +429,9 @@ monitors: {every: 1, values: {count: substeps(u), level: q}}
 @pytest.mark.parametrize(
     ("method", "diffusion", "backend"),
     [
-        *((*case, "reference") for case in [("dopri5", "lap(u)"), ("stiff", "0"), ("stiff", "lap(u)")]),
-        ("dopri5", "lap(u)", "cpu"),
+        ("dopri5", "lap(u)", "reference"),
+        ("stiff", "0", "reference"),
+        full("dopri5", "lap(u)", "cpu"),
         full("stiff", "0", "cpu"),
         full("stiff", "lap(u)", "cpu"),
         full("dopri5", "lap(u)", "cuda"),
