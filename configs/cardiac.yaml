@@ -1,20 +1,20 @@
 # A broken wave in a sheet of heart muscle curls into a spiral, as in tachycardia.
 # This is the model of Aliev and Panfilov (1996), with a fast gate for the inward current, as ionic models have.
 # Lengths are in mm, and a unit of time is 12.9 ms.
-grid: {shape: {x: 128, y: 128}, size: {x: 64, y: 64}}
+grid: {shape: {x: 160, y: 160}, size: {x: 100, y: 100}}
 params:
   D: 1
   k: 8
   a: 0.15  # the threshold. Without recovery, a front moves at sqrt(D * k / 2) * (1 - 2 * a)
   lag: 1e-4  # of the gate. An explicit method could not take a step much longer than this
-time: {end: 80, dt: 1}  # dt is only the time between records
+time: {end: 100, dt: 1}  # dt is only the time between records
 boundary: reflect
 define:
   pace: 0.002 + 0.2 * recovery / (u + 0.3)
 fields:
-  u: y < 24 and x < 32  # the voltage, from 0 at rest to 1
+  u: y < 64 and x < 60  # the voltage, from 0 at rest to 1
   gate: u
-  recovery: where(x > 32 and y < 24, 2, 0)  # tissue that cannot fire yet breaks the wave
+  recovery: where(x > 60 and y < 64, 2, 0)  # tissue that cannot fire yet breaks the wave
 step:
   integrate:
     u: div(D * grad(u)) + k * gate * (1 - u) * (u - a) - u * recovery
@@ -26,5 +26,5 @@ monitors:
   every: 1
   values: {excited: mean(u), substeps: substeps(u)}
 probes:
-  electrode: {field: u, at: {x: 56, y: 56}}
+  electrode: {field: u, at: {x: 30, y: 72}}
 images: {every: 10, fields: [u], range: [0, 1]}

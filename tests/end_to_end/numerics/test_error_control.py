@@ -210,12 +210,12 @@ step: {integrate: {u: 300 * (mean(u) - u) + cos(t)}, method: stiff}
                 second_differences(u, 2 * np.sin(5 * t) ** 2 - u[0], u[-1] + t / 16) * 256 + 20 * u * (1 - u)
             ),
         ),
-        (
+        full(
             "div(grad(u)) - 1e6 * u^3",
             "{x_low: {robin: {h: 32, ambient: 1}}, x_high: reflect}",
             lambda t, u: second_differences(u, 1, u[-1]) * 256 - 1e6 * u**3,
         ),
-        (
+        full(
             "lap(u^2)",
             "reflect",
             lambda t, u: second_differences(u**2, u[0] ** 2, u[-1] ** 2) * 256,

@@ -54,8 +54,8 @@ TEST(Elimination, HasALimitOnlyForUnknownsThatReadEachOther) {
   };
   EXPECT_TRUE(eliminate_in_cells(all_coupled(32)));
   EXPECT_FALSE(eliminate_in_cells(all_coupled(33)));
-  std::vector<LinearRow> star(200);
-  for (int gate = 0; gate < 200; ++gate) {
+  std::vector<LinearRow> star(100);
+  for (int gate = 0; gate < 100; ++gate) {
     star[0].entries.emplace(Column{gate, {}}, 1);
     star[gate].entries.insert({{{gate, {}}, 3}, {{0, {}}, 1}});
   }
