@@ -169,7 +169,7 @@ def test_a_scalar_that_is_not_finite_ends_the_run(product):
         ("scalars.n=t", "a constant cannot use 't'"),
         ("grid.shape.x=n", "a constant cannot use 'n'"),
         ("scalars.u=0", "already the name of the field"),
-        ("step={integrate: {n: 1}}", "'n' is a scalar, not a field"),
+        ("step={solve: u == 1, for: n}", "'n' is a scalar, not a field"),
     ],
 )
 def test_refusals(product, change, cause):
