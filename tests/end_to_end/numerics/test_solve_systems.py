@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 import linear_systems as systems
-from product import assert_same_bits, final, full, records
+from product import ROOT, assert_same_bits, final, full, records
 
 REFERENCE = ("--backend", "reference", "--threads", 1)
 SHAPE = (14, 17)
@@ -62,6 +62,35 @@ def test_iterations_hardly_grow_with_the_grid(product):
 def test_helmholtz_converges_over_five_wavelengths(product):
     system = systems.helmholtz((36, 36), wavelengths=5)
     assert max(system.errors(run(product, system)).values()) <= 1e-8
+
+
+STEADY_CAVITY = """
+grid: {shape: {x: 32, y: 32}, size: {x: 1, y: 1}}
+time: {steps: 1}
+fields:
+  u: {boundary: {x: zero, y_low: {dirichlet: 0}, y_high: {dirichlet: 1}}}
+  v: {boundary: {x: {dirichlet: 0}, y: zero}}
+  p: {boundary: reflect}
+define:
+  uv: (u + u[y-1]) * (v + v[x-1]) / 4
+  fluxes(q, a, b): ((q + q[a+1])^2 - (q + q[a-1])^2) / 4 + uv[b+1] - uv + p - p[a-1]
+kernels: {lap: {type: laplacian}}
+step:
+  solve:
+    - (ix > 0) * (lap(u) / 100 - fluxes(u, x, y) / dx) == 0
+    - (iy > 0) * (lap(v) / 100 - fluxes(v, y, x) / dy) == 0
+    - u[x+1] - u + v[y+1] - v == 0
+  for: [u, v, p]
+  limit: 300
+"""
+
+
+@pytest.mark.full
+def test_newtons_method_finds_the_published_cavity_from_rest(product):
+    heights, published = np.loadtxt(ROOT / "bench/published/ghia_re100.csv", delimiter=",", unpack=True)
+    middle = final(product.run(product.config(STEADY_CAVITY), *REFERENCE))[0, :, 16]
+    ours = np.interp(heights, [0, *(np.arange(32) + 0.5) / 32, 1], [0, *middle, 1])
+    np.testing.assert_allclose(ours, published, rtol=0, atol=0.01)
 
 
 def flow(pore, push="1", pull="0", source="0", u="0", p="0", steps=1, **keys):
