@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.sparse.linalg import spsolve
 
-from product import final, full, records
+from product import assert_same_bits, final, full, records
 
 REFERENCE = ("--backend", "reference", "--threads", 1)
 COLD = {"dirichlet": 0}
@@ -369,3 +369,30 @@ def test_the_test_of_stability_sees_past_it(product, dt, expect):
     config = config_of(product, time={"steps": 60, "dt": dt}, **sections)
     said = product.attempt(config, product.folder(), *REFERENCE, expect=expect)
     assert ("dt" in said and "stab" in said) == (expect != 0)
+
+
+def test_ranks_and_a_stop_change_no_bit(product):
+    """In an integrator, beside a radiating wall, with the count in a monitor."""
+    walls = {"x_low": {"dirichlet": "1 + t"}, "x_high": {"neumann": "-u^4"}, "y": "periodic"}
+    solve = {"solve": "div((1 + u^2) * grad(u)) + c == 0", "for": "u"}
+    config = config_of(
+        product,
+        (9, 6),
+        time={"steps": 3, "dt": 0.1},
+        fields={"u": {"boundary": walls}, "c": "sin(2 * pi * y)"},
+        step={"integrate": {"c": "u"}, "method": "heun", "before": solve},
+        monitors={"every": 1, "values": {"n": "iterations(u)", "top": "max(u)"}},
+    )
+    stopped = product.run(config, *REFERENCE, "--ranks=2", "--set=time.steps=2")
+    product.attempt(config, stopped, *REFERENCE)
+    assert_same_bits(stopped, product.run(config, *REFERENCE))
+
+
+def test_a_kernel_may_mix_the_channels(product):
+    out = run(
+        product,
+        kernels={"mix": {"weights": [[[[[2, 1], [1, 3]]]]]}},
+        fields={"u": {"channels": 2}, "known": ["x", "1 - x"]},
+        step={"solve": "mix(u) + u^3 == mix(known) + known^3", "for": "u"},
+    )
+    assert_within(final(out), final(out, "known"))
