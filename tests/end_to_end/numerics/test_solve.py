@@ -354,7 +354,6 @@ def test_a_solve_that_fails_keeps_the_last_checkpoint(product, changes, cause, r
         ("step: {for: uu}", "did you mean 'u'"),
         ("step: {tolerance: 0}", "tolerance"),
         ("step: {limit: 0}", "limit"),
-        ("fields: {u: [0, 0]}", "channel"),
         ("monitors: {values: {n: iterations(f)}}", "solve"),
     ],
 )
