@@ -18,17 +18,6 @@ using algebra::Expression;
 
 constexpr std::size_t kMostNeighbours = 512;
 
-std::string why_not_linear(const Term& term) {
-  const auto* apply = std::get_if<term::Apply>(&term.node);
-  if (apply == nullptr)
-    return term.is<term::Random>() ? "it is the seed here" : "this kernel mixes it with other channels";
-  if (apply->op == Op::multiply) return "it stands on both sides of this product";
-  if (apply->op == Op::divide) return "this divides by it";
-  if (apply->op == Op::pow) return "it stands in this power";
-  if (apply->op == Op::where || !info(apply->op).callable) return "this condition reads it";
-  return fmt::format("it stands inside this {}(...)", info(apply->op).name);
-}
-
 // Values with one coefficient are added before they are multiplied.
 template <class ValueAt>
 Expression weighted_sum(const std::map<Index3, Expression>& coefficients, const ValueAt& value_at) {
@@ -81,13 +70,11 @@ std::vector<LinearOperator> LinearOperator::blocks_of(const Problem& problem, co
                     kMostNeighbours, in_quotes(name)),
         "use narrower kernels, or store a part that does not read it in a field");
   }
-  if (row->nonlinear) {
-    throw ConfigError(row->nonlinear->where,
-                      fmt::format("this equation is not linear in {}: {}", in_quotes(name),
-                                  why_not_linear(*row->nonlinear)),
-                      fmt::format("copy {} to another field in an earlier stage and use the copy here; a "
-                                  "'repeat' round both stages brings them together",
-                                  name));
+  if (row->nonlinear) {  // the pass `newton` has taken all that has a derivative
+    throw ConfigError(row->nonlinear->where, fmt::format("this cannot be solved for {}: {}", in_quotes(name),
+                                                         row->nonlinear->is<term::Random>()
+                                                             ? "it is the seed here"
+                                                             : "this kernel mixes it with other channels"));
   }
   std::vector<LinearOperator> blocks;
   for (const int unknown : unknowns) {

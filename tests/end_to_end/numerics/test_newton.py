@@ -349,6 +349,7 @@ def test_an_equation_with_no_solution_ends_the_run(product, equation, walls, sha
 def test_other_failures_name_their_causes(product):
     assert "limit of 3 iterations" in failure(product, "lap(u) + 3 * exp(u) == 0", limit=3)
     assert "NaN or infinity" in failure(product, "u^3 == sqrt(x - 0.5)")
+    assert "the seed here" in failure(product, "u == uniform(u)", expect=2)
     assert "only in jumps" in failure(product, "floor(u) == 1", expect=2)
     assert "reduction of its unknown" in failure(product, "u^2 == mean(u)", expect=2)
     assert "neighbours of 'u'" in failure(product, "lap(u) == u^2", {"y": "zero"}, expect=2)
