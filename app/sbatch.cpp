@@ -128,7 +128,7 @@ std::string directives(const SbatchOptions& options, const SettingsReport& run) 
 // As the lines of a Bash array.
 std::string run_words(const SbatchOptions& options, const SettingsReport& settings) {
   const RunOptions& run = options.run;
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  const std::string program = command_path();
   std::string text = fmt::format("  {} run {}\n", shell_word(program), shell_word(run.config));
   const auto add = [&](std::string_view flag, const std::optional<std::string>& value) {
     if (value) text += fmt::format("  {} {}\n", flag, shell_word(*value));

@@ -7,7 +7,6 @@ source:
   path: ..
 
 build:
-  string: ${{ mpi }}_py${{ python | version_to_buildstring }}_h${{ hash }}
   script:
     env:
       CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get("CMAKE_BUILD_PARALLEL_LEVEL", default="") }}
@@ -15,7 +14,8 @@ build:
     content:
       # conda's own CMAKE_ARGS would hide this machine's CUDA Toolkit, and leave no cuda backend.
       - export CMAKE_GENERATOR=Ninja CMAKE_ARGS="-DCMAKE_INSTALL_LIBDIR=lib $FP64SIM_CMAKE_ARGS"
-      - $PYTHON -m pip install . --verbose --no-deps --no-build-isolation -Cbuild-dir=build -Cbuild.targets=all
+      - $PYTHON -m pip install . --verbose --no-deps --no-build-isolation -Cbuild-dir=build -Cbuild.targets=all -Cwheel.py-api=
+      - rm $PREFIX/bin/fp64sim # pip's script, in whose place comes the program
       - cmake --install build --prefix $PREFIX --component Unspecified
 
 requirements:
@@ -27,8 +27,7 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - ${{ mpi }}
-    - hdf5 * mpi_${{ mpi }}_*
+    - hdf5 * nompi_*
     - cli11
     - fmt
     - libiconv
@@ -44,8 +43,7 @@ requirements:
     - nanobind >=2.12,<4
     - scikit-build-core >=0.10
   run:
-    - ${{ mpi }}
-    - hdf5 * mpi_${{ mpi }}_*
+    - openmpi # for `mpirun`
     - gxx >=12 # `c++`, which the cpu backend calls
     - python
     - numpy >=1.22

@@ -1,5 +1,5 @@
-fp64sim_module(arrays fp64sim_ir HDF5::HDF5 MPI::MPI_CXX PkgConfig::TIFF PkgConfig::ZIP ZLIB::ZLIB)
-fp64sim_module(config fp64sim_frontend fp64sim_transform fp64sim_arrays yaml-cpp Iconv::Iconv PkgConfig::XXHASH)
+fp64sim_module(arrays fp64sim_ir HDF5::HDF5 PkgConfig::TIFF PkgConfig::ZIP ZLIB::ZLIB)
+fp64sim_module(config fp64sim_frontend fp64sim_transform fp64sim_arrays yaml-cpp::yaml-cpp Iconv::Iconv PkgConfig::XXHASH)
 fp64sim_module(folder fp64sim_loop nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 fp64sim_module(state fp64sim_folder fp64sim_arrays)
 fp64sim_module(records fp64sim_state PNG::PNG)

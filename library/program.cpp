@@ -2,11 +2,13 @@
 
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "engine/core/float_mode.hpp"
+#include "engine/core/installation.hpp"
 #include "engine/core/log.hpp"
 #include "engine/exec/signals.hpp"
-#include "engine/parallel/mpi_transport.hpp"
+#include "engine/parallel/mpi/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/arrays/hdf5/hdf5.hpp"
 #include "kernels/jit/background.hpp"
@@ -23,6 +25,14 @@ int run_on_all_ranks(const std::function<int()>& program) {
 }
 
 }  // namespace
+
+void set_package_folders(std::vector<std::filesystem::path> folders) {
+  installation().package_folders = std::move(folders);
+}
+
+void set_command_path(std::filesystem::path script) { installation().program = std::move(script); }
+
+std::filesystem::path command_path() { return canonical(installation().program); }
 
 int run_program(const std::function<int()>& program, const std::function<int()>& caught_signal,
                 std::chrono::steady_clock::time_point start) {

@@ -2,15 +2,24 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
+#include <vector>
 
 #include "fp64sim/error.hpp"
 
 namespace fp64sim {
 
+// For Python, whose packages may hold a compiler, an MPI and NVRTC. Call these before anything else.
+void set_package_folders(std::vector<std::filesystem::path> folders);
+void set_command_path(std::filesystem::path script);
+
+std::filesystem::path command_path();  // that starts this fp64sim
+
 // Starts MPI if a launcher offers it, calls `program` on each rank, and returns its exit code. Only the root
 // logs. Runs ask `caught_signal` whether to stop, and count their walltime from `start`. If a compiler that
-// was given up is still at work, this ends the process instead of returning.
+// was given up is still at work, this ends the process instead of returning. Throws MachineError if
+// MPI does not start.
 int run_program(const std::function<int()>& program, const std::function<int()>& caught_signal,
                 std::chrono::steady_clock::time_point start);
 

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "engine/core/version.hpp"
-#include "engine/parallel/mpi_transport.hpp"
+#include "engine/parallel/mpi/mpi_transport.hpp"
 
 namespace fp64sim {
 

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(MPI REQUIRED COMPONENTS CXX)  # for the stand-in and for hypre
 
 # fp64sim_unit_tests(FOLDER DEPENDENCY...) makes the program test_<last part of FOLDER> from FOLDER/*_test.cpp.
 function(fp64sim_unit_tests folder)

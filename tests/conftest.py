@@ -11,6 +11,7 @@ SKIPS_ALLOWED_IN_CI = {
     "needs two cores": "a runner may have one",
     "needs x86": "a runner may have another CPU",
     "needs a machine without NVIDIA's driver": "a runner may have a GPU",
+    "needs a build with a serial HDF5": "a parallel one brings its own MPI",
     "needs the Toolkit's stub of the driver": "not every installation of the Toolkit has it",
 }
 

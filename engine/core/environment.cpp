@@ -28,6 +28,15 @@ std::optional<std::vector<Index>> numbers_from_environment(const char* name, std
   return numbers;
 }
 
+std::vector<std::filesystem::path> folders_from_environment(const char* name) {
+  const char* text = std::getenv(name);
+  std::istringstream stream(text == nullptr ? "" : text);
+  std::vector<std::filesystem::path> folders;
+  for (std::string folder; std::getline(stream, folder, ':');)
+    folders.emplace_back(folder.empty() ? "." : folder);
+  return folders;
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);

@@ -1,5 +1,5 @@
 // How ranks reach each other. There are three forms: a rank alone, threads of one process
-// (thread_ranks.hpp), and MPI's processes (mpi_transport.hpp). The rest of the engine sees them through
+// (thread_ranks.hpp), and MPI's processes (mpi/mpi_transport.hpp). The rest of the engine sees them through
 // world.hpp and messages.hpp.
 #pragma once
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/core/error.hpp"
+#include "engine/core/installation.hpp"
 #include "kernels/jit/background.hpp"
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/files.hpp"
@@ -68,9 +69,9 @@ std::vector<std::string> compiler_flags() {
   return flags;
 }
 
-std::string compiler_name() {
+std::string chosen_compiler() {
   const char* chosen = std::getenv("FP64SIM_CXX");
-  return chosen == nullptr || *chosen == '\0' ? "c++" : chosen;
+  return chosen == nullptr ? "" : chosen;
 }
 
 // An upgrade changes the program's file, so a warm start need not run it to ask for its version.
@@ -94,25 +95,34 @@ std::vector<std::string> deal_out(const std::string& source, std::span<const std
   return files;
 }
 
+// Zig is one file that holds clang and lld. Its own `zig c++` would first build a C++ library, for a minute.
+bool is_zig(const fs::path& compiler) { return compiler.filename() == "zig"; }
+
+jit::Workspace::Command driver_command(const std::string& compiler) {
+  jit::Workspace::Command words = compiler_flags();
+  if (is_zig(compiler)) words.insert(words.begin(), {"clang", "-nostdinc", "-Qunused-arguments"});
+  words.insert(words.begin(), compiler);
+  return words;
+}
+
 std::string compile(const std::string& compiler, const std::vector<std::string>& files) {
   jit::Workspace scratch;
   const fs::path output = scratch / "kernels.so";
-  const auto command = [&](std::initializer_list<std::string> last_words) {
-    std::vector<std::string> words = compiler_flags();
-    words.insert(words.begin(), compiler);
-    words.insert(words.end(), last_words);
-    return words;
-  };
+  const bool links_apart = is_zig(compiler) || files.size() > 1;
   std::vector<jit::Workspace::Command> to_objects;
-  jit::Workspace::Command to_library = command({"-o", output});
+  jit::Workspace::Command to_library = driver_command(compiler);
+  if (is_zig(compiler)) to_library = {compiler, "ld.lld", "-shared", "--eh-frame-hdr"};
+  to_library.insert(to_library.end(), {"-o", output});
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::string input = scratch / fmt::format("kernels{}.cpp", i);
     if (!jit::write_file(input, files[i])) {
       throw MachineError(fmt::format("cannot write {}: {}", input, std::strerror(errno)),
                          "set TMPDIR to a folder with room");
     }
-    if (files.size() > 1) to_objects.push_back(command({"-c", input, "-o", input + ".o"}));
-    to_library.push_back(files.size() > 1 ? input + ".o" : input);
+    to_library.push_back(links_apart ? input + ".o" : input);
+    if (!links_apart) continue;
+    jit::Workspace::Command& command = to_objects.emplace_back(driver_command(compiler));
+    command.insert(command.end(), {"-c", input, "-o", input + ".o"});
   }
   const std::string what = "the compiler " + compiler;
   const bool compiled =
@@ -130,20 +140,20 @@ std::string library_bytes(const std::string& source, std::span<const std::string
   const std::string whole = std::accumulate(units.begin(), units.end(), source);
   std::string target;
   for (const std::string& flag : compiler_flags()) target += flag + ' ';
-  const std::string compiler = host_compiler();
-  try {
-    if (compiler.empty()) {
-      throw MachineError(
-          fmt::format("the C++ compiler '{}' was not found, and the kernel cache lacks these kernels",
-                      compiler_name()),
-          "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
+  MachineError failure(
+      fmt::format("the C++ compiler '{}' was not found, and the kernel cache lacks these kernels",
+                  chosen_compiler().empty() ? "c++" : chosen_compiler()),
+      "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
+  for (const std::string& compiler : host_compilers()) {
+    try {
+      return cached({whole, target, identity(compiler)},
+                    [&] { return compile(compiler, deal_out(source, units)); });
+    } catch (const MachineError& error) {
+      failure = error;
     }
-    return cached({whole, target, identity(compiler)},
-                  [&] { return compile(compiler, deal_out(source, units)); });
-  } catch (const MachineError&) {
-    // Compute nodes often have no compiler, or half of one. What another node compiled will do.
-    return cached({whole, target, ""}, []() -> std::string { throw; });
   }
+  // Compute nodes often have no compiler, or half of one. What another node compiled will do.
+  return cached({whole, target, ""}, [&]() -> std::string { throw MachineError(failure); });
 }
 
 // Loads from memory, so that the cache may be absent, read-only or mounted noexec. The loader knows a library
@@ -168,7 +178,12 @@ std::shared_ptr<void> load(const std::string& bytes) {
 
 const CpuTarget& cpu_target() { return instruction_set().target; }
 
-std::string host_compiler() { return jit::find_program(compiler_name()); }
+std::vector<std::string> host_compilers() {
+  std::vector<std::string> paths{jit::find_program(chosen_compiler())};
+  if (chosen_compiler().empty()) paths = {jit::find_program("c++"), packaged("ziglang/zig")};
+  std::erase(paths, "");
+  return paths;
+}
 
 HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units)
     : handle_(load(library_bytes(source, units))) {}

@@ -1,9 +1,10 @@
-// C++ text to callable code for this CPU, through the system's compiler and the cache.
+// C++ text to callable code for this CPU, through a compiler and the cache.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace fp64sim {
 
@@ -19,8 +20,8 @@ struct CpuTarget {
 // The best that this CPU has, unless FP64SIM_CPU=avx2 asks for less.
 const CpuTarget& cpu_target();
 
-// The path of FP64SIM_CXX, or else of c++, looked up on PATH. Empty if there is no such program.
-std::string host_compiler();
+// The paths of those to try in turn: FP64SIM_CXX alone, or else `c++` and the one that pip has brought.
+std::vector<std::string> host_compilers();
 
 class HostLibrary {
  public:

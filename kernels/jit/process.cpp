@@ -11,8 +11,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <sstream>
 
+#include "engine/core/environment.hpp"
 #include "engine/core/error.hpp"
 #include "engine/core/waiting.hpp"
 #include "kernels/jit/files.hpp"
@@ -83,10 +83,8 @@ fs::path find_program(const std::string& name) {
     return fs::is_regular_file(path, absent) && access(path.c_str(), X_OK) == 0;
   };
   if (name.find('/') != std::string::npos) return runnable(name) ? name : "";
-  const char* search_path = std::getenv("PATH");
-  std::istringstream folders(search_path == nullptr ? "" : search_path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (fs::path path = fs::path(folder) / name; runnable(path)) return path;
+  for (const fs::path& folder : folders_from_environment("PATH")) {
+    if (runnable(folder / name)) return folder / name;
   }
   return {};
 }

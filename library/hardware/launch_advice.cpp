@@ -4,7 +4,6 @@
 
 #include "engine/core/log.hpp"
 #include "engine/parallel/launcher.hpp"
-#include "engine/parallel/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
@@ -12,9 +11,9 @@ namespace fp64sim {
 std::optional<Error> unjoined_processes() {
   if (world::size() > 1 || launcher::processes() == 1) return std::nullopt;
   return MachineError{
-      fmt::format("{} processes were started, but each is alone in {}", launcher::processes(), mpi_library()),
-      "to make them ranks of one run, use the mpirun of that library, or `srun --mpi=pmix`; "
-      "`srun --mpi=list` shows the other choices"};
+      fmt::format("{} processes were started, but nothing joins them", launcher::processes()),
+      "to make them ranks of one run, use mpirun, or `srun --mpi=pmix`; `srun --mpi=list` shows the other "
+      "choices"};
 }
 
 void warn_if_unjoined() {

@@ -15,7 +15,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/parallel/messages.hpp"
-#include "engine/parallel/mpi_transport.hpp"
+#include "engine/parallel/mpi/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/state/state_draft.hpp"
 #include "io/state/state_reader.hpp"
@@ -127,7 +127,8 @@ void check_gpus(const cuda::Survey& survey, std::vector<CheckResult>& results) {
     const std::optional<std::string> release = cuda::driver_release();
     return fmt::format("NVIDIA driver{} for {}", release ? " " + *release : "", cuda::driver_version());
   });
-  const CheckResult nvrtc = check_library("nvrtc", cuda::nvrtc_version);
+  const CheckResult nvrtc = check_library(
+      "nvrtc", [] { return fmt::format("{} ({})", cuda::nvrtc_version(), cuda::nvrtc_path()); });
   results.push_back(driver);
   if (nvrtc.text != driver.text) results.push_back(nvrtc);
   if (driver.verdict != Verdict::pass) return;
@@ -159,20 +160,26 @@ CheckResult check_cache() {
 
 // Leaves the cache off, since an entry in it would hide a compiler that is broken.
 CheckResult check_compiler() {
-  if (host_compiler().empty()) {
-    return {"compiler", Verdict::warn,
-            "there is no C++ compiler, so the cpu backend runs only kernels that are in the cache",
-            "install g++, or name a compiler in FP64SIM_CXX"};
-  }
   setenv("FP64SIM_CACHE_DIR", "/dev/null", 1);
-  return try_kernel("compiler", host_compiler(), "FP64SIM_CXX chooses another compiler",
-                    [] { return make_cpu_backend(1); });
+  CheckResult result{"compiler", Verdict::warn,
+                     "there is no C++ compiler, so the cpu backend runs only kernels that are in the cache",
+                     "install g++, or name a compiler in FP64SIM_CXX"};
+  for (const std::string& compiler : host_compilers()) {
+    setenv("FP64SIM_CXX", compiler.c_str(), 1);
+    result = try_kernel("compiler", compiler, "FP64SIM_CXX chooses another compiler",
+                        [] { return make_cpu_backend(1); });
+    if (result.verdict != Verdict::warn) break;
+  }
+  return result;
 }
 
 CheckResult check_mpi(const cuda::Survey& survey) {
-  const std::string library = mpi_library();
   if (const auto advice = unjoined_processes())
     return {"mpi", Verdict::fail, advice->cause(), advice->hint()};
+  const CheckResult found = check_library("mpi", mpi_library);
+  if (found.verdict != Verdict::pass)
+    return {"mpi", Verdict::warn, found.text + ", so runs cannot span several nodes", found.hint};
+  const std::string& library = found.text;
   if (world::transport().takes_device_pointers()) return {"mpi", Verdict::pass, library + ", CUDA-aware"};
   if (world::size() == 1 && mpi_knows_if_cuda_aware())
     return {"mpi", Verdict::pass, library + ", which is tried only on several ranks"};
@@ -182,7 +189,7 @@ CheckResult check_mpi(const cuda::Survey& survey) {
       "mpi", Verdict::warn,
       library +
           ", not CUDA-aware as far as it can tell: halos between nodes would pass through the host's memory",
-      "for speed, build fp64sim with a CUDA-aware Open MPI 5 or MPICH; if you know that this MPI takes "
+      "for speed, use a CUDA-aware Open MPI 5 or MPICH; if you know that this MPI takes "
       "device pointers, set FP64SIM_CUDA_AWARE_MPI=1"};
 }
 

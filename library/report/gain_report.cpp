@@ -10,6 +10,7 @@
 #include "engine/parallel/world.hpp"
 #include "kernels/jit/files.hpp"
 #include "kernels/jit/process.hpp"
+#include "library/program.hpp"
 #include "library/report/bench_report.hpp"
 
 namespace fp64sim {
@@ -46,7 +47,7 @@ std::string find_other_build(const std::string& program) {
 // Each program goes first in every other round.
 GainReport measure_gain(const std::string& other_build, const std::string& workload,
                         const std::vector<std::string>& flags, int runs) {
-  const std::array<std::string, 2> programs{std::filesystem::read_symlink("/proc/self/exe"), other_build};
+  const std::array<std::string, 2> programs{command_path(), other_build};
   std::array<std::vector<double>, 2> rates;
   std::vector<double> gains;
   for (int run = 0; run < runs; ++run) {

@@ -72,9 +72,11 @@ void report_fallback(const BackendKind& failed, const BackendKind& next, const E
   if (failed.on_device) {
     const cuda::Survey survey = cuda::survey_gpus();
     const bool is_unexpected = survey.visible > 0 || survey.is_lost_to_fork;
-    (settings.devices ? log::warning : (is_unexpected ? log::notice : log::info))(
+    const bool may_have_one = survey.driver_works || !survey.gpus.empty() || cuda::has_nvidia_hardware();
+    (settings.devices ? log::warning
+                      : (is_unexpected ? log::notice : (may_have_one ? log::info : log::detail)))(
         "not using a GPU: " + cause.substr(0, cause.find('\n')) +
-        (survey.is_lost_to_fork ? "; " + hint : ""));
+        (is_unexpected && !hint.empty() ? "; " + hint : ""));
   } else {
     log::warning(fmt::format("falling back from {} to the far slower {} backend: {}{}{}", failed.name,
                              next.name, cause, hint.empty() ? "" : "\n  ", hint));

@@ -10,7 +10,11 @@
 #include <nanobind/stl/vector.h>
 #include <omp.h>
 
+#include <algorithm>
+
+#include "app/command.hpp"
 #include "fp64sim/fp64sim.hpp"
+#include "library/program.hpp"
 #include "library/wording.hpp"
 #include "python/bindings/calls.hpp"
 
@@ -165,6 +169,14 @@ void bind_functions(nb::module_& module) {
                             ConvOptions conv, const Options& options) {
     if (!bias.empty()) conv.bias = view_of(bias.front());
     return to_numpy(without_gil([&] { return convolve(view_of(input), view_of(weights), conv, options); }));
+  });
+  module.def("set_package_folders", set_package_folders);
+  module.def("run_command_line", [](const std::vector<Path>& words) {  // as paths, they may hold any bytes
+    set_command_path(words.front());
+    std::vector<std::string> texts(words.begin(), words.end());
+    std::vector<char*> argv(texts.size() + 1);
+    std::ranges::transform(texts, argv.begin(), [](std::string& text) { return text.data(); });
+    return run_command_line(static_cast<int>(texts.size()), argv.data());
   });
   module.def("end_idle_threads", [] { omp_pause_resource_all(omp_pause_soft); });
 }

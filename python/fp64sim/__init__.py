@@ -5,6 +5,7 @@ command `fp64sim run` does, and `open` reads the folder that either leaves.
 """
 
 import os
+import sys
 
 from fp64sim import _core
 from fp64sim._conv import conv3d
@@ -27,6 +28,8 @@ __all__ = [
     "conv3d",
     "run",
 ]
+
+_core.set_package_folders([folder for folder in sys.path if os.path.isabs(folder)])
 
 # A forked child has none of OpenMP's threads, and would wait for them for ever.
 os.register_at_fork(before=_core.end_idle_threads)

@@ -27,14 +27,12 @@ std::size_t size_of(int count, MPI_Datatype type) {
   return static_cast<std::size_t>(count) * bytes;
 }
 
-void complete(const std::vector<MPI_Request>& requests) {
-  for (MPI_Request request : requests) {
-    const auto node = open_requests.extract(request);
-    if (!node || node.mapped().destination == nullptr) continue;
-    const Staged& staged = node.mapped();
-    stand_in::as_copy_engine(
-        [&] { std::memcpy(staged.destination, staged.bytes.data(), staged.bytes.size()); });
-  }
+void complete(MPI_Request request) {
+  const auto node = open_requests.extract(request);
+  if (!node || node.mapped().destination == nullptr) return;
+  const Staged& staged = node.mapped();
+  stand_in::as_copy_engine(
+      [&] { std::memcpy(staged.destination, staged.bytes.data(), staged.bytes.size()); });
 }
 
 }  // namespace
@@ -79,16 +77,16 @@ int MPI_Irecv(void* to, int count, MPI_Datatype type, int peer, int tag, MPI_Com
   return result;
 }
 
-int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
-  const std::vector<MPI_Request> before(requests, requests + count);
-  const int result = PMPI_Waitall(count, requests, statuses);
+int MPI_Wait(MPI_Request* request, MPI_Status* status) {
+  MPI_Request before = *request;
+  const int result = PMPI_Wait(request, status);
   complete(before);
   return result;
 }
 
-int MPI_Testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
-  const std::vector<MPI_Request> before(requests, requests + count);
-  const int result = PMPI_Testall(count, requests, done, statuses);
+int MPI_Test(MPI_Request* request, int* done, MPI_Status* status) {
+  MPI_Request before = *request;
+  const int result = PMPI_Test(request, done, status);
   if (*done != 0) complete(before);
   return result;
 }

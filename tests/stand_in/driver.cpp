@@ -308,6 +308,8 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const auto turn = take_turn();
   ++counters().modules;
+  if (is_dry_run() && std::memcmp(image, ELFMAG, SELFMAG) == 0)
+    return give(module, new CUmod_st);  // real NVRTC's
   stand_in::Image header{};
   std::memcpy(&header, image, sizeof header);
   if (header.magic != stand_in::Image::kMagic) return CUDA_ERROR_INVALID_IMAGE;
@@ -339,6 +341,7 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  if (module->source.empty()) return give(function, &(module->functions[name] = {name}));
   if (module->source.find(std::string(") ") + name + "(") == std::string::npos) return CUDA_ERROR_NOT_FOUND;
   CUfunc_st& found = module->functions[name] = {name};
   found.traffic = stand_in::traffic_of(found.name, module->source);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 #include "engine/core/wording.hpp"
 
@@ -36,6 +38,19 @@ std::optional<std::string> canonical_pci_address(std::string_view text) {
   if (parts.size() == 2) parts.insert(parts.begin(), 0);
   if (parts.size() != 3) return std::nullopt;
   return fmt::format("{:04X}:{:02X}:{:02X}.0", parts[0], parts[1], parts[2]);
+}
+
+bool has_nvidia_hardware() {
+  std::error_code hidden;
+  for (const auto& device : std::filesystem::directory_iterator("/sys/bus/pci/devices", hidden)) {
+    std::string vendor;
+    std::string kind;
+    std::ifstream(device.path() / "vendor") >> vendor;
+    if (vendor != "0x10de") continue;
+    std::ifstream(device.path() / "class") >> kind;
+    if (kind.starts_with("0x03")) return true;  // a display or 3D controller
+  }
+  return false;
 }
 
 Survey survey_gpus() {

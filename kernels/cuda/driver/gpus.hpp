@@ -44,6 +44,9 @@ struct Survey {
 // Opens no card, and throws nothing.
 Survey survey_gpus();
 
+// Whether Linux sees a card, with a driver or without.
+bool has_nvidia_hardware();
+
 // "0000:3B:00.0" from any of that, "00000000:3b:00.0" and "3b:00".
 std::optional<std::string> canonical_pci_address(std::string_view text);
 
@@ -51,6 +54,7 @@ std::optional<std::string> canonical_pci_address(std::string_view text);
 std::vector<Gpu> visible_gpus();
 std::string driver_version();
 std::string nvrtc_version();
+std::string nvrtc_path();
 
 // Through NVML, which nvidia-smi is built on. Nothing if it cannot be used.
 std::optional<std::vector<Gpu>> installed_gpus();

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "engine/core/error.hpp"
+#include "engine/core/installation.hpp"
 
 // In two steps, so that cuda.h can first turn a name into that of its present version.
 #define FP64SIM_QUOTE(name) #name
@@ -58,31 +59,41 @@ Driver load_driver() {
   return calls;
 }
 
+std::filesystem::path path_of(const Nvrtc& calls) {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(calls.nvrtcVersion), &library);
+  return library.dli_fname;
+}
+
 // NVRTC opens its built-ins by name alone. Off the library path, that finds them only if they are open
 // already.
 void open_builtins(const Nvrtc& calls) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(calls.nvrtcVersion), &library);
   int major = 0;
   int minor = 0;
   calls.nvrtcVersion(&major, &minor);
-  const std::filesystem::path path = library.dli_fname;
-  dlopen((path.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(), RTLD_NOW);
+  const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  dlopen(path_of(calls).replace_filename(name).c_str(), RTLD_NOW);
 }
 
 Nvrtc load_nvrtc() {
-  const std::string name = fmt::format("libnvrtc.so.{}", kMajor);
-  void* library = dlopen(name.c_str(), RTLD_NOW);
-  if (library == nullptr)
-    library = dlopen(fmt::format("{}/{}", FP64SIM_CUDA_LIBRARY_DIR, name).c_str(), RTLD_NOW);
-  if (library == nullptr) {
-    throw MachineError(fmt::format("cannot load CUDA's compiler ({})", dlerror()),
-                       fmt::format("add the folder with CUDA {}'s {} to LD_LIBRARY_PATH", kMajor, name));
+  const std::filesystem::path name = fmt::format("libnvrtc.so.{}", kMajor);
+  const bool has_new_names = kMajor >= 13;  // on PyPI
+  const std::string folder = has_new_names ? fmt::format("nvidia/cu{}/lib", kMajor) : "nvidia/cuda_nvrtc/lib";
+  for (const std::filesystem::path& path : {name, packaged(folder / name), FP64SIM_CUDA_LIBRARY_DIR / name}) {
+    void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_NOW);
+    if (library == nullptr) continue;
+    Nvrtc calls;
+    FP64SIM_NVRTC_CALLS(FP64SIM_LOAD_CALL)
+    open_builtins(calls);
+    return calls;
   }
-  Nvrtc calls;
-  FP64SIM_NVRTC_CALLS(FP64SIM_LOAD_CALL)
-  open_builtins(calls);
-  return calls;
+  std::string hint =
+      fmt::format("add the folder with CUDA {}'s {} to LD_LIBRARY_PATH", kMajor, name.string());
+  if (!installation().package_folders.empty()) {
+    hint = has_new_names ? fmt::format("`pip install 'nvidia-cuda-nvrtc=={}.*'`, or {}", kMajor, hint)
+                         : fmt::format("`pip install nvidia-cuda-nvrtc-cu{}`, or {}", kMajor, hint);
+  }
+  throw MachineError(fmt::format("cannot load CUDA's compiler ({})", dlerror()), hint);
 }
 
 }  // namespace
@@ -109,6 +120,8 @@ std::string nvrtc_version() {
   nvrtc().nvrtcVersion(&major, &minor);
   return fmt::format("NVRTC {}.{}", major, minor);
 }
+
+std::string nvrtc_path() { return path_of(nvrtc()); }
 
 std::string describe(CUresult result) {
   const char* text = nullptr;

@@ -17,5 +17,6 @@ std::unique_ptr<Backend> make_cuda_backend(int) { refuse(); }
 std::vector<cuda::Gpu> cuda::visible_gpus() { refuse(); }
 std::string cuda::driver_version() { refuse(); }
 std::string cuda::nvrtc_version() { refuse(); }
+std::string cuda::nvrtc_path() { refuse(); }
 
 }  // namespace fp64sim

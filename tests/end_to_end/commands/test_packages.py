@@ -59,7 +59,7 @@ def package(folder, generator, pattern):
 def test_the_deb(tmp_path):
     deb = package(tmp_path, "DEB", "*.deb")
     depends = subprocess.check_output(["dpkg-deb", "--field", deb, "Depends"], text=True)
-    for name in "g++", "openmpi-bin", "libhdf5-openmpi", "libpng":
+    for name in "g++", "openmpi-bin", "libhdf5", "libpng":
         assert name in depends
     subprocess.run(["dpkg-deb", "--extract", deb, tmp_path / "root"], check=True)
     assert_complete(tmp_path / "root/usr", tmp_path)

@@ -1,5 +1,7 @@
 """What the cuda backend asks of the driver: which GPU, which transfers, and what it says when there is none."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,15 @@ def test_a_missing_driver_is_explained(product):
     message = product.attempt(product.config(SMALL), product.folder(), "--backend=cuda", expect=1)
     assert "no NVIDIA driver" in message
     assert "--backend cpu" in message
+
+
+def test_a_machine_without_a_card_hears_of_no_driver(product):
+    needs_no_driver()
+    if "0x10de\n" in [path.read_text() for path in Path("/sys/bus/pci/devices").glob("*/vendor")]:
+        pytest.skip("needs a machine without NVIDIA's driver")
+    out = product.folder()
+    assert "GPU" not in product.attempt(product.config(SMALL), out, "--set", "grid.shape=64")
+    assert "not using a GPU" in (out / "run.log").read_text()
 
 
 def test_a_grid_too_large_for_the_gpu_is_refused(product):

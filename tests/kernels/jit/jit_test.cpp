@@ -6,11 +6,13 @@
 #include <thread>
 
 #include "engine/core/error.hpp"
+#include "engine/core/installation.hpp"
 #include "engine/core/waiting.hpp"
 #include "kernels/jit/background.hpp"
 #include "kernels/jit/cache.hpp"
 #include "kernels/jit/files.hpp"
 #include "kernels/jit/host_compiler.hpp"
+#include "kernels/jit/process.hpp"
 
 namespace fp64sim {
 namespace {
@@ -201,13 +203,39 @@ TEST_F(Jit, AWarmStartRunsNoCompiler) {
 TEST_F(Jit, AMissingOrBrokenCompilerMattersOnlyWhenCold) {
   EXPECT_EQ(call(HostLibrary(returning(1))), 1);
   setenv("FP64SIM_CXX", "no-such-compiler", 1);
-  EXPECT_EQ(host_compiler(), "");
+  EXPECT_TRUE(host_compilers().empty());
   EXPECT_EQ(call(HostLibrary(returning(1))), 1);
   EXPECT_THAT([] { HostLibrary{returning(2)}; }, ThrowsMessage<MachineError>(HasSubstr("no-such-compiler")));
   use_compiler_script("echo cc1plus is missing >&2; exit 1");
   EXPECT_EQ(call(HostLibrary(returning(1))), 1);
   EXPECT_THAT([] { HostLibrary{returning(2)}; },
               ThrowsMessage<MachineError>(HasSubstr("cc1plus is missing")));
+}
+
+TEST_F(Jit, PipsCompilerServesWhenTheSystemsFails) {
+  const std::string path = std::getenv("PATH");
+  const fs::path real = jit::find_program("c++");
+  const auto script = [&](const fs::path& name, const std::string& body) {
+    fs::create_directories((folder / name).parent_path());
+    ASSERT_TRUE(jit::write_file(folder / name, "#!/bin/bash\n" + body + "\n"));
+    fs::permissions(folder / name, fs::perms::owner_all);
+  };
+  // It takes Zig's words, and gives the rest to the real compiler.
+  script("ziglang/zig", R"(echo $1 >> "$0.runs"; [[ $1 == clang ]] && shift 3 || set -- -shared "${@:4}"; )" +
+                            real.string() + R"( "$@")");
+  installation().package_folders = {folder / "elsewhere", folder};
+  EXPECT_EQ(call(HostLibrary(returning(1))), 1);
+  EXPECT_EQ(jit::read_file(folder / "ziglang/zig.runs"), "");
+
+  script("bin/c++", "exit 1");
+  setenv("PATH", ((folder / "bin").string() + ":" + path).c_str(), 1);
+  EXPECT_EQ(call(HostLibrary(returning(2))), 2);
+  EXPECT_EQ(jit::read_file(folder / "ziglang/zig.runs"), "clang\nld.lld\n");
+  setenv("PATH", path.c_str(), 1);
+
+  use_compiler_script("exit 1");  // one that was asked for has no substitute
+  EXPECT_THROW(HostLibrary{returning(3)}, MachineError);
+  installation().package_folders.clear();
 }
 
 TEST_F(Jit, TheCompilerOutlivesSignalsMeantForTheRun) {

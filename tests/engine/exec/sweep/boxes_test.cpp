@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "engine/exec/executor.hpp"
-#include "engine/parallel/mpi_transport.hpp"
+#include "engine/parallel/mpi/mpi_transport.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/config/config.hpp"
 #include "kernels/cpu/cpu_backend.hpp"

@@ -1,4 +1,4 @@
-// Ranks that are MPI's processes. No other file calls MPI.
+// Ranks that are MPI's processes.
 #pragma once
 
 #include <memory>
@@ -13,6 +13,7 @@ namespace fp64sim {
 std::unique_ptr<Transport> mpi_transport(int fortran_handle);
 
 // Starts MPI if a launcher has started several processes, and ends it. For a program's `main` alone.
+// Throws MachineError if MPI cannot be loaded, or does not join them.
 class MpiSession {
  public:
   MpiSession();
@@ -26,8 +27,10 @@ class MpiSession {
   std::unique_ptr<Transport> all_;
 };
 
-void abort_mpi(int exit_code);   // ends all of the launcher's processes
-std::string mpi_library();       // its name and release
+void abort_mpi(int exit_code);  // ends all of the launcher's processes
+
+// Of the library that a launcher's processes use. These throw MachineError if there is none.
+std::string mpi_library();       // its name, release and path
 bool mpi_knows_if_cuda_aware();  // once it has started
 
 }  // namespace fp64sim
