@@ -95,12 +95,10 @@ def test_the_process_is_left_as_it_was(product, fp64sim):
         import fp64sim
         fp64sim.Simulation(BOX, threads=5).run()
         fp64sim.run(RING, out=f"run-{os.getpid()}", threads=7)
-        started = ctypes.c_int()
-        ctypes.CDLL(fp64sim._core.__file__).MPI_Initialized(ctypes.byref(started))
-        print(state() == before, started.value)
+        print(state() == before, "/libmpi." in open("/proc/self/maps").read())
     """
     launched = {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_RANK": 0}  # the command would start MPI now
-    assert run(product, code, env=launched) == ["True", "0"]
+    assert run(product, code, env=launched) == ["True", "False"]
 
 
 @pytest.mark.parametrize(
