@@ -7,6 +7,7 @@
 #include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
+#include "engine/ir/wall_terms.hpp"
 
 namespace fp64sim {
 
@@ -59,8 +60,13 @@ Error divergence(const Config& config, Index step, const NonFinite& found, std::
                         diverging_loop_hint(loop->written_at), then)};
   }
   if (step == 0) return {ErrorKind::diverged, Position(), cause, "see to its starting values"};
+  const char* or_wall =
+      may_lose_a_wall(problem)
+          ? ". Or no value was found for a wall that is not linear: it may have none, or need "
+            "smaller cells beside it"
+          : "";
   return {ErrorKind::diverged, Position(), cause,
-          fmt::format("the usual cause is a time step too large for the scheme{}", then)};
+          fmt::format("the usual cause is a time step too large for the scheme{}{}", or_wall, then)};
 }
 
 }  // namespace fp64sim

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
@@ -20,6 +21,7 @@ using algebra::applied;
 using algebra::where;
 
 constexpr Index kMostWallTerms = 20'000;
+constexpr Index kTermsOfARoot = 40;
 constexpr std::size_t kMostCoupled = 12;
 
 std::string wall_name(const Field& field, int axis, int side) {
@@ -27,27 +29,11 @@ std::string wall_name(const Field& field, int axis, int side) {
                      in_quotes(field.name));
 }
 
-// Gauss's elimination. The matrix is near the identity, or else dominated by its diagonal, so the pivots come
-// in order. The last column is the right side. Empty if a pivot is the number 0.
-std::vector<Expression> eliminated(std::vector<std::vector<Expression>> matrix) {
-  const std::size_t count = matrix.size();
-  for (std::size_t pivot = 0; pivot < count; ++pivot) {
-    if (matrix[pivot][pivot].number() == 0.0) return {};
-    for (std::size_t row = pivot + 1; row < count; ++row) {
-      if (matrix[row][pivot].number() == 0.0) continue;
-      const Expression factor = over(matrix[row][pivot], matrix[pivot][pivot]);
-      for (std::size_t column = pivot + 1; column <= count; ++column)
-        matrix[row][column] = minus(matrix[row][column], times(factor, matrix[pivot][column]));
-    }
-  }
-  std::vector<Expression> answer(count, 0.0);
-  for (std::size_t row = count; row-- > 0;) {
-    Expression rest = matrix[row][count];
-    for (std::size_t column = row + 1; column < count; ++column)
-      rest = minus(rest, times(matrix[row][column], answer[column]));
-    answer[row] = over(rest, matrix[row][row]);
-  }
-  return answer;
+bool is_step_function(const Term& term) {
+  constexpr std::array kSteps{Op::less,  Op::less_equal, Op::greater, Op::greater_equal, Op::floor, Op::ceil,
+                              Op::round, Op::sign,       Op::mod};
+  const auto* apply = std::get_if<term::Apply>(&term.node);
+  return apply != nullptr && std::ranges::count(kSteps, apply->op) > 0;
 }
 
 Expression finite_or(const Expression& value, const Expression& otherwise) {
@@ -69,10 +55,12 @@ struct Ghosts::Row {
   double share_of_cell;
   std::map<Component, Expression> slopes{};  // by each unknown that it reads
   bool is_linear = true;
+  bool jumps = false;
 };
 
-void Ghosts::spend(const Position& where) {
-  if (++spent_ <= kMostWallTerms) return;
+void Ghosts::spend(const Position& where, Index terms) {
+  spent_ += terms;
+  if (spent_ <= kMostWallTerms) return;
   throw ConfigError(where, "this reads too many cells beyond a wall whose value reads fields",
                     "copy the field to one with plain walls, and apply wide kernels to the copy");
 }
@@ -260,11 +248,15 @@ Ghosts::Row Ghosts::row_of(const Component& unknown, const Site& site) const {
   row.is_linear = !linear->nonlinear;
   for (const auto& [read, slope] : linear->coefficients)
     row.slopes.emplace(Component{read.field, unknown.level, read.reads[0].channel}, slope);
-  // One that only a condition reads has no slope.
+  const auto is_unknown = [&](const Term& part) {
+    const auto* read = std::get_if<term::FieldRead>(&part.node);
+    return read != nullptr && variables.fields.contains(read->field);
+  };
   for (const Term* part : parts_of(*row.formula)) {
-    const auto* read = std::get_if<term::FieldRead>(&part->node);
-    if (read != nullptr && variables.fields.contains(read->field))
-      row.slopes.emplace(Component{read->field, unknown.level, read->reads[0].channel}, 0.0);
+    row.jumps |= is_step_function(*part) && any_part(*part, is_unknown);
+    if (!is_unknown(*part)) continue;
+    const auto& read = std::get<term::FieldRead>(part->node);  // one that only a condition reads has no slope
+    row.slopes.emplace(Component{read.field, unknown.level, read.reads[0].channel}, 0.0);
   }
   return row;
 }
@@ -287,26 +279,38 @@ Expression Ghosts::rise(const Component& read, const Site& site) {
       if (rises.emplace(entry.first, 0.0).second) pending.push_back(entry.first);
     }
   }
-  take_newton_step(rows, site, rises);
-  if (!std::ranges::all_of(rows, &Row::is_linear)) {
-    // The first step may overshoot to where the formula has no value, as below 0 for a root.
-    const Rises first = rises;
-    take_newton_step(rows, site, rises);
-    for (auto& [unknown, second] : rises) second = finite_or(second, first.at(unknown));
+  const auto linearised_at = [&](const Values& tried) {
+    for (std::size_t i = 0; i < rows.size(); ++i) rises.at(rows[i].unknown) = tried[i];
+    return linearised(rows, site, rises);
+  };
+  Values found = eliminated(linearised_at(Values(rows.size(), 0.0)));
+  if (found.empty()) {
+    throw ConfigError(
+        face_at(site, read.field).value->where,
+        fmt::format("{} does not fix its value there",
+                    wall_name(problem_.fields[read.field], site.axis, site.side)),
+        "in a wall's value a field stands for its value on that wall, so {dirichlet: u} says only "
+        "that u == u; for no flux, write reflect");
   }
-  for (const auto& [unknown, found] : rises) rises_.emplace(std::pair(unknown, site), found);
-  return rises.at(read);
+  if (!std::ranges::all_of(rows, &Row::is_linear)) {
+    WallEquations equations{{}, linearised_at, std::ranges::any_of(rows, &Row::jumps)};
+    for (const Row& row : rows) equations.cells.push_back(in_cell(row.unknown, site));
+    spend(where_, kTermsOfARoot);
+    found = wall_roots(equations);
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i) rises_.emplace(std::pair(rows[i].unknown, site), found[i]);
+  return found.front();
 }
 
 // A slope that is not finite, as that of abs(T - 300)^0.25 * (T - 300) at 300, counts as 0.
-void Ghosts::take_newton_step(const std::vector<Row>& rows, const Site& site, Rises& rises) {
-  std::vector<std::vector<Expression>> matrix;
+std::vector<Values> Ghosts::linearised(const std::vector<Row>& rows, const Site& site, const Rises& rises) {
+  std::vector<Values> matrix;
   for (const Row& row : rows) {
     const Index ghost = face_at(site, row.unknown.field).rule == Rule::constant ? 1 : 0;
     const auto now = [&](const Expression& term) {
       return placed(term.term, row.unknown, site, ghost, rises);
     };
-    std::vector<Expression>& entries = matrix.emplace_back();
+    Values& entries = matrix.emplace_back();
     for (const Row& column : rows) {
       const auto found = row.slopes.find(column.unknown);
       Expression slope = found != row.slopes.end() ? now(found->second) : 0.0;
@@ -316,18 +320,7 @@ void Ghosts::take_newton_step(const std::vector<Row>& rows, const Site& site, Ri
     const Expression wanted = minus(now(row.formula), times(row.share_of_cell, in_cell(row.unknown, site)));
     entries.push_back(minus(wanted, rises.at(row.unknown)));
   }
-  const std::vector<Expression> steps = eliminated(std::move(matrix));
-  if (steps.empty()) {
-    const int field = rows[0].unknown.field;
-    throw ConfigError(
-        face_at(site, field).value->where,
-        fmt::format("{} does not fix its value there",
-                    wall_name(problem_.fields[field], site.axis, site.side)),
-        "in a wall's value a field stands for its value on that wall, so {dirichlet: u} says only "
-        "that u == u; for no flux, write reflect");
-  }
-  for (std::size_t i = 0; i < rows.size(); ++i)
-    rises.at(rows[i].unknown) = plus(rises.at(rows[i].unknown), steps[i]);
+  return matrix;
 }
 
 }  // namespace fp64sim::calculus

@@ -6,8 +6,8 @@
 //   robin h, g       r = d h(w) (g(w) - w)
 //   dirichlet g      r = g(w) - c
 // One step of Newton's method from r = 0 solves these where they are linear, for all the fields that they
-// couple at once. Otherwise a second step leaves an error of order dx^4. As w reads no cell but c, a wall
-// adds only to the diagonal of a solve's matrix, which so stays symmetric.
+// couple at once. Otherwise wall_roots.hpp iterates. As w reads no cell but c, a wall adds
+// only to the diagonal of a solve's matrix, which so stays symmetric.
 #pragma once
 
 #include <compare>
@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "engine/transform/calculus/materials.hpp"
+#include "engine/transform/calculus/wall_roots.hpp"
 
 namespace fp64sim::calculus {
 
@@ -45,7 +46,7 @@ class Ghosts {
   // What a read at this offset lacks under the rules `without_values`. It is 0 in most cells.
   Expression lacking(const Component& read, const Index3& offset, const Position& where);
 
-  void spend(const Position& where);  // counts towards a limit on the terms' size
+  void spend(const Position& where, Index terms = 1);  // counts towards a limit on the terms' size
 
  private:
   // A wall, as the cell that is computed sees it.
@@ -78,7 +79,7 @@ class Ghosts {
 
   Expression rise(const Component& read, const Site& site);
   Row row_of(const Component& unknown, const Site& site) const;
-  void take_newton_step(const std::vector<Row>& rows, const Site& site, Rises& rises);
+  std::vector<Values> linearised(const std::vector<Row>& rows, const Site& site, const Rises& rises);
 
   WallSetting& setting_;
   const Problem& problem_;

@@ -10,9 +10,9 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kLeastCellsToSplit = 1
-                                     << 16;  // on fewer, the launches on the layers cost more than they save
 constexpr Index kLeastSavedOperations = 32;  // for each cell
+constexpr double kLeastSavedInAll = 1
+                                    << 21;  // with fewer, the launches on the layers cost more than they save
 constexpr Index kLeastCellsPerLayerCell = 4;
 
 Index operations_in(const std::vector<const Term*>& parts) {
@@ -31,46 +31,37 @@ class LayerSplitter {
   explicit LayerSplitter(Problem& problem) : problem_(problem), shape_(problem.grid.shape) {}
 
   Stages split(const Update& update) {
-    TermBuilder builder;
-    // Under a shift, the condition is not about the cell that is computed.
-    TermRewriter away_from_walls([&](const TermPtr& part) {
-      if (part->is<term::Shifted, term::Convolved, term::Reduction>()) return part;
-      return is_wall_term(*part) ? away_from_walls.rewrite(part->operands[2], builder) : TermPtr();
-    });
+    if (update.box) return {update};
+    std::vector<Assignment> with_walls;
     std::vector<const Term*> wholes, rests;
-    Update inner = update, beside, back;
-    for (Assignment& assignment : inner.assignments) {
-      const TermPtr whole =
-          std::exchange(assignment.value, away_from_walls.rewrite(assignment.value, builder));
-      if (whole == assignment.value) continue;
-      beside.assignments.push_back({assignment.field, whole});
-      wholes.push_back(whole.get());
-      rests.push_back(assignment.value.get());
+    Update inner = update;
+    inner.assignments = only_within(Box{}, update.assignments);
+    for (std::size_t i = 0; i < update.assignments.size(); ++i) {
+      if (update.assignments[i].value == inner.assignments[i].value) continue;
+      with_walls.push_back(update.assignments[i]);
+      wholes.push_back(update.assignments[i].value.get());
+      rests.push_back(inner.assignments[i].value.get());
     }
     const std::vector<const Term*> parts = parts_of(wholes);
-    if (update.box || operations_in(parts) - operations_in(parts_of(rests)) < kLeastSavedOperations ||
+    const Index saved = operations_in(parts) - operations_in(parts_of(rests));
+    const Box core = core_of(parts);
+    const Index cells = product(shape_);
+    if (saved < kLeastSavedOperations ||
+        static_cast<double>(saved) * static_cast<double>(cells) < kLeastSavedInAll ||
+        kLeastCellsPerLayerCell * (cells - core.cells()) > cells ||
         std::ranges::any_of(parts, [&](const Term* part) { return takes_whole_grid(*part); }))
       return {update};
-    const std::vector<Box> boxes = boxes_of(parts);
-    Index cells = 0;
-    for (const Box& box : boxes) cells += box.cells();
-    if (kLeastCellsPerLayerCell * cells > product(shape_)) return {update};
 
-    for (Assignment& assignment : beside.assignments) {
+    Update back;
+    for (Assignment& assignment : with_walls) {
       const int field = std::exchange(assignment.field, keeper_of(assignment.field));
       back.assignments.push_back({field, algebra::whole_field(problem_, assignment.field).term});
     }
-    Stages stages;
-    const auto add_on_boxes = [&](Update each) {
-      for (const Box& box : boxes) {
-        each.box = box;
-        stages.emplace_back(each);
-      }
-    };
-    add_on_boxes(beside);
-    stages.emplace_back(std::move(inner));
-    add_on_boxes(back);
-    return stages;
+    Stages before, after;
+    add_layers(core, with_walls, back, before, after);
+    before.emplace_back(std::move(inner));
+    before.insert(before.end(), after.begin(), after.end());
+    return before;
   }
 
  private:
@@ -80,17 +71,52 @@ class LayerSplitter {
            (read != nullptr && read->stencil && problem_.stencils[*read->stencil].method == Method::fft);
   }
 
-  // One for each wall. They overlap at the edges, where they give the same values.
-  std::vector<Box> boxes_of(const std::vector<const Term*>& parts) const {
+  // Without the terms of the layers that miss the box.
+  static std::vector<Assignment> only_within(const Box& box, std::vector<Assignment> assignments) {
+    TermBuilder builder;
+    TermRewriter rewriter([&](const TermPtr& part) {
+      // Under a shift, the condition is not about the cell that is computed.
+      if (part->is<term::Shifted, term::Convolved, term::Reduction>()) return part;
+      if (!is_wall_term(*part)) return TermPtr();
+      const auto [axis, index] = layer_of(*part);
+      return box.lo[axis] <= index && index < box.hi[axis] ? TermPtr()
+                                                           : rewriter.rewrite(part->operands[2], builder);
+    });
+    for (Assignment& assignment : assignments) assignment.value = rewriter.rewrite(assignment.value, builder);
+    return assignments;
+  }
+
+  // The cells in which no wall term acts.
+  Box core_of(const std::vector<const Term*>& parts) const {
     const auto depths = depths_of_wall_terms(parts, shape_);
-    std::vector<Box> boxes;
+    Box core = problem_.grid.box();
+    for (int axis = 0; axis < 3; ++axis)
+      core =
+          core.with_range(axis, depths[axis][0], std::max(depths[axis][0], shape_[axis] - depths[axis][1]));
+    return core;
+  }
+
+  // A face computes only its own wall. The few cells of the edges take the whole formula, so that they all
+  // share one kernel, and overlap at the corners.
+  void add_layers(const Box& core, const std::vector<Assignment>& wholes, Update back, Stages& before,
+                  Stages& after) const {
     const Box grid = problem_.grid.box();
-    for (int axis = 0; axis < 3; ++axis) {
-      const auto [low, high] = depths[axis];
-      if (low > 0) boxes.push_back(grid.with_range(axis, 0, low));
-      if (high > 0) boxes.push_back(grid.with_range(axis, shape_[axis] - high, shape_[axis]));
+    const auto beside = [&](const Box& box, int wall) {
+      const int axis = wall / 2;
+      return wall % 2 == 0 ? box.with_range(axis, 0, core.lo[axis])
+                           : box.with_range(axis, core.hi[axis], shape_[axis]);
+    };
+    for (int wall = 0; wall < 6; ++wall) {
+      const Box face = beside(core, wall);
+      if (face.cells() == 0) continue;
+      before.emplace_back(Update{.assignments = only_within(face, wholes), .box = face});
+      for (int other = wall / 2 * 2 + 2; other < 6; ++other) {
+        const Box edge = beside(beside(grid, wall), other);
+        if (edge.cells() > 0) before.emplace_back(Update{.assignments = wholes, .box = edge});
+      }
+      back.box = beside(grid, wall);
+      after.emplace_back(back);
     }
-    return boxes;
   }
 
   int keeper_of(int field) {
@@ -108,7 +134,6 @@ class LayerSplitter {
 }  // namespace
 
 void split_off_wall_layers(Problem& problem) {
-  if (product(problem.grid.shape) < kLeastCellsToSplit) return;
   LayerSplitter splitter(problem);
   // A refresh must round as the step does.
   for (Stages* stages : {&problem.step, &problem.refresh.stages})

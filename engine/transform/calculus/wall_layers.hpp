@@ -1,5 +1,5 @@
 // A kernel computes both branches of a `where`, so every cell would pay for a wall that reads fields. Where
-// that is costly, and the grid is large, only the layers of cells beside the walls take the whole formula:
+// that is costly, and the grid is large, only the layers of cells beside each wall compute it:
 //
 //                                          {T beside walls} on the last layer = T + where(7 == ix, F, 0)
 //   T = T + where(7 == ix, F, 0)     ->    T = T + 0

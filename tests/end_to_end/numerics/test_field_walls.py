@@ -155,7 +155,63 @@ def test_a_wall_takes_the_temperature_at_which_the_fluxes_meet(product, wall, ou
         step={"solve": "div(k * grad(T)) == 0", "for": "T"} if solves else {"T": "T + dt * div(k * grad(T))"},
     )
     surface = brentq(lambda T: 2 * (800 - T) - outflow(T), 300, 800)
-    assert_allclose(final(out, "T")[0, 0], 800 + (surface - 800) * centres(8), atol=0.01)
+    assert_allclose(final(out, "T")[0, 0], 800 + (surface - 800) * centres(8), rtol=1e-7)
+
+
+STEEP_WALLS = {  # the flux in NumPy's spelling too, the cells' values, and a range that holds the true root
+    "a hot cell radiates": ("-5.67e-8 * (T**4 - 300**4) / 4", np.geomspace(301, 6000, 9), (300, 6000)),
+    "a furnace": ("5.67e-8 * (2000**4 - T**4) / 4", np.linspace(0, 1999, 9), (0, 2000)),
+    "Celsius": ("-5.67e-8 * ((T + 273)**4 - 273**4)", [-50, -1e-13, 0, 1e-15, 1e-9, 20, 900], (-100, 900)),
+    "Michaelis-Menten": ("-10 * T / (0.01 + T)", np.geomspace(1e-4, 10, 9), (0, 10)),
+    "Butler-Volmer": ("-4e-7 * sinh(T / 0.05)", np.linspace(-1.2, 1.2, 9), (-2, 2)),
+    "half order": ("-3 * sqrt(T)", np.geomspace(0.01, 10, 9), (0, 10)),
+    "heated through 0": ("100 - T**3", np.linspace(-3, 3, 9), (-9, 9)),
+}
+
+
+def on_the_wall(product, flux, cells, **how):
+    np.save(product.work / "cells.npy", np.reshape(cells, (1, -1, 1)) * np.ones(8))
+    fields = {
+        "T": {"init": {"file": "cells.npy"}, "boundary": {"neumann": flux.replace("**", "^")}},
+        "wall": 0,
+    }
+    grid = {"spacing": 0.125}
+    config = config_of(product, grid=grid, fields=fields, step={"wall": "(T + T[x+1]) / 2"})
+    return product.run(config, *REFERENCE, **how)
+
+
+@pytest.mark.parametrize("name", STEEP_WALLS)
+def test_a_wall_far_from_its_cell_takes_the_true_root(product, name):
+    flux, cells, bounds = STEEP_WALLS[name]
+
+    def mismatch(T, cell):
+        return cell + eval(flux, vars(np).copy(), {"T": T}) / 16 - T
+
+    wanted = [brentq(mismatch, *bounds, args=cell, xtol=1e-15) for cell in cells]
+    assert_allclose(final(on_the_wall(product, flux, cells), "wall")[0, :, -1], wanted, rtol=1e-6, atol=1e-12)
+
+
+def test_a_wall_with_no_root_ends_the_run(product):
+    on_the_wall(product, "16 * exp(T)", [-3, 0], expect=3, saying="no value was found for a wall")
+
+
+def test_a_thermostat_needs_no_root(product):
+    wall = final(on_the_wall(product, "where(T > 350, -T, 160)", [300, 345, 425]), "wall")[0, :, -1]
+    assert_allclose(wall[[0, 2]], [310, 400])
+    assert 320 < wall[1] < 356
+
+
+@pytest.mark.parametrize("start", [300, 0])
+def test_insulation_radiates_what_enters_it_on_a_coarse_grid(product, start):
+    """The last cell is four times as hot as the wall."""
+    fields = {
+        "k": 0.4,
+        "T": {"init": start, "boundary": {"x_low": {"neumann": "1e5 / k"}, "x_high": RADIATING}},
+    }
+    out = run(product, 33, fields=fields, step={"solve": "div(k * grad(T)) == 0", "for": "T"})
+    assert_allclose(
+        final(out, "T")[0, 0], (1e5 / SIGMA + 300**4) ** 0.25 + 2.5e5 * (1 - centres(33)), rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize("rule", [None, "zero", "reflect", {"dirichlet": "exp(x) + t"}])
@@ -257,7 +313,7 @@ def test_a_stop_changes_no_bit(product):
 def test_the_test_of_stability_keeps_its_limit(product, wall, code, cause):
     fields = {"k": 2, "T": {"init": "900 - 99 * x", "boundary": wall}}
     product.run(cooling(product, 0.99 / 256, fields=fields), *REFERENCE)
-    product.run(cooling(product, 1.3 / 256, fields=fields), *REFERENCE, expect=code, saying=cause)
+    product.run(cooling(product, 1.07 / 256, fields=fields), *REFERENCE, expect=code, saying=cause)
 
 
 @pytest.mark.parametrize(
