@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "engine/transform/solve/writing.hpp"
+
 namespace fp64sim::integrate {
 
 // Each update stores one derivative, and uses it at once for the next value.
@@ -18,6 +20,9 @@ EmbeddedPair dormand_prince(const Substep& substep) {
       {35.0 / 384, 0, 500.0 / 1113, 125.0 / 192, -2187.0 / 6784, 11.0 / 84}};
   const std::vector<double> error_weights{71.0 / 57600,      0,          -71.0 / 16695, 71.0 / 1920,
                                           -17253.0 / 339200, 22.0 / 525, -1.0 / 40};
+  // Across a pole or a kink, that estimate may be near 0 by chance. The slopes' third divided difference is
+  // not. A small share of it is the larger of the two elsewhere only at tolerances under about 1e-12.
+  const std::vector<double> roughness_weights{-1 / 0.24, 0, 1 / 0.105, -1 / 0.08, 0, 0, 1 / 0.14};
 
   EmbeddedPair pair{.error_power = 5};
   std::vector<std::vector<Expression>> slopes;  // by unknown
@@ -44,7 +49,9 @@ EmbeddedPair dormand_prince(const Substep& substep) {
     append(pair.stages, substep.integration.after);
   }
   for (const std::vector<Expression>& all : slopes) {
-    pair.errors.push_back(substep.size * combination(error_weights, all));
+    const Expression error = writing::size_of(combination(error_weights, all));
+    const Expression roughness = 1e-4 * writing::size_of(combination(roughness_weights, all));
+    pair.errors.push_back(substep.size * where(error < roughness, roughness, error));
     pair.last_slopes.push_back(all.back());
   }
   pair.dampings.assign(substep.components.size(), 1);

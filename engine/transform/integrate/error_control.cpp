@@ -4,14 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/transform/integrate/dormand_prince.hpp"
 #include "engine/transform/integrate/esdirk.hpp"
+#include "engine/transform/integrate/growth.hpp"
 #include "engine/transform/integrate/inlining.hpp"
 #include "engine/transform/solve/writing.hpp"
 
@@ -28,6 +31,20 @@ constexpr int kMostPasses = 6;
 constexpr double kErrorOfFailure = 1e3;  // errors are in units of what is allowed
 constexpr double kMostError = 1e10;
 constexpr double kTriesBetweenNoises = 16;
+constexpr double kOddShare = 0.6180339887498949;  // far from any round fraction
+
+// In a derivative, in `before` or `after`, or in a wall of a field that they read.
+bool follows_clock(const Problem& problem, const Integration& integration) {
+  const std::vector<TermPtr> own = terms_in(Stages{integration});
+  std::vector<TermPtr> terms = own;
+  for (int field = 0; field < std::ssize(problem.fields); ++field) {
+    if (!reads_level(own, field, 0)) continue;
+    for (const auto& sides : problem.fields[field].faces) {
+      for (const Face& face : sides) terms.insert(terms.end(), {face.value, face.transfer});
+    }
+  }
+  return std::ranges::any_of(terms, [](const TermPtr& each) { return each && each->contains<term::Time>(); });
+}
 
 // The scalars of one component.
 struct Measures {
@@ -152,7 +169,9 @@ class ErrorControl {
     for (const Expression& each :
          {substep_.elapsed, count_, rejections_, tries_, is_trial_, trial_count_, was_forced_})
       set(start, each, 0);
-    set(start, wanted_, where(next_size_, next_size_, dt_));
+    const Expression first = where(next_size_, next_size_, follows_clock_ ? 1e-5 * kOddShare * dt_ : dt_);
+    set(start, wanted_, first);
+    set(start, longest_, smaller(first, dt_));
     set(start, substep_.last_error, last_error_);
     append(stages, integration_.before);
     std::vector<Expression> slopes;
@@ -178,17 +197,22 @@ class ErrorControl {
     Stages stages;
     const Expression left = dt_ - substep_.elapsed;
     const Expression parts = applied(Op::ceil, {0.99 * left / larger(wanted_, shortest())});
-    const Expression end = where(parts <= 1, dt_, substep_.elapsed + left / parts);
+    Expression end = where(parts <= 1, dt_, substep_.elapsed + left / parts);
+    // While nothing moves, the evaluations must not keep time with a forcing whose period divides dt.
+    if (follows_clock_) end = where(either(substep_.elapsed, substep_.last_error), end, kOddShare * end);
     Update& start = add_update(stages);
     set(start, end_, end);
     set(start, substep_.size, end - substep_.elapsed);
     set(start, is_shortest_, wanted_ <= shortest());
     set(start, error_, kErrorOfFailure);
     set(start, tries_, tries_ + 1);
-    for (const Expression& each : {is_kept_, has_result_, calls_for_trial_}) set(start, each, 0);
+    for (const Expression& each : {is_kept_, has_result_, calls_for_trial_, growth_}) set(start, each, 0);
 
     Stages body = pair_.stages;
     measure(body);
+    // A rate may be infinite, as that of sqrt(u) is at 0.
+    if (const std::optional<Expression> growth = growth_in_substep(substep_, pair_, body))
+      set(add_update(body), growth_, where(100 * shortest() < substep_.size, *growth, 0));
     judge(body);
     stages.push_back(attempt(std::move(body), is_kept_, true));
 
@@ -248,7 +272,7 @@ class ErrorControl {
   void judge(Stages& stages) {
     const Expression error = worst_error();
     const Expression is_kept =
-        either(error <= 1, both(is_shortest_, either(is_trial_, opposite(was_forced_))));
+        either(both(error <= 1, growth_ <= 1), both(is_shortest_, either(is_trial_, opposite(was_forced_))));
     Expression widens = 0;
     Update& verdict = add_update(stages);
     for (const Measures& each : measures_) {
@@ -276,7 +300,13 @@ class ErrorControl {
     const Expression may_be_jump = both(both(count_, substep_.last_error < 0.01), rejections_ < 4);
     const Expression shrinking =
         where(may_be_jump, 0.5, where(rejections_ < 2, 0.9 * raised(error_, -1 / power), 0));
-    const Expression factor = where(is_kept_, smaller(growth, where(rejections_, 1, 10)), shrinking);
+    // A forcing that is quiet now may not stay so. Substeps that less than double see any pulse that is half
+    // as long as the quiet before it.
+    const Expression most = follows_clock_ ? smaller(larger(longest_ / substep_.size, 1.8), 10) : 10;
+    const Expression by_error =
+        where(is_kept_, smaller(growth, where(rejections_, 1, most)), where(error_ <= 1, 1, shrinking));
+    const Expression factor = smaller(by_error, 0.9 / larger(growth_, 0.01));
+    set(stage, longest_, larger(longest_, is_kept_ * substep_.size));
     set(stage, wanted_, substep_.size * larger(factor, 0.1));
     set(stage, substep_.elapsed, where(is_kept_, end_, substep_.elapsed));
     set(stage, substep_.last_error, where(is_kept_, smaller(error_, 1), substep_.last_error));
@@ -321,7 +351,8 @@ class ErrorControl {
     const std::string collapse = fmt::format(
         "the substep of {} has collapsed at t = {{:.9g}}: however short it is, ", integration_.method_name());
     const char* const hint =
-        "the solution may blow up at that time, or leave the values for which its derivative is defined";
+        "the solution may blow up at that time, or leave the values for which its derivative is defined. "
+        "A substep may pass just below 0, so write max(u, 0) for u under a root or a power";
     Stages checks{Requirement{either(opposite(has_collapsed_), has_result_).term, time.term, collapse, hint,
                               integration_.where, true}};
     for (std::size_t i = 0; i < measures_.size(); ++i) {
@@ -344,6 +375,7 @@ class ErrorControl {
   Problem& problem_;
   const Integration& integration_;
   std::size_t place_;  // in the step
+  bool follows_clock_ = follows_clock(problem_, integration_);
   Expression dt_ = time_step(problem_);
   Substep substep_{problem_, integration_};
   EmbeddedPair pair_;
@@ -355,10 +387,10 @@ class ErrorControl {
   // Of a pass.
   Expression passes_ = scalar(), is_last_pass_ = scalar(), is_trial_ = scalar(), trial_count_ = scalar();
   Expression count_ = scalar(), tries_ = scalar(), rejections_ = scalar(), wanted_ = scalar();
-  Expression was_forced_ = scalar(), has_collapsed_ = scalar();
+  Expression was_forced_ = scalar(), has_collapsed_ = scalar(), longest_ = scalar();
   // Of one try.
   Expression end_ = scalar(), is_shortest_ = scalar(), has_result_ = scalar(), error_ = scalar();
-  Expression is_kept_ = scalar(), calls_for_trial_ = scalar();
+  Expression is_kept_ = scalar(), calls_for_trial_ = scalar(), growth_ = scalar();
 };
 
 }  // namespace

@@ -7,11 +7,9 @@
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim::integrate {
-namespace {
 
 using namespace writing;
 
-// Reductions cannot be nested, so each gets a stage, from the inside out.
 std::vector<Expression> with_reductions_kept(Problem& problem, std::vector<Expression> values,
                                              Stages& stages) {
   const auto has_reduction = [](const Expression& each) { return each.term->contains<term::Reduction>(); };
@@ -27,8 +25,6 @@ std::vector<Expression> with_reductions_kept(Problem& problem, std::vector<Expre
   }
   return values;
 }
-
-}  // namespace
 
 Expression Substep::extreme(ReductionKind kind, const Component& component, const Expression& values) const {
   return unknowns[component.unknown].is_scalar ? values : algebra::reduced(kind, values);

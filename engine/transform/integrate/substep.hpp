@@ -69,6 +69,10 @@ struct EmbeddedPair {
 // What the last bits of a value are worth, as a share of its size.
 inline constexpr double kFewRoundings = 0x1p-50;
 
+// Reductions cannot be nested, so each gets a stage, from the inside out.
+std::vector<Expression> with_reductions_kept(Problem& problem, std::vector<Expression> values,
+                                             Stages& stages);
+
 // Leaves out the weights that are 0.
 Expression combination(const std::vector<double>& weights, const std::vector<Expression>& slopes);
 

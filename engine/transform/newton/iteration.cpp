@@ -32,6 +32,7 @@ class NewtonLoop {
     begin(stages);
     measure(pass);
     judge(pass);
+    if (system_.size() > 1) lift_zeros(pass);
     linearise(step);
     test_conservation(solving);
     solve(solving);
@@ -93,7 +94,7 @@ class NewtonLoop {
     stages.push_back(system_.setting(&Unknown::start, [&](int c) { return component(c).u(); }));
     Update& update = add_update(stages);
     set_iterations(update, 0);
-    for (const Expression& each : {start_.has_left_start, was_ever_finite_, restarts_, shifts_})
+    for (const Expression& each : {start_.has_left_start, was_ever_finite_, restarts_, shifts_, has_lifted_})
       set(update, each, 0);
     set(update, conserves_, system_.size() == 1 ? 1 : 0);
     set(update, first_mean_, finite_mean(0));
@@ -172,6 +173,52 @@ class NewtonLoop {
     const Expression ends = either(either(is_answer_, gives_up), is_at_limit());
     set(end, is_done_, both(ends, opposite(moves)));
     set(end, goes_on_, opposite(ends));
+  }
+
+  // By component: the most that its own equation changes, if it alone takes this step.
+  Scalars responses(const Expression& step, Stages& stages) const {
+    Scalars sizes;
+    for (int c = 0; c < system_.size(); ++c) {
+      const Expression& is_solved = component(c).is_solved;
+      stages.push_back(system_.setting(
+          &Unknown::step, [&](int other) { return other == c ? where(is_solved, step, 0) : 0; }));
+      const Expression size = size_of(component(c).tangent);
+      sizes.push_back(kept(problem_, add_update(stages),
+                           greatest(where(is_solved, where(size < kUnusable, size, kUnusable), 0))));
+    }
+    return sizes;
+  }
+
+  // An unknown's level may be all but free only because it starts at 0, as under a wall that radiates T^4.
+  // Its first step is then wild, and in a system may point to a negative root. So it starts just above 0,
+  // which gives it a sign to keep. One that is as free at a high level, as a pressure is, stays.
+  void lift_zeros(Stages& stages) const {
+    constexpr double kProbe = 1e3, kLift = 1e-9;
+    Stages lifting;
+    const auto raise = [&](const NonlinearSystem::ByComponent& applies, double value) {
+      lifting.push_back(system_.setting(&Unknown::field, [&](int c) {
+        return where(both(applies(c), component(c).is_solved), value, component(c).base());
+      }));
+    };
+    add_unless_empty(lifting, system_.slopes);
+    const Scalars to_level = responses(1, lifting), to_ripples = responses(speckle(), lifting);
+    const auto is_loose = [&](int c) {
+      return both(opposite(largest_[c]), 10 * to_level[c] < to_ripples[c]);
+    };
+    raise(is_loose, kProbe);
+    add_unless_empty(lifting, system_.slopes);
+    const Scalars to_high_level = responses(1, lifting);
+    const auto lifts = [&](int c) { return both(is_loose(c), 10 * to_level[c] < to_high_level[c]); };
+    raise(lifts, kLift);
+    lifting.push_back(system_.setting(&Unknown::start, [&](int c) {
+      return where(lifts(c), component(c).u(), component(c).in(component(c).unknown.start));
+    }));
+    Update& update = add_update(lifting);
+    set(update, has_lifted_, 1);
+    set(update, goes_on_, opposite(for_any(lifts)));  // the next pass measures the new start
+    const Expression is_first = both(both(goes_on_, is_finite_), opposite(either(steps_, has_lifted_)));
+    const Expression has_zero = for_any([&](int c) { return opposite(largest_[c]); });
+    stages.push_back(Conditional{both(is_first, has_zero).term, std::move(lifting)});
   }
 
   // A start that is far from the walls' values, or where J is singular, was only a guess. One at their level
@@ -459,7 +506,7 @@ class NewtonLoop {
                      scalar()};
   // Of the whole solve.
   Expression restarts_ = scalar(), shifts_ = scalar(), is_poor_start_ = scalar();
-  Expression conserves_ = scalar(), first_mean_ = scalar();
+  Expression conserves_ = scalar(), first_mean_ = scalar(), has_lifted_ = scalar();
   // Of an attempt. The height is the residual over its last low.
   Expression steps_ = scalar(), stalls_ = scalar(), quiet_steps_ = scalar(), nudges_ = scalar();
   Expression step_limit_ = scalar(), was_flat_ = scalar();

@@ -114,6 +114,53 @@ monitors: {{every: 1, values: {{count: substeps(u)}}}}
         assert column(out, "count").max() < 100
 
 
+@pytest.mark.parametrize(
+    ("method", "rates"),
+    [
+        *((method, "u: u * (1 - u), v: 0") for method in CONTROLLED),
+        ("stiff", "u: u * (1 - u), v: v * (1 - v)"),
+        ("stiff", "u: v * (1 - u), v: 1e9 * (u - v)"),
+        ("stiff", "u: 'u * (1 - u) + 100 * (u[y+1] - 2 * u + u[y-1])', v: 0"),
+    ],
+)
+@pytest.mark.parametrize(("seed", "dt"), [(1e-6, 100), (1e-10, 23)])
+def test_a_seed_far_under_the_range_grows(product, method, rates, seed, dt):
+    config = f"""
+grid: {{shape: {{x: 2, y: 2}}}}
+time: {{steps: 1, dt: {dt}}}
+boundary: reflect
+fields: {{u: "where(ix == 0, 1, {seed})", v: u}}
+step: {{integrate: {{{rates}}}, method: {method}}}
+"""
+    assert final(run(product, config)).min() == pytest.approx(
+        1 / (1 + (1 / seed - 1) * np.exp(-dt)), rel=2e-4
+    )
+
+
+def test_rest_on_an_unstable_equilibrium_takes_one_substep(product):
+    config = """
+grid: {shape: {x: 2}}
+time: {steps: 1, dt: 1e6}
+fields: {u: ix, clock: 0}
+step: {integrate: {u: u * (1 - u), clock: 1}, method: stiff}
+monitors: {values: {count: substeps(u)}}
+"""
+    assert column(run(product, config), "count")[-1] == 1
+
+
+@pytest.mark.parametrize("method", CONTROLLED)
+@pytest.mark.parametrize(("rate", "wall"), [("sun", 0), ("u[x+1] - u", "sun")])
+def test_sunshine_is_seen_though_dt_is_whole_days(product, method, rate, wall):
+    config = f"""
+grid: {{shape: {{x: 2}}}}
+time: {{steps: 1, dt: 10}}
+define: {{sun: "max(0, -cos(2 * pi * t))"}}
+fields: {{u: {{init: 300, boundary: {{neumann: {wall}}}}}}}
+step: {{integrate: {{u: "{rate}"}}, method: {method}, tolerance: 1e-8}}
+"""
+    assert final(run(product, config)).ravel()[-1] == pytest.approx(300 + 10 / np.pi, abs=1e-3)
+
+
 ROBERTSON = """
 grid: {shape: {x: 3}}
 time: {end: 40, dt: 40}
@@ -366,7 +413,8 @@ step: {{integrate: {{u: -1, area: u}}, method: {method}, after: {{u: "max(u, 0)"
     [
         ("u^2", "has collapsed at t = (1|0.9999)"),
         ("1 / (0.7 - t)", "has collapsed at t = (0.7|0.6999).*the error in 'u' is too large"),
-        ("sqrt(0.7 - t)", "has collapsed at t = (0.7|0.6999).*becomes NaN or infinite"),
+        ("1 / (1.1 - t)", "has collapsed at t = (1.1|1.0999).*the error in 'u' is too large"),
+        ("sqrt(0.7 - t)", "has collapsed at t = (0.7|0.6999).*becomes NaN or infinite(?s:.*)write max.u, 0."),
     ],
 )
 def test_a_collapse_is_exit_3_with_its_cause(product, method, rate, saying):

@@ -269,6 +269,24 @@ def test_a_plate_that_only_radiates_finds_its_temperature(product, start):
     assert_allclose(final(out).ravel(), (1e5 / 5.67e-8 + 300**4) ** 0.25 + 50 * (1 - centres()), atol=1e-4)
 
 
+@pytest.mark.parametrize("volts", [0.01, -0.1])
+def test_a_radiating_conductor_warms_up_from_0(product, volts):
+    """The equations also hold at a negative temperature."""
+    walls = {"x_low": "reflect", "x_high": {"neumann": "-5.67e-8 * (T^4 - 300^4) / 15"}}
+    out = run(
+        product,
+        grid={"shape": {"x": 9}, "size": {"x": 0.1}},
+        fields={"T": {"boundary": walls}, "V": {"boundary": between(0, volts)}},
+        step={
+            "solve": ["div(1e5 * grad(V)) == 0", "div(15 * grad(T)) + 1e5 * dot(grad(V), grad(V)) == 0"],
+            "for": ["V", "T"],
+        },
+    )
+    flux = 1e5 * volts**2 / 0.1
+    wanted = (flux / 5.67e-8 + 300**4) ** 0.25 + flux / 15 * 0.1 / 18
+    assert final(out, "T").min() == pytest.approx(wanted, rel=1e-6)
+
+
 SYSTEMS = {
     "a reaction in mixed units": (
         ["lap(a) - 1e-18 * a * b", "lap(b) - 1e2 * a * b"],
