@@ -37,16 +37,17 @@ def matrix_of(soft: np.ndarray, poisson: float) -> Any:
     forward = sparse.eye(side, k=1) + sparse.eye(side, k=1 - side) - sparse.eye(side)
     along_x, along_y = sparse.kron(sparse.eye(side), forward), sparse.kron(forward, sparse.eye(side))
     corners = sum(np.roll(soft, (y, x), (0, 1)) for y in (0, 1) for x in (0, 1))
-    moduli_and_strains = [
+    moduli_and_strains: list[tuple[Any, list[Any]]] = [
         (2 / soft, [along_x, 0 * along_y]),
         (2 / soft, [0 * along_x, along_y]),
         (2 / soft * poisson / (1 - 2 * poisson), [along_x, along_y]),
         (4 / corners, [along_y.T, along_x.T]),
     ]
-    return -sum(
+    energy: Any = sum(
         sparse.hstack(strain).T @ sparse.diags(modulus.ravel()) @ sparse.hstack(strain)
         for modulus, strain in moduli_and_strains
-    ).tocsr()
+    )
+    return -energy.tocsr()
 
 
 def time_solid(fp64sim: Any, side: int, solid: tuple[float, float], runs: int, threads: int) -> Report:

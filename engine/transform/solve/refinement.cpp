@@ -229,7 +229,10 @@ class Refinement {
     return either(for_all([&](const Progress& part) { return has_converged(part); }),
                   z_size() <= kDeepestRound * first_z_);
   }
-  Expression is_at_limit() const { return (equation_.newton ? equation_.newton->limit : Expression(static_cast<double>(equation_.limit))) <= count(); }
+  Expression is_at_limit() const {
+    return (equation_.newton ? equation_.newton->limit : Expression(static_cast<double>(equation_.limit))) <=
+           count();
+  }
 
   // If a sealed region's right side does not add up to 0, if only by rounding, the residual falls to that
   // mismatch and then grows without end. BiCGStab may also just stop gaining, while that

@@ -704,7 +704,9 @@ class Model:
 
         at_zero, large = at(np.zeros(start.size)), 2.0**40  # so that subtracting loses no digits
         trial = np.linspace(0.5, 1, start.size)
-        if not np.allclose(at(2 * trial) - at(trial), at(trial) - at_zero, atol=1e-9 * np.abs(at(trial)).max()):
+        if not np.allclose(
+            at(2 * trial) - at(trial), at(trial) - at_zero, atol=1e-9 * np.abs(at(trial)).max()
+        ):
             values = optimize.least_squares(at, start.ravel() + trial, xtol=1e-15, ftol=None, gtol=None).x
             at(values)
             return

@@ -80,9 +80,9 @@ std::map<Index3, Expression> eigenvalue_of(const LinearOperator& linear, Polynom
   return terms;
 }
 
-// An operator may fall apart into regions that each take any constant, or nearly, as a wide Laplacian does on a
-// chessboard. That is no resonance, and Krylov methods solve it. Scalars and the clock get values of no special
-// kind.
+// An operator may fall apart into regions that each take any constant, or nearly, as a wide Laplacian does on
+// a chessboard. That is no resonance, and Krylov methods solve it. Scalars and the clock get values of no
+// special kind.
 bool has_free_waves(const TransformSolve& solve, const LinearOperator& linear, const Index3& shape) {
   constexpr double kMostCancellation = 1e7;
   const auto typical = [](const TermPtr& whole) {
