@@ -177,7 +177,8 @@ FP64SIM_FUNCTION T hypot(T x, T y) {
   const T scale = from_bits((2046ULL << 52) - (longer & 0x7fcULL << 52));
   const T a = x * scale, b = y * scale;
   const Pair<T> length = root(plus(exact_product(a, a), exact_product(b, b)));
-  return ((abs(x) > kLargest) | (abs(y) > kLargest)) ? infinity<T>() : (length.high + length.low) / scale;
+  const auto x_is_infinite = abs(x) > kLargest, y_is_infinite = abs(y) > kLargest;
+  return (x_is_infinite | y_is_infinite) ? infinity<T>() : (length.high + length.low) / scale;
 }
 
 }  // namespace op
