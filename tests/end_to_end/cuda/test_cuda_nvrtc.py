@@ -12,11 +12,12 @@ from product import CASES, ROOT, full
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
+SLOW_TO_COMPILE = {"double_layer", "plume"}
 EXTREME = re.compile(r"\b(min|max)\.f64")
 
 
 @pytest.mark.parametrize("architecture", [90, full(80)])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [full(name) if name in SLOW_TO_COMPILE else name for name in CASES])
 def test_the_kernels_of_the_cases_compile(product, cases, name, architecture):
     needs_stand_in()
     run = observe(product, cases[name])
