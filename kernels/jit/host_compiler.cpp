@@ -140,10 +140,9 @@ std::string library_bytes(const std::string& source, std::span<const std::string
   const std::string whole = std::accumulate(units.begin(), units.end(), source);
   std::string target;
   for (const std::string& flag : compiler_flags()) target += flag + ' ';
-  MachineError failure(
-      fmt::format("the C++ compiler '{}' was not found, and the kernel cache lacks these kernels",
-                  chosen_compiler().empty() ? "c++" : chosen_compiler()),
-      "install g++, name a compiler in FP64SIM_CXX, or run `fp64sim check` on a node that has one");
+  const MachineError missing = no_compiler();
+  MachineError failure(missing.cause() + ", and the kernel cache lacks these kernels",
+                       missing.hint() + "; or run `fp64sim check` on a node that has one");
   for (const std::string& compiler : host_compilers()) {
     try {
       return cached({whole, target, identity(compiler)},
@@ -183,6 +182,17 @@ std::vector<std::string> host_compilers() {
   if (chosen_compiler().empty()) paths = {jit::find_program("c++"), packaged("ziglang/zig")};
   std::erase(paths, "");
   return paths;
+}
+
+MachineError no_compiler() {
+  if (!chosen_compiler().empty()) {
+    return MachineError(fmt::format("the C++ compiler '{}' was not found", chosen_compiler()),
+                        "correct FP64SIM_CXX, or leave it unset");
+  }
+  const bool has_pip = !installation().package_folders.empty();
+  return MachineError("the C++ compiler 'c++' was not found",
+                      fmt::format("install g++, {}or name a compiler in FP64SIM_CXX",
+                                  has_pip ? "install fp64sim again so that pip brings ziglang, " : ""));
 }
 
 HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units)

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/core/error.hpp"
+
 namespace fp64sim {
 
 // The vector instructions that generated code may use.
@@ -22,6 +24,7 @@ const CpuTarget& cpu_target();
 
 // The paths of those to try in turn: FP64SIM_CXX alone, or else `c++` and the one that pip has brought.
 std::vector<std::string> host_compilers();
+MachineError no_compiler();  // what to say if there is none
 
 class HostLibrary {
  public:

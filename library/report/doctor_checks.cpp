@@ -123,12 +123,14 @@ CheckResult check_library(const std::string& check, const std::function<std::str
 }
 
 void check_gpus(const cuda::Survey& survey, std::vector<CheckResult>& results) {
-  const CheckResult driver = check_library("driver", [] {
+  CheckResult driver = check_library("driver", [] {
     const std::optional<std::string> release = cuda::driver_release();
     return fmt::format("NVIDIA driver{} for {}", release ? " " + *release : "", cuda::driver_version());
   });
   const CheckResult nvrtc = check_library(
       "nvrtc", [] { return fmt::format("{} ({})", cuda::nvrtc_version(), cuda::nvrtc_path()); });
+  if (driver.text.starts_with("there is no NVIDIA driver (") && !cuda::has_nvidia_hardware())
+    driver.hint = "no NVIDIA card is seen either, so runs use the CPU";
   results.push_back(driver);
   if (nvrtc.text != driver.text) results.push_back(nvrtc);
   if (driver.verdict != Verdict::pass) return;
@@ -161,9 +163,8 @@ CheckResult check_cache() {
 // Leaves the cache off, since an entry in it would hide a compiler that is broken.
 CheckResult check_compiler() {
   setenv("FP64SIM_CACHE_DIR", "/dev/null", 1);
-  CheckResult result{"compiler", Verdict::warn,
-                     "there is no C++ compiler, so the cpu backend runs only kernels that are in the cache",
-                     "install g++, or name a compiler in FP64SIM_CXX"};
+  CheckResult result = trouble("compiler", Verdict::warn, no_compiler());
+  result.text += ", so the cpu backend runs only kernels that are in the cache";
   for (const std::string& compiler : host_compilers()) {
     setenv("FP64SIM_CXX", compiler.c_str(), 1);
     result = try_kernel("compiler", compiler, "FP64SIM_CXX chooses another compiler",
