@@ -177,7 +177,7 @@ def test_doctor_tries_everything_on_a_sound_machine(product):
         ({"FP64SIM_STAND_IN_ARCHITECTURE": 61}, "gpu", "capability 6.1.*; .*--backend cpu"),
         full({"FP64SIM_STAND_IN_ARCHITECTURE": 89}, "gpu", "1/64 of its FP32 rate.*; .*bench"),
         ({}, "mpi", "not CUDA-aware.*; .*CUDA-aware Open MPI"),
-        ({"FP64SIM_STAND_IN_GPUS": 0}, "compiler", r"no C\+\+ compiler.*; install g\+\+"),
+        ({"FP64SIM_STAND_IN_GPUS": 0}, "compiler", "'no-such-compiler' was not found.*; correct FP64SIM_CXX"),
         ({"FP64SIM_STAND_IN_GPUS": 0, "FP64SIM_CXX": "false"}, "compiler", "failed\n; FP64SIM_CXX"),
         (
             {"FP64SIM_STAND_IN_GPUS": 0, "FP64SIM_CACHE_DIR": "/dev/null/x"},
@@ -194,7 +194,7 @@ def test_no_driver_is_a_warning(product):
     needs_no_driver()
     assert re.search("warn: .*(no NVIDIA driver|without CUDA)", doctor(product, env=NO_COMPILER)["driver"])
     table = product.call("doctor", env=NO_COMPILER).stdout
-    assert re.search(r"^warn  driver .*\n {18}.*--backend cpu", table, re.M)
+    assert re.search(r"^warn  driver .*\n {18}.*(--backend cpu|runs use the CPU)", table, re.M)
     assert devices(product, gpu=False)["gpus"] == []
 
 
