@@ -11,8 +11,8 @@ namespace fp64sim {
 namespace {
 
 constexpr Index kLeastSavedOperations = 32;  // for each cell
-constexpr double kLeastSavedInAll = 1
-                                    << 21;  // with fewer, the launches on the layers cost more than they save
+// With fewer, the launches on the layers cost more than they save.
+constexpr double kLeastSavedInAll = 1 << 21;
 constexpr Index kLeastCellsPerLayerCell = 4;
 
 Index operations_in(const std::vector<const Term*>& parts) {

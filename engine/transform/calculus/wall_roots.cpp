@@ -3,18 +3,18 @@
 #include <utility>
 
 #include "engine/ir/wall_terms.hpp"
+#include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim::calculus {
 namespace {
 
 using algebra::applied;
 using algebra::where;
+using writing::size_of;
 
 // Radiation from cells at 6,000 K takes about 8, and Butler-Volmer kinetics at 1 V about 12.
 constexpr int kDampedSteps = 12;
 constexpr double kLargestError = 1e-6;  // as a share of the rise. As a rule it is rounding
-
-Expression magnitude(const Expression& value) { return applied(Op::abs, {value}); }
 
 // The same number, but for a part under 1e-150, and with no derivative.
 Expression held_fixed(const Expression& value) { return applied(Op::floor, {value * 0x1p500}) * 0x1p-500; }
@@ -69,10 +69,10 @@ class RootFinder {
     for (std::size_t i = 0; i < count_; ++i) {
       const Expression weight =  // takes out each value's units
           count_ == 1 ? 1.0
-                      : 1 / (magnitude(equations_.cells[i]) + magnitude(first.residuals[i]) +
-                             magnitude(best.rises[i]) + magnitude(rises[i]) + 1e-150);
-      before = plus(before, times(weight, magnitude(best.residuals[i])));
-      after = plus(after, times(weight, magnitude(trial.residuals[i])));
+                      : 1 / (size_of(equations_.cells[i]) + size_of(first.residuals[i]) +
+                             size_of(best.rises[i]) + size_of(rises[i]) + 1e-150);
+      before = plus(before, times(weight, size_of(best.residuals[i])));
+      after = plus(after, times(weight, size_of(trial.residuals[i])));
       const Expression direction = times(weight, best.steps[i]);
       step = plus(step, direction * direction);
       next_step = plus(next_step, direction * times(weight, trial.steps[i]));
@@ -98,10 +98,9 @@ class RootFinder {
     for (std::size_t i = 0; i < count_; ++i) {
       Expression left = 0;
       for (std::size_t j = 0; j < count_; ++j)
-        left = plus(left, magnitude((later[i][j] - rows[i][j]) * steps[j]));
-      const Expression size =
-          magnitude(from[i]) + magnitude(steps[i]) + 1e-6 * magnitude(equations_.cells[i]);
-      rises[i] = nan_if_wall_is_lost(kLargestError * magnitude(rows[i][i]) * size + 1e-140 < left, rises[i]);
+        left = plus(left, size_of((later[i][j] - rows[i][j]) * steps[j]));
+      const Expression size = size_of(from[i]) + size_of(steps[i]) + 1e-6 * size_of(equations_.cells[i]);
+      rises[i] = nan_if_wall_is_lost(kLargestError * size_of(rows[i][i]) * size + 1e-140 < left, rises[i]);
     }
     return rises;
   }
