@@ -14,6 +14,7 @@
 
 #include "engine/ir/array_source.hpp"
 #include "engine/ir/clock.hpp"
+#include "engine/ir/gradient.hpp"
 #include "engine/ir/stage.hpp"
 #include "engine/ir/stencil.hpp"
 #include "engine/ir/term.hpp"
@@ -73,6 +74,7 @@ struct Scalar {
   double start = 0;
   Kind kind = Kind::declared;
   bool written = false;  // by a stage of `step`
+  bool is_held = false;  // it chooses a substep, and so is a given number to a gradient
 
   bool is_saved() const { return kind == Kind::declared || kind == Kind::hidden; }
 };
@@ -154,8 +156,9 @@ struct Problem {
   std::vector<Problem> coarse{};
   Stages before_dt{};  // they set the hidden fields that a varying dt reads
   std::optional<StabilityWatch> stability{};
+  std::optional<Gradient> gradient{};
 
-  // A coarse grid has these in place of `setup` and `step`.
+  // A coarse grid has these in place of `setup` and `step`. On the finest, they are a gradient's way back.
   std::vector<Routine> routines{};
   Index3 coarsening{1, 1, 1};  // the finer grid's cells that each of its own joins
 

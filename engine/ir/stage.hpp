@@ -154,6 +154,20 @@ struct Equation {
   const TermPtr& key() const { return parts.front().left; }
 };
 
+// Puts values on the tape, which is a stack, along with t, it and dt. Only the way back of a gradient keeps a
+// tape; otherwise this does nothing.
+struct Save {
+  std::vector<Assignment> fields{};  // each value as the hidden field that will get it back
+  std::vector<int> scalars{};
+};
+
+// Takes off the tape what one Save put there, and sets t, it and dt too.
+struct Restore {
+  std::vector<int> fields{};
+  std::vector<int> scalars{};
+  Position where{};  // of the line that the stages from here to the next Restore take back
+};
+
 // Of the hidden scalar that `iterations(field)` reads.
 std::string iterations_name(std::string_view field);
 std::string substeps_name(std::string_view unknown);  // likewise
