@@ -10,6 +10,7 @@
 #include "engine/parallel/world.hpp"
 #include "io/arrays/axis_order.hpp"
 #include "io/arrays/memory_array.hpp"
+#include "kernels/cuda/driver/foreign_memory.hpp"
 
 namespace fp64sim {
 namespace {
@@ -37,8 +38,11 @@ std::vector<Dimension> labelled_dimensions(const ArrayView& view) {
 
 }  // namespace
 
-NdArray::NdArray(std::vector<std::int64_t> shape)
-    : shape_(std::move(shape)), size_(element_count(checked(shape_))), data_(allocate_doubles(size_)) {}
+NdArray::NdArray(std::vector<std::int64_t> shape, std::optional<int> gpu)
+    : shape_(std::move(shape)),
+      gpu_(gpu),
+      size_(element_count(checked(shape_))),
+      data_(gpu ? cuda::allocate_on(*gpu, static_cast<Index>(size_)) : allocate_doubles(size_)) {}
 
 Extents strides_of(const ArrayView& view) {
   if (element_count(checked(view.shape)) > 0 && view.data == nullptr)

@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -106,6 +107,7 @@ class Backend {
   virtual std::string name() const = 0;         // as --backend takes it
   virtual std::string description() const = 0;  // of the hardware in use
   virtual bool on_host() const = 0;
+  virtual std::optional<int> gpu_ordinal() const { return std::nullopt; }
   virtual Index free_bytes() const = 0;  // of device memory, which other ranks may be about to take too
 
   // A backend is made for the calling thread. `detach` gives that thread's earlier GPU back to it, and

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -52,6 +53,22 @@ std::string format_duration(double seconds) {
   const auto whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
   return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+// A bare number is refused, since it may be meant as bytes, megabytes or gigabytes.
+std::optional<double> parse_bytes(std::string_view text) {
+  constexpr double kMost = 0x1p62;
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::optional<double> count = plain_number(text.substr(0, digits));
+  std::string unit(text.substr(digits + (text.substr(digits).starts_with(' ') ? 1 : 0)));
+  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (!count || unit.empty()) return std::nullopt;
+  const std::size_t power = std::string_view("bkmgtp").find(unit[0]);
+  const std::string rest = unit.substr(1);
+  if (power == std::string::npos || !(rest.empty() || (power > 0 && (rest == "b" || rest == "ib"))))
+    return std::nullopt;
+  const double bytes = std::floor(*count * std::pow(rest == "ib" ? 1024 : 1000, power));
+  return bytes >= 1 ? std::optional(std::min(bytes, kMost)) : std::nullopt;
 }
 
 std::optional<double> parse_duration(std::string_view text) {

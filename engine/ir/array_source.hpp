@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "engine/core/box.hpp"
@@ -22,6 +23,14 @@ class ArraySource {
   virtual int channels() const = 0;
   // Fills `values` as [z][y][x][channel].
   virtual void read(const Box& box, std::span<double> values) const = 0;
+
+  // If the values lie in a GPU's memory. A run on that GPU copies them there, and need not `read` them.
+  struct OnGpu {
+    int ordinal;
+    const double* data;            // channel 0 of the first cell
+    std::array<Index, 4> strides;  // in doubles, by channel, z, y and x
+  };
+  virtual std::optional<OnGpu> on_gpu() const { return std::nullopt; }
 
   // Cuts a box to suit the file, into tiles of about `max_cells`, or larger where the file can only be read
   // so. Slabs along z would decompress a chunk many times, and pick a Fortran-order file apart value by

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,11 +29,19 @@ struct Walk {
 };
 double* gather(const double* from, std::span<const Walk> walks, double* to);
 
+// Where the values of an array lie in a GPU's memory.
+struct GpuValues {
+  int ordinal;
+  const double* data;
+  Extents strides;  // in doubles, along the axes that the array was made with
+};
+
 // What was found out when the file was opened.
 struct FileNotes {
   std::vector<std::filesystem::path> files;  // all that hold the values; none for an array in memory
   std::vector<std::string>
       once_ignored{};  // conventions that apply here, and that an earlier release ignored
+  std::optional<GpuValues> on_gpu{};
 };
 
 class Array {

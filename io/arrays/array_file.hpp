@@ -16,6 +16,9 @@ struct ArrayFile {
   std::optional<std::string> dataset{};  // of HDF5 or .npz; needed only if it has several
   Position where{};                      // at which the user named the file
   std::optional<Array> in_memory{};      // then `path` is only its name, and no file is read
+  // A folder for unnamed files. With one, a large compressed member of a .npz is unpacked there, not in
+  // memory.
+  std::optional<std::filesystem::path> scratch{};
 
   // Throws ConfigError: "PATH <predicate>".
   [[noreturn]] void refuse(std::string_view predicate, std::string_view hint = {}) const;

@@ -29,7 +29,7 @@ constexpr double kMemoryOverNvlink = 10;  // in bandwidth, one way, from the V10
 class CudaBackend : public Backend, public Accelerator {
  public:
   explicit CudaBackend(int ordinal)
-      : device_(ordinal), copy_kernels_(device_), search_(device_, copy_kernels_) {
+      : ordinal_(ordinal), device_(ordinal), copy_kernels_(device_), search_(device_, copy_kernels_) {
     if (const auto numbers = numbers_from_environment("FP64SIM_CUDA_SCHEDULE", 1, 0))
       forced_ = numbers->front();
   }
@@ -37,6 +37,7 @@ class CudaBackend : public Backend, public Accelerator {
   std::string name() const override { return "cuda"; }
   std::string description() const override { return device_.description(); }
   bool on_host() const override { return false; }
+  std::optional<int> gpu_ordinal() const override { return ordinal_; }
   Index free_bytes() const override { return device_.free_bytes(); }
   Buffer allocate(Index doubles, Memory memory) override { return device_.allocate(doubles, memory); }
   void attach() override { device_.context().enter(); }
@@ -182,6 +183,7 @@ class CudaBackend : public Backend, public Accelerator {
     return entry->second;
   }
 
+  int ordinal_;
   Device device_;
   bool has_nvlink_ = has_nvlink(device_);
   std::unique_ptr<PeerPort> port_;

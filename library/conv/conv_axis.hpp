@@ -45,6 +45,7 @@ class ConvAxis {
   const std::vector<PhaseOffset>& taps() const { return taps_; }
   Index least_offset() const { return least_offset_; }
   Index most_offset() const { return most_offset_; }
+  Index span() const { return most_offset_ - least_offset_ + 1; }
 
   // Only the phases that some tap uses are kept.
   Index input_phases() const { return given_.is_transposed ? 1 : std::ssize(phases_); }

@@ -38,8 +38,17 @@ void write_box(const ConvJob& job, ConvRun& run, Index item, const Box& box, Out
   }
 }
 
-void convolve_item(const ConvJob& job, ConvRun& run, Index item, OutputWriter& writer) {
-  const Box held = run.compute(job.item(item));
+void convolve_tile(const ConvJob& job, ConvRun& run, Index item, Index tile, OutputWriter& writer) {
+  run.compute(tile, [&](const ConvRun::Take& take) {
+    Box read = run.input_cells(tile);
+    const Box whole{{}, job.layer.input_shape()};
+    if (job.layer.boundary != Rule::zero) read = whole;
+    job.item(item).scan(intersect(read, whole), kSlabDoubles / job.layer.inputs,
+                        [&](const Box& piece, std::span<const double> values) {
+                          take({values.data(), piece, interleaved_strides(piece, job.layer.inputs)});
+                        });
+  });
+  const Box held = run.output_cells(tile);
   const Box own{job.as_stored(held.lo), job.as_stored(held.hi)};
   world::agree([&] {
     for (Index plane = own.lo[0]; plane < own.hi[0] && !own.empty(); ++plane) {
@@ -50,9 +59,11 @@ void convolve_item(const ConvJob& job, ConvRun& run, Index item, OutputWriter& w
 }
 
 void convolve_to_file(ConvJob& job, const std::string& output) {
-  ConvRun run(job, false);
+  ConvRun run(job, ConvTiling{blocks_of(job).block(0).extent()});
   const auto fill = [&](OutputWriter& writer) {
-    for (Index item = 0; item < job.items(); ++item) convolve_item(job, run, item, writer);
+    for (Index item = 0; item < job.items(); ++item) {
+      for (Index tile = 0; tile < run.tiles(); ++tile) convolve_tile(job, run, item, tile, writer);
+    }
   };
   write_output(
       array_file_named(output), job.output_shape(), fill,

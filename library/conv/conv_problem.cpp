@@ -4,6 +4,7 @@
 
 #include "engine/core/huge_pages.hpp"
 #include "engine/ir/algebra.hpp"
+#include "engine/plan/fft_convolution.hpp"
 
 namespace fp64sim {
 namespace {
@@ -87,6 +88,11 @@ void move_input(ConvProblem& conv, const Index3& first) {
 
 }  // namespace
 
+std::optional<Index> ConvLayer::source_of(int axis, Index index) const {
+  const Face face{boundary, nullptr, nullptr};
+  return fp64sim::source_of(index, axes[axis].input(), {face, face});
+}
+
 ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   const auto has_stride = [](const ConvAxis& axis) {
     return axis.input_phases_apart() * axis.output_phases_apart() > 1;
@@ -122,6 +128,10 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   problem.step.push_back(Update{{{kOutput, value}}});
 }
 
+void ConvProblem::set_tile(const Index3& cells) {
+  if (!is_by_fft()) problem.grid.shape = cells;
+}
+
 // An FFT reads no ghosts, so the grid has to hold all of the input that is read, but for padding with zeros.
 void ConvProblem::use_fft(const ConvLayer& layer) {
   Field& input = problem.fields[kInput];
@@ -138,6 +148,7 @@ void ConvProblem::use_fft(const ConvLayer& layer) {
     problem.grid.shape[axis] = std::max(along.cells(), end - first[axis]);
   }
   move_input(*this, first);
+  tile_unit = layer.cells();
   input.has_given_ghosts = false;
   problem.stencils.front().method = Method::fft;
 }

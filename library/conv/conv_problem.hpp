@@ -19,6 +19,8 @@ struct ConvLayer {
   Index3 cells() const { return {axes[kZ].cells(), axes[kY].cells(), axes[kX].cells()}; }
   Index3 input_shape() const { return {axes[kZ].input(), axes[kY].input(), axes[kX].input()}; }
   Index3 output_shape() const { return {axes[kZ].output(), axes[kY].output(), axes[kX].output()}; }
+  // The index of the input that stands for one in the padding, or none if that holds 0.
+  std::optional<Index> source_of(int axis, Index index) const;
 };
 
 struct ConvProblem {
@@ -27,11 +29,15 @@ struct ConvProblem {
   // The weights are [z][y][x][in / groups][out]; for a transposed layer flipped, and [in][out / groups].
   ConvProblem(const ConvLayer& layer, Stencil weights);
   void use_fft(const ConvLayer& layer);
+  void set_tile(
+      const Index3& cells);  // the coarse cells of the output that the grid gives, from its first on
 
   const Stencil& stencil() const { return problem.stencils.front(); }
+  bool is_by_fft() const { return stencil().method == Method::fft; }
 
   Problem problem;
-  Index3 first_input{};  // the coarse cell of the input that the grid's first cell holds
+  Index3 first_input{};       // the coarse cell of the input that the grid's first cell holds
+  Index3 tile_unit{1, 1, 1};  // tiles whose shapes and corners are multiples of this all give the same bits
 };
 
 }  // namespace fp64sim

@@ -16,13 +16,11 @@ constexpr Index kHostTileBytes = 40 << 20, kLayerTileBytes = 12 << 20, kDeviceTi
 constexpr Index kChannelsOfALayer = 48;
 constexpr Index kCopiesInALayer = 4;   // computing a cell takes as long as copying so many
 constexpr Index kStencilsInATile = 8;  // along z and y at least, since the cells round it are copied too
-constexpr Index kScannedDoubles = 1 << 20;
-constexpr Index kZeroIndex = -1;  // in the input's map, of a cell that is padded with 0
+constexpr Index kZeroIndex = -1;       // in the input's map, of a cell that is padded with 0
 
 // Tiles save two whole copies in memory. Nothing is computed twice.
-Index3 choose_tile(const ConvJob& job) {
+Index3 choose_tile(const ConvJob& job, const Index3& shape) {
   const Problem& problem = job.lowered.value().problem;
-  const Index3& shape = problem.grid.shape;
   const bool has_gpu = !job.settings.leaves_gpu_if_small && would_use_device(job.settings.backend);
   const Index channels =
       problem.fields[ConvProblem::kInput].channels + problem.fields[ConvProblem::kOutput].channels;
@@ -31,7 +29,7 @@ Index3 choose_tile(const ConvJob& job) {
       (has_gpu ? kDeviceTileBytes : (is_layer ? kLayerTileBytes : kHostTileBytes)) / 8 / channels / shape[kX];
   const auto cut_evenly = [&](int axis, Index wanted) {
     const ConvAxis& along = job.layer.axes[axis];
-    const Index span = along.most_offset() - along.least_offset() + 1;
+    const Index span = along.span();
     const Index longest = std::max(wanted, (is_layer ? kStencilsInATile / 4 : kStencilsInATile) * span);
     // The last tile is computed whole, even beyond the output, so a few more tiles may cost less.
     const auto cost = [&](Index length) {
@@ -47,41 +45,24 @@ Index3 choose_tile(const ConvJob& job) {
   return {planes, cut_evenly(kY, rows / planes), shape[kX]};
 }
 
-// Where the output has too few cells for the ranks, some of them compute cells beyond it.
-Index3 shape_for_ranks(const ConvJob& job) {
-  const Index3 cells = job.layer.cells();
-  if (job.settings.decomposition) return max_each(cells, *job.settings.decomposition);
-  try {
-    return Decomposition::least_halo(cells, {}, world::size()).shape();
-  } catch (const ConfigError&) {
-    return max_each(cells, {world::size(), 1, 1});
-  }
+ConvTiling tiling_of(const ConvJob& job, const Decomposition& blocks,
+                     const std::optional<ConvTiling>& given) {
+  if (given) return *given;
+  if (job.lowered.value().is_by_fft()) return {job.layer.cells()};
+  ConvTiling tiling{choose_tile(job, blocks.block(0).extent())};
+  if (world::size() > 1) world::all_reduce(tiling.tile, world::Combine::min);  // only some may have a GPU
+  return tiling;
 }
 
-const Problem& problem_on_grid(ConvJob& job, bool in_tiles) {
-  Problem& problem = job.lowered.value().problem;
-  if (problem.stencils.front().method == Method::direct)
-    problem.grid.shape = in_tiles && world::size() == 1 ? choose_tile(job) : shape_for_ranks(job);
-  return problem;
-}
-
-// The stretches of an axis of the input that its phases read. Round a periodic face there are two.
-std::vector<std::array<Index, 2>> stretches_read(const std::vector<StridedRanges>& phases) {
-  std::vector<std::array<Index, 2>> all;
-  for (const StridedRanges& phase : phases) {
-    for (const StridedRange& range : phase) {
-      const Index last = range.from + (range.count - 1) * range.from_step;
-      if (range.from != kZeroIndex)
-        all.push_back({std::min(range.from, last), std::max(range.from, last) + 1});
-    }
-  }
-  std::ranges::sort(all);
-  std::vector<std::array<Index, 2>> joined;
-  for (const auto& stretch : all) {
-    if (joined.empty() || stretch[0] > joined.back()[1]) joined.push_back(stretch);
-    joined.back()[1] = std::max(joined.back()[1], stretch[1]);
-  }
-  return joined;
+// The grid of the direct method is a tile for each rank.
+Instance instance_for(ConvJob& job, const Decomposition& blocks, const Index3& tile,
+                      const Recording& nothing) {
+  ConvProblem& lowered = job.lowered.value();
+  RunSettings settings = job.settings;
+  const Index3& split = blocks.split();
+  lowered.set_tile({tile[kZ] * split[kZ], tile[kY] * split[kY], tile[kX] * split[kX]});
+  if (!lowered.is_by_fft()) settings.decomposition = split;
+  return {lowered.problem, nothing, settings};
 }
 
 // A transposed layer whose stride exceeds its kernel has phases that no tap reaches.
@@ -89,48 +70,117 @@ bool has_gaps(const ConvAxis& axis) { return axis.output_phases() < axis.output_
 
 }  // namespace
 
-ConvRun::ConvRun(ConvJob& job, bool in_tiles)
+// An FFT's ranks are one block here.
+Decomposition blocks_of(const ConvJob& job) {
+  const Index3 cells = job.layer.cells();
+  if (job.lowered.value().is_by_fft()) return {cells, {1, 1, 1}, 1};
+  std::optional<Decomposition> blocks;
+  world::agree([&] {
+    if (const auto& split = job.settings.decomposition) {
+      blocks.emplace(max_each(cells, *split), *split, world::size());
+      return;
+    }
+    Index3 overlap{};
+    for (const int axis : {kZ, kY, kX}) overlap[axis] = job.layer.axes[axis].span();
+    try {
+      blocks = Decomposition::least_halo(cells, overlap, world::size());
+    } catch (const ConfigError&) {
+      blocks.emplace(max_each(cells, {world::size(), 1, 1}), Index3{world::size(), 1, 1}, world::size());
+    }
+  });
+  return blocks.value();
+}
+
+ConvRun::ConvRun(ConvJob& job, const std::optional<ConvTiling>& tiling)
     : layer_(job.layer),
       lowered_(job.lowered.value()),
-      instance_(problem_on_grid(job, in_tiles), nothing_, job.settings),
+      blocks_(blocks_of(job)),
+      tiling_(tiling_of(job, blocks_, tiling)),
+      instance_(instance_for(job, blocks_, tiling_.tile, nothing_)),
       executor_(instance_.allocate()) {
+  for (const int axis : {kZ, kY, kX})
+    counts_[axis] = ceil_div(blocks_.block(0).extent()[axis], tiling_.tile[axis]);
   log_gpus_of_ranks(instance_.gpu());
   executor_.initialize();
   world::agree([&] {
-    if (tiles().size() > 1) zero_ = backend().allocate(1, Memory::device);
+    if (tiles() > 1) zero_ = backend().allocate(1, Memory::device);
     if (std::ranges::none_of(layer_.axes, has_gaps)) return;
     gap_values_ = backend().allocate(layer_.outputs, Memory::pinned);
     std::ranges::transform(layer_.bias, gap_values_.get(), [](double bias) { return 0.0 + bias; });
   });
 }
 
-std::vector<Index3> ConvRun::tiles() const {
-  const Index3& shape = lowered_.problem.grid.shape;
-  std::vector<Index3> corners;
-  for (Index z = 0; z < layer_.cells()[kZ]; z += shape[kZ]) {
-    for (Index y = 0; y < layer_.cells()[kY]; y += shape[kY]) corners.push_back({z, y, 0});
+Index3 ConvRun::origin_of(Index tile) const {
+  Index3 origin = lowered_.is_by_fft() ? Index3{} : blocks_.block(world::rank()).lo - executor_.block().lo;
+  const auto step_along = [&](int axis) {
+    origin[axis] += tile % counts_[axis] * tiling_.tile[axis];
+    tile /= counts_[axis];
+  };
+  step_along(tiling_.walk);
+  for (const int axis : {kX, kY, kZ}) {
+    if (axis != tiling_.walk) step_along(axis);
   }
-  return corners;
+  return origin;
 }
 
-CellMap ConvRun::input_map() const {
-  const std::array<Face, 2> faces{Face{layer_.boundary, nullptr, nullptr},
-                                  Face{layer_.boundary, nullptr, nullptr}};
-  const bool has_ghosts = lowered_.problem.fields[ConvProblem::kInput].has_given_ghosts;
-  const Box block = executor_.block();
+Box ConvRun::own_cells(Index tile) const {
+  const Index3 origin = origin_of(tile);
+  const Box wanted = lowered_.is_by_fft() ? Box{origin, origin + tiling_.tile} : blocks_.block(world::rank());
+  return intersect(intersect(wanted, {{}, layer_.cells()}).shifted(Index3{} - origin), executor_.block());
+}
+
+// Every cell of an FFT's input changes the rounding of all others, so none is left as the last tile had it.
+Box ConvRun::fed_cells(Index tile) const {
+  if (lowered_.is_by_fft()) return executor_.block();
+  Box cells = own_cells(tile);
+  if (cells.empty()) return {};
+  for (const int axis : {kZ, kY, kX}) {
+    cells.lo[axis] += layer_.axes[axis].least_offset() - lowered_.first_input[axis];
+    cells.hi[axis] += layer_.axes[axis].most_offset() - lowered_.first_input[axis];
+  }
+  return cells;
+}
+
+Box ConvRun::input_cells(Index tile) const {
+  Box cells = fed_cells(tile).shifted(origin_of(tile) + lowered_.first_input);
+  if (cells.empty()) return {};
+  for (const int axis : {kZ, kY, kX}) {
+    const ConvAxis& along = layer_.axes[axis];
+    cells.lo[axis] = along.input_index(cells.lo[axis], 0);
+    cells.hi[axis] = along.input_index(cells.hi[axis] - 1, along.input_phases() - 1) + 1;
+  }
+  return cells;
+}
+
+Box ConvRun::output_cells(Index tile) const {
+  Box cells = own_cells(tile).shifted(origin_of(tile));
+  if (cells.empty()) return {};
+  for (const int axis : {kZ, kY, kX}) {
+    const Index apart = layer_.axes[axis].output_phases_apart();
+    cells = cells.with_range(axis, cells.lo[axis] * apart, cells.hi[axis] * apart);
+  }
+  return intersect(cells, {{}, layer_.output_shape()});
+}
+
+CellMap ConvRun::input_map(Index tile) const {
+  const Box cells = fed_cells(tile);
+  const Index3 first = origin_of(tile) + lowered_.first_input;
   CellMap map;
   for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer_.axes[axis];
-    const Index first = lowered_.first_input[axis];
-    const Index begin = block.lo[axis] + (has_ghosts ? along.least_offset() - first : 0);
-    const Index end = block.hi[axis] + (has_ghosts ? along.most_offset() - first : 0);
+    const Index apart = along.input_phases_apart();
     for (Index phase = 0; phase < along.input_phases(); ++phase) {
       StridedRanges& ranges = map[axis].emplace_back();
       StridedRanges zeros;
-      for (Index cell = begin; cell < end; ++cell) {
-        const auto source =
-            source_of(along.input_index(tile_[axis] + first + cell, phase), along.input(), faces);
-        extend(source ? ranges : zeros, source.value_or(kZeroIndex), cell);
+      for (Index cell = cells.lo[axis]; cell < cells.hi[axis]; ++cell) {
+        const Index index = along.input_index(first[axis] + cell, phase);
+        if (const auto source = layer_.source_of(axis, index); source != index) {
+          extend(source ? ranges : zeros, source.value_or(kZeroIndex), cell);
+          continue;
+        }
+        const Index inside = std::min(ceil_div(along.input() - index, apart), cells.hi[axis] - cell);
+        ranges.push_back({index, cell, inside, apart, 1});
+        cell += inside - 1;
       }
       ranges.insert(ranges.end(), zeros.begin(), zeros.end());
     }
@@ -144,31 +194,33 @@ CellMap ConvRun::output_map() const {
   for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer_.axes[axis];
     for (Index phase = 0; phase < along.output_phases(); ++phase) {
-      map[axis].push_back({{along.output_index(tile_[axis] + block.lo[axis], phase), block.lo[axis],
+      map[axis].push_back({{along.output_index(origin_[axis] + block.lo[axis], phase), block.lo[axis],
                             block.extent()[axis], along.output_phases_apart(), 1}});
     }
   }
   return map;
 }
 
-// A field starts as zeros, and all tiles have the same padding along x. So only an earlier tile's cells along
-// z and y can be in the way.
+// A field starts as zeros, so only an earlier tile's cells can be in the way. Along an axis with one tile,
+// all have the same padding.
 void ConvRun::clear_padding(const CellMap& map) {
-  Box padding{{kZeroIndex, kZeroIndex, 0}, layer_.input_shape()};
-  for (const int axis : {kZ, kY}) {
+  Box padding{{}, layer_.input_shape()};
+  for (const int axis : {kZ, kY, kX}) padding.lo[axis] = counts_[axis] > 1 ? kZeroIndex : 0;
+  for (const int axis : {kZ, kY, kX}) {
+    if (padding.lo[axis] == 0) continue;
     executor_.write(ConvProblem::kInput, map,
                     {zero_.get(), padding.with_range(axis, kZeroIndex, 0), {}, Location::device});
     padding.lo[axis] = 0;
   }
 }
 
-Box ConvRun::compute_tile(const Index3& tile, const std::function<void(const CellMap&)>& write_input) {
-  tile_ = tile;
+void ConvRun::compute(Index tile, const std::function<void(const Take&)>& feed) {
+  origin_ = origin_of(tile);
   world::agree([&] {
     let_watchers_look("the convolution");
-    const CellMap map = input_map();
+    const CellMap map = input_map(tile);
     if (zero_) clear_padding(map);
-    write_input(map);
+    feed([&](const ConstView& input) { executor_.write(ConvProblem::kInput, map, input); });
   });
   try {
     executor_.advance(1);
@@ -177,36 +229,14 @@ Box ConvRun::compute_tile(const Index3& tile, const std::function<void(const Cel
                       "the input holds NaN or infinity, which an FFT would spread to every cell",
                       "replace the missing values first, or choose the method direct");
   }
-  Box held = executor_.block().shifted(tile);
-  for (const int axis : {kZ, kY, kX}) {
-    const Index apart = layer_.axes[axis].output_phases_apart();
-    held = held.with_range(axis, held.lo[axis] * apart, held.hi[axis] * apart);
-  }
-  return intersect(held, {{}, layer_.output_shape()});
 }
 
 void ConvRun::convolve(const ConstView& input, const View& output) {
-  for (const Index3& tile : tiles()) {
-    const Box held =
-        compute_tile(tile, [&](const CellMap& map) { executor_.write(ConvProblem::kInput, map, input); });
-    if (!held.empty()) fetch(output.part(held));
+  for (Index tile = 0; tile < tiles(); ++tile) {
+    compute(tile, [&](const Take& take) { take(input); });
+    if (const Box cells = output_cells(tile); !cells.empty()) fetch(output.part(cells));
   }
   executor_.wait();
-}
-
-Box ConvRun::compute(const FileVolume& input) {
-  return compute_tile({}, [&](const CellMap& map) {
-    const auto write_piece = [&](const Box& piece, std::span<const double> values) {
-      executor_.write(ConvProblem::kInput, map,
-                      {values.data(), piece, interleaved_strides(piece, layer_.inputs)});
-    };
-    for (const auto& z : stretches_read(map[kZ])) {
-      for (const auto& y : stretches_read(map[kY])) {
-        for (const auto& x : stretches_read(map[kX]))
-          input.scan({{z[0], y[0], x[0]}, {z[1], y[1], x[1]}}, kScannedDoubles / layer_.inputs, write_piece);
-      }
-    }
-  });
 }
 
 void ConvRun::fetch(const View& output) {

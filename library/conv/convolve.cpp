@@ -47,7 +47,7 @@ ArrayFile as_file(const char* name, const ArrayView& view) {
 
 NdArray convolve_on_rank(ConvJob& job, const ArrayView& input) {
   const WaitStopper stopper({});
-  ConvRun run(job, true);
+  ConvRun run(job);
   const Extents from = strides_of(input);
   return assembled_array(job.output_shape(), [&](const NdArray& output) {
     const Extents to = strides_of(output.view());

@@ -69,8 +69,15 @@ bool on_device(CUdeviceptr address, std::size_t bytes) {
                                             : stand_in::holds(Space::device, pointer(address), bytes);
 }
 
+// The default stream's handles are small numbers. A process ends without destroying those streams.
+CUstream resolved(CUstream stream) {
+  if (stream != nullptr && stream != CU_STREAM_LEGACY) return stream;
+  static auto& defaults = *new std::map<int, CUstream_st>;
+  return &defaults[counters().bus];
+}
+
 CUresult enqueue_copy(CUstream stream, std::function<void()> copy) {
-  if (!is_dry_run()) stream->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
+  if (!is_dry_run()) resolved(stream)->enqueue([copy = std::move(copy)] { stand_in::as_copy_engine(copy); });
   return CUDA_SUCCESS;
 }
 
@@ -253,6 +260,20 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return enqueue_copy(stream, [=] { std::memcpy(pointer(to), pointer(from), bytes); });
 }
 
+// The host's side may be pageable.
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  const auto turn = take_turn();
+  if (!on_device(from, bytes)) return cuMemcpyHtoDAsync(to, pointer(from), bytes, stream);
+  if (!on_device(to, bytes)) counters().to_host += bytes;
+  return enqueue_copy(stream, [=] { std::memcpy(pointer(to), pointer(from), bytes); });
+}
+
+CUresult cuCtxSynchronize() {
+  const auto turn = take_turn();
+  stand_in::finish_all_streams();
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
   const auto turn = take_turn();
   return current == nullptr ? CUDA_ERROR_INVALID_CONTEXT : give(stream, new CUstream_st);
@@ -268,7 +289,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   const auto turn = take_turn();
   ++counters().waits;
-  stream->wait_until(stream->enqueued);
+  resolved(stream)->wait_until(resolved(stream)->enqueued);
   return CUDA_SUCCESS;
 }
 
@@ -292,7 +313,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   const auto turn = take_turn();
-  stream->enqueue([seen = *event] {
+  resolved(stream)->enqueue([seen = *event] {
     if (const auto other = seen.stream.lock()) (*other)->run_until(seen.count);
   });
   return CUDA_SUCCESS;

@@ -184,8 +184,12 @@ void report_fault(int signal) {
 
 Stream::Stream() { streams.push_back(this); }
 
+void finish_all_streams() {
+  for (Stream* stream : streams) stream->wait_until(stream->enqueued);
+}
+
 Stream::~Stream() {
-  for (Stream* stream : streams) stream->wait_until(stream->enqueued);  // they may be waiting for this one
+  finish_all_streams();  // they may be waiting for this one
   std::erase(streams, this);
 }
 

@@ -29,6 +29,8 @@ struct Stream {
   std::uint64_t enqueued = 0;
 };
 
+void finish_all_streams();
+
 struct Grid {
   std::string name;
   const Entry* entry;

@@ -27,13 +27,6 @@ int count_devices() {
   return count;
 }
 
-CUdevice device_at(int ordinal) {
-  CUdevice device = 0;
-  check(driver().cuInit(0), "starting");
-  check(driver().cuDeviceGet(&device, ordinal), "being chosen");
-  return device;
-}
-
 int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, attribute, device), "describing itself");
@@ -110,6 +103,13 @@ Traits read_traits(CUdevice device) {
 }
 
 }  // namespace
+
+CUdevice device_at(int ordinal) {
+  CUdevice device = 0;
+  check(driver().cuInit(0), "starting");
+  check(driver().cuDeviceGet(&device, ordinal), "being chosen");
+  return device;
+}
 
 Context::Context(CUdevice device, const std::string& description) {
   if (const CUresult result = driver().cuDevicePrimaryCtxRetain(&own_, device); result != CUDA_SUCCESS) {

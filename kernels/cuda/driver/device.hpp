@@ -29,6 +29,8 @@ struct Traits {
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
+CUdevice device_at(int ordinal);
+
 // A card's primary context, which is the one that a CUDA-aware MPI uses. It is never released, since MPI
 // outlives us. The thread gets its earlier context back, so that another library's work stays on its own
 // card.

@@ -1,6 +1,7 @@
 // All that needs the CUDA Toolkit, in a build without it.
 #include "kernels/cuda/cuda_backend.hpp"
 
+#include "kernels/cuda/driver/foreign_memory.hpp"
 #include "kernels/cuda/driver/gpus.hpp"
 
 namespace fp64sim {
@@ -15,6 +16,9 @@ namespace {
 
 std::unique_ptr<Backend> make_cuda_backend(int) { refuse(); }
 std::vector<cuda::Gpu> cuda::visible_gpus() { refuse(); }
+std::shared_ptr<double> cuda::allocate_on(int, Index) { refuse(); }
+void cuda::wait_for_default_stream(int) { refuse(); }
+void cuda::copy_doubles(int, const double*, double*, Index) { refuse(); }
 std::string cuda::driver_version() { refuse(); }
 std::string cuda::nvrtc_version() { refuse(); }
 std::string cuda::nvrtc_path() { refuse(); }

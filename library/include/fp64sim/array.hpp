@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,25 +22,49 @@ struct AxisLabel {
   int digits = 53;  // the binary digits of the type that the coordinates had; 0 for integers
 };
 
+// A box of an array's cells. Its values are in C order.
+struct Slab {
+  std::vector<std::int64_t> start;
+  std::vector<std::int64_t> count;
+};
+
 // The caller's values. They are read only during the call that is given them.
 struct ArrayView {
   const double* data = nullptr;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides{};  // in doubles, of any sign; empty for C order
   std::vector<AxisLabel> labels{};      // one for each axis, or none
+  // CUDA's ordinal of the GPU that `data` points into. The call first waits for that GPU's default stream,
+  // and has finished its own work there when it returns.
+  std::optional<int> gpu{};
+  // In place of `data`, for values that are not in memory. Any thread may call it, also several at once.
+  std::function<void(const Slab&, std::span<double> values)> read{};
+  std::vector<std::int64_t> chunk{};  // the shape of the pieces that `read` can only fetch whole, if any
+};
+
+// The caller's room for a result. The members are as in ArrayView.
+struct OutputView {
+  double* data = nullptr;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides{};
+  std::optional<int> gpu{};
+  std::function<void(const Slab&, std::span<const double> values)> write{};
+  std::vector<std::int64_t> chunk{};
 };
 
 // Values in C order. Copies of it share them.
 class FP64SIM_API NdArray {
  public:
-  explicit NdArray(std::vector<std::int64_t> shape);  // the values are not set
+  explicit NdArray(std::vector<std::int64_t> shape, std::optional<int> gpu = {});  // the values are not set
 
   const std::vector<std::int64_t>& shape() const { return shape_; }
+  std::optional<int> gpu() const { return gpu_; }  // if there is one, the host cannot touch the values
   std::span<double> values() const { return {data_.get(), size_}; }
-  ArrayView view() const { return {data_.get(), shape_}; }
+  ArrayView view() const { return {data_.get(), shape_, {}, {}, gpu_}; }
 
  private:
   std::vector<std::int64_t> shape_;
+  std::optional<int> gpu_;
   std::size_t size_;
   std::shared_ptr<double> data_;
 };

@@ -24,6 +24,7 @@ struct ConvOptions {
   bool flip = false;
   std::optional<std::string> method{};  // "direct", "fft" or "auto"
   std::string dtype = "float64";        // "float32" rounds the results; the array still holds doubles
+  std::optional<std::string> memory{};  // the most to hold of arrays that go by slabs, such as "2GB"
 };
 
 // The input may lack the batch axis, or that and the channels, or be [y][x] or [x]. Weights of up to three

@@ -91,7 +91,7 @@ PAST_LIMITS = {  # name: (config, words of the message)
     "doubling calls": (with_step("f60(u)", DOUBLING_CALLS), "200000 nodes"),
     "long chain": (with_step("u + " * 100_000 + "u"), "2000 operations"),
     "fields": (CLEAN.replace("fields:\n", "fields:\n" + lines("  f{i}: 0\n", 256)), "256 fields"),
-    "channels": (CLEAN.replace("x * y + z", "{channels: 1025}"), "limit is 1024"),
+    "channels": (CLEAN.replace("x * y + z", "{channels: 4097}"), "limit is 4096"),
     "past levels": (with_step("u[t-17]"), "16 past levels"),
     "shift": (with_step("u[x+65]"), "limit is 64"),
     "dilation": (CLEAN.replace("flip: true", "dilation: 65537"), "65536"),

@@ -51,7 +51,7 @@ class DeviceView : public testing::Test {
     ConvJob job(
         {as_file(unread, {kInputs, 4, 5, 7}), as_file(weights, weights_shape), as_file(bias, {kOutputs})},
         conv, options);
-    ConvRun run(job, true);
+    ConvRun run(job);
     Backend& backend = run.backend();
     cells = {{}, job.layer.output_shape()};
     const Index read = std::ssize(input), written = cells.cells() * kOutputs;
