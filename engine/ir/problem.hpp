@@ -49,6 +49,8 @@ struct Face {
 // own cell; a null one leaves the values to whoever runs the problem.
 using Initial = std::variant<TermPtr, std::shared_ptr<const ArraySource>>;
 
+struct Feed;  // engine/ir/feed.hpp
+
 struct Field {
   std::string name;
   int channels = 1;
@@ -60,6 +62,8 @@ struct Field {
   Initial init;
   std::vector<Initial> history;                // level t-1 first
   std::array<std::array<Face, 2>, 3> faces{};  // [axis][low, high]
+  std::shared_ptr<const Feed> feed{};          // if a file's frames give it its values, and no stage does
+  bool holds_a_frame = false;                  // a hidden field that is filled before each step, for a feed
 };
 
 // A single number that changes.
