@@ -99,6 +99,8 @@ struct StepProfile {
 };
 
 class Accelerator;
+class CorrelationKernel;
+struct TiledCorrelation;
 
 class Backend {
  public:
@@ -147,6 +149,9 @@ class Backend {
   // Likewise, with that of real_fourier.hpp beside it.
   virtual void compile_real_transform() {}
   virtual void transform_real(const RealLines& lines) = 0;
+
+  // See engine/backend/correlation.hpp. The kernel does not outlive the backend.
+  virtual std::unique_ptr<CorrelationKernel> compile_correlation(const TiledCorrelation& correlation) = 0;
 
   // Either side of a copy is in device or pinned memory. No copy reads or writes what another one writes.
   virtual void copy(std::span<const BoxCopy> copies, Lane lane) = 0;

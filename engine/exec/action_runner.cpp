@@ -38,7 +38,8 @@ void ActionRunner::execute(const Actions& actions) {
       [&](const Assign& assignment) { assign(assignment); },
       [&](const Require& requirement) { require(requirement); },
       [&](const Repeat& loop) { loop.attempt ? attempt(loop, *loop.attempt) : repeat(loop); },
-      [&](const CoarseVisit& coarse) { visit(coarse); }, [&](const Invert& inversion) { invert(inversion); });
+      [&](const CoarseVisit& coarse) { visit(coarse); }, [&](const Invert& inversion) { invert(inversion); },
+      [&](const Correlate& correlation) { sweep_.correlator().run(correlation); });
 }
 
 // Where a FFT convolution's input is finite, its result has merely overflowed, and the usual checks will find

@@ -102,6 +102,7 @@ struct Executor::Parts : GridRuntime {
   std::optional<Backup> backup;
   Instant backup_instant;
   std::vector<double> backup_scalars;
+  std::map<int, std::vector<double>> backup_sums;  // by stencil
   std::vector<Cadence> pauses;
   Clock clock;
   Instant now;
@@ -127,6 +128,7 @@ Executor::~Executor() = default;
 void Executor::initialize(LoopWatch* watch) {
   parts_->refresher.undo();
   parts_->give_scalars_their_starts();
+  clear_weight_sums();
   agree_sharing_signals([&] {
     write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
   });
@@ -166,6 +168,8 @@ void Executor::back_up() {
   parts_->backup_instant = parts_->now;
   parts_->backup_scalars.resize(parts_->plan.problem.scalars.size());
   for (int number = 0; double& value : parts_->backup_scalars) value = scalar(number++);
+  for (const Correlate& each : parts_->plan.correlations)
+    parts_->backup_sums[each.stencil] = weight_sums(each.stencil);
 }
 
 void Executor::undo_broken_step() {
@@ -174,6 +178,7 @@ void Executor::undo_broken_step() {
   parts.sweep->run();  // it may hold samples of the steps before
   parts.backup.value().restore();
   for (int number = 0; const double value : parts.backup_scalars) set_scalar(number++, value);
+  for (const auto& [stencil, sums] : parts.backup_sums) set_weight_sums(stencil, sums);
   for (parts.move_to(parts.backup_instant); step() < last_whole;) parts.take_step(nullptr, false);
   parts.sweep->run();
 }
@@ -263,6 +268,14 @@ std::optional<Error> Executor::find_non_finite_scalar() const {
   }
   return std::nullopt;
 }
+
+std::vector<double> Executor::weight_sums(int stencil) { return parts_->sweep->correlator().sums(stencil); }
+
+void Executor::set_weight_sums(int stencil, std::span<const double> sums) {
+  parts_->sweep->correlator().set_sums(stencil, sums);
+}
+
+void Executor::clear_weight_sums() { parts_->sweep->correlator().clear_sums(); }
 
 Box Executor::block() const { return parts_->storage.layout().block; }
 

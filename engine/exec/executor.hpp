@@ -86,6 +86,12 @@ class Executor : public State {
   void read(int field, const CellMap& map, const View& to);
   void write(int field, const CellMap& map, const ConstView& from);
 
+  // What the Correlations have added up for a stencil's weights, in their order, on every rank. They start at
+  // 0, and `initialize` clears them. Without a Correlation of that stencil they are all 0.
+  std::vector<double> weight_sums(int stencil);
+  void set_weight_sums(int stencil, std::span<const double> sums);
+  void clear_weight_sums();
+
  private:
   struct Parts;
   std::unique_ptr<Exchanger> exchanger_;

@@ -54,7 +54,7 @@ void Scalars::find_formulas(const Actions& actions) {
     find_formulas(loop.body);
     if (loop.until && loop.until->reductions) add_formula(*loop.until->reductions, loop.until->values, 1);
   };
-  for_each_action(actions, in_stage, in_loop, Skip<Swap, Assign, Require, CoarseVisit, Invert>());
+  for_each_action(actions, in_stage, in_loop, Skip<Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
 }
 
 void Scalars::add_formula(const Compute& reductions, const HostCode& code, int count) {
@@ -111,7 +111,8 @@ bool Scalars::stays_on_device(const Actions& actions) const {
       },
       [&](const Repeat& loop) { stays &= !loop.until && stays_on_device(loop.body); },
       [&](const Assign&) { stays = false; }, [&](const Require&) { stays = false; },
-      [&](const CoarseVisit&) { stays = false; }, [&](const Invert&) { stays = false; }, Skip<Swap>());
+      [&](const CoarseVisit&) { stays = false; }, [&](const Invert&) { stays = false; },
+      [&](const Correlate&) { stays = false; }, Skip<Swap>());
   return stays;
 }
 

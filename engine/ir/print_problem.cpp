@@ -216,6 +216,11 @@ class ProblemPrinter {
          field_text(problem_, solve.from), eigenvalue);
   }
 
+  void print(const Correlation& correlation, const TermPrinter& terms) {
+    line("add the gradient of sum({} * {}) to the sums of its weights", terms.text(correlation.applied),
+         field_text(problem_, correlation.cotangent));
+  }
+
   void print(const Integration& integration, const TermPrinter& terms) {
     line("integrate by {}{}{}:", integration.method_name(),
          integration.euler_dt ? ", euler_dt = " + terms.text(integration.euler_dt) : "",

@@ -37,6 +37,7 @@ std::vector<TermPtr*> terms_of(Stage& stage) {
                  [&](TransformSolve& solve) {
                    for (TermPtr& coefficient : solve.coefficients) terms.push_back(&coefficient);
                  },
+                 [&](Correlation& correlation) { terms = {&correlation.applied}; },
                  [&](Integration& integration) {
                    terms = {&integration.euler_dt};
                    add_values(integration.derivatives);

@@ -101,6 +101,17 @@ struct TransformSolve {
   int cancellation = 0;
 };
 
+// The gradient of a stencil's weights. To the stencil's table of sums (Executor::weight_sums) it adds
+//
+//   dW[tap][input][output] = sum over cells p of operand[p + offset(tap)][input] * cotangent[p][output]
+//
+// A stencil that does not mix channels has one sum for each tap, over all of them.
+struct Correlation {
+  int stencil = 0;
+  TermPtr applied;  // the stencil on its operand, as a FieldRead or a Convolved. Only the operand is computed
+  int cotangent = 0;  // a field, with the channels of `applied`
+};
+
 // `integrate`, until the pass `integrators` rewrites it.
 struct Integration {
   enum class Method { rk4, euler, heun, ssprk3, rkl2, dopri5, stiff };
@@ -172,8 +183,8 @@ struct Restore {
 std::string iterations_name(std::string_view field);
 std::string substeps_name(std::string_view unknown);  // likewise
 
-struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Integration,
-                            Equation> {
+struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Correlation,
+                            Integration, Equation> {
   using variant::variant;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/analysis/waves.hpp"
+#include "engine/plan/correlation.hpp"
 #include "engine/plan/walk.hpp"
 
 namespace fp64sim {
@@ -30,7 +31,8 @@ class CostCounter {
         actions, [&](const Compute& stage) { add(stage); },
         [&](const Assign& assign) { add(assign.formula); }, [&](const Repeat& loop) { add(loop); },
         [&](const CoarseVisit&) { reach_ = {}; },
-        [&](const Invert& invert) { add(*plan_.transform_solves[invert.solve]); }, Skip<Swap, Require>());
+        [&](const Invert& invert) { add(*plan_.transform_solves[invert.solve]); },
+        [&](const Correlate& correlation) { add(correlation); }, Skip<Swap, Require>());
   }
 
   void add(const Repeat& loop) {
@@ -86,6 +88,14 @@ class CostCounter {
       cost_.bytes += 32;
     }
     cost_.bytes -= 16;
+  }
+
+  void add(const Correlate& correlation) {
+    reach_ = {};
+    const Stencil& stencil = plan_.problem.stencils[correlation.stencil];
+    const int inputs = plan_.slots[correlation.input].channels;
+    cost_.flops += 2 * weight_count(stencil) * (stencil.mixes_channels ? 1 : inputs);
+    cost_.bytes += Index{8} * (inputs + plan_.slots[correlation.cotangent].channels);
   }
 
   void add(const Pass& pass, double share) {

@@ -21,6 +21,7 @@
 #include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
 #include "engine/plan/layer.hpp"
+#include "engine/plan/lower/correlation.hpp"
 #include "engine/plan/lower/stage_builder.hpp"
 #include "engine/plan/lower/walls.hpp"
 
@@ -286,6 +287,9 @@ class Planner {
                        const auto number = static_cast<int>(plan_.transform_solves.size());
                        plan_.transform_solves.push_back(&solve);
                        actions.push_back({Invert{number, formula(solve.coefficients).values}});
+                     },
+                     [&](const Correlation& correlation) {
+                       lower_correlation(correlation, plan_, sums_, starting_, actions);
                      },
                      [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
                      [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },

@@ -49,6 +49,7 @@ struct Call {
   // If set, the pass runs on these cells alone, and a field keeps its values in the others. An intermediate's
   // box may reach beyond the grid.
   std::optional<Box> box{};
+  Index3 margin{};  // round each block, that it computes for a reader outside the sweep
 };
 
 // One stage: its FFT convolutions, the passes for its other intermediates, then its own, which either stores
@@ -125,8 +126,16 @@ struct Invert {
   HostCode coefficients;
 };
 
+// A sweep ends before it.
+struct Correlate {
+  int stencil = 0;
+  int input = 0;  // these two are slots. The input is up to date as far round each block as the stencil reads
+  int cotangent = 0;
+  auto operator<=>(const Correlate&) const = default;
+};
+
 struct Action {
-  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert> node;
+  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate> node;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.
@@ -183,6 +192,7 @@ struct Plan {
   std::vector<FieldPlan> fields{};
   std::vector<FftConvolution> ffts{};
   std::vector<const TransformSolve*> transform_solves{};
+  std::vector<Correlate> correlations{};
   int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it

@@ -221,6 +221,11 @@ class PlanPrinter {
             coefficients += (coefficients.empty() ? "" : ", ") + each;
           line(fmt::format("{} = {} solved by transforms, with the coefficients {}", present(solve.to).at(),
                            present(solve.from).at(), coefficients));
+        },
+        [&](const Correlate& correlation) {
+          line(fmt::format("correlate {} with {}, over the taps of {}", slots_[correlation.input].at(),
+                           slots_[correlation.cotangent].at(),
+                           plan_.problem.stencils[correlation.stencil].name));
         });
   }
 

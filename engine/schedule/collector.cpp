@@ -14,7 +14,7 @@ Index stages_outside_loops(const Actions& actions) {
   for_each_action(
       actions, [&](const Compute&) { ++stages; },
       [&](const Assign& assign) { stages += assign.formula.reductions ? 1 : 0; },
-      Skip<Swap, Require, Repeat, CoarseVisit, Invert>());
+      Skip<Swap, Require, Repeat, CoarseVisit, Invert, Correlate>());
   return stages;
 }
 

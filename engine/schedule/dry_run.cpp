@@ -27,7 +27,7 @@ void count_cycles(const Actions& actions, double times, std::vector<double>& cyc
       [&](const Repeat& loop) {
         count_cycles(loop.body, times * static_cast<double>(typical_passes(loop)), cycles);
       },
-      Skip<Compute, Swap, Assign, Require, Invert>());
+      Skip<Compute, Swap, Assign, Require, Invert, Correlate>());
 }
 
 // How many steps the run takes between two stops, with the share of its steps that each length takes.
@@ -95,7 +95,8 @@ class DryRun {
     for_each_action(
         actions, [&](const Compute& stage) { add(stage); }, [&](const Swap& swap) { collector_.swap(swap); },
         [&](const Assign& assign) { add(assign); }, [&](const Repeat&) { end_sweep(); },
-        [&](const CoarseVisit&) { end_sweep(); }, [&](const Invert&) { end_sweep(); }, Skip<Require>());
+        [&](const CoarseVisit&) { end_sweep(); }, [&](const Invert&) { end_sweep(); },
+        [&](const Correlate&) { end_sweep(); }, Skip<Require>());
   }
 
   void add_step() {
@@ -129,7 +130,7 @@ class DryRun {
   void add_loops(const Actions& actions, double times) {
     for_each_action(
         actions, [&](const Repeat& loop) { add_loop(loop, times); },
-        Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert>());
+        Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
   }
 
   void add_loop(const Repeat& loop, double times) {

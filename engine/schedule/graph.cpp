@@ -17,6 +17,7 @@ Growths::Growths(const Plan& plan, const SweepRules& rules, const SweepGraph& gr
   for (std::size_t number = graph.nodes.size(); number-- > 0;) {
     const Node& node = graph.nodes[number];
     Index3& growth = computed[number];
+    if (node.call != nullptr) growth = node.call->margin;
     for (const int version : node.writes) {
       if (version == Node::kUnused) continue;
       const bool is_field = rules.slots[graph.versions[version].buffer].field.has_value();

@@ -70,17 +70,6 @@ CacheSizes cache_sizes() {
   return {near, near + std::min(share_of_cache(3, 1 << 20), kMostOfLastLevel)};
 }
 
-StorageOrder choose_storage_order(const Index3& shape) {
-  constexpr Index kLongEnough = 100;
-  StorageOrder order = kArrayOrder;
-  for (const int place : {1, 0, 1}) {
-    const Index outer = shape[order[place]];
-    const Index inner = shape[order[place + 1]];
-    if (inner < kLongEnough && 2 * inner <= outer) std::swap(order[place], order[place + 1]);
-  }
-  return order;
-}
-
 // A sweep of d steps moves 1/d of the data, and at each step the cells that one band leaves for the next.
 // So a band should be about twice as wide as the sweep reaches.
 int choose_depth(const StepProfile& step, const CacheSizes& caches) {

@@ -13,9 +13,6 @@ struct CacheSizes {
 
 CacheSizes cache_sizes();
 
-// Short axes go first, so that rows are long. Axes that are all long enough keep their order.
-StorageOrder choose_storage_order(const Index3& shape);
-
 int choose_depth(const StepProfile& step, const CacheSizes& caches);
 
 // What tiles are chosen from. Walls and points do not count.

@@ -10,6 +10,7 @@
 #include "engine/core/error.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/overloaded.hpp"
+#include "engine/plan/storage_order.hpp"
 #include "kernels/cpu/cache_model.hpp"
 #include "kernels/cpu/compiled_pass.hpp"
 #include "kernels/cpu/cpu_fourier.hpp"
@@ -150,7 +151,7 @@ class CpuBackend : public HostBackend {
     return kernels;
   }
 
-  StorageOrder storage_order(const Index3& shape) const override { return choose_storage_order(shape); }
+  StorageOrder storage_order(const Index3& shape) const override { return order_with_long_rows(shape); }
 
   bool can_wrap_rows(std::span<const Pass> passes, const StepProfile& step) const override {
     const auto fits = [](const Pass& pass) {

@@ -9,6 +9,7 @@
 #include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/conv/convolve.hpp"
+#include "kernels/cuda/conv/correlation.hpp"
 #include "kernels/cuda/conv/layer_mma.hpp"
 #include "kernels/cuda/conv/mma.hpp"
 #include "kernels/cuda/driver/peers.hpp"
@@ -74,6 +75,10 @@ class CudaBackend : public Backend, public Accelerator {
   void transform_real(const RealLines& lines) override {
     compile_real_transform();
     real_fourier_.value().run(lines);
+  }
+
+  std::unique_ptr<CorrelationKernel> compile_correlation(const TiledCorrelation& correlation) override {
+    return make_correlation(device_, correlation);
   }
 
   void copy(std::span<const BoxCopy> copies, Lane lane) override {

@@ -10,6 +10,7 @@
 #include "engine/core/control_group.hpp"
 #include "engine/core/error.hpp"
 #include "engine/core/memory.hpp"
+#include "kernels/reference/plain_correlation.hpp"
 
 namespace fp64sim {
 namespace {
@@ -57,6 +58,10 @@ Buffer HostBackend::allocate(Index doubles, Memory) {
     for (Index i = 0; i < doubles; i += kPageDoubles) values[i] = 0;
   }
   return {values, [bytes](double* start) { munmap(start, bytes); }};
+}
+
+std::unique_ptr<CorrelationKernel> HostBackend::compile_correlation(const TiledCorrelation& correlation) {
+  return std::make_unique<PlainCorrelation>(correlation);
 }
 
 void HostBackend::copy(std::span<const BoxCopy> copies, Lane) {

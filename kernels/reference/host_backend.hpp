@@ -12,6 +12,7 @@ class HostBackend : public Backend {
   bool on_host() const override { return true; }
   Index free_bytes() const override;
   Buffer allocate(Index doubles, Memory memory) override;
+  std::unique_ptr<CorrelationKernel> compile_correlation(const TiledCorrelation& correlation) override;
   void copy(std::span<const BoxCopy> copies, Lane lane) override;
   void order(Lane, Lane) override {}  // all work is done when its call returns
   void wait(Lane) override {}

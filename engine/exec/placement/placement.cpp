@@ -5,6 +5,7 @@
 
 #include "engine/core/environment.hpp"
 #include "engine/exec/backup.hpp"
+#include "engine/exec/correlation/correlator.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
@@ -42,7 +43,8 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   for (const Slot& slot : placement.slots) doubles += slot.channels * per_channel;
   for (const Field& field : plan.problem.fields) doubles += field.channels * messages;
   double bytes = doubles * sizeof(double) + fft_bytes(plan, placement.decomposition.ranks()) +
-                 transform_solve_bytes(plan, placement.decomposition);
+                 transform_solve_bytes(plan, placement.decomposition) +
+                 correlation_bytes(plan, placement.decomposition);
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }

@@ -32,7 +32,8 @@ Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, St
       backend_(exchanger.backend()),
       fused_(std::move(fused)),
       exchange_(decomposition, context.layout, exchanger),
-      collector_(context.plan, context.rules) {
+      collector_(context.plan, context.rules),
+      correlator_(context.plan, decomposition, storage, exchanger) {
   if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, exchanger);
   if (!context.plan.transform_solves.empty())
     solves_.emplace(context.plan, decomposition, storage, exchanger);
@@ -46,6 +47,11 @@ bool Sweep::convolve_by_fft(int number, std::span<const double> scalars, bool ch
 Conditioning Sweep::solve_by_transforms(int number, const std::vector<double>& coefficients) {
   run();
   return solves_.value().run(number, coefficients);
+}
+
+Correlator& Sweep::correlator() {
+  run();
+  return correlator_;
 }
 
 void Sweep::add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device) {

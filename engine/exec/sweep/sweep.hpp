@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/exec/correlation/correlator.hpp"
 #include "engine/exec/exchange/halo_exchange.hpp"
 #include "engine/exec/fft/fourier.hpp"
 #include "engine/exec/fft/transform_solver.hpp"
@@ -27,6 +28,7 @@ class Sweep {
   // Runs the sweep so far, and then one of the plan's FFT convolutions. See FFT convolutions::apply.
   bool convolve_by_fft(int number, std::span<const double> scalars, bool checks);
   Conditioning solve_by_transforms(int number, const std::vector<double>& coefficients);  // likewise
+  Correlator& correlator();                                                               // likewise
 
   // A sweep with no room for the stage runs first.
   void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
@@ -57,6 +59,7 @@ class Sweep {
   Collector collector_;
   std::optional<FftRunner> ffts_;
   std::optional<TransformSolver> solves_;
+  Correlator correlator_;
   std::vector<NodeValues> values_;
 };
 

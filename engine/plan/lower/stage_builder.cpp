@@ -274,12 +274,15 @@ Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>
 
   // Backwards: an intermediate is computed as far beyond the block, or the box, as it is read.
   std::map<int, Index3> needed;
+  compute_.calls.back().margin = margin_;
   for (auto call = compute_.calls.rbegin(); call != compute_.calls.rend(); ++call) {
     const std::vector<Footprint>& uses = plan_.footprints[call->pass];
     Index3 growth{};
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (uses[i].written) growth = std::exchange(needed[call->slots[i]], Index3{});
     }
+    growth = max_each(growth, call->margin);
+    compute_.reach = max_each(compute_.reach, growth);
     if (box) call->box = box->grown(growth);
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (!uses[i].read) continue;
@@ -293,6 +296,17 @@ Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>
   plan_.reach = max_each(plan_.reach, compute_.reach);
   for (const int number : compute_.ffts) finish_fft(number, needed[plan_.ffts[number].output]);
   return std::move(compute_);
+}
+
+// On a box, since a fused kernel would keep the intermediate on the chip.
+std::pair<Compute, int> StageBuilder::finish_with_margin(const TermPtr& term, const Index3& margin) {
+  const Values values = terms_.to_store(*term);
+  const int slot = take_intermediate(term->channels);
+  std::vector<Store> stores(term->channels);
+  for (int channel = 0; channel < term->channels; ++channel)
+    stores[channel] = {slot, channel, values[channel]};
+  margin_ = margin;
+  return {finish(stores, plan_.problem.grid.box()), slot};
 }
 
 }  // namespace fp64sim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "engine/plan/lower/sharing.hpp"
@@ -38,6 +39,8 @@ class StageBuilder {
   // The stage that must run before this one, if its terms had reductions.
   std::optional<Compute> finish_reductions();
   Compute finish(std::vector<Store> stores = {}, const std::optional<Box>& box = {});
+  // A stage that leaves the term in an intermediate, on each block and a margin round it. Gives the slot too.
+  std::pair<Compute, int> finish_with_margin(const TermPtr& term, const Index3& margin);
 
  private:
   // A term that is computed into an intermediate.
@@ -69,6 +72,7 @@ class StageBuilder {
   Sharing sharing_;
   std::map<const Term*, Stored> stored_;
   Compute compute_;
+  Index3 margin_{};
   std::vector<Accumulation> accumulations_;
   std::unique_ptr<StageBuilder> reductions_;
   const term::FieldRead* only_read_ = nullptr;

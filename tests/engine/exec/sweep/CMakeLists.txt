@@ -1,4 +1,4 @@
-add_executable(test_sweep boxes_test.cpp)
+add_executable(test_sweep boxes_test.cpp correlation_test.cpp)
 target_link_libraries(test_sweep PRIVATE GTest::gmock_main fp64sim_exec fp64sim_config fp64sim_reference fp64sim_cpu
                                          fp64sim_cuda)
 target_compile_options(test_sweep PRIVATE -O0)
