@@ -58,6 +58,8 @@ struct Gradient {
   int value = 0;               // the scalar that the routine `objective` sets
   Cotangents between_steps{};  // of the present level
   Cotangents results{};        // of the inputs, after setup_back
+  // By source, a field that `clear` sets to 0. Each of the source's points must then add 1 to it.
+  std::map<int, int> shares_of_sources{};
   // All that one routine of the way back leaves for the next. No other stage writes these.
   std::vector<int> carried_fields{};
   std::vector<int> carried_scalars{};
