@@ -64,6 +64,7 @@ void print_check_json(const CheckReport& report) {
                {"bytes_per_step", report.bytes_per_step},
                {"memory_bytes_per_rank", report.memory_bytes_per_rank},
                {"probe_bytes", report.probe_bytes},
+               {"input_bytes", report.input_bytes},
                {"background_bytes_per_rank", report.background_bytes_per_rank},
                {"free_bytes", report.free_bytes},
                {"disk_bytes",
@@ -143,6 +144,8 @@ void print_cost_rows(const CheckReport& report) {
           "{} per rank{}; {} is free here", bytes(report.memory_bytes_per_rank),
           report.probe_bytes == 0 ? "" : fmt::format(", with about {} for probes", bytes(report.probe_bytes)),
           bytes(static_cast<double>(report.free_bytes))));
+  if (report.input_bytes > 0)
+    row("", fmt::format("of which {} for the arrays of compressed .npz files", bytes(report.input_bytes)));
   row("", fmt::format("and {} on the host, if that fits, to write files in the background",
                       bytes(report.background_bytes_per_rank)));
   const CheckReport::DiskBytes& disk = report.disk;

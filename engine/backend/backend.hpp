@@ -47,7 +47,7 @@ struct CellList {
 
 // Numbers in device memory that a launch reads or writes besides its buffers.
 struct DeviceScalars {
-  Total* totals = nullptr;          // one for each accumulation, to add to
+  Total* totals = nullptr;          // of the accumulations, to add to
   const double* derived = nullptr;  // if set, the pass's `derived_uniforms` are here
   const double* stopped = nullptr;  // if set and not 0, the launch's loop has ended, and it does nothing
 };

@@ -24,6 +24,8 @@ inline constexpr Index kSourceValues = Index{1} << 26;
 inline constexpr Index kFrames = 10'000'000;
 inline constexpr int kFramesInAStep = 32;  // that an integration may pass
 inline constexpr Index kProbePoints = 1'000'000;
+inline constexpr Index kProfileCells = 1 << 16;  // each has an exact total of 576 bytes
+inline constexpr Index kSlices = 100'000;        // TIFF files in one volume
 inline constexpr Index kCells = Index{1} << 47;  // counts of bytes then fit an Index
 inline constexpr Index kSteps = Index{1} << 53;  // a double holds every step number
 

@@ -27,9 +27,19 @@ std::string without_step(const std::string& cause) {
 void ActionRunner::run(const Actions& actions, LoopWatch* watch, bool counts_loops) {
   watch_ = watch;
   counts_loops_ = counts_loops;
+  is_for_record_ = false;
   running_ = &actions;
   stopped_ = nullptr;
   execute(actions);
+}
+
+void ActionRunner::run_for_record(const Actions& actions) {
+  watch_ = nullptr;
+  is_for_record_ = true;
+  running_ = &actions;
+  stopped_ = nullptr;
+  execute(actions);
+  sweep_.run();
 }
 
 void ActionRunner::execute(const Actions& actions) {
@@ -55,7 +65,7 @@ void ActionRunner::apply_ffts(const Compute& stage, bool must_be_finite) {
 }
 
 void ActionRunner::compute(const Compute& stage) {
-  apply_ffts(stage, true);
+  apply_ffts(stage, !is_for_record_);
   if (stage.results.empty()) {
     sweep_.add(stage, scalars_.values(), {nullptr, std::exchange(derived_, nullptr), stopped_});
   } else {
@@ -67,6 +77,12 @@ void ActionRunner::compute(const Compute& stage) {
 // A reduction ends the sweep, since what follows needs its result.
 void ActionRunner::reduce(const Compute& reductions) {
   sweep_.add(reductions, scalars_.values(), {scalars_.totals(), nullptr, stopped_});
+  sweep_.run();
+}
+
+void ActionRunner::reduce_into(const Compute& reductions, Total* totals) {
+  apply_ffts(reductions, false);
+  sweep_.add(reductions, scalars_.values(), {totals});
   sweep_.run();
 }
 

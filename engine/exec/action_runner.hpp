@@ -31,6 +31,10 @@ class ActionRunner {
   // taken again.
   void run(const Actions& actions, LoopWatch* watch, bool counts_loops = true);
 
+  // The same to its end, for a record, which NaN must not keep from being made.
+  void run_for_record(const Actions& actions);
+  void reduce_into(const Compute& reductions, Total* totals);  // on the device; this rank's cells alone
+
   std::vector<double> values_of(const Formula& formula);
   Survey survey(const FiniteCheck& check);
   std::optional<NonFinite> find_non_finite(const FiniteCheck& check) { return survey(check).non_finite; }
@@ -62,6 +66,7 @@ class ActionRunner {
   const CoarseGrids& coarse_;
   LoopWatch* watch_ = nullptr;
   bool counts_loops_ = true;
+  bool is_for_record_ = false;
   const Actions* running_ = nullptr;
   Index non_finite_scalars_ = 0;     // that stages have set
   const double* derived_ = nullptr;  // for the next stage

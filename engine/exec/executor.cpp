@@ -9,6 +9,7 @@
 #include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
+#include "engine/exec/records/derived_values.hpp"
 #include "engine/exec/refresher.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/world.hpp"
@@ -98,7 +99,7 @@ struct Executor::Parts : GridRuntime {
 
   Refresher refresher{*this};
   std::vector<const Probe*> refreshed_probes;
-  bool has_refreshed_monitors = needs_refresh(plan.problem, plan.recording.monitors);
+  DerivedValues derived{*this, refresher};
   std::optional<Backup> backup;
   Instant backup_instant;
   std::vector<double> backup_scalars;
@@ -209,12 +210,14 @@ double Executor::carried_scalar(int number) const {
   return is_fresh() ? parts_->refresher.carried_scalar(number) : scalar(number);
 }
 
-std::vector<double> Executor::monitors() {
-  if (parts_->has_refreshed_monitors) refresh();
-  parts_->runner->run(parts_->plan.monitors, nullptr);
-  const std::span<const double> values = parts_->scalars.values().subspan(
-      HostCode::first_monitor(parts_->plan.problem), parts_->plan.recording.monitors.values.size());
-  return {values.begin(), values.end()};
+std::vector<double> Executor::monitors() { return parts_->derived.monitors(parts_->now); }
+
+std::vector<std::vector<double>> Executor::profiles(bool is_last) {
+  return parts_->derived.profiles(parts_->now, is_last);
+}
+
+void Executor::compute_defines(std::span<const int> fields) {
+  parts_->derived.compute_defines(parts_->now, fields);
 }
 
 bool Executor::stop_condition(std::span<const double> monitor_values) const {

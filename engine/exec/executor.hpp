@@ -63,6 +63,9 @@ class Executor : public State {
   std::vector<double> monitors();
   bool stop_condition(std::span<const double> monitor_values) const;  // false without `stop_when`
   double next_dt();
+  // A row for each profile. It is empty unless the profile is due, or this is the run's last step.
+  std::vector<std::vector<double>> profiles(bool is_last);
+  void compute_defines(std::span<const int> fields);  // those of these fields that stand for defines
 
   Survey survey();  // of the written fields
   std::optional<NonFinite> find_non_finite() { return survey().non_finite; }

@@ -110,10 +110,16 @@ bool needs_refresh(const Problem& problem, const Probe& probe) {
   return is_refreshed_with_walls(problem, probe.field);
 }
 
-bool needs_refresh(const Problem& problem, const Monitors& monitors) {
+bool needs_refresh(const Problem& problem, const Monitors& monitors, const Monitor& one) {
   const auto reads = [&](const TermPtr& term) { return reads_refreshed(problem, term); };
-  return reads(monitors.stop_when) || std::ranges::any_of(monitors.values, reads, &Monitor::value) ||
+  return reads(one.value) || std::ranges::any_of(terms_in(one.before), reads) ||
          std::ranges::any_of(terms_in(monitors.first_stages), reads);
+}
+
+bool needs_refresh(const Problem& problem, const Monitors& monitors) {
+  return reads_refreshed(problem, monitors.stop_when) ||
+         std::ranges::any_of(monitors.values,
+                             [&](const Monitor& one) { return needs_refresh(problem, monitors, one); });
 }
 
 }  // namespace fp64sim

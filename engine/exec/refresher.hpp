@@ -35,5 +35,6 @@ class Refresher {
 // Whether a refresh may change what these record.
 bool needs_refresh(const Problem& problem, const Probe& probe);
 bool needs_refresh(const Problem& problem, const Monitors& monitors);
+bool needs_refresh(const Problem& problem, const Monitors& monitors, const Monitor& one);
 
 }  // namespace fp64sim

@@ -14,12 +14,12 @@ namespace {
 constexpr Index kLoopStateDoubles = sizeof(LoopState) / sizeof(double);
 constexpr std::size_t kMostTotalsOnDevice = 256;
 
+}  // namespace
+
 double result(const Total& total, Accumulation::Kind kind) {
   return kind == Accumulation::Kind::sum ? total.sum()
                                          : (kind == Accumulation::Kind::min ? total.min() : total.max());
 }
-
-}  // namespace
 
 Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
     : plan_(plan),

@@ -15,6 +15,8 @@
 
 namespace fp64sim {
 
+double result(const Total& total, Accumulation::Kind kind);
+
 class Scalars {
  public:
   Scalars(const Plan& plan, Storage& storage, Backend& backend);

@@ -156,8 +156,8 @@ Resolver::Value Resolver::variable(const Syntax& syntax) {
   const bool is_index = name.size() == 2 && name[0] == 'i';
   const std::size_t found = kAxisNames.find(name.back());
   if (found == std::string_view::npos || (name.size() > 1 && !is_index)) unknown(syntax);
-  require(Needs::position, syntax);
   const int axis = static_cast<int>(found);
+  if (axis != kept_axis_) require(Needs::position, syntax);
   return make(is_index ? Node(term::CellIndex{axis}) : Node(term::Coordinate{axis}), {}, 1, syntax.where);
 }
 

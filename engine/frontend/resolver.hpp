@@ -27,6 +27,9 @@ class Resolver {
   // Lets a name stand for a monitor's value, unless it has another meaning.
   void offer(const std::string& name, int monitor) { offered_[name] = monitor; }
 
+  // For one of `profiles`: the position along this axis may stand outside a reduction.
+  void keep_axis(int axis) { kept_axis_ = axis; }
+
   // Refuses the mistakes that a define would have wherever it was used, and whatever its arguments were.
   void check_define(Symbol& define);
 
@@ -111,6 +114,7 @@ class Resolver {
   Context context_;
   std::vector<int> channels_{0};
   bool in_reduction_ = false;
+  std::optional<int> kept_axis_;
   std::map<std::string, TermPtr, std::less<>> bound_;
   std::map<std::string, int, std::less<>> offered_;
   TermBuilder terms_;

@@ -50,6 +50,14 @@ class ProblemPrinter {
       define("monitor " + monitor.name, monitor.value);
     }
     if (monitors_.stop_when) define("stop_when", monitors_.stop_when);
+    for (const Profile& profile : monitors_.profiles) {
+      block("before profile " + profile.name, profile.before);
+      define(fmt::format("profile {} along {}", profile.name, kAxisNames[profile.axis]), profile.value);
+    }
+    for (const RecordedDefine& shown : monitors_.defines) {
+      block("before recording " + shown.name, shown.before);
+      define("record " + shown.name, shown.value);
+    }
     for (std::size_t number = 0; number < problem_.coarse.size(); ++number) {
       line("coarse grid {}:", number);
       const Monitors none;

@@ -16,11 +16,40 @@ struct Monitor {
   Stages before{};  // they set the hidden fields that the value reads
 };
 
+// Its reductions keep an axis, and its value may read the position along that.
+struct Profile : Monitor {
+  int axis = kZ;
+  Cadence every;
+};
+
+// A define that snapshots or images show. Its value differs from cell to cell, and may have several channels.
+struct RecordedDefine : Monitor {
+  int field = 0;  // a hidden one of the same name, which is set just before it is recorded
+};
+
+// The expressions that records compute from the fields.
 struct Monitors {
   Cadence every = 100;
   std::vector<Monitor> values;
   TermPtr stop_when;    // may be null
-  Stages first_stages;  // that set hidden fields and scalars for the values to read
+  Stages first_stages;  // that set hidden fields and scalars for all the expressions to read
+  std::vector<Profile> profiles{};
+  std::vector<RecordedDefine> defines{};
+
+  // The values, the profiles and the defines, which a compiler pass treats alike.
+  std::vector<Monitor*> all() { return joined<Monitor>(values, profiles, defines); }
+  std::vector<const Monitor*> all() const { return joined<const Monitor>(values, profiles, defines); }
+
+ private:
+  template <class Each>
+  static std::vector<Each*> joined(auto&... lists) {
+    std::vector<Each*> all;
+    const auto add = [&](auto& list) {
+      for (Each& each : list) all.push_back(&each);
+    };
+    (add(lists), ...);
+    return all;
+  }
 };
 
 struct Probe {
@@ -67,6 +96,7 @@ struct Recording {
   std::vector<Cadence> pauses() const {
     std::vector<Cadence> all;
     if (!monitors.values.empty()) all.push_back(monitors.every);
+    for (const Profile& profile : monitors.profiles) all.push_back(profile.every);
     if (snapshots) all.push_back(snapshots->every);
     if (images) all.push_back(images->every);
     if (checkpoints.every) all.push_back(*checkpoints.every);

@@ -13,9 +13,10 @@ namespace fp64sim {
 // A step at which the loop has stopped.
 struct Observation {
   Instant now;
-  bool last = false;             // the run is complete or has converged
-  std::vector<double> monitors;  // empty unless they are due
-  bool in_background = false;    // its files may be written while the steps go on
+  bool last = false;                            // the run is complete or has converged
+  std::vector<double> monitors;                 // empty unless they are due
+  bool in_background = false;                   // its files may be written while the steps go on
+  std::vector<std::vector<double>> profiles{};  // a row for each, which is empty unless it is due
 };
 
 // A state file that was written in the background, and now has its name.
@@ -29,7 +30,8 @@ class Recorder {
  public:
   virtual ~Recorder() = default;
 
-  // The first step after `step` at which `record` wants the fields, as far as its number tells.
+  // The first step after `step` at which `record` wants the fields, as far as its number tells. None if it
+  // never does.
   virtual std::optional<Index> next_due(Index step) const = 0;
 
   // Comes first, once. Drops what an earlier process recorded after the state that this one starts from.

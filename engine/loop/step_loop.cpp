@@ -167,7 +167,7 @@ void StepLoop::show_inside(Index step, Index iterations) {
   settings_.show(shown);
 }
 
-// Takes the monitors if they are due, and sees whether the run ends here.
+// Takes the monitors and the profiles if they are due, and sees whether the run ends here.
 Observation StepLoop::observe() {
   Observation observed;
   observed.now = executor_.now();
@@ -181,6 +181,7 @@ Observation StepLoop::observe() {
     progress_.status = Status::converged;
   }
   observed.last = !running();
+  observed.profiles = executor_.profiles(observed.last);
   return observed;
 }
 
@@ -189,7 +190,7 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
   attend_to_files(!observed.in_background);
   if (observed.last) executor_.sample_closing_probes();
   const auto record = [&] {
-    if (shows_refreshed_fields(observed)) executor_.refresh();
+    if (recorder_.next_due(progress_.step)) prepare_shown_fields(observed);
     recorder_.record(observed, executor_);
   };
   polled_ = poll(seconds, timed(record));
@@ -207,12 +208,17 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
   }
 }
 
-bool StepLoop::shows_refreshed_fields(const Observation& observed) const {
-  const auto shows = [&](const auto& series) {
-    return series && (observed.last || is_due(series->every)) &&
-           std::ranges::any_of(series->fields, [&](int field) { return is_refreshed(problem_, field); });
+void StepLoop::prepare_shown_fields(const Observation& observed) {
+  std::vector<int> shown;
+  const auto add = [&](const auto& series) {
+    if (series && (observed.last || is_due(series->every)))
+      shown.insert(shown.end(), series->fields.begin(), series->fields.end());
   };
-  return shows(recording_.snapshots) || shows(recording_.images);
+  add(recording_.snapshots);
+  add(recording_.images);
+  if (std::ranges::any_of(shown, [&](int field) { return is_refreshed(problem_, field); }))
+    executor_.refresh();
+  executor_.compute_defines(shown);
 }
 
 void StepLoop::check_growth(bool is_first, bool is_last) {
@@ -248,6 +254,8 @@ Index StepLoop::next_stride() const {
   const Index record = std::min(last_step, recorder_.next_due(step).value_or(last_step));
   Index stop = std::min(record, Cadence(kFiniteCheckEvery).next_step(step));
   if (!recording_.monitors.values.empty()) stop = std::min(stop, recording_.monitors.every.next_step(step));
+  for (const Profile& profile : recording_.monitors.profiles)
+    stop = std::min(stop, profile.every.next_step(step));
   if (const auto& every = recording_.checkpoints.every) stop = std::min(stop, every->next_step(step));
   stop = std::min(stop, step + std::max<Index>(executor_.steps_until_probes_are_full(), 1));
   return pacer_.stride(stop - step, stop == record, polled_.now);

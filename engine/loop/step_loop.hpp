@@ -48,7 +48,7 @@ class StepLoop {
   void show_inside(Index step, Index iterations);
   Observation observe();
   void visit(Observation observed, Index steps, double seconds);
-  bool shows_refreshed_fields(const Observation& observed) const;
+  void prepare_shown_fields(const Observation& observed);
   void check_growth(bool is_first, bool is_last);
   bool is_checkpoint_due() const;
   void save(bool in_background);

@@ -25,7 +25,8 @@ class RunInterpreter {
         uniforms_(uniforms),
         stride_(longest_run),
         registers_(pass.code.size() * longest_run),
-        totals_(pass.accumulations.size()) {}
+        totals_each_(pass.kept_axis ? layout.shape[*pass.kept_axis] : 1),
+        totals_(pass.accumulations.size() * totals_each_) {}
 
   void run(const Index3& first_cell, Index length) {
     first_ = first_cell;
@@ -34,7 +35,10 @@ class RunInterpreter {
     for (const Store& store : pass_.stores) {
       std::copy_n(values(store.value).begin(), length, address({store.buffer, store.channel, {}}, first_));
     }
-    for (std::size_t i = 0; i < totals_.size(); ++i) accumulate(pass_.accumulations[i], totals_[i]);
+    const Index place = pass_.kept_axis ? first_[*pass_.kept_axis] : 0;
+    for (Index i = 0; i < std::ssize(pass_.accumulations); ++i)
+      accumulate(pass_.accumulations[i],
+                 std::span(totals_).subspan(i * totals_each_ + place, pass_.kept_axis == kX ? length : 1));
   }
 
   const std::vector<Total>& totals() const { return totals_; }
@@ -105,15 +109,16 @@ class RunInterpreter {
     }
   }
 
-  void accumulate(const Accumulation& accumulation, Total& total) {
+  // There is one total for the run, or one for each of its cells.
+  void accumulate(const Accumulation& accumulation, std::span<Total> totals) {
     using Reduce = Accumulation::Kind;
     const auto add = accumulation.kind == Reduce::sum   ? &Total::add_to_sum
                      : accumulation.kind == Reduce::min ? &Total::add_to_min
                                                         : &Total::add_to_max;
     for (const Value value : accumulation.values) {
-      for (const double term : values(value)) (total.*add)(term);
+      for (Index i = 0; i < length_; ++i) (totals[totals.size() == 1 ? 0 : i].*add)(values(value)[i]);
     }
-    total.carry();
+    for (Total& total : totals) total.carry();
   }
 
   const Pass& pass_;
@@ -122,6 +127,7 @@ class RunInterpreter {
   std::span<const double> uniforms_;
   Index stride_;
   std::vector<double> registers_;
+  Index totals_each_;  // for an accumulation
   std::vector<Total> totals_;
   Index3 first_{};
   Index length_ = 0;
@@ -147,7 +153,7 @@ void interpret(const Pass& pass, const Layout& layout, const Box& box, std::span
                       std::min(length, extent[kX] - x));
     }
 #pragma omp critical
-    for (std::size_t i = 0; i < pass.accumulations.size(); ++i) totals[i].merge(interpreter.totals()[i]);
+    for (std::size_t i = 0; i < interpreter.totals().size(); ++i) totals[i].merge(interpreter.totals()[i]);
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace fp64sim {
 
-// On OpenMP's threads. `totals` has one entry for each of the pass's accumulations.
+// On OpenMP's threads. `totals` are those of the pass's accumulations.
 void interpret(const Pass& pass, const Layout& layout, const Box& box, std::span<double* const> buffers,
                std::span<const double> uniforms, Total* totals = nullptr);
 

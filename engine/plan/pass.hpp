@@ -100,6 +100,8 @@ struct Pass {
   std::optional<Wall> wall;
   int derived_uniforms = 0;     // the first ones, which follow from reductions and may be on the device
   bool has_own_layout = false;  // it runs on other arrays than the fields, with their storage order
+  // If set, each accumulation has a total for each of the grid's indices along this axis, side by side.
+  std::optional<int> kept_axis{};
   bool operator==(const Pass&) const = default;
 };
 

@@ -157,13 +157,47 @@ class Planner {
       rounds[round].push_back({static_cast<int>(round_of.size()), monitor.value});
       round_of.push_back(round);
     }
-    plan_.monitors = lower(monitors.first_stages);
+    plan_.before_records = lower(monitors.first_stages);
     for (const std::vector<ScalarAssignment>& round : rounds) {
       for (const ScalarAssignment& each : round)
         std::ranges::move(lower(monitors.values[each.scalar].before), std::back_inserter(plan_.monitors));
       plan_.monitors.push_back({assign(round, HostCode::first_monitor(problem_))});
     }
     if (monitors.stop_when) plan_.stop_when = formula({monitors.stop_when}).values;
+  }
+
+  void lower_profiles() {
+    const std::vector<Profile>& all = plan_.recording.monitors.profiles;
+    for (int number = 0; number < std::ssize(all); ++number) {
+      auto group = std::ranges::find_if(plan_.profiles, [&](const ProfileGroup& each) {
+        return each.axis == all[number].axis && each.every == all[number].every;
+      });
+      if (group == plan_.profiles.end())
+        group = plan_.profiles.insert(group, {all[number].axis, all[number].every});
+      group->profiles.push_back(number);
+    }
+    for (ProfileGroup& group : plan_.profiles) {
+      std::vector<TermPtr> terms;
+      for (const int number : group.profiles) {
+        std::ranges::move(lower(all[number].before), std::back_inserter(group.before));
+        terms.push_back(all[number].value);
+      }
+      StageBuilder stage(plan_, sums_, false);
+      stage.keep_axis(group.axis, group.index = plan_.scalars++);
+      group.formula = formula(terms, stage);
+      if (const std::optional<Compute>& reductions = group.formula.reductions) {
+        plan_.profile_totals =
+            std::max(plan_.profile_totals, std::ssize(reductions->results) * problem_.grid.shape[group.axis]);
+      }
+    }
+  }
+
+  void lower_recorded_defines() {
+    for (const RecordedDefine& define : plan_.recording.monitors.defines) {
+      Actions actions = lower(define.before);
+      lower_assignments({.assignments = {{define.field, define.value}}}, {}, actions);
+      plan_.recorded_defines.push_back(std::move(actions));
+    }
   }
 
   void lower_finite_check() {
@@ -248,6 +282,10 @@ class Planner {
 
   Formula formula(const std::vector<TermPtr>& terms) {
     StageBuilder stage(plan_, sums_, starting_);
+    return formula(terms, stage);
+  }
+
+  static Formula formula(const std::vector<TermPtr>& terms, StageBuilder& stage) {
     stage.expect(terms);
     Values values;
     for (const TermPtr& term : terms) {
@@ -405,6 +443,8 @@ Plan make_plan(const Problem& problem, const Recording& recording, std::span<con
   planner.lower_sources();
   planner.lower_probes();
   planner.lower_monitors();
+  planner.lower_profiles();
+  planner.lower_recorded_defines();
   planner.lower_finite_check();
   planner.lower_routines();
   lower_walls(plan);

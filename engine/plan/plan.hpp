@@ -181,6 +181,16 @@ struct Start {
   std::variant<Call, std::shared_ptr<const ArraySource>> values;
 };
 
+// Profiles that are taken together, in one pass over the grid.
+struct ProfileGroup {
+  int axis = 0;
+  Cadence every{};
+  std::vector<int> profiles{};  // among the recording's
+  Actions before{};
+  Formula formula{};  // of one cell along the axis, with a value for each profile
+  int index = 0;      // the scalar in which it reads that cell's index
+};
+
 struct Plan {
   const Problem& problem;
   const Recording& recording;
@@ -203,7 +213,11 @@ struct Plan {
   std::vector<HostCode> source_amounts{};  // for each source, a value per channel; empty if it has a series
   Actions set_aside{};                     // these two make a refresh
   Actions refresh{};
+  Actions before_records{};  // for the monitors, the profiles and the recorded defines
   Actions monitors{};
+  std::vector<ProfileGroup> profiles{};
+  Index profile_totals = 0;  // the most that one group fills
+  std::vector<Actions> recorded_defines{};
   HostCode stop_when{};
   FiniteCheck finite_check{};  // of the written fields, but for scratch ones
 

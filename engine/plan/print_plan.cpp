@@ -108,9 +108,14 @@ class PlanPrinter {
       print(plan_.refresh);
     });
     section("probes", [&] { print_probes(); });
+    section("before records", [&] { print(plan_.before_records); });
     section("monitors", [&] {
       print(plan_.monitors);
       for (const std::string& condition : print(plan_.stop_when)) line("stop when " + condition);
+    });
+    section("profiles", [&] { print_profiles(); });
+    section("recorded defines", [&] {
+      for (const Actions& actions : plan_.recorded_defines) print(actions);
     });
     for (std::size_t i = 0; i < plan_.routines.size(); ++i)
       section("routine " + plan_.problem.routines[i].name, [&] { print(plan_.routines[i]); });
@@ -189,6 +194,19 @@ class PlanPrinter {
     for (const Probe& probe : plan_.recording.probes) {
       line(fmt::format("{}: {} of {} at {}", probe.name, counted(std::ssize(probe.channels), "channel"),
                        present(probe.field).at(), counted(std::ssize(probe.points), "point")));
+    }
+  }
+
+  void print_profiles() {
+    const std::vector<Profile>& all = plan_.recording.monitors.profiles;
+    for (const ProfileGroup& group : plan_.profiles) {
+      const char axis = kAxisNames[group.axis];
+      scalars_[group.index] = fmt::format("i{}", axis);
+      print(group.before);
+      section(fmt::format("for each i{}", axis), [&] {
+        const std::vector<std::string> values = print(group.formula);
+        for (std::size_t i = 0; i < values.size(); ++i) line(all[group.profiles[i]].name + " = " + values[i]);
+      });
     }
   }
 

@@ -67,9 +67,9 @@ void fold_params(Problem& problem, Monitors& monitors) {
   folder.fold(problem);
   folder.fold(monitors.first_stages);
   std::vector<TermPtr*> terms{&monitors.stop_when};
-  for (Monitor& monitor : monitors.values) {
-    folder.fold(monitor.before);
-    terms.push_back(&monitor.value);
+  for (Monitor* monitor : monitors.all()) {
+    folder.fold(monitor->before);
+    terms.push_back(&monitor->value);
   }
   folder.fold_together(terms);
 }

@@ -80,9 +80,9 @@ class PastWallKeeper {
     add_reader(problem.step, places_of_terms(problem.step));
     add_reader(problem.refresh.stages, places_of_terms(problem.refresh.stages));
     std::vector<TermPtr*> values;
-    for (Monitor& monitor : monitors.values) {
-      std::ranges::copy(places_of_terms(monitor.before), std::back_inserter(values));
-      values.push_back(&monitor.value);
+    for (Monitor* monitor : monitors.all()) {
+      std::ranges::copy(places_of_terms(monitor->before), std::back_inserter(values));
+      values.push_back(&monitor->value);
     }
     add_reader(monitors.first_stages, values);
   }

@@ -164,9 +164,9 @@ void check_periodic_positions(const Problem& problem, const Monitors& monitors) 
   check_positions(problem, problem.before_dt, false);
   check_positions(problem, problem.time.formula, std::nullopt, false);
   check_positions(problem, problem.step, false);
-  for (const Monitor& monitor : monitors.values) {
-    check_positions(problem, monitor.before, false);
-    check_positions(problem, monitor.value, std::nullopt, false);
+  for (const Monitor* monitor : monitors.all()) {
+    check_positions(problem, monitor->before, false);
+    check_positions(problem, monitor->value, std::nullopt, false);
   }
 }
 

@@ -85,13 +85,14 @@ bool reads_the_past(const std::vector<TermPtr>& terms, int field) {
 
 // The past levels can hold the refreshed values or those that the steps left, but not both.
 bool needs_refreshed_past(const Problem& problem, const Monitors& monitors, int field) {
-  const auto reader = std::ranges::find_if(monitors.values, [&](const Monitor& monitor) {
-    return reads_the_past({monitor.value}, field) || reads_the_past(terms_in(monitor.before), field);
+  const std::vector<const Monitor*> all = monitors.all();
+  const auto reader = std::ranges::find_if(all, [&](const Monitor* monitor) {
+    return reads_the_past({monitor->value}, field) || reads_the_past(terms_in(monitor->before), field);
   });
-  if (reader == monitors.values.end()) return false;
+  if (reader == all.end()) return false;
   if (!reads_the_past(terms_in(problem.step), field)) return true;
   throw ConfigError(
-      reader->where,
+      (*reader)->where,
       fmt::format("'before' sets {}, so its past levels cannot serve both this monitor, which needs "
                   "them at the recorded times, and 'step', which needs them as it left them",
                   in_quotes(problem.fields[field].name)),

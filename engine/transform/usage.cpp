@@ -71,8 +71,8 @@ class Tracer {
     }
   }
 
-  void follow(const Monitor& monitor) {
-    monitor_ = monitor.name;
+  void follow(const Monitor& monitor, std::string_view noun) {
+    record_ = fmt::format("the {} {}", noun, in_quotes(monitor.name));
     follow(monitor.before);
     follow(*monitor.value);
   }
@@ -143,10 +143,9 @@ class Tracer {
 
   void check_scratch(const term::FieldRead& read, const Position& where) const {
     if (read.level == 0 && is_set_[read.field]) return;
-    const std::string why = read.level > 0 ? "it has no past levels"
-                            : phase_ == Phase::monitors
-                                ? fmt::format("the monitor {} cannot read it", in_quotes(monitor_))
-                                : "an earlier stage must set it before it is read";
+    const std::string why = read.level > 0              ? "it has no past levels"
+                            : phase_ == Phase::monitors ? record_ + " cannot read it"
+                                                        : "an earlier stage must set it before it is read";
     throw ConfigError(
         where, fmt::format("{} is a scratch field, so {}", in_quotes(problem_.fields[read.field].name), why),
         "to keep its value from step to step, remove 'scratch: true'");
@@ -154,7 +153,7 @@ class Tracer {
 
   Problem& problem_;
   Phase phase_;
-  std::string monitor_;  // that is being followed
+  std::string record_;  // that is being followed
   std::vector<bool> is_set_;
 };
 
@@ -176,7 +175,9 @@ void trace_field_usage(Problem& problem, const Monitors& monitors) {
   Tracer(problem, Phase::step).follow(problem.refresh.stages);
   Tracer tracer(problem, Phase::monitors);
   tracer.follow(monitors.first_stages);
-  for (const Monitor& monitor : monitors.values) tracer.follow(monitor);
+  for (const Monitor& monitor : monitors.values) tracer.follow(monitor, "monitor");
+  for (const Profile& profile : monitors.profiles) tracer.follow(profile, "profile");
+  for (const RecordedDefine& define : monitors.defines) tracer.follow(define, "recorded define");
 }
 
 }  // namespace fp64sim

@@ -42,6 +42,7 @@ struct FileNotes {
   std::vector<std::string>
       once_ignored{};  // conventions that apply here, and that an earlier release ignored
   std::optional<GpuValues> on_gpu{};
+  Index held_bytes = 0;  // that stay in memory once any part has been read
 };
 
 class Array {

@@ -91,7 +91,7 @@ Bytes bytes_of(const ArrayFile& file) {
 
 Array flat_array(const Bytes& bytes, NumberType type, const Extents& shape, Index offset) {
   const auto open = [=] { return FlatReader(bytes.open(), type, shape, offset); };
-  return {shape, Extents(shape.size(), 1), open, {{bytes.file}}};
+  return {shape, Extents(shape.size(), 1), open, {.files = {bytes.file}, .held_bytes = bytes.held}};
 }
 
 }  // namespace fp64sim

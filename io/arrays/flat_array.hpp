@@ -14,6 +14,7 @@ using ByteReader = std::function<void(Index offset, std::span<unsigned char> byt
 struct Bytes {
   std::filesystem::path file;
   std::function<ByteReader()> open;
+  Index held = 0;  // in memory, from the first `open` on
 };
 Bytes bytes_of(const ArrayFile& file);
 

@@ -81,6 +81,12 @@ void Facts::add_revision(std::string_view name, std::string change, const Positi
     facts_.push_back({std::move(key), "1", where, std::move(change)});
 }
 
+double Facts::held_bytes() const {
+  double bytes = 0;
+  for (const Input& input : inputs_) bytes += static_cast<double>(input.array.notes().held_bytes);
+  return bytes;
+}
+
 Identity Facts::identity(const Hasher& hash) const {
   Identity identity = facts_;
   for (const auto& [fact, volume, file] : volumes_) {

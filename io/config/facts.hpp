@@ -37,6 +37,8 @@ class Facts {
   const std::vector<Fact>& known() const { return facts_; }
   const std::vector<Input>& inputs() const { return inputs_; }
 
+  double held_bytes() const;  // that the inputs keep in memory once they are read
+
   // Params come first, since a difference in one causes others; the rest by key.
   using Hasher = std::function<std::uint64_t(const FileVolume&, const ArrayFile&)>;
   Identity identity(const Hasher& hash) const;

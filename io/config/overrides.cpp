@@ -79,8 +79,8 @@ class Override {
     const std::string& key = path_[depth]->text;
     if (under("time", depth, 1) && (key == "steps" || key == "end")) return key == "end" ? "steps" : "end";
     const bool records = under("monitors", depth, 1) || under("probes", depth, 2) ||
-                         under("snapshots", depth, 1) || under("images", depth, 1) ||
-                         under("checkpoint", depth, 1);
+                         under("profiles", depth, 2) || under("snapshots", depth, 1) ||
+                         under("images", depth, 1) || under("checkpoint", depth, 1);
     if (records && (key == "every" || key == "every_time")) return key == "every" ? "every_time" : "every";
     return std::nullopt;
   }

@@ -1,10 +1,12 @@
-// monitors, snapshots, images and checkpoint.
+// monitors, profiles, snapshots, images and checkpoint.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 
 #include "engine/core/wording.hpp"
+#include "engine/ir/term_walk.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -51,6 +53,80 @@ Monitors read_monitors(Reader& reader, const Node& node) {
   return monitors;
 }
 
+Resolver resolver_for_records(Reader& reader, Context context) {
+  Resolver resolver(reader.names, context);
+  for (int number = 0; const Monitor& monitor : reader.config.recording.monitors.values)
+    resolver.offer(monitor.name, number++);
+  return resolver;
+}
+
+// Outside its reductions a profile has one cell at a time, so a neighbour there would be that cell again.
+void refuse_neighbours(const TermPtr& value) {
+  TermBuilder unused;
+  TermRewriter([](const TermPtr& part) -> TermPtr {
+    if (!part->is<term::Shifted, term::Convolved, term::Differential>())
+      return part->is<term::Reduction>() ? part : nullptr;
+    throw ConfigError(part->where, "a profile cannot read its own neighbours",
+                      "put the shift or the kernel inside the reduction, as in mean(u[z+1])");
+  }).rewrite(value, unused);
+}
+
+Profile read_profile(Reader& reader, const Node& name, const Node& node) {
+  if (!is_safe_file_name(name.text)) {
+    name.fail(fmt::format("{} cannot be the name of a profile", in_quotes(name.text)),
+              "it names a file, so use up to 100 letters, digits, _ and -");
+  }
+  const Section section(&node, "an entry of profiles");
+  const Node& value = section.require("value", "add it, as in value: mean(u)");
+  const Node& along = section.require("along", "name the axis that its reductions keep, as in along: z");
+  const auto axis = static_cast<int>(read_choice(&along, {"z", "y", "x"}));
+  if (const Index cells = reader.problem.grid.shape[axis]; cells > limits::kProfileCells) {
+    along.fail(fmt::format("this profile would have {} cells; the limit is {}", cells, limits::kProfileCells),
+               "record the field in snapshots, or along a line of probes");
+  }
+  Resolver resolver = resolver_for_records(reader, Context::monitor);
+  resolver.keep_axis(axis);
+  const TermPtr term = reader.single_value(resolver, value.expression());
+  refuse_neighbours(term);
+  return {{name.text, term, value.where()}, axis, reader.cadence(section).value_or(Monitors().every)};
+}
+
+// The hidden field that stands for it.
+int record_define(Reader& reader, const Node& name) {
+  std::vector<RecordedDefine>& defines = reader.config.recording.monitors.defines;
+  if (const auto known = std::ranges::find(defines, name.text, &Monitor::name); known != defines.end())
+    return known->field;
+  if (!reader.names.find(name.text)->parameters.empty()) {
+    name.fail(fmt::format("{} takes arguments, so it cannot be recorded", in_quotes(name.text)),
+              "add a define without arguments that calls it, and list that one");
+  }
+  Resolver resolver = resolver_for_records(reader, Context::stage);
+  const Syntax use{.kind = Syntax::Kind::name, .where = name.where(), .name = name.text};
+  const TermPtr value = resolver.resolve(use, all_channels(resolver.resolve(use)->channels));
+  defines.push_back(
+      {{name.text, value, name.where()}, add_hidden_field(reader.problem, name.text, value->channels)});
+  return defines.back().field;
+}
+
+int recorded_field(Reader& reader, const Node& name) {
+  const Symbol* symbol = reader.names.find(read_text(name, "the name of a field or a define"));
+  if (symbol != nullptr && symbol->kind == Symbol::Kind::define) return record_define(reader, name);
+  if (symbol == nullptr) {
+    std::vector<std::string_view> choices = reader.names.all_of(Symbol::Kind::field);
+    std::ranges::copy(reader.names.all_of(Symbol::Kind::define), std::back_inserter(choices));
+    const std::string guess = did_you_mean(name.text, choices);
+    name.fail(
+        "unknown field " + in_quotes(name.text),
+        guess.empty() ? "declare it under 'fields', or give an expression a name under 'define'" : guess);
+  }
+  const int field = reader.field_named(name);
+  if (reader.problem.fields[field].scratch) {
+    name.fail(fmt::format("{} is a scratch field, which is never recorded", in_quotes(name.text)),
+              "remove 'scratch: true'");
+  }
+  return field;
+}
+
 // The fields listed, or else all that are stored, or `only_written` ones of those.
 std::vector<int> read_recorded_fields(Reader& reader, const Section& section, bool only_written) {
   const std::vector<Field>& fields = reader.problem.fields;
@@ -64,11 +140,7 @@ std::vector<int> read_recorded_fields(Reader& reader, const Section& section, bo
     return recorded;
   }
   for (const Node* name : one_or_many(*chosen)) {
-    const int field = reader.field_named(*name);
-    if (fields[field].scratch) {
-      name->fail(fmt::format("{} is a scratch field, which is never recorded", in_quotes(name->text)),
-                 "remove 'scratch: true'");
-    }
+    const int field = recorded_field(reader, *name);
     if (std::ranges::count(recorded, field) > 0)
       name->fail(fmt::format("{} is listed twice", in_quotes(name->text)));
     recorded.push_back(field);
@@ -156,6 +228,8 @@ void read_recording(Reader& reader, const Section& top) {
   Recording& recording = reader.config.recording;
   if (const Node* node = unless_empty(top.find("monitors")))
     recording.monitors = read_monitors(reader, *node);
+  for (const auto& [name, node] : named_entries(top.find("profiles"), "u_by_z: {value: mean(u), along: z}"))
+    recording.monitors.profiles.push_back(read_profile(reader, *name, *node));
   recording.probes = read_probes(reader, top.find("probes"));
   if (const Node* node = unless_empty(top.find("snapshots")))
     recording.snapshots = read_snapshots(reader, *node);

@@ -31,7 +31,7 @@ const std::map<std::string_view, Words>& config_keys() {
   static const std::map<std::string_view, Words> keys{
       {"the config",
        {"grid", "params", "scalars", "time", "boundary", "fields", "kernels", "define", "setup", "step",
-        "sources", "monitors", "probes", "snapshots", "images", "checkpoint", "run"}},
+        "sources", "monitors", "probes", "profiles", "snapshots", "images", "checkpoint", "run"}},
       {"grid", {"shape", "spacing", "size", "origin"}},
       {"time", {"dt", "steps", "end", "check_stability"}},
       {"a triple", {"x", "y", "z"}},
@@ -60,6 +60,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"a source's file", {"file", "dataset"}},
       {"monitors", {"every", "every_time", "values", "stop_when"}},
       {"a probe", {"field", "every", "every_time", "at", "from", "to", "count", "interpolation", "last"}},
+      {"an entry of profiles", {"value", "along", "every", "every_time"}},
       {"snapshots", {"every", "every_time", "fields", "stride", "precision", "compress"}},
       {"images", {"every", "every_time", "fields", "slice", "channel", "range"}},
       {"a slice", {"x", "y", "z"}},

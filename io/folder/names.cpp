@@ -8,6 +8,8 @@ namespace fp64sim::names {
 
 std::string probe(std::string_view name) { return fmt::format("probes/{}.csv", name); }
 
+std::string profile(std::string_view name) { return fmt::format("profiles/{}.csv", name); }
+
 std::string images(std::string_view field) { return fmt::format("images/{}-*.png", field); }
 
 std::string at_step(std::string_view series, Index step) {

@@ -23,6 +23,7 @@ inline constexpr const char* kSnapshots = "snapshots/step-*.h5";
 inline constexpr const char* kSnapshotsXdmf = "snapshots.xdmf";
 
 std::string probe(std::string_view name);
+std::string profile(std::string_view name);
 std::string images(std::string_view field);  // a series
 
 std::string at_step(std::string_view series, Index step);

@@ -55,6 +55,8 @@ DiskNeed disk_need(const Problem& problem, const Recording& recording, Index fir
   }
   const Monitors& monitors = recording.monitors;
   if (!monitors.values.empty()) need.tables = with_last(monitors.every) * row_bytes(monitors.values.size());
+  for (const Profile& profile : monitors.profiles)
+    need.tables += with_last(profile.every) * row_bytes(problem.grid.shape[profile.axis]);
   for (const Probe& probe : recording.probes) {
     const double rows = probe.last ? with_last(probe.every) : multiples(probe.every);
     need.tables += rows * row_bytes(probe.points.size() * probe.channels.size());

@@ -31,6 +31,13 @@ std::vector<std::string> columns_of(const Probe& probe) {
   return columns;
 }
 
+std::vector<std::string> columns_of(const Profile& profile, const Grid& grid) {
+  std::vector<std::string> columns(grid.shape[profile.axis]);
+  for (std::size_t cell = 0; cell < columns.size(); ++cell)
+    columns[cell] = fmt::format("{}{}", kAxisNames[profile.axis], cell);
+  return columns;
+}
+
 std::set<std::string> closing_probes(const Recording& recording, const Instant& last) {
   std::set<std::string> files;
   for (const Probe& probe : recording.probes) {
@@ -52,6 +59,7 @@ std::set<std::string> files_of(const Problem& problem, const Recording& recordin
       names::kFinalXdmf, names::kCheckpoints, names::kDamagedCheckpoints};
   if (!recording.monitors.values.empty()) files.insert(names::kMonitors);
   for (const Probe& probe : recording.probes) files.insert(names::probe(probe.name));
+  for (const Profile& profile : recording.monitors.profiles) files.insert(names::profile(profile.name));
   if (recording.snapshots) files.insert({names::kSnapshots, names::kSnapshotsXdmf});
   if (recording.images) {
     for (const int field : recording.images->fields) files.insert(names::images(problem.fields[field].name));
@@ -135,6 +143,9 @@ void Records::open_tables(Index step) {
   for (const Probe& probe : recording_.probes) {
     probes_.emplace_back(folder_, names::probe(probe.name), columns_of(probe), step);
   }
+  for (const Profile& profile : recording_.monitors.profiles)
+    profiles_.emplace_back(folder_, names::profile(profile.name), columns_of(profile, saver_.problem.grid),
+                           step);
 }
 
 bool Records::is_missing(std::string_view series, Index step) const {
@@ -169,6 +180,13 @@ void Records::record(const Observation& observed, State& state) {
     }
   }
   bool monitor = !observed.monitors.empty();
+  std::vector<std::size_t> profiles;  // that get a row. Only the root has their tables
+  for (std::size_t i = 0; i < profiles_.size(); ++i) {
+    if (observed.profiles[i].empty() || profiles_[i].has_row_at(step)) continue;
+    profiles.push_back(i);
+    const Profile& profile = recording_.monitors.profiles[i];
+    if (!profile.every.is_due(now)) closing.insert(names::profile(profile.name));
+  }
   if (observed.last) {
     world::on_root([&] {
       if (again) monitor = monitors_ && !monitors_->has_row_at(step);
@@ -182,6 +200,11 @@ void Records::record(const Observation& observed, State& state) {
     return prepared(folder_ / names::at_step(series, step));
   };
   if (monitor && monitors_) monitors_->add(step, time, observed.monitors);
+  if (!std::ranges::all_of(observed.profiles, [](const auto& row) { return row.empty(); })) {
+    world::on_root([&] {  // a long row may go to the disk at once
+      for (const std::size_t i : profiles) profiles_[i].add(step, time, observed.profiles[i]);
+    });
+  }
   if (snapshot) save_snapshot(path_in(names::kSnapshots), observed.in_background, state);
   if (!images) return;
   for (const auto& [field, series] : pictures) {
@@ -233,12 +256,14 @@ void Records::add_probe_rows(std::span<const ProbeRow> rows) {
 void Records::flush_tables() {
   if (monitors_) monitors_->flush();
   for (CsvTable& table : probes_) table.flush();
+  for (CsvTable& table : profiles_) table.flush();
 }
 
 Records::Rest Records::sync_tables() {
   std::vector<Rest> syncs;
   if (monitors_) syncs.push_back(monitors_->begin_sync());
   for (CsvTable& table : probes_) syncs.push_back(table.begin_sync());
+  for (CsvTable& table : profiles_) syncs.push_back(table.begin_sync());
   return [syncs] {
     for (const Rest& sync : syncs) sync();
   };

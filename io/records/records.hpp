@@ -67,6 +67,7 @@ class Records : public Recorder {
   std::optional<Resumed> resumed_;
   std::optional<CsvTable> monitors_;
   std::vector<CsvTable> probes_;
+  std::vector<CsvTable> profiles_;
   std::optional<XdmfSeries> series_;
   std::set<Index> checkpoints_;  // their steps, so that the folder is listed only once
   bool has_saved_steps_ = false;

@@ -138,6 +138,7 @@ class PieceBuilder {
     }
     for (const Output& output : outputs) add_output(output);
     if (whole_.wall) pass_.wall = {inverse(order_)[whole_.wall->axis], whole_.wall->fold};
+    if (whole_.kept_axis) pass_.kept_axis = inverse(order_)[*whole_.kept_axis];
     pass_.has_own_layout = whole_.has_own_layout;
     pass_.buffers = static_cast<int>(piece_.buffers.size());
     pass_.uniforms = static_cast<int>(piece_.uniforms.size());

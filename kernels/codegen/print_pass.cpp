@@ -142,7 +142,7 @@ std::string print_pass(const Pass& pass, std::string_view name, std::string_view
   return fmt::format(
       "struct {} {{\n"
       "  static constexpr int buffers = {}, uniforms = {}, derived = {};\n"
-      "  static constexpr int stores = {}, accumulations = {}, wall_axis = {};\n"
+      "  static constexpr int stores = {}, accumulations = {}, wall_axis = {}, kept_axis = {};\n"
       "  static constexpr Fold fold = Fold::{};\n"
       "{}"
       "  template <class Cell>\n"
@@ -152,8 +152,8 @@ std::string print_pass(const Pass& pass, std::string_view name, std::string_view
       "  }}\n"
       "}};\n",
       name, pass.buffers, pass.uniforms, pass.derived_uniforms, pass.stores.size(), pass.accumulations.size(),
-      pass.wall ? pass.wall->axis : -1, fold_name(pass.wall ? std::optional(pass.wall->fold) : std::nullopt),
-      print_convolutions(pass), body);
+      pass.wall ? pass.wall->axis : -1, pass.kept_axis.value_or(-1),
+      fold_name(pass.wall ? std::optional(pass.wall->fold) : std::nullopt), print_convolutions(pass), body);
 }
 
 }  // namespace fp64sim

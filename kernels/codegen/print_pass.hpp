@@ -21,6 +21,7 @@ std::string functions_for(std::string_view code);
 //   struct NAME {
 //     static constexpr int buffers, uniforms, derived, stores, accumulations;
 //     static constexpr int wall_axis;  // -1 without a wall
+//     static constexpr int kept_axis;  // likewise
 //     static constexpr Fold fold;
 //     struct Convolution0 {  // its weights are not printed
 //       static constexpr int index, buffer, inputs, outputs, nz, ny, nx, dz, dy, dx;  // shape and dilation

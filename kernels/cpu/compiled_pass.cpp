@@ -12,9 +12,9 @@
 namespace fp64sim {
 namespace {
 
-void add_to_total(Total* const* totals, int number, int reduce, double term) {
+void add_to_total(Total* const* totals, int number, int column, int reduce, double term) {
   constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
-  (totals[number]->*kAdders[reduce])(term);
+  (totals[number][column].*kAdders[reduce])(term);
 }
 
 std::string symbol_name(std::size_t number) { return fmt::format("piece{}", number); }
@@ -29,6 +29,8 @@ CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
   }
   for (Footprint& use : uses) use.reach = permuted(use.reach, order);
   if (pass.wall) wall_axis = inverse(order)[pass.wall->axis];
+  if (pass.kept_axis) kept_axis = inverse(order)[*pass.kept_axis];
+  if (kept_axis == kX) columns = kept_columns(pass);
   for (const Instruction& each : pass.code) work += work_of(each);
   for (const Convolution& each : pass.convolutions) work += std::ssize(each.table->weights);
   for (Piece& piece : pieces_of(pass, order)) {
@@ -88,7 +90,7 @@ void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& p
       own.buffers.push_back(launch.buffers[buffer] + channel * stored.channel);
     for (const auto& [uniform, constant] : piece.uniforms)
       own.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
-    for (const int total : piece.totals) own.totals.push_back(totals + total);
+    for (const int total : piece.totals) own.totals.push_back(totals + total * columns);
     const Index share = ahead.empty() ? 0 : ceil_div(std::ssize(ahead), pieces_left--);
     const CpuArguments arguments{own.buffers.data(),
                                  own.uniforms.data(),
@@ -108,7 +110,7 @@ void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& p
   }
   for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {
     if (pass.accumulations[i].kind == Accumulation::Kind::sum)
-      totals[i].carry();  // a part has far fewer than 2^31 terms
+      totals[i * columns].carry();  // a part has far fewer than 2^31 terms
   }
 }
 

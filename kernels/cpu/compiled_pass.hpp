@@ -33,6 +33,9 @@ class CompiledPass : public Kernel {
   std::vector<Footprint> uses;    // in storage order
   std::optional<CpuLayer> layer;  // in place of pieces
   std::optional<int> wall_axis;
+  std::optional<int> kept_axis;
+  Index columns =
+      1;  // the totals that `run` fills for each accumulation: one for each x of its part, if x is kept
   Index work = 0;        // for a cell, roughly in instructions
   Index block_rows = 1;  // that its kernels take at once: a multiple of each piece's
 

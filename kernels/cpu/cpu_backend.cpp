@@ -14,6 +14,7 @@
 #include "kernels/cpu/cache_model.hpp"
 #include "kernels/cpu/compiled_pass.hpp"
 #include "kernels/cpu/cpu_fourier.hpp"
+#include "kernels/cpu/cpu_profile.hpp"
 #include "kernels/reference/host_backend.hpp"
 
 namespace fp64sim {
@@ -164,14 +165,21 @@ class CpuBackend : public HostBackend {
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
-    const auto is_layer = [](const Task& task) {
-      return std::holds_alternative<Launch>(task) && compiled(std::get<Launch>(task)).layer;
+    const auto runs_apart = [](const Task& task) {
+      const auto* launch = std::get_if<Launch>(&task);
+      return launch != nullptr && (compiled(*launch).layer || compiled(*launch).kept_axis);
     };
     for (auto next = tasks.begin(); next != tasks.end(); ++next) {
-      const auto first = std::exchange(next, std::find_if(next, tasks.end(), is_layer));
+      const auto first = std::exchange(next, std::find_if(next, tasks.end(), runs_apart));
       if (first != next) run_together(layout, {first, next});
       if (next == tasks.end()) break;
-      compiled(std::get<Launch>(*next)).layer.value().run(layout, std::get<Launch>(*next), threads());
+      const Launch& launch = std::get<Launch>(*next);
+      if (const std::optional<CpuLayer>& layer = compiled(launch).layer) {
+        layer->run(layout, launch, threads());
+      } else {
+        run_keeping_axis(launch, layout.as_stored(), permuted(launch.box, layout.order),
+                         SweepSize({next, 1}).threads_worth_using(threads()));
+      }
     }
   }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <bit>
 #include <map>
 #include <tuple>
 
@@ -64,14 +66,14 @@ std::string print_loop(const Pass& pass, std::string_view name, std::string_view
     totals.push_back(fmt::format("TotalOf<{}, Reduce::{}>", totals.size(), reduce_name(each.kind)));
   return fmt::format(
       "struct {} : {} {{\n"
-      "  static constexpr int planes = {}, rows = {}, vectors = {}, wrapped_reach = {};\n"
+      "  static constexpr int planes = {}, rows = {}, vectors = {}, wrapped_reach = {}, columns = {};\n"
       "  static constexpr bool is_long = {}, looks_ahead = {}, is_streamed = {}, skips_cache[{}]{{{}}};\n"
       "  using Leading = List<{}>;\n"
       "  using Totals = List<{}>;\n"
       "}};\n",
       name, body, block.planes, block.rows, block.vectors, choice.wraps_rows ? reach_of(pass)[kX] : 0,
-      pass.code.size() > kMostInstructionsToCompileTwice, choice.is_tuned && !is_streamed, is_streamed,
-      pass.buffers + 1, fmt::join(skips_cache, ", "),
+      kept_columns(pass), pass.code.size() > kMostInstructionsToCompileTwice, choice.is_tuned && !is_streamed,
+      is_streamed, pass.buffers + 1, fmt::join(skips_cache, ", "),
       fmt::join(find_leading_rows(pass, block, is_streamed, skips_cache), ", "), fmt::join(totals, ", "));
 }
 
@@ -84,6 +86,13 @@ std::string print_strip_style(const Piece& piece, const KernelChoice& choice) {
 }
 
 }  // namespace
+
+// Each column takes about 700 bytes for each sum, on the stack. They should stay in the second-level cache.
+int kept_columns(const Pass& pass) {
+  constexpr std::size_t kMostSums = 512, kWidest = 256;
+  const std::size_t share = std::bit_floor(kMostSums / std::max<std::size_t>(pass.accumulations.size(), 1));
+  return static_cast<int>(std::clamp<std::size_t>(share, Layout::kAlignment, kWidest));
+}
 
 std::string cpu_prelude(const Layout* layout) {
   std::string source(template_text("cpu_arguments.hpp"));
@@ -102,7 +111,7 @@ std::string cpu_prelude(const Layout* layout) {
 
 std::string print_kernel(const Piece& piece, const KernelChoice& choice) {
   const Pass& pass = piece.pass;
-  const bool has_blocks = choice.block.cells() > 1 && can_write_out(pass);
+  const bool has_blocks = choice.block.cells() > 1 && can_write_out(pass) && pass.kept_axis != kX;
   std::string text = print_block(pass, {}, "Single");
   if (has_blocks) text += print_block(pass, choice.block, "Block");
   if (!pass.convolutions.empty()) text += print_strip_style(piece, choice);

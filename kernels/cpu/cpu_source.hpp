@@ -21,4 +21,7 @@ std::string cpu_prelude(const Layout* layout);
 // Defines `run`, a CpuKernel, and much else, so it needs a namespace of its own.
 std::string print_kernel(const Piece& piece, const KernelChoice& choice);
 
+// A kernel that keeps x apart takes a box within one run of so many cells, counted from the block's first.
+int kept_columns(const Pass& pass);
+
 }  // namespace fp64sim

@@ -83,7 +83,7 @@ void report_costs(const Instance& instance, CheckReport& report) {
   report.flops_per_step = static_cast<double>(cost.flops) * cells;
   report.bytes_per_step = static_cast<double>(cost.bytes) * cells;
   report.probe_bytes = probe_bytes(plan.problem, plan.recording);
-  report.memory_bytes_per_rank = placement.bytes + report.probe_bytes;
+  report.memory_bytes_per_rank = placement.bytes + report.probe_bytes + report.input_bytes;
   report.background_bytes_per_rank =
       background_bytes(plan.problem, plan.recording, placement.decomposition.ranks());
   report.free_bytes = instance.backend().free_bytes();
@@ -113,6 +113,7 @@ CheckReport check_run(const RunRequest& request) {
     world::on_root([&] {
       report_problem(instance.plan(), clock_from(origin, own.problem), report);
       report_schedule(instance, report);
+      report.input_bytes = own.facts.held_bytes();
       report_costs(instance, report);
     });
   });

@@ -88,8 +88,9 @@ struct CheckReport {
   bool has_loops = false;  // then the next two count one pass of each
   double flops_per_step = 0;
   double bytes_per_step = 0;
-  double memory_bytes_per_rank = 0;  // the probes' included
+  double memory_bytes_per_rank = 0;  // the next two included
   double probe_bytes = 0;
+  double input_bytes = 0;  // of compressed inputs, which stay in memory
   double background_bytes_per_rank = 0;
   std::int64_t free_bytes = 0;
   DiskBytes disk{};

@@ -28,7 +28,8 @@ SettingsReport report_settings(const RunRequest& request, bool on_gpus,
     const Plan plan = make_plan(config.problem, config.recording);
     const Placement placement =
         place(plan, *make_cpu_backend(run.threads.value_or(1)), ranks, run.decomposition);
-    report.field_bytes = probe_bytes(config.problem, config.recording) + (on_gpus ? 0 : placement.bytes);
+    report.field_bytes = probe_bytes(config.problem, config.recording) + config.facts.held_bytes() +
+                         (on_gpus ? 0 : placement.bytes);
     report.background_bytes = background_bytes(config.problem, config.recording, ranks);
   });
   return report;

@@ -24,7 +24,7 @@ struct SettingsReport {
   std::optional<double> walltime_seconds;
 
   // Of the host's memory, on each rank:
-  double field_bytes = 0;       // the probes' alone, if the fields are on GPUs
+  double field_bytes = 0;       // without the fields, if they are on GPUs
   double background_bytes = 0;  // to write files in the background, which a run can do without
 };
 

@@ -23,6 +23,10 @@ void MemoryRecorder::Rows::add(Index step, double time, std::span<const double> 
 
 void MemoryRecorder::record(const Observation& observed, State&) {
   if (!observed.monitors.empty()) monitors_.add(observed.now.step, observed.now.time, observed.monitors);
+  for (std::size_t i = 0; i < profiles_.size(); ++i) {
+    if (!observed.profiles[i].empty())
+      profiles_[i].add(observed.now.step, observed.now.time, observed.profiles[i]);
+  }
 }
 
 // Only the root is given the rows.
@@ -58,6 +62,12 @@ Series MemoryRecorder::probe(std::size_t number) const {
   if (given.channels.size() > 1) shape.push_back(std::ssize(given.channels));
   Series series = series_of(probes_[number], shape);
   std::ranges::copy(probes_[number].values, series.values.values().begin());
+  return series;
+}
+
+Series MemoryRecorder::profile(std::size_t number, const Grid& grid) const {
+  Series series = series_of(profiles_[number], {grid.shape[recording_.monitors.profiles[number].axis]});
+  std::ranges::copy(profiles_[number].values, series.values.values().begin());
   return series;
 }
 

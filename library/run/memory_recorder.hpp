@@ -1,4 +1,4 @@
-// Keeps the rows of monitors and probes in memory, on every rank.
+// Keeps the rows of monitors, probes and profiles in memory, on every rank.
 #pragma once
 
 #include "engine/loop/recorder.hpp"
@@ -9,7 +9,9 @@ namespace fp64sim {
 class MemoryRecorder : public Recorder {
  public:
   explicit MemoryRecorder(const Recording& recording)
-      : recording_(recording), probes_(recording.probes.size()) {}
+      : recording_(recording),
+        probes_(recording.probes.size()),
+        profiles_(recording.monitors.profiles.size()) {}
 
   std::optional<Index> next_due(Index) const override { return std::nullopt; }
   void begin(const Progress&) override {}
@@ -20,6 +22,7 @@ class MemoryRecorder : public Recorder {
 
   Series monitor(std::size_t number) const;
   Series probe(std::size_t number) const;
+  Series profile(std::size_t number, const Grid& grid) const;
 
  private:
   struct Rows {
@@ -35,6 +38,7 @@ class MemoryRecorder : public Recorder {
   const Recording& recording_;
   Rows monitors_;
   std::vector<Rows> probes_;
+  std::vector<Rows> profiles_;
 };
 
 }  // namespace fp64sim

@@ -24,8 +24,8 @@ auto for_caller(const Work& work) try {
   rethrow_for_caller();
 }
 
-// Its columns are p0, p1, ..., or p0c0, p0c1, ... if it has several channels.
-Series probe_series(const CsvContents& table) {
+// Of a probe or a profile. A probe of several channels has the columns p0c0, p0c1, ...
+Series series_of(const CsvContents& table) {
   const Index columns = std::ssize(table.columns);
   const Index channels =
       std::ranges::count_if(table.columns, [](const std::string& name) { return name.starts_with("p0c"); });
@@ -117,9 +117,14 @@ struct Results::Contents {
       if (name == names::kMonitors) monitors = read_csv(folder / name);
       // A table that was set aside, as in NAME.until-100.csv, has a dot in its stem.
       const std::string stem = fs::path(name).stem();
-      if (name != names::probe(stem) || stem.find('.') != std::string::npos) continue;
-      probe_names.push_back(stem);
-      probes.push_back(read_csv(folder / name));
+      if (stem.find('.') != std::string::npos) continue;
+      if (name == names::probe(stem)) {
+        probe_names.push_back(stem);
+        probes.push_back(read_csv(folder / name));
+      } else if (name == names::profile(stem)) {
+        profile_names.push_back(stem);
+        profiles.push_back(read_csv(folder / name));
+      }
     }
   }
 
@@ -130,6 +135,8 @@ struct Results::Contents {
   CsvContents monitors;
   std::vector<std::string> probe_names;
   std::vector<CsvContents> probes;
+  std::vector<std::string> profile_names;
+  std::vector<CsvContents> profiles;
 };
 
 Results::Results(const fs::path& folder)
@@ -154,6 +161,8 @@ std::vector<std::string> Results::monitor_names() const { return contents_->moni
 
 std::vector<std::string> Results::probe_names() const { return contents_->probe_names; }
 
+std::vector<std::string> Results::profile_names() const { return contents_->profile_names; }
+
 Series Results::monitor(std::string_view name) const {
   const CsvContents& table = contents_->monitors;
   const std::size_t column = place_of(name, table.columns, "monitor");
@@ -164,7 +173,11 @@ Series Results::monitor(std::string_view name) const {
 }
 
 Series Results::probe(std::string_view name) const {
-  return probe_series(contents_->probes[place_of(name, contents_->probe_names, "probe")]);
+  return series_of(contents_->probes[place_of(name, contents_->probe_names, "probe")]);
+}
+
+Series Results::profile(std::string_view name) const {
+  return series_of(contents_->profiles[place_of(name, contents_->profile_names, "profile")]);
 }
 
 }  // namespace fp64sim

@@ -202,6 +202,11 @@ std::vector<std::string> Simulation::probe_names() const {
   return parts_->call([](const MemoryRun& run) { return names_of(run.config().recording.probes); });
 }
 
+std::vector<std::string> Simulation::profile_names() const {
+  return parts_->call(
+      [](const MemoryRun& run) { return names_of(run.config().recording.monitors.profiles); });
+}
+
 Series Simulation::monitor(std::string_view name) const {
   return parts_->call([&](const MemoryRun& run) {
     return run.records().monitor(place_of(name, names_of(run.config().recording.monitors.values), "monitor"));
@@ -211,6 +216,14 @@ Series Simulation::monitor(std::string_view name) const {
 Series Simulation::probe(std::string_view name) const {
   return parts_->call([&](const MemoryRun& run) {
     return run.records().probe(place_of(name, names_of(run.config().recording.probes), "probe"));
+  });
+}
+
+Series Simulation::profile(std::string_view name) const {
+  return parts_->call([&](const MemoryRun& run) {
+    const Config& config = run.config();
+    return run.records().profile(place_of(name, names_of(config.recording.monitors.profiles), "profile"),
+                                 config.problem.grid);
   });
 }
 

@@ -113,8 +113,10 @@ template <class Holder>
 void bind_tables(nb::class_<Holder>& type) {
   type.def("monitor_names", &Holder::monitor_names)
       .def("probe_names", &Holder::probe_names)
+      .def("profile_names", &Holder::profile_names)
       .def("monitor", &Holder::monitor)
-      .def("probe", &Holder::probe);
+      .def("probe", &Holder::probe)
+      .def("profile", &Holder::profile);
 }
 
 void bind_simulation(nb::module_& module) {

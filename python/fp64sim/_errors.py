@@ -10,7 +10,7 @@ class ConfigError(Error, ValueError):
 
 
 class UnknownName(ConfigError, KeyError):
-    """A name that is not among the fields, monitors, probes or snapshots."""
+    """A name that is not among the fields, monitors, probes, profiles or snapshots."""
 
     __str__ = Exception.__str__  # that of KeyError adds quotes
 

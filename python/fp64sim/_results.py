@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fp64sim import _core
 from fp64sim._arguments import Array, Communicator, Config, Devices, Fields, Inputs, PathLike, options, path
 from fp64sim._errors import ConfigError
-from fp64sim._views import View, monitors_of, probes_of, read_only
+from fp64sim._views import View, monitors_of, probes_of, profile_times_of, profiles_of, read_only
 
 
 def _fields_of(state: _core.SavedState) -> View[str, Array]:
@@ -67,6 +67,16 @@ class Result:
     def probes(self) -> View[str, Array]:
         """Each probe, as [rows, points] or [rows, points, channels]."""
         return probes_of(self._core)
+
+    @property
+    def profiles(self) -> View[str, Array]:
+        """Each profile, as [rows, cells along its axis]."""
+        return profiles_of(self._core)
+
+    @property
+    def profile_times(self) -> View[str, Array]:
+        """The times of each profile's rows."""
+        return profile_times_of(self._core)
 
     def __repr__(self) -> str:
         return f"<fp64sim.Result in {self.folder}>"

@@ -19,7 +19,16 @@ from fp64sim._arguments import (
     text,
     whole,
 )
-from fp64sim._views import Scalars, View, WritableView, monitors_of, probes_of, read_only
+from fp64sim._views import (
+    Scalars,
+    View,
+    WritableView,
+    monitors_of,
+    probes_of,
+    profile_times_of,
+    profiles_of,
+    read_only,
+)
 
 
 class Simulation:
@@ -150,6 +159,16 @@ class Simulation:
         With `every`, row i is of step i * every.
         """
         return probes_of(self._core)
+
+    @property
+    def profiles(self) -> View[str, Array]:
+        """Each profile so far, as [rows, cells along its axis]."""
+        return profiles_of(self._core)
+
+    @property
+    def profile_times(self) -> View[str, Array]:
+        """The times of each profile's rows."""
+        return profile_times_of(self._core)
 
     def __repr__(self) -> str:
         return f"<fp64sim.Simulation of {', '.join(self.fields)} at step {self.step}>"

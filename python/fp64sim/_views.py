@@ -1,4 +1,4 @@
-"""Fields, monitors and probes as mappings, which fetch an array when it is asked for."""
+"""Fields, monitors, probes and profiles as mappings, which fetch an array when it is asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -89,3 +89,13 @@ def monitors_of(holder: _core.Simulation | _core.Results) -> View[str, NDArray[A
 
 def probes_of(holder: _core.Simulation | _core.Results) -> View[str, Array]:
     return View("probe", holder.probe_names, lambda name: holder.probe(name).values)
+
+
+def profiles_of(holder: _core.Simulation | _core.Results) -> View[str, Array]:
+    return View("profile", holder.profile_names, lambda name: holder.profile(name).values)
+
+
+def profile_times_of(holder: _core.Simulation | _core.Results) -> View[str, Array]:
+    return View(
+        "profile", holder.profile_names, lambda name: np.array(holder.profile(name).times, np.float64)
+    )

@@ -45,6 +45,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
   double bytes = doubles * sizeof(double) + fft_bytes(plan, placement.decomposition.ranks()) +
                  transform_solve_bytes(plan, placement.decomposition) +
                  correlation_bytes(plan, placement.decomposition);
+  bytes += 3.0 * sizeof(Total) * static_cast<double>(plan.profile_totals);  // filled, downloaded and merged
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }

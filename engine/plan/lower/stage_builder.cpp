@@ -37,9 +37,12 @@ void StageBuilder::expect(std::span<const TermPtr> terms) {
     const TapSum* sum = unrolled(stencil);
     return sum != nullptr ? std::optional(sum->unrolled_offsets()) : std::nullopt;
   });
-  if (sharing_.reduced.empty()) return;
-  reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
-  reductions_->expect(sharing_.reduced);
+  if (!sharing_.reduced.empty()) reductions().expect(sharing_.reduced);
+}
+
+StageBuilder& StageBuilder::reductions() {
+  if (!reductions_) reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
+  return *reductions_;
 }
 
 const TapSum* StageBuilder::unrolled(int stencil) const {
@@ -50,6 +53,7 @@ const TapSum* StageBuilder::unrolled(int stencil) const {
 // A halo stands for the far side of a periodic grid, but an intermediate's margin for what lies past the
 // face.
 Value StageBuilder::index(int axis, bool in_intermediate) {
+  if (kept_) return graph_.scalar(kept_->index);
   if (!in_intermediate)
     return plan_.problem.grid.shape[axis] == 1 ? graph_.constant(0) : graph_.wrapped_index(axis);
   plan_.positions_pass_periodic_faces |= std::ranges::any_of(
@@ -244,12 +248,13 @@ Value StageBuilder::first_non_finite(int slot, const std::vector<int>& channels,
 
 Value StageBuilder::reduce(ReductionKind kind, const TermPtr& operand) {
   using Kind = Accumulation::Kind;
-  if (!reductions_) reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
   const Kind how =
       kind == ReductionKind::min ? Kind::min : (kind == ReductionKind::max ? Kind::max : Kind::sum);
-  const Value total = graph_.result(reductions_->accumulate(how, reductions_->terms_.lower(operand)));
+  const Value total = graph_.result(reductions().accumulate(how, reductions().terms_.lower(operand)));
   if (kind != ReductionKind::mean) return total;
-  const double count = static_cast<double>(product(plan_.problem.grid.shape)) * operand->channels;
+  Index3 extent = plan_.problem.grid.shape;
+  if (kept_) extent[kept_->axis] = 1;
+  const double count = static_cast<double>(product(extent)) * operand->channels;
   return graph_.plain(Op::divide, total, graph_.constant(count));
 }
 
@@ -266,11 +271,14 @@ int StageBuilder::accumulate(Accumulation::Kind kind, const Values& values) {
 
 std::optional<Compute> StageBuilder::finish_reductions() {
   if (!reductions_ || reductions_->accumulations_.empty()) return std::nullopt;
-  return reductions_->finish();
+  return reductions_->finish({}, {}, kept_ ? std::optional(kept_->axis) : std::nullopt);
 }
 
-Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>& box) {
-  compute_.calls.push_back(add_call(plan_, graph_.extract(std::move(stores), accumulations_)));
+Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>& box,
+                             std::optional<int> kept_axis) {
+  Graph::Extract last = graph_.extract(std::move(stores), accumulations_);
+  last.pass.kept_axis = kept_axis;
+  compute_.calls.push_back(add_call(plan_, std::move(last)));
 
   // Backwards: an intermediate is computed as far beyond the block, or the box, as it is read.
   std::map<int, Index3> needed;

@@ -24,6 +24,10 @@ class StageBuilder {
   Graph& graph() { return graph_; }
   TermLowering& terms() { return terms_; }
 
+  // Comes first, for a profile. Reductions then keep the axis. Outside them, the scalar `index` is the cell's
+  // index along it.
+  void keep_axis(int axis, int index) { kept_ = {axis, index}; }
+
   // Comes before these terms are lowered, so that their costly shared parts are computed only once.
   void expect(std::span<const TermPtr> terms);
 
@@ -38,9 +42,10 @@ class StageBuilder {
 
   // The stage that must run before this one, if its terms had reductions.
   std::optional<Compute> finish_reductions();
-  Compute finish(std::vector<Store> stores = {}, const std::optional<Box>& box = {});
   // A stage that leaves the term in an intermediate, on each block and a margin round it. Gives the slot too.
   std::pair<Compute, int> finish_with_margin(const TermPtr& term, const Index3& margin);
+  Compute finish(std::vector<Store> stores = {}, const std::optional<Box>& box = {},
+                 std::optional<int> kept_axis = {});
 
  private:
   // A term that is computed into an intermediate.
@@ -50,6 +55,12 @@ class StageBuilder {
     std::map<Value, Access> place_of;
   };
 
+  struct KeptAxis {
+    int axis;
+    int index;
+  };
+
+  StageBuilder& reductions();
   const TapSum* unrolled(int stencil) const;
   const Stored& store(const TermPtr& term, Sharing::Form form);
   std::optional<Values> read_stored(const TermPtr& term, const Index3& shift);
@@ -75,6 +86,7 @@ class StageBuilder {
   Index3 margin_{};
   std::vector<Accumulation> accumulations_;
   std::unique_ptr<StageBuilder> reductions_;
+  std::optional<KeptAxis> kept_;
   const term::FieldRead* only_read_ = nullptr;
   std::vector<int> busy_intermediates_;
   std::map<std::pair<int, std::vector<Access>>, Values> applied_stencils_;

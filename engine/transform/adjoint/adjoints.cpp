@@ -56,9 +56,9 @@ class AdjointExpander {
 
   // Monitors share their passes over the grid, so none may take another's fields.
   void expand(Monitors& monitors) {
-    for (Monitor& monitor : monitors.values) {
-      Rewrite rewrite{monitor.before, {}};
-      monitor.value = rewritten(monitor.value, rewrite);
+    for (Monitor* monitor : monitors.all()) {
+      Rewrite rewrite{monitor->before, {}};
+      monitor->value = rewritten(monitor->value, rewrite);
     }
   }
 

@@ -95,9 +95,9 @@ void Materials::add_copies(int twin, int original) {
   copy_first(problem_.before_dt, {problem_.time.formula});
   copy_first(problem_.step, {});
   std::vector<TermPtr> recorded;
-  for (const Monitor& monitor : monitors_.values) {
-    std::ranges::copy(terms_in(monitor.before), std::back_inserter(recorded));
-    recorded.push_back(monitor.value);
+  for (const Monitor* monitor : monitors_.all()) {
+    std::ranges::copy(terms_in(monitor->before), std::back_inserter(recorded));
+    recorded.push_back(monitor->value);
   }
   copy_first(monitors_.first_stages, recorded);
 }

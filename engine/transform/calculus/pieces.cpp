@@ -21,9 +21,9 @@ void for_each_group(Problem& problem, Monitors& monitors, const GroupVisitor& vi
     each_of(*stages);
   together({&problem.time.formula});
   std::vector<TermPtr*> values;
-  for (Monitor& monitor : monitors.values) {
-    each_of(monitor.before);
-    values.push_back(&monitor.value);
+  for (Monitor* monitor : monitors.all()) {
+    each_of(monitor->before);
+    values.push_back(&monitor->value);
   }
   together(values);
 }
@@ -41,9 +41,9 @@ std::vector<Index3> reaches_of_fields(const Problem& problem, const Monitors* mo
   if (problem.time.formula) follow({problem.time.formula});
   if (monitors == nullptr) return reaches;
   follow(terms_in(monitors->first_stages));
-  for (const Monitor& monitor : monitors->values) {
-    follow(terms_in(monitor.before));
-    follow({monitor.value});
+  for (const Monitor* monitor : monitors->all()) {
+    follow(terms_in(monitor->before));
+    follow({monitor->value});
   }
   return reaches;
 }

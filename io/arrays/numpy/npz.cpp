@@ -182,7 +182,9 @@ Array open(const ArrayFile& file, Index file_bytes) {
     refuse_damage(file, fmt::format("{} is not in the .npy format", in_quotes(member.name)));
   const ArrayFile inner{fmt::format("{}:{}", file.path.string(), member.name), {}, file.where};
   const auto contents = std::make_shared<Contents>(file, member);
-  return npy::open(inner, head, member.bytes, {file.path, [contents] { return contents->open(); }});
+  return npy::open(
+      inner, head, member.bytes,
+      {file.path, [contents] { return contents->open(); }, member.is_compressed ? member.bytes : 0});
 }
 
 }  // namespace fp64sim::npz

@@ -19,7 +19,8 @@ constexpr std::size_t kMostOutputsInCode = 64, kOutputsOfAPiece = 32;
 
 // Within the 48 KB of shared memory that leave room for several blocks.
 int copies_of_totals(const Pass& pass) {
-  return pass.accumulations.empty() ? 0 : std::min(16, 64 / static_cast<int>(pass.accumulations.size()));
+  if (pass.accumulations.empty() || pass.kept_axis == kX) return 0;
+  return std::min(16, 64 / static_cast<int>(pass.accumulations.size()));
 }
 
 // 64 by 2 by 2 where the box allows; what a thin axis cannot use goes to the others.
@@ -64,7 +65,8 @@ struct KernelInPieces : PassKernel {
         part.buffers.push_back(launch.buffers[buffer] + channel * layout.channel);
       for (const auto& [uniform, constant] : piece.uniforms)
         part.uniforms.push_back(uniform ? launch.uniforms[*uniform] : constant);
-      if (!piece.totals.empty()) part.scalars.totals += piece.totals.front();
+      const Index totals_each = pass.kept_axis ? layout.shape[*pass.kept_axis] : 1;
+      if (!piece.totals.empty()) part.scalars.totals += piece.totals.front() * totals_each;
       kernels[i]->run(layout, part);
     }
   }
@@ -136,20 +138,22 @@ PlainKernel::PlainKernel(const Pass& source, Device& device, std::shared_ptr<Mod
           name, copies_of_totals(pass) * std::ssize(pass.accumulations) * Index{sizeof(Total)})) {}
 
 void PlainKernel::run(const Layout& layout, const Launch& launch) const {
-  const Index3 tile = tile_for(launch.box.extent());
+  Index3 widest = launch.box.extent();
+  if (pass.kept_axis && pass.kept_axis != kX) widest[*pass.kept_axis] = 1;
+  const Index3 tile = tile_for(widest);
   const Index3 tiles = tiles_over(launch.box.extent(), tile);
-  function_.launch(blocks_for(product(tiles)), tile, pass_arguments(layout, launch, tiles),
-                   device_.stream(Lane::compute));
+  const Index blocks = round_up(blocks_for(product(tiles)), pass.kept_axis ? tiles[*pass.kept_axis] : 1);
+  function_.launch(blocks, tile, pass_arguments(layout, launch, tiles), device_.stream(Lane::compute));
 }
 
 // Totals take few blocks, but enough that a block's limbs cannot overflow.
 Index PlainKernel::blocks_for(Index tiles) const {
-  constexpr Index kBlocksPerMultiprocessor = 16;
+  const Index per_multiprocessor = pass.kept_axis == kX ? 8 : 16;  // there every thread merges its own
   constexpr Index kMostTermsPerBlock = Index{1} << 29;
   if (pass.accumulations.empty()) return tiles;
   Index terms = 0;
   for (const Accumulation& each : pass.accumulations) terms = std::max(terms, std::ssize(each.values));
-  return std::min(tiles, std::max(kBlocksPerMultiprocessor * device_.traits().multiprocessors,
+  return std::min(tiles, std::max(per_multiprocessor * device_.traits().multiprocessors,
                                   ceil_div(tiles * kPlainThreads * terms, kMostTermsPerBlock)));
 }
 

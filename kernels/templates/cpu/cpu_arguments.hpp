@@ -12,7 +12,7 @@ struct CpuArguments {
   const double* uniforms;
   const double* const* tables;  // the weights of each convolution
   Total* const* totals;         // this thread's own
-  void (*add_to_total)(Total* const* totals, int number, int reduce, double term);
+  void (*add_to_total)(Total* const* totals, int number, int column, int reduce, double term);
   long long row, plane, channel;  // as in Layout
   long long block[3];             // its first cell
   long long shape[3];

@@ -15,21 +15,31 @@ struct Row {};
 template <int number, Reduce kind>
 struct TotalOf {};
 
+// What a loop's totals keep in memory. It lies apart from `Cells`, since functions that are not inlined get
+// its address. Where x is kept, each vector of a row has its own accumulators.
+template <class Loop>
+struct Sums {
+  static constexpr int kVectors = Loop::kept_axis == 2 ? Loop::columns / kLanes : 1;
+  ExactSum exact[Loop::accumulations * kVectors + 1];
+  Accumulator by_vector[Loop::kept_axis == 2 ? Loop::accumulations * kVectors : 1];
+};
+
 // `Loop` is a pass with the choices of kernels/cpu/cpu_source.cpp:
 //   planes, rows, vectors  its block. The stores of one vector come after those of the one before
 //   wrapped_reach          how far it reads round the ends of a row, or 0 if there are ghosts
 //   skips_cache[buffer]    whether stores go straight to memory, which saves reading the buffer in
 //   looks_ahead            whether it prefetches the next tile's rows, which only a large grid needs
 //   Leading                the Rows that it comes to first, and so prefetches
+//   columns                where x is kept, the most cells that the box's vectors hold along it
 //   Totals                 a TotalOf for each accumulation
 template <class Loop>
 class Cells {
  public:
   using Value = Vector;
 
-  // `sums` lie apart, since functions that are not inlined get their address.
-  FP64SIM_INLINE Cells(const Arguments& arguments, const fp64sim::CpuBox& box, ExactSum* sums)
+  FP64SIM_INLINE Cells(const Arguments& arguments, const fp64sim::CpuBox& box, Sums<Loop>& sums)
       : arguments_(arguments),
+        sums_(sums),
         row_(arguments.row),
         plane_(arguments.plane),
         channel_(arguments.channel),
@@ -40,7 +50,11 @@ class Cells {
         end_y_(box.hi[1]),
         numbers_(arguments.uniforms) {
     FP64SIM_UNROLLED for (int i = 0; i < Loop::uniforms; ++i) uniforms_[i] = numbers_[i];
-    FP64SIM_UNROLLED for (int i = 0; i < Loop::accumulations; ++i) accumulators_[i].sum = sums + i;
+    if constexpr (Loop::kept_axis == 2) {
+      for (int i = 0; i < Loop::accumulations * kVectors; ++i) sums.by_vector[i].sum = sums.exact + i;
+    } else {
+      FP64SIM_UNROLLED for (int i = 0; i < Loop::accumulations; ++i) accumulators_[i].sum = sums.exact + i;
+    }
   }
 
   FP64SIM_INLINE void move_to_row(Index z, Index y) {
@@ -147,13 +161,31 @@ class Cells {
   template <int number, Reduce kind>
   FP64SIM_INLINE void accumulate(Vector value) {
     if (__builtin_expect(!is_whole_, 0)) value = lanes_inside() ? value : Accumulator::neutral<kind>();
-    accumulators_[number].template add<kind>(value, arguments_, number);
+    if constexpr (Loop::kept_axis == 2) {
+      by_vector(number, x_).template add<kind>(value, arguments_, totals_at(number, x_));
+    } else {
+      accumulators_[number].template add<kind>(value, arguments_, {number});
+    }
   }
 
  private:
+  static constexpr int kVectors = Sums<Loop>::kVectors;
+
+  FP64SIM_INLINE Accumulator& by_vector(int number, Index x) const {
+    return sums_.by_vector[number * kVectors + (x & (Loop::columns - 1)) / kLanes];
+  }
+  FP64SIM_INLINE Destination totals_at(int number, Index x) const {
+    return {number, static_cast<short>(x - begin_), true};
+  }
+
   template <int... numbers, Reduce... kinds>
   FP64SIM_INLINE void finish(List<TotalOf<numbers, kinds>...>) const {
-    (accumulators_[numbers].template finish<kinds>(arguments_, numbers), ...);
+    if constexpr (Loop::kept_axis == 2) {
+      for (Index x = begin_ & -kLanes; x < end_; x += kLanes)
+        (by_vector(numbers, x).template finish<kinds>(arguments_, totals_at(numbers, x)), ...);
+    } else {
+      (accumulators_[numbers].template finish<kinds>(arguments_, {numbers}), ...);
+    }
   }
 
   // From memory, a row ahead into the second-level cache; from there, a few lines ahead into the first.
@@ -177,6 +209,7 @@ class Cells {
   }
 
   const Arguments& arguments_;
+  Sums<Loop>& sums_;
   const Index row_, plane_, channel_, period_, begin_, end_, first_y_, end_y_;
   const double* const numbers_;
   double uniforms_[Loop::uniforms + 1];

@@ -66,7 +66,7 @@ FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index pe
 // The box is a whole number of the loop's blocks, but for the last vector of a row.
 template <class Loop>
 __attribute__((noinline)) void run_rows(const Arguments& arguments, const fp64sim::CpuBox box) {
-  ExactSum sums[Loop::accumulations + 1];
+  Sums<Loop> sums;
   Cells<Loop> cells(arguments, box, sums);
   RowsAhead ahead(arguments, (box.hi[0] - box.lo[0]) / Loop::planes * ((box.hi[1] - box.lo[1]) / Loop::rows));
   const Index period = arguments.shape[2];
@@ -125,7 +125,7 @@ template <class Loop, class Style>
 void run_strips(const Arguments& arguments, const fp64sim::CpuBox& box) {
   constexpr int kRows = Style::rows, kWidth = Style::vectors;
   constexpr typename Loop::Convolutions all;
-  ExactSum sums[Loop::accumulations + 1];
+  Sums<Loop> sums;
   Cells<Loop> cells(arguments, box, sums);
   Vector results[outputs_before(1 << 30, all) * kRows * kWidth];
   for (Index z = box.lo[0]; z < box.hi[0]; ++z) {

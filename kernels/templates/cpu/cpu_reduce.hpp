@@ -1,9 +1,19 @@
 // Sums, minima and maxima in vectors, which end up in an exact Total on the host's side.
 
-inline void hand_over(Vector terms, const Arguments& arguments, int number, Reduce kind) {
+// The total that a vector's lanes go to. With `apart`, each has its own, from the one at `column` on.
+struct Destination {
+  int number;
+  short column = 0;
+  bool apart = false;
+};
+
+// Lanes outside the box hold the neutral value, and may have no total.
+inline void hand_over(Vector terms, const Arguments& arguments, Destination to, Reduce kind) {
+  const double neutral = kind == Reduce::sum ? 0 : (kind == Reduce::min ? __builtin_inf() : -__builtin_inf());
   for (int lane = 0; lane < kLanes; ++lane) {
-    if (kind == Reduce::sum && terms[lane] == 0) continue;
-    arguments.add_to_total(arguments.totals, number, static_cast<int>(kind), terms[lane]);
+    if (terms[lane] == neutral) continue;
+    arguments.add_to_total(arguments.totals, to.number, to.apart ? to.column + lane : 0,
+                           static_cast<int>(kind), terms[lane]);
   }
 }
 
@@ -34,7 +44,7 @@ class ExactSum {
   static constexpr int kGroup = 32 / kLanes;  // vectors that go to the same bins
   Vector terms[kBatch + kGroup];
 
-  __attribute__((noinline)) void add(int count, const Arguments& arguments, int number) {
+  __attribute__((noinline)) void add(int count, const Arguments& arguments, Destination to) {
     FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) terms[count + i] = Vector{};
     if (batches_to_bin_ == 0) {
       if (add_to_pairs(count)) return;
@@ -44,17 +54,17 @@ class ExactSum {
     if (binned_ == 0) {
       for (Bits& bin : bins_) bin = Bits{};
     }
-    for (int i = 0; i < count; i += kGroup) add_to_bins(terms + i, arguments, number);
-    if ((binned_ += kBatch) == kMostBinned) empty_bins(arguments, number);
+    for (int i = 0; i < count; i += kGroup) add_to_bins(terms + i, arguments, to);
+    if ((binned_ += kBatch) == kMostBinned) empty_bins(arguments, to);
   }
 
-  __attribute__((noinline)) void finish(int count, const Arguments& arguments, int number) {
-    add(count, arguments, number);
+  __attribute__((noinline)) void finish(int count, const Arguments& arguments, Destination to) {
+    add(count, arguments, to);
     for (const Pair& pair : pairs_) {
-      hand_over(pair.high, arguments, number, Reduce::sum);
-      hand_over(pair.low, arguments, number, Reduce::sum);
+      hand_over(pair.high, arguments, to, Reduce::sum);
+      hand_over(pair.low, arguments, to, Reduce::sum);
     }
-    if (binned_ > 0) empty_bins(arguments, number);
+    if (binned_ > 0) empty_bins(arguments, to);
   }
 
  private:
@@ -116,7 +126,7 @@ class ExactSum {
     return any(left << 1 != 0);
   }
 
-  FP64SIM_INLINE void add_to_bins(const Vector* group, const Arguments& arguments, int number) {
+  FP64SIM_INLINE void add_to_bins(const Vector* group, const Arguments& arguments, Destination to) {
     Vector rests[kGroup];
     HalfWords exponents{};
     FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) {
@@ -126,7 +136,7 @@ class ExactSum {
     }
     int bin = (largest_lane<sizeof(Vector)>(exponents) + 51U) / kBinBits;
     if (__builtin_expect(bin >= kBins, 0)) {
-      for (int i = 0; i < kGroup; ++i) hand_over(group[i], arguments, number, Reduce::sum);
+      for (int i = 0; i < kGroup; ++i) hand_over(group[i], arguments, to, Reduce::sum);
       return;
     }
     if (bin < 2) bin = 2;
@@ -134,15 +144,18 @@ class ExactSum {
     while (is_any_left(rests)) add_to_bin(bin--, rests);
   }
 
-  __attribute__((noinline)) void empty_bins(const Arguments& arguments, int number) {
+  __attribute__((noinline)) void empty_bins(const Arguments& arguments, Destination to) {
     for (int bin = 0; bin < kBins; ++bin) {
-      long long count = 0;
-      for (int lane = 0; lane < kLanes; ++lane) count += static_cast<long long>(bins_[bin][lane]);
-      if (count == 0) continue;
+      Integers counts = (Integers)bins_[bin];
+      if (!any(counts != 0)) continue;
+      for (int lane = 1; lane < kLanes && !to.apart; ++lane) {
+        counts[0] += counts[lane];
+        counts[lane] = 0;
+      }
       const double unit = op::from_bits(rounder(bin) + 1) - op::from_bits(rounder(bin));
-      const long long low = count & 0xffffffff;
-      hand_over(Vector{static_cast<double>(low) * unit, static_cast<double>(count - low) * unit}, arguments,
-                number, Reduce::sum);
+      const Integers low = counts & 0xffffffff;
+      hand_over(__builtin_convertvector(low, Vector) * unit, arguments, to, Reduce::sum);
+      hand_over(__builtin_convertvector(counts - low, Vector) * unit, arguments, to, Reduce::sum);
     }
     binned_ = 0;
   }
@@ -159,11 +172,11 @@ class Accumulator {
   ExactSum* sum;
 
   template <Reduce kind>
-  FP64SIM_INLINE void add(Vector terms, const Arguments& arguments, int number) {
+  FP64SIM_INLINE void add(Vector terms, const Arguments& arguments, Destination to) {
     if constexpr (kind == Reduce::sum) {
       sum->terms[waiting_] = terms;
       if (__builtin_expect(++waiting_ < ExactSum::kBatch, 1)) return;
-      sum->add(waiting_, arguments, number);
+      sum->add(waiting_, arguments, to);
       waiting_ = 0;
     } else {
       // Signed integers in the order of the doubles, with -0 below +0.
@@ -174,12 +187,12 @@ class Accumulator {
   }
 
   template <Reduce kind>
-  FP64SIM_INLINE void finish(const Arguments& arguments, int number) const {
+  FP64SIM_INLINE void finish(const Arguments& arguments, Destination to) const {
     if constexpr (kind == Reduce::sum) {
-      sum->finish(waiting_, arguments, number);
+      sum->finish(waiting_, arguments, to);
     } else {
       const Vector largest = is_nan_ ? op::splat<Vector>(__builtin_nan("")) : (Vector)flip(largest_);
-      hand_over(kind == Reduce::min ? -largest : largest, arguments, number, kind);
+      hand_over(kind == Reduce::min ? -largest : largest, arguments, to, kind);
     }
   }
 

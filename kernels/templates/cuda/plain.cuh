@@ -119,15 +119,25 @@ struct PlainCell : MemoryCell<Pass> {
 
 // A block has the shape of a tile, which the host fits to the box. For totals, a few blocks take the tiles
 // in turn, so that few have to merge their results.
+//
+// Along a kept axis a block stays in one layer of tiles, so that each thread adds to one index alone. Across
+// z or y a tile is one cell thick, and its threads share their totals. Across x each thread has its own.
 template <class Pass, class Tables, int copies_of_totals>
 FP64SIM_INLINE void run_plain(const PassArguments<Pass>& arguments) {
   using Gathering = total::Gathering<Pass::accumulations, copies_of_totals>;
+  constexpr int kept = Pass::kept_axis;
   if (has_stopped(arguments.scalars)) return;
-  Gathering gathering(arguments.scalars.totals,
-                      (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
-                      blockDim.z * blockDim.y * blockDim.x);
-  const auto run_tile = [&](unsigned number) {
-    const Tile tile = tile_number(arguments.frame, number);
+  const gpu::Frame& frame = arguments.frame;
+  Word* totals = arguments.scalars.totals;
+  Index totals_apart = 1;
+  if constexpr (kept >= 0) {
+    const Index layer = blockIdx.x % frame.tiles[kept];
+    totals += (frame.lo[kept] + (kept == 2 ? layer * blockDim.x + threadIdx.x : layer)) * gpu::kTotalWords;
+    totals_apart = frame.shape[kept];
+  }
+  Gathering gathering(totals, (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
+                      blockDim.z * blockDim.y * blockDim.x, totals_apart);
+  const auto run_tile = [&](Tile tile) {
     PlainCell<Pass, Tables, Gathering> cell{
         {arguments,
          {Index{tile.z} * blockDim.z + threadIdx.z, Index{tile.y} * blockDim.y + threadIdx.y,
@@ -138,11 +148,20 @@ FP64SIM_INLINE void run_plain(const PassArguments<Pass>& arguments) {
     Pass::body(cell);
   };
   if constexpr (Pass::accumulations == 0) {
-    run_tile(blockIdx.x);
+    run_tile(tile_number(frame, blockIdx.x));
   } else {
 #pragma unroll 1
-    for (unsigned number = blockIdx.x; number < arguments.frame.all_tiles; number += gridDim.x)
-      run_tile(number);
+    for (unsigned number = blockIdx.x; number < frame.all_tiles; number += gridDim.x) {
+      if constexpr (kept < 0) {
+        run_tile(tile_number(frame, number));
+      } else {  // the blocks are a multiple of the layers
+        const unsigned layer = number % frame.tiles[kept], rest = number / frame.tiles[kept];
+        const unsigned inner = rest % frame.tiles[kept == 2 ? 1 : 2],
+                       outer = rest / frame.tiles[kept == 2 ? 1 : 2];
+        run_tile(kept == 0 ? Tile{layer, outer, inner}
+                           : (kept == 1 ? Tile{outer, layer, inner} : Tile{outer, inner, layer}));
+      }
+    }
     gathering.finish();
   }
 }

@@ -82,8 +82,12 @@ template <int count, int copies>
 struct Gathering {
   static constexpr int kWords = count * gpu::kTotalWords;
 
-  FP64SIM_INLINE Gathering(Word* launch_totals, int thread_number, int thread_count)
-      : totals(launch_totals), thread(thread_number), threads(thread_count) {
+  // The launch's totals lie `totals_apart` totals apart.
+  FP64SIM_INLINE Gathering(Word* launch_totals, int thread_number, int thread_count, Index totals_apart = 1)
+      : totals(launch_totals),
+        stride(totals_apart * gpu::kTotalWords),
+        thread(thread_number),
+        threads(thread_count) {
     if constexpr (copies > 0) {
       for (int i = thread; i < copies * kWords; i += threads) shared()[i] = 0;
       __syncthreads();
@@ -93,7 +97,8 @@ struct Gathering {
   static FP64SIM_INLINE Word* shared() { return reinterpret_cast<Word*>(shared_arena); }
 
   FP64SIM_INLINE Word* words(int number) const {
-    return (copies > 0 ? shared() + thread % most(copies, 1) * kWords : totals) + number * gpu::kTotalWords;
+    if constexpr (copies == 0) return totals + number * stride;
+    return shared() + thread % most(copies, 1) * kWords + number * gpu::kTotalWords;
   }
 
   FP64SIM_INLINE void finish() {
@@ -108,12 +113,13 @@ struct Gathering {
           const Word part = shared()[copy * kWords + i];
           value = word < kLimbs ? value + part : most(value, part);
         }
-        merge_word(totals + i - word, word, value);
+        merge_word(totals + i / gpu::kTotalWords * stride, word, value);
       }
     }
   }
 
   Word* totals;
+  Index stride;
   int thread, threads;
   Share shares[count > 0 ? count : 1];
 };

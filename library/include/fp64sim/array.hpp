@@ -69,11 +69,12 @@ class FP64SIM_API NdArray {
   std::shared_ptr<double> data_;
 };
 
-// What a monitor or a probe has recorded.
+// What a monitor, a probe or a profile has recorded.
 struct Series {
   std::vector<std::int64_t> steps;
   std::vector<double> times;
-  NdArray values;  // [row] for a monitor; [row][point] or [row][point][channel] for a probe
+  // [row] for a monitor; [row][point] or [row][point][channel] for a probe; [row][cell] for a profile
+  NdArray values;
 };
 
 }  // namespace fp64sim

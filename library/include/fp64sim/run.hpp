@@ -44,8 +44,10 @@ class FP64SIM_API Results {
 
   std::vector<std::string> monitor_names() const;
   std::vector<std::string> probe_names() const;
+  std::vector<std::string> profile_names() const;
   Series monitor(std::string_view name) const;
   Series probe(std::string_view name) const;
+  Series profile(std::string_view name) const;
 
  private:
   struct Contents;

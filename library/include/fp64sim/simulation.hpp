@@ -45,8 +45,10 @@ class FP64SIM_API Simulation {
 
   std::vector<std::string> monitor_names() const;
   std::vector<std::string> probe_names() const;
+  std::vector<std::string> profile_names() const;
   Series monitor(std::string_view name) const;
   Series probe(std::string_view name) const;
+  Series profile(std::string_view name) const;
 
   void save(const std::filesystem::path& file);  // a checkpoint that --restart takes
 
