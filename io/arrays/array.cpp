@@ -79,7 +79,7 @@ Array::Array(Extents shape, Extents chunk, std::function<Reader()> open, FileNot
       is_reversed_(shape_.size()),
       dimensions_(std::move(dimensions)),
       open_(std::move(open)),
-      notes_(std::move(notes)) {
+      notes_(std::make_shared<const FileNotes>(std::move(notes))) {
   dimensions_.resize(shape_.size());
   std::iota(place_in_file_.begin(), place_in_file_.end(), 0);
 }
@@ -152,7 +152,9 @@ Array Array::with_dimension(int axis, Dimension dimension) const {
 
 Array Array::noting(std::string once_ignored) const {
   Array result = *this;
-  result.notes_.once_ignored.push_back(std::move(once_ignored));
+  FileNotes notes = *notes_;
+  notes.once_ignored.push_back(std::move(once_ignored));
+  result.notes_ = std::make_shared<const FileNotes>(std::move(notes));
   return result;
 }
 
@@ -186,7 +188,7 @@ std::vector<double> Array::values() const {
   std::vector<double> all = reserved_doubles(element_count(shape_));
   const Reader read = open();
   Region region{Extents(shape_.size()), shape_};
-  if (!notes_.files.empty() || std::ranges::is_sorted(place_in_file_)) {
+  if (!notes_->files.empty() || std::ranges::is_sorted(place_in_file_)) {
     all.resize(element_count(shape_));
     read(region, all);
     return all;

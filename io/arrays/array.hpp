@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -60,7 +61,7 @@ class Array {
   int place_in_file(int axis) const { return place_in_file_[axis]; }  // 0 for the slowest
   bool is_reversed(int axis) const { return is_reversed_[axis]; }
   const std::vector<Dimension>& dimensions() const { return dimensions_; }
-  const FileNotes& notes() const { return notes_; }
+  const FileNotes& notes() const { return *notes_; }
 
   Array transposed(const std::vector<int>& order) const;  // as numpy.transpose
   Array reversed(int axis) const;                         // as numpy.flip
@@ -80,7 +81,7 @@ class Array {
   std::vector<bool> is_reversed_;
   std::vector<Dimension> dimensions_;
   std::function<Reader()> open_;
-  FileNotes notes_;
+  std::shared_ptr<const FileNotes> notes_;  // they may list many thousands of files
 };
 
 }  // namespace fp64sim
