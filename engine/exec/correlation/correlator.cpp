@@ -27,6 +27,8 @@ struct TableSlice {
   Index length;
 };
 
+}  // namespace
+
 // The tiles, dealt out to the ranks by the grid's own split. A rank may get none.
 struct TileBlocks {
   TileBlocks(const Plan& plan, const Correlate& correlation, const Decomposition& blocks)
@@ -122,8 +124,6 @@ struct TileBlocks {
   Index sums;
   CorrelationOrder order;
 };
-
-}  // namespace
 
 struct Correlator::Route {
   TileBlocks blocks;
