@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -21,6 +22,7 @@ import numpy as np
 import yaml
 
 import convolutions
+import everyday
 import solvers
 from chart import draw, draw_convolutions
 from conv_arrays import CHANNELS, time_conv3d
@@ -29,7 +31,7 @@ from peers import PEERS, Fields, Peer
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build") / "fp64sim"
 WORKLOADS = ["heat7", "box27", "wave25", "grayscott", "dense7", "conv9"]
-FROM_PYTHON = ["convolutions", "solvers"]  # these are whole jobs, and need the Python package
+FROM_PYTHON = ["convolutions", "everyday", "solvers"]  # these are whole jobs, and need the Python package
 SAMPLE = 48  # the side of the grid on which results are compared
 TOLERANCE = 1e-12  # of the largest value
 SHORTEST_RUN = 0.5  # seconds
@@ -138,6 +140,16 @@ def compare_convolutions(report: Report, options: argparse.Namespace) -> None:
     print(f"\nA step, and its gain over the fastest of SciPy's:\n\n{convolutions.tables(result)}")
 
 
+def compare_everyday(report: Report, options: argparse.Namespace) -> None:
+    cases = everyday.chosen_cases(options.cases)
+    how = options.threads, time.process_time if options.cpu_time else time.perf_counter
+    report["everyday"] = {
+        "seconds": in_own_process(everyday.time_cases, cases, options.runs, *how),
+        "first_calls": in_own_process(everyday.time_first_calls, cases, *how),
+    }
+    print(f"\n{everyday.table(report['everyday'])}")
+
+
 def compare_solvers(report: Report, options: argparse.Namespace) -> None:
     report["solvers"] = in_own_process(solvers.time_jobs, options.size, options.runs, options.threads)
     print(f"\n{solvers.table(report['solvers'])}")
@@ -188,6 +200,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=3, help="to take the median of (default: 3)")
     parser.add_argument("--steps", type=int, default=96, help="the most in a run of fp64sim (default: 96)")
     parser.add_argument("--size", type=int, help="the side of every grid, for a quick try")
+    parser.add_argument(
+        "--cases", nargs="+", metavar="TEXT", help="for everyday: only the calls whose names hold such a text"
+    )
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="for everyday on a busy machine; use it with --threads 1"
+    )
     parser.add_argument("--out", type=Path, default=Path("runs/compare"), help="default: runs/compare")
     options = parser.parse_args()
     if not set(options.workloads) <= set(WORKLOADS + FROM_PYTHON):
@@ -196,6 +214,8 @@ def parse_options() -> argparse.Namespace:
     options.workloads = [name for name in options.workloads if name in WORKLOADS]
     if options.size is not None and options.size < SAMPLE:
         parser.error(f"the least size is {SAMPLE}")
+    if not everyday.chosen_cases(options.cases):
+        parser.error(f"the cases are {'; '.join(map(str, everyday.CASES))}")
     if not BINARY.exists():
         parser.error(f"{BINARY} is not built: run scripts/build, or set FP64SIM_BUILD_DIR")
     return options
@@ -225,8 +245,9 @@ def main() -> None:
         if options.workloads
         else {"device": f"{processor()} ({options.threads} threads)"}
     )
+    jobs = {"convolutions": compare_convolutions, "everyday": compare_everyday, "solvers": compare_solvers}
     for name in filter(has_python_package, options.jobs):
-        {"convolutions": compare_convolutions, "solvers": compare_solvers}[name](report, options)
+        jobs[name](report, options)
     (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")
     print(f"\nAll results agree. The figures and the charts are in {options.out}.")
 
