@@ -53,11 +53,12 @@ void ActionRunner::execute(const Actions& actions) {
 }
 
 // Where a FFT convolution's input is finite, its result has merely overflowed, and the usual checks will find
-// that.
+// that. One that cannot check its input stops at either.
 void ActionRunner::apply_ffts(const Compute& stage, bool must_be_finite) {
   for (const int number : stage.ffts) {
     if (sweep_.convolve_by_fft(number, scalars_.values(), must_be_finite)) continue;
-    std::optional<NonFinite> found = find_non_finite(plan_.ffts[number].input_check);
+    const FiniteCheck& check = plan_.ffts[number].input_check;
+    std::optional<NonFinite> found = check.fields.empty() ? NonFinite{} : find_non_finite(check);
     if (!found) continue;
     found->fft_of = plan_.ffts[number].stencil;
     throw Diverged(*found);

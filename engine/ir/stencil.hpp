@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/core/box.hpp"
+#include "engine/ir/weight_argument.hpp"
 
 namespace fp64sim {
 
@@ -26,7 +28,8 @@ struct TapList {
   std::vector<Tap> taps;
   int first_output = 0;
   int outputs = 1;
-  std::vector<double> weights{};  // [tap][output]
+  std::vector<double> weights{};      // [tap][output]
+  std::vector<WeightPlace> places{};  // if the weights are an argument: of each tap's first output
 };
 
 // What a config calls a kernel: K(u)[p] = sum over q of w[q] * u[p + q * dilation - center].
@@ -45,6 +48,10 @@ struct Stencil {
   // In place of `weights`, for a kernel that mixes only some channels. Their offsets lie within the shape.
   std::vector<TapList> lists{};
   Method method = Method::direct;
+  // Where it is not 0, an FFT takes the axis in blocks that each give so many cells (fft_convolution.hpp).
+  Index3 fft_block{};
+  // With `factors`, its values are those lines, as [z + y + x][axis] in place of [z][y][x][input].
+  std::shared_ptr<WeightArgument> argument{};
   // Empty, or for each channel of the result a scalar that is added to the finished sum, and rounded apart.
   std::vector<int> bias_scalars{};
   // The kernel that this one transposes, until the pass `adjoints` has seen to the walls.

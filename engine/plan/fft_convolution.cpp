@@ -32,9 +32,15 @@ void fit_length(FourierAxis& axis, Index cells, std::array<bool, 2> is_zero) {
 
 }  // namespace
 
-Index3 FourierShape::complex_shape() const {
+Index3 FourierShape::complex_block() const {
   Index3 shape{axes[kZ].length, axes[kY].length, axes[kX].length};
   shape[packed] /= 2;
+  return shape;
+}
+
+Index3 FourierShape::complex_shape() const {
+  Index3 shape = complex_block();
+  for (int axis = 0; axis < 3; ++axis) shape[axis] *= axes[axis].blocks;
   return shape;
 }
 
@@ -71,6 +77,11 @@ FourierShape fourier_shape(const Index3& grid, const Field& field, const Stencil
       axis.end = axis.length = cells;
     } else {
       fit_length(axis, cells, {stays_zero(field, number, 0), stays_zero(field, number, 1)});
+    }
+    if (stencil.fft_block[number] > 0) {
+      axis.step = stencil.fft_block[number];
+      axis.length = axis.step + axis.last_tap;
+      axis.blocks = (cells - axis.last_tap) / axis.step;
     }
     if (number == shape.packed) {
       axis.length = 2 * fft_length(ceil_div(axis.length, 2));

@@ -92,7 +92,7 @@ class RunInterpreter {
 
   void convolve(const Convolution& convolution, int output, std::span<double> sums) const {
     const Table& table = *convolution.table;
-    std::fill(sums.begin(), sums.end(), 0.0);
+    std::fill(sums.begin(), sums.end(), table.start);
     Index entry = 0;
     for (Index z = 0; z < table.shape[kZ]; ++z) {
       for (Index y = 0; y < table.shape[kY]; ++y) {
@@ -100,7 +100,7 @@ class RunInterpreter {
           const double* row =
               address(input, first_ + Index3{z * table.dilation[kZ], y * table.dilation[kY], 0});
           for (Index x = 0; x < table.shape[kX]; ++x, ++entry) {
-            const double weight = table.weights[entry * table.outputs + output];
+            const double weight = table.weights_of(entry)[output * table.output_stride()];
             for (Index i = 0; i < length_; ++i)
               sums[i] = std::fma(weight, row[x * table.dilation[kX] + i], sums[i]);
           }

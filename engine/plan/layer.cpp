@@ -11,7 +11,7 @@ constexpr int kLeastChannelsOfALayer = 17;  // with fewer, a kernel for the tabl
 }  // namespace
 
 bool needs_own_pass(const Table& table) {
-  return table.is_list || std::max(table.inputs, table.outputs) > kMostChannelsInCode;
+  return table.is_list || table.argument || std::max(table.inputs, table.outputs) > kMostChannelsInCode;
 }
 
 std::optional<LayerOutput> layer_output(const Pass& pass, const Store& store) {

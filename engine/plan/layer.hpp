@@ -1,5 +1,6 @@
-// A layer is a pass that only stores the outputs of wide or sparse tables, each with a bias or none. Backends
-// run it as a product of matrices, with one kernel for all channel counts, shapes and weights.
+// A layer is a pass that only stores the outputs of tables that are wide, sparse or an argument, each with a
+// bias or none. Backends run it as a product of matrices, with one kernel for all channel counts, shapes and
+// weights.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,8 @@
 
 namespace fp64sim {
 
-// Whether code for this table would grow too long, so that the plan gives it a pass of its own.
+// Whether the plan gives this table a pass of its own: code for it would grow too long, or is not worth a
+// wait.
 bool needs_own_pass(const Table& table);
 
 struct LayerOutput {

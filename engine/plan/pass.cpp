@@ -32,11 +32,13 @@ Index Wall::source_index(Index i, Index length) const {
 
 bool Convolution::operator==(const Convolution& other) const {
   const auto form = [](const Table& of) {
-    return std::tie(of.shape, of.dilation, of.inputs, of.outputs, of.is_list);
+    return std::tie(of.shape, of.dilation, of.inputs, of.outputs, of.is_list, of.argument);
   };
   const auto bits = [](double weight) { return std::bit_cast<std::uint64_t>(weight); };
   if (inputs != other.inputs || form(*table) != form(*other.table)) return false;
-  return table == other.table || std::ranges::equal(table->weights, other.table->weights, {}, bits, bits);
+  return table == other.table ||
+         (bits(table->start) == bits(other.table->start) && table->places == other.table->places &&
+          std::ranges::equal(table->weights, other.table->weights, {}, bits, bits));
 }
 
 std::vector<Footprint> footprints(const Pass& pass) {

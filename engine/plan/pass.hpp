@@ -11,6 +11,7 @@
 
 #include "engine/core/box.hpp"
 #include "engine/expr/op.hpp"
+#include "engine/ir/weight_argument.hpp"
 
 namespace fp64sim {
 
@@ -44,7 +45,7 @@ struct Instruction {
   bool is_index() const { return kind == Kind::cell_index || kind == Kind::wrapped_index; }
 };
 
-// Weights that stay a loop over a table. Each output is one chain that starts at +0 and takes
+// Weights that stay a loop over a table. Each output is one chain from `start`, which takes
 // `sum = fma(weight, value, sum)` for every entry, zeros too, in the table's order.
 struct Table {
   Index3 shape{};
@@ -53,6 +54,16 @@ struct Table {
   int outputs = 1;
   std::vector<double> weights;  // [z][y][input][x][output]
   bool is_list = false;         // of taps anywhere: it has one cell, and an input for each tap
+  double start = 0;             // a list of one output may have -0, which leaves the first product as it is
+  std::shared_ptr<const WeightArgument> argument{};
+  std::vector<WeightPlace> places{};  // in the argument: of each entry's first output
+
+  Index revision() const { return argument ? argument->revision : 0; }
+  // An entry's weights as they are now, `output_stride` apart.
+  const double* weights_of(Index entry) const {
+    return revision() > 0 ? argument->at(places[entry]) : &weights[entry * outputs];
+  }
+  Index output_stride() const { return revision() > 0 ? argument->strides.back() : 1; }
 };
 
 struct Convolution {

@@ -14,18 +14,17 @@ Panels::Panels(const Pass& layer, int width)
     first_taps.push_back(std::ssize(taps_));
     add_taps(each);
   }
-  std::vector<const Instruction*> first_sums;  // by panel
+  int last_convolution = 0;
+  Index room = 0;  // in the last panel
   for (const Store& store : layer.stores) {
     const LayerOutput output = layer_output(layer, store).value();
     const Instruction& sum = *output.sum;
     if (store.channel >= std::ssize(bias_uniforms_)) bias_uniforms_.resize(store.channel + 1);
     bias_uniforms_[store.channel] = output.bias;
-    if (!panels_.empty()) {
+    if (room-- > 0) {
       Panel& last = panels_.back();
-      const bool follows = first_sums.back()->index == sum.index &&
-                           store.channel == last.first_output + last.outputs &&
-                           sum.access.channel == first_sums.back()->access.channel + last.outputs;
-      if (follows && last.outputs < last.width) {
+      if (last_convolution == sum.index && store.channel == last.first_output + last.outputs &&
+          sum.access.channel == sources_.back().first_output + last.outputs) {
         ++last.outputs;
         continue;
       }
@@ -33,30 +32,67 @@ Panels::Panels(const Pass& layer, int width)
     const Table& table = *layer.convolutions[sum.index].table;
     const Panel& panel = panels_.emplace_back(
         Panel{first_taps[sum.index], product(table.shape) * table.inputs, static_cast<Index>(weight_count_),
-              table.outputs == 1 ? 1 : width, store.channel, 1});
+              table.outputs == 1 ? 1 : width, store.channel, 1, table.start});
     weight_count_ += panel.taps * panel.width;
-    first_sums.push_back(&sum);
+    sources_.push_back({&table, sum.access.channel});
+    last_convolution = sum.index;
+    const Index left = table.outputs - sum.access.channel;
+    room = ceil_div(left, ceil_div(left, width)) - 1;  // 9 outputs are 3, 3 and 3, not 4, 4 and 1
   }
-
   weights_ = allocate_doubles(weight_count_);
-  // Neighbouring panels take turns, so that the lines of the table that they share are fetched once.
-  constexpr Index kPanelsAtOnce = 8, kTapsAtOnce = 64;
-#pragma omp parallel for schedule(static) if (weight_count_ > 100'000)
-  for (Index first = 0; first < std::ssize(panels_); first += kPanelsAtOnce) {
-    const auto some = std::span(panels_).subspan(first, std::min(kPanelsAtOnce, std::ssize(panels_) - first));
-    const Index most_taps = std::ranges::max(some, {}, &Panel::taps).taps;
-    for (Index done = 0; done < most_taps; done += kTapsAtOnce) {
-      for (Index i = first; i < first + std::ssize(some); ++i) {
-        const Panel& panel = panels_[i];
-        const Table& table = *layer.convolutions[first_sums[i]->index].table;
-        for (Index tap = done; tap < std::min(done + kTapsAtOnce, Index{panel.taps}); ++tap) {
-          const double* from = &table.weights[tap * table.outputs + first_sums[i]->access.channel];
-          double* to = weights_.get() + panel.first_weight + tap * panel.width;
-          for (Index o = 0; o < panel.width; ++o) to[o] = o < panel.outputs ? from[o] : 0;
+  copy_weights();
+}
+
+bool Panels::follow_argument() {
+  if (sources_.front().table->revision() == revision_) return false;
+  copy_weights();
+  return true;
+}
+
+void Panels::copy_weights() {
+  revision_ = sources_.front().table->revision();
+  std::vector<const double*> entries;
+  for (std::size_t first = 0, end = 0; first < panels_.size(); first = end) {
+    const Table& table = *sources_[first].table;
+    while (end < panels_.size() && sources_[end].table == &table) ++end;
+    entries.resize(panels_[first].taps);
+    for (Index tap = 0; tap < std::ssize(entries); ++tap) entries[tap] = table.weights_of(tap);
+    copy_weights(std::span(panels_).subspan(first, end - first), &sources_[first], entries);
+  }
+}
+
+// For panels of one table. If its outputs lie side by side, neighbouring panels take turns, so that the cache
+// lines that they share are fetched once.
+void Panels::copy_weights(std::span<const Panel> some, const Source* sources,
+                          const std::vector<const double*>& entries) {
+  constexpr Index kTapsAtOnce = 64, kWeightsWorthThreads = 100'000;
+  const Index apart = sources->table->output_stride(), taps = std::ssize(entries);
+  const Index together = apart == 1 ? 8 : 1;
+  const auto copy_from = [&](Index first) {
+    for (Index done = 0; done < taps; done += kTapsAtOnce) {
+      const Index count = std::min(kTapsAtOnce, taps - done);
+      for (Index i = first; i < std::min(first + together, std::ssize(some)); ++i) {
+        const Index width = some[i].width;
+        for (Index o = 0; o < width; ++o) {
+          double* to = weights_.get() + some[i].first_weight + done * width + o;
+          const Index offset = (sources[i].first_output + o) * apart;
+          const double* const* from = &entries[done];
+          if (o < some[i].outputs) {
+#pragma GCC unroll 4
+            for (Index tap = 0; tap < count; ++tap) to[tap * width] = from[tap][offset];
+          } else {
+            for (Index tap = 0; tap < count; ++tap) to[tap * width] = 0;
+          }
         }
       }
     }
+  };
+  if (std::ssize(some) * taps * some.front().width < kWeightsWorthThreads) {
+    for (Index first = 0; first < std::ssize(some); first += together) copy_from(first);
+    return;
   }
+#pragma omp parallel for schedule(static)
+  for (Index first = 0; first < std::ssize(some); first += together) copy_from(first);
 }
 
 void Panels::add_taps(const Convolution& convolution) {

@@ -183,23 +183,8 @@ class CpuBackend : public HostBackend {
     }
   }
 
-  void compile_transform() override {
-    if (!fourier_) fourier_.emplace();
-  }
-
-  void transform(const FourierLines& lines) override {
-    compile_transform();
-    fourier_.value().run(lines, threads());
-  }
-
-  void compile_real_transform() override {
-    if (!real_fourier_) real_fourier_.emplace();
-  }
-
-  void transform_real(const RealLines& lines) override {
-    compile_real_transform();
-    real_fourier_.value().run(lines, threads());
-  }
+  void transform(const FourierLines& lines) override { transform_on_cpu(lines, threads()); }
+  void transform_real(const RealLines& lines) override { transform_on_cpu(lines, threads()); }
 
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {
@@ -277,8 +262,6 @@ class CpuBackend : public HostBackend {
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
   std::optional<bool> forced_streaming_;
-  std::optional<CpuFourier<FourierLines>> fourier_;
-  std::optional<CpuFourier<RealLines>> real_fourier_;
   CacheSizes caches_ = cache_sizes();
 };
 

@@ -2,19 +2,10 @@
 #pragma once
 
 #include "engine/backend/fourier_lines.hpp"
-#include "kernels/jit/host_compiler.hpp"
 
 namespace fp64sim {
 
-template <class Lines>  // FourierLines or RealLines
-class CpuFourier {
- public:
-  CpuFourier();
-  void run(const Lines& given, int threads) const;
-
- private:
-  HostLibrary library_;
-  void (*function_)(const Lines&, long long begin, long long end, double* room);
-};
+void transform_on_cpu(const FourierLines& lines, int threads);
+void transform_on_cpu(const RealLines& real, int threads);
 
 }  // namespace fp64sim

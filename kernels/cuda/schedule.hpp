@@ -28,6 +28,7 @@ class Schedule : public FusedKernel {
 
  protected:
   Device& device() const { return device_; }
+  Module& module() { return function(), module_.value(); }
 
  private:
   virtual Function load(Module& module) const = 0;

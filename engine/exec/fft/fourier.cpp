@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/exec/fft/fourier_weights.hpp"
 #include "engine/parallel/world.hpp"
@@ -31,9 +32,10 @@ struct FftRunner::Route {
     }
   }
 
-  BlockOffset padded_place(int axis, Index index) const {
-    const Index half = shape.complex_shape()[axis];
-    BlockOffset place = place_in(pencils.front().blocks, layouts.front(), axis, index % half);
+  // `index` counts within the FFT's block `number`.
+  BlockOffset padded_place(int axis, Index number, Index index) const {
+    const Index half = complex_block[axis];
+    BlockOffset place = place_in(pencils.front().blocks, layouts.front(), axis, number * half + index % half);
     place.offset += index / half * width * layouts.front().channel;
     return place;
   }
@@ -41,23 +43,28 @@ struct FftRunner::Route {
   void map_input(const Decomposition& grid, const Layout& layout, int number,
                  const std::array<Face, 2>& faces) {
     const FourierAxis& axis = shape.axes[number];
-    for (Index index = 0; index < axis.length; ++index) {
-      const Index cell = axis.origin + index;
-      const auto source = source_of(cell, grid.shape()[number], faces);
-      const bool is_read = source && cell >= axis.begin && cell < axis.end;
-      gather.map(number, is_read ? std::optional(place_in(grid, layout, number, *source)) : std::nullopt,
-                 padded_place(number, index));
+    for (Index block = 0; block < axis.blocks; ++block) {
+      for (Index index = 0; index < axis.length; ++index) {
+        const Index cell = axis.origin + block * axis.step + index;
+        const auto source = source_of(cell, grid.shape()[number], faces);
+        const bool is_read = source && cell >= axis.begin && cell < axis.end;
+        gather.map(number, is_read ? std::optional(place_in(grid, layout, number, *source)) : std::nullopt,
+                   padded_place(number, block, index));
+      }
     }
   }
 
-  // Each block gets the margin round it too.
+  // Each rank's block gets the margin round it too.
   void map_result(const Decomposition& grid, const Layout& layout, int axis) {
-    const Index margin = shape.axes[axis].margin;
+    const Index margin = shape.axes[axis].margin, step = shape.axes[axis].step;
     for (Index block = 0; block < grid.split()[axis]; ++block) {
       const Index first = grid.first_cell(axis, block);
-      for (Index cell = first - margin; cell < grid.first_cell(axis, block + 1) + margin; ++cell)
-        scatter.map(axis, padded_place(axis, cell + margin),
+      for (Index cell = first - margin; cell < grid.first_cell(axis, block + 1) + margin; ++cell) {
+        const Index number = step == 0 ? 0 : cell / step;
+        if (number == shape.axes[axis].blocks) break;
+        scatter.map(axis, padded_place(axis, number, cell - number * step + margin),
                     {block, (cell - first) * layout.strides()[axis]});
+      }
     }
   }
 
@@ -69,6 +76,7 @@ struct FftRunner::Route {
   }
 
   const FourierShape& shape;
+  Index3 complex_block = shape.complex_block();
   int width;
   std::vector<Pencils> pencils;
   std::vector<Layout> layouts;  // by stage
@@ -76,8 +84,8 @@ struct FftRunner::Route {
   Redistribution scatter;
   std::vector<Redistribution> forward;  // from each stage to the next
   std::vector<Redistribution> backward;
-  Buffer spectra;  // for each pair of channels, its real and its imaginary part
-  bool has_spectra = false;
+  Buffer spectra;                 // for each pair of channels, its real and its imaginary part
+  std::optional<Index> revision;  // of the weights that they were made from
 };
 
 FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
@@ -98,7 +106,7 @@ FftRunner::FftRunner(const SweepContext& context, const Decomposition& decomposi
                                         Memory::device);
     }
     for (const int axis : fft.shape.transformed_axes()) {
-      const Index length = fft.shape.complex_shape()[axis];
+      const Index length = route.complex_block[axis];
       if (!roots_[length]) roots_[length] = storage.upload(roots_of_unity(length, -length));
       if (axis == fft.shape.packed && !twists_[length])
         twists_[length] = storage.upload(roots_of_unity(length, 4 * length));
@@ -116,11 +124,29 @@ double* FftRunner::array_of(std::size_t stage) const { return arrays_[stage % 2]
 FourierLines FftRunner::lines_of(const Route& route, std::size_t stage, int axis, int channel) const {
   const Layout& layout = route.layouts[stage];
   FourierLines lines = lines_along(layout, axis);
+  lines.length = route.complex_block[axis];
   lines.from = lines.to = array_of(stage) + channel * layout.channel;
   lines.imaginary = route.width * layout.channel;
   lines.roots = roots_.at(lines.length).get();
   if (axis == route.shape.packed) lines.twist = twists_.at(lines.length).get();
   return lines;
+}
+
+// The same lines of every block along their axis. Where their plane has an axis to spare, the blocks take it.
+void FftRunner::transform(FourierLines lines, Index blocks) {
+  const Index apart = lines.length * lines.stride;
+  if (blocks > 1 && lines.count[0] == 1) {
+    lines.count[0] = std::exchange(blocks, 1);
+    lines.apart[0] = apart;
+    if (lines.count[1] < std::min<Index>(lines.count[0], Layout::kAlignment)) {
+      std::swap(lines.count[0], lines.count[1]);
+      std::swap(lines.apart[0], lines.apart[1]);
+    }
+  }
+  for (Index block = 0; block < blocks; ++block, lines.from += apart, lines.to += apart) {
+    backend_.transform(lines);
+    if (lines.spectrum != nullptr) lines.spectrum += apart;
+  }
 }
 
 // The packed axis comes last. Unless `whole_way`, it is left for `multiply`.
@@ -134,7 +160,7 @@ void FftRunner::go_forward(const Route& route, int channels, bool whole_way) {
       for (const int axis : route.pencils[stage].axes) {
         FourierLines lines = lines_of(route, stage, axis, channel);
         lines.forward = 1;
-        if (whole_way || axis != route.shape.packed) backend_.transform(lines);
+        if (whole_way || axis != route.shape.packed) transform(lines, route.shape.axes[axis].blocks);
       }
     }
   }
@@ -157,7 +183,7 @@ void FftRunner::multiply(const FftConvolution& fft, const Route& route) {
       lines.adds = i > 0 && pairs[i - 1].output == pairs[i].output ? 1 : 0;
       lines.inverse = i + 1 == std::ssize(pairs) || pairs[i + 1].output != pairs[i].output ? 1 : 0;
     }
-    backend_.transform(lines);
+    transform(lines, route.shape.axes[route.shape.packed].blocks);
   }
 }
 
@@ -168,7 +194,7 @@ void FftRunner::go_back(const Route& route, int first_channel, int channels) {
       for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
         FourierLines lines = lines_of(route, stage, *axis, channel);
         lines.inverse = 1;
-        if (*axis != route.shape.packed) backend_.transform(lines);
+        if (*axis != route.shape.packed) transform(lines, route.shape.axes[*axis].blocks);
       }
     }
     if (stage > 0) {
@@ -202,7 +228,6 @@ void FftRunner::make_spectra(const FftConvolution& fft, Route& route) {
     if (!last.block.empty()) backend_.copy({&out, 1}, Lane::compute);
     backend_.wait(Lane::compute);
   }
-  route.has_spectra = true;
 }
 
 // The ghosts hold the cells that they are made from. A rule with a value now changes them, in place.
@@ -242,15 +267,19 @@ void FftRunner::fill_walls(const FftConvolution& fft, const Route& route, std::s
   }
 }
 
-// NaN spreads along every transformed axis, so one cell of each tells.
+// NaN spreads along every transformed axis, so one cell of each block tells.
 bool FftRunner::is_finite(const Route& route, int first_channel, int channels) {
   const Layout& layout = route.layouts.front();
   Box box = layout.block;
-  for (const int axis : route.shape.transformed_axes()) box.hi[axis] = box.lo[axis] + 1;
+  BoxCopy::Index4 apart = strides_of(layout);
+  for (const int axis : route.shape.transformed_axes()) {
+    box.hi[axis] = box.lo[axis] + ceil_div(box.extent()[axis], route.complex_block[axis]);
+    apart[1 + axis] *= route.complex_block[axis];
+  }
   bool finite = true;
   if (!layout.block.empty()) {
     const std::span values(samples_.at_least(box.cells() * channels), box.cells() * channels);
-    const BoxCopy copy{array_of(0) + first_channel * layout.channel, strides_of(layout), values.data(),
+    const BoxCopy copy{array_of(0) + first_channel * layout.channel, apart, values.data(),
                        packed_strides(box), extent_of(box, channels)};
     backend_.copy({&copy, 1}, Lane::compute);
     backend_.wait(Lane::compute);
@@ -262,8 +291,12 @@ bool FftRunner::is_finite(const Route& route, int first_channel, int channels) {
 bool FftRunner::apply(int number, std::span<const double> scalars, bool checks) {
   const FftConvolution& fft = context_.plan.ffts[number];
   const Route& route = routes_[number];
-  if (Route& owner = routes_[fft.spectra_owner]; !owner.has_spectra)
+  const auto& argument = context_.plan.problem.stencils[fft.stencil].argument;
+  const Index revision = argument ? argument->revision : 0;
+  if (Route& owner = routes_[fft.spectra_owner]; owner.revision != revision) {
     make_spectra(context_.plan.ffts[fft.spectra_owner], owner);
+    owner.revision = revision;
+  }
 
   const auto inputs = static_cast<int>(fft.channels.size());
   const Index padded_channel = route.layouts.front().channel;

@@ -26,6 +26,7 @@ class FftRunner {
 
   void make_spectra(const FftConvolution& fft, Route& route);
   void fill_walls(const FftConvolution& fft, const Route& route, std::span<const double> scalars);
+  void transform(FourierLines lines, Index blocks);
   void go_forward(const Route& route, int channels, bool whole_way);
   void multiply(const FftConvolution& fft, const Route& route);
   void go_back(const Route& route, int first_channel, int channels);

@@ -8,23 +8,29 @@
 namespace fp64sim {
 namespace {
 
-// Where a tap goes along one axis. The sign is 0 if that is in another rank's block, or nowhere.
+// Where a tap goes along one axis.
 struct Landing {
   Index offset = 0;
   double sign = 0;
 };
 
-Landing landing(const FourierShape& shape, int number, Index tap, const Layout& layout) {
+// In each of the FFT's blocks, as far as this rank holds that cell.
+std::vector<Landing> landings_in_blocks(const FourierShape& shape, int number, Index tap,
+                                        const Layout& layout) {
   const FourierAxis& axis = shape.axes[number];
   if (tap < axis.first_tap || tap > axis.last_tap) return {};
   const Index distance = axis.margin + axis.origin - tap;
   const Index index = wrap(distance, axis.length);
-  const Index half = shape.complex_shape()[number];
-  const Index cell = index % half;
-  if (cell < layout.block.lo[number] || cell >= layout.block.hi[number]) return {};
+  const Index half = shape.complex_block()[number];
   const bool changes_sign = number == shape.packed && (distance - index) / axis.length % 2 != 0;
-  return {index / half * layout.channel + (cell - layout.block.lo[number]) * layout.strides()[number],
-          changes_sign ? -1.0 : 1.0};
+  std::vector<Landing> all;
+  for (Index cell = index % half; cell < layout.block.hi[number]; cell += half) {
+    if (cell < layout.block.lo[number]) continue;
+    all.push_back(
+        {index / half * layout.channel + (cell - layout.block.lo[number]) * layout.strides()[number],
+         changes_sign ? -1.0 : 1.0});
+  }
+  return all;
 }
 
 class WeightPlacer {
@@ -32,15 +38,12 @@ class WeightPlacer {
   WeightPlacer(const FourierShape& shape, const Layout& layout, double* values)
       : shape_(shape), layout_(layout), values_(values) {
     for (const int axis : shape.transformed_axes())
-      cells_ *= static_cast<double>(shape.complex_shape()[axis]);
+      cells_ *= static_cast<double>(shape.complex_block()[axis]);
   }
 
   // Along an axis that is not transformed, every cell has the same weights.
   std::vector<Landing> landings(int axis, Index tap) const {
-    if (shape_.axes[axis].is_transformed) {
-      const Landing only = landing(shape_, axis, tap, layout_);
-      return only.sign == 0 ? std::vector<Landing>() : std::vector{only};
-    }
+    if (shape_.axes[axis].is_transformed) return landings_in_blocks(shape_, axis, tap, layout_);
     std::vector<Landing> all(layout_.block.extent()[axis]);
     for (Index i = 0; i < std::ssize(all); ++i) all[i] = {i * layout_.strides()[axis], 1};
     return all;
@@ -63,15 +66,16 @@ class WeightPlacer {
   double cells_ = 1;
 };
 
-void place_list(const TapList& list, const ChannelPair& pair, const Index3& shift,
-                const WeightPlacer& placer) {
+void place_list(const TapList& list, const WeightArgument* revised, const ChannelPair& pair,
+                const Index3& shift, const WeightPlacer& placer) {
   const int output = pair.output - list.first_output;
   if (output < 0 || output >= list.outputs) return;
   for (Index i = 0; i < std::ssize(list.taps); ++i) {
     if (list.taps[i].input != pair.input) continue;
     const Index3 tap = list.taps[i].offset + shift;
     placer.add(placer.landings(kZ, tap[kZ]), placer.landings(kY, tap[kY]), placer.landings(kX, tap[kX]),
-               list.weights[i * list.outputs + output]);
+               revised != nullptr ? revised->at(list.places[i])[output * revised->strides.back()]
+                                  : list.weights[i * list.outputs + output]);
   }
 }
 
@@ -104,7 +108,9 @@ void place_weights(const Stencil& stencil, const FftConvolution& fft, const Chan
                    const Layout& layout, double* values) {
   const WeightPlacer placer(fft.shape, layout, values);
   const Index3& shift = fft.shifts[pair.input];
-  for (const TapList& list : stencil.lists) place_list(list, pair, shift, placer);
+  const WeightArgument* revised =
+      stencil.argument && stencil.argument->revision > 0 ? stencil.argument.get() : nullptr;
+  for (const TapList& list : stencil.lists) place_list(list, revised, pair, shift, placer);
   if (!stencil.lists.empty()) return;
 
   std::array<std::vector<std::vector<Landing>>, 3> landings;
@@ -114,8 +120,11 @@ void place_weights(const Stencil& stencil, const FftConvolution& fft, const Chan
   }
   for (Index z = 0; z < stencil.shape[kZ]; ++z) {
     for (Index y = 0; y < stencil.shape[kY] && !landings[kZ][z].empty(); ++y) {
-      for (Index x = 0; x < stencil.shape[kX] && !landings[kY][y].empty(); ++x)
-        placer.add(landings[kZ][z], landings[kY][y], landings[kX][x], stencil.weight({z, y, x}, pair));
+      for (Index x = 0; x < stencil.shape[kX] && !landings[kY][y].empty(); ++x) {
+        placer.add(landings[kZ][z], landings[kY][y], landings[kX][x],
+                   revised != nullptr ? *revised->at(weight_place({z, y, x}, pair.input, pair.output))
+                                      : stencil.weight({z, y, x}, pair));
+      }
     }
   }
 }

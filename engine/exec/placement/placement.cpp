@@ -11,12 +11,14 @@
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
+#include "engine/plan/layer.hpp"
 
 namespace fp64sim {
 namespace {
 
 // A sweep computes half of its halo again, on average. This bounds that work, as a share of the block's.
 constexpr double kMostRepeatedWork = 0.12;
+constexpr Index kRowThatSuitsALayer = 7;
 constexpr int kMostDepth = 100;
 constexpr int kMostFusedDepth = 16;
 constexpr double kLeastGain = 1.03;       // for which a sweep is made deeper
@@ -61,7 +63,10 @@ class Placer {
         block_(base_.decomposition.block(0).extent()) {
     base_.slots = plan.slots;
     base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
-    base_.order = backend.storage_order(plan.problem.grid.shape);
+    // A layer takes its vectors from any rows, so short ones need not be turned.
+    const bool keeps_order = plan.problem.grid.shape[kX] >= kRowThatSuitsALayer && !plan.passes.empty() &&
+                             std::ranges::all_of(plan.passes, is_layer);
+    base_.order = keeps_order ? kArrayOrder : backend.storage_order(plan.problem.grid.shape);
     // An intermediate is computed beyond the ends of a row, from ghosts.
     const bool wraps_rows =
         std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field.has_value(); }) &&

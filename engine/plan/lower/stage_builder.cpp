@@ -207,7 +207,10 @@ Values StageBuilder::convolved_by_fft(int stencil, const std::vector<Access>& in
   for (int channel = 0; channel < std::ssize(results); ++channel)
     results[channel] = {plan_.ffts[*found].output, channel,
                         inputs[weights.mixes_channels ? 0 : channel].offset};
-  return load(results);
+  if (!weights.argument) return load(results);
+  Values values;
+  for (const Access& result : results) values.push_back(copied_by_table(graph_, result));
+  return values;
 }
 
 void StageBuilder::finish_fft(int number, const Index3& margin) {
@@ -223,6 +226,7 @@ void StageBuilder::finish_fft(int number, const Index3& margin) {
   });
   fft.spectra_owner = &*owner == &fft ? number : owner->spectra_owner;
   lower_walls(plan_, fft);
+  if (stencil.argument) return;  // its plan has only layers, which need no compiler
 
   StageBuilder check(plan_, sums_, starting_);
   const Value first = check.first_non_finite(fft.input, fft.channels);

@@ -45,22 +45,27 @@ std::vector<TapList> non_zero_lists(const Stencil& stencil, const Table& table) 
           {static_cast<int>(input), stencil.offset({row / table.shape[kY], row % table.shape[kY], x})});
       const auto weights = table.weights.begin() + entry * table.outputs;
       list.weights.insert(list.weights.end(), weights + first, weights + end);
+      if (table.argument) list.places.emplace_back(table.places[entry]).back() = first;
     }
   }
   return lists;
 }
 
 // Swaps the x and input axes, so that a loop over x walks along one input row.
-std::shared_ptr<const Table> make_table(const Stencil& stencil) {
+std::shared_ptr<const Table> make_table(const Stencil& stencil, int line) {
   auto table =
       std::make_shared<Table>(Table{stencil.shape, stencil.dilation, stencil.inputs, stencil.outputs, {}});
   table->weights = reserved_doubles(stencil.weights.size());
+  table->argument = stencil.argument;
   for (Index row = 0; row < stencil.shape[kZ] * stencil.shape[kY]; ++row) {
     for (int input = 0; input < stencil.inputs; ++input) {
       for (Index x = 0; x < stencil.shape[kX]; ++x) {
         const auto first = stencil.weights.begin() +
                            ((row * stencil.shape[kX] + x) * stencil.inputs + input) * stencil.outputs;
         table->weights.insert(table->weights.end(), first, first + stencil.outputs);
+        if (!stencil.argument) continue;
+        table->places.push_back(
+            weight_place({row / stencil.shape[kY], row % stencil.shape[kY], x}, input + line, 0));
       }
     }
   }
@@ -80,14 +85,20 @@ std::vector<std::pair<Index3, double>> non_zero_taps(const Stencil& stencil) {
 
 // Taps of equal weight are added before they are multiplied. A streaming kernel finishes one plane before it
 // sees the next, so a group stays within a plane; only a star keeps its whole column in registers.
-TapSum::TapSum(const Stencil& stencil)
+// An argument has no groups, and so the order of roundings that distinct weights would have.
+TapSum::TapSum(const Stencil& stencil, int line)
     : first_offset_(stencil.offset({})), mixes_channels_(stencil.mixes_channels) {
-  for (const TapList& list : stencil.lists) add(list);
+  for (const TapList& list : stencil.lists) add(list, stencil);
   if (!lists_.empty()) return;
   if (!is_small(stencil)) {
-    table_ = make_table(stencil);
+    table_ = make_table(stencil, line);
     if (!is_sparse(stencil)) return;
-    for (TapList& list : non_zero_lists(stencil, *std::exchange(table_, nullptr))) add(std::move(list));
+    for (TapList& list : non_zero_lists(stencil, *std::exchange(table_, nullptr)))
+      add(std::move(list), stencil);
+    return;
+  }
+  if (stencil.argument && non_zero_weights(stencil) > 0) {
+    add(non_zero_lists(stencil, *make_table(stencil, line)).front(), stencil, -0.0);
     return;
   }
   const auto taps = non_zero_taps(stencil);
@@ -129,11 +140,12 @@ Value TapSum::unrolled(Graph& graph, const std::function<Value(const Index3& off
   return total ? *total : graph.constant(0);
 }
 
-void TapSum::add(TapList list) {
+void TapSum::add(TapList list, const Stencil& stencil, double start) {
   const auto taps = static_cast<int>(list.taps.size());
-  lists_.push_back({std::make_shared<const Table>(
-                        Table{{1, 1, 1}, {1, 1, 1}, taps, list.outputs, std::move(list.weights), true}),
-                    std::move(list.taps)});
+  Table table{{1, 1, 1}, {1, 1, 1}, taps, list.outputs, std::move(list.weights), true, start};
+  table.argument = stencil.argument;
+  table.places = std::move(list.places);
+  lists_.push_back({std::make_shared<const Table>(std::move(table)), std::move(list.taps)});
 }
 
 bool TapSum::needs_own_pass() const {
@@ -172,10 +184,17 @@ std::vector<Value> TapSum::lower(Graph& graph, const std::vector<Access>& inputs
   return outputs;
 }
 
+Value copied_by_table(Graph& graph, const Access& input) {
+  const auto one = std::make_shared<const Table>(Table{{1, 1, 1}, {1, 1, 1}, 1, 1, {1.0}, true, -0.0});
+  return graph.convolve({one, {input}}).front();
+}
+
 std::vector<TapSum> tap_sums(const Stencil& stencil) {
   if (stencil.method == Method::fft) return {};
-  if (!stencil.factors || stencil.mixes_channels || is_small(stencil)) return {TapSum(stencil)};
+  if (!stencil.factors || stencil.mixes_channels || (is_small(stencil) && !stencil.argument))
+    return {TapSum(stencil)};
   std::vector<Stencil> lines;
+  std::vector<int> axes;
   double scale = 1;  // an axis of one tap needs no pass: the first line takes its weight and its offset
   Index3 center{};
   for (const int axis : {kX, kY, kZ}) {
@@ -186,6 +205,8 @@ std::vector<TapSum> tap_sums(const Stencil& stencil) {
       continue;
     }
     Stencil& line = lines.emplace_back();
+    axes.push_back(axis);
+    line.argument = stencil.argument;
     line.weights = weights;
     line.shape[axis] = stencil.shape[axis];
     line.dilation[axis] = stencil.dilation[axis];
@@ -193,7 +214,9 @@ std::vector<TapSum> tap_sums(const Stencil& stencil) {
   }
   lines.front().center = lines.front().center + center;
   for (double& weight : lines.front().weights) weight *= scale;
-  return {lines.begin(), lines.end()};
+  std::vector<TapSum> sums;
+  for (std::size_t i = 0; i < lines.size(); ++i) sums.emplace_back(lines[i], axes[i]);
+  return sums;
 }
 
 }  // namespace fp64sim

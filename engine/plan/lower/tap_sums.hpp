@@ -14,7 +14,7 @@ namespace fp64sim {
 // A stencil that is applied in one pass.
 class TapSum {
  public:
-  explicit TapSum(const Stencil& stencil);
+  explicit TapSum(const Stencil& stencil, int line = 0);  // a factor's axis, for its places in an argument
 
   // `inputs` are the channels that it is applied to, at the stencil's centre.
   std::vector<Value> lower(Graph& graph, const std::vector<Access>& inputs) const;
@@ -41,7 +41,7 @@ class TapSum {
     std::vector<TapList::Tap> taps;
   };
 
-  void add(TapList list);
+  void add(TapList list, const Stencil& stencil, double start = 0);
   std::vector<Value> from_tables(Graph& graph, std::span<const Access> inputs) const;
   std::vector<Group> groups_;
   std::shared_ptr<const Table> table_;  // in place of the groups
@@ -49,6 +49,9 @@ class TapSum {
   Index3 first_offset_;
   bool mixes_channels_;
 };
+
+// The value itself, to the bit, as the output of a table. A pass that stores it can then be a layer.
+Value copied_by_table(Graph& graph, const Access& input);
 
 // The sums that make up a stencil, each applied to the result of the one before:
 // one for each axis if it is wide and separable, else just one. An FFT has none.

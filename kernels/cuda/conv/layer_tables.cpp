@@ -39,6 +39,11 @@ const double* LayerTables::biases_for(const Launch& launch) {
 
 void LayerTables::launch(const Function& function, int threads, Index cells, const Layout& layout,
                          const Launch& launch) {
+  if (panels_.follow_argument()) {
+    check(driver().cuMemcpyHtoDAsync(address_of(weights_.get()), panels_.weights().data(),
+                                     panels_.weights().size_bytes(), device_.stream(Lane::compute)),
+          "loading weights");
+  }
   if (!taps_) taps_ = upload<long long>(panels_.taps(layout));
   LayerArguments layer = panels_.arguments(layout, launch);
   layer.panels = reinterpret_cast<const Panel*>(panels_on_device_.get());

@@ -43,6 +43,7 @@ class TableSchedule : public Schedule {
 
   const Node& node_;
   const Pass& pass_;
+  Index revision_ = 0;  // of the weights in the module
 };
 
 }  // namespace fp64sim::cuda

@@ -9,6 +9,7 @@ struct Panel {
   long long first_tap, taps;
   long long first_weight, width;
   long long first_output, outputs;
+  double start;  // of its sums; +0 unless its width is 1
 };
 
 // Triples are in storage order, and distances count doubles.

@@ -153,9 +153,8 @@ FP64SIM_INLINE void transform_tile(const RealLines& real, const Tile& tile) {
 }
 
 // The tiles count along the second axis of the lines first. `room` is aligned, and holds one of them.
-// The source says which kind `Lines` is.
-extern "C" __attribute__((flatten)) void transform_tiles(const Lines& given, Index begin, Index end,
-                                                         double* room) {
+template <class Lines>  // FourierLines or RealLines
+__attribute__((flatten)) void transform_tiles(const Lines& given, Index begin, Index end, double* room) {
   const Lines copy = given;
   const FourierLines& lines = plane_of(copy);
   const Index across = (lines.count[1] + kLine - 1) / kLine;

@@ -25,6 +25,8 @@ FP64SIM_INLINE void run_panel(const fp64sim::LayerArguments& layer, const fp64si
 #pragma unroll
   for (int c = 0; c < kCells; ++c) offsets[c] = offset_of(layer, first_cell + c * blockDim.x);
   double sums[width][kCells] = {};
+#pragma unroll
+  for (int c = 0; c < kCells; ++c) sums[0][c] = panel.start;
   const double* weights = layer.weights + panel.first_weight;
 #pragma unroll 2
   for (Index tap = 0; tap < panel.taps; ++tap, weights += width) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/built_in/kernels.hpp"
+#include "kernels/jit/host_compiler.hpp"
+
+namespace fp64sim {
+
+// Those for `cpu_target()`.
+inline const BuiltInKernels& built_in_kernels() {
+  [[maybe_unused]] const CpuTarget& target = cpu_target();  // which refuses a CPU that has neither
+#if defined(__x86_64__)
+  return target.is_avx512() ? kAvx512Kernels : kAvx2Kernels;
+#else
+  return kNeonKernels;
+#endif
+}
+
+}  // namespace fp64sim
