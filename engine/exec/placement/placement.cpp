@@ -64,7 +64,8 @@ class Placer {
     base_.slots = plan.slots;
     base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
     // A layer takes its vectors from any rows, so short ones need not be turned.
-    const bool keeps_order = plan.problem.grid.shape[kX] >= kRowThatSuitsALayer && !plan.passes.empty() &&
+    const bool keeps_order = plan.problem.grid.shape[kX] >= kRowThatSuitsALayer &&
+                             plan.correlations.empty() && !plan.passes.empty() &&
                              std::ranges::all_of(plan.passes, is_layer);
     base_.order = keeps_order ? kArrayOrder : backend.storage_order(plan.problem.grid.shape);
     // An intermediate is computed beyond the ends of a row, from ghosts.
