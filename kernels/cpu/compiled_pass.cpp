@@ -24,7 +24,7 @@ std::string symbol_name(std::size_t number) { return fmt::format("piece{}", numb
 CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
     : Kernel(source), uses(footprints(source)) {
   if (is_layer(pass)) {
-    layer.emplace(pass);
+    layer = std::make_unique<CpuLayer>(pass);
     return;
   }
   for (Footprint& use : uses) use.reach = permuted(use.reach, order);

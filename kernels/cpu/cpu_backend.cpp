@@ -174,7 +174,7 @@ class CpuBackend : public HostBackend {
       if (first != next) run_together(layout, {first, next});
       if (next == tasks.end()) break;
       const Launch& launch = std::get<Launch>(*next);
-      if (const std::optional<CpuLayer>& layer = compiled(launch).layer) {
+      if (const auto& layer = compiled(launch).layer) {
         layer->run(layout, launch, threads());
       } else {
         run_keeping_axis(launch, layout.as_stored(), permuted(launch.box, layout.order),
