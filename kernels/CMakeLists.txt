@@ -4,6 +4,7 @@ fp64sim_embed(fp64sim_codegen embedded_templates ${templates} ${PROJECT_SOURCE_D
               ${PROJECT_SOURCE_DIR}/engine/expr/elementary_constants.hpp
               ${PROJECT_SOURCE_DIR}/engine/expr/elementary_derived.hpp
               ${PROJECT_SOURCE_DIR}/engine/backend/correlation_arguments.hpp
+              ${PROJECT_SOURCE_DIR}/engine/expr/interpolation.hpp
               ${PROJECT_SOURCE_DIR}/engine/backend/fourier_lines.hpp)
 fp64sim_module(jit fp64sim_core PkgConfig::XXHASH ${CMAKE_DL_LIBS})
 fp64sim_module(reference fp64sim_backend)

@@ -65,13 +65,18 @@ bool makes_steps(Op op) {
          op == Op::floor || op == Op::ceil || op == Op::round || op == Op::sign || op == Op::where;
 }
 
-Jump jump_of_known(Op op, const Jump& a, const Jump& b) {
-  const double here = fold(op, a.here, b.here), there = fold(op, a.there, b.there);
+Jump jump_of_known(const term::Apply& apply, const Jump& a, const Jump& b) {
+  const Op op = apply.op;
+  const double here = apply(a.here, b.here), there = apply(a.there, b.there);
   if (makes_steps(op)) return between(here, there, 0);
   double slack = kTailShare * std::min(std::abs(here), std::abs(there));
   if (op == Op::mod) slack = kJumpRounding * (std::abs(a.here) + std::abs(a.there));
   if (op == Op::mod || op == Op::min || op == Op::max || op == Op::abs || op == Op::sin || op == Op::cos)
     slack += a.slack + b.slack;
+  if (apply.table) {
+    const double rounding = a.slack + kPositionRounding * (std::abs(a.here) + std::abs(a.there));
+    slack += std::abs(apply(a.here + rounding) - here) + std::abs(apply(a.here - rounding) - here);
+  }
   return between(here, there, slack);
 }
 
@@ -340,14 +345,16 @@ class JumpFinder {
       });
     }
     if (part.is_known)
-      return with_tails(part, by_sample([&](std::size_t i) { return jump_of_known(op, a[i], b[i]); }));
+      return with_tails(part, by_sample([&](std::size_t i) {
+                          return jump_of_known(std::get<term::Apply>(term.node), a[i], b[i]);
+                        }));
     return by_sample(
         [&](std::size_t i) { return jump_of_unknown(op, a[i], b[i], c[i], any_value(part, channel, i)); });
   }
 
   Jumps reciprocal(const Jumps& jumps, const Part& part, int channel) const {
     return with_tails(part, by_sample([&](std::size_t i) {
-                        if (part.is_known) return jump_of_known(Op::divide, steady(1), jumps[i]);
+                        if (part.is_known) return jump_of_known({Op::divide}, steady(1), jumps[i]);
                         return jump_of_unknown(Op::divide, jumps[i], {}, {}, 1 / any_value(part, channel, i));
                       }));
   }

@@ -27,6 +27,7 @@ Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
       accelerator_(world::size() == 1 ? backend.accelerator() : nullptr),
       values_(plan.scalars),
       totals_(backend.allocate(plan.scalars * kTotalDoubles, Memory::device)) {
+  values_[HostCode::kTables] = storage.address_of_tables();
   if (accelerator_ == nullptr) return;
   find_formulas(plan.setup);
   find_formulas(plan.step);

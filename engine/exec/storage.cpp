@@ -5,6 +5,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/exec/staged_copy.hpp"
+#include "engine/expr/lookup_table.hpp"
 
 namespace fp64sim {
 
@@ -26,7 +27,13 @@ Storage::Storage(const Plan& plan, const Layout& layout, Backend& backend)
       staging_(backend, Memory::pinned),
       zero_(backend.allocate(1, Memory::device)) {
   for (const Slot& slot : plan.slots) add_slot(slot);
+  std::vector<double> arrays;
+  for (const LookupTablePtr& table : plan.tables)
+    arrays.insert(arrays.end(), table->array().begin(), table->array().end());
+  if (!arrays.empty()) tables_ = upload(arrays);
 }
+
+double Storage::address_of_tables() const { return address_as_number(tables_.get()); }
 
 void Storage::add_slot(const Slot& slot) {
   // Huge pages start every allocation in the same cache set; this moves the buffers apart again.

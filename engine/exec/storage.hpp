@@ -47,7 +47,7 @@ class GrowingBuffer {
 
 class Storage {
  public:
-  // Allocates the plan's slots.
+  // Allocates the plan's slots, and uploads its tables.
   Storage(const Plan& plan, const Layout& layout, Backend& backend);
   void add_slot(const Slot& slot);
 
@@ -55,6 +55,7 @@ class Storage {
   // The volume in each slot. Levels rotate by changing these.
   std::vector<Volume*>& slots() { return slots_; }
   Volume& in_slot(int slot) { return *slots_[slot]; }
+  double address_of_tables() const;
   void clear();  // to zeros, as allocated
 
   // As Executor's. Only a copy between two places on a device may still be running on return.
@@ -83,6 +84,7 @@ class Storage {
   std::vector<Volume*> slots_;
   GrowingBuffer staging_;
   Buffer zero_;
+  Buffer tables_;
 };
 
 }  // namespace fp64sim

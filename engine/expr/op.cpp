@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "engine/expr/elementary_derived.hpp"
+#include "engine/expr/interpolation.hpp"
 #include "engine/expr/philox.hpp"
 
 namespace fp64sim {
@@ -128,6 +129,8 @@ constexpr std::array kEntries{
     callable<[](double c, double a, double b) { return c != 0 ? a : b; }>(Op::where, "where"),
     entry<[](double a, double b, double c) { return std::fma(a, b, c); }>(Op::fma, "fma"),
     entry<philox>(Op::philox, "philox"),
+    entry<op::table<double>>(Op::table, "table"),
+    entry<op::table_slope<double>>(Op::table_slope, "table_slope"),
 };
 
 constexpr auto kByOp = [] {

@@ -17,6 +17,7 @@ enum class Op : std::uint8_t {
   less, less_equal, greater, greater_equal, equal, not_equal, logical_and, logical_or,
   where, fma,
   philox,  // (seed, cell, stream): a number in [0, 1); the last two are whole and not negative
+  table, table_slope,  // (x, the address of a table's array); a term has only x, and names the table
 };
 // clang-format on
 
@@ -33,6 +34,8 @@ const OpInfo& info(Op op);
 // IEEE 754 fixes the results of all other operations. These are in elementary.hpp and
 // elementary_derived.hpp, and may change between releases.
 bool is_transcendental(Op op);
+
+inline bool reads_table(Op op) { return op == Op::table || op == Op::table_slope; }
 
 // Operands past the arity are ignored.
 double apply(Op op, double a, double b = 0, double c = 0);

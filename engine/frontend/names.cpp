@@ -43,6 +43,8 @@ std::string_view Symbol::noun() const {
       return "field";
     case Kind::kernel:
       return "kernel";
+    case Kind::table:
+      return "table";
     default:
       return "built-in constant";
   }
@@ -70,7 +72,7 @@ Symbol& Names::declare(Symbol::Kind kind, const std::string& name, const Positio
     throw ConfigError(where,
                       fmt::format("{} is already the name of the {} on line {}", in_quotes(name),
                                   other->noun(), other->where.line),
-                      "params, scalars, fields, kernels and defines share one set of names");
+                      "params, scalars, fields, kernels, tables and defines share one set of names");
   }
   return symbols_.emplace(name, std::move(symbol)).first->second;
 }
@@ -123,6 +125,14 @@ const Constants& Names::value(Symbol& constant) {
     }
   }
   return constant.value.value();
+}
+
+const std::shared_ptr<const LookupTable>& Names::table(Symbol& table, const Position& use) {
+  if (table.table) return table.table;
+  enter(table, use);
+  table.table = table.read_table();
+  leave();
+  return table.table;
 }
 
 void Names::enter(const Symbol& symbol, const Position& use) {

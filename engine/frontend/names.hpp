@@ -1,6 +1,7 @@
 // What a config's names stand for.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -28,6 +29,7 @@ struct Symbol {
     define,
     field,
     kernel,
+    table,
   };
 
   Kind kind;
@@ -37,6 +39,8 @@ struct Symbol {
   Syntax formula{};                       // of a constant or a define
   std::vector<std::string> parameters{};  // of a define that takes arguments
   std::optional<Constants> value{};
+  std::function<std::shared_ptr<const LookupTable>()> read_table{};
+  std::shared_ptr<const LookupTable> table{};
   bool used = false;
   bool is_checked = false;  // a define is known not to call itself
 
@@ -58,6 +62,8 @@ class Names {
 
   // Constants may use each other in any order, so each is computed when first asked for.
   const Constants& value(Symbol& constant);
+  // Likewise: a table's points may use params, and params may use tables.
+  const std::shared_ptr<const LookupTable>& table(Symbol& table, const Position& use);
 
   // Between these two a symbol's formula is being resolved; meeting it again is a cycle.
   void enter(const Symbol& symbol, const Position& use);

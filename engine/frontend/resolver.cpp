@@ -59,6 +59,7 @@ TermPtr Resolver::resolve(const Syntax& syntax, std::vector<int> channels) {
 
 Constants Resolver::constants(const Syntax& syntax) {
   const Value value = visit(syntax);
+  require_within_tables(*value.term);
   const std::vector<double>& values = *value.term->value();
   for (const double each : values) {
     if (std::isfinite(each)) continue;
@@ -116,7 +117,7 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
   const auto offered = offered_.find(syntax.name);
   if (offered != offered_.end() &&
       (symbol == nullptr ? !is_built_in_variable(syntax.name) && !truth_of(syntax.name)
-                         : symbol->kind == Symbol::Kind::kernel))
+                         : symbol->kind == Symbol::Kind::kernel || symbol->kind == Symbol::Kind::table))
     return changing(term::MonitorValue{offered->second}, syntax);
   if (symbol == nullptr) return variable(syntax);
   if (symbol->kind == Symbol::Kind::scalar) return changing(term::ScalarRead{symbol->index}, syntax);
@@ -126,6 +127,10 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
   if (symbol->kind == Symbol::Kind::kernel) {
     fail(syntax.where, fmt::format("{} is a kernel, not a value", in_quotes(syntax.name)),
          fmt::format("apply it to a field: {}(u)", syntax.name));
+  }
+  if (symbol->kind == Symbol::Kind::table) {
+    fail(syntax.where, fmt::format("{} is a table, not a value", in_quotes(syntax.name)),
+         fmt::format("give it its argument, as in {}(t)", syntax.name));
   }
   const Constants& constants = names_.value(*symbol);
   if (context_ == Context::profile && constants.values.size() > 1) {

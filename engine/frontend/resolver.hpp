@@ -89,6 +89,10 @@ class Resolver {
   static bool is_function(std::string_view name);
   [[noreturn]] void unknown(const Syntax& syntax) const;
 
+  // resolver_tables.cpp
+  Value looked_up(Symbol& table, const Syntax& call);
+  void require_within_tables(const Term& constant) const;
+
   // resolver_vectors.cpp
   Value differentiated(const Syntax& call, term::Differential::Kind kind);
   int channels_of_differential(const Syntax& call, term::Differential::Kind kind, int given) const;

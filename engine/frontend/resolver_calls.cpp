@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <iterator>
 
 #include "engine/core/wording.hpp"
 #include "engine/frontend/resolver.hpp"
@@ -101,6 +102,7 @@ Resolver::Value Resolver::called(const Syntax& call) {
   if (Symbol* symbol = names_.find(name)) {
     if (!symbol->parameters.empty()) return expand_call(*symbol, call);
     if (symbol->kind == Symbol::Kind::kernel) return convolved(*symbol, call);
+    if (symbol->kind == Symbol::Kind::table) return looked_up(*symbol, call);
     fail(call.where, fmt::format("{} is a {}, not a function", in_quotes(name), symbol->noun()),
          symbol->kind == Symbol::Kind::field
              ? "indices go in square brackets, as in u[x+1]; a product needs its *"
@@ -217,6 +219,7 @@ void Resolver::unknown(const Syntax& syntax) const {
   for (const std::string_view define : names_.all_of(Symbol::Kind::define)) {
     if (is_call && !names_.find(define)->parameters.empty()) candidates.push_back(define);
   }
+  if (is_call) std::ranges::copy(names_.all_of(Symbol::Kind::table), std::back_inserter(candidates));
   std::string hint = did_you_mean(syntax.name, candidates);
   for (const auto& [theirs, ours] : kSynonyms) {
     if (theirs == syntax.name) hint = fmt::format("write {}", ours);

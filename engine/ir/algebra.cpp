@@ -40,17 +40,22 @@ Expression whole_field(const Problem& problem, int field) {
 }
 
 Expression applied(Op op, const std::vector<Expression>& operands) {
+  if (reads_table(op)) throw InternalError("an operation has lost its table");
+  return applied(term::Apply{op}, operands);
+}
+
+Expression applied(const term::Apply& operation, const std::vector<Expression>& operands) {
   std::vector<TermPtr> terms;
   int channels = 1;
   for (const Expression& operand : operands) {
     channels = std::max(channels, operand.term->channels);
     terms.push_back(operand.term);
   }
-  if (op == Op::where && operands[0].number()) {
+  if (operation.op == Op::where && operands[0].number()) {
     const Expression& chosen = operands[operands[0].number() != 0.0 ? 1 : 2];
     if (chosen.term->channels == channels) return chosen;
   }
-  return make_term(term::Apply{op}, std::move(terms), channels);
+  return make_term(operation, std::move(terms), channels);
 }
 
 Expression neighbour(int field, const Index3& offset) {

@@ -37,6 +37,7 @@ Expression whole_field(const Problem& problem, int field);
 Expression neighbour(int field, const Index3& offset);  // of a field of one channel
 inline Expression value_of(int field) { return neighbour(field, {}); }
 Expression applied(Op op, const std::vector<Expression>& operands);
+Expression applied(const term::Apply& operation, const std::vector<Expression>& operands);  // a table's too
 Expression reduced(ReductionKind kind, const Expression& operand);
 inline Expression total(const Expression& operand) { return reduced(ReductionKind::sum, operand); }
 Expression has_index(int axis, const Expression& index);

@@ -20,6 +20,10 @@ constexpr DerivativeRule kFlat = nullptr;
 Expression of(Op op, const Expression& a) { return applied(op, {a}); }
 Expression square(const Expression& a) { return a * a; }
 
+Expression slope_of_table(const Expression& y, const Expression& a) {
+  return applied(term::Apply{Op::table_slope, std::get<term::Apply>(y.term->node).table}, {a});
+}
+
 // A tie is shared equally.
 Expression if_chosen(const Expression& wins, const Expression& loses, const Expression& d) {
   return where(wins, d, where(loses, 0, 0.5 * d));
@@ -67,7 +71,8 @@ std::array<DerivativeRule, 3> rules_of(Op op) {
     case Op::max:      return {RULE(if_chosen(b < a, a < b, d)), RULE(if_chosen(a < b, b < a, d))};
     case Op::where:    return {kFlat, RULE(where(a, d, 0)), RULE(where(a, 0, d))};
     case Op::fma:      return {RULE(d * b), RULE(d * a), RULE(d)};
-    case Op::floor: case Op::ceil: case Op::round: case Op::sign: case Op::philox:
+    case Op::table:    return {RULE(d * slope_of_table(y, a))};
+    case Op::floor: case Op::ceil: case Op::round: case Op::sign: case Op::philox: case Op::table_slope:
     case Op::less: case Op::less_equal: case Op::greater: case Op::greater_equal:
     case Op::equal: case Op::not_equal: case Op::logical_not: case Op::logical_and: case Op::logical_or:
       return {kFlat, kFlat, kFlat};

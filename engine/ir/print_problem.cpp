@@ -235,6 +235,7 @@ class ProblemPrinter {
          integration.controls_error() ? fmt::format(", tolerance {}", integration.tolerance) : "");
     ++depth_;
     block("before", integration.before);
+    block("checks", integration.checks);
     for (const auto& [field, value] : integration.derivatives)
       line("d{}/dt = {}", field_text(problem_, field), terms.text(value));
     for (const auto& [scalar, value] : integration.scalar_derivatives)

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/expr/lookup_table.hpp"
 #include "engine/expr/syntax.hpp"
 #include "engine/ir/term_walk.hpp"
 
@@ -108,7 +109,10 @@ TermPrinter::Printed TermPrinter::by_kind(const Term& term) const {
           },
           [&](const term::Convolved& kernel) { return call(kernel_text(problem_, kernel.stencil)); },
           [&](const term::Differential& which) { return call(kDifferentials[static_cast<int>(which.kind)]); },
-          [&](const term::Apply& apply) { return operation(term, apply.op); },
+          [&](const term::Apply& apply) {
+            if (!apply.table) return operation(term, apply.op);
+            return call(apply.table->name() + (apply.op == Op::table ? "" : "'"));
+          },
           [&](const term::Stack&) { return Printed{in_brackets({operands(term)})}; },
           [&](const term::ChannelSum&) { return call("channel_sum"); },
           [&](const term::Reduction& reduction) {

@@ -63,7 +63,7 @@ std::vector<Stages*> bodies_of(Stage& stage) {
   if (auto* loop = std::get_if<Loop>(&stage)) return {&loop->body};
   if (auto* conditional = std::get_if<Conditional>(&stage)) return {&conditional->body};
   if (auto* integration = std::get_if<Integration>(&stage))
-    return {&integration->before, &integration->after};
+    return {&integration->before, &integration->checks, &integration->after};
   return {};
 }
 

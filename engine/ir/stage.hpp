@@ -128,6 +128,9 @@ struct Integration {
   double tolerance = 1e-6;      // these two are for a method that controls its error
   std::vector<int> substeps{};  // scalars, which all count them
   Position where{};
+  // They see the values that count, and change no field: they follow `before` in a method with fixed steps,
+  // and else the start and each substep, with which they are taken back.
+  Stages checks{};
 
   bool controls_error() const { return method == Method::dopri5 || method == Method::stiff; }
   std::string_view method_name() const { return kMethodNames[static_cast<int>(method)]; }

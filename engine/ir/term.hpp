@@ -18,6 +18,7 @@
 
 namespace fp64sim {
 
+class LookupTable;
 struct Term;
 using TermPtr = std::shared_ptr<const Term>;
 
@@ -99,7 +100,10 @@ struct Differential {  // of the one operand, until the pass `calculus` writes i
 
 struct Apply {  // the operands are the arguments; one of a single channel stretches to the others' count
   Op op;
+  std::shared_ptr<const LookupTable> table{};  // of Op::table and Op::table_slope, which have one operand
   auto operator<=>(const Apply&) const = default;
+
+  double operator()(double a, double b = 0, double c = 0) const;  // its result for these numbers
 };
 
 struct Stack {  // each operand, of one channel, gives one channel

@@ -27,24 +27,23 @@ Numbers value_from_operands(const Term& term) {
     for (int channel = 0; channel < term.channels; ++channel) values[channel] = value(channel);
     return values;
   };
-  return std::visit(Overloaded{
-                        [&](const term::Apply& apply) {
-                          return by_channel([&](int c) {
-                            return fold(apply.op, operand(0, c), operand(1, c), operand(2, c));
-                          });
-                        },
-                        [&](const term::Stack&) { return by_channel([&](int c) { return operand(c, 0); }); },
-                        [&](const term::Picked& picked) {
-                          return by_channel([&](int c) { return operand(0, picked.channels[c]); });
-                        },
-                        [&](const term::Shifted&) { return *term.operands[0]->value(); },
-                        [&](const term::ChannelSum&) {
-                          const Numbers& values = *term.operands[0]->value();
-                          return Numbers{std::accumulate(values.begin() + 1, values.end(), values.front())};
-                        },
-                        [](const auto&) { return Numbers(); },
-                    },
-                    term.node);
+  return std::visit(
+      Overloaded{
+          [&](const term::Apply& apply) {
+            return by_channel([&](int c) { return apply(operand(0, c), operand(1, c), operand(2, c)); });
+          },
+          [&](const term::Stack&) { return by_channel([&](int c) { return operand(c, 0); }); },
+          [&](const term::Picked& picked) {
+            return by_channel([&](int c) { return operand(0, picked.channels[c]); });
+          },
+          [&](const term::Shifted&) { return *term.operands[0]->value(); },
+          [&](const term::ChannelSum&) {
+            const Numbers& values = *term.operands[0]->value();
+            return Numbers{std::accumulate(values.begin() + 1, values.end(), values.front())};
+          },
+          [](const auto&) { return Numbers(); },
+      },
+      term.node);
 }
 
 }  // namespace
@@ -62,6 +61,9 @@ TermPtr TermBuilder::make(Term::Node node, std::vector<TermPtr> operands, int ch
     term.kinds |= operand->kinds;
   }
   term.folded = value_from_operands(term);
+  // A table counts as a param, so that a pass can still see where it is read.
+  const auto* apply = std::get_if<term::Apply>(&term.node);
+  if (!term.folded.empty() && apply != nullptr && apply->table) term.kinds |= Term::bits_of<term::Param>();
   if (!term.folded.empty() && !term.contains<term::Param>())
     return make(term::Constant{std::move(term.folded)}, {}, channels, term.where);
   if (term.value() != nullptr)

@@ -16,7 +16,9 @@ DeviceFormula device_formula(const Plan& plan, const Compute& reductions, const 
       values.push_back(graph.constant(std::bit_cast<double>(each.bits)));
     } else if (each.kind == Kind::apply) {
       const auto [a, b, c] = each.operands;
-      values.push_back(graph.plain(each.op, values[a], values[b], values[c]));
+      values.push_back(reads_table(each.op)
+                           ? graph.look_up({each.op, code.tables[each.index]}, values[a], values[b])
+                           : graph.plain(each.op, values[a], values[b], values[c]));
     } else if (std::ranges::count(reductions.results, each.index) == 0) {
       values.push_back(graph.scalar(each.index));
     } else {

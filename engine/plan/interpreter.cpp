@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "engine/core/float_mode.hpp"
+#include "engine/expr/lookup_table.hpp"
 
 namespace fp64sim {
 namespace {
@@ -164,6 +165,7 @@ std::vector<double> evaluate(const HostCode& host, std::span<const double> scala
     const auto [a, b, c] = each.operands;
     values[i] = each.kind == Kind::constant  ? std::bit_cast<double>(each.bits)
                 : each.kind == Kind::uniform ? scalars[each.index]
+                : reads_table(each.op)       ? host.tables[each.index]->at(each.op, values[a])
                                              : apply(each.op, values[a], values[b], values[c]);
   }
   std::vector<double> results;

@@ -20,13 +20,16 @@ struct HostCode {
   static constexpr int kTime = 0, kStep = 1, kDt = 2;
   static constexpr int kRevision =
       3;  // counts the changes to the others, after which a wall's value may differ
-  static constexpr int kFirstScalar = 4;
+  static constexpr int kTables = 4;  // the address of the plan's `tables`, in the backend's memory
+  static constexpr int kFirstScalar = 5;
   static int first_monitor(const Problem& problem) {
     return kFirstScalar + static_cast<int>(problem.scalars.size());
   }
 
   std::vector<Instruction> code;
   std::vector<Value> results;
+  std::vector<std::shared_ptr<const LookupTable>>
+      tables{};  // by the `index` of an instruction that reads one
 };
 
 // A part that a buffer plays, such as u[t-1]. Levels rotate by buffers changing slots, never by copying.
@@ -203,6 +206,7 @@ struct Plan {
   std::vector<FftConvolution> ffts{};
   std::vector<const TransformSolve*> transform_solves{};
   std::vector<Correlate> correlations{};
+  std::vector<std::shared_ptr<const LookupTable>> tables{};  // that the backend reads, each after the last
   int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it

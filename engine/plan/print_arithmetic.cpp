@@ -82,7 +82,7 @@ std::string ArithmeticPrinter::named(const std::string& text) {
 
 std::vector<std::string> ArithmeticPrinter::print(
     std::span<const Instruction> code, std::span<const Value> results,
-    const std::function<std::string(const Instruction&)>& name_of) {
+    const std::function<std::string(const Instruction&)>& name_of, std::span<const LookupTablePtr> tables) {
   std::vector<int> uses(code.size());
   for (const Value result : results) ++uses[result];
   for (const Instruction& each : code) {
@@ -103,7 +103,11 @@ std::vector<std::string> ArithmeticPrinter::print(
         if (phrases[operand].text.size() > kLongestOperand) phrases[operand] = {named(phrases[operand].text)};
         operands.push_back(phrases[operand]);
       }
-      const Phrase phrase = phrase_for(each.op, operands);
+      Phrase phrase = phrase_for(each.op, operands);
+      if (reads_table(each.op) && !tables.empty()) {
+        const std::string_view prime = each.op == Op::table ? "" : "'";
+        phrase.text = fmt::format("{}{}({})", tables[each.index]->name(), prime, operands[0].text);
+      }
       const bool is_shared = uses[phrases.size()] > 1;
       phrases.push_back(is_shared ? Phrase{named(phrase.text)} : phrase);
     }

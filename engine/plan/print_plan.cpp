@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/core/wording.hpp"
+#include "engine/expr/lookup_table.hpp"
 #include "engine/ir/print_terms.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/print_arithmetic.hpp"
@@ -60,7 +61,7 @@ std::vector<SlotName> name_slots(const Plan& plan) {
 }
 
 std::vector<std::string> name_scalars(const Plan& plan) {
-  std::vector<std::string> names{"t", "it", "dt", "revision"};
+  std::vector<std::string> names{"t", "it", "dt", "revision", "tables"};
   for (int i = 0; i < std::ssize(plan.problem.scalars); ++i) names.push_back(scalar_text(plan.problem, i));
   for (const Monitor& monitor : plan.recording.monitors.values) names.push_back(monitor.name);
   for (int i = 0; std::ssize(names) < plan.scalars; ++i) names.push_back(fmt::format("$r{}", i));
@@ -94,6 +95,7 @@ class PlanPrinter {
   void print() {
     line("grid " + shape_text(plan_.problem.grid.shape));
     section("slots", [&] { print_slots(); });
+    section("tables", [&] { print_tables(); });
     section("walls", [&] { print_walls(); });
     section("start", [&] { print_starts(); });
     section("setup", [&] { print(plan_.setup); });
@@ -276,6 +278,13 @@ class PlanPrinter {
     }
   }
 
+  void print_tables() {
+    for (std::size_t bytes = 0; const LookupTablePtr& table : plan_.tables) {
+      line(fmt::format("{}: {} rows, at tables + {}", table->name(), table->rows(), bytes));
+      bytes += table->array().size_bytes();
+    }
+  }
+
   // These two print the lines that lead up to their values, and return the values.
   std::vector<std::string> print(const Formula& formula) {
     if (formula.reductions) print(*formula.reductions);
@@ -288,8 +297,9 @@ class PlanPrinter {
   }
 
   std::vector<std::string> print(const HostCode& host, ArithmeticPrinter& printer) const {
-    return printer.print(host.code, host.results,
-                         [&](const Instruction& scalar) { return scalars_[scalar.index]; });
+    return printer.print(
+        host.code, host.results, [&](const Instruction& scalar) { return scalars_[scalar.index]; },
+        host.tables);
   }
 
   void print(const Call& call, const std::vector<SlotName>& slots, const std::vector<int>& results = {}) {

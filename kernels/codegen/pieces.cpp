@@ -235,7 +235,8 @@ class PieceBuilder {
 
 Index work_of(const Instruction& instruction) {
   const bool is_slow =
-      instruction.kind == Kind::apply && (is_transcendental(instruction.op) || instruction.op == Op::philox);
+      instruction.kind == Kind::apply &&
+      (is_transcendental(instruction.op) || instruction.op == Op::philox || reads_table(instruction.op));
   return is_slow ? kWorkOfATranscendental : 1;
 }
 

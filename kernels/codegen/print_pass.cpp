@@ -81,8 +81,9 @@ std::string functions_for(std::string_view code) {
     calls_any = true;
     calls_derived |= derived.find(fmt::format("FP64SIM_FUNCTION T {}(", each.name)) != derived.npos;
   }
-  if (!calls_any) return "";
-  return std::string(template_text("elementary_constants.hpp"))
+  std::string text(code.find("op::table") != code.npos ? template_text("interpolation.hpp") : "");
+  if (!calls_any) return text;
+  return text.append(template_text("elementary_constants.hpp"))
       .append(template_text("elementary.hpp"))
       .append(calls_derived ? derived : "");
 }

@@ -12,8 +12,8 @@ namespace fp64sim {
 // The text of a file in kernels/templates.
 std::string_view template_text(std::string_view file_name);
 
-// The text of the transcendental functions if this printed code calls one, and else none, which spares the
-// compiler their parsing. It goes between cell_math.hpp and the code.
+// The text of the transcendental functions and of tables, if this printed code calls them, which spares the
+// compiler their parsing otherwise. It goes between cell_math.hpp and the code.
 std::string functions_for(std::string_view code);
 
 // A struct of this shape, to follow cell_math.hpp. It holds only our own names and numbers.

@@ -22,6 +22,8 @@ double instructions_for(Op op) {
       return 10;
     case Op::mod:
     case Op::philox:
+    case Op::table:
+    case Op::table_slope:
       return 40;
     default:
       return is_transcendental(op) ? 40 : 1;

@@ -41,7 +41,10 @@ double FrozenValues::compute(const Sample& sample) {
           [&](const term::StepNumber&) { return setting_.step; },
           [&](const term::TimeStep&) { return setting_.dt; },
           [&](const term::ScalarRead& read) { return scalars[read.scalar]; },
-          [&](const term::Apply& operation) { return of_operation(operation.op, sample); },
+          [&](const term::Apply& operation) {
+            if (operation.table) return operation(of(sample.of(*sample.term->operands[0])));
+            return of_operation(operation.op, sample);
+          },
           [&](const term::Random& random) { return estimates ? (random.normal ? 0 : 0.5) : kUnknown; },
           [&](const term::Reduction& reduction) {
             return estimates ? estimate_of(reduction.kind, *sample.term->operands[0]) : kUnknown;

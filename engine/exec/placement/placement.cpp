@@ -9,6 +9,7 @@
 #include "engine/exec/fft/fourier_pencils.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
+#include "engine/expr/lookup_table.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/layer.hpp"
@@ -48,6 +49,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
                  transform_solve_bytes(plan, placement.decomposition) +
                  correlation_bytes(plan, placement.decomposition);
   bytes += 3.0 * sizeof(Total) * static_cast<double>(plan.profile_totals);  // filled, downloaded and merged
+  for (const LookupTablePtr& table : plan.tables) bytes += static_cast<double>(table->array().size_bytes());
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }

@@ -53,6 +53,7 @@ class TrialSetup {
     values_.resize(graph_.nodes.size());
     std::vector<double> scalars(context_.plan.scalars);
     for (std::size_t i = 0; i < scalars.size(); ++i) scalars[i] = ordinary_number(i);
+    scalars[HostCode::kTables] = storage_.address_of_tables();
     for (int number = group_.begin; number < group_.end; ++number) {
       const Node& node = graph_.nodes[number];
       NodeValues& values = values_[number];

@@ -133,6 +133,11 @@ Value Graph::multiply_add(Value a, Value b, Value c) {
   return plain(Op::fma, a, b, c);
 }
 
+Value Graph::look_up(const term::Apply& lookup, Value argument, Value address) {
+  if (const std::optional<double> number = constant_of(argument)) return constant(lookup(*number));
+  return intern({Kind::apply, lookup.op, {argument, address}, place_in(tables_, lookup.table)});
+}
+
 Value Graph::power(Value base, Value exponent) {
   const std::optional<double> number = constant_of(exponent);
   if (!number || !is_whole(*number)) return plain(Op::pow, base, exponent);
@@ -169,7 +174,7 @@ std::vector<Value> Graph::in_order_of_use(const std::vector<Value>& roots, bool 
 }
 
 HostCode Graph::host_code(const std::vector<Value>& results) const {
-  HostCode host;
+  HostCode host{{}, {}, tables_};
   std::vector<Value> renamed(nodes_.size());
   for (const Value value : in_order_of_use(results, false)) {
     Instruction node = nodes_[value];

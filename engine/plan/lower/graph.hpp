@@ -26,9 +26,12 @@ class Graph {
   // The same to rounding, but cheaper where that is possible.
   Value apply(Op op, Value a, Value b = 0, Value c = 0);
   Value multiply_add(Value a, Value b, Value c);
+  // Only a backend uses the address. The host has the table itself.
+  Value look_up(const term::Apply& lookup, Value argument, Value address);
 
   std::optional<double> constant_of(Value value) const;
   bool varies(Value value) const { return dependences_[value] == Dependence::cell; }
+  bool stays_on_host(Value value) const { return dependences_[value] <= Dependence::clock; }
 
   // The value with `replace` applied to what varies in it. A product keeps its two factors apart, so that a
   // sum rounds the new value as it would the old one.
@@ -58,6 +61,7 @@ class Graph {
   std::vector<Dependence> dependences_;
   std::map<Instruction, Value> known_;
   std::vector<Convolution> convolutions_;
+  std::vector<std::shared_ptr<const LookupTable>> tables_;
 };
 
 }  // namespace fp64sim

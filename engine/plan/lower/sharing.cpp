@@ -108,7 +108,7 @@ class Finder {
       return exponent != nullptr && is_whole(exponent->values[0]) ? 2 : kMany;
     }
     if (apply->op == Op::divide || apply->op == Op::sqrt) return kOfADivision;
-    return is_transcendental(apply->op) ? kMany : 1;
+    return is_transcendental(apply->op) || apply->table ? kMany : 1;
   }
 
   const UnrolledTaps& taps_of_;

@@ -24,7 +24,7 @@ StageBuilder::StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& s
     : plan_(plan),
       sums_(sums),
       starting_(starting),
-      terms_(graph_, plan.problem,
+      terms_(graph_, plan,
              {.read = [this](const term::FieldRead& field) { return read(field); },
               .reduce = [this](ReductionKind kind, const TermPtr& operand) { return reduce(kind, operand); },
               .convolve = std::bind_front(&StageBuilder::convolve, this),

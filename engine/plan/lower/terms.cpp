@@ -1,9 +1,11 @@
 #include "engine/plan/lower/terms.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <numbers>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/expr/lookup_table.hpp"
 
 namespace fp64sim {
 namespace {
@@ -83,7 +85,9 @@ Values TermLowering::compute(const Term& term, const Site& site) {
           [&](const term::Reduction& reduction) {
             return Values{scope_.reduce(reduction.kind, term.operands[0])};
           },
-          [&](const term::Apply& apply) { return arithmetic(term, apply.op, site); },
+          [&](const term::Apply& apply) {
+            return apply.table ? look_up(term, apply, site) : arithmetic(term, apply.op, site);
+          },
           [&](const term::Random& numbers) { return random(term, numbers); },
           [&](const term::Stack&) {
             Values values;
@@ -115,6 +119,23 @@ Values TermLowering::arithmetic(const Term& term, Op op, const Site& site) {
                                   : graph_.apply(op, arguments[0], arguments[1], arguments[2]));
   }
   return results;
+}
+
+Values TermLowering::look_up(const Term& term, const term::Apply& lookup, const Site& site) {
+  Values results;
+  for (const Value argument : lower(term.operands[0], site)) {
+    const Value address = graph_.stays_on_host(argument) ? graph_.constant(0) : address_of(lookup.table);
+    results.push_back(graph_.look_up(lookup, argument, address));
+  }
+  return results;
+}
+
+Value TermLowering::address_of(const LookupTablePtr& table) {
+  if (std::ranges::count(plan_.tables, table) == 0) plan_.tables.push_back(table);
+  std::size_t bytes = 0;
+  for (auto earlier = plan_.tables.begin(); *earlier != table; ++earlier)
+    bytes += (*earlier)->array().size_bytes();
+  return graph_.plain(Op::add, graph_.scalar(HostCode::kTables), graph_.constant(static_cast<double>(bytes)));
 }
 
 Values TermLowering::random(const Term& term, const term::Random& random) {

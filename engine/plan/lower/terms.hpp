@@ -40,8 +40,9 @@ class TermLowering {
     bool starting = false;  // in `init` or `setup`, which have random numbers of their own
   };
 
-  TermLowering(Graph& graph, const Problem& problem, Scope scope)
-      : graph_(graph), problem_(problem), grid_(problem.grid), scope_(std::move(scope)) {}
+  // It adds to the plan's tables.
+  TermLowering(Graph& graph, Plan& plan, Scope scope)
+      : graph_(graph), plan_(plan), problem_(plan.problem), grid_(problem_.grid), scope_(std::move(scope)) {}
 
   const Values& lower(const TermPtr& term, const Site& site = {});
   Values to_store(const Term& term) { return compute(term, {{}, true}); }  // in an intermediate
@@ -50,10 +51,13 @@ class TermLowering {
  private:
   Values compute(const Term& term, const Site& site);
   Values arithmetic(const Term& term, Op op, const Site& site);
+  Values look_up(const Term& term, const term::Apply& lookup, const Site& site);
+  Value address_of(const std::shared_ptr<const LookupTable>& table);
   Values random(const Term& term, const term::Random& random);
   Value index(int axis, const Site& site = {});
 
   Graph& graph_;
+  Plan& plan_;
   const Problem& problem_;
   const Grid& grid_;
   Scope scope_;

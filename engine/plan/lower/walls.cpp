@@ -7,7 +7,7 @@ namespace {
 
 class WallLowering {
  public:
-  WallLowering(const Plan& plan, int field, int axis, bool high)
+  WallLowering(Plan& plan, int field, int axis, bool high)
       : grid_(plan.problem.grid),
         field_(plan.problem.fields[field]),
         field_plan_(plan.fields[field]),
@@ -15,7 +15,7 @@ class WallLowering {
         axis_(axis),
         high_(high),
         first_index_on_host_(HostCode::first_monitor(plan.problem)),
-        terms_(graph_, plan.problem, {.index = [this](int along, bool) { return index(along); }}) {}
+        terms_(graph_, plan, {.index = [this](int along, bool) { return index(along); }}) {}
 
   Graph::Extract lower() {
     const int slot = field_plan_.levels.front();

@@ -119,9 +119,9 @@ class FaceWriter {
         parts.push_back(opened(term->operands[0], each));
       return sum_of(parts);
     }
-    if (const std::optional<Op> op = operation_of(*term)) {
+    if (const auto* apply = std::get_if<term::Apply>(&term->node)) {
       for (const TermPtr& operand : term->operands) parts.push_back(opened(operand, which));
-      return applied(*op, parts);
+      return applied(*apply, parts);
     }
     if (term->is<term::Shifted, term::Convolved>() && has_gradient(term))
       return make_term(term->node, {opened(term->operands[0], which).term}, 1, term->where);
@@ -143,7 +143,7 @@ class FaceWriter {
       refuse_choice_by_cell(*term);
       std::vector<Expression> operands;
       for (const TermPtr& operand : term->operands) operands.push_back(on_face(operand).whole());
-      return {1, applied(operation_of(*term).value(), operands)};
+      return {1, applied(std::get<term::Apply>(term->node), operands)};
     });
   }
 

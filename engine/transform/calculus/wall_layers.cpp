@@ -20,7 +20,8 @@ Index operations_in(const std::vector<const Term*>& parts) {
   for (const Term* part : parts) {
     const auto* apply = std::get_if<term::Apply>(&part->node);
     if (apply == nullptr || part->value() != nullptr) continue;
-    const bool is_slow = apply->op == Op::divide || apply->op == Op::sqrt || is_transcendental(apply->op);
+    const bool is_slow =
+        apply->op == Op::divide || apply->op == Op::sqrt || is_transcendental(apply->op) || apply->table;
     count += Index{part->channels} * (is_slow ? 8 : 1);
   }
   return count;

@@ -174,6 +174,7 @@ class ErrorControl {
     set(start, longest_, smaller(first, dt_));
     set(start, substep_.last_error, last_error_);
     append(stages, integration_.before);
+    append(stages, integration_.checks);
     std::vector<Expression> slopes;
     slopes.reserve(substep_.unknowns.size());
     for (const Unknown& u : substep_.unknowns) slopes.push_back(u.derivative);
@@ -209,6 +210,7 @@ class ErrorControl {
     for (const Expression& each : {is_kept_, has_result_, calls_for_trial_, growth_}) set(start, each, 0);
 
     Stages body = pair_.stages;
+    append(body, integration_.checks);
     measure(body);
     // A rate may be infinite, as that of sqrt(u) is at 0.
     if (const std::optional<Expression> growth = growth_in_substep(substep_, pair_, body))

@@ -148,6 +148,7 @@ class FixedStep {
   template <class Rule>
   void evaluate(const Expression& fraction, const Rule& rule) {
     append(stages_, integration_.before);
+    append(stages_, integration_.checks);
     Update stage;
     for (const UnknownWithCopies& unknown : unknowns_) {
       const NewValues update = rule(unknown);

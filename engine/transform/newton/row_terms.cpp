@@ -83,6 +83,7 @@ bool is_costly(const Expression& slope) {
   for (const Term* part : parts_of(*slope.term)) {
     if (!part->is<term::Apply>() || !part->contains<term::FieldRead>()) continue;
     if (is_transcendental(op_of(*part)) && !is_whole_power(*part)) return true;
+    if (reads_table(op_of(*part))) return true;
     if (op_of(*part) == Op::divide || op_of(*part) == Op::sqrt) ++divisions;
   }
   return divisions > 1;

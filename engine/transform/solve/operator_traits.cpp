@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/expr/lookup_table.hpp"
 
 namespace fp64sim {
 namespace {
@@ -77,6 +78,14 @@ class Trial {
     }
   }
 
+  // The draws would miss most tables, and find them flat. So a table gives another value for each argument.
+  double result_of_table(const term::Apply& lookup, double argument) const {
+    if (is_uniform_) return lookup(argument);
+    Index which = static_cast<Index>(lookup.op);
+    for (const char letter : lookup.table->name()) which = (31 * which + letter) % 1'000'003;
+    return 1 + random({-8, which, std::bit_cast<Index>(argument + 0.0) >> 24});
+  }
+
   double value(const Term& term, const Index3& cell, int channel) const {
     if (term.channels == 1) channel = 0;
     if (const std::vector<double>* values = term.value()) return (*values)[channel];
@@ -106,6 +115,7 @@ class Trial {
                    [&](const term::Picked& picked) { return operand(0, picked.channels[channel]); },
                    [&](const term::Stack&) { return operand(channel, 0); },
                    [&](const term::Apply& how) {
+                     if (how.table) return result_of_table(how, operand(0, channel));
                      return result_of(how.op, operand(0, channel), operand(1, channel), operand(2, channel));
                    },
                    [&](const term::ScalarRead& read) {

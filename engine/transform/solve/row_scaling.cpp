@@ -66,7 +66,7 @@ std::optional<Scaled> cancel(const TermPtr& term, int unknown) {
   if (!inner) return std::nullopt;
   operands[changed] = inner->term;
   if (is_sum && other != tied) operands[other] = operands[other] * inner->by;
-  return Scaled{algebra::applied(apply->op, operands), inner->by};
+  return Scaled{algebra::applied(*apply, operands), inner->by};
 }
 
 }  // namespace
