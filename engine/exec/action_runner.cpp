@@ -46,7 +46,8 @@ void ActionRunner::execute(const Actions& actions) {
   for_each_action(
       actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
       [&](const Assign& assignment) { assign(assignment); },
-      [&](const Require& requirement) { require(requirement); },
+      [&](const Require& requirement) { require(requirement); }, [&](const Push& saved) { push(saved); },
+      [&](const Pop& restored) { pop(restored); },
       [&](const Repeat& loop) { loop.attempt ? attempt(loop, *loop.attempt) : repeat(loop); },
       [&](const CoarseVisit& coarse) { visit(coarse); }, [&](const Invert& inversion) { invert(inversion); },
       [&](const Correlate& correlation) { sweep_.correlator().run(correlation); });
@@ -119,6 +120,7 @@ void ActionRunner::require(const Require& requirement) {
 void ActionRunner::attempt(const Repeat& stages, const Attempt& rules) {
   const std::vector<double> before(scalars_.values().begin(), scalars_.values().end());
   const Index non_finite_before = non_finite_scalars_;
+  const Tape::Mark mark = tape_.mark();
   try {
     repeat(stages);
   } catch (const AgreedError& error) {
@@ -128,11 +130,23 @@ void ActionRunner::attempt(const Repeat& stages, const Attempt& rules) {
   }
   non_finite_scalars_ = non_finite_before;
   if (scalars_.values()[HostCode::kFirstScalar + rules.is_kept] != 0) return;
+  tape_.drop_to(mark);
   for (int index = HostCode::kFirstScalar; const Scalar& scalar : plan_.problem.scalars) {
     if (scalar.kind != Scalar::Kind::temporary) scalars_.set(index, before[index]);
     ++index;
   }
   sweep_.next_step();
+}
+
+void ActionRunner::push(const Push& saved) {
+  if (!tape_.makes_room(saved)) return;
+  execute(saved.passes);
+  tape_.push(saved);
+}
+
+void ActionRunner::pop(const Pop& restored) {
+  if (before_pop) before_pop(restored);
+  tape_.pop(restored);
 }
 
 void ActionRunner::visit(const CoarseVisit& coarse) {

@@ -1,6 +1,7 @@
 // Takes a plan's stages and loops through sweeps. All calls are collective.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -12,18 +13,20 @@
 #include "engine/exec/results.hpp"
 #include "engine/exec/scalars.hpp"
 #include "engine/exec/sweep/sweep.hpp"
+#include "engine/exec/tape/tape.hpp"
 
 namespace fp64sim {
 
 class ActionRunner {
  public:
   ActionRunner(const Plan& plan, Storage& storage, Backend& backend, Scalars& scalars, Sweep& sweep,
-               const CoarseGrids& coarse)
+               Tape& tape, const CoarseGrids& coarse)
       : plan_(plan),
         storage_(storage),
         backend_(backend),
         scalars_(scalars),
         sweep_(sweep),
+        tape_(tape),
         coarse_(coarse) {}
 
   // Some of the work may be left in the sweep. It throws Diverged if a loop meets NaN, Breakdown, and
@@ -40,6 +43,8 @@ class ActionRunner {
   std::optional<NonFinite> find_non_finite(const FiniteCheck& check) { return survey(check).non_finite; }
   std::vector<LoopTally> tallies() const;
 
+  std::function<void(const Pop&)> before_pop;  // may be null
+
  private:
   void execute(const Actions& actions);
   void apply_ffts(const Compute& stage, bool must_be_finite);
@@ -50,6 +55,8 @@ class ActionRunner {
   void visit(const CoarseVisit& coarse);
   void invert(const Invert& inversion);
   void attempt(const Repeat& stages, const Attempt& rules);
+  void push(const Push& saved);
+  void pop(const Pop& restored);
   void repeat(const Repeat& loop);
   bool take_iterations(const Repeat& loop, Index& pass);
   void run_out(const Repeat& loop);
@@ -63,6 +70,7 @@ class ActionRunner {
   Backend& backend_;
   Scalars& scalars_;
   Sweep& sweep_;
+  Tape& tape_;
   const CoarseGrids& coarse_;
   LoopWatch* watch_ = nullptr;
   bool counts_loops_ = true;

@@ -13,7 +13,8 @@ double most_iterations(const Actions& actions) {
   const auto add_loop = [&](const Repeat& loop) {
     if (loop.count > 0) iterations += static_cast<double>(loop.count) * (1 + most_iterations(loop.body));
   };
-  for_each_action(actions, add_loop, Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
+  for_each_action(actions, add_loop,
+                  Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate, Push, Pop>());
   return iterations;
 }
 

@@ -72,11 +72,13 @@ struct Executor::Parts : GridRuntime {
   void take_step(LoopWatch* watch, bool is_first_time) {
     if (!plan.problem.refresh.fields_with_past.empty()) refresher.refresh(now);
     refresher.undo();
+    if (before_step && is_first_time) before_step();
     if (watch != nullptr) watch->begin_step(now.step + 1);
     const Instant next = begin_step();
     runner->run(plan.step, watch, is_first_time);
     sweep->end_stages();
     sources.add_to(*sweep, scalars.values());
+    tape->end_step(now, next);
     move_to(next);
     if (is_first_time) sample(Probes::Rows::regular);
     sweep->next_step();
@@ -100,6 +102,7 @@ struct Executor::Parts : GridRuntime {
   Refresher refresher{*this};
   std::vector<const Probe*> refreshed_probes;
   DerivedValues derived{*this, refresher};
+  std::function<void()> before_step;
   std::optional<Backup> backup;
   Instant backup_instant;
   std::vector<double> backup_scalars;
@@ -134,7 +137,33 @@ void Executor::initialize(LoopWatch* watch) {
     write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
   });
   parts_->run_to_end(parts_->plan.setup, watch);
+  parts_->tape->end_stretch();
 }
+
+void Executor::start_again(LoopWatch* watch) {
+  Parts& parts = *parts_;
+  parts.refresher.undo();
+  parts.sweep->run();
+  std::map<int, double> carried;
+  for (const int number : parts.plan.problem.gradient.value().carried_scalars)
+    carried[number] = scalar(number);
+  parts.give_scalars_their_starts();
+  for (const auto& [number, value] : carried) set_scalar(number, value);
+  parts.move_to({});
+  agree_sharing_signals(
+      [&] { write_initial_values(parts.context, parts.scalars.values(), parts.storage, parts.backend); });
+  parts.runner->run(parts.plan.setup, watch, false);
+  parts.sweep->run();
+  parts.move_to(parts.clock.at(0));
+}
+
+void Executor::repeat_step(LoopWatch* watch) { parts_->take_step(watch, false); }
+
+void Executor::move_to(const Instant& now) { set_time(parts_->clock, now); }
+
+void Executor::call_before_each_step(std::function<void()> call) { parts_->before_step = std::move(call); }
+
+GridRuntime& Executor::grid() { return *parts_; }
 
 void Executor::set_time(const Clock& clock, const Instant& now) {
   parts_->refresher.undo();
@@ -177,6 +206,9 @@ void Executor::undo_broken_step() {
   Parts& parts = *parts_;
   const Index last_whole = step();
   parts.sweep->run();  // it may hold samples of the steps before
+  parts.tape->stop();
+  parts.tape->clear();
+  parts.tape->end_stretch();
   parts.backup.value().restore();
   for (int number = 0; const double value : parts.backup_scalars) set_scalar(number++, value);
   for (const auto& [stencil, sums] : parts.backup_sums) set_weight_sums(stencil, sums);

@@ -1,6 +1,7 @@
 // Walks a plan on one backend. All calls but State's are collective.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,6 +20,7 @@
 namespace fp64sim {
 
 class Exchanger;
+struct GridRuntime;
 
 class Executor : public State {
  public:
@@ -47,6 +49,13 @@ class Executor : public State {
   void undo_broken_step();
 
   std::vector<LoopTally> loop_tallies() const;
+
+  // For a gradient (engine/exec/tape). The first two record nothing, and leave the tallies as they are.
+  void start_again(LoopWatch* watch);  // from step 0, but the way back keeps what it carries
+  void repeat_step(LoopWatch* watch);  // which may be left in the sweep
+  void move_to(const Instant& now);
+  void call_before_each_step(std::function<void()> call);  // of `advance`. It may be null
+  GridRuntime& grid();
 
   // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
   // at.

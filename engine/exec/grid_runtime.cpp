@@ -30,7 +30,8 @@ void GridRuntime::schedule() {
   placement.slots.resize(storage.slots().size());
   sweep.emplace(context, placement.decomposition, storage, exchanger,
                 choose_fused_kernels(context, storage, backend, sources, probes));
-  runner.emplace(plan, storage, backend, scalars, *sweep, coarse);
+  tape.emplace(plan, storage, backend, *sweep, scalars);
+  runner.emplace(plan, storage, backend, scalars, *sweep, *tape, coarse);
 }
 
 void GridRuntime::give_scalars_their_starts() {

@@ -39,6 +39,7 @@ struct GridRuntime {
   Scalars scalars;
   CoarseGrids coarse;
   std::optional<Sweep> sweep;
+  std::optional<Tape> tape;
   std::optional<ActionRunner> runner;
 };
 

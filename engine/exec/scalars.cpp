@@ -31,6 +31,7 @@ Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
   if (accelerator_ == nullptr) return;
   find_formulas(plan.setup);
   find_formulas(plan.step);
+  if (plan.has_way_back()) find_formulas(plan.routines[Gradient::step_back]);
   if (formulas_.empty()) return;
   kernels_ = accelerator_->compile(formulas_);
   Index most_values = 1;
@@ -55,7 +56,8 @@ void Scalars::find_formulas(const Actions& actions) {
     find_formulas(loop.body);
     if (loop.until && loop.until->reductions) add_formula(*loop.until->reductions, loop.until->values, 1);
   };
-  for_each_action(actions, in_stage, in_loop, Skip<Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
+  for_each_action(actions, in_stage, in_loop,
+                  Skip<Swap, Assign, Require, CoarseVisit, Invert, Correlate, Push, Pop>());
 }
 
 void Scalars::add_formula(const Compute& reductions, const HostCode& code, int count) {
@@ -113,7 +115,8 @@ bool Scalars::stays_on_device(const Actions& actions) const {
       [&](const Repeat& loop) { stays &= !loop.until && stays_on_device(loop.body); },
       [&](const Assign&) { stays = false; }, [&](const Require&) { stays = false; },
       [&](const CoarseVisit&) { stays = false; }, [&](const Invert&) { stays = false; },
-      [&](const Correlate&) { stays = false; }, Skip<Swap>());
+      [&](const Correlate&) { stays = false; }, [&](const Push&) { stays = false; },
+      [&](const Pop&) { stays = false; }, Skip<Swap>());
   return stays;
 }
 

@@ -35,22 +35,49 @@ Storage::Storage(const Plan& plan, const Layout& layout, Backend& backend)
 
 double Storage::address_of_tables() const { return address_as_number(tables_.get()); }
 
-void Storage::add_slot(const Slot& slot) {
+void Storage::add_slot(const Slot& slot) { slots_.push_back(add_volume(slot)); }
+
+Volume* Storage::add_volume(const Slot& slot) {
   // Huge pages start every allocation in the same cache set; this moves the buffers apart again.
-  const Index stagger = std::ssize(volumes_) % 8 * 41 * Layout::kAlignment;
+  const Index stagger = (std::ssize(volumes_) - std::ssize(removed_)) % 8 * 41 * Layout::kAlignment;
   Buffer memory = backend_.allocate(stagger + layout_.doubles(slot.channels), Memory::device);
-  Volume& volume = volumes_.emplace_back();
+  if (removed_.empty()) removed_.push_back(&volumes_.emplace_back());
+  Volume& volume = *removed_.back();
+  removed_.pop_back();
   volume.cells = memory.get() + stagger + layout_.origin;
   volume.memory = std::move(memory);
   volume.channels = slot.channels;
   volume.field = slot.field ? &plan_.fields[*slot.field] : nullptr;
-  slots_.push_back(&volume);
+  return &volume;
+}
+
+void Storage::remove_volume(Volume* volume) {
+  *volume = {};
+  removed_.push_back(volume);
+}
+
+void Storage::clear_halo(Volume& volume) {
+  std::vector<BoxCopy> copies;
+  for (const Box& box : subtract(layout_.block.grown(layout_.halo), layout_.block))
+    copies.push_back({zero_.get(),
+                      {},
+                      volume.cells + layout_.offset(box.lo),
+                      strides_of(layout_),
+                      extent_of(box, volume.channels)});
+  if (!copies.empty()) backend_.copy(copies, Lane::compute);
+}
+
+void Storage::copy(const Volume& from, Volume& to) {
+  const BoxCopy cells{from.cells, strides_of(layout_), to.cells, strides_of(layout_),
+                      extent_of(layout_.block, from.channels)};
+  backend_.copy({&cells, 1}, Lane::compute);
+  to.forget_surroundings();
 }
 
 void Storage::clear() {
-  for (Volume& volume : volumes_) {
-    set_to_zero(volume.cells - layout_.origin, layout_.doubles(volume.channels));
-    volume.forget_surroundings();
+  for (Volume* volume : slots_) {
+    set_to_zero(volume->cells - layout_.origin, layout_.doubles(volume->channels));
+    volume->forget_surroundings();
   }
 }
 

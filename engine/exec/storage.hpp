@@ -50,6 +50,11 @@ class Storage {
   // Allocates the plan's slots, and uploads its tables.
   Storage(const Plan& plan, const Layout& layout, Backend& backend);
   void add_slot(const Slot& slot);
+  // A volume like the slot's, which is in none. Any volume that is in none may be removed, once it is idle.
+  Volume* add_volume(const Slot& slot);
+  void remove_volume(Volume* volume);
+  void clear_halo(Volume& volume);
+  void copy(const Volume& from, Volume& to);  // on the compute lane
 
   const Layout& layout() const { return layout_; }
   // The volume in each slot. Levels rotate by changing these.
@@ -81,6 +86,7 @@ class Storage {
   Layout layout_;
   Backend& backend_;
   std::deque<Volume> volumes_;
+  std::vector<Volume*> removed_;  // among them
   std::vector<Volume*> slots_;
   GrowingBuffer staging_;
   Buffer zero_;

@@ -253,6 +253,21 @@ class ProblemPrinter {
     }
   }
 
+  void print(const Save& save, const TermPrinter& terms) {
+    std::string saved = "the clock";
+    for (const int scalar : save.scalars) saved += ", " + scalar_text(problem_, scalar);
+    line("save {}", saved);
+    for (const auto& [field, value] : save.fields)
+      line("  and {} = {}", field_text(problem_, field), terms.text(value));
+  }
+
+  void print(const Restore& restore, const TermPrinter&) {
+    std::string restored = "the clock";
+    for (const int scalar : restore.scalars) restored += ", " + scalar_text(problem_, scalar);
+    for (const int field : restore.fields) restored += ", " + field_text(problem_, field);
+    line("restore {}", restored);
+  }
+
   const Problem& problem_;
   const Monitors& monitors_;
   int depth_;

@@ -47,6 +47,8 @@ std::vector<TermPtr*> terms_of(Stage& stage) {
                    for (Equation::Part& part : equation.parts)
                      terms.insert(terms.end(), {&part.left, &part.right});
                  },
+                 [&](Save& save) { add_values(save.fields); },
+                 [](Restore&) {},
              },
              stage);
   std::erase_if(terms, [](const TermPtr* term) { return *term == nullptr; });
@@ -92,6 +94,8 @@ bool writes(std::span<const Stage> stages, int field) {
     if (const auto* solve = std::get_if<TransformSolve>(&stage)) found |= solve->to == field;
     if (const auto* equation = std::get_if<Equation>(&stage))
       found |= std::ranges::count(equation->unknowns(), field) > 0;
+    if (const auto* restore = std::get_if<Restore>(&stage))
+      found |= std::ranges::count(restore->fields, field) > 0;
   });
   return found;
 }
@@ -106,6 +110,8 @@ bool writes_scalar(std::span<const Stage> stages, int scalar) {
     if (const auto* integration = std::get_if<Integration>(&stage)) among(integration->scalar_derivatives);
     if (const auto* solve = std::get_if<TransformSolve>(&stage))
       found |= solve->condition == scalar || solve->cancellation == scalar;
+    if (const auto* restore = std::get_if<Restore>(&stage))
+      found |= std::ranges::count(restore->scalars, scalar) > 0;
   });
   return found;
 }

@@ -187,7 +187,7 @@ std::string iterations_name(std::string_view field);
 std::string substeps_name(std::string_view unknown);  // likewise
 
 struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Correlation,
-                            Integration, Equation> {
+                            Integration, Equation, Save, Restore> {
   using variant::variant;
 };
 
@@ -215,7 +215,7 @@ void expand_stages(Stages& stages, const std::function<Stages(const Kind&)>& exp
   stages = std::move(expanded);
 }
 
-// Whether one of these stages, or one in it, sets the field.
+// Whether one of these stages, or one in it, sets the field. A Restore does, and a Save does not.
 bool writes(std::span<const Stage> stages, int field);
 bool writes_scalar(std::span<const Stage> stages, int scalar);
 

@@ -17,8 +17,11 @@ class CostCounter {
   StepCost count() {
     add(plan_.before_dt);
     if (plan_.varying_dt) add(*plan_.varying_dt);
-    add(plan_.step);
-    if (!plan_.routines.empty()) add(cycle_of(plan_));
+    return count(plan_.problem.is_coarse() ? cycle_of(plan_) : plan_.step);
+  }
+
+  StepCost count(const Actions& actions) {
+    add(actions);
     for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;
     return cost_;
   }
@@ -32,7 +35,7 @@ class CostCounter {
         [&](const Assign& assign) { add(assign.formula); }, [&](const Repeat& loop) { add(loop); },
         [&](const CoarseVisit&) { reach_ = {}; },
         [&](const Invert& invert) { add(*plan_.transform_solves[invert.solve]); },
-        [&](const Correlate& correlation) { add(correlation); }, Skip<Swap, Require>());
+        [&](const Correlate& correlation) { add(correlation); }, Skip<Swap, Require, Push, Pop>());
   }
 
   void add(const Repeat& loop) {
@@ -143,5 +146,9 @@ double share_of_grid(const Plan& plan, const Call& call) {
 const Actions& cycle_of(const Plan& coarse) { return coarse.routines.back(); }
 
 StepCost step_cost(const Plan& plan) { return CostCounter(plan).count(); }
+
+StepCost step_back_cost(const Plan& plan) {
+  return CostCounter(plan).count(plan.routines[Gradient::step_back]);
+}
 
 }  // namespace fp64sim

@@ -19,7 +19,8 @@ struct StepCost {
 // A coarse grid's last routine, which stands for its step in estimates. The others only set it up.
 const Actions& cycle_of(const Plan& coarse);
 
-StepCost step_cost(const Plan& plan);
+StepCost step_cost(const Plan& plan);  // without the tape
+StepCost step_back_cost(const Plan& plan);
 Index bytes_per_cell(const Pass& pass);
 double share_of_grid(const Plan& plan, const Call& call);  // that it runs on
 

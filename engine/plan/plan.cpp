@@ -46,7 +46,9 @@ class Planner {
       std::vector<int>& levels = plan_.fields.emplace_back().levels;
       for (int level = 0; level <= problem_.fields[field].past_levels; ++level)
         levels.push_back(add_slot(field));
-      if (problem_.fields[field].scratch) plan_.temporaries.push_back(levels.front());
+      const bool is_carried =
+          problem_.gradient && std::ranges::count(problem_.gradient->carried_fields, field) > 0;
+      if (problem_.fields[field].scratch && !is_carried) plan_.temporaries.push_back(levels.front());
     }
   }
 
@@ -118,7 +120,27 @@ class Planner {
   }
 
   void lower_routines() {
-    for (const Routine& routine : problem_.routines) plan_.routines.push_back(lower(routine.stages));
+    for (const Routine& routine : problem_.routines) {
+      starting_ = !problem_.is_coarse() && plan_.routines.size() == Gradient::setup_back;
+      plan_.routines.push_back(lower(routine.stages));
+    }
+    starting_ = false;
+  }
+
+  // One at a time, so that a single kernel serves them all.
+  void lower_back_checks() {
+    if (!plan_.has_way_back()) return;
+    const auto add = [&](int field) {
+      if (!plan_.back_checks.contains(field))
+        plan_.back_checks[field] = finite_check([&](int each) { return each == field; });
+    };
+    std::ranges::for_each(problem_.gradient.value().carried_fields, add);
+    for (const int routine : {Gradient::objective_back, Gradient::step_back, Gradient::setup_back}) {
+      for_each_stage(problem_.routines[routine].stages, [&](const Stage& stage) {
+        if (const auto* update = std::get_if<Update>(&stage))
+          for (const Assignment& assignment : update->assignments) add(assignment.field);
+      });
+    }
   }
 
   void lower_sources() {
@@ -329,12 +351,39 @@ class Planner {
                      [&](const Correlation& correlation) {
                        lower_correlation(correlation, plan_, sums_, starting_, actions);
                      },
+                     [&](const Save& save) { actions.push_back({lower_save(save)}); },
+                     [&](const Restore& restore) {
+                       actions.push_back(
+                           {Pop{present_slots(restore.fields), with_clock(restore.scalars), restore.where}});
+                     },
                      [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
                      [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },
                  },
                  stages[i]);
     }
     return actions;
+  }
+
+  std::vector<int> present_slots(std::vector<int> fields) const {
+    for (int& field : fields) field = plan_.fields[field].levels.front();
+    return fields;
+  }
+
+  static std::vector<int> with_clock(const std::vector<int>& scalars) {
+    std::vector<int> all{HostCode::kTime, HostCode::kStep, HostCode::kDt};
+    for (const int scalar : scalars) all.push_back(HostCode::kFirstScalar + scalar);
+    return all;
+  }
+
+  Push lower_save(const Save& save) {
+    std::vector<int> fields(save.fields.size());
+    std::ranges::transform(save.fields, fields.begin(), &Assignment::field);
+    Push push{{}, present_slots(fields), with_clock(save.scalars)};
+    if (!fields.empty()) lower_assignments({.assignments = save.fields}, {}, push.passes);
+    for (Action& action : push.passes) {
+      if (auto* stage = std::get_if<Compute>(&action.node)) stage->fills_tape = stage->results.empty();
+    }
+    return push;
   }
 
   Repeat lower_loop(const Loop& stage) {
@@ -447,6 +496,7 @@ Plan make_plan(const Problem& problem, const Recording& recording, std::span<con
   planner.lower_recorded_defines();
   planner.lower_finite_check();
   planner.lower_routines();
+  planner.lower_back_checks();
   lower_walls(plan);
   static const Recording nothing;
   for (const Problem& coarse : problem.coarse) {

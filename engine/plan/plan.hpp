@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -62,6 +63,7 @@ struct Compute {
   Index3 reach{};            // of all the calls in a row
   std::vector<int> results;  // the scalar that each accumulation lands in
   std::vector<int> ffts{};   // among the plan's. A sweep ends before them
+  bool fills_tape = false;   // so nothing in its sweep reads what it writes
 };
 
 struct Swap {
@@ -137,8 +139,22 @@ struct Correlate {
   auto operator<=>(const Correlate&) const = default;
 };
 
+// A Save. With a tape, `passes` fill the slots, whose buffers then go on the tape in exchange for free ones.
+struct Push {
+  Actions passes;
+  std::vector<int> slots;
+  std::vector<int> scalars;  // the executor's, the clock among them
+};
+
+// A Restore, which exchanges the buffers again.
+struct Pop {
+  std::vector<int> slots;
+  std::vector<int> scalars;
+  Position where;
+};
+
 struct Action {
-  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate> node;
+  std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate, Push, Pop> node;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.
@@ -226,7 +242,8 @@ struct Plan {
   FiniteCheck finite_check{};  // of the written fields, but for scratch ones
 
   std::vector<Actions> routines{};
-  std::vector<Plan> coarse{};  // their passes are among this one's, with the same numbers
+  std::map<int, FiniteCheck> back_checks{};  // for each field that a gradient's way back computes
+  std::vector<Plan> coarse{};                // their passes are among this one's, with the same numbers
 
   Index3 reach{};  // the largest of any stage, monitors included
   // A sweep of several stages computes in its halo, which needs all fields to agree on what lies there.
@@ -235,6 +252,8 @@ struct Plan {
   // An intermediate reads a position along a periodic axis. That runs on past the face, so a halo cannot
   // stand for the far side of the grid in the stage that reads the intermediate.
   bool positions_pass_periodic_faces = false;
+
+  bool has_way_back() const { return !problem.is_coarse() && !routines.empty(); }
 };
 
 // The first two must outlive the plan. Its passes begin with the `known` ones, whether it uses them or not,

@@ -229,6 +229,13 @@ class PlanPrinter {
         },
         [&](const Require& require) { line("require " + print(require.values).front()); },
         [&](const Repeat& loop) { print(loop); },
+        [&](const Push& push) {
+          section("with the tape", [&] {
+            print(push.passes);
+            line("push " + taped_text(push.slots, push.scalars));
+          });
+        },
+        [&](const Pop& pop) { line("pop " + taped_text(pop.slots, pop.scalars)); },
         [&](const CoarseVisit& visit) {
           line(fmt::format("hand {} to routine {} of coarse grid {}{}", present(visit.field).at(),
                            plan_.problem.coarse[visit.grid].routines[visit.routine].name, visit.grid,
@@ -247,6 +254,13 @@ class PlanPrinter {
                            slots_[correlation.cotangent].at(),
                            plan_.problem.stencils[correlation.stencil].name));
         });
+  }
+
+  std::string taped_text(const std::vector<int>& slots, const std::vector<int>& scalars) const {
+    std::string text;
+    for (const int scalar : scalars) text += (text.empty() ? "" : ", ") + scalars_[scalar];
+    for (const int slot : slots) text += ", " + slots_[slot].at();
+    return text;
   }
 
   void print(const Repeat& loop) {

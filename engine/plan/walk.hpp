@@ -2,7 +2,7 @@
 // all of them have said what it means to them:
 //
 //   for_each_action(plan.step, [&](const Compute& stage) { ... }, [&](const Repeat& loop) { ... },
-//                   Skip<Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
+//                   Skip<Swap, Assign, Require, CoarseVisit, Invert, Correlate, Push, Pop>());
 #pragma once
 
 #include <concepts>

@@ -14,8 +14,16 @@ Index stages_outside_loops(const Actions& actions) {
   for_each_action(
       actions, [&](const Compute&) { ++stages; },
       [&](const Assign& assign) { stages += assign.formula.reductions ? 1 : 0; },
-      Skip<Swap, Require, Repeat, CoarseVisit, Invert, Correlate>());
+      Skip<Swap, Require, Repeat, CoarseVisit, Invert, Correlate, Push, Pop>());
   return stages;
+}
+
+Index stages_in_a_sweep(const Plan& plan, const SweepRules& rules, bool goes_back) {
+  if (goes_back && !plan.has_way_back()) return 0;
+  const Index stages = rules.fuses
+                           ? stages_outside_loops(goes_back ? plan.routines[Gradient::step_back] : plan.step)
+                           : (goes_back ? step_back_cost(plan) : step_cost(plan)).stages;
+  return rules.depth * std::max<Index>(stages, 1);
 }
 
 }  // namespace
@@ -23,9 +31,8 @@ Index stages_outside_loops(const Actions& actions) {
 Collector::Collector(const Plan& plan, const SweepRules& rules)
     : plan_(plan),
       rules_(rules),
-      most_stages_{
-          rules.depth *
-          std::max<Index>(rules.fuses ? stages_outside_loops(plan.step) : step_cost(plan).stages, 1)} {
+      in_steps_{stages_in_a_sweep(plan, rules, false), stages_in_a_sweep(plan, rules, true)},
+      most_stages_{in_steps_.front()} {
   start();
 }
 
@@ -67,8 +74,10 @@ int Collector::write(int slot) {
 }
 
 void Collector::add(const Compute& stage) {
-  ++stages_;
-  reach_ = reach_ + stage.reach;
+  if (!stage.fills_tape || rules_.depth == 0) {
+    ++stages_;
+    reach_ = reach_ + stage.reach;
+  }
   for (const Call& call : stage.calls) {
     Node& node = add_node(Node::Kind::pass, call.slots.size());
     node.call = &call;
@@ -105,6 +114,16 @@ void Collector::swap(const Swap& swap) {
   std::swap(versions_[swap.first], versions_[swap.second]);
   if (rules_.slots[swap.second].is_spare) release(swap.second);
 }
+
+void Collector::trade(int slot, bool is_kept) {
+  if (!is_kept) release(slot);
+  const auto first = static_cast<int>(graph_.versions.size());
+  graph_.versions.push_back({.buffer = static_cast<int>(versions_.size())});
+  graph_.guests.push_back({slot, first});
+  versions_.push_back(std::exchange(versions_[slot], first));
+}
+
+void Collector::turn(bool goes_back) { most_stages_.front() = in_steps_[goes_back ? 1 : 0]; }
 
 void Collector::end_stages() {
   for (const int slot : plan_.temporaries) release(slot);

@@ -1,6 +1,7 @@
 // Builds the graph of a sweep from a plan's actions, in the order that they run.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "engine/schedule/graph.hpp"
@@ -17,6 +18,9 @@ class Collector {
   void add(const Compute& stage);  // a node for each of its calls
   void add_points(Node::Kind kind, int field);
   void swap(const Swap& swap);
+  void trade(int slot, bool is_kept);  // its buffer for a guest. The one that leaves may keep its values
+  // Between a gradient's steps and its steps back. The sweep has to be taken first.
+  void turn(bool goes_back);
   // After a step's last stage. Scratch fields are then of no more use.
   void end_stages();
   void next_step() { ++step_; }  // or any other change to the clock or a scalar
@@ -38,6 +42,7 @@ class Collector {
 
   const Plan& plan_;
   const SweepRules& rules_;
+  std::array<Index, 2> in_steps_;   // the most stages in a sweep: of steps, and of steps back
   std::vector<Index> most_stages_;  // in a sweep: outside all loops, then in each that is running
 
   SweepGraph graph_;

@@ -27,7 +27,7 @@ void count_cycles(const Actions& actions, double times, std::vector<double>& cyc
       [&](const Repeat& loop) {
         count_cycles(loop.body, times * static_cast<double>(typical_passes(loop)), cycles);
       },
-      Skip<Compute, Swap, Assign, Require, Invert, Correlate>());
+      Skip<Compute, Swap, Assign, Require, Invert, Correlate, Push, Pop>());
 }
 
 // How many steps the run takes between two stops, with the share of its steps that each length takes.
@@ -66,6 +66,7 @@ class DryRun {
     add_loops(plan_.step, 1);
     add_rounds([&] { add(plan_.setup); }, 1, 0);
     add_loops(plan_.setup, 0);
+    if (plan_.has_way_back()) add_gradient();
     std::ranges::stable_sort(sweeps_, std::greater<>(), &ExpectedSweep::per_step);
     return std::move(sweeps_);
   }
@@ -76,7 +77,37 @@ class DryRun {
     if (graph.nodes.empty()) return;
     const auto [entry, is_new] = places_.try_emplace(graph, sweeps_.size());
     if (is_new) sweeps_.push_back({std::move(graph)});
-    sweeps_[entry->second].per_step += weight_;
+    ExpectedSweep& sweep = sweeps_[entry->second];
+    (has_tape_ ? sweep.for_gradient : sweep.per_step) += weight_;
+  }
+
+  // The stretches between checkpoints have any length. What whole sweeps leave over is taken step by step.
+  void add_gradient() {
+    const auto add_steps = [&](const std::function<void()>& step, const Actions& actions) {
+      add_rounds(step, depth_, 1 / static_cast<double>(depth_));
+      add_rounds(step, 1, 0);
+      add_loops(actions, 1);
+    };
+    has_tape_ = true;
+    add_steps([&] { add_step(); }, plan_.step);
+    collector_.turn(true);
+    add_steps([&] { add_step_back(); }, plan_.routines[Gradient::step_back]);
+  }
+
+  void add_step_back() {
+    add(plan_.routines[Gradient::step_back]);
+    collector_.end_stages();
+  }
+
+  void add(const Push& push) {
+    if (!has_tape_) return;
+    add(push.passes);
+    for (const int slot : push.slots) collector_.trade(slot, true);
+  }
+
+  void add(const Pop& pop) {
+    for (const int slot : pop.slots) collector_.trade(slot, false);
+    collector_.next_step();
   }
 
   void add(const Compute& stage) {
@@ -96,7 +127,8 @@ class DryRun {
         actions, [&](const Compute& stage) { add(stage); }, [&](const Swap& swap) { collector_.swap(swap); },
         [&](const Assign& assign) { add(assign); }, [&](const Repeat&) { end_sweep(); },
         [&](const CoarseVisit&) { end_sweep(); }, [&](const Invert&) { end_sweep(); },
-        [&](const Correlate&) { end_sweep(); }, Skip<Require>());
+        [&](const Correlate&) { end_sweep(); }, [&](const Push& push) { add(push); },
+        [&](const Pop& pop) { add(pop); }, Skip<Require>());
   }
 
   void add_step() {
@@ -130,7 +162,7 @@ class DryRun {
   void add_loops(const Actions& actions, double times) {
     for_each_action(
         actions, [&](const Repeat& loop) { add_loop(loop, times); },
-        Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate>());
+        Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate, Push, Pop>());
   }
 
   void add_loop(const Repeat& loop, double times) {
@@ -148,6 +180,7 @@ class DryRun {
   const Plan& plan_;
   Index depth_;
   Collector collector_;
+  bool has_tape_ = false;
   double weight_ = 0;
   std::vector<ExpectedSweep> sweeps_;
   std::map<SweepGraph, std::size_t> places_;

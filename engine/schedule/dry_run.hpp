@@ -12,7 +12,8 @@ inline constexpr Index kFiniteCheckEvery = 100;
 
 struct ExpectedSweep {
   SweepGraph graph;
-  double per_step = 0;  // how often it runs; 0 in `setup`, or if only an interruption can bring it about
+  double per_step = 0;      // how often it runs; 0 in `setup`, or if only an interruption can bring it about
+  double for_gradient = 0;  // likewise, among the steps with the tape and the steps back
 };
 
 // The commonest first. A loop with `until` counts for some typical number of passes. Of a coarse grid,

@@ -49,7 +49,7 @@ FusedNodes renumbered(const Plan& plan, const SweepRules& rules, const SweepGrap
     const auto [entry, is_new] = arrays.try_emplace(version, static_cast<int>(arrays.size()));
     if (is_new) {
       const auto [buffer, producer, released] = graph.versions[version];
-      const Slot& slot = rules.slots[buffer];
+      const Slot& slot = rules.slots[graph.slot_of(buffer)];
       fusion.arrays.push_back(
           {slot.field, slot.channels, producer < begin, producer >= begin && released > end});
       fused.versions.push_back(version);

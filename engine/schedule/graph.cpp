@@ -2,6 +2,16 @@
 
 namespace fp64sim {
 
+int SweepGraph::slot_of(int buffer) const {
+  const auto guest = buffer + std::ssize(guests) - std::ssize(buffers_at_end);
+  return guest < 0 ? buffer : guests[guest].slot;
+}
+
+int SweepGraph::first_version(int buffer) const {
+  const auto guest = buffer + std::ssize(guests) - std::ssize(buffers_at_end);
+  return guest < 0 ? buffer : guests[guest].version;
+}
+
 Footprint footprint_of(const Plan& plan, const Node& node, std::size_t i) {
   if (node.kind == Node::Kind::pass) return plan.footprints[node.call->pass][i];
   return {.read = true,
@@ -20,7 +30,7 @@ Growths::Growths(const Plan& plan, const SweepRules& rules, const SweepGraph& gr
     if (node.call != nullptr) growth = node.call->margin;
     for (const int version : node.writes) {
       if (version == Node::kUnused) continue;
-      const bool is_field = rules.slots[graph.versions[version].buffer].field.has_value();
+      const bool is_field = rules.slots[graph.slot_of(graph.versions[version].buffer)].field.has_value();
       growth = max_each(growth, is_field ? rules.exchanged_part(read[version].width) : read[version].width);
     }
     for (std::size_t i = 0; i < node.reads.size(); ++i) {

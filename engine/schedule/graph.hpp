@@ -36,9 +36,21 @@ struct SweepGraph {
     auto operator<=>(const Version&) const = default;
   };
 
+  // A buffer from a gradient's tape or pool, which takes the place of the one in a slot. Guests are numbered
+  // on from the slots, and each number ends the sweep with the buffer that had to leave.
+  struct Guest {
+    int slot;
+    int version;  // its first
+    auto operator<=>(const Guest&) const = default;
+  };
+
   std::vector<Version> versions;
   std::vector<Node> nodes;
-  std::vector<int> buffers_at_end;  // by slot
+  std::vector<int> buffers_at_end;  // by slot, and then by guest
+  std::vector<Guest> guests{};
+
+  int slot_of(int buffer) const;  // one that is of its kind
+  int first_version(int buffer) const;
 
   auto operator<=>(const SweepGraph&) const = default;
 };

@@ -15,7 +15,8 @@ double ghost_launches(const Partitioner& sweep, const SweepGraph& graph, const N
   bool wraps = false;
   for (std::size_t i = 0; i < node.reads.size(); ++i) {
     if (node.reads[i] == Node::kUnused) continue;
-    const std::optional<int> field = sweep.rules.slots[graph.versions[node.reads[i]].buffer].field;
+    const std::optional<int> field =
+        sweep.rules.slots[graph.slot_of(graph.versions[node.reads[i]].buffer)].field;
     const Index3 reach = footprint_of(sweep.plan, node, i).reach;
     for (int axis = 0; axis < 3 && field; ++axis) {
       if (reach[axis] == 0) continue;

@@ -23,7 +23,7 @@ template <class Visit>
 void for_each_call(const Actions& routine, const Visit& visit) {
   for_each_action(
       routine, [&](const Compute& stage) { std::ranges::for_each(stage.calls, visit); },
-      Skip<Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate>());
+      Skip<Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate, Push, Pop>());
 }
 
 // A fused kernel cannot write over a field whose neighbours it reads.

@@ -34,7 +34,7 @@ class Counter {
       : plan_(plan), placement_(placement), rank_(rank), block_(placement.decomposition.block(rank)) {}
 
   HaloTraffic count(const std::vector<ExpectedSweep>& sweeps) {
-    for (const auto& [graph, per_step] : sweeps) {
+    for (const auto& [graph, per_step, for_gradient] : sweeps) {
       if (per_step == 0) continue;
       const Growths growths(plan_, placement_, graph);
       const int passes = add_work(graph, growths, per_step);

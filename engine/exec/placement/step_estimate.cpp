@@ -34,18 +34,18 @@ StepEstimate estimate_step(const Plan& plan, const Placement& placement, Acceler
   const Layout layout = placement.layout(0);
   const Partitioner partitioner{plan, placement, layout, costs};
   StepEstimate result;
-  for (const auto& [graph, per_step] : dry_run(plan, placement)) {
+  for (const auto& [graph, per_step, for_gradient] : dry_run(plan, placement)) {
     const std::vector<Group> groups = partitioner.partition(graph);
     double launches = 0;
     for (const Group& group : groups) {
       launches += group.launches;
-      result.clocks += per_step * group.clocks;
+      result.clocks += (per_step + for_gradient) * group.clocks;
       result.bytes_per_cell += per_step * bytes_per_cell(plan, graph, group);
-      if (group.fused) note_fusion(*group.fused, per_step, result);
+      if (group.fused) note_fusion(*group.fused, per_step + for_gradient, result);
     }
     result.launches += per_step * launches;
     if (placement.decomposition.ranks() > 1)
-      result.clocks += per_step * kLaunchesPerExchange * costs.launch_clocks();
+      result.clocks += (per_step + for_gradient) * kLaunchesPerExchange * costs.launch_clocks();
     if (launches > 1 && graph.nodes.front().kind == Node::Kind::pass && per_step > 0 &&
         result.obstacle.empty())
       result.obstacle = partitioner.obstacle(graph);

@@ -69,6 +69,16 @@ void Sweep::add_points(Node::Kind kind, int field, NodeValues values) {
   values_.push_back(std::move(values));
 }
 
+void Sweep::trade(int slot, Volume*& place, bool is_kept) {
+  collector_.trade(slot, is_kept);
+  guests_.push_back(&place);
+}
+
+void Sweep::turn(bool goes_back) {
+  run();
+  collector_.turn(goes_back);
+}
+
 void Sweep::enter(const Repeat& loop) {
   if (context_.rules.fuses) run();
   collector_.enter(loop);
@@ -80,11 +90,13 @@ void Sweep::leave_loop() {
 }
 
 // What the nodes read of the first versions beyond the block, unless it is there. Every rank finds the same.
-std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const Growths& growths) {
+std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const SweepGraph& graph, const Growths& growths) {
   std::vector<HaloExchange::Request> requests;
-  for (std::size_t slot = 0; slot < storage_.slots().size(); ++slot) {
-    Volume* volume = storage_.slots()[slot];
-    const Margin margin{context_.rules.exchanged_part(growths.read[slot].width), growths.read[slot].corners};
+  for (int buffer = 0; buffer < std::ssize(buffers_); ++buffer) {
+    Volume* volume = buffers_[buffer];
+    const int slot = graph.slot_of(buffer);
+    const Margin& read = growths.read[graph.first_version(buffer)];
+    const Margin margin{context_.rules.exchanged_part(read.width), read.corners};
     if (margin.width == Index3{} || volume->halo.covers(margin)) continue;
     if (context_.plan.problem.fields[context_.rules.slots[slot].field.value()].has_given_ghosts) continue;
     requests.push_back({volume, margin});
@@ -107,7 +119,7 @@ const std::vector<Group>& Sweep::groups_of(const SweepGraph& graph) {
 
 // The host takes all the tasks at once, so that it can tile them together.
 std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& growths) {
-  BatchBuilder builder(context_, graph, growths, values_, storage_.slots());
+  BatchBuilder builder(context_, graph, growths, values_, buffers_);
   std::vector<Batch> batches;
   if (!context_.rules.fuses) {
     batches.emplace_back().tasks.reserve(kTasksOfANode * graph.nodes.size());
@@ -132,18 +144,23 @@ std::size_t Sweep::choose_overlap(const SweepGraph& graph) {
   const Exchanger& exchanger = exchange_.exchanger();
   const std::size_t count = groups_to_overlap(groups_of(graph), *backend_.accelerator(),
                                               exchanger.bytes_sent(), exchanger.is_all_direct());
-  for (std::size_t slot = 0; slot < storage_.slots().size() && count > 1; ++slot) {
-    const std::optional<int> field = context_.rules.slots[slot].field;
-    if (field && context_.plan.problem.fields[*field].written) storage_.slots()[slot]->ghosts = {};
+  for (int buffer = 0; buffer < std::ssize(buffers_) && count > 1; ++buffer) {
+    const std::optional<int> number = context_.rules.slots[graph.slot_of(buffer)].field;
+    const Field* field = number ? &context_.plan.problem.fields[*number] : nullptr;
+    if (field != nullptr && (field->written || field->hidden)) buffers_[buffer]->ghosts = {};
   }
   return count;
 }
 
 void Sweep::run() {
   const SweepGraph graph = collector_.take();
+  const std::vector<Volume**> guests = std::exchange(guests_, {});
+  std::vector<Volume*>& slots = storage_.slots();
+  buffers_ = slots;
+  for (Volume** guest : guests) buffers_.push_back(*guest);
   if (!graph.nodes.empty()) {
     const Growths growths(context_.plan, context_.rules, graph);
-    const std::vector<HaloExchange::Request> requests = halos_to_exchange(growths);
+    const std::vector<HaloExchange::Request> requests = halos_to_exchange(graph, growths);
     const bool has_messages = exchange_.pack(requests);
     std::size_t overlapped = has_messages ? choose_overlap(graph) : 0;
     std::vector<Batch> batches = make_batches(graph, growths);
@@ -156,9 +173,8 @@ void Sweep::run() {
     for (const Batch& batch : std::span(batches).subspan(overlapped)) batch.run(backend_, context_.layout);
     values_.clear();
   }
-  const std::vector<Volume*> buffers = storage_.slots();
-  for (std::size_t slot = 0; slot < buffers.size(); ++slot)
-    storage_.slots()[slot] = buffers[graph.buffers_at_end[slot]];
+  for (std::size_t i = 0; i < buffers_.size(); ++i)
+    (i < slots.size() ? slots[i] : *guests[i - slots.size()]) = buffers_[graph.buffers_at_end[i]];
 }
 
 }  // namespace fp64sim

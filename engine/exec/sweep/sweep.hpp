@@ -34,6 +34,9 @@ class Sweep {
   void add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device);
   void add_points(Node::Kind kind, int field, NodeValues values);
   void swap(const Swap& swap) { collector_.swap(swap); }
+  // Puts the volume in `place` into the slot. Once the sweep has run, `place` has the one that left.
+  void trade(int slot, Volume*& place, bool is_kept);
+  void turn(bool goes_back);
   void end_stages() { collector_.end_stages(); }
   void next_step() { collector_.next_step(); }
   void enter(const Repeat& loop);
@@ -44,7 +47,7 @@ class Sweep {
   void run();
 
  private:
-  std::vector<HaloExchange::Request> halos_to_exchange(const Growths& growths);
+  std::vector<HaloExchange::Request> halos_to_exchange(const SweepGraph& graph, const Growths& growths);
   const std::vector<Group>& groups_of(const SweepGraph& graph);
   std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
   std::size_t choose_overlap(const SweepGraph& graph);
@@ -61,6 +64,8 @@ class Sweep {
   std::optional<TransformSolver> solves_;
   Correlator correlator_;
   std::vector<NodeValues> values_;
+  std::vector<Volume**> guests_;
+  std::vector<Volume*> buffers_;  // of the sweep that is running
 };
 
 }  // namespace fp64sim

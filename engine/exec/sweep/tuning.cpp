@@ -16,7 +16,20 @@ class TrialSetup {
  public:
   TrialSetup(const SweepContext& context, Storage& storage, Backend& backend, const SweepGraph& graph,
              const Group& group)
-      : context_(context), storage_(storage), backend_(backend), graph_(graph), group_(group) {}
+      : context_(context), storage_(storage), backend_(backend), graph_(graph), group_(group) {
+    for (const SweepGraph::Guest& guest : graph.guests) {
+      const bool is_used = std::ranges::any_of(group.fused->versions, [&](int version) {
+        return graph.versions[version].buffer == graph.versions[guest.version].buffer;
+      });
+      if (is_used) lent_.push_back(storage.add_volume(context.rules.slots[guest.slot]));
+      guests_.push_back(is_used ? lent_.back() : &storage.in_slot(guest.slot));
+    }
+  }
+  TrialSetup(const TrialSetup&) = delete;
+  TrialSetup& operator=(const TrialSetup&) = delete;
+  ~TrialSetup() {
+    for (Volume* volume : lent_) storage_.remove_volume(volume);
+  }
 
   Trial trial(const Sources& sources, const Probes& probes) {
     make_values(sources, probes);
@@ -78,8 +91,10 @@ class TrialSetup {
   }
 
   std::vector<Volume*> fresh_buffers() {
-    for (Volume* volume : storage_.slots()) volume->forget_surroundings();
-    return storage_.slots();
+    std::vector<Volume*> buffers = storage_.slots();
+    buffers.insert(buffers.end(), guests_.begin(), guests_.end());
+    for (Volume* volume : buffers) volume->forget_surroundings();
+    return buffers;
   }
 
   // An intermediate has values beyond the walls too.
@@ -115,6 +130,8 @@ class TrialSetup {
   Backend& backend_;
   const SweepGraph& graph_;
   const Group& group_;
+  std::vector<Volume*> guests_;
+  std::vector<Volume*> lent_;  // to those that the group uses
   std::vector<NodeValues> values_;
   std::vector<Buffer> sampled_;
   Buffer totals_;
@@ -136,8 +153,8 @@ FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage,
       if (!group.fused || kernels.contains(group.fused->fusion)) continue;
       std::optional<TrialSetup> setup;
       const Fusion& fusion = group.fused->fusion;
-      kernels[fusion] =
-          accelerator->choose(fusion, context.layout, share_of_work(fusion, sweep.per_step), [&] {
+      kernels[fusion] = accelerator->choose(
+          fusion, context.layout, share_of_work(fusion, sweep.per_step + sweep.for_gradient), [&] {
             return setup.emplace(context, storage, backend, sweep.graph, group).trial(sources, probes);
           });
       if (setup) storage.clear();
