@@ -66,7 +66,10 @@ struct Inject {  // cell i += weights[i] * amounts[sources[i]], in order, and ro
   const CellList* list;
   int channel;
   std::vector<double> amounts;
+  const double* table = nullptr;  // on the device, in place of `amounts`. With neither, nothing is added
   double* buffer = nullptr;
+
+  bool is_due() const { return !list->cells.empty() && (table != nullptr || !amounts.empty()); }
 };
 
 struct Sample {  // values[i] = cell i

@@ -9,6 +9,7 @@
 #include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
+#include "engine/exec/points/point_cotangents.hpp"
 #include "engine/exec/records/derived_values.hpp"
 #include "engine/exec/refresher.hpp"
 #include "engine/exec/stopping.hpp"
@@ -80,14 +81,22 @@ struct Executor::Parts : GridRuntime {
     sources.add_to(*sweep, scalars.values());
     tape->end_step(now, next);
     move_to(next);
-    if (is_first_time) sample(Probes::Rows::regular);
+    if (is_first_time) {
+      sample(Probes::Rows::regular);
+    } else {
+      observations.sample_again(*sweep, now, scalars.values(), false);
+    }
     sweep->next_step();
   }
 
   void sample(Probes::Rows rows) {
     const auto is_due = [&](const Probe* probe) { return Probes::is_due(*probe, now, rows); };
     if (std::ranges::any_of(refreshed_probes, is_due)) refresher.refresh(now);
-    probes.sample_due(*sweep, now, scalars.values(), rows);
+    observations.sample(*sweep, now, rows);
+  }
+
+  void update_recorded_misfits() {
+    if (observations.is_misfit_recorded()) observations.settle(*sweep, now);
   }
 
   int slot_of(int field, int level) const {
@@ -99,6 +108,8 @@ struct Executor::Parts : GridRuntime {
            std::ranges::any_of(pauses, [&](const Cadence& cadence) { return cadence.is_due_by_time(now); });
   }
 
+  Observations observations{plan, probes, scalars};
+  PointCotangents point_cotangents{*this, observations};
   Refresher refresher{*this};
   std::vector<const Probe*> refreshed_probes;
   DerivedValues derived{*this, refresher};
@@ -164,6 +175,8 @@ void Executor::move_to(const Instant& now) { set_time(parts_->clock, now); }
 void Executor::call_before_each_step(std::function<void()> call) { parts_->before_step = std::move(call); }
 
 GridRuntime& Executor::grid() { return *parts_; }
+Observations& Executor::observations() { return parts_->observations; }
+PointCotangents& Executor::point_cotangents() { return parts_->point_cotangents; }
 
 void Executor::set_time(const Clock& clock, const Instant& now) {
   parts_->refresher.undo();
@@ -214,13 +227,17 @@ void Executor::undo_broken_step() {
   for (const auto& [stencil, sums] : parts.backup_sums) set_weight_sums(stencil, sums);
   for (parts.move_to(parts.backup_instant); step() < last_whole;) parts.take_step(nullptr, false);
   parts.sweep->run();
+  parts.observations.settle(*parts.sweep, parts.now);  // the backup had older misfits
 }
 
 std::vector<LoopTally> Executor::loop_tallies() const { return parts_->runner->tallies(); }
 
 void Executor::wait() { parts_->backend.wait(Lane::compute); }
 
+void Executor::resume_probes() { parts_->observations.resume_run(parts_->now); }
+
 void Executor::sample_probes() {
+  parts_->observations.begin_run(parts_->now);
   parts_->sample(Probes::Rows::regular);
   parts_->sweep->run();
 }
@@ -230,9 +247,11 @@ void Executor::sample_closing_probes() {
   parts_->sweep->run();
 }
 
-std::vector<ProbeRow> Executor::take_probe_rows() { return parts_->probes.take_rows(*parts_->sweep); }
+std::vector<ProbeRow> Executor::take_probe_rows() {
+  return parts_->observations.take_rows(*parts_->sweep, parts_->now);
+}
 
-Index Executor::steps_until_probes_are_full() const { return parts_->probes.steps_until_full(); }
+Index Executor::steps_until_probes_are_full() const { return parts_->observations.steps_until_full(); }
 
 void Executor::refresh() { parts_->refresher.refresh(parts_->now); }
 
@@ -242,13 +261,18 @@ double Executor::carried_scalar(int number) const {
   return is_fresh() ? parts_->refresher.carried_scalar(number) : scalar(number);
 }
 
-std::vector<double> Executor::monitors() { return parts_->derived.monitors(parts_->now); }
+std::vector<double> Executor::monitors() {
+  parts_->update_recorded_misfits();
+  return parts_->derived.monitors(parts_->now);
+}
 
 std::vector<std::vector<double>> Executor::profiles(bool is_last) {
+  parts_->update_recorded_misfits();
   return parts_->derived.profiles(parts_->now, is_last);
 }
 
 void Executor::compute_defines(std::span<const int> fields) {
+  parts_->update_recorded_misfits();
   parts_->derived.compute_defines(parts_->now, fields);
 }
 

@@ -20,6 +20,8 @@
 namespace fp64sim {
 
 class Exchanger;
+class Observations;
+class PointCotangents;
 struct GridRuntime;
 
 class Executor : public State {
@@ -56,10 +58,13 @@ class Executor : public State {
   void move_to(const Instant& now);
   void call_before_each_step(std::function<void()> call);  // of `advance`. It may be null
   GridRuntime& grid();
+  Observations& observations();
+  PointCotangents& point_cotangents();
 
   // Samples the probes that are due at the present step: for the first step of a run, which no `advance` ends
   // at.
   void sample_probes();
+  void resume_probes();          // in its place, for a run that goes on from its checkpoint
   void sample_closing_probes();  // those that ask for the last step, and are not due at it anyway
   // The samples since the last call, each probe's in step order, on the root; elsewhere, nothing.
   std::vector<ProbeRow> take_probe_rows();

@@ -16,7 +16,8 @@ GridRuntime::GridRuntime(const Plan& whole, Placement placed, Exchanger& to_rank
       storage(plan, placement.layout(world::rank()), backend),
       context{plan, placement, storage.layout(), compiled},
       sources(plan, placement, storage),
-      probes(plan, placement.decomposition, storage, backend),
+      probes(plan, placement.decomposition, storage, backend, Probes::Of::fields),
+      probes_of_cotangents(plan, placement.decomposition, storage, backend, Probes::Of::cotangents),
       scalars(plan, storage, backend) {
   for (const Plan& below : plan.coarse)
     coarse.push_back(std::make_unique<CoarseGrid>(below, placement, exchanger, compiled));
@@ -29,7 +30,7 @@ void GridRuntime::schedule() {
   });
   placement.slots.resize(storage.slots().size());
   sweep.emplace(context, placement.decomposition, storage, exchanger,
-                choose_fused_kernels(context, storage, backend, sources, probes));
+                choose_fused_kernels(context, storage, backend, sources, probes, probes_of_cotangents));
   tape.emplace(plan, storage, backend, *sweep, scalars);
   runner.emplace(plan, storage, backend, scalars, *sweep, *tape, coarse);
 }

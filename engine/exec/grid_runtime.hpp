@@ -8,6 +8,7 @@
 
 #include "engine/exec/action_runner.hpp"
 #include "engine/exec/points/points.hpp"
+#include "engine/exec/points/sources.hpp"
 
 namespace fp64sim {
 
@@ -36,6 +37,7 @@ struct GridRuntime {
   SweepContext context;
   Sources sources;
   Probes probes;
+  Probes probes_of_cotangents;
   Scalars scalars;
   CoarseGrids coarse;
   std::optional<Sweep> sweep;

@@ -13,6 +13,10 @@ constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr double kRoundings = 4 * kEpsilon;  // of a time that a few operations gave
 constexpr double kLeastSlack = 1e-9;         // in steps
 
+double multiples_reached(const Cadence& cadence, double time) {
+  return std::floor((time + std::max(cadence.slack, kRoundings * time)) / cadence.time);
+}
+
 }  // namespace
 
 // `end`, the first time and `dt` have each been rounded, so a count that is whole but for that is taken as
@@ -62,10 +66,14 @@ Cadence::Cadence(double every_time, const TimeSpan& span)
 
 bool Cadence::is_due(const Instant& now) const {
   if (time == 0) return now.step % steps == 0;
-  const auto multiples = [&](double reached) {
-    return std::floor((reached + std::max(slack, kRoundings * reached)) / time);
-  };
-  return now.step == 0 || now.dt >= 2 * time || multiples(now.time) > multiples(now.previous_time);
+  return now.step == 0 || now.dt >= 2 * time ||
+         multiples_reached(*this, now.time) > multiples_reached(*this, now.previous_time);
+}
+
+Index Cadence::number_at(const Instant& now, const TimeSpan& span) const {
+  if (time == 0) return now.step / steps;
+  const auto most = static_cast<double>(span.varies ? limits::kSteps : now.step);
+  return static_cast<Index>(std::min(multiples_reached(*this, now.time), most));
 }
 
 Index Cadence::next_step(Index step) const { return time > 0 ? limits::kSteps : (step / steps + 1) * steps; }

@@ -53,6 +53,9 @@ struct Cadence {
   bool is_due_by_time(const Instant& now) const { return time > 0 && is_due(now); }
   // The first step after `step` that is due by its number; limits::kSteps if none is.
   Index next_step(Index step) const;
+  // Of the latest record that was due, counting from 0 at step 0. With a varying dt and a time, it holds only
+  // while no step passes two multiples.
+  Index number_at(const Instant& now, const TimeSpan& span) const;
   bool operator==(const Cadence&) const = default;
 
   Index steps;  // with a time: about how many lie between two records, or 1 if that cannot be known

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -99,12 +100,24 @@ using Point = Real3;
 
 enum class Interpolation { linear, sinc };
 
+// Numbers from a file, as [row][column]. Copies share them.
+struct SharedRows {
+  std::shared_ptr<const std::vector<double>> values{};
+  Index columns = 1;
+
+  Index rows() const { return std::ssize(*values) / columns; }
+  std::span<const double> row(Index number) const {
+    return std::span(*values).subspan(number * columns, columns);
+  }
+};
+
 struct Source {
   int field;
   std::vector<int> channels;
   std::vector<Point> points;  // each gets the whole amount
-  // A term of time and constants, with one channel or one for each of `channels`; or a value per step number.
-  std::variant<TermPtr, std::vector<double>> amount;
+  // A term of time and constants, with one channel or one for each of `channels`. Or a row for each step
+  // number, with one column or one for each point.
+  std::variant<TermPtr, SharedRows> amount;
   double scale = 1;  // dt / (dx dy dz) for `rate`
   Interpolation interpolation = Interpolation::linear;
 };

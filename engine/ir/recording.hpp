@@ -52,6 +52,17 @@ struct Monitors {
   }
 };
 
+// What a probe's rows are compared with.
+struct Observed {
+  SharedRows rows;  // NaN marks a gap
+  Position where;
+  int misfit = 0;  // these two are scalars, which the executor sets
+  // The misfit without a closing row, as checkpoints hold it, or -1 if that is not known. None if nothing
+  // reads the misfit.
+  std::optional<int> saved{};
+  bool is_recorded = false;  // a record reads the misfit, and not only the gradient
+};
+
 struct Probe {
   std::string name;
   int field = 0;
@@ -60,6 +71,7 @@ struct Probe {
   std::vector<Point> points;
   Interpolation interpolation = Interpolation::linear;
   bool last = false;  // the last step gets a row too
+  std::optional<Observed> observed{};
 };
 
 struct Snapshots {

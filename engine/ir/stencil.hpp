@@ -58,6 +58,17 @@ struct Stencil {
   std::optional<int> adjoint_of{};
   bool hidden = false;  // a part of the kernel of this name, which the engine added
 
+  // How the inputs of a gradient can change the weights: only through `factors`, or each by itself.
+  enum class Varies { no, by_lines, by_taps };
+  Varies varies = Varies::no;
+  // Of a hidden part of such a kernel. Along each axis, the tap here that each of its taps was added to, or
+  // -1. The list is empty if the part leaves out that axis's factor.
+  struct Origin {
+    int stencil = 0;
+    std::array<std::vector<Index>, 3> places{};
+  };
+  std::optional<Origin> origin{};
+
   Index place_of(const Index3& tap, const ChannelPair& pair) const {
     return (((tap[kZ] * shape[kY] + tap[kY]) * shape[kX] + tap[kX]) * inputs + pair.input) * outputs +
            pair.output;

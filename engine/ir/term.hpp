@@ -36,6 +36,7 @@ struct Constant {
 struct Param {  // until the pass `fold` puts its value in its place
   std::string name;
   Constant value;
+  bool is_varied = false;  // it follows from an input of the gradient, so its value must not shape a term
   auto operator<=>(const Param&) const = default;
 };
 

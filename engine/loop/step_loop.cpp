@@ -69,9 +69,9 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
 }
 
 void StepLoop::begin() {
+  settings_.resumed ? executor_.resume_probes() : executor_.sample_probes();
   const Observation first = observe();
   recorder_.begin(progress_);
-  if (!settings_.resumed) executor_.sample_probes();
   visit(first, 0, 0);
 }
 
@@ -174,10 +174,12 @@ Observation StepLoop::observe() {
   if (span_.is_end(settings_.clock, observed.now)) {
     progress_.status = Status::complete;
     progress_.last_step = progress_.step;
+    executor_.sample_closing_probes();  // before the monitors, which may read a misfit
   }
   const bool due = is_due(recording_.monitors.every);
   if (!recording_.monitors.values.empty() && (due || !running())) observed.monitors = executor_.monitors();
   if (due && progress_.step > progress_.first_step && executor_.stop_condition(observed.monitors)) {
+    if (running()) executor_.sample_closing_probes();
     progress_.status = Status::converged;
   }
   observed.last = !running();
@@ -188,7 +190,6 @@ Observation StepLoop::observe() {
 void StepLoop::visit(Observation observed, Index steps, double seconds) {
   observed.in_background = steps > 0 && !observed.last && pacer_.allows_background(polled_.now);
   attend_to_files(!observed.in_background);
-  if (observed.last) executor_.sample_closing_probes();
   const auto record = [&] {
     if (recorder_.next_due(progress_.step)) prepare_shown_fields(observed);
     recorder_.record(observed, executor_);

@@ -148,8 +148,14 @@ class Planner {
       const Source& source = problem_.sources[number];
       const auto* amount = std::get_if<TermPtr>(&source.amount);
       plan_.source_amounts.push_back(amount != nullptr ? formula({*amount}).values : HostCode{});
-      for (int i = 0; i < std::ssize(source.channels); ++i)
-        injection_with_room(source.field, source.channels[i]).terms.push_back({number, i});
+      const bool has_table = amount == nullptr && std::get<SharedRows>(source.amount).columns > 1;
+      for (int i = 0; i < std::ssize(source.channels); ++i) {
+        if (has_table) {
+          new_injection(source.field, source.channels[i]).table = number;
+        } else {
+          injection_with_room(source.field, source.channels[i]).terms.push_back({number, i});
+        }
+      }
     }
   }
 
@@ -159,7 +165,27 @@ class Planner {
       for (int i = 0; i < std::ssize(probe.channels); ++i)
         plan_.fields[probe.field].samplings.push_back({probe.channels[i], number, i});
     }
+    if (problem_.gradient) lower_points_back(*problem_.gradient);
     for (FieldPlan& field : plan_.fields) std::ranges::stable_sort(field.samplings, {}, &Sampling::channel);
+  }
+
+  // The transpose of a probe is a source, and that of a source is a probe.
+  void lower_points_back(const Gradient& gradient) {
+    const std::map<int, int>& cotangents = gradient.between_steps.fields;
+    for (const auto& entry : cotangents) plan_.fields[entry.second].is_cotangent = true;
+    for (const Gradient::Probed& probed : gradient.probes) {
+      const std::vector<int>& channels = plan_.recording.probes[probed.probe].channels;
+      for (int i = 0; i < std::ssize(channels) && cotangents.contains(probed.field); ++i) {
+        Injection& injection = new_injection(cotangents.at(probed.field), channels[i]);
+        injection.table = probed.probe;
+        injection.column = i;
+      }
+    }
+    for (const int number : gradient.inputs.sources) {
+      const Source& source = problem_.sources[number];
+      for (int i = 0; i < std::ssize(source.channels) && cotangents.contains(source.field); ++i)
+        plan_.fields[cotangents.at(source.field)].samplings.push_back({source.channels[i], number, i});
+    }
   }
 
   // In rounds: each monitor comes as soon as those that it reads are known.
@@ -276,12 +302,17 @@ class Planner {
     return static_cast<int>(plan_.slots.size()) - 1;
   }
 
+  Injection& new_injection(int field, int channel) {
+    std::vector<Injection>& all = plan_.fields[field].injections;
+    return *all.insert(std::ranges::upper_bound(all, channel, {}, &Injection::channel), {channel, {}});
+  }
+
   Injection& injection_with_room(int field, int channel) {
     std::vector<Injection>& all = plan_.fields[field].injections;
     const auto next = std::ranges::upper_bound(all, channel, {}, &Injection::channel);
-    const bool has_room =
-        next != all.begin() && next[-1].channel == channel && next[-1].terms.size() < Injection::kMostSources;
-    return has_room ? next[-1] : *all.insert(next, {channel, {}});
+    const bool has_room = next != all.begin() && next[-1].channel == channel && !next[-1].table &&
+                          next[-1].terms.size() < Injection::kMostSources;
+    return has_room ? next[-1] : new_injection(field, channel);
   }
 
   Call starting_values(const TermPtr& term, int slot) {

@@ -166,12 +166,16 @@ struct Injection {
   };
   int channel = 0;
   std::vector<Term> terms;
+  // In place of terms, where each point has its own amount: the source. On a cotangent, the probe and which
+  // of its channels this is.
+  std::optional<int> table{};
+  int column = 0;
 };
 
 // One of a probe's channels.
 struct Sampling {
   int channel = 0;
-  int probe = 0;
+  int probe = 0;   // on a cotangent, the source
   int column = 0;  // among the probe's channels
 };
 
@@ -186,6 +190,7 @@ struct FieldPlan {
   bool walls_change_with_time = false;
   std::vector<Injection> injections;  // both by channel
   std::vector<Sampling> samplings;
+  bool is_cotangent = false;  // its points act on the way back: probes add to it, and sources sample it
   // For probes, [axis][low, high]: the first ghost is factor * its source + offset, and this gives the two
   // for each channel. It reads the ghost's indices where the monitors would be.
   std::array<std::array<HostCode, 2>, 3> first_ghosts;

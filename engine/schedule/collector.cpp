@@ -110,6 +110,16 @@ void Collector::add_points(Node::Kind kind, int field) {
   if (kind == Node::Kind::sources) node.writes[0] = write(slot);
 }
 
+void Collector::add_points_of_step(bool on_cotangents) {
+  for (const Node::Kind kind : {Node::Kind::sources, Node::Kind::probes}) {
+    for (int number = 0; number < std::ssize(plan_.fields); ++number) {
+      const FieldPlan& field = plan_.fields[number];
+      const bool has_none = kind == Node::Kind::sources ? field.injections.empty() : field.samplings.empty();
+      if (!has_none && field.is_cotangent == on_cotangents) add_points(kind, number);
+    }
+  }
+}
+
 void Collector::swap(const Swap& swap) {
   std::swap(versions_[swap.first], versions_[swap.second]);
   if (rules_.slots[swap.second].is_spare) release(swap.second);

@@ -17,6 +17,7 @@ class Collector {
 
   void add(const Compute& stage);  // a node for each of its calls
   void add_points(Node::Kind kind, int field);
+  void add_points_of_step(bool on_cotangents);  // all sources, then all probes
   void swap(const Swap& swap);
   void trade(int slot, bool is_kept);  // its buffer for a guest. The one that leaves may keep its values
   // Between a gradient's steps and its steps back. The sweep has to be taken first.

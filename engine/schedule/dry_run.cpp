@@ -95,6 +95,7 @@ class DryRun {
   }
 
   void add_step_back() {
+    collector_.add_points_of_step(true);
     add(plan_.routines[Gradient::step_back]);
     collector_.end_stages();
   }
@@ -136,12 +137,7 @@ class DryRun {
     if (plan_.varying_dt && plan_.varying_dt->reductions) add(*plan_.varying_dt->reductions);
     add(plan_.step);
     collector_.end_stages();
-    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
-      if (!plan_.fields[field].injections.empty()) collector_.add_points(Node::Kind::sources, field);
-    }
-    for (int field = 0; field < std::ssize(plan_.fields); ++field) {
-      if (!plan_.fields[field].samplings.empty()) collector_.add_points(Node::Kind::probes, field);
-    }
+    collector_.add_points_of_step(false);
     collector_.next_step();
   }
 

@@ -36,6 +36,8 @@ Group unfused(const Partitioner& sweep, const SweepGraph& graph, int number) {
                    sweep.costs.plain_clocks(sweep.plan.passes[node.call->pass], sweep.layout);
   } else if (node.kind == Node::Kind::sources) {
     group.launches = static_cast<double>(sweep.plan.fields[node.field].injections.size());
+  } else if (sweep.plan.fields[node.field].is_cotangent) {
+    group.launches = static_cast<double>(sweep.plan.fields[node.field].samplings.size());
   } else {
     for (const Sampling& each : sweep.plan.fields[node.field].samplings)
       group.launches += 1 / static_cast<double>(sweep.plan.recording.probes[each.probe].every.steps);

@@ -101,8 +101,8 @@ Index columns_of(const Array& array, const ArrayFile& file, std::optional<Index>
   return 1;
 }
 
-std::vector<std::vector<double>> read_series(Reader& reader, const Node& node, std::optional<Index> points,
-                                             const std::string& key) {
+SharedRows read_series(Reader& reader, const Node& node, std::optional<Index> points,
+                       const std::string& key) {
   const ArrayFile file = reader.array_file(Section(&node, "a source's file"));
   Array array = open_array(file);
   if (array.axes() == 2 && array.dimensions()[1].role == Dimension::kTime &&
@@ -114,12 +114,10 @@ std::vector<std::vector<double>> read_series(Reader& reader, const Node& node, s
   if (count > limits::kSourceValues) {
     file.refuse(fmt::format("holds {} values; the limit for a source is {}", count, limits::kSourceValues));
   }
-  const std::vector<double> values = reader.finite_values(array, file);
+  std::vector<double> values = reader.finite_values(array, file);
   reader.facts.add(key, content_text(columns == 1 ? Extents{count} : array.shape(), values), node.where(),
                    {file, array});
-  std::vector<std::vector<double>> series(columns, std::vector<double>(count / columns));
-  for (Index i = 0; i < count; ++i) series[i % columns][i / columns] = values[i];
-  return series;
+  return {std::make_shared<const std::vector<double>>(std::move(values)), columns};
 }
 
 // All but the amount.
@@ -173,7 +171,6 @@ void require_chosen_thickness(const Reader& reader, const Node& rate) {
           for_axes(letters), for_axes("xyz")));
 }
 
-// Points with a series of their own each become a source.
 void read_source(Reader& reader, const Node& node, Allowance& allowance, const std::string& key) {
   const Section section(&node, "a source");
   Source source = read_place(reader, node, section, allowance, key);
@@ -201,15 +198,10 @@ void read_source(Reader& reader, const Node& node, Allowance& allowance, const s
     sources.push_back(std::move(source));
     return;
   }
-  const std::vector<Point> points = std::exchange(source.points, {});
   std::optional<Index> listed_points;
-  if (names_a_file(section.require("at"))) listed_points = std::ssize(points);
-  std::vector<std::vector<double>> series = read_series(reader, amount, listed_points, key + "." + how);
-  for (std::size_t i = 0; i < series.size(); ++i) {
-    Source& added = sources.emplace_back(source);
-    added.points = series.size() == 1 ? points : std::vector<Point>{points[i]};
-    added.amount = std::move(series[i]);
-  }
+  if (names_a_file(section.require("at"))) listed_points = std::ssize(source.points);
+  source.amount = read_series(reader, amount, listed_points, key + "." + how);
+  sources.push_back(std::move(source));
 }
 
 std::vector<Point> read_line(Reader& reader, const Section& section, Allowance& allowance) {

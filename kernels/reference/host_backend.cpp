@@ -72,8 +72,9 @@ void run_points(const Inject& inject, const Layout& layout, const Box& box) {
   double* channel = inject.buffer + inject.channel * layout.channel;
   const double* weights = inject.list->weights.get();
   const double* sources = inject.list->sources.get();
+  const double* amounts = inject.table != nullptr ? inject.table : inject.amounts.data();
   for_each_cell(*inject.list, box, [&](Index i, Index offset) {
-    channel[offset] += weights[i] * inject.amounts[static_cast<std::size_t>(sources[i])];
+    channel[offset] += weights[i] * amounts[static_cast<std::size_t>(sources[i])];
   });
 }
 

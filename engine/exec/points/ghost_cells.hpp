@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/exec/points/point_weights.hpp"
 #include "engine/plan/plan.hpp"
 
 namespace fp64sim {
@@ -11,14 +12,18 @@ namespace fp64sim {
 // The cell of the grid that a ghost is made from. Any other cell is its own.
 Index3 source_of_ghost(const Grid& grid, const Field& field, Index3 cell);
 
-// The ghost is factor * its source + offset.
-struct GhostFormula {
-  double factor = 1;
-  double offset = 0;
+// Those that a point's cells and ghosts are made from, each once and in array order.
+std::vector<Index3> cells_behind(const Grid& grid, const Field& field, const PointWeights& weights);
+
+// A point's value is its offset, plus each of `cells_behind` times its share.
+struct GhostShares {
+  std::vector<Index3> cells;
+  std::vector<double> shares;   // [cell][the probe's channel]
+  std::vector<double> offsets;  // by the probe's channel
 };
 
-// By channel. `scalars` are the clock and the problem's scalars, as HostCode reads them.
-std::vector<GhostFormula> ghost_formulas(const Plan& plan, int field, const Index3& cell,
-                                         std::span<const double> scalars);
+// `scalars` are the clock and the problem's scalars, as HostCode reads them.
+GhostShares ghost_shares(const Plan& plan, const Probe& probe, const PointWeights& weights,
+                         std::span<const double> scalars);
 
 }  // namespace fp64sim

@@ -3,163 +3,51 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <map>
 #include <utility>
 
 #include "engine/core/limits.hpp"
+#include "engine/exec/points/cell_lists.hpp"
 #include "engine/exec/points/ghost_cells.hpp"
-#include "engine/exec/points/point_weights.hpp"
 #include "engine/parallel/world.hpp"
-#include "engine/plan/interpreter.hpp"
 #include "engine/schedule/dry_run.hpp"
 
 namespace fp64sim {
 namespace {
 
-constexpr Index kSampleCapacity = 1 << 17;
-
-struct CellWeight {
-  Index3 cell;
-  double weight;
-  int source = 0;
-};
-
-// The shares that lie in `box`, with their copies across the `periodic` faces.
-std::vector<CellWeight> images_in(const Box& box, std::vector<CellWeight> shares, const Index3& shape,
-                                  const std::array<bool, 3>& periodic) {
-  for (int axis = 0; axis < 3; ++axis) {
-    std::vector<CellWeight> images;
-    for (const CellWeight& original : shares) {
-      CellWeight image = original;
-      Index& index = image.cell[axis];
-      for (index = box.lo[axis] + wrap(index - box.lo[axis], shape[axis]); index < box.hi[axis];
-           index += shape[axis]) {
-        if (periodic[axis] || image.cell == original.cell) images.push_back(image);
-      }
-    }
-    shares = std::move(images);
-  }
-  return shares;
-}
-
-CellList make_list(std::vector<Index3> cells, Storage& storage) {
-  CellList list;
-  if (cells.empty()) return list;
-  list.bounds = {cells.front(), cells.front()};
-  std::vector<double> offsets;
-  offsets.reserve(cells.size());
-  for (const Index3& cell : cells) {
-    for (int axis = 0; axis < 3; ++axis) list.bounds.lo[axis] = std::min(list.bounds.lo[axis], cell[axis]);
-    list.bounds.hi = max_each(list.bounds.hi, cell + Index3{1, 1, 1});
-    offsets.push_back(static_cast<double>(storage.layout().offset(cell)));
-  }
-  list.cells = std::move(cells);
-  list.offsets = storage.upload(offsets);
-  return list;
-}
-
-CellList make_list(std::vector<CellWeight> shares, Storage& storage) {
-  if (shares.empty()) return {};
-  std::ranges::stable_sort(shares, {}, &CellWeight::cell);
-  std::vector<Index3> cells;
-  std::vector<double> weights;
-  std::vector<double> sources;
-  for (const auto& [cell, weight, source] : shares) {
-    cells.push_back(cell);
-    weights.push_back(weight);
-    sources.push_back(source);
-  }
-  CellList list = make_list(std::move(cells), storage);
-  list.weights = storage.upload(weights);
-  list.sources = storage.upload(sources);
-  return list;
-}
+constexpr Index kSampleCapacity = 1 << 17, kLargestCapacity = 1 << 21;
+constexpr Index kRowsOnDevice = 16;
 
 Index number_of(const Index3& cell, const Index3& shape) {
   return (cell[kZ] * shape[kY] + cell[kY]) * shape[kX] + cell[kX];
 }
 
-PointWeights weights_of(const Problem& problem, const Probe& probe, const Point& point) {
-  return {problem.grid, problem.fields[probe.field], point, probe.interpolation, PointWeights::Use::probe};
-}
-
-// A ghost's share goes to the cell that it is made from before either is multiplied. So on a `dirichlet` wall
-// that cell's weight is exactly 0, and the wall's value keeps all its digits.
-template <class ValueOf>
-void interpolate_with_ghosts(const Plan& plan, const Probe& probe, const PointWeights& weights,
-                             std::span<const double> scalars, const ValueOf& value_of,
-                             std::span<double> results) {
-  std::map<std::pair<Index3, std::size_t>, double> shares;  // by cell and column
-  weights.for_each([&](const Index3& cell, double weight) {
-    const Index3 source = source_of_ghost(plan.problem.grid, plan.problem.fields[probe.field], cell);
-    const std::vector<GhostFormula> formulas = ghost_formulas(plan, probe.field, cell, scalars);
-    for (std::size_t column = 0; column < results.size(); ++column) {
-      shares[{source, column}] += weight * formulas[probe.channels[column]].factor;
-      results[column] += weight * formulas[probe.channels[column]].offset;
-    }
-  });
-  for (const auto& [place, share] : shares) {
-    if (share != 0) results[place.second] += share * value_of(place.first, place.second);
+// One for each source. Only those whose amounts are inputs of the gradient have points.
+std::vector<Probe> probes_at_sources(const Problem& problem) {
+  if (!problem.gradient || problem.gradient->inputs.sources.empty()) return {};
+  std::vector<Probe> probes(problem.sources.size());
+  for (const int number : problem.gradient->inputs.sources) {
+    const Source& source = problem.sources[number];
+    probes[number] = {"", source.field, source.channels, {}, source.points, source.interpolation};
   }
+  return probes;
 }
 
 }  // namespace
 
-// A source adds to its cells in every rank's halo too, since a sweep computes there.
-Sources::Sources(const Plan& plan, const SweepRules& rules, Storage& storage) : plan_(plan) {
-  const Layout& layout = storage.layout();
-  const Box reached = layout.block.grown(rules.exchanged_part(layout.halo));
-  for (std::size_t field = 0; field < plan.fields.size(); ++field) {
-    std::vector<CellList>& lists = lists_.emplace_back();
-    for (const Injection& injection : plan.fields[field].injections) {
-      std::vector<CellWeight> shares;
-      for (int term = 0; term < std::ssize(injection.terms); ++term) {
-        const Source& source = plan.problem.sources[injection.terms[term].source];
-        for (const Point& point : source.points) {
-          PointWeights(plan.problem.grid, plan.problem.fields[field], point, source.interpolation,
-                       PointWeights::Use::source)
-              .for_each([&](const Index3& cell, double weight) {
-                shares.push_back({cell, weight, term});
-              });
-        }
-      }
-      lists.push_back(
-          make_list(images_in(reached, shares, layout.shape, plan.fields[field].periodic), storage));
-    }
-  }
+PointWeights Probes::weights_of(const Probe& probe, const Point& point) const {
+  return {plan_.problem.grid, plan_.problem.fields[probe.field], point, probe.interpolation,
+          what_ == Of::fields ? PointWeights::Use::probe : PointWeights::Use::source};
 }
 
-std::vector<Inject> Sources::injects(int field,
-                                     const std::function<double(const Injection::Term&)>& amount) const {
-  std::vector<Inject> injects;
-  for (const CellList& list : lists_[field]) {
-    const Injection& injection = plan_.fields[field].injections[injects.size()];
-    Inject& inject = injects.emplace_back(Inject{&list, injection.channel, {}});
-    for (const Injection::Term& term : injection.terms)
-      inject.amounts.push_back(list.cells.empty() ? 0 : amount(term));
-  }
-  return injects;
-}
-
-void Sources::add_to(Sweep& sweep, std::span<const double> scalars) const {
-  const auto step = static_cast<std::size_t>(scalars[HostCode::kStep]);
-  const auto amount = [&](const Injection::Term& term) {
-    const Source& source = plan_.problem.sources[term.source];
-    if (const auto* series = std::get_if<std::vector<double>>(&source.amount))
-      return (step < series->size() ? (*series)[step] : 0.0) * source.scale;
-    const std::vector<double> amounts = evaluate(plan_.source_amounts[term.source], scalars);
-    return amounts[amounts.size() == 1 ? 0 : term.amount] * source.scale;
-  };
-  for (int field = 0; field < std::ssize(lists_); ++field) {
-    if (!lists_[field].empty())
-      sweep.add_points(Node::Kind::sources, field, {.injects = injects(field, amount)});
-  }
-}
-
-Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend)
-    : plan_(plan), storage_(storage) {
+Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend,
+               Of what)
+    : plan_(plan),
+      storage_(storage),
+      what_(what),
+      of_sources_(what == Of::cotangents ? probes_at_sources(plan.problem) : std::vector<Probe>()),
+      probes_(what == Of::fields ? plan.recording.probes : of_sources_) {
   const Grid& grid = plan.problem.grid;
-  for (const Probe& probe : plan.recording.probes) {
+  for (const Probe& probe : probes_) {
     Cells& cells = cells_.emplace_back();
     std::vector<Index>& numbers = cells.numbers;
     std::size_t distinct = 0;
@@ -169,7 +57,7 @@ Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& st
       distinct = numbers.size();
     };
     for (const Point& point : probe.points) {
-      const PointWeights weights = weights_of(plan.problem, probe, point);
+      const PointWeights weights = weights_of(probe, point);
       cells.has_ghosts |= weights.has_ghosts();
       weights.for_each([&](const Index3& cell, double) {
         numbers.push_back(
@@ -185,12 +73,14 @@ Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& st
       if (world::is_root()) cells.owners.push_back(decomposition.owner(cell));
       if (storage.layout().block.contains(cell)) own.push_back(cell);
     }
-    cells.own = make_list(std::move(own), storage);
+    cells.own = make_cell_list(std::move(own), storage);
     // The same on every rank, because making room ends the sweep, which all must do together.
     capacity_ += std::ssize(numbers) * std::ssize(probe.channels);
   }
-  if (capacity_ > 0)
-    on_device_ = backend.allocate(capacity_ = std::max(capacity_, kSampleCapacity), Memory::device);
+  if (capacity_ == 0) return;
+  // With room for several rows, the host seldom waits for them.
+  capacity_ = std::max(capacity_, std::clamp(kRowsOnDevice * capacity_, kSampleCapacity, kLargestCapacity));
+  on_device_ = backend.allocate(capacity_, Memory::device);
 }
 
 std::vector<Sample> Probes::samples(int field,
@@ -205,7 +95,7 @@ std::vector<Sample> Probes::samples(int field,
 }
 
 Index Probes::values_in_row(int probe) const {
-  const Probe& given = plan_.recording.probes[probe];
+  const Probe& given = probes_[probe];
   return std::max(std::ssize(given.points), std::ssize(cells_[probe].numbers)) * std::ssize(given.channels);
 }
 
@@ -214,43 +104,42 @@ bool Probes::is_due(const Probe& probe, const Instant& now, Rows rows) {
   return rows == Rows::regular ? is_multiple : probe.last && !is_multiple;
 }
 
-void Probes::sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars, Rows due) {
+void Probes::sample(Sweep& sweep, const Instant& now, std::span<const double> scalars,
+                    const std::vector<bool>& due) {
   if (cells_.empty()) return;
-  const std::vector<Probe>& probes = plan_.recording.probes;
   Index needed = 0;
-  for (std::size_t i = 0; i < probes.size(); ++i) {
-    if (is_due(probes[i], now, due)) needed += std::ssize(cells_[i].numbers) * std::ssize(probes[i].channels);
+  for (std::size_t i = 0; i < probes_.size(); ++i) {
+    if (due[i]) needed += std::ssize(cells_[i].numbers) * std::ssize(probes_[i].channels);
   }
-  if (needed == 0 && due == Rows::closing) return;
   if (reserved_ + needed > capacity_) fetch(sweep);
   reserved_ += needed;
 
-  std::vector<double*> rows(probes.size());
-  for (int i = 0; i < std::ssize(probes); ++i) {
-    if (!is_due(probes[i], now, due)) continue;
+  std::vector<double*> rows(probes_.size());
+  for (int i = 0; i < std::ssize(probes_); ++i) {
+    if (!due[i]) continue;
     sampled_.push_back({i, now});
     if (cells_[i].has_ghosts)
       sampled_.back().scalars.assign(scalars.begin(),
                                      scalars.begin() + HostCode::first_monitor(plan_.problem));
     held_values_ += values_in_row(i);
     rows[i] = on_device_.get() + used_;
-    used_ += std::ssize(cells_[i].own.cells) * std::ssize(probes[i].channels);
+    used_ += std::ssize(cells_[i].own.cells) * std::ssize(probes_[i].channels);
   }
   const auto place = [&](const Sampling& sampling, Index cells) {
     return rows[sampling.probe] == nullptr ? nullptr : rows[sampling.probe] + sampling.column * cells;
   };
   for (int field = 0; field < std::ssize(plan_.fields); ++field) {
-    if (!plan_.fields[field].samplings.empty())
+    if (!plan_.fields[field].samplings.empty() &&
+        plan_.fields[field].is_cotangent == (what_ == Of::cotangents))
       sweep.add_points(Node::Kind::probes, field, {.samples = samples(field, place)});
   }
 }
 
-Index Probes::steps_until_full() const {
+Index Probes::steps_until_full(Index more) const {
   double per_step = 0;
   for (int i = 0; i < std::ssize(cells_); ++i)
-    per_step +=
-        static_cast<double>(values_in_row(i)) / static_cast<double>(plan_.recording.probes[i].every.steps);
-  const auto room = static_cast<double>(std::max<Index>(kMostHeldValues - held_values_, 0));
+    per_step += static_cast<double>(values_in_row(i)) / static_cast<double>(probes_[i].every.steps);
+  const auto room = static_cast<double>(std::max<Index>(kMostHeldValues - held_values_ - more, 0));
   return cells_.empty() ? limits::kSteps : static_cast<Index>(std::min(std::ceil(room / per_step), 1e15));
 }
 
@@ -265,7 +154,7 @@ void Probes::fetch(Sweep& sweep) {
 
 ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& next_by_rank) const {
   const int probe = sampled.probe;
-  const Probe& given = plan_.recording.probes[probe];
+  const Probe& given = probes_[probe];
   const Grid& grid = plan_.problem.grid;
   const std::vector<Index>& numbers = cells_[probe].numbers;
   const std::size_t channels = given.channels.size();
@@ -282,10 +171,15 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
   ProbeRow row{probe, sampled.when.step, sampled.when.time,
                std::vector<double>(given.points.size() * channels)};
   for (std::size_t point = 0; point < given.points.size(); ++point) {
-    const PointWeights weights = weights_of(plan_.problem, given, given.points[point]);
+    const PointWeights weights = weights_of(given, given.points[point]);
     if (weights.has_ghosts()) {
-      interpolate_with_ghosts(plan_, given, weights, sampled.scalars, value_of,
-                              std::span(row.values).subspan(point * channels, channels));
+      const GhostShares near = ghost_shares(plan_, given, weights, sampled.scalars);
+      const std::span<double> results = std::span(row.values).subspan(point * channels, channels);
+      std::ranges::copy(near.offsets, results.begin());
+      for (std::size_t i = 0; i < near.shares.size(); ++i) {
+        if (near.shares[i] != 0)
+          results[i % channels] += near.shares[i] * value_of(near.cells[i / channels], i % channels);
+      }
       continue;
     }
     std::size_t next = 0;  // most cells follow the one before, and need no search
@@ -329,7 +223,16 @@ double probe_bytes(const Problem& problem, const Recording& recording) {
     const double cells =
         std::min(most_cells_of_a_point(problem.grid, probe.interpolation) * points, grid_cells);
     bytes += kPerPoint * points + kPerCell * cells;
+    if (probe.observed) bytes += sizeof(double) * static_cast<double>(probe.observed->rows.values->size());
     row_values += std::max(points, cells) * static_cast<double>(probe.channels.size());
+  }
+  if (problem.gradient) {  // the residuals, and each point as a source
+    for (const Gradient::Probed& probed : problem.gradient->probes) {
+      const Probe& probe = recording.probes[probed.probe];
+      if (probe.observed) bytes += sizeof(double) * static_cast<double>(probe.observed->rows.values->size());
+      bytes += kPerShare * most_cells_of_a_point(problem.grid, probe.interpolation) *
+               static_cast<double>(probe.points.size() * probe.channels.size());
+    }
   }
   for (const Source& source : problem.sources) {
     if (source.interpolation == Interpolation::linear) continue;  // these take little

@@ -1,46 +1,42 @@
-// Sources and probes: points between cell centres, shared among the nearest cells.
+// What samples a field at points: its probes or, from a cotangent, the transposes of its sources.
 #pragma once
 
 #include <functional>
 #include <span>
 #include <vector>
 
+#include "engine/exec/points/point_weights.hpp"
 #include "engine/exec/points/probe_row.hpp"
 #include "engine/exec/sweep/sweep.hpp"
 
 namespace fp64sim {
-
-class Sources {
- public:
-  Sources(const Plan& plan, const SweepRules& rules, Storage& storage);
-
-  void add_to(Sweep& sweep, std::span<const double> scalars) const;  // with this step's amounts
-  std::vector<Inject> injects(int field, const std::function<double(const Injection::Term&)>& amount) const;
-
- private:
-  const Plan& plan_;
-  std::vector<std::vector<CellList>>
-      lists_;  // by field and injection: the cells in this rank's block and halo
-};
 
 // Ranks sample cells, and the root interpolates, so that the order of the sum does not depend on the split.
 class Probes {
  public:
   // Rows are held until they are taken. Past this many values in them, that should be done.
   static constexpr Index kMostHeldValues = 1 << 18;
+  static constexpr Index kMostHeldOnWayBack = 1 << 21;  // where none is written out
 
-  Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend);
+  enum class Of { fields, cotangents };  // for the second, a probe's number is that of a source
+  Probes(const Plan& plan, const Decomposition& decomposition, Storage& storage, Backend& backend, Of what);
 
   enum class Rows { regular, closing };  // a closing row is there only because the run ends
   static bool is_due(const Probe& probe, const Instant& now, Rows rows);
-  void sample_due(Sweep& sweep, const Instant& now, std::span<const double> scalars, Rows due);
+  // It adds the same nodes, whichever probes are `due`.
+  void sample(Sweep& sweep, const Instant& now, std::span<const double> scalars,
+              const std::vector<bool>& due);
   // `place` says where the values of this many cells go, or gives null to leave the sampling out.
   std::vector<Sample> samples(int field,
                               const std::function<double*(const Sampling&, Index cells)>& place) const;
 
-  // How many steps from this one on it takes until the rows are that many; the same on all ranks.
-  Index steps_until_full() const;
-  std::vector<ProbeRow> take_rows(Sweep& sweep);  // collective
+  bool has_ghosts(int probe) const { return cells_[probe].has_ghosts; }
+  Index held_values() const { return held_values_; }
+  // How many steps from this one on it takes until the rows, with `more` values elsewhere, are that many. The
+  // same on all ranks.
+  Index steps_until_full(Index more) const;
+  // Collective. On the root, in the order in which they were sampled; elsewhere, nothing.
+  std::vector<ProbeRow> take_rows(Sweep& sweep);
 
  private:
   struct Cells {
@@ -55,12 +51,16 @@ class Probes {
     std::vector<double> scalars{};  // for the walls, if the probe has ghosts
   };
 
+  PointWeights weights_of(const Probe& probe, const Point& point) const;
   Index values_in_row(int probe) const;
   void fetch(Sweep& sweep);
   ProbeRow interpolate(const Sampled& sampled, std::vector<const char*>& next_by_rank) const;
 
   const Plan& plan_;
   Storage& storage_;
+  Of what_;
+  std::vector<Probe> of_sources_;
+  std::span<const Probe> probes_;
   std::vector<Cells> cells_;
   Index capacity_ = 0;
   Buffer on_device_;

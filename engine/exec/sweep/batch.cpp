@@ -181,7 +181,7 @@ void BatchBuilder::add(int number, Batch& batch) {
   if (node.kind == Node::Kind::pass) add_pass(number, batch);
   for (Inject inject : values_[number].injects) {
     inject.buffer = volume_of(node.reads[0]).cells;
-    if (!inject.list->cells.empty()) batch.tasks.emplace_back(std::move(inject));
+    if (inject.is_due()) batch.tasks.emplace_back(std::move(inject));
   }
   for (Sample sample : values_[number].samples) {
     sample.buffer = volume_of(node.reads[0]).cells;

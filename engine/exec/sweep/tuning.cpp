@@ -31,8 +31,8 @@ class TrialSetup {
     for (Volume* volume : lent_) storage_.remove_volume(volume);
   }
 
-  Trial trial(const Sources& sources, const Probes& probes) {
-    make_values(sources, probes);
+  Trial trial(const Sources& sources, const Probes& probes, const Probes& of_cotangents) {
+    make_values(sources, probes, of_cotangents);
     const Growths growths(context_.plan, context_.rules, graph_);
     std::vector<Volume*> unfused = fresh_buffers();
     BatchBuilder one_by_one(context_, graph_, growths, values_, unfused);
@@ -62,7 +62,7 @@ class TrialSetup {
   }
 
  private:
-  void make_values(const Sources& sources, const Probes& probes) {
+  void make_values(const Sources& sources, const Probes& probes, const Probes& of_cotangents) {
     values_.resize(graph_.nodes.size());
     std::vector<double> scalars(context_.plan.scalars);
     for (std::size_t i = 0; i < scalars.size(); ++i) scalars[i] = ordinary_number(i);
@@ -74,11 +74,17 @@ class TrialSetup {
       scalars[HostCode::kStep] = scalars[HostCode::kRevision] = node.step;
       values.clock = scalars;
       if (node.kind == Node::Kind::sources) {
-        values.injects = sources.injects(node.field, [&](const Injection::Term& term) {
+        const auto amount = [&](const Injection::Term& term) {
           return ordinary_number(node.step + term.source + term.amount);
+        };
+        values.injects = sources.injects(node.field, amount, [&](const Injection& injection) {
+          std::vector<double> row(sources.columns_of(node.field, injection));
+          for (std::size_t i = 0; i < row.size(); ++i) row[i] = ordinary_number(node.step + i);
+          return tables_.emplace_back(storage_.upload(row)).get();
         });
       } else if (node.kind == Node::Kind::probes) {
-        values.samples = probes.samples(node.field, [&](const Sampling&, Index cells) {
+        const Probes& own = context_.plan.fields[node.field].is_cotangent ? of_cotangents : probes;
+        values.samples = own.samples(node.field, [&](const Sampling&, Index cells) {
           return sampled_.emplace_back(backend_.allocate(cells, Memory::device)).get();
         });
       } else {
@@ -133,6 +139,7 @@ class TrialSetup {
   std::vector<Volume*> guests_;
   std::vector<Volume*> lent_;  // to those that the group uses
   std::vector<NodeValues> values_;
+  std::vector<Buffer> tables_;
   std::vector<Buffer> sampled_;
   Buffer totals_;
   Index totals_count_ = 0;
@@ -143,7 +150,7 @@ class TrialSetup {
 }  // namespace
 
 FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage, Backend& backend,
-                                  const Sources& sources, const Probes& probes) {
+                                  const Sources& sources, const Probes& probes, const Probes& of_cotangents) {
   if (!context.rules.fuses) return {};
   Accelerator* accelerator = backend.accelerator();
   FusedKernels kernels;
@@ -155,7 +162,8 @@ FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage,
       const Fusion& fusion = group.fused->fusion;
       kernels[fusion] = accelerator->choose(
           fusion, context.layout, share_of_work(fusion, sweep.per_step + sweep.for_gradient), [&] {
-            return setup.emplace(context, storage, backend, sweep.graph, group).trial(sources, probes);
+            return setup.emplace(context, storage, backend, sweep.graph, group)
+                .trial(sources, probes, of_cotangents);
           });
       if (setup) storage.clear();
     }

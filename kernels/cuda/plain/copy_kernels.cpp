@@ -187,6 +187,7 @@ void CopyKernels::copy_on_device(std::span<const BoxCopy> copies, Lane lane) {
 void CopyKernels::inject(const Inject& source, const Layout& layout) {
   gpu::PointArguments cells{points_of(*source.list), source.buffer + source.channel * layout.channel, {}};
   std::ranges::copy(source.amounts, cells.amounts);
+  cells.points.values = const_cast<double*>(source.table);
   launch_on_cells(inject_, cells, device_.stream(Lane::compute));
 }
 

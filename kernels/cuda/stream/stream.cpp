@@ -169,7 +169,9 @@ class Stream : public Schedule {
     };
     auto next_amount = static_cast<int>(launch.uniforms.size());
     for (const Inject& inject : launch.injects) {
-      add_list(*inject.list, true).first_amount = next_amount;
+      gpu::Points& points = add_list(*inject.list, inject.is_due());
+      points.first_amount = next_amount;
+      points.values = const_cast<double*>(inject.table);
       for (const double amount : inject.amounts) arguments.add(amount);
       next_amount += static_cast<int>(inject.amounts.size());
     }

@@ -48,7 +48,7 @@ struct Points {
   const double* offsets;
   const double* weights;
   const double* sources;
-  double* values;  // of a probe
+  double* values;  // of a probe; of sources, their amounts if those are in a table
   int count;
   int first_amount;  // among the uniforms
   int lo[3];         // its bounds, from the box's first cell

@@ -58,7 +58,10 @@ template <class Shape>
 template <int slot, int lag, int first, int count>
 FP64SIM_INLINE void Patch<Shape>::inject() {
   for_each_point<slot, lag>(first, count, [&](const gpu::Points& points, int entry, int, double& value) {
-    value += points.weights[entry] * arguments.uniforms[points.first_amount + int(points.sources[entry])];
+    const int source = int(points.sources[entry]);
+    const double amount =
+        points.values != nullptr ? points.values[source] : arguments.uniforms[points.first_amount + source];
+    value += points.weights[entry] * amount;
   });
 }
 

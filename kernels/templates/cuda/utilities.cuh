@@ -47,9 +47,11 @@ FP64SIM_INLINE void inject_cells(const gpu::PointArguments& arguments) {
   const gpu::Points& points = arguments.points;
   const Index first = thread_in_grid();
   if (first >= points.count || (first > 0 && points.offsets[first - 1] == points.offsets[first])) return;
-  for (Index i = first; i < points.count && points.offsets[i] == points.offsets[first]; ++i)
-    arguments.channel[Index(points.offsets[i])] +=
-        points.weights[i] * arguments.amounts[int(points.sources[i])];
+  for (Index i = first; i < points.count && points.offsets[i] == points.offsets[first]; ++i) {
+    const int source = int(points.sources[i]);
+    const double amount = points.values != nullptr ? points.values[source] : arguments.amounts[source];
+    arguments.channel[Index(points.offsets[i])] += points.weights[i] * amount;
+  }
 }
 
 FP64SIM_INLINE void sample_cells(const gpu::PointArguments& arguments) {
