@@ -19,7 +19,9 @@ void collect_names(const Syntax& syntax, std::vector<const Syntax*>& names) {
 }
 
 Constants evaluate(Names& names, const Symbol& constant) {
-  Constants result = Resolver(names, Context::constant).constants(constant.formula);
+  Resolver resolver(names, Context::constant);
+  Constants result = constant.kind == Symbol::Kind::param ? resolver.with_formula(constant.formula)
+                                                          : resolver.constants(constant.formula);
   if (constant.kind == Symbol::Kind::length) {
     if (const auto whole = as_whole(result.values[0])) result.values[0] = static_cast<double>(*whole);
     result.reproducible = true;
@@ -157,6 +159,8 @@ void Names::leave() {
 }
 
 bool is_built_in_variable(std::string_view name) { return std::ranges::count(kVariables, name) > 0; }
+
+std::string misfit_name(std::string_view probe) { return fmt::format("misfit({})", probe); }
 
 std::optional<Index> as_whole(double value) {
   const double nearest = std::round(value);

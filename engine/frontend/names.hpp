@@ -42,6 +42,7 @@ struct Symbol {
   std::function<std::shared_ptr<const LookupTable>()> read_table{};
   std::shared_ptr<const LookupTable> table{};
   bool used = false;
+  bool is_varied = false;   // a param that follows from an input of the gradient
   bool is_checked = false;  // a define is known not to call itself
 
   bool is_constant() const { return kind == Kind::param || kind == Kind::length || kind == Kind::step; }
@@ -77,6 +78,13 @@ class Names {
   };
   Usage usage;
 
+  // Each formula of params whose value has been taken as a plain number, which no gradient can pass through.
+  struct Folded {
+    TermPtr formula;
+    Position where;
+  };
+  std::vector<Folded> folded;
+
  private:
   const Problem& problem_;
   std::map<std::string, Symbol, std::less<>> symbols_;
@@ -85,6 +93,7 @@ class Names {
 };
 
 bool is_built_in_variable(std::string_view name);
+std::string misfit_name(std::string_view probe);  // of the scalar that `misfit(probe)` reads
 
 // The whole number that `value` is, but for the rounding of a few operations.
 std::optional<Index> as_whole(double value);

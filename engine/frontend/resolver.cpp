@@ -58,6 +58,12 @@ TermPtr Resolver::resolve(const Syntax& syntax, std::vector<int> channels) {
 }
 
 Constants Resolver::constants(const Syntax& syntax) {
+  Constants result = with_formula(syntax);
+  if (result.formula->contains<term::Param>()) names_.folded.push_back({result.formula, syntax.where});
+  return result;
+}
+
+Constants Resolver::with_formula(const Syntax& syntax) {
   const Value value = visit(syntax);
   require_within_tables(*value.term);
   const std::vector<double>& values = *value.term->value();
@@ -138,8 +144,9 @@ Resolver::Value Resolver::named(const Syntax& syntax) {
          fmt::format("{} is a list, but a profile is the same for all channels", in_quotes(syntax.name)),
          "pick one of its values, as in b[0]");
   }
-  const bool stays_a_name = symbol->kind == Symbol::Kind::param && context_ != Context::profile;
-  Value value = stays_a_name ? make(term::Param{symbol->name, {constants.values}}, {},
+  const bool stays_a_name =
+      symbol->kind == Symbol::Kind::param && (context_ != Context::profile || symbol->is_varied);
+  Value value = stays_a_name ? make(term::Param{symbol->name, {constants.values}, symbol->is_varied}, {},
                                     static_cast<int>(constants.values.size()), syntax.where)
                              : constant(constants.values, syntax.where);
   value.reproducible = constants.reproducible;

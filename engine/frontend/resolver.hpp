@@ -35,7 +35,8 @@ class Resolver {
 
   // `channels` are the values of `ic`: those being set.
   TermPtr resolve(const Syntax& syntax, std::vector<int> channels = {0});
-  Constants constants(const Syntax& syntax);  // all finite
+  Constants constants(const Syntax& syntax);     // all finite
+  Constants with_formula(const Syntax& syntax);  // the same, for a caller that takes a gradient through it
 
  private:
   struct Value {
@@ -85,6 +86,7 @@ class Resolver {
   Value extreme(const Syntax& call, Op op);
   Value channel_sum(const Syntax& call);
   Value iterations(const Syntax& call);
+  Value misfit(const Syntax& call);
   Value random(const Syntax& call);
   static bool is_function(std::string_view name);
   [[noreturn]] void unknown(const Syntax& syntax) const;

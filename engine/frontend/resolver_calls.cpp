@@ -13,9 +13,9 @@ namespace {
 
 // Only these can be called, so the hints that list them are complete.
 std::vector<std::string_view> function_names() {
-  std::vector<std::string_view> names{"clamp",  "channel_sum", "sum",      "mean", "uniform",
-                                      "normal", "iterations",  "substeps", "grad", "div",
-                                      "curl",   "dot",         "cross"};
+  std::vector<std::string_view> names{"clamp",  "channel_sum", "sum",      "mean",  "uniform",
+                                      "normal", "iterations",  "substeps", "grad",  "div",
+                                      "curl",   "dot",         "cross",    "misfit"};
   for (const OpInfo& op : all_ops()) {
     if (op.callable) names.push_back(op.name);
   }
@@ -117,6 +117,7 @@ Resolver::Value Resolver::called(const Syntax& call) {
   if (name == "channel_sum") return channel_sum(call);
   if (name == "uniform" || name == "normal") return random(call);
   if (name == "iterations" || name == "substeps") return iterations(call);
+  if (name == "misfit") return misfit(call);
   if (name == "grad") return differentiated(call, term::Differential::Kind::grad);
   if (name == "div") return differentiated(call, term::Differential::Kind::div);
   if (name == "curl") return differentiated(call, term::Differential::Kind::curl);
@@ -198,6 +199,20 @@ Resolver::Value Resolver::iterations(const Syntax& call) {
          "monitors");
   }
   return changing(term::ScalarRead{static_cast<int>(found - scalars.begin())}, call);
+}
+
+// The probes are read after the stages, so only records and the gradient find the scalar.
+Resolver::Value Resolver::misfit(const Syntax& call) {
+  const std::vector<Scalar>& scalars = names_.problem().scalars;
+  const bool has_name = call.operands.size() == 1 && call.operands[0].kind == Syntax::Kind::name;
+  const std::string wanted = has_name ? call.operands[0].name : "";
+  const auto found = std::ranges::find(scalars, misfit_name(wanted), &Scalar::name);
+  if (found != scalars.end())
+    return changing(term::ScalarRead{static_cast<int>(found - scalars.begin())}, call);
+  fail(call.where,
+       "'misfit' takes the name of a probe that has 'observed', and stands in a monitor or in gradient.of",
+       "write probes: {receivers: {..., observed: {file: traces.npy}}}, and then misfit(receivers); such a "
+       "probe's name is letters, digits and _");
 }
 
 bool Resolver::is_function(std::string_view name) { return std::ranges::count(function_names(), name) > 0; }

@@ -213,6 +213,15 @@ Stencil adjoint(const Stencil& stencil) {
   return result;
 }
 
+Stencil::Origin own_origin(const Stencil& stencil, int number) {
+  Stencil::Origin origin{number};
+  for (const int axis : {kZ, kY, kX}) {
+    origin.places[axis].resize(stencil.shape[axis]);
+    std::iota(origin.places[axis].begin(), origin.places[axis].end(), 0);
+  }
+  return origin;
+}
+
 Stencil with_taps_moved(const Stencil& stencil, int axis,
                         const std::function<std::optional<Index>(Index offset)>& new_offset) {
   std::vector<std::optional<Index>> places;
@@ -239,6 +248,9 @@ Stencil with_taps_moved(const Stencil& stencil, int axis,
   } else {
     result.weights = gathered(stencil.weights, places, length, tap_stride(stencil, axis));
   }
+  if (result.origin) {
+    for (Index& place : result.origin->places[axis]) place = place < 0 ? -1 : places[place].value_or(-1);
+  }
   result.shape[axis] = length;
   result.dilation[axis] = step;
   result.center[axis] = -first;
@@ -248,14 +260,18 @@ Stencil with_taps_moved(const Stencil& stencil, int axis,
 Stencil factors_along(const Stencil& stencil, const std::array<bool, 3>& axes) {
   std::array<std::vector<double>, 3> lines = stencil.factors.value();
   Index3 center = stencil.center;
+  std::optional<Stencil::Origin> origin = stencil.origin;
   for (const int axis : {kZ, kY, kX}) {
     if (axes[axis]) continue;
+    if (origin) origin->places[axis].clear();
     lines[axis] = {1};
     center[axis] = 0;
   }
   Stencil result = separable(std::move(lines));
   result.dilation = stencil.dilation;
   result.center = center;
+  result.varies = stencil.varies;
+  result.origin = std::move(origin);
   return result;
 }
 

@@ -25,6 +25,8 @@ Stencil dense(std::span<const Index> shape, std::vector<double> weights);  // [z
 Stencil filled(std::span<const Index> shape, double weight);
 Stencil adjoint(const Stencil& stencil);  // away from the walls
 
+Stencil::Origin own_origin(const Stencil& stencil, int number);  // each tap is where it was
+
 // Gives each tap a new offset along the axis, or drops it. Weights that meet are added.
 Stencil with_taps_moved(const Stencil& stencil, int axis,
                         const std::function<std::optional<Index>(Index offset)>& new_offset);

@@ -1,6 +1,7 @@
 #include "engine/transform/pipeline.hpp"
 
 #include "engine/transform/adjoint/adjoints.hpp"
+#include "engine/transform/adjoint/run_forms.hpp"
 #include "engine/transform/calculus/calculus.hpp"
 #include "engine/transform/calculus/wall_layers.hpp"
 #include "engine/transform/calculus/walls.hpp"
@@ -27,6 +28,7 @@ std::span<const CompilerPass> compiler_passes() {
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},
+      {"run_forms", keep_run_forms},
       {"newton", [](Problem& problem, Monitors&) { expand_nonlinear_solves(problem); }},
       {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},
       {"wall_layers", [](Problem& problem, Monitors&) { split_off_wall_layers(problem); }},

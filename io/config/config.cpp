@@ -72,11 +72,13 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   for (const std::string& assignment : overrides) tree = with_override(tree, assignment, arrays.files);
   for (const auto& [field, values] : arrays.inits) tree = with_init(tree, field, values);
   for (const auto& [field, text] : arrays.init_files) tree = with_init(tree, field, text, arrays.files);
+  if (arrays.gradient) config.request = *arrays.gradient;
   read_sections(config);
   note_revised_stages(config);
   hint_at_div(config);
   std::optional<Problem> written = problem_to_test(config);
   lower_problem(config.problem, config.recording.monitors);
+  refuse_refreshed_probes(config);
   if (written) watch_stability(config, std::move(*written));
   drop_unread_history(config);
 }
@@ -120,6 +122,7 @@ Config changed_config(const Config& earlier, const std::vector<std::string>& ove
   Config config;
   config.folder = earlier.folder;
   config.tree = earlier.tree;
+  config.request = earlier.request;
   read_tree(config, overrides, arrays);
   return config;
 }
@@ -136,6 +139,7 @@ std::string dump_passes(const Config& lowered) {
   Config config;
   config.folder = lowered.folder;
   config.tree = lowered.tree;
+  config.request = lowered.request;
   read_sections(config);
   std::string last = to_text(config.problem, config.recording.monitors);
   std::string dump = "== as written ==\n" + last;

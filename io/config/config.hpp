@@ -12,6 +12,7 @@
 #include "engine/ir/problem.hpp"
 #include "engine/ir/recording.hpp"
 #include "io/config/facts.hpp"
+#include "io/config/gradient.hpp"
 #include "io/config/yaml.hpp"
 
 namespace fp64sim {
@@ -45,6 +46,8 @@ struct Config {
   Facts facts;
   yaml::NodePtr tree;            // with the overrides applied
   std::filesystem::path folder;  // that input paths are relative to
+  GradientRequest request;
+  GradientSection gradient;  // if the problem has one
 
   std::vector<Fact> settings() const;  // every key but those under `run`, as it is written
   // Reads every input file through.
@@ -56,6 +59,7 @@ struct GivenArrays {
   yaml::NamedArrays files;  // by the name that the config or an override gives as `file`
   yaml::NamedArrays inits;  // by field; these come after the overrides
   std::map<std::string, std::string> init_files{};  // likewise, each a `{file: ...}` as YAML
+  std::optional<GradientRequest> gradient{};        // without one, an earlier config's holds
 };
 
 // All of these are local to a rank, and throw ConfigError.

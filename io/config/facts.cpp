@@ -109,6 +109,12 @@ std::string list_text(const std::vector<std::string>& items) {
   return hashed_text(std::array{std::ssize(items)}, XXH3_64bits(text.data(), text.size()));
 }
 
+std::string digest_text(const std::vector<std::string>& items) {
+  std::uint64_t hash = 0;
+  for (const std::string& item : items) hash = XXH3_64bits_withSeed(item.data(), item.size(), hash);
+  return fmt::format("{:016x}", hash);
+}
+
 std::string content_text(std::span<const Index> shape, std::span<const double> values) {
   return hashed_text(shape, hash_of(0, values));
 }

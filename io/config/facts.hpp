@@ -54,7 +54,8 @@ class Facts {
   std::vector<Input> inputs_;
 };
 
-std::string list_text(const std::vector<std::string>& items);  // "[a, b]"; hashed if long
+std::string list_text(const std::vector<std::string>& items);    // "[a, b]"; hashed if long
+std::string digest_text(const std::vector<std::string>& items);  // always hashed
 std::string content_text(std::span<const Index> shape, std::span<const double> values);
 
 }  // namespace fp64sim

@@ -20,7 +20,7 @@ class KernelReader {
  public:
   // `room` is how many more weights the config may have.
   KernelReader(Reader& reader, const yaml::Entry& entry, Index room)
-      : reader_(reader), node_(*entry.value), key_("kernels." + entry.key->text), room_(room) {}
+      : reader_(reader), node_(*entry.value), name_(entry.key->text), key_("kernels." + name_), room_(room) {}
 
   Stencil read() {
     const Form form = choose_form();
@@ -28,8 +28,10 @@ class KernelReader {
     const Section section(&node_, form.section, "any kernel");
     Stencil stencil = (this->*form.read)(section);
     check_shape(stencil.shape);
+    begin_recipe(reader_, name_, stencil, recipe_);
     modify(stencil, section);
     choose_method(stencil, section.find("method"));
+    keep_recipe(reader_, name_, node_, stencil, std::move(recipe_));
     return stencil;
   }
 
@@ -150,7 +152,9 @@ class KernelReader {
 
   Stencil read_gaussian(const Section& section) {
     const Node& given = section.require("sigma");
-    const Numbers3 sigma = reader_.numbers3(&given);
+    Numbers3 sigma;
+    for (int axis = 0; const Node* each : axes_of(&given))
+      sigma[axis++] = each != nullptr ? reader_.number_with_formula(*each) : Number();
     fact("sigma", numbers_text(sigma));
     Real3 cells{};
     Index3 usual{};
@@ -171,6 +175,10 @@ class KernelReader {
     if (order != Index3{}) fact("order", shape_text(order));
     for (const int axis : {kZ, kY, kX}) {
       if (cells[axis] == 0) radius[axis] = 0;
+      if (const TermPtr& formula = sigma[axis].formula; formula && radius[axis] > 0) {
+        recipe_.formulas.push_back({axis, 0, 2 * radius[axis] + 1,
+                                    gaussian_line(formula, grid().spacing[axis], radius[axis], order[axis])});
+      }
       if (order[axis] == 0 || radius[axis] > 0) continue;
       section.require("order").fail(
           fmt::format("this kernel has a single tap along {}, so it has no derivative there",
@@ -184,7 +192,7 @@ class KernelReader {
 
   void flatten(const Node& node, std::span<const Index> shape, std::vector<Number>& numbers) {
     if (shape.empty()) {
-      numbers.push_back(reader_.number(node));
+      numbers.push_back(reader_.number_with_formula(node));
       return;
     }
     if (std::ssize(node.items) != shape[0]) {
@@ -193,13 +201,17 @@ class KernelReader {
     for (const yaml::NodePtr& item : node.items) flatten(*item, shape.subspan(1), numbers);
   }
 
-  std::vector<double> read_numbers(const Node& node, const Extents& shape, std::string_view key) {
+  std::vector<double> read_numbers(const Node& node, const Extents& shape, std::string_view key,
+                                   std::optional<int> axis = {}) {
     std::vector<Number> numbers;
     flatten(node, shape, numbers);
     fact(key, numbers_text(numbers));
     std::vector<double> values;
     values.reserve(numbers.size());
-    for (const Number& number : numbers) values.push_back(number.value);
+    for (const Number& number : numbers) {
+      if (number.formula) recipe_.formulas.push_back({axis, std::ssize(values), 1, number.formula});
+      values.push_back(number.value);
+    }
     return values;
   }
 
@@ -229,7 +241,10 @@ class KernelReader {
     }
     is_separable_ = shape.size() == 3;
     check_shape(shape);
-    const Number weight = reader_.number(section.require("fill"));
+    const Number weight = reader_.number_with_formula(section.require("fill"));
+    if (weight.formula && is_separable_) recipe_.formulas.push_back({kX, 0, shape[kX], weight.formula});
+    if (weight.formula && !is_separable_)
+      recipe_.formulas.push_back({{}, 0, element_count(shape), weight.formula});
     fact("shape", shape_text(shape));
     fact("fill", weight.text);
     return filled(shape, weight.value);
@@ -246,6 +261,7 @@ class KernelReader {
     }
     const Array array = as_weights(file, stored, reading);
     check_shape(array.shape());
+    recipe_.order = {stored, array};
     Stencil stencil = dense(array.shape(), reader_.finite_values(array, file));
     reader_.facts.add(key_ + ".file", content_text(array.shape(), stencil.weights), file.where,
                       {file, array});
@@ -256,12 +272,14 @@ class KernelReader {
     const Section axes(&section.require("separable"), "a triple");
     std::array<std::vector<double>, 3> lines{{{1}, {1}, {1}}};
     Index3 shape{1, 1, 1};
+    std::vector<int>& given = recipe_.lines.emplace();
     for (const int axis : {kZ, kY, kX}) {
       const Node* line = axes.find(kAxisNames.substr(axis, 1));
       if (line == nullptr) continue;
       if (line->items.empty()) line->expected("a list of weights, such as [1, 2, 1]");
       shape[axis] = std::ssize(line->items);
-      lines[axis] = read_numbers(*line, {shape[axis]}, fmt::format("separable.{}", kAxisNames[axis]));
+      lines[axis] = read_numbers(*line, {shape[axis]}, fmt::format("separable.{}", kAxisNames[axis]), axis);
+      given.push_back(axis);
     }
     check_shape(shape);
     return separable(std::move(lines));
@@ -299,7 +317,9 @@ class KernelReader {
                                                       profile.where));
       }
       reader_.names.usage.nodes = spent;
-      std::vector<double> values = *resolver.resolve(profile)->value();
+      const TermPtr formula = resolver.resolve(profile);
+      if (is_varied(*formula)) recipe_.formulas.push_back({{}, z * plane, plane, formula});
+      std::vector<double> values = *formula->value();
       values.resize(plane, values[0]);
       for (Index tap = 0; tap < plane; ++tap) {
         if (std::isfinite(values[tap])) continue;
@@ -316,6 +336,7 @@ class KernelReader {
   void modify(Stencil& stencil, const Section& section) {
     if (read_flag(section.find("flip"))) {
       flip(stencil);
+      recipe_.flips = true;
       fact("flip", "true");
     }
     if (read_flag(section.find("normalize"))) {
@@ -325,11 +346,14 @@ class KernelReader {
                 "these weights sum to 0, or to under a thousandth of the sum of their sizes, so they cannot "
                 "be normalized",
                 "a derivative's weights are meant to cancel: remove 'normalize', or use 'scale' instead");
+      recipe_.normalizes = true;
       fact("normalize", "true");
     }
     if (const Node* given = section.find("scale")) {
-      const Number factor = reader_.number(*given);
+      const Number factor = reader_.number_with_formula(*given);
       scale(stencil, factor.value);
+      recipe_.scale = factor.value;
+      recipe_.scale_formula = factor.formula;
       if (factor.text != "1") fact("scale", factor.text);
     }
     const auto is_finite = [](double weight) { return std::isfinite(weight); };
@@ -376,8 +400,10 @@ class KernelReader {
 
   Reader& reader_;
   const Node& node_;
+  std::string name_;
   std::string key_;
   Index room_;
+  KernelRecipe recipe_;
   bool is_staggered_ = false;
   bool is_separable_ = false;
 };
@@ -386,6 +412,7 @@ bool is_adjoint(const yaml::Entry& entry) { return entry.value->find("adjoint") 
 
 // An adjoint may name a kernel further down, or another adjoint.
 Stencil read_adjoint(Reader& reader, const std::vector<yaml::Entry>& entries, std::size_t index) {
+  const auto own = static_cast<int>(index);
   const Node& first = *entries[index].value->find("adjoint");
   int turns = 0;
   for (; is_adjoint(entries[index]); ++turns) {
@@ -401,6 +428,7 @@ Stencil read_adjoint(Reader& reader, const std::vector<yaml::Entry>& entries, st
   }
   const Stencil& original = reader.problem.stencils[index];
   Stencil stencil = turns % 2 == 1 ? adjoint(original) : original;
+  reader.recipes->adjoints[own] = {static_cast<int>(index), turns % 2 == 1};
   stencil.adjoint_of = reader.names.find(first.text)->index;
   return stencil;
 }

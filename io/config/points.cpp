@@ -104,11 +104,8 @@ Index columns_of(const Array& array, const ArrayFile& file, std::optional<Index>
 SharedRows read_series(Reader& reader, const Node& node, std::optional<Index> points,
                        const std::string& key) {
   const ArrayFile file = reader.array_file(Section(&node, "a source's file"));
-  Array array = open_array(file);
-  if (array.axes() == 2 && array.dimensions()[1].role == Dimension::kTime &&
-      array.dimensions()[0].role != Dimension::kTime) {
-    array = array.with_axis_last(0).noting("axes' names");
-  }
+  const Array stored = open_array(file);
+  const Array array = stored.axes() == 2 ? with_time_first(stored) : stored;
   const Index count = element_count(array.shape());
   const Index columns = columns_of(array, file, points);
   if (count > limits::kSourceValues) {
@@ -117,6 +114,10 @@ SharedRows read_series(Reader& reader, const Node& node, std::optional<Index> po
   std::vector<double> values = reader.finite_values(array, file);
   reader.facts.add(key, content_text(columns == 1 ? Extents{count} : array.shape(), values), node.where(),
                    {file, array});
+  const FileOrder& order =
+      reader.recipes->sources[static_cast<int>(reader.problem.sources.size())] = {stored, array};
+  if (const std::vector<double>* other = reader.replacement(key.substr(0, key.rfind('.')), values.size()))
+    values = order.from_file(*other);
   return {std::make_shared<const std::vector<double>>(std::move(values)), columns};
 }
 
@@ -235,30 +236,48 @@ std::vector<Point> read_probe_points(Reader& reader, const Section& section, All
 
 // A probe works out a ghost on the host, from the one cell that it has sampled.
 void refuse_ghosts_from_fields(const Problem& problem, const Probe& probe, const Node& node) {
-  constexpr double kRounding = 1e-9;  // of a cell
-  const Grid& grid = problem.grid;
   const Field& field = problem.fields[probe.field];
-  for (const int axis : {kX, kY, kZ}) {
-    for (const int side : {0, 1}) {
-      if (grid.shape[axis] == 1 || !field.faces[axis][side].reads_fields()) continue;
-      const double last = centre(grid, axis, side * (grid.shape[axis] - 1));
-      const auto lies_beyond = [&](const Point& point) {
-        return (side == 0 ? last - point[axis] : point[axis] - last) > kRounding * grid.spacing[axis];
-      };
-      if (std::ranges::none_of(probe.points, lies_beyond)) continue;
-      const char letter = kAxisNames[axis];
-      node.fail(
-          fmt::format("the wall {}_{} of {} reads fields, so a probe cannot lie between it and the "
-                      "centres at {} = {}",
-                      letter, side == 0 ? "low" : "high", in_quotes(field.name), letter, last),
-          fmt::format("for the value on that wall, let a stage set another field to ({0} + {0}[{1}{2}1]) "
-                      "/ 2, and probe that field at those centres",
-                      field.name, letter, side == 0 ? '-' : '+'));
-    }
+  for (const auto& [axis, side] : walls_read_by(problem, probe)) {
+    if (!field.faces[axis][side].reads_fields()) continue;
+    const char letter = kAxisNames[axis];
+    node.fail(fmt::format("the wall {}_{} of {} reads fields, so a probe cannot lie between it and the "
+                          "centres at {} = {}",
+                          letter, side == 0 ? "low" : "high", in_quotes(field.name), letter,
+                          centre(problem.grid, axis, side * (problem.grid.shape[axis] - 1))),
+              fmt::format("for the value on that wall, let a stage set another field to ({0} + {0}[{1}{2}1]) "
+                          "/ 2, and probe that field at those centres",
+                          field.name, letter, side == 0 ? '-' : '+'));
   }
 }
 
 }  // namespace
+
+std::vector<std::pair<int, int>> walls_read_by(const Problem& problem, const Probe& probe) {
+  constexpr double kRounding = 1e-9;  // of a cell
+  const Grid& grid = problem.grid;
+  std::vector<std::pair<int, int>> walls;
+  for (const int axis : {kX, kY, kZ}) {
+    for (const int side : {0, 1}) {
+      const double last = centre(grid, axis, side * (grid.shape[axis] - 1));
+      const auto lies_beyond = [&](const Point& point) {
+        return (side == 0 ? last - point[axis] : point[axis] - last) > kRounding * grid.spacing[axis];
+      };
+      if (grid.shape[axis] > 1 && std::ranges::any_of(probe.points, lies_beyond))
+        walls.emplace_back(axis, side);
+    }
+  }
+  return walls;
+}
+
+Array with_time_first(const Array& array) {
+  const std::vector<Dimension>& axes = array.dimensions();
+  const auto time =
+      static_cast<int>(std::ranges::find(axes, Dimension::kTime, &Dimension::role) - axes.begin());
+  if (time == 0 || time == array.axes()) return array;
+  std::vector<int> order = all_channels(array.axes());
+  std::rotate(order.begin(), order.begin() + time, order.begin() + time + 1);
+  return array.transposed(order).noting("axes' names");
+}
 
 void read_sources(Reader& reader, const Node* sources) {
   if (sources == nullptr || (sources->is_map() && sources->entries.empty())) return;
@@ -282,6 +301,8 @@ std::vector<Probe> read_probes(Reader& reader, const Node* probes) {
                       read_probe_points(reader, section, allowance), read_interpolation(section),
                       read_flag(section.find("last"))});
     refuse_ghosts_from_fields(reader.problem, result.back(), *name);
+    if (const Node* observed = section.find("observed"))
+      result.back().observed = read_observed(reader, *observed, result.back());
   }
   return result;
 }

@@ -20,6 +20,18 @@ std::string extent_text(const Grid& grid, int axis) {
                      far_wall(grid, axis));
 }
 
+Number read_number(Names& names, const Node& node, Constants (Resolver::*resolve)(const Syntax&)) {
+  if (!node.is_scalar()) node.expected("a number");
+  const Syntax formula = node.expression();
+  const Constants constants = (Resolver(names, Context::constant).*resolve)(formula);
+  if (constants.values.size() != 1) {
+    node.fail(fmt::format("expected one number, but this is a list of {}", constants.values.size()),
+              "pick one, as in b[0]");
+  }
+  return {constants.values[0], constants_text(constants, formula),
+          is_varied(*constants.formula) ? constants.formula : nullptr};
+}
+
 }  // namespace
 
 std::string constants_text(const Constants& constants, const Syntax& formula) {
@@ -96,15 +108,10 @@ bool is_safe_file_name(std::string name) {
   return is_name("_" + name);
 }
 
-Number Reader::number(const Node& node) {
-  if (!node.is_scalar()) node.expected("a number");
-  const Syntax formula = node.expression();
-  const Constants constants = Resolver(names, Context::constant).constants(formula);
-  if (constants.values.size() != 1) {
-    node.fail(fmt::format("expected one number, but this is a list of {}", constants.values.size()),
-              "pick one, as in b[0]");
-  }
-  return {constants.values[0], constants_text(constants, formula)};
+Number Reader::number(const Node& node) { return read_number(names, node, &Resolver::constants); }
+
+Number Reader::number_with_formula(const Node& node) {
+  return read_number(names, node, &Resolver::with_formula);
 }
 
 Index Reader::integer(const Node& node, std::string_view what, Range range) {

@@ -11,6 +11,7 @@
 #include "io/arrays/axis_order.hpp"
 #include "io/config/config.hpp"
 #include "io/config/facts.hpp"
+#include "io/config/gradient/recipes.hpp"
 #include "io/config/section.hpp"
 
 namespace fp64sim {
@@ -20,6 +21,7 @@ namespace fp64sim {
 struct Number {
   double value = 0;
   std::string text = "0";
+  TermPtr formula{};  // from `number_with_formula`, if a gradient varies it
 };
 using Numbers3 = std::array<Number, 3>;
 
@@ -54,6 +56,7 @@ class Reader {
   Reader(Config& into, std::filesystem::path folder) : config(into), folder_(std::move(folder)) {}
 
   Number number(const yaml::Node& node);
+  Number number_with_formula(const yaml::Node& node);  // the caller must take a gradient back through that
   Index integer(const yaml::Node& node, std::string_view what, Range range = {});
   Index integer(const yaml::Node* node, std::string_view what, Index otherwise, Range range = {});
   std::optional<Cadence> cadence(const Section& section);  // its `every` or `every_time`
@@ -73,10 +76,21 @@ class Reader {
   ArrayFile array_file(const Section& section) const;
   std::vector<double> finite_values(const Array& array, const ArrayFile& file) const;
 
+  bool wants(GradientInput::Kind kind, std::string_view name) const;  // as an input of the gradient
+  const std::vector<double>* replacement(const std::string& key, std::size_t count) const;  // or null
+
   Config& config;
   Problem& problem = config.problem;
   Names names{problem};
   Facts& facts = config.facts;
+
+  struct Wanted {
+    GradientInput input;
+    yaml::NodePtr node;
+  };
+  std::vector<Wanted> wanted_inputs;
+  std::map<std::string, std::string> varied_by;  // for each param that follows from an input, the first such
+  std::shared_ptr<InputRecipes> recipes = std::make_shared<InputRecipes>();
 
  private:
   std::filesystem::path folder_;
@@ -84,6 +98,7 @@ class Reader {
 
 // The sections, in the order in which they are read.
 void read_grid_and_time(Reader& reader, const Section& top);  // and params, since all may use each other
+void choose_inputs(Reader& reader, const Section& top);       // of the gradient
 void read_kernels(Reader& reader, const yaml::Node* kernels);
 void read_fields(Reader& reader, const Section& top);
 void read_varying_dt(Reader& reader);  // which may read the fields
@@ -92,6 +107,24 @@ Stages read_stages(Reader& reader, const yaml::Node* stages, const std::string& 
 void read_sources(Reader& reader, const yaml::Node* sources);
 std::vector<Probe> read_probes(Reader& reader, const yaml::Node* probes);
 void read_recording(Reader& reader, const Section& top);
+
+// The parts of `read_recording` that serve a gradient, in their order.
+Observed read_observed(Reader& reader, const yaml::Node& node, const Probe& probe);
+void read_gradient(Reader& reader, const Section& top);
+void describe_inputs(Reader& reader);
+void settle_misfits(Reader& reader);
+void refuse_refreshed_probes(const Config& config);  // after the passes
+
+// Before a kernel is modified, and after.
+void begin_recipe(const Reader& reader, const std::string& name, Stencil& given, KernelRecipe& recipe);
+void keep_recipe(Reader& reader, const std::string& name, const yaml::Node& node, Stencil& stencil,
+                 KernelRecipe recipe);
+
+std::string digest_of(const Problem& problem, const Probe& probe);  // with its observations
+// By axis and side, those that some point lies nearer to than any centre does.
+std::vector<std::pair<int, int>> walls_read_by(const Problem& problem, const Probe& probe);
+Array with_time_first(const Array& array);  // if the names of its axes tell
+yaml::NodePtr node_of_argument(std::string_view argument, const std::string& text);  // of a call
 
 // All sections: the problem as it is written. The second stops after `step`.
 void read_config(Reader& reader, const Section& top);

@@ -226,15 +226,17 @@ Checkpoints read_checkpoints(Reader& reader, const Node* node) {
 
 void read_recording(Reader& reader, const Section& top) {
   Recording& recording = reader.config.recording;
+  recording.probes = read_probes(reader, top.find("probes"));
   if (const Node* node = unless_empty(top.find("monitors")))
     recording.monitors = read_monitors(reader, *node);
+  read_gradient(reader, top);
   for (const auto& [name, node] : named_entries(top.find("profiles"), "u_by_z: {value: mean(u), along: z}"))
     recording.monitors.profiles.push_back(read_profile(reader, *name, *node));
-  recording.probes = read_probes(reader, top.find("probes"));
   if (const Node* node = unless_empty(top.find("snapshots")))
     recording.snapshots = read_snapshots(reader, *node);
   recording.checkpoints = read_checkpoints(reader, top.find("checkpoint"));
   if (const Node* node = unless_empty(top.find("images"))) recording.images = images_of(reader, *node);
+  settle_misfits(reader);
 }
 
 }  // namespace fp64sim

@@ -21,6 +21,7 @@ class Section {
 
   const yaml::Node* find(std::string_view key) const { return node_ == nullptr ? nullptr : node_->find(key); }
   const yaml::Node& require(std::string_view key, std::string_view hint = {}) const;
+  const yaml::Node& key_of(std::string_view key) const { return *node_->entry(key)->key; }  // that it has
   void refuse_both(std::string_view one, std::string_view other) const;
 
  private:

@@ -46,6 +46,7 @@ std::shared_ptr<const Problem> read_with_dt(double dt, const yaml::NodePtr& root
                                             const std::filesystem::path& folder,
                                             const std::vector<Source>& sources) try {
   Config trial;
+  trial.request.is_off = true;
   Reader reader(trial, folder);
   yaml::NodePtr tree = with_override(root, fmt::format("time.dt={}", dt));
   tree = with_override(tree, "time.steps=0");

@@ -68,7 +68,9 @@ void declare_names(Reader& reader, const Section& top) {
 
 void read_scalars(Reader& reader, const Node* scalars) {
   for (const auto& [name, value] : named_entries(scalars, "total: 0")) {
-    const Number start = value->is_null() ? Number() : reader.number(*value);
+    const Number start = value->is_null() ? Number() : reader.number_with_formula(*value);
+    if (start.formula)
+      reader.recipes->scalars[static_cast<int>(reader.problem.scalars.size())] = start.formula;
     reader.problem.scalars.push_back({.name = name->text, .start = start.value});
     reader.facts.add("scalars." + name->text, start.text, name->where());
   }
@@ -133,6 +135,7 @@ void read_up_to_step(Reader& reader, const Section& top) {
   Problem& problem = reader.problem;
   declare_names(reader, top);
   read_grid_and_time(reader, top);
+  choose_inputs(reader, top);
   read_kernels(reader, top.find("kernels"));
   read_scalars(reader, top.find("scalars"));
   read_fields(reader, top);

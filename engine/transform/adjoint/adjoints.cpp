@@ -8,6 +8,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/ir/print_terms.hpp"
 #include "engine/ir/weights.hpp"
+#include "engine/transform/adjoint/run_forms.hpp"
 #include "engine/transform/adjoint/staged.hpp"
 #include "engine/transform/adjoint/written_out.hpp"
 
@@ -79,13 +80,30 @@ class AdjointExpander {
                          ? term
                          : algebra::make_term(term->node, operands, term->channels, term->where);
     if (transposer_.applies_adjoint(*term)) {
-      Transposition use = transposer_.transposition_of(*term);
-      if (!operands.empty()) use.argument = operands[0];
-      result = made_exact(result, use, rewrite);
+      Transposition use = transposer_.transposition_of(*term),
+                    general = transposer_.transposition_of(*term, true);
+      if (!operands.empty()) {
+        general.argument = operands[0];
+        use.argument = problem_.gradient ? in_run_form(operands[0]) : operands[0];
+      }
+      if (have_one_form(use, general)) {
+        result = made_exact(result, general, rewrite);
+      } else {
+        const TermPtr as_run = made_exact(in_run_form(result), use, rewrite);
+        result = with_two_forms(made_exact(result, general, rewrite), as_run);
+      }
     } else if (term->is<term::Shifted, term::Convolved>()) {
       check_reads_of_written(*result, rewrite);
     }
     return rewrite.done[term] = result;
+  }
+
+  bool have_one_form(const Transposition& use, const Transposition& general) const {
+    for (const int axis : {kZ, kY, kX}) {
+      if (use.folds_along(axis) != general.folds_along(axis)) return false;
+    }
+    return is_padded(problem_, use, Obedience::exact) == is_padded(problem_, general, Obedience::exact) &&
+           folds_by_axis(problem_, use) == folds_by_axis(problem_, general);
   }
 
   void check_reads_of_written(const Term& reader, const Rewrite& rewrite) const {

@@ -7,24 +7,32 @@
 #include <utility>
 
 #include "engine/analysis/period_jump.hpp"
+#include "engine/analysis/varied_params.hpp"
 #include "engine/ir/weights.hpp"
 
 namespace fp64sim {
 namespace {
 
 bool is_same_formula(const Term& a, const Term& b, std::set<std::pair<const Term*, const Term*>>& seen) {
-  if (a.value() != nullptr && b.value() != nullptr) return *a.value() == *b.value();
+  if (a.value() != nullptr && b.value() != nullptr && !is_varied(a) && !is_varied(b))
+    return *a.value() == *b.value();
   if (!seen.emplace(&a, &b).second) return true;
   return a.node == b.node && std::ranges::equal(a.operands, b.operands, [&](const auto& x, const auto& y) {
            return is_same_formula(*x, *y, seen);
          });
 }
 
-bool is_all_zero(const Term& term) {
-  return term.value() != nullptr && std::ranges::count(*term.value(), 0.0) == term.channels;
+bool has_known_value(const Term& term, Obedience obedience) {
+  return term.value() != nullptr && (obedience != Obedience::for_any_inputs || !is_varied(term));
 }
 
-bool lacks_wall_value(const Face& face) { return !face.value || is_all_zero(*face.value); }
+bool is_all_zero(const Term& term, Obedience obedience) {
+  return has_known_value(term, obedience) && std::ranges::count(*term.value(), 0.0) == term.channels;
+}
+
+bool lacks_wall_value(const Face& face, Obedience obedience) {
+  return !face.value || is_all_zero(*face.value, obedience);
+}
 
 Rule rule_within(const Face& face, Index depth) {
   return face.rule == Rule::nearest && depth == 1 ? Rule::reflect : face.rule;
@@ -87,11 +95,11 @@ class ContinuationFinder {
     const Walls& faces = problem_.fields[read.field].faces;
     const Face& face = faces[axis_][side_];
     if (face.rule == Rule::periodic) return Rule::periodic;
-    if (!lacks_wall_value(face) || face.rule == Rule::robin) return Rule::none;
+    if (!lacks_wall_value(face, obedience_) || face.rule == Rule::robin) return Rule::none;
     // The values on other walls reach this one's ghosts at the edges.
     for (const auto& [low, high] : faces) {
-      const bool is_plain =
-          lacks_wall_value(low) && lacks_wall_value(high) && !low.transfer && !high.transfer;
+      const bool is_plain = lacks_wall_value(low, obedience_) && lacks_wall_value(high, obedience_) &&
+                            !low.transfer && !high.transfer;
       if (!is_local_ && !is_plain) return Rule::none;
     }
     const bool is_shifted = Offsets::of(read.reads).reach()[axis_] > 0;
@@ -101,7 +109,9 @@ class ContinuationFinder {
 
   Continuation through(const Continuation& rule, int kernel) const {
     const Stencil& stencil = problem_.stencils[kernel];
-    return moved(rule, reach(stencil)[axis_] > 0, parity(stencil, axis_));
+    const bool may_lose_parity =
+        obedience_ == Obedience::for_any_inputs && stencil.varies != Stencil::Varies::no;
+    return moved(rule, reach(stencil)[axis_] > 0, may_lose_parity ? 0 : parity(stencil, axis_));
   }
 
   // `reflect` makes a term even about the wall, and `dirichlet` odd.
@@ -113,7 +123,7 @@ class ContinuationFinder {
 
   bool vanishes(const Term& term, Op op) const {
     const auto is_zero = [&](std::size_t which) {
-      return operand(term, which) == Rule::zero || is_all_zero(*term.operands[which]);
+      return operand(term, which) == Rule::zero || is_all_zero(*term.operands[which], obedience_);
     };
     const auto is_harmless = [&](std::size_t which) {
       return obedience_ == Obedience::if_finite || !operand(term, which);
@@ -125,7 +135,7 @@ class ContinuationFinder {
     for (std::size_t which = 0; which < term.operands.size(); ++which) {
       if (is_zero(which)) continue;
       const std::optional<double> number = algebra::Expression(term.operands[which]).number();
-      if (!number) return false;
+      if (!number || !has_known_value(*term.operands[which], obedience_)) return false;
       values[which] = *number;
     }
     return fold(op, values[0], values[1], values[2]) == 0;
@@ -175,14 +185,15 @@ bool obeys(const Problem& problem, const Term& term, int axis, int side, const F
   if (const auto* read = std::get_if<term::FieldRead>(&term.node);
       read != nullptr && !read->stencil && Offsets::of(read->reads).reach() == Index3{}) {
     const Face face = face_of_read(problem, *read, axis, side);
-    return lacks_wall_value(face) && give_same_ghosts(linear_part_of(face), rule, depth);
+    return lacks_wall_value(face, obedience) && give_same_ghosts(linear_part_of(face), rule, depth);
   }
   const Index outwards = side == 0 ? -depth : depth;
   const bool repeats = rule.rule == Rule::periodic &&
+                       (obedience != Obedience::for_any_inputs || !is_varied(term)) &&
                        periodicity_of(problem, term, axis, {outwards, problem.grid.shape[axis] + outwards}) ==
                            Periodicity::periodic;
   const Continuation found = ContinuationFinder(problem, axis, side, obedience).find(term, depth, repeats);
-  if (!found) return only_copies(rule.rule) || is_all_zero(term);
+  if (!found) return only_copies(rule.rule) || is_all_zero(term, obedience);
   return found == rule_within(rule, depth) || found == rule.rule;
 }
 

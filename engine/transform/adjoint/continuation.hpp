@@ -16,7 +16,8 @@ bool give_same_ghosts(const Face& a, const Face& b, Index depth);
 
 enum class Obedience : std::uint8_t {
   exact,
-  if_finite,  // 0 * v and 0 / v count as 0
+  if_finite,       // 0 * v and 0 / v count as 0
+  for_any_inputs,  // exact, and whatever values the inputs of a gradient take
 };
 
 // For a linear rule, in the first `depth` ghosts. It errs only towards false.

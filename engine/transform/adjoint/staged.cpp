@@ -56,7 +56,12 @@ std::optional<Stencil> taps_into_grid(Stencil stencil, const GhostRegion& region
       return points_inwards ? std::optional(offset + shift[axis]) : std::nullopt;
     });
   }
-  if (non_zero_weights(stencil) == 0) return std::nullopt;
+  const auto is_dropped = [](const std::vector<Index>& places) {
+    return !places.empty() && std::ranges::max(places) < 0;
+  };
+  if (stencil.origin ? std::ranges::any_of(stencil.origin->places, is_dropped)
+                     : non_zero_weights(stencil) == 0)
+    return std::nullopt;
   return stencil;
 }
 
@@ -71,6 +76,13 @@ struct StagedAdjoints::Job {
   Stages& stages;
 };
 
+bool folds_by_axis(const Problem& problem, const Transposition& use) {
+  const Stencil& stencil = problem.stencils[use.kernel];
+  return use.folds() && stencil.factors && stencil.method == Method::direct &&
+         !has_h_that_varies_in_space(use.folded) &&
+         !(use.is_general && stencil.varies == Stencil::Varies::by_taps);
+}
+
 TermPtr StagedAdjoints::add(const Transposition& use, Stages& stages) {
   const auto* read = std::get_if<term::FieldRead>(&use.argument->node);
   bool is_own = read == nullptr ||
@@ -80,11 +92,12 @@ TermPtr StagedAdjoints::add(const Transposition& use, Stages& stages) {
   if (is_own) stages.emplace_back() = Update{.assignments = {{field, use.argument}}};
   if (!use.folds()) return read_through(problem_, field, use.kernel, {}, use.where);
 
-  // A separable kernel takes one folded axis at a time, and so has no edges or corners.
-  const Stencil stencil =
-      within_one_reflection(problem_.stencils[use.kernel], problem_.grid.shape, use.folded);
-  const bool goes_by_axis =
-      stencil.factors && stencil.method == Method::direct && !has_h_that_varies_in_space(use.folded);
+  Stencil stencil = problem_.stencils[use.kernel];
+  if (!use.is_general) stencil.varies = Stencil::Varies::no;
+  stencil.origin.reset();
+  if (stencil.varies != Stencil::Varies::no) stencil.origin = own_origin(stencil, use.kernel);
+  stencil = within_one_reflection(std::move(stencil), problem_.grid.shape, use.folded);
+  const bool goes_by_axis = folds_by_axis(problem_, use);
   std::vector<std::array<bool, 3>> rounds{{true, true, true}};  // the axes that each takes
   bool has_fold = false;
   for (const int axis : {kX, kY, kZ}) {
@@ -228,6 +241,7 @@ int StagedAdjoints::add_kernel(Stencil stencil, const Transposition& use) {
   stencil.name = problem_.stencils[use.kernel].name;
   stencil.adjoint_of.reset();
   stencil.hidden = true;
+  if (stencil.origin) problem_.gradient.value().inputs.stencils.push_back(number);
   problem_.stencils.push_back(std::move(stencil));
   return number;
 }

@@ -14,6 +14,9 @@
 
 namespace fp64sim {
 
+// A separable kernel takes one folded axis at a time, and so has no edges or corners.
+bool folds_by_axis(const Problem& problem, const Transposition& use);
+
 class StagedAdjoints {
  public:
   explicit StagedAdjoints(Problem& problem) : problem_(problem) {}

@@ -56,7 +56,8 @@ void choose_padding(const Problem& problem, const Offsets& read_at, Transpositio
   for (const int axis : {kZ, kY, kX}) {
     const Index depth = read_at.reach()[axis];
     if (depth == 0 || use.walls[axis][0].rule == Rule::periodic) continue;
-    int symmetry = has_h_that_varies_in_space(reached) ? 0 : parity(stencil, axis);
+    const bool may_lose_parity = use.is_general && stencil.varies != Stencil::Varies::no;
+    int symmetry = may_lose_parity || has_h_that_varies_in_space(reached) ? 0 : parity(stencil, axis);
     if (symmetry < 0 && depth > problem.grid.shape[axis]) symmetry = 0;  // `dirichlet` cannot reach so far
     const std::optional<Face> low = padding_in_place_of_fold(reached[axis][0], symmetry, depth);
     const std::optional<Face> high = padding_in_place_of_fold(reached[axis][1], symmetry, depth);
@@ -92,6 +93,7 @@ void refuse_wall_that_follows_fields(const Problem& problem, const Transposition
 }  // namespace
 
 bool is_padded(const Problem& problem, const Transposition& use, int axis, Obedience obedience) {
+  if (use.is_general) obedience = Obedience::for_any_inputs;
   const Offsets offsets = Offsets().through(problem.stencils[use.kernel]);
   return std::ranges::all_of(std::array{0, 1}, [&](int side) {
     // Ghosts that are added back read the argument from beyond their wall, even if no cell inside does.
@@ -211,8 +213,9 @@ Walls Transposer::common_walls(const Transposition& use, const Reads& reads, con
   return walls;
 }
 
-Transposition Transposer::transposition_of(const Term& term) const {
+Transposition Transposer::transposition_of(const Term& term, bool is_general) const {
   Transposition use{kernel_applied_by(term).value(), argument_of_kernel(term), term.where};
+  use.is_general = is_general;
   const Stencil& stencil = problem_.stencils[use.kernel];
   int original = use.kernel;
   while (const std::optional<int> named = problem_.stencils[original].adjoint_of) {

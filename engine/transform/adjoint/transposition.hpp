@@ -21,6 +21,7 @@ struct Transposition {
   Walls walls{};            // of the kernel that is transposed, without their values
   Walls padding{};          // of the argument
   Walls folded{};           // those whose ghosts are added back; the others have no rule
+  bool is_general = false;  // it stays right if the inputs of a gradient change
 
   bool folds_along(int axis) const { return folds_back(folded[axis][0]) || folds_back(folded[axis][1]); }
   bool folds() const { return folds_along(kZ) || folds_along(kY) || folds_along(kX); }
@@ -41,7 +42,7 @@ class Transposer {
 
   bool applies_adjoint(const Term& term) const;
   // Of a term that does. Throws ConfigError if its walls are missing, or differ.
-  Transposition transposition_of(const Term& term) const;
+  Transposition transposition_of(const Term& term, bool is_general = false) const;
 
  private:
   using Reads = std::vector<term::FieldRead>;

@@ -20,6 +20,10 @@ void require_written_form(const Problem& problem, const Transposition& use) {
         use.where,
         fmt::format("the adjoint {} is applied to the unknown, {}", in_quotes(stencil.name), cause), hint);
   };
+  if (stencil.varies != Stencil::Varies::no) {
+    refuse("so a gradient cannot be taken for its weights, or for a param in them, under these walls",
+           "use `zero` or `periodic` walls, or iterate in a loop");
+  }
   if (stencil.inputs > 1 || stencil.outputs > 1)
     refuse("and mixes it with other channels", "use a kernel of three axes for each channel");
   if (non_zero_weights(stencil) > kMostTapsWrittenOut) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/analysis/varied_params.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/vectors.hpp"
 
@@ -163,8 +164,8 @@ class FaceWriter {
   // where(mask, F, 0) is the mask times F. Null for any other term.
   TermPtr masked_branch(const Term& term) {
     if (!chooses_by_cell(term)) return nullptr;
-    if (Expression(term.operands[2]).number() == 0.0) return term.operands[1];
-    return Expression(term.operands[1]).number() == 0.0 ? term.operands[2] : nullptr;
+    if (is_always_zero(term.operands[2])) return term.operands[1];
+    return is_always_zero(term.operands[1]) ? term.operands[2] : nullptr;
   }
 
   // On a face between the two kinds of cell, neither branch would be right.

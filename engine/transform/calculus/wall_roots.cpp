@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/analysis/varied_params.hpp"
 #include "engine/ir/wall_terms.hpp"
 #include "engine/transform/solve/writing.hpp"
 
@@ -117,7 +118,7 @@ Values eliminated(std::vector<Values> matrix) {
   for (std::size_t pivot = 0; pivot < count; ++pivot) {
     if (matrix[pivot][pivot].number() == 0.0) return {};
     for (std::size_t row = pivot + 1; row < count; ++row) {
-      if (matrix[row][pivot].number() == 0.0) continue;
+      if (is_always_zero(matrix[row][pivot].term)) continue;
       const Expression factor = over(matrix[row][pivot], matrix[pivot][pivot]);
       for (std::size_t column = pivot + 1; column <= count; ++column)
         matrix[row][column] = minus(matrix[row][column], times(factor, matrix[pivot][column]));

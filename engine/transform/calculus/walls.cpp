@@ -1,10 +1,13 @@
 #include "engine/transform/calculus/walls.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
 
+#include "engine/core/wording.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/transform/calculus/ghosts.hpp"
 #include "engine/transform/usage.hpp"
@@ -79,6 +82,15 @@ class WallWriter {
   template <class ValueAt>
   Expression through(int number, const Term& term, const ValueAt& value_at) {
     const Stencil& stencil = problem_.stencils[number];
+    if (stencil.varies != Stencil::Varies::no) {
+      throw ConfigError(
+          term.where,
+          fmt::format("a gradient cannot be taken for the weights of {}, or for a param in them, "
+                      "since it reaches across a wall whose value reads fields",
+                      in_quotes(stencil.name)),
+          "write a factor outside the kernel, as in alpha * lap(u), or write its taps as shifts "
+          "with params for weights");
+    }
     std::vector<Expression> outputs;
     for (int output = 0; output < term.channels; ++output) {
       std::vector<Expression> addends;
