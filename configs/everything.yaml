@@ -97,9 +97,11 @@ monitors:
 probes:
   centre: {field: T, every: 10, at: {x: 0, y: 0.75, z: 0.5}, interpolation: sinc, last: true}
   line: {field: "gradient[0]", every: 100, from: {x: -1, y: 0.4, z: 0.5}, to: {x: 1, y: 0.4, z: 0.5}, count: 9}
+  # sensors: {field: T, at: {file: points.npy}, observed: {file: readings.npy}}
 snapshots: {every: 100, fields: [T, gradient], stride: 2, precision: float32, compress: true}
 images: {every: 100, fields: [T, gradient], slice: {z: 0.5}, channel: 1, range: [-1, 1]}
 checkpoint: {every: 100, interval: 10m, keep: 2}
+# gradient: {of: misfit(sensors) + spread, for: [T, wind, trail], memory: 2GB}
 
 run:  # the command line overrides these
   out: runs/everything

@@ -262,7 +262,8 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a source", "## sources"},
                                                          {"a source's file", "## sources"},
                                                          {"a slice", "## images"},
-                                                         {"a probe", "## probes"}};
+                                                         {"a file of observations", "## probes"},
+{"a probe", "## probes"}};
   for (const auto& [section, keys] : config_keys()) {
     std::string heading = section.starts_with('a') ? "## kernels" : "## " + std::string(section);
     if (headings.contains(section)) heading = headings.at(section);
