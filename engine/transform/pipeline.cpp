@@ -7,6 +7,7 @@
 #include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
+#include "engine/transform/gradient/gradient.hpp"
 #include "engine/transform/integrate/integrators.hpp"
 #include "engine/transform/newton/newton.hpp"
 #include "engine/transform/past_walls.hpp"
@@ -28,6 +29,7 @@ std::span<const CompilerPass> compiler_passes() {
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},
+      {"gradient", derive_gradient},
       {"run_forms", keep_run_forms},
       {"newton", [](Problem& problem, Monitors&) { expand_nonlinear_solves(problem); }},
       {"solves", [](Problem& problem, Monitors&) { expand_solves(problem); }},

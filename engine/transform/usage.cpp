@@ -12,7 +12,7 @@
 namespace fp64sim {
 namespace {
 
-enum class Phase { setup, step, monitors };
+enum class Phase { setup, step, monitors, way_back };
 
 // How many cells from the face inwards the ghosts are made of.
 Index cells_needed(Rule rule, Index ghosts) {
@@ -86,7 +86,7 @@ class Tracer {
     for_each_read(problem_, whole,
                   [&](const Term& term, const term::FieldRead& read, const Offsets& offsets) {
                     Field& field = problem_.fields[read.field];
-                    if (field.scratch) check_scratch(read, term.where);
+                    if (field.scratch && phase_ != Phase::way_back) check_scratch(read, term.where);
                     if (read.level > 0) check_past_level(term.where);
                     field.past_levels = std::max(field.past_levels, read.level);
                     check_ghosts(field, offsets, problem_.grid, term.where);
@@ -153,7 +153,7 @@ class Tracer {
 
   Problem& problem_;
   Phase phase_;
-  std::string record_;  // that is being followed
+  std::string record_ = "the gradient's objective";  // that is being followed
   std::vector<bool> is_set_;
 };
 
@@ -178,6 +178,10 @@ void trace_field_usage(Problem& problem, const Monitors& monitors) {
   for (const Monitor& monitor : monitors.values) tracer.follow(monitor, "monitor");
   for (const Profile& profile : monitors.profiles) tracer.follow(profile, "profile");
   for (const RecordedDefine& define : monitors.defines) tracer.follow(define, "recorded define");
+  for (int number = 0; problem.gradient && number < std::ssize(problem.routines); ++number) {
+    Tracer(problem, number == Gradient::objective ? Phase::monitors : Phase::way_back)
+        .follow(problem.routines[number].stages);
+  }
 }
 
 }  // namespace fp64sim

@@ -243,15 +243,20 @@ Transposition Transposer::transposition_of(const Term& term, bool is_general) co
     }
   }
   use.padding = use.walls;
-  if (!use.is_flipped) return use;
-  choose_padding(problem_, read_at, use);
+  if (use.is_flipped) pad_or_fold(problem_, read_at, use);
+  return use;
+}
+
+void pad_or_fold(const Problem& problem, const Offsets& read_at, Transposition& use) {
+  const Stencil& stencil = problem.stencils[use.kernel];
+  use.padding = use.walls;
+  choose_padding(problem, read_at, use);
   // An h for each channel suits the result, and not the argument of a kernel that mixes channels.
   for (auto& faces : use.padding) {
     for (Face& face : faces) {
       if (face.transfer && face.transfer->channels > 1 && stencil.mixes_channels) face = {};
     }
   }
-  return use;
 }
 
 }  // namespace fp64sim

@@ -27,6 +27,9 @@ struct Transposition {
   bool folds() const { return folds_along(kZ) || folds_along(kY) || folds_along(kX); }
 };
 
+// Sets `padding` and `folded`, from `walls` and the offsets at which the transposed kernel reads.
+void pad_or_fold(const Problem& problem, const Offsets& read_at, Transposition& use);
+
 // Whether the argument has its padding anyway, along one axis or along all.
 bool is_padded(const Problem& problem, const Transposition& use, int axis, Obedience obedience);
 bool is_padded(const Problem& problem, const Transposition& use, Obedience obedience);

@@ -106,9 +106,10 @@ class ErrorControl {
   }
 
  private:
-  Expression scalar() { return new_scalar(problem_); }
+  Expression scalar() { return held_scalar(problem_); }
   Expression lasting(const std::string& what, double start) {
-    return new_scalar(problem_, {fmt::format("{} of stage {}", what, place_), start, Scalar::Kind::hidden});
+    return new_scalar(
+        problem_, {fmt::format("{} of stage {}", what, place_), start, Scalar::Kind::hidden, false, true});
   }
 
   static Stage attempt(Stages body, const Expression& is_kept, bool may_fail) {

@@ -100,7 +100,7 @@ class Esdirk {
   }
 
  private:
-  Expression scalar() { return new_scalar(problem_); }
+  Expression scalar() { return held_scalar(problem_); }
 
   // A stiff cell forgets its noise, but a sum over the cells may not, so an eighth of the stiffness counts.
   // In a level field all cells round alike, and diffusion damps none of that.

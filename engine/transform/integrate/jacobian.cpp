@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "engine/analysis/linearisation.hpp"
+#include "engine/analysis/varied_params.hpp"
 #include "engine/core/wording.hpp"
 
 namespace fp64sim::integrate {
@@ -59,7 +60,14 @@ class Differentiator {
       std::optional<int> stencil;
       if (const auto* read = std::get_if<term::FieldRead>(&part->node)) stencil = read->stencil;
       if (const auto* kernel = std::get_if<term::Convolved>(&part->node)) stencil = kernel->stencil;
-      if (!stencil || !is_wide(problem_.stencils[*stencil])) return nullptr;
+      if (!stencil) return nullptr;
+      if (const Stencil& kernel = problem_.stencils[*stencil]; !is_wide(kernel)) {
+        if (kernel.varies == Stencil::Varies::no) return nullptr;
+        throw ConfigError(
+            part->where,
+            fmt::format("the method stiff has no gradient for the weights of {}", in_quotes(kernel.name)),
+            "use 'method: dopri5' or rkl2, or write the weights as params times shifts");
+      }
       result_.is_exact = false;
       return algebra::whole_field(problem_, add_stand_in(part)).term;
     });
@@ -80,7 +88,7 @@ class Differentiator {
     result_.is_exact &= found->is_whole;
     SparseRow row;
     for (const auto& [read, coefficient] : found->coefficients) {
-      if (coefficient.number() == 0.0) continue;
+      if (is_always_zero(coefficient.term)) continue;
       const Expression slope = algebra::replaced(coefficient.term, [&](const TermPtr& part) -> TermPtr {
         const auto* given = std::get_if<term::FieldRead>(&part->node);
         return given != nullptr && stood_for_.contains(given->field) ? stood_for_.at(given->field) : nullptr;

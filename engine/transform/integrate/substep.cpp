@@ -47,6 +47,10 @@ std::vector<Expression> Substep::noise(const std::vector<Expression>& dampings, 
   return bounds;
 }
 
+Expression held_scalar(Problem& problem) {
+  return writing::new_scalar(problem, {.kind = Scalar::Kind::temporary, .is_held = true});
+}
+
 Expression combination(const std::vector<double>& weights, const std::vector<Expression>& slopes) {
   std::optional<Expression> sum;
   for (std::size_t i = 0; i < weights.size(); ++i) {

@@ -66,6 +66,9 @@ struct EmbeddedPair {
   std::vector<Expression> dampings{};  // by component: how much the method shrinks noise in the derivative
 };
 
+// A temporary one that steers the substeps, so that no gradient passes through it.
+Expression held_scalar(Problem& problem);
+
 // What the last bits of a value are worth, as a share of its size.
 inline constexpr double kFewRoundings = 0x1p-50;
 

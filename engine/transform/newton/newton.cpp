@@ -46,6 +46,7 @@ void expand_nonlinear_solves(Problem& problem) {
   };
   for (Stages* stages : {&problem.setup, &problem.step, &problem.refresh.stages})
     expand_stages<Equation>(*stages, expand);
+  if (problem.gradient) expand_stages<Equation>(problem.routines[Gradient::objective].stages, expand);
 }
 
 }  // namespace fp64sim

@@ -14,18 +14,6 @@ bool holds_value(Rule rule) {
   return rule == Rule::zero || rule == Rule::constant || rule == Rule::dirichlet;
 }
 
-bool may_send_constants_to_zero(const Problem& problem, const LinearOperator& linear, int field) {
-  const std::optional<double> sum = linear.sum.number();
-  if (!sum) return true;
-  if (*sum != 0) return false;
-  return !linear.is_uniform() || std::ranges::none_of(linear.coefficients, [&](const auto& entry) {
-    return std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
-      const Rule rule = problem.fields[field].faces[axis][entry.first[axis] > 0 ? 1 : 0].rule;
-      return entry.first[axis] != 0 && holds_value(rule);
-    });
-  });
-}
-
 // What enters through a wall with no value takes its level from downstream, against the flow. That tie
 // weakens as exp(-Peclet number).
 Expression has_open_inflow(const Problem& problem, const LinearOperator& linear, int field,
@@ -88,6 +76,18 @@ void find_shared_level(System& system, Stages& stages) {
 }
 
 }  // namespace
+
+bool may_send_constants_to_zero(const Problem& problem, const LinearOperator& linear, int field) {
+  const std::optional<double> sum = linear.sum.number();
+  if (!sum) return true;
+  if (*sum != 0) return false;
+  return !linear.is_uniform() || std::ranges::none_of(linear.coefficients, [&](const auto& entry) {
+    return std::ranges::any_of(std::array{kZ, kY, kX}, [&](int axis) {
+      const Rule rule = problem.fields[field].faces[axis][entry.first[axis] > 0 ? 1 : 0].rule;
+      return entry.first[axis] != 0 && holds_value(rule);
+    });
+  });
+}
 
 void find_free_levels(System& system, Stages& stages) {
   Update sums;

@@ -5,6 +5,8 @@
 
 namespace fp64sim {
 
+bool may_send_constants_to_zero(const Problem& problem, const LinearOperator& linear, int field);
+
 // Gives `mean_factor` to each unknown whose level may be free. The stages use the directions, which must
 // be 1 in the cells that are solved for.
 void find_free_levels(System& system, Stages& stages);

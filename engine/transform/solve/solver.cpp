@@ -91,6 +91,15 @@ std::map<TermPtr, Inheritance> find_inheritances(const Problem& problem) {
       if (other_left != left) own.tolerance = std::max(own.tolerance, other->tolerance);
     }
   }
+  // A cotangent has come through all the solves, and the run's own must not depend on a gradient's.
+  Inheritance of_cotangents;
+  for (const auto& entry : equations)
+    of_cotangents.tolerance = std::max(of_cotangents.tolerance, entry.second->tolerance);
+  for (const Routine& routine : problem.routines) {
+    for_each_stage(routine.stages, [&](const Stage& stage) {
+      if (const auto* equation = std::get_if<Equation>(&stage)) found.emplace(equation->key(), of_cotangents);
+    });
+  }
   return found;
 }
 
@@ -110,6 +119,7 @@ void expand_solves(Problem& problem) {
   expand_stages<Equation>(problem.setup, expand);
   expand_stages<Equation>(problem.step, expand);
   expand_stages<Equation>(problem.refresh.stages, expand);
+  for (Routine& routine : problem.routines) expand_stages<Equation>(routine.stages, expand);
 }
 
 }  // namespace fp64sim

@@ -1,0 +1,197 @@
+#include "engine/transform/gradient/pullback.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/core/overloaded.hpp"
+#include "engine/ir/derivatives.hpp"
+#include "engine/transform/gradient/read_transpose.hpp"
+#include "engine/transform/gradient/wall_changes.hpp"
+
+namespace fp64sim::gradient {
+namespace {
+
+using algebra::applied;
+using algebra::make_term;
+
+bool selects(Op op) { return op == Op::where || op == Op::min || op == Op::max; }
+
+// The two derivatives of a quotient share one division.
+std::optional<Expression> slope_of(const TermPtr& operation, int operand) {
+  if (std::get<term::Apply>(operation->node).op != Op::divide) return times_derivative(operation, operand, 1);
+  const Expression reciprocal = 1 / Expression(operation->operands[1]);
+  return operand == 0 ? reciprocal : -(operation * reciprocal);
+}
+
+}  // namespace
+
+Pullback::Pullback(Workspace& workspace, std::set<int> ignored)
+    : workspace_(workspace),
+      problem_(workspace.problem),
+      activity_(workspace.activity),
+      ignored_(std::move(ignored)),
+      values_([&workspace](const TermPtr& leaf) { return workspace.without_reductions(leaf); }) {}
+
+void Pullback::seed(const TermPtr& term, int channel, const Expression& in_each_cell) {
+  roots_.push_back(term);
+  add(term, Index3{}, channel, {1, in_each_cell});
+}
+
+void Pullback::seed_uniform(const TermPtr& term, int channel, const Expression& once) {
+  roots_.push_back(term);
+  add(term, std::nullopt, channel, {1, once});
+}
+
+void Pullback::add(const TermPtr& term, Site site, int channel, const Cotangent& cotangent) {
+  if (is_zero(cotangent.scale) || is_zero(cotangent.value) || !activity_.is_active(term)) return;
+  if (site && (term->is<term::Reduction>() ||
+               !term->contains<term::FieldRead, term::Coordinate, term::CellIndex>()))
+    site = Index3{};
+  auto& [own, sites] = cotangents_[term.get()];
+  own = term;
+  sites[site][term->channels == 1 ? 0 : channel].push_back(cotangent);
+}
+
+void Pullback::add_uniform(const Uniform& uniform, const Site& site, const Expression& share) {
+  (site ? shares_.in_cells : shares_.once)[uniform].push_back(share);
+}
+
+Pullback::Cotangent Pullback::total_of(const std::vector<Cotangent>& addends) {
+  const Cotangent& first = addends.front();
+  const auto all_have = [&](Expression Cotangent::*part) {
+    return std::ranges::all_of(addends, [&](const Cotangent& each) { return (each.*part).term == (first.*part).term; });
+  };
+  const bool have_one_value = all_have(&Cotangent::value), have_one_scale = all_have(&Cotangent::scale);
+  Addends parts;
+  for (const Cotangent& each : addends)
+    parts.push_back(have_one_value ? each.scale : (have_one_scale ? each.value : each.whole()));
+  if (have_one_value) return {sum_of(parts), first.value};
+  return {have_one_scale ? first.scale : 1.0, sum_of(parts)};
+}
+
+Shares Pullback::run() {
+  std::vector<const Term*> roots;
+  for (const TermPtr& root : roots_) roots.push_back(root.get());
+  const std::vector<const Term*> parts = parts_of(roots);
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+    const auto found = cotangents_.extract(*part);
+    if (found.empty()) continue;
+    const auto& [term, sites] = found.mapped();
+    for (const auto& [site, channels] : sites) {
+      Totals totals;
+      for (const auto& [each, addends] : channels) totals.emplace(each, total_of(addends));
+      pass_on(term, site, totals);
+    }
+  }
+  for (const auto& [read, addends] : reads_) {
+    const auto [scale, value] = total_of(addends);
+    const auto& [own, shift] = read.reads.front();
+    through_walls(make_term(read), {{0, {scale, value}}});
+    if (!wants_share(read)) continue;
+    shares_.fields[{read.field, read.level}][own].push_back(
+        times(scale, transposed_shift(workspace_, linear_walls_of(problem_, read), shift, value)));
+  }
+  return std::move(shares_);
+}
+
+bool Pullback::wants_share(const term::FieldRead& read) const {
+  return activity_.is_active(Quantity::field(read.field)) && (read.level > 0 || !ignored_.contains(read.field));
+}
+
+void Pullback::pass_on(const TermPtr& term, const Site& site, const Totals& totals) {
+  const std::vector<TermPtr>& operands = term->operands;
+  const Index3 shift = site.value_or(Index3{});
+  if (term->is<term::Convolved>()) return through_kernel_on_expression(term, site, totals);
+  if (const auto* given = std::get_if<term::FieldRead>(&term->node)) {
+    term::FieldRead read = *given;
+    for (term::ChannelRead& each : read.reads) each.shift = each.shift + shift;
+    if (!read.stencil) {
+      for (const auto& [each, cotangent] : totals)
+        reads_[{read.field, read.level, {read.reads[each]}, {}}].push_back(cotangent);
+      return;
+    }
+    const TermPtr moved = make_term(read, {}, term->channels, term->where);
+    through_weights(moved, totals);
+    through_walls(moved, totals);
+    if (wants_share(read)) through_kernel_on_field(read, totals);
+    return;
+  }
+  for (const auto& entry : totals) {
+    const int own = entry.first;
+    const Cotangent& cotangent = entry.second;
+    std::visit(
+        Overloaded{
+            [&](const term::Apply&) { through_operation(term, site, own, cotangent); },
+            [&](const term::Reduction&) { through_reduction(term, site, cotangent); },
+            [&](const term::Shifted& moved) {
+              add(operands[0], site ? Site(shift + moved.shift) : site, own, cotangent);
+            },
+            [&](const term::Picked& picked) { add(operands[0], site, picked.channels[own], cotangent); },
+            [&](const term::Stack&) { add(operands[own], site, 0, cotangent); },
+            [&](const term::ChannelSum&) {
+              for (int each = 0; each < operands[0]->channels; ++each) add(operands[0], site, each, cotangent);
+            },
+            [&](const term::ScalarRead& read) {
+              add_uniform({Quantity::scalar(read.scalar)}, site, cotangent.whole());
+            },
+            [&](const term::Param& param) {
+              add_uniform({Quantity::param(number_of_param(problem_, param.name)), own}, site, cotangent.whole());
+            },
+            [](const auto&) { throw InternalError("a term has no rule for its gradient"); },
+        },
+        term->node);
+  }
+}
+
+// A cotangent of 0 stays 0, whatever the slope. So a branch that was not taken adds no NaN, even if an earlier
+// stage computed it.
+void Pullback::through_operation(const TermPtr& term, const Site& site, int channel, const Cotangent& cotangent) {
+  const auto& [scale, value] = cotangent;
+  std::vector<TermPtr> operands = term->operands;
+  for (TermPtr& operand : operands) operand = values_.at(operand, site.value_or(Index3{}), channel);
+  const TermPtr here = make_term(term->node, operands);
+  for (int which = 0; which < std::ssize(operands); ++which) {
+    const TermPtr& operand = term->operands[which];
+    if (!activity_.is_active(operand) || (operands.size() == 2 && is_zero_weight(*term, 1 - which, channel)))
+      continue;
+    const std::optional<Expression> slope = slope_of(here, which);
+    if (!slope) continue;
+    const Op op = std::get<term::Apply>(term->node).op;
+    if (selects(op)) {
+      add(operand, site, channel, {scale, times_derivative(here, which, value).value()});
+    } else if (std::isfinite(slope->number().value_or(NAN)) ||
+               (site && op == Op::multiply && calculus::is_uniform(*slope->term) &&
+                !slope->term->contains<term::Apply>())) {
+      add(operand, site, channel, {times(scale, *slope), value});
+    } else {
+      add(operand, site, channel, {scale, where(value, times(value, *slope), 0)});
+    }
+  }
+}
+
+// The cells that tie for a least or greatest value share its cotangent equally.
+void Pullback::through_reduction(const TermPtr& term, const Site& site, const Cotangent& cotangent) {
+  const TermPtr& operand = term->operands[0];
+  const ReductionKind kind = std::get<term::Reduction>(term->node).kind;
+  Cotangent each{site ? workspace_.kept(algebra::total(cotangent.whole())) : cotangent.whole(), 1};
+  if (kind == ReductionKind::mean)
+    each.scale = each.scale / (static_cast<double>(product(problem_.grid.shape)) * operand->channels);
+  if (kind == ReductionKind::min || kind == ReductionKind::max) {
+    const Expression values = workspace_.stored(workspace_.without_reductions(operand));
+    each.value = applied(Op::equal, {values, workspace_.kept(algebra::reduced(kind, values))});
+    each.scale = each.scale / workspace_.kept(algebra::total(each.value));
+  }
+  for (int own = 0; own < operand->channels; ++own)
+    add(operand, Index3{}, own, {1, times(each.scale, channel(each.value, own))});
+}
+
+void Pullback::through_walls(const TermPtr& read, const Totals& totals) {
+  for (const auto& [uniform, change] : changes_through_walls(workspace_, read)) {
+    for (const auto& [own, cotangent] : totals) {
+      const Expression whole = cotangent.whole();
+      add_uniform(uniform, Index3{}, where(whole, whole * channel(change, own), 0));
+    }
+  }
+}
+
+}  // namespace fp64sim::gradient
