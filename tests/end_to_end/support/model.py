@@ -142,10 +142,12 @@ def listed(stages):
 
 
 def along(values, axis, ndim=4):
-    return np.asarray(values, float).reshape([-1 if a == axis else 1 for a in range(ndim)])
+    return (np.asarray(values) * 1.0).reshape([-1 if a == axis else 1 for a in range(ndim)])
 
 
 class Model:
+    kind, functions, operators, reductions = float, FUNCTIONS, OPERATORS, REDUCTIONS
+
     def __init__(self, config, folder="."):
         self.config = {key: value for key, value in config.items() if value is not None}
         self.folder, self.it, self.t, self.last_dt = Path(folder), 0, 0.0, 0.0
@@ -280,7 +282,7 @@ class Model:
         if isinstance(expression, list):
             parts = [self.field_value(e, 1, {**names, "ic": along([c], 3)}) for c, e in enumerate(expression)]
             return np.concatenate(parts, axis=3)
-        value = np.asarray(self.evaluate(expression, names), float)
+        value = np.asarray(self.evaluate(expression, names), self.kind)
         return np.broadcast_to(
             value, (*self.shape, channels or (value.shape[-1] if value.ndim else 1))
         ).copy()
@@ -324,7 +326,7 @@ class Model:
 
     def weights(self, spec):
         def numbers(nested):
-            return np.vectorize(self.number, otypes=[float])(np.array(nested, object))
+            return np.vectorize(self.number, otypes=[self.kind])(np.array(nested, object))
 
         def outer(lines):
             return reduce(np.multiply, (along(line, a, 3) for a, line in enumerate(lines)))
@@ -464,7 +466,7 @@ class Model:
 
     def node(self, node, names):
         def apply(operator, *operands):
-            return np.asarray(OPERATORS[type(operator)](*operands), float)
+            return np.asarray(self.operators[type(operator)](*operands)) * 1.0
 
         if isinstance(node, ast.Constant):
             return float(node.value)
@@ -547,8 +549,8 @@ class Model:
             rng = np.random.default_rng([int(values[0]), int(names.get("it", self.it)) + 16, *self.passes])
             return getattr(rng, name)(size=(*self.shape, names["ic"].size))
         if name in REDUCTIONS and len(values) == 1:
-            return REDUCTIONS[name](values[0] + np.zeros((*self.shape, 1)))
-        return FUNCTIONS[name](*values)
+            return self.reductions[name](values[0] + np.zeros((*self.shape, 1)))
+        return self.functions[name](*values)
 
     def indices(self, node):
         """The shifts, each one number or one per channel, and the channels picked."""
@@ -595,7 +597,7 @@ class Model:
         used = factors != 0
         np.add.at(
             result.reshape(-1),
-            np.round(scaled_sources[used] / factors[used]).astype(int),
+            np.round((scaled_sources[used] / factors[used]).real).astype(int),
             (factors * spread)[used],
         )
         return result
@@ -627,7 +629,7 @@ class Model:
                 view = data[tuple(slice(reach[a] + offsets[a][q[a]], None) for a in range(3))][
                     tuple(map(slice, self.shape))
                 ]
-                result += view @ weights[q] if weights.ndim == 5 else view * weights[q]
+                result = result + (view @ weights[q] if weights.ndim == 5 else view * weights[q])
         return result
 
     # Running
