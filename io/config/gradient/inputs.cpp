@@ -127,7 +127,7 @@ yaml::NodePtr node_of_argument(std::string_view argument, const std::string& tex
 
 bool Reader::wants(GradientInput::Kind kind, std::string_view name) const {
   return std::ranges::any_of(
-      wanted, [&](const Wanted& each) { return each.input.kind == kind && each.input.name == name; });
+      wanted_inputs, [&](const Wanted& each) { return each.input.kind == kind && each.input.name == name; });
 }
 
 const std::vector<double>* Reader::replacement(const std::string& key, std::size_t count) const {
