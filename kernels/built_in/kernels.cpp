@@ -10,10 +10,12 @@ namespace {
 #include "kernels/templates/common/real_fourier.hpp"
 
 namespace {
+#include "kernels/templates/cpu/cpu_correlation.hpp"
 #include "kernels/templates/cpu/cpu_fourier.hpp"
 #include "kernels/templates/cpu/cpu_layer.hpp"
 #include "kernels/templates/cpu/cpu_rows.hpp"
 }  // namespace
 
 const fp64sim::BuiltInKernels fp64sim::FP64SIM_KERNELS{
-    kPanel, kChunk, run_layer, run_rows, transform_tiles<FourierLines>, transform_tiles<RealLines>};
+    kPanel,         kChunk, run_layer, run_rows, transform_tiles<FourierLines>, transform_tiles<RealLines>,
+    correlate_patch};

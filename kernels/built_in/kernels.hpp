@@ -3,6 +3,7 @@
 // function that was compiled for AVX-512 could replace everyone else's.
 #pragma once
 
+#include "engine/backend/correlation_arguments.hpp"
 #include "engine/backend/fourier_lines.hpp"
 #include "kernels/templates/common/layer_arguments.hpp"
 
@@ -24,6 +25,7 @@ struct BuiltInKernels {
   void (*run_rows)(const LayerArguments&, const TapRows&, long long begin, long long end);
   void (*transform)(const FourierLines&, long long begin, long long end, double* room);
   void (*transform_real)(const RealLines&, long long begin, long long end, double* room);
+  void (*correlate_patch)(const CorrelationArguments&, const SumPatch&, long long tile, double* room);
 };
 
 extern const BuiltInKernels kAvx512Kernels, kAvx2Kernels, kNeonKernels;  // those of its processor exist

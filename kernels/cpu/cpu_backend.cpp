@@ -13,6 +13,7 @@
 #include "engine/plan/storage_order.hpp"
 #include "kernels/cpu/cache_model.hpp"
 #include "kernels/cpu/compiled_pass.hpp"
+#include "kernels/cpu/cpu_correlation.hpp"
 #include "kernels/cpu/cpu_fourier.hpp"
 #include "kernels/cpu/cpu_profile.hpp"
 #include "kernels/reference/host_backend.hpp"
@@ -185,6 +186,11 @@ class CpuBackend : public HostBackend {
 
   void transform(const FourierLines& lines) override { transform_on_cpu(lines, threads()); }
   void transform_real(const RealLines& lines) override { transform_on_cpu(lines, threads()); }
+
+  std::unique_ptr<CorrelationKernel> compile_correlation(const TiledCorrelation& correlation) override {
+    if (correlation.box.strides[2] != 1) return HostBackend::compile_correlation(correlation);
+    return std::make_unique<CpuCorrelation>(correlation, threads());
+  }
 
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {

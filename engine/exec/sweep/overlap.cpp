@@ -91,7 +91,7 @@ class Interior {
       if (has_high_[axis])
         part.hi[axis] = within_.hi[axis] = std::min(within_.hi[axis] - width[axis], part.hi[axis] - rim);
     }
-    return part;
+    return within_.empty() ? Box{} : part;  // its cells beyond a wall would then mirror those of the halo
   }
 
  private:

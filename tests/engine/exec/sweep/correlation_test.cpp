@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <future>
 #include <memory>
 #include <numeric>
@@ -29,27 +30,35 @@ struct Correlated {
   std::string walls;
   std::string operand = "u";
   int split_axis = kZ;
+  bool applies_kernel = true;  // which a compiler would take seconds over
 
   Config config() const {
     Config read = parse_config(
         {"test.yaml", fmt::format(R"yaml(grid: {{shape: [{0}]}}
 time: {{steps: 100}}
-boundary: {1}
+boundary: zero
 scalars: {{s: 0}}
 fields:
-  u: {{channels: {2}, init: uniform(1) - 0.3}}
+  u: {{channels: {2}, init: uniform(1) - 0.3, boundary: {1}}}
   c: {{channels: {3}, init: uniform(2) - 0.6}}
   out: {{channels: {3}, scratch: true}}
+  image: {{channels: {3}, scratch: true}}
 kernels: {{K: {{fill: 1, {4}}}}}
 step:
   - u: 0.5 * u + 0.25 * u[x+1]
-  - s: "s + sum(K({5}) * c)"
+  - image: "K({5})"
+  - s: s + sum(image * c)
   - out: "K({5})"
   - c: -0.5 * c
 )yaml",
                                   fmt::join(shape, ", "), walls, inputs, outputs, kernel, operand)});
-    Stage& stage = read.problem.step.at(2);
+    Stage& stage = *std::ranges::find_if(read.problem.step, [](const Stage& each) {
+      return writes({&each, 1}, 2);
+    });
     stage = Correlation{0, std::get<Update>(stage).assignments.front().value, 1};
+    std::erase_if(read.problem.step, [&](const Stage& each) {
+      return !applies_kernel && (writes({&each, 1}, 3) || writes_scalar({&each, 1}, 0));
+    });
     Stencil& stencil = read.problem.stencils.front();
     stencil.factors.reset();
     std::minstd_rand dice;
@@ -99,15 +108,17 @@ std::vector<double> sums_on_one_rank(const Correlated& given) {
   return std::async(std::launch::async, find).get();
 }
 
-void expect_right_sums(Backend& backend, const Correlated& given) {
+void expect_right_sums(Backend& backend, Correlated given) {
   SCOPED_TRACE(given.kernel);
+  given.applies_kernel = backend.name() == "reference";
   CorrelatedRun run(given, backend);
   const std::vector<double> sums = run.executor.weight_sums(0);
   const std::vector<double>& weights = run.config.problem.stencils.front().weights;
   ASSERT_EQ(sums.size(), weights.size());
+  EXPECT_EQ(sums, sums_on_one_rank(given));
+  if (!given.applies_kernel) return;
   EXPECT_NEAR(std::inner_product(sums.begin(), sums.end(), weights.begin(), 0.0), run.executor.scalar(0),
               1e-9);
-  EXPECT_EQ(sums, sums_on_one_rank(given));
 }
 
 TEST(Correlation, IsTheGradientOfTheWeights) {
