@@ -14,9 +14,10 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "engine/core/error.hpp"
+#include "engine/ir/term.hpp"
 
 namespace fp64sim {
 
@@ -31,11 +32,22 @@ struct Gradient {
     std::vector<int> stencils{};  // all whose weights follow from an input
   };
 
+  // How a wall changes with one channel of a param, or with a scalar. A null term is 0.
+  struct WallSlope {
+    int cotangent = 0;  // the scalar
+    int axis = 0;
+    int side = 0;
+    TermPtr value{};
+    TermPtr transfer{};
+  };
+
   // A field whose cotangent gets shares at points, from the rows of a probe.
   struct Probed {
     int probe = 0;
     int field = 0;
-    std::optional<int> misfit{};  // the scalar. Without one, a caller gives the rows' cotangents
+    std::optional<int> misfit{};               // the scalar. Without one, a caller gives the rows' cotangents
+    std::vector<std::pair<int, int>> walls{};  // whose ghosts it reads, by axis and side
+    std::vector<WallSlope> wall_slopes{};      // of those; the pass sets them
   };
 
   // By the number or the name of a value, the hidden field or scalars for its cotangent. A value has none if

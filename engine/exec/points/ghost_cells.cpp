@@ -1,7 +1,10 @@
 #include "engine/exec/points/ghost_cells.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
+#include "engine/ir/at_cell.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
@@ -13,25 +16,62 @@ struct GhostFormula {
   double offset = 0;
 };
 
-// By channel. From the source out to the ghost along z, then y, then x, as edges and corners are filled.
+// From the source out to the ghost along z, then y, then x, as edges and corners are filled. For each wall on
+// the way it calls visit(axis, side, the ghost reached, that wall's factor and offset for each channel).
+template <class Visit>
+void cross_walls(const Plan& plan, int field, const Index3& cell, std::span<const double> scalars,
+                 const Visit& visit) {
+  Index3 reached = source_of_ghost(plan.problem.grid, plan.problem.fields[field], cell);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (cell[axis] == std::exchange(reached[axis], cell[axis])) continue;
+    std::vector<double> inputs(scalars.begin(), scalars.end());
+    for (const Index index : reached) inputs.push_back(static_cast<double>(index));
+    const int side = cell[axis] < 0 ? 0 : 1;
+    visit(axis, side, reached, evaluate(plan.fields[field].first_ghosts[axis][side], inputs));
+  }
+}
+
 std::vector<GhostFormula> ghost_formulas(const Plan& plan, int field, const Index3& cell,
                                          std::span<const double> scalars) {
-  const Field& given = plan.problem.fields[field];
-  const Index3 source = source_of_ghost(plan.problem.grid, given, cell);
-  std::vector<double> inputs(scalars.begin(), scalars.end());
-  for (const Index index : source) inputs.push_back(static_cast<double>(index));
-  std::vector<GhostFormula> formulas(given.channels);
-  for (int axis = 0; axis < 3; ++axis) {
-    if (cell[axis] == source[axis]) continue;
-    inputs[scalars.size() + axis] = static_cast<double>(cell[axis]);
-    const std::vector<double> rule =
-        evaluate(plan.fields[field].first_ghosts[axis][cell[axis] < 0 ? 0 : 1], inputs);
+  std::vector<GhostFormula> formulas(plan.problem.fields[field].channels);
+  cross_walls(plan, field, cell, scalars, [&](int, int, const Index3&, const std::vector<double>& rule) {
     for (std::size_t channel = 0; channel < formulas.size(); ++channel) {
       const double factor = rule[2 * channel], offset = rule[2 * channel + 1];
       formulas[channel] = {factor * formulas[channel].factor, factor * formulas[channel].offset + offset};
     }
-  }
+  });
   return formulas;
+}
+
+// With a = h dx / 2, Robin's ghost is (2 a g + (1 - a) inside) / (1 + a).
+double slope_of_ghost(const Grid& grid, const Face& face, const Gradient::WallSlope& slope,
+                      const Index3& ghost, int channel, std::span<const double> scalars, double inside) {
+  CellIndices place{static_cast<double>(ghost[kZ]), static_cast<double>(ghost[kY]),
+                    static_cast<double>(ghost[kX])};
+  if (face.rule != Rule::constant)
+    place[slope.axis] = static_cast<double>(ghost[slope.axis]) + 0.5 - slope.side;
+  const auto at_this_time = [&](const TermPtr& part) -> TermPtr {
+    std::optional<int> index;
+    if (part->is<term::Time>()) index = HostCode::kTime;
+    if (part->is<term::StepNumber>()) index = HostCode::kStep;
+    if (part->is<term::TimeStep>()) index = HostCode::kDt;
+    if (const auto* read = std::get_if<term::ScalarRead>(&part->node))
+      index = HostCode::kFirstScalar + read->scalar;
+    return index ? algebra::Expression(scalars[*index]).term : nullptr;
+  };
+  const auto number = [&](const TermPtr& term) {
+    if (!term) return 0.0;
+    const TermPtr folded = algebra::replaced(at_cell(grid, term, place).term, at_this_time);
+    return folded->value()->at(folded->channels == 1 ? 0 : channel);
+  };
+  const double spacing = grid.spacing[slope.axis];
+  if (face.rule == Rule::constant) return number(slope.value);
+  if (face.rule == Rule::dirichlet) return 2 * number(slope.value);
+  if (face.rule == Rule::neumann) return spacing * number(slope.value);
+  const double a = number(face.transfer) * spacing / 2;
+  return (2 * a * number(slope.value) +
+          spacing * number(slope.transfer) * (number(face.value) - inside) / (1 + a)) /
+         (1 + a);
 }
 
 }  // namespace
@@ -72,6 +112,40 @@ GhostShares ghost_shares(const Plan& plan, const Probe& probe, const PointWeight
     }
   });
   return result;
+}
+
+std::vector<double> slopes_through_walls(const Plan& plan, const Probe& probe, const PointWeights& weights,
+                                         std::span<const Gradient::WallSlope> slopes,
+                                         std::span<const double> scalars,
+                                         const std::function<double(const Index3&, std::size_t)>& value_of) {
+  const Grid& grid = plan.problem.grid;
+  const Field& field = plan.problem.fields[probe.field];
+  const std::size_t columns = probe.channels.size();
+  std::vector<double> results(slopes.size() * columns);
+  for (std::size_t place = 0; place < results.size(); ++place) {
+    const Gradient::WallSlope& slope = slopes[place / columns];
+    const int channel = probe.channels[place % columns];
+    weights.for_each([&](const Index3& cell, double weight) {
+      double value = value_of(source_of_ghost(grid, field, cell), place % columns), change = 0;
+      const auto cross = [&](int axis, int side, const Index3& ghost, const std::vector<double>& rule) {
+        const double factor = rule[2 * static_cast<std::size_t>(channel)];
+        change *= factor;
+        if (axis == slope.axis && side == slope.side)
+          change += slope_of_ghost(grid, field.faces[axis][side], slope, ghost, channel, scalars, value);
+        value = factor * value + rule[2 * static_cast<std::size_t>(channel) + 1];
+      };
+      cross_walls(plan, probe.field, cell, scalars, cross);
+      results[place] += weight * change;
+    });
+  }
+  return results;
+}
+
+std::span<const Gradient::WallSlope> wall_slopes_of(const Problem& problem, int probe) {
+  if (!problem.gradient) return {};
+  const auto found = std::ranges::find(problem.gradient->probes, probe, &Gradient::Probed::probe);
+  if (found == problem.gradient->probes.end()) return {};
+  return found->wall_slopes;
 }
 
 }  // namespace fp64sim

@@ -1,6 +1,7 @@
 // The ghosts next to the walls, worked out on the host for the probes that lie there.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -25,5 +26,15 @@ struct GhostShares {
 // `scalars` are the clock and the problem's scalars, as HostCode reads them.
 GhostShares ghost_shares(const Plan& plan, const Probe& probe, const PointWeights& weights,
                          std::span<const double> scalars);
+
+// The derivatives of a point's value, as [slope][the probe's channel]. `value_of` takes a cell and one of
+// those channels.
+std::vector<double> slopes_through_walls(const Plan& plan, const Probe& probe, const PointWeights& weights,
+                                         std::span<const Gradient::WallSlope> slopes,
+                                         std::span<const double> scalars,
+                                         const std::function<double(const Index3&, std::size_t)>& value_of);
+
+// None unless a gradient goes back through the probe, and varies a wall that it reads.
+std::span<const Gradient::WallSlope> wall_slopes_of(const Problem& problem, int probe);
 
 }  // namespace fp64sim

@@ -153,6 +153,8 @@ void Observations::settle(Sweep& sweep, const Instant& now) {
   };
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (has_misfit(pending_[i])) compare(pending_[i], rows[i].values);
+    if (!rows[i].slopes.empty() && pending_[i].row >= 0)
+      tracks_[pending_[i].probe].kept.at(pending_[i].row).slopes = std::move(rows[i].slopes);
     if (pending_[i].is_recorded) recorded_.push_back(std::move(rows[i]));
   }
   if (std::ranges::any_of(std::exchange(pending_, {}), has_misfit)) {

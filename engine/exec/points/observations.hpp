@@ -42,6 +42,7 @@ class Observations {
   struct KeptRow {
     std::vector<double> residuals{};  // 0 in a gap; empty if there is no misfit
     std::vector<double> scalars{};    // for the walls, if the probe reads ghosts
+    std::vector<double> slopes{};     // as a ProbeRow's
   };
   const std::map<Index, KeptRow>& kept_rows(int probe) const { return tracks_[probe].kept; }
 

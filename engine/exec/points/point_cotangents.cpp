@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "engine/core/wording.hpp"
@@ -113,11 +114,20 @@ void PointCotangents::hold_rows_up_to(Sweep& sweep, const Instant& end, int prob
   Index first = row;
   while (row - first + 1 < held.table.most_rows() && kept.contains(first - 1)) --first;
   std::vector<double> amounts((row - first + 1) * width);
+  const Index slopes = std::ssize(wall_slopes_of(plan_.problem, probe));
+  held.first_row = first;
+  held.wall_shares.assign((row - first + 1) * slopes, 0);
   for (Index each = first; each <= row && world::is_root(); ++each) {
-    spread_over_columns(probe, each, cotangents_of_row(probe, each, misfit_cotangent(probe)),
-                        std::span(amounts).subspan((each - first) * width, width));
+    const std::vector<double> cotangents = cotangents_of_row(probe, each, misfit_cotangent(probe));
+    spread_over_columns(probe, each, cotangents, std::span(amounts).subspan((each - first) * width, width));
+    for (Index slope = 0; slope < slopes; ++slope) {
+      held.wall_shares[(each - first) * slopes + slope] =
+          std::inner_product(cotangents.begin(), cotangents.end(),
+                             kept.at(each).slopes.begin() + slope * std::ssize(cotangents), 0.0);
+    }
   }
   world::broadcast_bytes(std::as_writable_bytes(std::span(amounts)));
+  if (slopes > 0) world::broadcast_bytes(std::as_writable_bytes(std::span(held.wall_shares)));
   held.table.hold(first, amounts, grid_.storage);
 }
 
@@ -128,6 +138,12 @@ void PointCotangents::add_rows(Sweep& sweep, const Instant& end, bool is_last) {
     if (!row) continue;
     if (held.table.find(*row) == nullptr) hold_rows_up_to(sweep, end, probe, *row);
     due[probe] = held.table.find(*row);
+    const auto slopes = wall_slopes_of(plan_.problem, probe);
+    for (Index place = (*row - held.first_row) * std::ssize(slopes);
+         const Gradient::WallSlope& slope : slopes) {
+      const int scalar = HostCode::kFirstScalar + slope.cotangent;
+      grid_.scalars.set(scalar, grid_.scalars.values()[scalar] + held.wall_shares[place++]);
+    }
   }
   const auto table = [&](const Injection& injection) -> const double* {
     const int probe = injection.table.value();

@@ -38,6 +38,8 @@ class PointCotangents {
   struct ProbeTable {
     AmountTable table;  // a row is [the probe's channel][column]
     Index columns;
+    Index first_row = 0;
+    std::vector<double> wall_shares{};  // [row][wall slope]: what the rows add to the cotangents of scalars
   };
 
   double misfit_cotangent(int probe) const;

@@ -170,6 +170,8 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
   };
   ProbeRow row{probe, sampled.when.step, sampled.when.time,
                std::vector<double>(given.points.size() * channels)};
+  const auto walls = wall_slopes_of(plan_.problem, what_ == Of::fields ? probe : -1);
+  row.slopes.resize(walls.size() * row.values.size());
   for (std::size_t point = 0; point < given.points.size(); ++point) {
     const PointWeights weights = weights_of(given, given.points[point]);
     if (weights.has_ghosts()) {
@@ -180,6 +182,10 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
         if (near.shares[i] != 0)
           results[i % channels] += near.shares[i] * value_of(near.cells[i / channels], i % channels);
       }
+      const std::vector<double> slopes =
+          slopes_through_walls(plan_, given, weights, walls, sampled.scalars, value_of);
+      for (std::size_t i = 0; i < slopes.size(); ++i)
+        row.slopes[i / channels * row.values.size() + point * channels + i % channels] = slopes[i];
       continue;
     }
     std::size_t next = 0;  // most cells follow the one before, and need no search

@@ -55,6 +55,10 @@ Activity::Activity(const Problem& problem, const Stages& objective) : problem_(p
   if (asked.has_objective) outputs.push_back(Quantity::scalar(asked.value));
   for (const Gradient::Probed& probed : asked.probes) {
     outputs.push_back(Quantity::field(probed.field));
+    for (const auto& [axis, side] : probed.walls) {
+      const Face& face = problem.fields[probed.field].faces[axis][side];
+      for (const TermPtr& value : {face.value, face.transfer}) link(outputs.back(), value);
+    }
     if (probed.misfit) leads_to_[outputs.back()].insert(Quantity::scalar(*probed.misfit));
   }
   std::ranges::set_intersection(reached(inputs, leads_to_), reached(outputs, follows_from_),

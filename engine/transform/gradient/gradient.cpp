@@ -8,6 +8,7 @@
 #include "engine/transform/gradient/objective.hpp"
 #include "engine/transform/gradient/pullback.hpp"
 #include "engine/transform/gradient/reversal.hpp"
+#include "engine/transform/gradient/wall_changes.hpp"
 #include "engine/transform/solve/writing.hpp"
 #include "engine/transform/usage.hpp"
 
@@ -42,6 +43,7 @@ class GradientWriter {
     take_objective_back();
     take_step_back();
     take_setup_back();
+    for (Gradient::Probed& probed : asked_.probes) find_wall_slopes(probed);
     name_cotangents();
     Update clear;
     for (const int field : asked_.carried_fields) clear.assignments.push_back({field, Expression(0.0).term});
@@ -173,6 +175,16 @@ class GradientWriter {
       cotangents_.add(pullback.run());
       reversal.take_prepared(formula->where);
       left.erase(last);
+    }
+  }
+
+  void find_wall_slopes(Gradient::Probed& probed) {
+    for (const auto& [axis, side] : probed.walls) {
+      const Face face = problem_.fields[probed.field].faces[axis][side];
+      for (const auto& [uniform, slope] : derivatives_of(workspace_, face.value))
+        probed.wall_slopes.push_back({cotangents_.scalar_for(uniform), axis, side, slope.term});
+      for (const auto& [uniform, slope] : derivatives_of(workspace_, face.transfer))
+        probed.wall_slopes.push_back({cotangents_.scalar_for(uniform), axis, side, nullptr, slope.term});
     }
   }
 

@@ -9,19 +9,6 @@
 namespace fp64sim::gradient {
 namespace {
 
-std::map<Uniform, Expression> derivatives_of(Workspace& workspace, const TermPtr& value) {
-  std::map<Uniform, std::vector<Expression>> channels;
-  for (int each = 0; workspace.activity.is_active(value) && each < value->channels; ++each) {
-    Pullback pullback(workspace);
-    pullback.seed(value, each, 1);
-    for (const auto& [uniform, shares] : pullback.run().in_cells)
-      channels.try_emplace(uniform, value->channels, 0.0).first->second[each] = sum_of(shares);
-  }
-  std::map<Uniform, Expression> derivatives;
-  for (const auto& [uniform, values] : channels) derivatives.emplace(uniform, stacked(values));
-  return derivatives;
-}
-
 // A rule that copies the cell which this one makes its ghost from.
 Face copying(const Face& face) { return face.value && folds_back(face) ? Face{Rule::reflect, {}, {}} : linear_part_of(face); }
 
@@ -105,6 +92,19 @@ class WallChanges {
 };
 
 }  // namespace
+
+std::map<Uniform, Expression> derivatives_of(Workspace& workspace, const TermPtr& value) {
+  std::map<Uniform, std::vector<Expression>> channels;
+  for (int each = 0; workspace.activity.is_active(value) && each < value->channels; ++each) {
+    Pullback pullback(workspace);
+    pullback.seed(value, each, 1);
+    for (const auto& [uniform, shares] : pullback.run().in_cells)
+      channels.try_emplace(uniform, value->channels, 0.0).first->second[each] = sum_of(shares);
+  }
+  std::map<Uniform, Expression> derivatives;
+  for (const auto& [uniform, values] : channels) derivatives.emplace(uniform, stacked(values));
+  return derivatives;
+}
 
 std::map<Uniform, Expression> changes_through_walls(Workspace& workspace, const TermPtr& read) {
   return WallChanges(workspace, read).find();

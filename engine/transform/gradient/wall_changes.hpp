@@ -11,6 +11,9 @@
 
 namespace fp64sim::gradient {
 
+// Of a wall's value or its h, which may be null.
+std::map<Uniform, Expression> derivatives_of(Workspace& workspace, const TermPtr& value);
+
 // Each has the channels of the read, which is a term::FieldRead.
 std::map<Uniform, Expression> changes_through_walls(Workspace& workspace, const TermPtr& read);
 

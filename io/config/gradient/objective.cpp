@@ -119,56 +119,16 @@ void refuse_varied_params_in(const Reader& reader, const Term& formula, const Po
   }
 }
 
-// Those that may follow from an input. It errs towards too many.
-std::set<int> varied_scalars(const Problem& problem) {
-  const std::vector<int>& inputs = problem.gradient.value().inputs.scalars;
-  std::set<int> varied(inputs.begin(), inputs.end());
-  const auto follow = [&](const std::vector<ScalarAssignment>& assignments) {
-    for (const auto& [scalar, value] : assignments) {
-      const auto is_varied_read = [&](const Term& part) {
-        const auto* read = std::get_if<term::ScalarRead>(&part.node);
-        return read != nullptr && varied.contains(read->scalar);
-      };
-      if (value->contains<term::FieldRead, term::Convolved>() || is_varied(*value) ||
-          any_part(*value, is_varied_read))
-        varied.insert(scalar);
-    }
+bool reads_refreshed_wall(const Problem& problem, const Gradient::Probed& probed) {
+  const auto is_refreshed_read = [&](const Term& part) {
+    const auto* read = std::get_if<term::ScalarRead>(&part.node);
+    return read != nullptr && is_refreshed_scalar(problem, read->scalar);
   };
-  const auto visit = [&](const Stage& stage) {
-    if (const auto* update = std::get_if<Update>(&stage)) follow(update->scalars);
-    if (const auto* integration = std::get_if<Integration>(&stage)) follow(integration->scalar_derivatives);
-  };
-  for (std::size_t before = SIZE_MAX; std::exchange(before, varied.size()) != varied.size();) {
-    for_each_stage(problem.setup, visit);
-    for_each_stage(problem.step, visit);
-  }
-  return varied;
-}
-
-void refuse_varied_walls(const Problem& problem, const Probe& probe) {
-  const std::set<int> scalars = varied_scalars(problem);
-  const Field& field = problem.fields[probe.field];
-  for (const auto& [axis, side] : walls_read_by(problem, probe)) {
-    for (const TermPtr& term : {field.faces[axis][side].value, field.faces[axis][side].transfer}) {
-      for (const Term* part : term ? parts_of(*term) : std::vector<const Term*>()) {
-        const auto* param = std::get_if<term::Param>(&part->node);
-        const auto* read = std::get_if<term::ScalarRead>(&part->node);
-        if ((param == nullptr || !param->is_varied) && (read == nullptr || !scalars.contains(read->scalar)))
-          continue;
-        throw ConfigError(
-            part->where,
-            fmt::format(
-                "the probe {} lies between the wall {}_{} and the first centres, so it reads {} here, and "
-                "a gradient cannot go back that way",
-                in_quotes(probe.name), kAxisNames[axis], side == 0 ? "low" : "high",
-                in_quotes(param != nullptr ? param->name : problem.scalars[read->scalar].name)),
-            fmt::format(
-                "for the value on that wall, let a stage set another field to ({0} + {0}[{1}{2}1]) / 2, and "
-                "probe that field at those centres",
-                field.name, kAxisNames[axis], side == 0 ? '-' : '+'));
-      }
-    }
-  }
+  return std::ranges::any_of(probed.walls, [&](const std::pair<int, int>& wall) {
+    const Face& face = problem.fields[probed.field].faces[wall.first][wall.second];
+    return (face.value && any_part(*face.value, is_refreshed_read)) ||
+           (face.transfer && any_part(*face.transfer, is_refreshed_read));
+  });
 }
 
 // The run's identity leaves out its end and its records, and may leave out defines that no stage reads.
@@ -208,21 +168,22 @@ void read_gradient(Reader& reader, const Section& top) {
   }
   for (const auto& [formula, where] : reader.names.folded) refuse_varied_params_in(reader, *formula, where);
   if (problem.time.formula) refuse_varied_params_in(reader, *problem.time.formula, problem.time.dt_where);
-  for (const Gradient::Probed& probed : problem.gradient->probes)
-    refuse_varied_walls(problem, reader.config.recording.probes[probed.probe]);
+  for (Gradient::Probed& probed : problem.gradient->probes)
+    probed.walls = walls_read_by(problem, reader.config.recording.probes[probed.probe]);
   reader.config.gradient.digest = digest_of_gradient(reader, objective);
 }
 
 void refuse_refreshed_probes(const Config& config) {
   if (!config.problem.gradient) return;
   for (const Gradient::Probed& probed : config.problem.gradient->probes) {
-    if (!is_refreshed(config.problem, probed.field)) continue;
+    if (!is_refreshed(config.problem, probed.field) && !reads_refreshed_wall(config.problem, probed))
+      continue;
     const std::string& name = config.recording.probes[probed.probe].name;
-    throw ConfigError(
-        config.tree->find("probes")->entry(name)->key->where(),
-        fmt::format("a gradient cannot go back through the probe {}, since an integration's 'before' sets {}",
-                    in_quotes(name), in_quotes(config.problem.fields[probed.field].name)),
-        "let a stage after the integration compute it into another field, and probe that one");
+    throw ConfigError(config.tree->find("probes")->entry(name)->key->where(),
+                      fmt::format("a gradient cannot go back through the probe {}, since an integration's "
+                                  "'before' sets {} or its wall",
+                                  in_quotes(name), in_quotes(config.problem.fields[probed.field].name)),
+                      "let a stage after the integration compute it into another field, and probe that one");
   }
 }
 
