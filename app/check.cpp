@@ -1,10 +1,13 @@
 // `fp64sim check`: what a run would do and need.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "app/commands.hpp"
 #include "app/json.hpp"
 #include "library/program.hpp"
 #include "library/report/check_report.hpp"
+#include "library/report/gradient_report.hpp"
 #include "library/wording.hpp"
 
 namespace fp64sim {
@@ -78,6 +81,13 @@ void print_check_json(const CheckReport& report) {
                       {"bytes_per_cell_and_step", fusion->bytes_per_cell_and_step},
                       {"spare_buffers", fusion->spare_buffers},
                       {"obstacle", or_null(fusion->obstacle)}};
+  }
+  if (const auto& gradient = report.gradient) {
+    json["gradient"] = {{"memory_bytes", gradient->memory},
+                        {"state_bytes", gradient->state},
+                        {"step_bytes", gradient->step_on_tape},
+                        {"is_exact", gradient->is_exact},
+                        {"repeated_steps", or_null(gradient->repeated_steps)}};
   }
   print_json(json);
 }
@@ -154,10 +164,47 @@ void print_cost_rows(const CheckReport& report) {
                           bytes(disk.snapshots), bytes(disk.images), bytes(disk.tables)));
 }
 
+void print_gradient_rows(const CheckReport::Gradient& gradient) {
+  row("gradient",
+      fmt::format("up to {} more memory per rank, for states of {} and {}{} for each step on the tape",
+                  bytes(gradient.memory), bytes(gradient.state), gradient.is_exact ? "" : "perhaps ",
+                  bytes(gradient.step_on_tape)));
+  row("", !gradient.repeated_steps
+              ? "the run decides how many steps will be repeated"
+              : fmt::format("about {:.0f} steps will be repeated", *gradient.repeated_steps));
+}
+
+void print_agreement(const GradientReport& report) {
+  fmt::print("the objective is {}; its slopes along a seeded direction for each input:\n", report.objective);
+  fmt::print("{:<14}{:>20}{:>20}{:>8}{:>10}\n", "input", "by the gradient", "by differences", "step",
+             "error");
+  for (const GradientReport::Input& input : report.inputs) {
+    if (input.step == 0) {
+      fmt::print("{:<14}no run with other values came to its end\n", input.name + " ");
+      continue;
+    }
+    fmt::print("{:<14}{:>20.10e}{:>20.10e}{:>8.0e}{:>10.1e}  {}\n", input.name, input.by_gradient,
+               input.by_differences, input.step, input.error, input.agrees ? "good" : "POOR");
+  }
+}
+
+void print_agreement_json(const GradientReport& report) {
+  Json json{{"objective", report.objective}, {"inputs", Json::object()}};
+  for (const GradientReport::Input& input : report.inputs) {
+    json["inputs"][input.name] = {{"by_gradient", input.by_gradient},
+                                  {"by_differences", input.by_differences},
+                                  {"step", input.step},
+                                  {"error", input.error},
+                                  {"agrees", input.agrees}};
+  }
+  print_json(json);
+}
+
 void print_check_table(const CheckReport& report) {
   print_problem_rows(report);
   print_schedule_rows(report);
   print_cost_rows(report);
+  if (report.gradient) print_gradient_rows(*report.gradient);
 }
 
 }  // namespace
@@ -167,6 +214,12 @@ ExitCode check_command(const CheckOptions& options) {
     const std::string dump = dump_compilation(run_request(options.run));
     ranks::on_root([&] { fmt::print("{}", dump); });
     return ExitCode::success;
+  }
+  if (options.gradient) {
+    constexpr ExitCode kPoor{1};
+    const GradientReport found = check_gradient(run_request(options.run));
+    ranks::on_root([&] { (options.json ? print_agreement_json : print_agreement)(found); });
+    return std::ranges::all_of(found.inputs, &GradientReport::Input::agrees) ? ExitCode::success : kPoor;
   }
   const CheckReport report = check_run(run_request(options.run));
   ranks::on_root([&] { (options.json ? print_check_json : print_check_table)(report); });

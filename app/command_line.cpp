@@ -106,6 +106,10 @@ void add_check(CLI::App& app, Command& chosen) {
       ->add_flag("--dump", options->dump,
                  "Print instead the problem after each pass, and the code for a cell")
       ->excludes("--json");
+  command
+      ->add_flag("--gradient", options->gradient,
+                 "Run it instead, and compare its gradient with central differences")
+      ->excludes("--dump");
   command->footer("Example:\n  fp64sim check heat.yaml --set grid.shape=2048 --ranks 16");
 }
 

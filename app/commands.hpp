@@ -22,6 +22,7 @@ struct CheckOptions {
   RunOptions run;
   bool json = false;
   bool dump = false;
+  bool gradient = false;
 };
 ExitCode check_command(const CheckOptions& options);
 

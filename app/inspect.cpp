@@ -1,5 +1,6 @@
 // `fp64sim inspect`: what a state file holds.
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "app/commands.hpp"
 #include "app/json.hpp"
@@ -20,8 +21,10 @@ void print_state_json(const StateReport& state) {
             {"fields", Json::object()}, {"history", Json::object()}, {"scalars", Json::object()}};
   for (const StateReport::Array& array : state.arrays) {
     if (array.damage) json["intact"] = false;
-    Json& entry = array.level > 0 ? json["history"][array.field][array.level - 1]
-                                  : json[array.level == 0 ? "fields" : "carried"][array.field];
+    const std::size_t slash = array.field.find('/');
+    Json& entry = array.lengths     ? json[array.field.substr(0, slash)][array.field.substr(slash + 1)]
+                  : array.level > 0 ? json["history"][array.field][array.level - 1]
+                                    : json[array.level == 0 ? "fields" : "carried"][array.field];
     entry = {{"shape", array.shape},
              {"channels", array.channels},
              {"precision", type_name(array)},
@@ -30,8 +33,10 @@ void print_state_json(const StateReport& state) {
              {"non_finite", array.non_finite},
              {"checksum", fmt::format("{:016x}", array.checksum)},
              {"intact", !array.damage}};
+    if (array.lengths) entry["shape"] = *array.lengths;
   }
   for (const auto& [name, value] : state.scalars) json["scalars"][name] = value;
+  if (state.objective) json["objective"] = *state.objective;
   json["problem_digest"] = state.problem_digest.empty() ? Json() : Json(state.problem_digest);
   json["config"] = state.config;
   print_json(json);
@@ -46,11 +51,14 @@ void print_state_text(const StateReport& state) {
   for (const StateReport::Array& array : state.arrays) {
     std::string values = array.min <= array.max ? fmt::format(", from {} to {}", array.min, array.max) : "";
     if (array.non_finite > 0) values += fmt::format(", {} NaN or infinite", array.non_finite);
-    fmt::print("{}: {}, {}, {}{}, {}\n", array.label, wording::shape(array.shape),
-               wording::count(array.channels, "channel"), type_name(array), values,
+    const std::string size = array.lengths ? fmt::format("[{}]", fmt::join(*array.lengths, ", "))
+                                           : fmt::format("{}, {}", wording::shape(array.shape),
+                                                         wording::count(array.channels, "channel"));
+    fmt::print("{}: {}, {}{}, {}\n", array.label, size, type_name(array), values,
                array.damage ? "DAMAGED" : "checksum good");
   }
   for (const auto& [name, value] : state.scalars) fmt::print("{}: a scalar, {}\n", name, value);
+  if (state.objective) fmt::print("\nthe objective is {}\n", *state.objective);
   if (!state.problem_digest.empty()) fmt::print("\nproblem digest {}\n", state.problem_digest);
   fmt::print("\n# config\n{}{}", state.config, state.config.ends_with('\n') ? "" : "\n");
 }

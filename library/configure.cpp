@@ -106,10 +106,13 @@ Config configure(const Yaml& yaml, const Changes& changes, const Options& option
   return config;
 }
 
-Config reconfigure(const Config& earlier, const Changes& changes, const Options& options) {
+Config reconfigure(const Config& earlier, const Changes& changes, const Options& options,
+                   const std::optional<GradientRequest>& request) {
   Config config;
   world::agree([&] {
-    config = changed_config(earlier, changes.set, arrays_of(changes, ArrayUse::copy));
+    GivenArrays given = arrays_of(changes, ArrayUse::copy);
+    given.gradient = request;
+    config = changed_config(earlier, changes.set, given);
     check_backend_name(config, backend_choices());
     apply_options(options, config.run);
   });

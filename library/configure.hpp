@@ -22,6 +22,7 @@ inline Config configure(const RunRequest& request) {
 }
 
 // Collective. The earlier config with more changes, whose arrays are copied. It logs only new warnings.
-Config reconfigure(const Config& earlier, const Changes& changes, const Options& options);
+Config reconfigure(const Config& earlier, const Changes& changes, const Options& options,
+                   const std::optional<GradientRequest>& request = {});
 
 }  // namespace fp64sim

@@ -98,8 +98,9 @@ std::vector<double> ActionRunner::values_of(const Formula& formula) {
 }
 
 void ActionRunner::assign(const Assign& assignment) {
-  const std::vector<double> values = values_of(assignment.formula);
+  std::vector<double> values = values_of(assignment.formula);
   for (std::size_t i = 0; i < values.size(); ++i) {
+    if (choices != nullptr) values[i] = choices->scalar(plan_.problem, assignment.scalars[i] - HostCode::kFirstScalar, values[i]);
     scalars_.set(assignment.scalars[i], values[i]);
     if (!std::isfinite(values[i])) ++non_finite_scalars_;
   }
@@ -121,6 +122,7 @@ void ActionRunner::attempt(const Repeat& stages, const Attempt& rules) {
   const std::vector<double> before(scalars_.values().begin(), scalars_.values().end());
   const Index non_finite_before = non_finite_scalars_;
   const Tape::Mark mark = tape_.mark();
+  if (choices != nullptr) choices->begin_stretch();
   try {
     repeat(stages);
   } catch (const AgreedError& error) {
@@ -129,7 +131,12 @@ void ActionRunner::attempt(const Repeat& stages, const Attempt& rules) {
     derived_ = nullptr;
   }
   non_finite_scalars_ = non_finite_before;
-  if (scalars_.values()[HostCode::kFirstScalar + rules.is_kept] != 0) return;
+  const int is_kept = HostCode::kFirstScalar + rules.is_kept;
+  if (choices != nullptr) {
+    choices->begin_stretch();
+    scalars_.set(is_kept, choices->is_kept(scalars_.values()[is_kept]));
+  }
+  if (scalars_.values()[is_kept] != 0) return;
   tape_.drop_to(mark);
   for (int index = HostCode::kFirstScalar; const Scalar& scalar : plan_.problem.scalars) {
     if (scalar.kind != Scalar::Kind::temporary) scalars_.set(index, before[index]);
@@ -221,6 +228,11 @@ void ActionRunner::run_out(const Repeat& loop) {
 // A static field may rightly bring NaN into the condition, so the fields are checked at doubling intervals.
 // Returns whether the passes ran out before the condition held.
 bool ActionRunner::take_iterations(const Repeat& loop, Index& pass) {
+  const bool is_chosen = choices != nullptr && loop.given != nullptr && loop.until;
+  if (const std::optional<Index> held = is_chosen ? choices->passes(*loop.given) : std::nullopt) {
+    for (pass = 1; pass <= *held; ++pass) execute(loop.body);
+    return false;
+  }
   const bool runs_ahead = scalars_.can_test_on_device(loop);
   const Index count =
       loop.passes ? static_cast<Index>(evaluate(*loop.passes, scalars_.values()).front()) : loop.count;
@@ -244,6 +256,7 @@ bool ActionRunner::take_iterations(const Repeat& loop, Index& pass) {
       watch_->look();
     }
   }
+  if (is_chosen) choices->note_passes(*loop.given, iterations);
   if (!loop.until || iterations == 0) return false;
   if (counts_loops_ && loop.given != nullptr) tally(loop, iterations);
   return !holds;

@@ -13,6 +13,7 @@
 #include "engine/exec/results.hpp"
 #include "engine/exec/scalars.hpp"
 #include "engine/exec/sweep/sweep.hpp"
+#include "engine/exec/tape/choices.hpp"
 #include "engine/exec/tape/tape.hpp"
 
 namespace fp64sim {
@@ -43,7 +44,8 @@ class ActionRunner {
   std::optional<NonFinite> find_non_finite(const FiniteCheck& check) { return survey(check).non_finite; }
   std::vector<LoopTally> tallies() const;
 
-  std::function<void(const Pop&)> before_pop;  // may be null
+  std::function<void(const Pop&)> before_pop;  // these two may be null
+  Choices* choices = nullptr;
 
  private:
   void execute(const Actions& actions);

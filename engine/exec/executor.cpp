@@ -60,9 +60,11 @@ struct Executor::Parts : GridRuntime {
 
   // Where the step that now begins will end.
   Instant begin_step() {
+    if (runner->choices != nullptr) runner->choices->begin_stretch();
     if (!plan.varying_dt) return clock.at(now.step + 1);
     runner->run(plan.before_dt, nullptr);
-    const double dt = runner->values_of(*plan.varying_dt).front();
+    double dt = runner->values_of(*plan.varying_dt).front();
+    if (runner->choices != nullptr) dt = runner->choices->dt(dt);
     if (!std::isfinite(dt) || !(now.time + dt > now.time))
       throw collapse_of_dt(plan.problem, now, dt, runner->find_non_finite(plan.finite_check));
     const Instant next = plan.problem.time.after(now, dt);
@@ -145,7 +147,7 @@ void Executor::initialize(LoopWatch* watch) {
   parts_->give_scalars_their_starts();
   clear_weight_sums();
   agree_sharing_signals([&] {
-    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend);
+    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend, parts_->after_start);
   });
   parts_->run_to_end(parts_->plan.setup, watch);
   parts_->tape->end_stretch();
@@ -165,7 +167,8 @@ void Executor::start_again(LoopWatch* watch) {
       [&] { write_initial_values(parts.context, parts.scalars.values(), parts.storage, parts.backend); });
   parts.runner->run(parts.plan.setup, watch, false);
   parts.sweep->run();
-  parts.move_to(parts.clock.at(0));
+  move_to(parts.clock.at(0));
+  parts.observations.sample_again(*parts.sweep, parts.now, parts.scalars.values(), false);
 }
 
 void Executor::repeat_step(LoopWatch* watch) { parts_->take_step(watch, false); }

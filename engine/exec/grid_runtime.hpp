@@ -43,6 +43,7 @@ struct GridRuntime {
   std::optional<Sweep> sweep;
   std::optional<Tape> tape;
   std::optional<ActionRunner> runner;
+  std::function<void(const Start&)> after_start;  // local, and may be null
 };
 
 // For memory that a run can do without, so that another process having taken it is no error.

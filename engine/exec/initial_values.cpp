@@ -33,13 +33,15 @@ void load(const ArraySource& file, int slot, Storage& storage) {
 }  // namespace
 
 void write_initial_values(const SweepContext& context, std::span<const double> scalars, Storage& storage,
-                          Backend& backend) {
+                          Backend& backend, const std::function<void(const Start&)>& after_each) {
   const Plan& plan = context.plan;
-  for (const auto& [field, level, values] : plan.starts) {
+  for (const Start& start : plan.starts) {
+    const auto& [field, level, values] = start;
     const int slot = plan.fields[field].levels[level];
     const auto* call = std::get_if<Call>(&values);
     if (call == nullptr) {
       load(*std::get<std::shared_ptr<const ArraySource>>(values), slot, storage);
+      if (after_each) after_each(start);
       continue;
     }
     std::vector<double> then(scalars.begin(), scalars.end());
@@ -51,6 +53,7 @@ void write_initial_values(const SweepContext& context, std::span<const double> s
     const Task task = std::move(launch);
     backend.run(context.layout, {&task, 1});
     storage.in_slot(slot).forget_surroundings();
+    if (after_each) after_each(start);
   }
 }
 

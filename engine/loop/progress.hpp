@@ -31,8 +31,20 @@ struct Progress {
   std::vector<LoopTally> loops;
   Index iterations = 0;  // that the loops of the next step have taken, if it has begun
 
+  // A gradient's way back, which begins once the run is finished.
+  struct Back {
+    Index step = 0;  // that it has come to
+    Index steps_taken = 0;  // these three are this process's
+    Index steps_repeated = 0;
+    double seconds = 0;
+    std::optional<double> objective{};  // once it is over
+  };
+  bool goes_back = false;
+  std::optional<Back> back;
+
   double points_per_second() const;
-  double fraction_done() const;
+  double fraction_done() const;  // of both ways
+  Status whole_status() const;   // `running` until the way back is over too
 };
 
 // "step 250 of 1000 (25%), 1.2 Gpoints/s, 3 min 20 s left", or "step 250, t = 0.5 of 2 (25%), ..."

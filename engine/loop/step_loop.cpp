@@ -33,6 +33,8 @@ double timed(const Work& work) {
   return seconds_since_start() - start;
 }
 
+}  // namespace
+
 Pace pace_of(const Problem& problem, const Recording& recording, const LoopSettings& settings) {
   const Index nodes = world::all_reduce(world::node_rank() == 0 ? 1 : 0, world::Combine::sum);
   const double rate = kAssumedBytesPerSecondAndNode * static_cast<double>(std::min(nodes, kAssumedMostNodes));
@@ -41,8 +43,6 @@ Pace pace_of(const Problem& problem, const Recording& recording, const LoopSetti
           .checkpoint_interval = recording.checkpoints.interval_seconds,
           .checkpoint_estimate = checkpoint_bytes(problem) / rate};
 }
-
-}  // namespace
 
 StepLoop::StepLoop(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                    Executor& executor, Recorder& recorder)
@@ -62,6 +62,7 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
   progress_.first_time = settings.clock.first_time;
   progress_.time = executor.now().time;
   progress_.end_time = problem.time.end;
+  progress_.goes_back = settings.goes_back;
   progress_.cells = static_cast<double>(product(problem.grid.shape));
   progress_.loops = executor.loop_tallies();
   if (settings.resumed) checked_step_ = progress_.step;

@@ -16,6 +16,7 @@ struct LoopSettings {
   std::optional<double> walltime_seconds;
   std::function<void(const Progress&)> show;  // called on all ranks, about once a second
   bool resumed_unrefreshed = false;           // so that checkpoint cannot be the run's last
+  bool goes_back = false;                     // afterwards, for a gradient
 };
 
 // Takes steps in strides of about a second. Between two strides it records what is due, and sees whether to
@@ -31,6 +32,7 @@ class StepLoop {
   void run_until(Index step);  // or until the run ends, or has to stop
   void resume();               // after a pause, or after a signal has stopped it
   void report();
+  void expect_way_back() { progress_.goes_back = true; }
 
   void check_finite();  // at most once for each step; the result is in `progress`
   void note_changed_fields();
@@ -76,6 +78,8 @@ class StepLoop {
   std::optional<Index> saved_step_;
   std::optional<double> saving_since_;  // while that step's checkpoint is being written
 };
+
+Pace pace_of(const Problem& problem, const Recording& recording, const LoopSettings& settings);  // collective
 
 // Of the fields in one checkpoint.
 double checkpoint_bytes(const Problem& problem);

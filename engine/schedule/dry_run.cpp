@@ -84,7 +84,7 @@ class DryRun {
   // The stretches between checkpoints have any length. What whole sweeps leave over is taken step by step.
   void add_gradient() {
     const auto add_steps = [&](const std::function<void()>& step, const Actions& actions) {
-      add_rounds(step, depth_, 1 / static_cast<double>(depth_));
+      add_rounds(step, 2 * depth_, 0.5 / static_cast<double>(depth_));
       add_rounds(step, 1, 0);
       add_loops(actions, 1);
     };
@@ -98,6 +98,7 @@ class DryRun {
     collector_.add_points_of_step(true);
     add(plan_.routines[Gradient::step_back]);
     collector_.end_stages();
+    collector_.next_step();
   }
 
   void add(const Push& push) {

@@ -9,7 +9,7 @@ namespace fp64sim {
 class FileVolume : public ArraySource {
  public:
   explicit FileVolume(const PlacedArray& placed, Index item = 0)
-      : array_(placed.in_grid_order()), item_(item) {}
+      : placed_(placed), array_(placed.in_grid_order()), item_(item) {}
 
   Index3 shape() const override { return spatial(array_.shape()); }
   int channels() const override;  // saturates
@@ -17,6 +17,7 @@ class FileVolume : public ArraySource {
   std::vector<Box> tiles(const Box& box, Index max_cells) const override;
   void scan(const Box& box, Index max_cells, const Consumer& consume) const override;
 
+  const PlacedArray& placed() const { return placed_; }
   const FileNotes& notes() const { return array_.notes(); }
 
  private:
@@ -25,6 +26,7 @@ class FileVolume : public ArraySource {
   Region region(const Box& box) const;
   Index3 tile(const Index3& extent, Index max_cells) const;
 
+  PlacedArray placed_;
   Array array_;  // [item,] z, y, x [, channel]
   Index item_;
 };

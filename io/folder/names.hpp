@@ -21,6 +21,10 @@ inline constexpr const char* kDamagedCheckpoints = "checkpoints/step-*.h5.damage
 inline constexpr const char* kMonitors = "monitors.csv";
 inline constexpr const char* kSnapshots = "snapshots/step-*.h5";
 inline constexpr const char* kSnapshotsXdmf = "snapshots.xdmf";
+inline constexpr const char* kGradient = "gradient.h5";
+inline constexpr const char* kGradientXdmf = "gradient.xdmf";
+inline constexpr const char* kWayBack = "way-back/cotangents.h5";  // these two until the gradient is there
+inline constexpr const char* kStatesOnWayBack = "way-back/step-*.h5";
 
 std::string probe(std::string_view name);
 std::string profile(std::string_view name);

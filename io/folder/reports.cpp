@@ -71,11 +71,15 @@ void write_manifest(const disk::Path& path, const Manifest& manifest) {
 void write_summary(const disk::Path& path, const Summary& summary) {
   const Progress& progress = summary.progress;
   Json json;
-  json["status"] = status_name(progress.status);
+  json["status"] = status_name(progress.whole_status());
   if (!progress.stopped_by.empty()) json["stopped_by"] = progress.stopped_by;
   json["step"] = progress.step;
   json["last_step"] = progress.last_step ? Json(*progress.last_step) : Json();
   json["time"] = progress.time;
+  if (const auto& back = progress.back) {
+    if (back->objective) json["objective"] = *back->objective;
+    json["way_back"] = {{"step", back->step}, {"steps_taken", back->steps_taken}, {"steps_repeated", back->steps_repeated}, {"seconds", back->seconds}};
+  }
   json["monitors"] = Json::object();
   for (const auto& [name, value] : summary.monitors) json["monitors"][name] = value;
   json["loops"] = Json::array();

@@ -60,6 +60,7 @@ std::set<std::string> files_of(const Problem& problem, const Recording& recordin
   if (!recording.monitors.values.empty()) files.insert(names::kMonitors);
   for (const Probe& probe : recording.probes) files.insert(names::probe(probe.name));
   for (const Profile& profile : recording.monitors.profiles) files.insert(names::profile(profile.name));
+  if (problem.gradient) files.insert({names::kGradient, names::kGradientXdmf, names::kWayBack, names::kStatesOnWayBack});
   if (recording.snapshots) files.insert({names::kSnapshots, names::kSnapshotsXdmf});
   if (recording.images) {
     for (const int field : recording.images->fields) files.insert(names::images(problem.fields[field].name));
@@ -96,6 +97,9 @@ void Records::begin(const Progress& progress) {
     if (!over) {
       disk::remove(folder_ / names::kFinalXdmf);
       disk::remove(folder_ / names::kFinal);
+      for (const char* name : {names::kGradientXdmf, names::kGradient}) {
+        if (folder_.manifest().files.contains(name)) disk::remove(folder_ / name);
+      }
     }
     folder_.rewind(kept, over);
     open_tables(kept);
@@ -356,6 +360,15 @@ void Records::report(const Progress& progress) {
         return;
     }
     summarize()();
+  });
+}
+
+void Records::report_way_back(const Progress& progress) {
+  const bool is_news = !progress_.back || progress.whole_status() != Status::running;
+  progress_ = progress;
+  world::on_root([&] {
+    folder_.require_still_own();
+    if (is_news || seconds_since_start() - last_summary_ >= kSummarySeconds) summarize()();
   });
 }
 

@@ -35,6 +35,8 @@ class Records : public Recorder {
   std::vector<Written> attend(const Progress& progress, bool waits) override;
   void report(const Progress& progress) override;
 
+  void report_way_back(const Progress& progress);  // of a gradient, after the last `report`
+
   bool has_saved_steps() const { return has_saved_steps_; }  // that this process took
 
   // After an error that all ranks know of: finishes the files that are being written, if it can.

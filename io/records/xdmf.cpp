@@ -43,12 +43,13 @@ std::string attributes(const StoredArray& array, const std::string& file) {
   const std::string data = fmt::format(R"(<DataItem Dimensions="{}{}" {} Format="HDF">{}:{}</DataItem>)",
                                        shape, array.channels > 1 ? fmt::format(" {}", array.channels) : "",
                                        number, file, array.dataset());
-  if (array.channels == 1) return attribute(array.field, "Scalar", data);
-  if (array.channels == 3) return attribute(array.field, "Vector", data);
+  const std::string name = array.field.substr(array.field.find('/') + 1);
+  if (array.channels == 1) return attribute(name, "Scalar", data);
+  if (array.channels == 3) return attribute(name, "Vector", data);
   std::string text;
   for (int channel = 0; channel < array.channels; ++channel) {
     text += attribute(
-        fmt::format("{}[{}]", array.field, channel), "Scalar",
+        fmt::format("{}[{}]", name, channel), "Scalar",
         fmt::format(
             R"(<DataItem ItemType="HyperSlab" Dimensions="{0} 1" {1}>)"
             R"(<DataItem Dimensions="3 4" NumberType="Int" Format="XML">0 0 0 {2} 1 1 1 1 {0} 1</DataItem>)"
@@ -71,7 +72,7 @@ std::string grid(const StateHeader& header, const std::string& file) {
                                  header.time, spaced(header.arrays[0].shape + Index3{1, 1, 1}),
                                  triple_item(header.origin), triple_item(header.spacing));
   for (const StoredArray& array : header.arrays) {
-    if (array.level == 0) text += attributes(array, file);
+    if (array.level == 0 || array.level == StoredArray::kOther) text += attributes(array, file);
   }
   return text + "  </Grid>\n";
 }

@@ -85,6 +85,13 @@ std::vector<Index> candidates(const RunFolder& folder) {
 
 }  // namespace
 
+std::optional<Instant> load_if_own(const disk::Path& path, Index step, const RunFolder& folder, const Problem& problem, State& state) {
+  const StateFile file = open_on_all_ranks(path);
+  if (file.header().digest != folder.digest()) return std::nullopt;
+  load_checkpoint(file, step, problem, state);
+  return file.header().instant();
+}
+
 std::optional<Resumed> load_newest(const RunFolder& folder, const Problem& problem,
                                    const earlier_releases::IdentityOfConfig& identity_of, State& state) {
   Resumed resumed;

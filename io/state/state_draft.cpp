@@ -60,15 +60,31 @@ void add_scalars(hid_t file, const char* group_name, const std::vector<StoredSca
   }
 }
 
-// Returns the byte at which its values start, if they are not compressed.
-std::int64_t add_array(hid_t file, const StoredArray& array, bool compress) {
-  const std::string name = array.dataset();
+void add_groups_above(hid_t file, const std::string& name) {
   for (auto end = name.find('/', 1); end != std::string::npos; end = name.find('/', end + 1)) {
     const std::string group = name.substr(0, end);
     if (check(H5Lexists(file, group.c_str(), H5P_DEFAULT)) > 0) continue;
     const Handle created(
         H5Gcreate2(file, group.c_str(), H5P_DEFAULT, timeless(H5P_GROUP_CREATE), H5P_DEFAULT));
   }
+}
+
+void add_table(hid_t file, const StoredTable& table) {
+  const std::string name = "/" + table.path;
+  add_groups_above(file, name);
+  const std::vector<hsize_t> lengths(table.shape.begin(), table.shape.end());
+  const Handle space(H5Screate_simple(static_cast<int>(lengths.size()), lengths.data(), nullptr));
+  const Handle dataset(H5Dcreate2(file, name.c_str(), H5T_IEEE_F64LE, space, H5P_DEFAULT,
+                                  timeless(H5P_DATASET_CREATE), H5P_DEFAULT));
+  if (!table.values.empty()) check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, table.values.data()));
+  const std::uint64_t sum = checksum(table.values, 0);
+  add_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &sum);
+}
+
+// Returns the byte at which its values start, if they are not compressed.
+std::int64_t add_array(hid_t file, const StoredArray& array, bool compress) {
+  const std::string name = array.dataset();
+  add_groups_above(file, name);
   const Handle properties = timeless(H5P_DATASET_CREATE);
   check(H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER));
   if (compress) {
@@ -121,6 +137,7 @@ void add_all_but_arrays(hid_t file, const StateHeader& header) {
   add_config(file, header.config);
   if (!header.scalars.empty()) add_scalars(file, "scalars", header.scalars);
   if (!header.notes.empty()) add_scalars(file, "notes", header.notes);
+  for (const StoredTable& table : header.tables) add_table(file, table);
 }
 
 template <class Number>

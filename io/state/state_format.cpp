@@ -16,21 +16,22 @@ hdf5::Handle dataspace(const std::vector<hsize_t>& dimensions) {
 }  // namespace
 
 std::string StoredArray::dataset() const {
+  if (level == kOther) return "/" + field;
   if (level == State::kCarried) return fmt::format("/carried/{}", field);
   return level == 0 ? fmt::format("/fields/{}", field) : fmt::format("/history/{}/{}", field, level);
 }
 
 std::string StoredArray::label() const {
   if (level == State::kCarried) return carried_name(field);
-  return level == 0 ? field : fmt::format("{}[t-{}]", field, level);
+  return level == 0 || level == kOther ? field : fmt::format("{}[t-{}]", field, level);
 }
 
 std::string carried_name(std::string_view name) { return fmt::format("carried({})", name); }
 
 std::vector<hsize_t> StoredArray::dimensions(const Index3& extent) const {
-  std::vector<hsize_t> lengths(extent.begin(), extent.end());
-  if (channels > 1) lengths.push_back(channels);
-  return lengths;
+  std::vector<hsize_t> all(extent.begin(), extent.end());
+  if (channels > 1 || lengths.size() == 4) all.push_back(channels);
+  return all;
 }
 
 Index StoredArray::place_of(const Index3& cell) const {

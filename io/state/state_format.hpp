@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,17 @@ inline constexpr Index kStateFormatVersion = 2;       // the newest
 inline constexpr Index kSlabValues = Index{1} << 20;  // 8 MB: long for a disk, and still in the cache
 
 struct StoredArray {
+  // In place of a level, for an array of a gradient that is no volume under /fields. Then `field` is its path.
+  // If it is read, its values count as one row.
+  static constexpr int kOther = -2;
+
   std::string field;
-  int level = 0;  // k in u[t-k], or State::kCarried
+  int level = 0;  // k in u[t-k], State::kCarried or kOther
   Index3 shape{};
   int channels = 1;
   bool single_precision = false;
   std::uint64_t checksum = 0;
+  std::vector<Index> lengths{};  // of the dataset's axes, if it was read
 
   std::string dataset() const;  // its path in the file
   std::string label() const;    // "u" or "u[t-1]"
@@ -30,9 +36,18 @@ struct StoredArray {
 
 std::string carried_name(std::string_view name);  // under which a scalar's carried value is stored
 
+inline constexpr std::string_view kObjectiveNote = "objective";  // which the files of a gradient have
+
 struct StoredScalar {
   std::string name;
   double value = 0;
+};
+
+// An array of any shape, which the root has whole.
+struct StoredTable {
+  std::string path;  // under /fields, /params, /kernels or /sources, without the first slash
+  std::vector<Index> shape;
+  std::span<const double> values;
 };
 
 struct StateHeader {
@@ -49,6 +64,7 @@ struct StateHeader {
   std::optional<bool> is_shortened{};  // if dt varies: whether the step was changed to land on the end
   // What the engine has noted about the run. A reader that does not know them loses no result.
   std::vector<StoredScalar> notes{};
+  std::vector<StoredTable> tables{};  // to write. The reader lists them among the arrays
 
   Index format_version() const { return scalars.empty() && !is_shortened ? 1 : 2; }
   Instant instant() const {

@@ -69,11 +69,15 @@ StoredArray describe(hid_t file, const std::string& field, int level) {
   const Handle space(H5Dget_space(dataset));
   std::array<hsize_t, H5S_MAX_RANK> lengths{};
   const int axes = check(H5Sget_simple_extent_dims(space, lengths.data(), nullptr));
-  if (axes < 3 || axes > 4 || lengths[3] > kSlabValues || H5Sget_simple_extent_npoints(space) <= 0) {
+  array.lengths.assign(lengths.begin(), lengths.begin() + axes);
+  if (level == 0 && axes != 3 && axes != 4) return describe(file, "fields/" + field, StoredArray::kOther);
+  if (level == StoredArray::kOther) {
+    lengths = {1, 1, static_cast<hsize_t>(H5Sget_simple_extent_npoints(space))};
+  } else if (axes < 3 || axes > 4 || lengths[3] > kSlabValues || H5Sget_simple_extent_npoints(space) <= 0) {
     throw hdf5::Failure(fmt::format("{} is not a volume", array.dataset()));
   }
   std::copy_n(lengths.begin(), 3, array.shape.begin());
-  array.channels = axes == 4 ? static_cast<int>(lengths[3]) : 1;
+  array.channels = std::max(static_cast<int>(lengths[3]), 1);
   array.single_precision = H5Tget_size(Handle(H5Dget_type(dataset))) == sizeof(float);
   read_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &array.checksum);
   return array;
@@ -100,6 +104,18 @@ std::vector<StoredScalar> read_scalars(hid_t file, const char* group) {
   return scalars;
 }
 
+// A separable kernel is a group, with a dataset for each line.
+void describe_tables(hid_t file, const std::string& group, std::vector<StoredArray>& arrays) {
+  for (const std::string& name : members(file, group.c_str())) {
+    const std::string path = fmt::format("{}/{}", group, name);
+    if (H5Iget_type(Handle(H5Oopen(file, path.c_str(), H5P_DEFAULT))) != H5I_GROUP) {
+      arrays.push_back(describe(file, path, StoredArray::kOther));
+    } else if (group == "kernels") {
+      describe_tables(file, path, arrays);
+    }
+  }
+}
+
 StateHeader read_header(hid_t file) {
   StateHeader header;
   read_attribute(file, "step", H5T_NATIVE_INT64, &header.step);
@@ -116,7 +132,8 @@ StateHeader read_header(hid_t file) {
   }
   header.scalars = read_scalars(file, "scalars");
   header.notes = read_scalars(file, "notes");
-  for (const std::string& field : members(file, "fields")) {
+  const bool is_gradient = std::ranges::count(header.notes, kObjectiveNote, &StoredScalar::name) > 0;
+  for (const std::string& field : is_gradient && !has(file, "fields") ? std::vector<std::string>() : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));
     if (has(file, "carried") && has(file, "carried/" + field))
       header.arrays.push_back(describe(file, field, State::kCarried));
@@ -125,10 +142,14 @@ StateHeader read_header(hid_t file) {
       header.arrays.push_back(describe(file, field, level));
     }
   }
+  for (const char* group : {"params", "kernels", "sources"}) {
+    if (is_gradient && has(file, group)) describe_tables(file, group, header.arrays);
+  }
   return header;
 }
 
-// Like world::agree, but damage stays Damaged.
+}  // namespace
+
 void agree_on_damage(const std::filesystem::path& path, const std::function<void()>& work) {
   std::string how;
   world::agree([&] {
@@ -143,8 +164,6 @@ void agree_on_damage(const std::filesystem::path& path, const std::function<void
   world::broadcast(how, static_cast<int>(first));
   throw Damaged(path, how);
 }
-
-}  // namespace
 
 Damaged::Damaged(const std::filesystem::path& path, std::string_view how)
     : MachineError(fmt::format("{} is damaged, or is no state file: {}", path.string(), how)), how_(how) {}
@@ -177,6 +196,10 @@ void StateFile::guarded(const std::function<void()>& work) const {
 
 void StateFile::read(const StoredArray& array, const Box& box, std::span<double> values) const {
   guarded([&] {
+    if (std::ssize(values) == product(array.shape) * array.channels) {
+      check(H5Dread(Handle(H5Dopen2(file_, array.dataset().c_str(), H5P_DEFAULT)), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+      return;
+    }
     const Selection selection(array, box);
     check(H5Dread(Handle(H5Dopen2(file_, array.dataset().c_str(), H5P_DEFAULT)), H5T_NATIVE_DOUBLE,
                   selection.in_memory, selection.in_file, H5P_DEFAULT, values.data()));
@@ -186,11 +209,17 @@ void StateFile::read(const StoredArray& array, const Box& box, std::span<double>
 void StateFile::for_each_slab(const StoredArray& array,
                               const std::function<void(const Box&, std::span<const double>)>& visit) const {
   std::vector<double> values;
-  for (const Box& slab : slabs({{}, array.shape}, kSlabValues / array.channels)) {
+  const Index most_cells = array.level == StoredArray::kOther ? product(array.shape) : kSlabValues / array.channels;
+  for (const Box& slab : slabs({{}, array.shape}, most_cells)) {
     values.resize(slab.cells() * array.channels);
     read(array, slab, values);
     visit(slab, values);
   }
+}
+
+void StateFile::read_whole(const StoredArray& array, std::span<double> values) const {
+  read(array, {{}, array.shape}, values);
+  verify(array, checksum(values, 0));
 }
 
 void StateFile::verify(const StoredArray& array, std::uint64_t sum) const {

@@ -30,6 +30,7 @@ class StateFile {
 
   // Fills `values` as [z][y][x][channel].
   void read(const StoredArray& array, const Box& box, std::span<double> values) const;
+  void read_whole(const StoredArray& array, std::span<double> values) const;  // and verifies it
   // Reads a whole array a slab at a time, in array order.
   void for_each_slab(const StoredArray& array,
                      const std::function<void(const Box&, std::span<const double>)>& visit) const;
@@ -44,7 +45,9 @@ class StateFile {
   StateHeader header_;
 };
 
-// The two below are collective: all ranks throw Damaged, or all throw AgreedError, or none throws.
+// Those below are collective: all ranks throw Damaged, or all throw AgreedError, or none throws.
+
+void agree_on_damage(const std::filesystem::path& path, const std::function<void()>& work);  // which is local
 
 StateFile open_on_all_ranks(const std::filesystem::path& path);
 

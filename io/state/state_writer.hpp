@@ -13,6 +13,7 @@ struct ArrayShare {
   Box block;
   // Fills `values` with a box of the header's array number `array`.
   std::function<void(std::size_t array, const Box& box, std::span<double> values)> read;
+  std::vector<Box> blocks{};  // by array, if they differ
 };
 
 struct StateContents {

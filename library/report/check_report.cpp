@@ -6,6 +6,7 @@
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/points/points.hpp"
 #include "engine/ir/weights.hpp"
+#include "engine/loop/gradient/budget.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/print_plan.hpp"
@@ -91,6 +92,19 @@ void report_costs(const Instance& instance, CheckReport& report) {
   report.disk = {need.total(), need.checkpoints, need.snapshots, need.images, need.tables};
 }
 
+// Ranks that are only planned for have the memory that the config gives them, whatever is free here.
+void report_gradient(const Instance& instance, bool is_planned, CheckReport& report) {
+  const Gradient& gradient = instance.plan().problem.gradient.value();
+  const int sharers = instance.backend().on_host() ? world::node_size() : 1;
+  const double free = static_cast<double>(report.free_bytes) / sharers - instance.placement().bytes;
+  const Budget budget(instance.plan(), instance.placement(),
+                      is_planned && gradient.memory ? HUGE_VAL : std::max(free, 0.0), false);
+  if (!is_planned || gradient.memory) budget.require_room();
+  report.gradient = {budget.memory, budget.state, budget.step, budget.is_exact, std::nullopt};
+  if (report.last_step && budget.room().free >= budget.step)
+    report.gradient->repeated_steps = repeated_steps(*report.last_step, budget.room());
+}
+
 }  // namespace
 
 CheckReport check_run(const RunRequest& request) {
@@ -115,6 +129,7 @@ CheckReport check_run(const RunRequest& request) {
       report_schedule(instance, report);
       report.input_bytes = own.facts.held_bytes();
       report_costs(instance, report);
+      if (own.problem.gradient) report_gradient(instance, planned_ranks.has_value(), report);
     });
   });
   return report;

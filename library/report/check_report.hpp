@@ -54,6 +54,13 @@ struct CheckReport {
     std::int64_t spare_buffers;
     std::optional<std::string> obstacle;  // to running a sweep as one launch
   };
+  struct Gradient {  // in bytes on each rank
+    double memory;
+    double state;
+    double step_on_tape;
+    bool is_exact;                         // if not, loops decide that size, and it is a guess
+    std::optional<double> repeated_steps;  // none if the number of steps is not known
+  };
   struct DiskBytes {
     double total;
     double checkpoints;
@@ -94,6 +101,7 @@ struct CheckReport {
   double background_bytes_per_rank = 0;
   std::int64_t free_bytes = 0;
   DiskBytes disk{};
+  std::optional<Gradient> gradient;
 };
 
 // Collective, and only the root's report is filled in. Prepares the run, which leaves its kernels in the

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "io/state/state_reader.hpp"
+#include "library/gradient/gradient_file.hpp"
 
 namespace fp64sim {
 namespace {
@@ -23,7 +24,7 @@ void diff_values(const StateFile& first, const StateFile& second, const StoredAr
   std::vector<double> others;
   first.for_each_slab(array, [&](const Box& slab, std::span<const double> values) {
     others.resize(values.size());
-    second.read(array, slab, others);
+    second.read(*second.header().find(array.field, array.level), slab, others);
     for (Index i = 0; i < std::ssize(values); ++i) {
       const double apart = absolute_difference(values[i], others[i]);
       const bool is_first = is_beyond(tolerance, values[i], others[i]) && ++found.beyond_tolerance == 1;
@@ -41,7 +42,9 @@ void diff_values(const StateFile& first, const StateFile& second, const StoredAr
 std::vector<std::string> fields_only_in(const StateHeader& holder, const StateHeader& other) {
   std::vector<std::string> names;
   for (const StoredArray& array : holder.arrays) {
-    if (array.level == 0 && other.find(array.field, 0) == nullptr) names.push_back(array.field);
+    if ((array.level == 0 || array.level == StoredArray::kOther) &&
+        other.find(array.field, array.level) == nullptr)
+      names.push_back(array.field);
   }
   return names;
 }
@@ -65,7 +68,8 @@ void diff_arrays(const StateFile& first, const StateFile& second, DiffTolerance 
 
 void diff_scalars(const StateHeader& first, const StateHeader& second, DiffTolerance tolerance,
                   DiffReport& report) {
-  if (first.scalars.empty() || second.scalars.empty()) return;
+  if ((first.scalars.empty() || second.scalars.empty()) && !(objective_in(first) && objective_in(second)))
+    return;
   for (const auto& [name, value] : first.scalars) {
     const std::optional<double> other = second.scalar(name);
     report.scalars.push_back({name,

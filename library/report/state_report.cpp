@@ -4,6 +4,7 @@
 
 #include "io/state/checksum.hpp"
 #include "io/state/state_reader.hpp"
+#include "library/gradient/gradient_file.hpp"
 
 namespace fp64sim {
 namespace {
@@ -12,6 +13,7 @@ StateReport::Array inspect_array(const StateFile& file, const StoredArray& array
   StateReport::Array found{array.field,   array.level,    array.label(),
                            array.shape,   array.channels, array.single_precision,
                            array.checksum};
+  if (array.level == StoredArray::kOther) found.lengths = array.lengths;
   std::uint64_t sum = 0;
   try {
     file.for_each_slab(array, [&](const Box& slab, std::span<const double> values) {
@@ -41,6 +43,7 @@ StateReport inspect_state(const std::filesystem::path& path) {
                      header.origin, header.digest, header.config};
   for (const StoredArray& array : header.arrays) report.arrays.push_back(inspect_array(file, array));
   for (const auto& [name, value] : header.scalars) report.scalars.emplace_back(name, value);
+  report.objective = objective_in(header);
   return report;
 }
 

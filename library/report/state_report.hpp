@@ -27,6 +27,8 @@ struct StateReport {
     double max = -HUGE_VAL;
     std::int64_t non_finite = 0;
     std::optional<Error> damage{};
+    std::optional<std::vector<std::int64_t>>
+        lengths{};  // of an array that is no volume; `field` is then its path
   };
 
   std::int64_t step;
@@ -38,6 +40,7 @@ struct StateReport {
   std::string config;
   std::vector<Array> arrays{};
   std::vector<std::pair<std::string, double>> scalars{};
+  std::optional<double> objective{};  // of a gradient
 };
 
 // Local. Reads every array a slab at a time, and verifies it. Throws if the file does not open.

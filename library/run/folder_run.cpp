@@ -17,6 +17,7 @@
 #include "io/records/records.hpp"
 #include "io/state/restart.hpp"
 #include "library/agreement.hpp"
+#include "library/gradient/folder_gradient.hpp"
 #include "library/run/instance.hpp"
 #include "library/run/starting.hpp"
 #include "library/team.hpp"
@@ -35,6 +36,10 @@ bool starts_fresh(const FolderOptions& options) {
 
 // Sees that the folder can take this run, and returns the run's clock.
 Clock admit(const Config& config, const FolderOptions& options, RunFolder& folder) {
+  if (options.restart && config.problem.gradient) {
+    throw AgreedError(ConfigError(config.problem.gradient->where, "a gradient goes back to step 0, so its run cannot have --restart",
+                                  "read the checkpoint as the fields' files, or add --set gradient="));
+  }
   const Identity identity = agreed_identity(config);
   Clock clock;
   world::on_root([&] {
@@ -126,10 +131,18 @@ void conclude(const Progress& progress, const LoopSettings& settings, const RunF
                           format_duration(progress.step_seconds),
                           format_si(progress.points_per_second(), "points/s")));
   }
+  const bool went_back = progress.back && progress.back->seconds > 0;
+  if (went_back) {
+    log::info(fmt::format("went back over {} in {}, and took {} again for that", counted(progress.back->steps_taken, "step"),
+                          format_duration(progress.back->seconds), progress.back->steps_repeated));
+  }
+  if (progress.back && progress.back->objective) {
+    log::info(fmt::format("the objective is {}, and its gradient is in {}", *progress.back->objective, (folder / names::kGradient).string()));
+  }
   if (progress.status == Status::interrupted) return log::notice(interruption_text(progress));
   const std::string state = fmt::format("{} at step {}; the results are in {}", status_name(progress.status),
                                         progress.step, folder.path().string());
-  if (settings.resumed && progress.steps_taken == 0) {
+  if (settings.resumed && progress.steps_taken == 0 && !went_back) {
     log::notice("nothing to do: the run is already " + state);
   } else {
     log::info(state);
@@ -168,6 +181,8 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   Instance instance(config);
   Executor& executor = instance.allocate();
   const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
+  std::optional<FolderGradient> gradient;
+  if (problem.gradient) gradient.emplace(config, instance, folder);
 
   const auto write_log = [&] { world::on_root([&] { run_log.append_to(folder / names::kLog); }); };
   const LoopSettings settings{clock,
@@ -178,7 +193,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
                                 show(progress);
                                 write_log();
                               },
-                              resumed && resumed->lacks_refresh};
+                              resumed && resumed->lacks_refresh, gradient.has_value()};
   const Machine machine{instance.backend().name(), instance.backend().description(),
                         instance.placement().decomposition.split(), instance.threads()};
   announce(config, machine, folder, settings, executor.step());
@@ -188,13 +203,14 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   Records records(folder, {problem, config.text, folder.digest()}, config.recording, machine, resumed);
   try {
     write_log();
-    const Progress progress = simulate(problem, config.recording, settings, executor, records);
+    Progress progress = simulate(problem, config.recording, settings, executor, records);
     if (progress.non_finite) {
       throw AgreedError(divergence(config, progress.step, *progress.non_finite,
                                    "; after changing the config, run it with --fresh"));
     }
     if (progress.breakdown) throw AgreedError(*progress.breakdown);
     warn_if_never_stopped(config, progress);
+    if (gradient && is_finished(progress.status)) progress = gradient->go_back(progress, settings, records);
     conclude(progress, settings, folder);
     if (is_finished(progress.status)) point_to_pictures(config, folder, progress.step);
     write_log();
@@ -206,7 +222,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
       // Only the root can tell that the folder has gone. Another rank may have missed a file first.
       if (error.kind() == ErrorKind::machine) world::on_root([&] { folder.require_still_own(); });
     }
-    has_saved_steps = records.has_saved_steps();
+    has_saved_steps = records.has_saved_steps() || (gradient && gradient->has_saved());
     const bool gave_up = error.kind() == ErrorKind::interrupted;
     record_end(gave_up ? after_giving_up(error, has_saved_steps) : error, records, run_log, folder);
     throw;
@@ -228,6 +244,10 @@ Progress run_on_rank(const Config& config, const FolderOptions& options, RunLog&
 }  // namespace
 
 std::string interruption_text(const Progress& progress) {
+  if (progress.back) {
+    return fmt::format("stopped by {} on the way back, with a checkpoint at step {}; the same command continues the run",
+                       progress.stopped_by, progress.back->step);
+  }
   return fmt::format("stopped by {} with a checkpoint of step {}; the same command continues the run",
                      progress.stopped_by, progress.step);
 }

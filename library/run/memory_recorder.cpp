@@ -56,11 +56,15 @@ Series MemoryRecorder::monitor(std::size_t number) const {
   return series;
 }
 
-Series MemoryRecorder::probe(std::size_t number) const {
+std::vector<Index> MemoryRecorder::probe_shape(std::size_t number) const {
   const Probe& given = recording_.probes[number];
-  std::vector<Index> shape{std::ssize(given.points)};
+  std::vector<Index> shape{std::ssize(probes_[number].steps), std::ssize(given.points)};
   if (given.channels.size() > 1) shape.push_back(std::ssize(given.channels));
-  Series series = series_of(probes_[number], shape);
+  return shape;
+}
+
+Series MemoryRecorder::probe(std::size_t number) const {
+  Series series{probes_[number].steps, probes_[number].times, NdArray(probe_shape(number))};
   std::ranges::copy(probes_[number].values, series.values.values().begin());
   return series;
 }

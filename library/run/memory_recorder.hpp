@@ -22,6 +22,7 @@ class MemoryRecorder : public Recorder {
 
   Series monitor(std::size_t number) const;
   Series probe(std::size_t number) const;
+  std::vector<Index> probe_shape(std::size_t number) const;
   Series profile(std::size_t number, const Grid& grid) const;
 
  private:

@@ -37,6 +37,8 @@ void MemoryRun::start(Config config) {
   }
 
   failure_.reset();
+  history_.reset();
+  is_changed_ = has_gone_back_ = false;
   loop_.reset();
   recorder_.reset();
   config_.swap(next);  // the old one lives until the instance has let go of it
@@ -169,31 +171,41 @@ Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
   return {block.lo, values};
 }
 
+BoxCopy::Index4 MemoryRun::strides_for(std::string_view name, const ArrayView& values) const {
+  const ArrayView ordered = by_its_labels(values, name);
+  const Extents given = strides_of(ordered);
+  if (given.empty()) return {};
+  if (const Extents shape = field_shape(config().problem.grid.shape, field(name).channels);
+      ordered.shape != shape) {
+    throw ConfigError(fmt::format("{} has the shape {}, but the array has {}", in_quotes(name),
+                                  shape_text(shape), shape_text(ordered.shape)));
+  }
+  return {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
+}
+
+void MemoryRun::write_field(int number, int level, const double* values, const BoxCopy::Index4& strides) {
+  const Box block = executor().block();
+  executor().write(number, level, {values + offset_of(block.lo, strides), block, strides});
+}
+
 void MemoryRun::write(std::string_view name, int level, const ArrayView& values) {
   require_usable();
   int number = 0;
   BoxCopy::Index4 strides{};
   world::agree([&] {
     number = number_of(name, level);
-    const ArrayView ordered = by_its_labels(values, name);
-    const Extents given = strides_of(ordered);
-    if (given.empty()) return;
-    if (const Extents shape = field_shape(config().problem.grid.shape, field(name).channels);
-        ordered.shape != shape) {
-      throw ConfigError(fmt::format("{} has the shape {}, but the array has {}", in_quotes(name),
-                                    shape_text(shape), shape_text(ordered.shape)));
-    }
-    strides = {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
+    strides = strides_for(name, values);
   });
   risking_the_state([&] {
-    const Box block = executor().block();
-    executor().write(number, level, {values.data + offset_of(block.lo, strides), block, strides});
+    write_field(number, level, values.data, strides);
     note_change();
   });
   throw_if_diverged();
 }
 
 void MemoryRun::note_change() {
+  is_changed_ = true;
+  forget_history();
   loop_->note_changed_fields();
   if (step() == 0) begin_records();  // so that the first rows are of the values that the run starts from
 }

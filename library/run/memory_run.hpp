@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include "engine/backend/box_copy.hpp"
+#include "engine/loop/gradient/history.hpp"
 #include "engine/loop/step_loop.hpp"
 #include "fp64sim/simulation.hpp"
 #include "library/run/instance.hpp"
@@ -22,6 +24,12 @@ class MemoryRun {
   // Goes to step 0 of this config. It keeps the backend and the kernels, if they serve it too.
   void start(Config config);
   void advance(Index steps);
+
+  // For the config's gradient. It refuses a run whose values have been set from outside.
+  enum class Readiness { none, at_start, remembering };
+  Readiness readiness() const;
+  void run_for_gradient();  // if it is ready
+  Simulation::ValueAndGradients go_back(const Simulation::Cotangents& cotangents);
 
   const Config& config() const { return *config_; }
   const MemoryRecorder& records() const;
@@ -43,6 +51,10 @@ class MemoryRun {
   Executor& executor() { return instance_.value().executor(); }
   void begin_records();
   void note_change();
+  void forget_history();
+  BoxCopy::Index4 strides_for(std::string_view name, const ArrayView& values) const;
+  void write_field(int number, int level, const double* values, const BoxCopy::Index4& strides);
+  std::function<void()> giving(const Simulation::Cotangents& cotangents);
   int number_of(std::string_view name, int level) const;
   void require_usable() const;
   void prepare_to_read(bool needs_refresh);
@@ -57,7 +69,10 @@ class MemoryRun {
   LoopSettings settings_;
   std::optional<MemoryRecorder> recorder_;
   std::optional<StepLoop> loop_;
+  std::optional<History> history_;
   std::optional<Error> failure_;
+  bool is_changed_ = false;  // since the start
+  bool has_gone_back_ = false;
 };
 
 }  // namespace fp64sim

@@ -7,9 +7,9 @@
 #include "fp64sim/run.hpp"
 #include "io/folder/csv.hpp"
 #include "io/folder/names.hpp"
-#include "io/state/checksum.hpp"
 #include "io/state/state_reader.hpp"
 #include "library/arrays.hpp"
+#include "library/gradient/gradient_file.hpp"
 #include "library/session.hpp"
 
 namespace fp64sim {
@@ -79,8 +79,7 @@ NdArray SavedState::field(std::string_view name, int level) const {
                         "read a run's fields before another run takes its folder");
     }
     NdArray values(field_shape(array.shape, array.channels));
-    file.read(array, {{}, array.shape}, values.values());
-    file.verify(array, checksum(values.values(), 0));
+    file.read_whole(array, values.values());
     return values;
   });
 }
@@ -155,6 +154,14 @@ std::vector<std::int64_t> Results::snapshot_steps() const { return contents_->sn
 
 SavedState Results::snapshot(std::int64_t step) const {
   return SavedState(folder() / names::at_step(names::kSnapshots, step));
+}
+
+Gradients Results::gradient() const {
+  return for_caller([&] {
+    if (disk::exists(folder() / names::kGradient)) return read_gradient_file(folder() / names::kGradient);
+    throw ConfigError(fmt::format("{} has no gradient", folder().string()),
+                      "its config needs a section 'gradient', and its run has to finish");
+  });
 }
 
 std::vector<std::string> Results::monitor_names() const { return contents_->monitors.columns; }

@@ -25,8 +25,9 @@ bool run_on_screen(const RunRequest& request, bool quiet, Screen& screen) {
   const auto show = [&](const Progress& progress) {
     if (!world::is_root()) return;
     const int columns = screen.columns();
-    if (progress.step_seconds >= next_line_seconds) {
-      next_line_seconds = progress.step_seconds + std::min(progress.step_seconds, kLongestSilenceSeconds);
+    const double seconds = progress.step_seconds + (progress.back ? progress.back->seconds : 0);
+    if (seconds >= next_line_seconds) {
+      next_line_seconds = seconds + std::min(seconds, kLongestSilenceSeconds);
       (columns > 0 ? log::detail : log::info)(progress_line(progress));
     }
     if (columns > 0 && !quiet) screen.draw_bar(progress_bar(progress, columns));

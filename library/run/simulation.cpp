@@ -1,6 +1,8 @@
 #include "fp64sim/simulation.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <tuple>
 
 #include "engine/core/limits.hpp"
 #include "library/agreement.hpp"
@@ -19,6 +21,34 @@ std::vector<std::string> names_of(const Items& items) {
   std::vector<std::string> names;
   for (const auto& item : items) names.push_back(item.name);
   return names;
+}
+
+template <class Map>
+std::vector<std::string> keys_of(const Map& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
+// Whether the way back that is planned for `present` gives what is `wanted`.
+bool serves(const GradientRequest& present, const GradientRequest& wanted) {
+  const auto covers = [&](std::vector<std::string> GradientRequest::*names) {
+    return std::ranges::all_of(
+        wanted.*names, [&](const std::string& name) { return std::ranges::count(present.*names, name) > 0; });
+  };
+  return std::tie(present.of, present.inputs, present.is_vjp) ==
+             std::tie(wanted.of, wanted.inputs, wanted.is_vjp) &&
+         covers(&GradientRequest::fields) && covers(&GradientRequest::probes) &&
+         covers(&GradientRequest::scalars);
+}
+
+GradientRequest request_for_vjp(const std::vector<std::string>& wrt, const Simulation::Outputs& outputs) {
+  return {.inputs = wrt,
+          .is_vjp = true,
+          .fields = outputs.fields,
+          .scalars = outputs.scalars,
+          .probes = outputs.probes};
 }
 
 // Before a reset gives up the fields.
@@ -88,6 +118,21 @@ class Simulation::Parts {
     });
   }
 
+  // Afterwards the run is at its end, and remembers enough to go back.
+  void run_for(const GradientRequest& wanted) {
+    const MemoryRun::Readiness readiness = call([](const MemoryRun& run) { return run.readiness(); });
+    const bool is_planned = serves(config().request, wanted) && config().problem.gradient;
+    if (!is_planned || readiness == MemoryRun::Readiness::none) {
+      start([&] {
+        Config next = reconfigure(config(), {}, options(), is_planned ? config().request : wanted);
+        if (next.problem.gradient) return next;
+        throw ConfigError("the config has no section 'gradient'",
+                          "add one, or say what to take the gradient of, and for what");
+      });
+    }
+    call([](MemoryRun& run) { run.run_for_gradient(); });
+  }
+
  private:
   // A second caller is refused, not made to wait: it may be a callback of the first.
   struct Turn {
@@ -146,8 +191,31 @@ void Simulation::advance(std::int64_t steps) {
 
 void Simulation::run() { advance(limits::kSteps); }
 
+// The last gradient stays planned, since the next is likely to be the same, unless the changes rule it out.
 void Simulation::reset(const Changes& changes) {
-  parts_->start([&] { return reconfigure(parts_->config(), changes, parts_->options()); });
+  parts_->start([&] {
+    try {
+      return reconfigure(parts_->config(), changes, parts_->options());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::config || serves({}, parts_->config().request)) throw;
+      return reconfigure(parts_->config(), changes, parts_->options(), GradientRequest{});
+    }
+  });
+}
+
+Simulation::ValueAndGradients Simulation::gradient(const std::optional<std::string>& of,
+                                                   const std::optional<std::vector<std::string>>& wrt) {
+  parts_->run_for({.of = of, .inputs = wrt});
+  return parts_->call([](MemoryRun& run) { return run.go_back({}); });
+}
+
+Gradients Simulation::vjp(const std::vector<std::string>& wrt, const Cotangents& cotangents) {
+  run_for_vjp(wrt, {keys_of(cotangents.fields), keys_of(cotangents.probes), keys_of(cotangents.scalars)});
+  return parts_->call([&](MemoryRun& run) { return run.go_back(cotangents); }).gradients;
+}
+
+void Simulation::run_for_vjp(const std::vector<std::string>& wrt, const Outputs& outputs) {
+  parts_->run_for(request_for_vjp(wrt, outputs));
 }
 
 std::int64_t Simulation::step() const {

@@ -26,6 +26,7 @@ namespace nb = nanobind;
 using Path = std::filesystem::path;
 using Input = std::pair<nb::ndarray<const double, nb::device::cpu>, std::vector<AxisLabel>>;
 using Inputs = std::map<std::string, Input>;
+using Names = std::vector<std::string>;
 using Texts = std::map<std::string, std::string>;
 
 ArrayView view_of(const Input& input) {
@@ -44,6 +45,12 @@ nb::object to_numpy(const NdArray& array) {
   const nb::capsule owner(new NdArray(array),
                           [](void* kept) noexcept { delete static_cast<NdArray*>(kept); });
   return nb::cast(nb::ndarray<nb::numpy, double>(array.values().data(), shape.size(), shape.data(), owner));
+}
+
+nb::dict to_numpy(const Gradients& gradients) {
+  nb::dict arrays;
+  for (const auto& [name, array] : gradients) arrays[name.c_str()] = to_numpy(array);
+  return arrays;
 }
 
 // Changes, with the arrays that they point into.
@@ -131,6 +138,26 @@ void bind_simulation(nb::module_& module) {
       .def("run", [](Simulation& self) { without_gil([&] { self.run(); }); })
       .def("reset", [](Simulation& self,
                        const HeldChanges& given) { without_gil([&] { self.reset(given.changes); }); })
+      .def(
+          "gradient",
+          [](Simulation& self, const std::optional<std::string>& of, const std::optional<Names>& wrt) {
+            const Simulation::ValueAndGradients found = without_gil([&] { return self.gradient(of, wrt); });
+            return std::pair(found.value, to_numpy(found.gradients));
+          },
+          nb::arg().none(), nb::arg().none())
+      .def("vjp",
+           [](Simulation& self, const Names& wrt, const Inputs& fields, const Inputs& probes,
+              const std::map<std::string, double>& scalars) {
+             Simulation::Cotangents given{.scalars = scalars};
+             for (const auto& [name, array] : fields) given.fields[name] = view_of(array);
+             for (const auto& [name, array] : probes) given.probes[name] = view_of(array);
+             return to_numpy(without_gil([&] { return self.vjp(wrt, given); }));
+           })
+      .def("run_for_vjp",
+           [](Simulation& self, const Names& wrt, const Names& fields, const Names& probes,
+              const Names& scalars) {
+             without_gil([&] { self.run_for_vjp(wrt, {fields, probes, scalars}); });
+           })
       .def("save", [](Simulation& self, const Path& file) { without_gil([&] { self.save(file); }); })
       .def_prop_ro("finished", &Simulation::finished)
       .def("set_field", [](Simulation& self, std::string_view name, const Input& values,
@@ -156,6 +183,8 @@ void bind_results(nb::module_& module) {
       .def_prop_ro("folder", &Results::folder)
       .def_prop_ro("summary", &Results::summary)
       .def("last_state", &Results::last_state)
+      .def("gradient",
+           [](const Results& self) { return to_numpy(without_gil([&] { return self.gradient(); })); })
       .def("snapshot_steps", &Results::snapshot_steps)
       .def("snapshot", &Results::snapshot, nb::call_guard<nb::gil_scoped_release>());
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fp64sim import _core
 from fp64sim._arguments import Array, Communicator, Config, Devices, Fields, Inputs, PathLike, options, path
 from fp64sim._errors import ConfigError
+from fp64sim._gradients import Gradients, by_input
 from fp64sim._views import View, monitors_of, probes_of, profile_times_of, profiles_of, read_only
 
 
@@ -52,6 +53,11 @@ class Result:
         """The scalars, at the same step as `fields`."""
         state = self._core.last_state()
         return View("scalar", state.scalar_names, state.scalar)
+
+    @property
+    def gradient(self) -> Gradients:
+        """What gradient.h5 holds, by input. It is all read at once."""
+        return by_input(self._core.gradient())
 
     @property
     def snapshots(self) -> View[int, View[str, Array]]:

@@ -3,7 +3,7 @@ from __future__ import annotations  # so that help() shows ArrayLike, and not al
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
 from fp64sim._arguments import (
@@ -19,6 +19,7 @@ from fp64sim._arguments import (
     text,
     whole,
 )
+from fp64sim._gradients import Gradients, Names, arrays, by_input, names, numbers
 from fp64sim._views import (
     Scalars,
     View,
@@ -88,6 +89,47 @@ class Simulation:
         It compiles only if the arithmetic changes its form. A mistake in the changes changes nothing.
         """
         self._core.reset(Inputs().changes(set, fields))
+
+    def gradient(self, of: str | None = None, wrt: Names | None = None) -> tuple[float, Gradients]:
+        """Runs from step 0 to the end and back. Returns the objective, and its gradient by each input.
+
+        The simulation then shows its last step. Give it new inputs with `reset`.
+
+        Args:
+            of: The objective, in place of the config's `gradient.of`.
+            wrt: The inputs, in place of `gradient.for`. Each gradient has the shape of its input.
+        """
+        inputs = None if wrt is None else names(wrt, "wrt")
+        value, found = self._core.gradient(None if of is None else text(of, "of"), inputs)
+        return value, by_input(found, inputs or ())
+
+    def vjp(
+        self,
+        wrt: Names,
+        *,
+        fields: Mapping[str, ArrayLike] | None = None,
+        probes: Mapping[str, ArrayLike] | None = None,
+        scalars: Mapping[str, ArrayLike] | None = None,
+    ) -> Gradients:
+        """As `gradient`, for a loss that is computed elsewhere from the results.
+
+        Args:
+            wrt: The inputs.
+            fields: The loss's derivatives by these fields at the last step, each in its field's shape.
+            probes: Those by the probes' rows.
+            scalars: Those by the scalars at the last step.
+        """
+        inputs = names(wrt, "wrt")
+        found = self._core.vjp(
+            inputs, arrays(fields, "fields"), arrays(probes, "probes"), numbers(scalars, "scalars")
+        )
+        return by_input(found, inputs)
+
+    def run_for_vjp(self, wrt: Names, *, fields: Names = (), probes: Names = (), scalars: Names = ()) -> None:
+        """Runs from step 0 to the end, so that a `vjp` with some of these results only has to go back."""
+        self._core.run_for_vjp(
+            names(wrt, "wrt"), names(fields, "fields"), names(probes, "probes"), names(scalars, "scalars")
+        )
 
     def save(self, file: PathLike) -> None:
         """Writes a checkpoint, which `--restart` and `run(restart=...)` take."""

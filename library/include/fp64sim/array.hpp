@@ -69,6 +69,10 @@ class FP64SIM_API NdArray {
   std::shared_ptr<double> data_;
 };
 
+// By the names in `for`, each in the shape of its input. The lines of a separable kernel are "NAME.x" and so
+// on.
+using Gradients = std::map<std::string, NdArray>;
+
 // What a monitor, a probe or a profile has recorded.
 struct Series {
   std::vector<std::int64_t> steps;

@@ -41,6 +41,7 @@ class FP64SIM_API Results {
   SavedState last_state() const;       // final.h5, or else the newest checkpoint
   std::vector<std::int64_t> snapshot_steps() const;
   SavedState snapshot(std::int64_t step) const;
+  Gradients gradient() const;  // reads gradient.h5
 
   std::vector<std::string> monitor_names() const;
   std::vector<std::string> probe_names() const;

@@ -21,6 +21,31 @@ class FP64SIM_API Simulation {
   // Back to step 0, with these changes on top of all earlier ones. A mistake in them changes nothing.
   void reset(const Changes& changes = {});
 
+  // These three run from step 0 to the end, and the simulation then shows its last step.
+  // `of` and `wrt` take the place of `of` and `for` in the config's section `gradient`.
+  struct ValueAndGradients {
+    double value;
+    Gradients gradients;
+  };
+  ValueAndGradients gradient(const std::optional<std::string>& of = {},
+                             const std::optional<std::vector<std::string>>& wrt = {});
+
+  // The gradient of a loss that is computed elsewhere, from its derivatives by the results.
+  struct Cotangents {
+    std::map<std::string, ArrayView> fields{};  // at the last step
+    std::map<std::string, ArrayView> probes{};
+    std::map<std::string, double> scalars{};
+  };
+  Gradients vjp(const std::vector<std::string>& wrt, const Cotangents& cotangents);
+
+  // As `run`, but a `vjp` with this `wrt` and some of these results then only has to go back.
+  struct Outputs {
+    std::vector<std::string> fields{};
+    std::vector<std::string> probes{};
+    std::vector<std::string> scalars{};
+  };
+  void run_for_vjp(const std::vector<std::string>& wrt, const Outputs& outputs);
+
   std::int64_t step() const;
   double time() const;
   bool finished() const;
