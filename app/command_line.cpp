@@ -183,6 +183,8 @@ void add_conv(CLI::App& app, Command& chosen) {
            "The order of the axes (default: tensorflow)");
   add_text(*command, "--axes", conv.axes, "ORDER",
            "How z, y and x lie in all three files, such as xyz (default: zyx)");
+  add_text(*command, "--memory", conv.memory, "SIZE",
+           "The most that a process may take, such as 2GB (default: what is free)");
   add_hardware_options(*command, options->run);
   command->footer(R"(Layouts:
   tensorflow  data [batch, z, y, x, channels]  weights [z, y, x, in, out]
@@ -278,7 +280,7 @@ Command parse_command_line(int argc, char** argv) {
   }
   if (!chosen.action) return refusing("a command is missing, as in `fp64sim run CONFIG`", app);
   for (const char* name : {"run", "conv", "bench"}) chosen.shares_work |= app.got_subcommand(name);
-  chosen.stops_gracefully = app.got_subcommand("run");
+  chosen.stops_gracefully = app.got_subcommand("run") || app.got_subcommand("conv");
   return chosen;
 }
 

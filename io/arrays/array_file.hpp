@@ -16,7 +16,8 @@ struct ArrayFile {
   std::optional<std::string> dataset{};  // of HDF5 or .npz; needed only if it has several
   Position where{};                      // at which the user named the file
   std::optional<Array> in_memory{};      // then `path` is only its name, and no file is read
-  // A folder for unnamed files. With one, a large compressed member of a .npz is unpacked there, not in
+  // For a file that is streamed, in whole chunks: a folder for unnamed files. Its readers then cache little,
+  // and a large compressed member of a .npz is unpacked there, not in
   // memory.
   std::optional<std::filesystem::path> scratch{};
 

@@ -46,27 +46,15 @@ class FlatReader {
       : read_(std::move(read)), type_(type), shape_(std::move(shape)), offset_(offset) {}
 
   void operator()(const Region& region, std::span<double> values) {
-    // The values that lie together: the last axes that are read whole, and the one before them.
-    std::size_t run = 1;
-    for (std::size_t axis = shape_.size(); axis-- > 0;) {
-      run *= region.count[axis];
-      if (region.count[axis] != shape_[axis]) break;
-    }
-    for (std::size_t done = 0; done < values.size(); done += run) {
-      Index first = 0;
-      Index stride = 1;
-      auto rest = static_cast<Index>(done);
-      for (std::size_t axis = shape_.size(); axis-- > 0;) {
-        first += (region.start[axis] + rest % region.count[axis]) * stride;
-        rest /= region.count[axis];
-        stride *= shape_[axis];
-      }
-      read_run(offset_ + first * type_.bytes, values.subspan(done, run));
-    }
+    for_each_stretch(shape_, region, [&](Index place, Index done, Index count) {
+      read_run(offset_ + place * type_.bytes, values.subspan(done, count));
+    });
   }
 
  private:
   void read_run(Index offset, std::span<double> values) {
+    if (type_.is_double())
+      return read_(offset, {reinterpret_cast<unsigned char*>(values.data()), values.size_bytes()});
     while (!values.empty()) {
       const auto count = static_cast<Index>(std::min(values.size(), buffer_.size() / type_.bytes));
       read_(offset, std::span(buffer_).first(count * type_.bytes));
@@ -84,6 +72,25 @@ class FlatReader {
 };
 
 }  // namespace
+
+// A stretch has the last axes that the region fills, and the one before them.
+void for_each_stretch(const Extents& shape, const Region& region,
+                      const std::function<void(Index place, Index done, Index count)>& visit) {
+  Index count = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    count *= region.count[axis];
+    if (region.count[axis] != shape[axis]) break;
+  }
+  for (Index done = 0, all = element_count(region.count); done < all; done += count) {
+    Index place = 0, stride = 1, rest = done;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      place += (region.start[axis] + rest % region.count[axis]) * stride;
+      rest /= region.count[axis];
+      stride *= shape[axis];
+    }
+    visit(place, done, count);
+  }
+}
 
 Bytes bytes_of(const ArrayFile& file) {
   return {file.path, [file] { return FileReader(file); }};

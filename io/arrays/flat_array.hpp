@@ -18,6 +18,11 @@ struct Bytes {
 };
 Bytes bytes_of(const ArrayFile& file);
 
+// Visits each stretch of a region whose values lie together in an array of C order: with its place in the
+// array, its place in the region, and its length.
+void for_each_stretch(const Extents& shape, const Region& region,
+                      const std::function<void(Index place, Index done, Index count)>& visit);
+
 // Numbers that lie one after another, in C order, from byte `offset` on.
 Array flat_array(const Bytes& bytes, NumberType type, const Extents& shape, Index offset);
 

@@ -116,6 +116,10 @@ std::optional<NumberType> NumberType::parse(std::string_view spelling) {
 
 bool NumberType::is_readable() const { return decoder_of(*this) != nullptr; }
 
+bool NumberType::is_double() const {
+  return kind == Kind::floating && bytes == 8 && big_endian == (std::endian::native == std::endian::big);
+}
+
 void NumberType::decode(const unsigned char* stored, std::span<double> values) const {
   const Decoder& decoder = *decoder_of(*this);
   (big_endian == (std::endian::native == std::endian::big) ? decoder.native : decoder.swapped)(stored,

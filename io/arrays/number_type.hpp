@@ -17,6 +17,7 @@ struct NumberType {
   static std::optional<NumberType> parse(std::string_view spelling);
 
   bool is_readable() const;
+  bool is_double() const;  // as this machine has it, so that there is nothing to decode
   void decode(const unsigned char* stored, std::span<double> values) const;
 };
 

@@ -12,7 +12,7 @@
 
 namespace fp64sim {
 
-// Jobs may call neither HDF5 nor MPI, and are under the disk guards of the thread that posted the first. Once
+// Jobs may not call MPI, and are under the disk guards of the thread that posted the first. Once
 // one has thrown, the rest are dropped, since each may rely on those before it.
 class Worker {
  public:

@@ -8,6 +8,7 @@
 #include "engine/analysis/method.hpp"
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
+#include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/exec/placement/rank_count.hpp"
 #include "engine/ir/weights.hpp"
@@ -46,8 +47,40 @@ Reading reading_of(const ConvOptions& conv) {
   return reading;
 }
 
+// For an axis that goes or comes at this place.
+void renumber_axes(PlacedArray& placed, int first, int by) {
+  for (int& axis : placed.space) axis += axis >= first ? by : 0;
+  if (placed.channels >= first) placed.channels += by;
+}
+
+// Times that the options do not make space or channels are a batch. A TIFF's doubtful pages stay in doubt.
+PlacedArray place_input(const ArrayFile& file, const Array& array, const Reading& reading) {
+  try {
+    return place_axes(file, array, reading);
+  } catch (const ConfigError&) {
+    int time = 0;
+    while (time < array.axes() &&
+           (array.dimensions()[time].role != Dimension::kTime || array.shape()[time] == 1))
+      ++time;
+    if (time == array.axes() || array.axes() == 1 || array.dimensions()[time].may_be_z) throw;
+    PlacedArray placed = place_axes(file, array.at(time, 0), reading);
+    if (placed.batch != PlacedArray::kAbsent || placed.array.axes() + 1 != array.axes()) throw;
+    renumber_axes(placed, time, 1);
+    placed.array = array;
+    placed.batch = time;
+    return placed;
+  }
+}
+
+std::optional<double> memory_of(const ConvOptions& conv) {
+  if (!conv.memory) return std::nullopt;
+  if (const std::optional<double> bytes = parse_bytes(*conv.memory)) return bytes;
+  throw ConfigError(fmt::format("--memory takes a size with its unit, such as 500MB or 8GB, not {}",
+                                in_quotes(*conv.memory)));
+}
+
 PlacedArray open_input(const ArrayFile& file, const Reading& reading) {
-  PlacedArray input = place_axes(file, open_array(file), reading);
+  PlacedArray input = place_input(file, open_array(file), reading);
   const auto is_before = [&](int axis) { return axis != PlacedArray::kAbsent && axis < input.channels; };
   if (std::ranges::any_of(input.space, is_before) && std::ranges::max(input.space) > input.channels)
     file.refuse("has its channels between its axes of space",
@@ -273,7 +306,8 @@ ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Option
       input(open_input(input_file, reading)),
       stored_order(input.stored_order()),
       layer(layer_of(conv, item(0).channels())),
-      single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1) {
+      single_precision(choice("--dtype", conv.dtype, {"float64", "float32"}) == 1),
+      memory(memory_of(conv)) {
   apply_options(options, settings);
   const Array weights = open_array(arrays.weights);
   refuse_plain_arrays(*this, weights);
@@ -292,16 +326,13 @@ ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Option
   choose_method(*this, conv.method, furthest);
 }
 
-Index3 ConvJob::as_stored(const Index3& triple) const {
-  Index3 stored{};
-  for (int axis = 0; axis < 3; ++axis) stored[axis] = triple[kAxisNames.find(stored_order[axis])];
-  return stored;
-}
-
-Index3 ConvJob::as_in_grid(const Index3& stored) const {
-  Index3 triple{};
-  for (int axis = 0; axis < 3; ++axis) triple[kAxisNames.find(stored_order[axis])] = stored[axis];
-  return triple;
+FileVolume ConvJob::item(Index number) const {
+  if (input.batch == PlacedArray::kAbsent) return FileVolume(input);
+  PlacedArray one = input;
+  one.array = input.array.at(input.batch, number);
+  one.batch = PlacedArray::kAbsent;
+  renumber_axes(one, input.batch, -1);
+  return FileVolume(one);
 }
 
 int ConvJob::output_channel_axis() const {

@@ -19,16 +19,12 @@ struct ConvJob {
   ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Options& options);
 
   Index items() const { return input.batch == PlacedArray::kAbsent ? 1 : input.array.shape()[input.batch]; }
-  FileVolume item(Index number) const { return FileVolume(input, number); }
+  FileVolume item(Index number) const;
 
   // The output has the input's axes, and a last one for its channels if it needs that.
   int output_channel_axis() const;
   bool has_channels_first() const;
   Extents output_shape() const;
-
-  // From the order z, y, x to that of the arrays, and back.
-  Index3 as_stored(const Index3& triple) const;
-  Index3 as_in_grid(const Index3& stored) const;
 
   Reading reading;
   ArrayFile input_file;
@@ -38,6 +34,7 @@ struct ConvJob {
   ConvLayer layer;
   std::optional<ConvProblem> lowered;
   bool single_precision;
+  std::optional<double> memory;  // in bytes, for each process
   std::vector<std::string> warnings;
   std::vector<Fact> facts;  // that ranks have to agree on
 };

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "engine/core/wording.hpp"
 #include "engine/parallel/world.hpp"
+#include "io/arrays/flat_array.hpp"
 #include "io/arrays/hdf5/hdf5.hpp"
 #include "io/arrays/hdf5/hdf5_array.hpp"
 #include "io/arrays/numpy/npy.hpp"
@@ -21,7 +23,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kLongestWrite = 1 << 20;  // doubles
+constexpr Index kBytesBetweenSyncs = 8 << 20;
+constexpr Index kRoundedAtOnce = 1 << 16;
 
 bool is_named_as_hdf5(const fs::path& path) {
   return path.extension() == ".h5" || path.extension() == ".hdf5";
@@ -50,12 +53,13 @@ std::string npy_head(const Extents& shape, const OutputFormat& format) {
 std::string tiff_head(const ArrayFile& file, const Extents& shape, const OutputFormat& format) {
   using tiffs::Channels;
   const Index batch_axes = std::max<Index>(std::ssize(shape) - (format.has_channels ? 4 : 3), 0);
-  if (element_count({shape.begin(), shape.begin() + batch_axes}) > 1) {
+  if (!format.has_times && element_count({shape.begin(), shape.begin() + batch_axes}) > 1) {
     file.refuse(fmt::format("cannot hold a batch, and the output has the shape {}", shape_text(shape)),
                 "a TIFF is one volume: end the name with .npy or .h5");
   }
   const Channels place = format.channels_first ? Channels::first : Channels::last;
-  return tiffs::head_of_stack(shape, format.has_channels ? place : Channels::none, value_bytes(format));
+  return tiffs::head_of_stack(shape, format.has_channels ? place : Channels::none, value_bytes(format),
+                              format.has_times);
 }
 
 // Each `start` function returns the byte at which the values begin.
@@ -131,35 +135,34 @@ ArrayFile array_file_named(const std::string& text) {
   return {text};
 }
 
-OutputWriter::OutputWriter(const disk::Path& path, Index first_byte, bool single_precision)
-    : file_(path, O_WRONLY), first_byte_(first_byte), single_precision_(single_precision) {}
+OutputWriter::OutputWriter(const disk::Path& path, Index first_byte, Extents shape, bool single_precision)
+    : file_(path, O_WRONLY),
+      first_byte_(first_byte),
+      shape_(std::move(shape)),
+      single_precision_(single_precision) {}
 
-std::span<double> OutputWriter::claim(Index place, Index count) {
-  if (place != first_place_ + std::ssize(pending_) || std::ssize(pending_) >= kLongestWrite) {
-    flush();
-    first_place_ = place;
-  }
-  pending_.resize(pending_.size() + count);
-  return std::span(pending_).last(count);
+template <class Number>
+void OutputWriter::write_stretch(Index place, std::span<const Number> values) {
+  file_.write({reinterpret_cast<const char*>(values.data()), values.size_bytes()},
+              first_byte_ + Index{sizeof(Number)} * place);
+  unsynced_bytes_ += static_cast<Index>(values.size_bytes());
+  if (unsynced_bytes_ < kBytesBetweenSyncs) return;
+  file_.start_syncing();
+  unsynced_bytes_ = 0;
 }
 
-void OutputWriter::flush() {
-  const auto write = [&]<class Number>(const std::vector<Number>& values) {
-    file_.write({reinterpret_cast<const char*>(values.data()), sizeof(Number) * values.size()},
-                first_byte_ + Index{sizeof(Number)} * first_place_);
-  };
-  if (single_precision_) {
-    largest_ = largest_finite(pending_, largest_);
-    write(std::vector<float>(pending_.begin(), pending_.end()));
-  } else {
-    write(pending_);
-  }
-  if (std::ssize(pending_) >= kLongestWrite) file_.start_syncing();
-  pending_.clear();
+void OutputWriter::write(const Region& region, std::span<const double> values) {
+  for_each_stretch(shape_, region, [&](Index place, Index done, Index count) {
+    if (!single_precision_) return write_stretch(place, values.subspan(done, count));
+    for (Index first = 0; first < count; first += kRoundedAtOnce) {
+      const auto part = values.subspan(done + first, std::min(kRoundedAtOnce, count - first));
+      rounded_.assign(part.begin(), part.end());
+      write_stretch<float>(place + first, rounded_);
+    }
+  });
 }
 
 void OutputWriter::finish() {
-  flush();
   file_.sync();
   file_.close();
 }
@@ -184,10 +187,9 @@ void write_output(const ArrayFile& file, const Extents& shape, const std::functi
     });
     first_byte = world::all_reduce(first_byte, world::Combine::max);
     std::optional<OutputWriter> writer;
-    world::agree([&] { writer.emplace(draft, first_byte, format.single_precision); });
+    world::agree([&] { writer.emplace(draft, first_byte, shape, format.single_precision); });
     fill(*writer);
     world::agree([&] { writer->finish(); });
-    if (format.single_precision) require_room_in_float32(writer->largest());
     world::on_root([&] { disk::publish(file.path); });
   } catch (...) {
     std::error_code absent;

@@ -17,25 +17,26 @@ struct OutputFormat {
   // Which axis, if any, a TIFF is to show as channels: the one before those of space, or the last.
   bool channels_first = false;
   bool has_channels = false;
+  bool has_times = false;  // as its first axis
 };
 
-// Takes values at their places in the array, in C order, and joins neighbours into one write.
+// Takes regions of the array, in any order.
 class OutputWriter {
  public:
-  OutputWriter(const disk::Path& path, Index first_byte, bool single_precision);
-  std::span<double> claim(Index place, Index count);  // to fill before the next call
+  OutputWriter(const disk::Path& path, Index first_byte, Extents shape, bool single_precision);
+  void write(const Region& region, std::span<const double> values);
   void finish();
-  double largest() const { return largest_; }  // of the finite values written in float32
 
  private:
-  void flush();
+  template <class Number>
+  void write_stretch(Index place, std::span<const Number> values);
 
   disk::File file_;
   Index first_byte_;
+  Extents shape_;
   bool single_precision_;
-  Index first_place_ = 0;
-  double largest_ = 0;
-  std::vector<double> pending_;
+  std::vector<float> rounded_;
+  Index unsynced_bytes_ = 0;
 };
 
 // Collective. Refuses a result that float32 cannot hold. Each rank gives the largest size among its values.

@@ -165,8 +165,9 @@ Array describe(const ArrayFile& file) {
   const Extents shape = is_netcdf_variable(data) ? netcdf_shape(data) : written;
   if (shape != written) notes.once_ignored.emplace_back("unwritten records");
   const Extents chunk = chunk_of(data, static_cast<int>(shape.size()));
-  const Dataset dataset{
-      file, name, plain, Encoding(file, data, notes), written, cache_bytes(shape, chunk, H5Tget_size(type))};
+  const Dataset dataset{file,    name,
+                        plain,   Encoding(file, data, notes),
+                        written, file.scratch ? 0 : cache_bytes(shape, chunk, H5Tget_size(type))};
   return {shape, chunk, [dataset] { return blaming(dataset.file, [&] { return DatasetReader(dataset); }); },
           notes, dimensions_of(file, data)};
 }

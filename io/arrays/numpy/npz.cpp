@@ -1,12 +1,17 @@
 #include "io/arrays/numpy/npz.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 #include <zip.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 
+#include "engine/core/waiting.hpp"
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
 #include "io/arrays/numpy/npy.hpp"
@@ -128,14 +133,55 @@ class Stream {
   std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> stream_;
 };
 
+// A file that has no name, so that it goes when the process does.
+class UnpackedFile {
+ public:
+  explicit UnpackedFile(const ArrayFile& packed) : packed_(packed.path), folder_(packed.scratch.value()) {
+    std::string name = folder_ / ".unpacked-XXXXXX";
+    descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+    if (descriptor_ < 0) fail();
+    unlink(name.c_str());
+  }
+  UnpackedFile(const UnpackedFile&) = delete;
+  UnpackedFile& operator=(const UnpackedFile&) = delete;
+  ~UnpackedFile() { close(descriptor_); }
+
+  void append(std::span<const unsigned char> bytes) const {
+    while (!bytes.empty()) bytes = bytes.subspan(checked(write(descriptor_, bytes.data(), bytes.size())));
+  }
+
+  void read(Index offset, std::span<unsigned char> bytes) const {
+    for (Index done = 0; done < std::ssize(bytes);)
+      done += checked(pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done));
+  }
+
+ private:
+  Index checked(ssize_t count) const {
+    if (count <= 0) fail();
+    return count;
+  }
+
+  [[noreturn]] void fail() const {
+    const std::string reason = std::generic_category().message(errno);
+    throw MachineError(
+        fmt::format("cannot unpack '{}' in {}: {}", packed_.string(), folder_.string(), reason));
+  }
+
+  std::filesystem::path packed_;
+  std::filesystem::path folder_;
+  int descriptor_;
+};
+
 // The first reader goes through the whole member, for its checksum. A compressed one cannot be entered in
-// the middle, so it is then kept in memory.
+// the middle, so it is then kept in memory, or in the scratch folder.
 class Contents {
  public:
   Contents(ArrayFile file, Member member) : file_(std::move(file)), member_(std::move(member)) {}
 
   ByteReader open() {
     if (const std::scoped_lock lock(mutex_); !is_checked_) read_through();
+    if (unpacked_)
+      return [file = unpacked_](Index offset, std::span<unsigned char> bytes) { file->read(offset, bytes); };
     if (member_.is_compressed) {
       return [all = inflated_](Index offset, std::span<unsigned char> bytes) {
         std::copy_n(all->begin() + offset, bytes.size(), bytes.begin());
@@ -152,11 +198,16 @@ class Contents {
     constexpr Index kBlockBytes = 1 << 20;
     Stream stream(file_, member_);
     std::vector<unsigned char> block, all;
-    if (member_.is_compressed) all.reserve(member_.bytes);
+    if (member_.is_compressed && file_.scratch && member_.bytes > kBlockBytes)
+      unpacked_ = std::make_shared<const UnpackedFile>(file_);
+    const bool keeps_all = member_.is_compressed && !unpacked_;
+    if (keeps_all) all.reserve(member_.bytes);
     for (Index done = 0; done < member_.bytes; done += kBlockBytes) {
       block.resize(std::min(kBlockBytes, member_.bytes - done));
       stream.read(block.data(), std::ssize(block));
-      if (member_.is_compressed) all.insert(all.end(), block.begin(), block.end());
+      if (keeps_all) all.insert(all.end(), block.begin(), block.end());
+      if (unpacked_) unpacked_->append(block);
+      let_watchers_look("an input file");
     }
     stream.finish();
     inflated_ = std::make_shared<const std::vector<unsigned char>>(std::move(all));
@@ -168,6 +219,7 @@ class Contents {
   std::mutex mutex_;
   bool is_checked_ = false;
   std::shared_ptr<const std::vector<unsigned char>> inflated_;
+  std::shared_ptr<const UnpackedFile> unpacked_;
 };
 
 }  // namespace

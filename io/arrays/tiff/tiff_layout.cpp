@@ -45,16 +45,22 @@ struct Pages {
 };
 
 // The description is tifffile's, so that it gives the array back in this shape.
-Pages pages_of(const Extents& shape, Channels channels, int value_bytes) {
+Pages pages_of(const Extents& shape, Channels channels, int value_bytes, bool has_times) {
   const std::string_view own =
       channels == Channels::none ? "ZYX" : (channels == Channels::first ? "CZYX" : "ZYXS");
-  const std::string letters = std::string(shape.size(), 'Q').append(own).substr(own.size());
+  std::string letters = std::string(shape.size(), 'Q').append(own).substr(own.size());
+  if (has_times) letters[0] = 'T';
   const auto length = [&](char letter) {
     return letters.find(letter) == std::string::npos ? 1 : shape[letters.find(letter)];
   };
   std::string description = fmt::format(R"({{"shape": {}, "axes": "{}"}})", shape_text(shape), letters);
   description += '\0';
-  return {length('C') * length('Z'), length('Y'), length('X'), length('S'), value_bytes, description};
+  return {length('T') * length('C') * length('Z'),
+          length('Y'),
+          length('X'),
+          length('S'),
+          value_bytes,
+          description};
 }
 
 // By rising tag.
@@ -109,8 +115,8 @@ std::string directories(const Pages& pages, Index first_byte, bool is_big) {
 
 }  // namespace
 
-std::string head_of_stack(const Extents& shape, Channels channels, int value_bytes) {
-  const Pages pages = pages_of(shape, channels, value_bytes);
+std::string head_of_stack(const Extents& shape, Channels channels, int value_bytes, bool has_times) {
+  const Pages pages = pages_of(shape, channels, value_bytes, has_times);
   const Index classic_bytes = std::ssize(directories(pages, 0, false)) + pages.count * pages.bytes_of_one();
   const bool is_big = classic_bytes >= Index{1} << 32;
   return directories(pages, std::ssize(directories(pages, 0, is_big)), is_big);
