@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
+#include <numeric>
 
 #include "engine/core/huge_pages.hpp"
 #include "engine/core/wording.hpp"
@@ -11,6 +13,7 @@
 #include "io/arrays/axis_order.hpp"
 #include "io/arrays/memory_array.hpp"
 #include "kernels/cuda/driver/foreign_memory.hpp"
+#include "library/gpu_arrays.hpp"
 
 namespace fp64sim {
 namespace {
@@ -36,6 +39,54 @@ std::vector<Dimension> labelled_dimensions(const ArrayView& view) {
   return dimensions;
 }
 
+Array array_by_slabs(const ArrayView& view) {
+  const Extents strides = strides_of(view);
+  std::vector<int> slowest_first(strides.size()), places(strides.size());
+  std::iota(slowest_first.begin(), slowest_first.end(), 0);
+  std::ranges::stable_sort(slowest_first, std::greater(), [&](int axis) { return strides[axis]; });
+  Extents shape, chunk;
+  std::vector<Dimension> dimensions;
+  const std::vector<Dimension> labelled = labelled_dimensions(view);
+  for (const int axis : slowest_first) {
+    places[axis] = static_cast<int>(shape.size());
+    shape.push_back(view.shape[axis]);
+    chunk.push_back(axis < std::ssize(view.chunk) ? std::max<Index>(view.chunk[axis], 1) : 1);
+    if (!labelled.empty()) dimensions.push_back(labelled[axis]);
+  }
+  const Array::Reader read = [places, fetch = view.read](const Region& region, std::span<double> values) {
+    Slab slab;
+    for (const int place : places) {
+      slab.start.push_back(region.start[place]);
+      slab.count.push_back(region.count[place]);
+    }
+    fetch(slab, values);
+  };
+  return Array(
+             shape, chunk, [read] { return Array::Reader(read); }, {}, dimensions)
+      .transposed(places);
+}
+
+// The host gets a copy only if it reads a value.
+Array array_on_gpu(const ArrayView& view, const std::optional<NdArray>& owner) {
+  struct HostCopy {
+    std::optional<NdArray> owner;
+    std::mutex mutex;
+    std::optional<NdArray> values;
+  };
+  cuda::wait_for_default_stream(view.gpu.value());
+  const auto copy = std::make_shared<HostCopy>();
+  copy->owner = owner;
+  const auto open = [view, copy] {
+    const std::scoped_lock lock(copy->mutex);
+    if (!copy->values) copy->values = moved_to(view, {});
+    return memory_array(copy->values->values().data(), view.shape, strides_of(copy->values->view()), copy)
+        .open();
+  };
+  FileNotes notes;
+  notes.on_gpu = {view.gpu.value(), view.data, strides_of(view)};
+  return {view.shape, Extents(view.shape.size(), 1), open, notes, labelled_dimensions(view)};
+}
+
 }  // namespace
 
 NdArray::NdArray(std::vector<std::int64_t> shape, std::optional<int> gpu)
@@ -45,7 +96,7 @@ NdArray::NdArray(std::vector<std::int64_t> shape, std::optional<int> gpu)
       data_(gpu ? cuda::allocate_on(*gpu, static_cast<Index>(size_)) : allocate_doubles(size_)) {}
 
 Extents strides_of(const ArrayView& view) {
-  if (element_count(checked(view.shape)) > 0 && view.data == nullptr)
+  if (element_count(checked(view.shape)) > 0 && view.data == nullptr && !view.read)
     throw ConfigError("an array's data is a null pointer");
   if (view.strides.size() == view.shape.size()) return view.strides;
   if (!view.strides.empty()) {
@@ -59,10 +110,17 @@ Extents strides_of(const ArrayView& view) {
 }
 
 Array borrowed_array(const ArrayView& view) {
+  if (view.read) return array_by_slabs(view);
+  if (view.gpu) return array_on_gpu(view, {});
   return memory_array(view.data, view.shape, strides_of(view), {}, labelled_dimensions(view));
 }
 
 Array copied_array(const ArrayView& view) {
+  if (view.read) return array_by_slabs(view);
+  if (view.gpu) {
+    const NdArray copy = moved_to(view, view.gpu);
+    return array_on_gpu({copy.values().data(), view.shape, {}, view.labels, view.gpu}, copy);
+  }
   const Array given = borrowed_array(view);
   const auto copy = std::make_shared<const NdArray>(view.shape);
   given.open()({Extents(view.shape.size()), view.shape}, copy->values());

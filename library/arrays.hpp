@@ -14,7 +14,7 @@ namespace fp64sim {
 Extents strides_of(const ArrayView& view);
 
 Array borrowed_array(const ArrayView& view);  // valid for as long as the view is
-Array copied_array(const ArrayView& view);
+Array copied_array(const ArrayView& view);    // on the same GPU, if any. Of slabs it keeps only their reader
 
 // If the view has labels, the same values as [z, y, x] or [z, y, x, channels].
 ArrayView by_its_labels(const ArrayView& view, std::string_view field);

@@ -39,6 +39,16 @@ GivenArrays arrays_of(const Changes& changes, ArrayUse use) {
   return given;
 }
 
+// A run goes where its arrays are, unless it is told where to go.
+void follow_arrays_to_gpu(Config& config) {
+  RunSettings& run = config.run;
+  if (run.devices || run.ranks.value_or(world::size()) > 1) return;
+  for (const Input& input : config.facts.inputs()) {
+    if (const auto& values = input.array.notes().on_gpu; values && !run.devices)
+      run.devices = std::to_string(values->ordinal);
+  }
+}
+
 void require_stability(const Config& config) {
   world::on_root([&] { stability::require_stable_dt(config.problem, config.recording.monitors); });
 }
@@ -99,6 +109,7 @@ Config configure(const Yaml& yaml, const Changes& changes, const Options& option
     check_backend_name(config, backend_choices());
     apply_folder_options(folder, yaml, config.run);
     apply_options(options, config.run);
+    follow_arrays_to_gpu(config);
   });
   if (world::size() > 1) require_same_config(config, folder);
   for (const std::string& warning : config.warnings) log::diagnostic(warning);
@@ -115,6 +126,7 @@ Config reconfigure(const Config& earlier, const Changes& changes, const Options&
     config = changed_config(earlier, changes.set, given);
     check_backend_name(config, backend_choices());
     apply_options(options, config.run);
+    follow_arrays_to_gpu(config);
   });
   if (world::size() > 1) require_same_config(config, {});
   for (const std::string& warning : config.warnings) {

@@ -2,7 +2,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_DOMAIN fp64sim NB_SUPPRESS_WARNINGS bindings/calls.cpp bindings/module.cpp)
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN fp64sim NB_SUPPRESS_WARNINGS bindings/arrays.cpp bindings/calls.cpp
+                    bindings/module.cpp)
 target_link_libraries(_core PRIVATE fp64sim_app)  # so that a wheel needs no second copy for the command
 # No symbol of ours can then take the place of one in another module, or be replaced by it.
 file(CONFIGURE OUTPUT exports CONTENT "{ global: PyInit__core; local: *; };")

@@ -12,7 +12,11 @@ namespace {
 constexpr Index kSlabDoubles = 1 << 20;
 
 // In the pieces that suit the file, which need not be slabs.
-void load(const ArraySource& file, int slot, Storage& storage) {
+void load(const ArraySource& file, int slot, Storage& storage, const Backend& backend) {
+  if (const auto values = file.on_gpu(); values && values->ordinal == backend.gpu_ordinal()) {
+    const ConstView whole{values->data, {{}, file.shape()}, values->strides, Location::device};
+    return storage.write(slot, whole.part(storage.layout().block));
+  }
   const int channels = storage.in_slot(slot).channels;
   std::vector<double> stretched;
   file.scan(storage.layout().block, kSlabDoubles / channels,
@@ -40,7 +44,7 @@ void write_initial_values(const SweepContext& context, std::span<const double> s
     const int slot = plan.fields[field].levels[level];
     const auto* call = std::get_if<Call>(&values);
     if (call == nullptr) {
-      load(*std::get<std::shared_ptr<const ArraySource>>(values), slot, storage);
+      load(*std::get<std::shared_ptr<const ArraySource>>(values), slot, storage, backend);
       if (after_each) after_each(start);
       continue;
     }

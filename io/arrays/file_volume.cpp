@@ -10,6 +10,26 @@ int FileVolume::channels() const {
   return static_cast<int>(std::min<Index>(array_.shape().back(), std::numeric_limits<int>::max()));
 }
 
+// An array that has lost an axis, as to `frame`, is read on the host.
+std::optional<ArraySource::OnGpu> FileVolume::on_gpu() const {
+  const Array& array = placed_.array;
+  const std::optional<GpuValues>& values = array.notes().on_gpu;
+  if (!values || std::ssize(values->strides) != array.axes()) return std::nullopt;
+  const auto stride = [&](int axis) {
+    return axis == PlacedArray::kAbsent || array.shape()[axis] == 1
+               ? 0
+               : values->strides[array.place_in_file(axis)];
+  };
+  OnGpu place{values->ordinal, values->data + item_ * stride(placed_.batch), {stride(placed_.channels)}};
+  for (const int axis : {kZ, kY, kX}) {
+    Index& step = place.strides[1 + axis] = stride(placed_.space[axis]);
+    if (step == 0 || placed_.reversed.find(kAxisNames[axis]) == std::string::npos) continue;
+    place.data += (array.shape()[placed_.space[axis]] - 1) * step;
+    step = -step;
+  }
+  return place;
+}
+
 Index3 FileVolume::spatial(const Extents& extents) const {
   const int first = z_axis();
   return {extents[first], extents[first + 1], extents[first + 2]};

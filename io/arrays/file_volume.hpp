@@ -14,6 +14,7 @@ class FileVolume : public ArraySource {
   Index3 shape() const override { return spatial(array_.shape()); }
   int channels() const override;  // saturates
   void read(const Box& box, std::span<double> values) const override;
+  std::optional<OnGpu> on_gpu() const override;
   std::vector<Box> tiles(const Box& box, Index max_cells) const override;
   void scan(const Box& box, Index max_cells, const Consumer& consume) const override;
 

@@ -8,8 +8,11 @@
 #include "engine/exec/stopping.hpp"
 #include "io/state/float32_range.hpp"
 #include "library/arrays.hpp"
+#include "library/conv/conv_memory.hpp"
 #include "library/conv/conv_output.hpp"
+#include "library/conv/conv_places.hpp"
 #include "library/conv/conv_run.hpp"
+#include "library/gpu_arrays.hpp"
 #include "library/session.hpp"
 
 namespace fp64sim {
@@ -18,15 +21,18 @@ namespace {
 // One item of the batch, whatever the array's order of axes.
 template <class Number>
 StridedView<Number> view_of_item(const PlacedArray& placed, int channel_axis, Number* data,
-                                 const Extents& strides, Index item, const Index3& shape) {
+                                 const Extents& strides, Index item, const Index3& shape, Location location) {
   const auto stride = [&](int axis) { return axis == PlacedArray::kAbsent ? 0 : strides[axis]; };
   const auto [z, y, x] = placed.space;
   return {data + item * stride(placed.batch),
           {{}, shape},
-          {stride(channel_axis), stride(z), stride(y), stride(x)}};
+          {stride(channel_axis), stride(z), stride(y), stride(x)},
+          location};
 }
 
-void round_to_single_precision(std::span<double> values) {
+void round_to_single_precision(const NdArray& array) {
+  if (array.gpu()) return require_room_in_float32(round_on_gpu(array));
+  const std::span<double> values = array.values();
   constexpr Index kAtOnce = 1 << 14;
   double largest = 0;
 #pragma omp parallel for schedule(static) \
@@ -45,45 +51,64 @@ ArrayFile as_file(const char* name, const ArrayView& view) {
   return {.path = name, .in_memory = borrowed_array(view)};
 }
 
-NdArray convolve_on_rank(ConvJob& job, const ArrayView& input) {
+std::optional<NdArray> convolve_on_rank(ConvJob& job, const ArrayView& input, const OutputView* out) {
   const WaitStopper stopper({});
   ConvRun run(job);
   const Extents from = strides_of(input);
-  return assembled_array(job.output_shape(), [&](const NdArray& output) {
-    const Extents to = strides_of(output.view());
+  const Location location = input.gpu ? Location::device : Location::host;
+  const auto fill = [&](double* data, const Extents& to) {
     for (Index item = 0; item < job.items(); ++item) {
-      run.convolve(
-          view_of_item(job.input, job.input.channels, input.data, from, item, job.layer.input_shape()),
-          view_of_item(job.input, job.output_channel_axis(), output.values().data(), to, item,
-                       job.layer.output_shape()));
+      run.convolve(view_of_item(job.input, job.input.channels, input.data, from, item,
+                                job.layer.input_shape(), location),
+                   view_of_item(job.input, job.output_channel_axis(), data, to, item,
+                                job.layer.output_shape(), location));
     }
-  });
-}
-
-NdArray convolve_arrays(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv,
-                        const Options& options) {
-  const auto make = [&] {
-    return ConvJob({as_file("input", input), as_file("weights", weights),
-                    conv.bias ? std::optional(as_file("bias", *conv.bias)) : std::nullopt},
-                   conv, options);
   };
-  std::optional<NdArray> output;
-  bool single_precision = false;
-  run_conv_job(make, "an array", Caller::program, [&](ConvJob& job, int member) {
-    NdArray whole = convolve_on_rank(job, input);
-    if (member > 0) return;
-    output = std::move(whole);
-    single_precision = job.single_precision;
-  });
-  if (single_precision) round_to_single_precision(output.value().values());
-  return output.value();
+  const auto fill_array = [&](const NdArray& array) {
+    fill(array.values().data(), strides_of(array.view()));
+  };
+  if (out != nullptr) return fill(out->data, require_fit(*out, job)), std::nullopt;
+  if (!input.gpu) return assembled_array(job.output_shape(), fill_array);
+  const NdArray array(job.output_shape(), input.gpu);
+  fill_array(array);
+  return array;
 }
 
 }  // namespace
 
+ConvJob job_for_arrays(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv,
+                       const Options& options) {
+  return {{as_file("input", input), as_file("weights", weights),
+           conv.bias ? std::optional(as_file("bias", *conv.bias)) : std::nullopt},
+          conv,
+          options};
+}
+
+std::optional<NdArray> convolve_in_memory(const ArrayView& input, const ArrayView& weights,
+                                          const ConvOptions& conv, const Options& options,
+                                          const OutputView* out) {
+  const auto make = [&] {
+    ConvJob job = job_for_arrays(input, weights, conv, options);
+    if (out != nullptr) require_fit(*out, job);
+    return job;
+  };
+  std::optional<NdArray> output;
+  bool single_precision = false;
+  run_conv_job(make, "an array", Caller::program, [&](ConvJob& job, int member) {
+    std::optional<NdArray> whole = convolve_on_rank(job, input, out);
+    if (member > 0) return;
+    output = std::move(whole);
+    single_precision = job.single_precision;
+  });
+  if (single_precision) round_to_single_precision(output.value());
+  return output;
+}
+
 NdArray convolve(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv,
                  const Options& options) {
-  return Session(options).call([&] { return convolve_arrays(input, weights, conv, options); });
+  if (!is_on_host(input) || !is_on_host(weights) || (conv.bias && !is_on_host(*conv.bias)))
+    return convolve_from_anywhere(input, weights, conv, options);
+  return Session(options).call([&] { return convolve_in_memory(input, weights, conv, options).value(); });
 }
 
 }  // namespace fp64sim

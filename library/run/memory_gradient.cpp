@@ -45,10 +45,9 @@ std::function<void()> MemoryRun::giving(const Simulation::Cotangents& cotangents
   std::vector<std::function<void()>> writes;
   for (const auto& entry : cotangents.fields) {
     const auto place = places.fields.find(number_of(entry.first, 0));
-    const BoxCopy::Index4 strides = strides_for(entry.first, entry.second);
+    const FieldWriter write_field = writer_of(entry.first, entry.second);
     if (place != places.fields.end())
-      writes.emplace_back(
-          [this, place, strides, data = entry.second.data] { write_field(place->second, 0, data, strides); });
+      writes.emplace_back([write_field, place] { write_field(place->second, 0); });
   }
   for (const auto& entry : cotangents.scalars) {
     const auto place = places.scalars.find(static_cast<int>(place_of(entry.first, scalar_names(), "scalar")));

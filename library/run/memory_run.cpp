@@ -11,8 +11,10 @@
 #include "engine/core/wording.hpp"
 #include "engine/exec/stopping.hpp"
 #include "io/state/states.hpp"
+#include "kernels/cuda/driver/foreign_memory.hpp"
 #include "library/agreement.hpp"
 #include "library/arrays.hpp"
+#include "library/gpu_arrays.hpp"
 #include "library/run/starting.hpp"
 
 namespace fp64sim {
@@ -161,6 +163,25 @@ NdArray MemoryRun::read_whole(std::string_view name, int level) {
   });
 }
 
+// Several ranks put it together on the host.
+NdArray MemoryRun::read_on_device(std::string_view name, int level) {
+  require_usable();
+  const std::optional<int> gpu = instance_.value().backend().gpu_ordinal();
+  if (!gpu || world::size() > 1) {
+    const NdArray whole = read_whole(name, level);
+    return gpu && (world::is_root() || !world::is_one_process()) ? moved_to(whole.view(), gpu) : whole;
+  }
+  const int number = number_of(name, level);
+  prepare_to_read(is_refreshed(config().problem, number));
+  const Box cells = config().problem.grid.box();
+  const int channels = field(name).channels;
+  const NdArray array(field_shape(cells.extent(), channels), gpu);
+  executor().read(number, level,
+                  {array.values().data(), cells, interleaved_strides(cells, channels), Location::device});
+  executor().wait();
+  return array;
+}
+
 Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
   if (world::is_one_process()) return {{}, read_whole(name, level)};
   const int number = number_of(name, level);
@@ -171,33 +192,37 @@ Simulation::Block MemoryRun::read_block(std::string_view name, int level) {
   return {block.lo, values};
 }
 
-BoxCopy::Index4 MemoryRun::strides_for(std::string_view name, const ArrayView& values) const {
+MemoryRun::FieldWriter MemoryRun::writer_of(std::string_view name, ArrayView values) {
+  std::optional<NdArray> on_host;
+  if (values.read || (values.gpu && values.gpu != instance_.value().backend().gpu_ordinal()))
+    values = {on_host.emplace(moved_to(values, {})).values().data(), values.shape, {}, values.labels};
+  if (values.gpu) cuda::wait_for_default_stream(*values.gpu);
+  const Box cells = config().problem.grid.box();
+  ConstView whole{values.data, cells, {}, values.gpu ? Location::device : Location::host};
   const ArrayView ordered = by_its_labels(values, name);
-  const Extents given = strides_of(ordered);
-  if (given.empty()) return {};
-  if (const Extents shape = field_shape(config().problem.grid.shape, field(name).channels);
-      ordered.shape != shape) {
-    throw ConfigError(fmt::format("{} has the shape {}, but the array has {}", in_quotes(name),
-                                  shape_text(shape), shape_text(ordered.shape)));
+  if (const Extents given = strides_of(ordered); !given.empty()) {
+    if (const Extents shape = field_shape(cells.extent(), field(name).channels); ordered.shape != shape) {
+      throw ConfigError(fmt::format("{} has the shape {}, but the array has {}", in_quotes(name),
+                                    shape_text(shape), shape_text(ordered.shape)));
+    }
+    whole.strides = {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
   }
-  return {given.size() > 3 ? given[3] : 0, given[kZ], given[kY], given[kX]};
-}
-
-void MemoryRun::write_field(int number, int level, const double* values, const BoxCopy::Index4& strides) {
-  const Box block = executor().block();
-  executor().write(number, level, {values + offset_of(block.lo, strides), block, strides});
+  return [this, whole, on_host](int number, int level) {
+    executor().write(number, level, whole.part(executor().block()));
+    if (whole.location == Location::device) executor().wait();
+  };
 }
 
 void MemoryRun::write(std::string_view name, int level, const ArrayView& values) {
   require_usable();
   int number = 0;
-  BoxCopy::Index4 strides{};
+  FieldWriter write_field;
   world::agree([&] {
     number = number_of(name, level);
-    strides = strides_for(name, values);
+    write_field = writer_of(name, values);
   });
   risking_the_state([&] {
-    write_field(number, level, values.data, strides);
+    write_field(number, level);
     note_change();
   });
   throw_if_diverged();

@@ -40,6 +40,7 @@ class MemoryRun {
   std::vector<std::string> field_names() const;  // but for scratch fields
   const Field& field(std::string_view name) const;
   NdArray read_whole(std::string_view name, int level);
+  NdArray read_on_device(std::string_view name, int level);
   Simulation::Block read_block(std::string_view name, int level);  // of this process
   void write(std::string_view name, int level, const ArrayView& values);
   std::vector<std::string> scalar_names() const;
@@ -52,8 +53,9 @@ class MemoryRun {
   void begin_records();
   void note_change();
   void forget_history();
-  BoxCopy::Index4 strides_for(std::string_view name, const ArrayView& values) const;
-  void write_field(int number, int level, const double* values, const BoxCopy::Index4& strides);
+  // Checks the values against the field of this name, for writing them to any of its shape.
+  using FieldWriter = std::function<void(int number, int level)>;
+  FieldWriter writer_of(std::string_view name, ArrayView values);
   std::function<void()> giving(const Simulation::Cotangents& cotangents);
   int number_of(std::string_view name, int level) const;
   void require_usable() const;

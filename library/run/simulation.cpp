@@ -242,6 +242,10 @@ NdArray Simulation::field(std::string_view name, int level) {
   return parts_->call([&](MemoryRun& run) { return run.read_whole(name, level); });
 }
 
+NdArray Simulation::field_on_device(std::string_view name, int level) {
+  return parts_->call([&](MemoryRun& run) { return run.read_on_device(name, level); });
+}
+
 void Simulation::set_field(std::string_view name, const ArrayView& values, int level) {
   parts_->call([&](MemoryRun& run) { run.write(name, level, values); });
 }

@@ -16,6 +16,7 @@
 #include "fp64sim/fp64sim.hpp"
 #include "library/program.hpp"
 #include "library/wording.hpp"
+#include "python/bindings/arrays.hpp"
 #include "python/bindings/calls.hpp"
 
 namespace fp64sim::python {
@@ -24,32 +25,13 @@ namespace {
 namespace nb = nanobind;
 
 using Path = std::filesystem::path;
-using Input = std::pair<nb::ndarray<const double, nb::device::cpu>, std::vector<AxisLabel>>;
 using Inputs = std::map<std::string, Input>;
 using Names = std::vector<std::string>;
 using Texts = std::map<std::string, std::string>;
 
-ArrayView view_of(const Input& input) {
-  const auto& array = input.first;
-  ArrayView view{array.data(), {}, {}, input.second};
-  for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
-    view.shape.push_back(static_cast<std::int64_t>(array.shape(axis)));
-    view.strides.push_back(array.stride(axis));
-  }
-  return view;
-}
-
-// It shares the values.
-nb::object to_numpy(const NdArray& array) {
-  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
-  const nb::capsule owner(new NdArray(array),
-                          [](void* kept) noexcept { delete static_cast<NdArray*>(kept); });
-  return nb::cast(nb::ndarray<nb::numpy, double>(array.values().data(), shape.size(), shape.data(), owner));
-}
-
 nb::dict to_numpy(const Gradients& gradients) {
   nb::dict arrays;
-  for (const auto& [name, array] : gradients) arrays[name.c_str()] = to_numpy(array);
+  for (const auto& [name, array] : gradients) arrays[name.c_str()] = to_python(array);
   return arrays;
 }
 
@@ -100,6 +82,7 @@ void bind_arguments(nb::module_& module) {
       .def_rw("boundary", &ConvOptions::boundary)
       .def_rw("flip", &ConvOptions::flip)
       .def_rw("method", &ConvOptions::method)
+      .def_rw("memory", &ConvOptions::memory)
       .def_rw("dtype", &ConvOptions::dtype);
 }
 
@@ -112,7 +95,7 @@ void bind_fields(nb::class_<Holder>& type) {
       .def("scalar", &Holder::scalar)
       .def("past_levels", &Holder::past_levels)
       .def("field", [](Holder& holder, std::string_view name, int level) {
-        return to_numpy(without_gil([&] { return holder.field(name, level); }));
+        return to_python(without_gil([&] { return holder.field(name, level); }));
       });
 }
 
@@ -162,11 +145,15 @@ void bind_simulation(nb::module_& module) {
       .def_prop_ro("finished", &Simulation::finished)
       .def("set_field", [](Simulation& self, std::string_view name, const Input& values,
                            int level) { without_gil([&] { self.set_field(name, view_of(values), level); }); })
+      .def("field_on_device",
+           [](Simulation& self, std::string_view name, int level) {
+             return to_python(without_gil([&] { return self.field_on_device(name, level); }));
+           })
       .def("set_scalar", [](Simulation& self, std::string_view name,
                             double value) { without_gil([&] { self.set_scalar(name, value); }); })
       .def("local", [](Simulation& self, std::string_view name) {
         const Simulation::Block block = without_gil([&] { return self.local(name); });
-        return std::pair(to_numpy(block.values), block.first_cell);
+        return std::pair(to_python(block.values), block.first_cell);
       });
 }
 
@@ -174,7 +161,7 @@ void bind_results(nb::module_& module) {
   nb::class_<Series>(module, "Series")
       .def_ro("steps", &Series::steps)
       .def_ro("times", &Series::times)
-      .def_prop_ro("values", [](const Series& series) { return to_numpy(series.values); });
+      .def_prop_ro("values", [](const Series& series) { return to_python(series.values); });
   nb::class_<SavedState> state(module, "SavedState");
   bind_fields(state);
   nb::class_<Results> results(module, "Results");
@@ -199,7 +186,12 @@ void bind_functions(nb::module_& module) {
   module.def("convolve", [](const Input& input, const Input& weights, const std::vector<Input>& bias,
                             ConvOptions conv, const Options& options) {
     if (!bias.empty()) conv.bias = view_of(bias.front());
-    return to_numpy(without_gil([&] { return convolve(view_of(input), view_of(weights), conv, options); }));
+    return to_python(without_gil([&] { return convolve(view_of(input), view_of(weights), conv, options); }));
+  });
+  module.def("convolve_into", [](const Output& out, const Input& input, const Input& weights,
+                                 const std::vector<Input>& bias, ConvOptions conv, const Options& options) {
+    if (!bias.empty()) conv.bias = view_of(bias.front());
+    without_gil([&] { convolve_into(view_of(out), view_of(input), view_of(weights), conv, options); });
   });
   module.def("set_package_folders", set_package_folders);
   module.def("run_command_line", [](const std::vector<Path>& words) {  // as paths, they may hold any bytes
@@ -219,6 +211,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(
       false);  // they would be about objects that the user's program keeps until its end
   fp64sim::python::translate_errors();
+  fp64sim::python::bind_arrays(module);
   fp64sim::python::bind_arguments(module);
   fp64sim::python::bind_results(module);
   fp64sim::python::bind_simulation(module);

@@ -9,6 +9,7 @@ import sys
 
 from fp64sim import _core
 from fp64sim._conv import conv3d
+from fp64sim._core import DeviceArray
 from fp64sim._errors import ConfigError, DivergedError, Error, Interrupted, MachineError
 from fp64sim._results import Result, run
 from fp64sim._results import open as open
@@ -19,6 +20,7 @@ __version__: str = _core.version()
 # `open` is left out, so that `from fp64sim import *` does not hide the built-in one.
 __all__ = [
     "ConfigError",
+    "DeviceArray",
     "DivergedError",
     "Error",
     "Interrupted",

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fp64sim import _core
+from fp64sim._dlpack import on_gpu
 from fp64sim._errors import ConfigError
 from fp64sim._labels import labels_of
 
 Array: TypeAlias = NDArray[np.float64]
-Labelled: TypeAlias = tuple[Array, list[_core.AxisLabel]]
+Labelled: TypeAlias = tuple[Array | _core.DeviceArray, list[_core.AxisLabel]]
+FLOAT64 = np.dtype(np.float64)
 Fields = Mapping[str, ArrayLike | Mapping[str, Any]]
 PathLike = str | os.PathLike[str]
 Config = PathLike | Mapping[str, Any]
@@ -35,10 +37,22 @@ class Communicator(Protocol):
     def py2f(self) -> int: ...
 
 
+def converts_itself(values: Any) -> bool:
+    return hasattr(values, "__array__") or hasattr(values, "__array_interface__")
+
+
+def is_sliceable(values: Any) -> bool:
+    return hasattr(type(values), "__getitem__") and hasattr(values, "shape") and hasattr(values, "dtype")
+
+
 def unmasked(values: Any) -> NDArray[Any]:
     """As numpy.asarray, which would drop a mask, but with NaN in the masked cells."""
     if isinstance(values, (list, tuple)) and not set(map(type, values)) <= {bool, int, float}:
         return np.asarray([unmasked(item) for item in values])
+    if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
+        values = on_gpu(values, "an array") or (values if converts_itself(values) else np.from_dlpack(values))
+    elif not converts_itself(values) and is_sliceable(values):
+        values = values[(slice(None),) * len(values.shape)]
     array = np.asanyarray(values)
     if np.ma.is_masked(array) and array.dtype.kind in "biuf":
         return np.where(np.ma.getmaskarray(array), np.nan, np.asarray(array, np.float64))
@@ -49,14 +63,20 @@ def as_array(values: ArrayLike, what: str) -> Array:
     """It copies only what is not float64 already."""
     try:
         array = unmasked(values)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (BufferError, TypeError, ValueError, RuntimeError) as error:
         raise ConfigError(f"error: {what} is not an array that NumPy can take: {error}") from error
     if array.dtype.kind not in "biuf":
         raise ConfigError(f"error: {what} holds values of the type {array.dtype}, not real numbers")
     return np.require(array, np.float64, "A")
 
 
-def labelled(values: ArrayLike, what: str) -> Labelled:
+def labelled(values: Any, what: str) -> Labelled:
+    """An array on a GPU stays there."""
+    if type(values) is np.ndarray:
+        if values.dtype is FLOAT64 and values.flags.aligned:
+            return values, []
+    elif (array := on_gpu(values, what)) is not None:
+        return array._as_doubles(), []
     return as_array(values, what), labels_of(values)
 
 
@@ -96,8 +116,12 @@ def items(value: Any, what: str) -> list[tuple[str, Any]]:
 
 
 def is_array(value: Any) -> bool:
-    protocols = "__array__", "__array_interface__"
-    return isinstance(value, memoryview) or any(hasattr(value, name) for name in protocols)
+    return (
+        isinstance(value, memoryview)
+        or converts_itself(value)
+        or hasattr(value, "__dlpack__")
+        or is_sliceable(value)
+    )
 
 
 class Inputs:

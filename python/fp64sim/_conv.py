@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from fp64sim import _core
-from fp64sim._arguments import Communicator, Devices, as_array, labelled, options, text, triple, whole
+from fp64sim._arguments import Communicator, Devices, options, text, triple, whole
+from fp64sim._arrays import convolved
 from fp64sim._errors import ConfigError
 
 Padding = str | int | Sequence[int | Sequence[int]]
@@ -47,13 +48,15 @@ def conv3d(
     flip: bool = False,
     method: str | None = None,
     dtype: DTypeLike = "float64",
+    out: Any = None,
+    memory: str | int | None = None,
     backend: str | None = None,
     devices: Devices | None = None,
     ranks: int | None = None,
     threads: int | None = None,
     decomposition: Sequence[int] | None = None,
     comm: Communicator | None = None,
-) -> NDArray[np.floating[Any]]:
+) -> Any:
     """One float64 conv3d, as TensorFlow or PyTorch would compute it.
 
     The arguments that are not listed are those of Simulation.
@@ -76,9 +79,11 @@ def conv3d(
         dtype: With float32, the result is rounded once, at the end. One beyond its range is refused.
         method: "direct", "fft", or "auto" for the cheaper. Without it, "direct"; but weights
             that reach past 64 cells are refused if that would take over 30 times as long as an FFT.
+        out: An array of float64 or float32 to fill. It may be on a GPU, take slices, or overlap the input.
+        memory: The most to hold of arrays that go a slab at a time, as bytes or as in "2GB".
 
     Returns:
-        A new array, with its axes in the order of the input's.
+        `out`, or a new array with its axes in the order of the input's: a DeviceArray if that is on a GPU.
     """
     conv = _core.ConvOptions()
     conv.strides, conv.dilations = triple(strides, "strides"), triple(dilations, "dilations")
@@ -92,7 +97,7 @@ def conv3d(
         conv.axes = text(axes, "axes")
     if method is not None:
         conv.method = text(method, "method")
-    biases = [] if bias is None else [labelled(np.atleast_1d(as_array(bias, "bias")), "bias")]
+    if memory is not None:
+        conv.memory = memory if isinstance(memory, str) else f"{whole(memory, 'memory')}B"
     given = options(backend, devices, ranks, threads, decomposition, comm, quiet=True)
-    result = _core.convolve(labelled(input, "input"), labelled(weights, "weights"), biases, conv, given)
-    return result.astype(conv.dtype, copy=False)
+    return convolved(input, weights, bias, out, conv, given)

@@ -21,6 +21,7 @@ from fp64sim._arguments import (
 )
 from fp64sim._gradients import Gradients, Names, arrays, by_input, names, numbers
 from fp64sim._views import (
+    FieldsView,
     Scalars,
     View,
     WritableView,
@@ -156,18 +157,12 @@ class Simulation:
         return self._core.finished
 
     @property
-    def fields(self) -> WritableView[str]:
+    def fields(self) -> FieldsView:
         """Each field as a read-only copy, [z, y, x] or [z, y, x, channels].
 
         Assign an array of that shape, or one number, to change a field. Its past levels stay as they are.
         """
-        core = self._core
-        return WritableView(
-            "field",
-            core.field_names,
-            lambda name: read_only(core.field(name, 0)),
-            lambda name, values: core.set_field(name, values, 0),
-        )
+        return FieldsView(self._core)
 
     @property
     def scalars(self) -> Scalars:

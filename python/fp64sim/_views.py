@@ -50,8 +50,23 @@ class WritableView(View[Key, Array]):
         super().__init__(noun, keys, fetch)
         self._store = store
 
-    def __setitem__(self, key: Key, values: ArrayLike) -> None:
+    def __setitem__(self, key: Key, values: Any) -> None:
         self._store(self._known(key), labelled(values, f"the value for the {self._noun} {key!r}"))
+
+
+class FieldsView(WritableView[str]):
+    def __init__(self, core: _core.Simulation) -> None:
+        super().__init__(
+            "field",
+            core.field_names,
+            lambda name: read_only(core.field(name, 0)),
+            lambda name, values: core.set_field(name, values, 0),
+        )
+        self._core = core
+
+    def dlpack(self, name: str) -> Array | _core.DeviceArray:
+        """A copy on the simulation's device, for `torch.from_dlpack` and the like."""
+        return self._core.field_on_device(self._known(name), 0)
 
 
 class Scalars(View[str, float]):

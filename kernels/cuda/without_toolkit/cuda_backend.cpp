@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/driver/foreign_memory.hpp"
 #include "kernels/cuda/driver/gpus.hpp"
+#include "kernels/cuda/plain/convert.hpp"
 
 namespace fp64sim {
 namespace {
@@ -19,6 +20,7 @@ std::vector<cuda::Gpu> cuda::visible_gpus() { refuse(); }
 std::shared_ptr<double> cuda::allocate_on(int, Index) { refuse(); }
 void cuda::wait_for_default_stream(int) { refuse(); }
 void cuda::copy_doubles(int, const double*, double*, Index) { refuse(); }
+double cuda::convert(int, std::span<const Index>, const Numbers&, const Numbers&, bool) { refuse(); }
 std::string cuda::driver_version() { refuse(); }
 std::string cuda::nvrtc_version() { refuse(); }
 std::string cuda::nvrtc_path() { refuse(); }

@@ -22,7 +22,7 @@ struct AxisLabel {
   int digits = 53;  // the binary digits of the type that the coordinates had; 0 for integers
 };
 
-// A box of an array's cells. Its values are in C order.
+// A box of an array's cells. Its values are in C order, unless the view's `strides` have another order.
 struct Slab {
   std::vector<std::int64_t> start;
   std::vector<std::int64_t> count;

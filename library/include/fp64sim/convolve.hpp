@@ -28,8 +28,13 @@ struct ConvOptions {
 };
 
 // The input may lack the batch axis, or that and the channels, or be [y][x] or [x]. Weights of up to three
-// axes act on each channel alone.
+// axes act on each channel alone. The result is on the input's GPU, if it has one.
 FP64SIM_API NdArray convolve(const ArrayView& input, const ArrayView& weights, const ConvOptions& conv = {},
                              const Options& options = {});
+
+// The same into the caller's array, whose `data` may overlap the input's. Its `write` must not change what
+// the input has or reads.
+FP64SIM_API void convolve_into(const OutputView& out, const ArrayView& input, const ArrayView& weights,
+                               const ConvOptions& conv = {}, const Options& options = {});
 
 }  // namespace fp64sim

@@ -54,6 +54,7 @@ class FP64SIM_API Simulation {
   std::vector<std::string> field_names() const;
   int past_levels(std::string_view field) const;
   NdArray field(std::string_view name, int level = 0);
+  NdArray field_on_device(std::string_view name, int level = 0);  // on the simulation's GPU, if it has one
   // An array without axes sets every cell.
   void set_field(std::string_view name, const ArrayView& values, int level = 0);
 

@@ -110,7 +110,6 @@ def test_named_dimensions_count(product, conv):
             assert same_bits(np.load(product.work / "out.npy"), want)
     np.save(product.work / "w.npy", [1, -1])  # along x
     write_netcdf(product.work / "film.nc", np.concatenate([volume, -volume]), ["time", "x", "y", "z"])
-    conv("film.nc", "w.npy", "out.npy", expect=2, saying="--layout pytorch reads time as channels")
     conv("film.nc", "w.npy", "out.npy", "--layout", "pytorch", "--padding", "valid", ranks=2)
     change = np.diff(volume, axis=1)
     assert same_bits(np.load(product.work / "out.npy"), np.concatenate([-change, change]))
