@@ -1,6 +1,9 @@
 #include "engine/backend/range_copy.hpp"
 
+#include <omp.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -9,6 +12,7 @@ namespace {
 
 constexpr Index kLineDoubles = 8;  // of the cache
 constexpr Index kLinesAhead = 24;
+constexpr Index kDoublesInCache = 2048;
 
 // From and up to, the places i at which `first + i * step` lies in [lo, hi).
 std::array<Index, 2> places_within(Index first, Index step, Index count, Index lo, Index hi) {
@@ -18,6 +22,18 @@ std::array<Index, 2> places_within(Index first, Index step, Index count, Index l
     return step == 0 ? count : std::min(ceil_div(index - first, step), count);
   };
   return {places_before(lo), places_before(hi)};
+}
+
+// Where the rows, or the planes too, follow each other on both sides, they are one long row.
+void join_rows(std::array<StridedRanges, 3>& cells) {
+  for (const int axis : {kY, kZ}) {
+    if (cells[kX].size() != 1 || cells[axis].size() != 1) return;
+    StridedRange &row = cells[kX].front(), &outer = cells[axis].front();
+    if (outer.count > 1 &&
+        (outer.from_step != row.count * row.from_step || outer.to_step != row.count * row.to_step))
+      return;
+    row.count *= std::exchange(outer.count, 1);
+  }
 }
 
 // From the view to the buffer, in doubles. The pointers are left to the caller.
@@ -43,6 +59,7 @@ RangeCopy offsets_of(const CellMap& map, const Box& box, const BoxCopy::Index4& 
     }
     phases_apart *= std::ssize(map[axis]);
   }
+  if (std::abs(strides[0]) != 1 || own_channels == 1) join_rows(copy.cells);
   return copy;
 }
 
@@ -51,8 +68,15 @@ void reverse_direction(StridedRange& range) {
   std::swap(range.from_step, range.to_step);
 }
 
+Index places_in(const StridedRanges& ranges) {
+  Index count = 0;
+  for (const StridedRange& range : ranges) count += range.count;
+  return count;
+}
+
 StridedRanges one_by_one(const StridedRanges& ranges) {
   StridedRanges places;
+  places.reserve(places_in(ranges));
   for (const StridedRange& range : ranges) {
     for (Index i = 0; i < range.count; ++i)
       places.push_back({range.from + i * range.from_step, range.to + i * range.to_step});
@@ -96,6 +120,22 @@ void copy_ranges_of_row(const double* from, double* to, const StridedRanges& row
   }
 }
 
+// In the order of the arrays, which the hardware's prefetcher follows.
+void copy_channel(const RangeCopy& copy, Index channel) {
+  const double* from = copy.from + copy.channels.from + channel * copy.channels.from_step;
+  double* to = copy.to + copy.channels.to + channel * copy.channels.to_step;
+  for (const StridedRange& z : copy.cells[kZ]) {
+    for (Index plane = 0; plane < z.count; ++plane) {
+      for (const StridedRange& y : copy.cells[kY]) {
+        const double* source = from + z.from + plane * z.from_step + y.from;
+        double* target = to + z.to + plane * z.to_step + y.to;
+        for (Index row = 0; row < y.count; ++row)
+          copy_ranges_of_row(source + row * y.from_step, target + row * y.to_step, copy.cells[kX]);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<BoxCopy> RangeCopy::boxes() const {
@@ -127,14 +167,24 @@ RangeCopy copy_out(const View& view, const CellMap& map, const Layout& layout, c
 // and too scattered for the hardware's prefetcher, so each fetches one that comes a little later.
 void copy_on_host(const RangeCopy& copy) {
   const StridedRange& channels = copy.channels;
-  const StridedRanges planes = one_by_one(copy.cells[kZ]), rows = one_by_one(copy.cells[kY]);
   const StridedRanges& row = copy.cells[kX];
-  Index values = 0;
-  for (const StridedRange& x : row)
-    values += x.count * channels.count * std::ssize(planes) * std::ssize(rows);
+  const Index values =
+      channels.count * places_in(copy.cells[kZ]) * places_in(copy.cells[kY]) * places_in(row);
   if (values == 0) return;
-
   const Index together = channels.from_step == 1 || channels.to_step == 1 ? channels.count : 1;
+  const bool has_team = values > kDoublesWorthThreads && omp_get_max_threads() > 1;
+  if (values <= kDoublesInCache ||
+      (together == 1 && (!has_team || channels.count >= 2 * omp_get_max_threads()))) {
+    if (!has_team) {
+      for (Index channel = 0; channel < channels.count; ++channel) copy_channel(copy, channel);
+      return;
+    }
+#pragma omp parallel for schedule(static)
+    for (Index channel = 0; channel < channels.count; ++channel) copy_channel(copy, channel);
+    return;
+  }
+
+  const StridedRanges planes = one_by_one(copy.cells[kZ]), rows = one_by_one(copy.cells[kY]);
   const std::vector<Index> lines_read = lines_in_row(row, &StridedRange::from, &StridedRange::from_step),
                            lines_written = lines_in_row(row, &StridedRange::to, &StridedRange::to_step);
   const Index lines = together * std::min(std::ssize(lines_read), std::ssize(lines_written));

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "engine/analysis/method.hpp"
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/units.hpp"
@@ -15,6 +14,7 @@
 #include "engine/parallel/world.hpp"
 #include "library/agreement.hpp"
 #include "library/configure.hpp"
+#include "library/conv/conv_method.hpp"
 #include "library/team.hpp"
 
 namespace fp64sim {
@@ -235,26 +235,10 @@ std::vector<double> read_bias(const ArrayFile& file, int outputs) {
   return bias.values();
 }
 
-void choose_method(ConvJob& job, const std::optional<std::string>& given, Index reach_of_weights) {
-  enum : std::uint8_t { direct, fft, cheaper };
-  ConvProblem& lowered = job.lowered.value();
-  const std::size_t method = choice("--method", given.value_or("direct"), {"direct", "fft", "auto"});
-  constexpr Index kTapsThatAreQuick = 125;  // so few that the estimate would be a waste of time
-  if (method == direct && (given || product(lowered.stencil().shape) <= kTapsThatAreQuick)) return;
-  const double gain = gain_from_fft(lowered.stencil(), job.layer.cells());
-  if (method == fft || (method == cheaper && gain > 1)) {
-    lowered.use_fft(job.layer);
-  } else if (!given && needs_a_method(reach_of_weights, gain)) {
-    throw ConfigError(
-        fmt::format("these weights need a method: applied directly, they would take an estimated {:.0f} "
-                    "times as long as by FFT",
-                    gain),
-        "choose --method fft, which blurs exact zeros and small values with rounding, or --method direct");
-  } else if (gain > kGainWorthANote) {
-    job.warnings.push_back(diagnostic(
-        {}, "note", fmt::format("by FFT, this would be an estimated {:.0f} times as fast", gain),
-        "choose the method fft, which rounds differently, or direct to keep exact zeros and whole numbers"));
-  }
+AskedMethod method_of(const ConvOptions& conv) {
+  constexpr std::array kMethods{AskedMethod::direct, AskedMethod::fft, AskedMethod::cheapest};
+  return conv.method ? kMethods[choice("--method", *conv.method, {"direct", "fft", "auto"})]
+                     : AskedMethod::none;
 }
 
 std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const Stencil& weights) {
@@ -323,7 +307,7 @@ ConvJob::ConvJob(const ConvArrays& arrays, const ConvOptions& conv, const Option
   if (world::size() > 1) facts = facts_of(*this, conv, stencil);
   const Index furthest = std::ranges::max(reach(stencil));
   lowered.emplace(layer, std::move(stencil));
-  choose_method(*this, conv.method, furthest);
+  if (auto note = choose_method(*lowered, layer, method_of(conv), furthest)) warnings.push_back(*note);
 }
 
 FileVolume ConvJob::item(Index number) const {

@@ -36,9 +36,10 @@ TapList list_of(const ConvLayer& layer, Stencil& weights, const std::array<std::
       offset[axis] = along.offset;
     }
     list.taps.push_back({static_cast<int>(phase * layer.inputs) + group * inputs + input, offset});
-    if (is_in_order) return;
     const ChannelPair pair =
         layer.is_transposed ? ChannelPair{shared * inputs + input, 0} : ChannelPair{input, shared * outputs};
+    list.places.push_back(weight_place(tap, pair.input, pair.output));
+    if (is_in_order) return;
     const auto first = weights.weights.begin() + weights.place_of(tap, pair);
     list.weights.insert(list.weights.end(), first, first + outputs);
   };
@@ -101,6 +102,7 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
       (layer.groups == 1 || !weights.mixes_channels) && std::ranges::none_of(layer.axes, has_stride);
   Stencil& stencil =
       problem.stencils.emplace_back(is_plain ? std::move(weights) : in_phases(layer, std::move(weights)));
+  stencil.argument = std::make_shared<WeightArgument>();
   Index3 middle{};
   for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer.axes[axis];
@@ -128,29 +130,42 @@ ConvProblem::ConvProblem(const ConvLayer& layer, Stencil weights) {
   problem.step.push_back(Update{{{kOutput, value}}});
 }
 
+// An FFT's grid also holds the cells that a block reads beyond its results.
 void ConvProblem::set_tile(const Index3& cells) {
-  if (!is_by_fft()) problem.grid.shape = cells;
+  for (const int axis : {kZ, kY, kX}) {
+    if (!is_by_fft() || (tile_unit[axis] == 1 && stencil().shape[axis] == 1)) {
+      problem.grid.shape[axis] = cells[axis];
+    } else if (const Index step = stencil().fft_block[axis]; step > 0) {
+      problem.grid.shape[axis] =
+          round_up(cells[axis], step) + (stencil().shape[axis] - 1) * stencil().dilation[axis];
+    }
+  }
 }
 
-// An FFT reads no ghosts, so the grid has to hold all of the input that is read, but for padding with zeros.
-void ConvProblem::use_fft(const ConvLayer& layer) {
+// An FFT reads no ghosts, so the grid has to hold all of the input that is read. Only an axis that is not cut
+// can leave out its padding with zeros.
+void ConvProblem::use_fft(const ConvLayer& layer, const Index3& blocks) {
   Field& input = problem.fields[kInput];
   Index3 first{};
   for (const int axis : {kZ, kY, kX}) {
     const ConvAxis& along = layer.axes[axis];
     first[axis] = along.least_offset();
     Index end = along.cells() + along.most_offset();
-    if (layer.boundary == Rule::zero && along.least_offset() < along.most_offset()) {
+    if (layer.boundary == Rule::zero && along.span() > 1 && blocks[axis] == 0) {
       first[axis] = std::max(first[axis], along.cells_with_input()[0]);
       end = std::min(end, along.cells_with_input()[1]);
       input.faces[axis][0].rule = input.faces[axis][1].rule = Rule::zero;
     }
     problem.grid.shape[axis] = std::max(along.cells(), end - first[axis]);
+    // Weights of one cell are transformed along x.
+    const bool is_transformed = along.span() > 1 || (axis == kX && product(stencil().shape) == 1);
+    if (is_transformed) tile_unit[axis] = blocks[axis] > 0 ? blocks[axis] : along.cells();
   }
   move_input(*this, first);
-  tile_unit = layer.cells();
   input.has_given_ghosts = false;
   problem.stencils.front().method = Method::fft;
+  problem.stencils.front().fft_block = blocks;
+  set_tile(layer.cells());
 }
 
 }  // namespace fp64sim

@@ -28,16 +28,17 @@ struct ConvProblem {
 
   // The weights are [z][y][x][in / groups][out]; for a transposed layer flipped, and [in][out / groups].
   ConvProblem(const ConvLayer& layer, Stencil weights);
-  void use_fft(const ConvLayer& layer);
-  void set_tile(
-      const Index3& cells);  // the coarse cells of the output that the grid gives, from its first on
+  void use_fft(const ConvLayer& layer, const Index3& blocks);  // as in Stencil::fft_block
+  // The coarse cells of the output that the grid gives, from its first on.
+  void set_tile(const Index3& cells);
 
   const Stencil& stencil() const { return problem.stencils.front(); }
   bool is_by_fft() const { return stencil().method == Method::fft; }
 
   Problem problem;
-  Index3 first_input{};       // the coarse cell of the input that the grid's first cell holds
-  Index3 tile_unit{1, 1, 1};  // tiles whose shapes and corners are multiples of this all give the same bits
+  Index3 first_input{};        // the coarse cell of the input that the grid's first cell holds
+  Index3 tile_unit{1, 1, 1};   // tiles whose shapes and corners are multiples of this all give the same bits
+  bool seeks_factors = false;  // the method depends on whether the weights are an outer product
 };
 
 }  // namespace fp64sim

@@ -6,49 +6,17 @@
 
 #include "engine/core/waiting.hpp"
 #include "engine/parallel/world.hpp"
-#include "library/hardware/backends.hpp"
+#include "library/conv/conv_tile.hpp"
 
 namespace fp64sim {
 namespace {
 
-// A layer needs no large tile to be quick, and a small one stays in the cache.
-constexpr Index kHostTileBytes = 40 << 20, kLayerTileBytes = 12 << 20, kDeviceTileBytes = 1 << 30;
-constexpr Index kChannelsOfALayer = 48;
-constexpr Index kCopiesInALayer = 4;   // computing a cell takes as long as copying so many
-constexpr Index kStencilsInATile = 8;  // along z and y at least, since the cells round it are copied too
-constexpr Index kZeroIndex = -1;       // in the input's map, of a cell that is padded with 0
-
-// Tiles save two whole copies in memory. Nothing is computed twice.
-Index3 choose_tile(const ConvJob& job, const Index3& shape) {
-  const Problem& problem = job.lowered.value().problem;
-  const bool has_gpu = !job.settings.leaves_gpu_if_small && would_use_device(job.settings.backend);
-  const Index channels =
-      problem.fields[ConvProblem::kInput].channels + problem.fields[ConvProblem::kOutput].channels;
-  const bool is_layer = channels >= kChannelsOfALayer;
-  const Index rows =
-      (has_gpu ? kDeviceTileBytes : (is_layer ? kLayerTileBytes : kHostTileBytes)) / 8 / channels / shape[kX];
-  const auto cut_evenly = [&](int axis, Index wanted) {
-    const ConvAxis& along = job.layer.axes[axis];
-    const Index span = along.span();
-    const Index longest = std::max(wanted, (is_layer ? kStencilsInATile / 4 : kStencilsInATile) * span);
-    // The last tile is computed whole, even beyond the output, so a few more tiles may cost less.
-    const auto cost = [&](Index length) {
-      return ceil_div(shape[axis], length) * (length * (is_layer ? kCopiesInALayer : 1) + span - 1);
-    };
-    Index best = std::min(longest, shape[axis]);
-    for (Index length = best - 1; length > longest / 2; --length) {
-      if (cost(length) < cost(best)) best = length;
-    }
-    return best;
-  };
-  const Index planes = cut_evenly(kZ, std::max<Index>(std::llround(std::sqrt(rows)), rows / shape[kY]));
-  return {planes, cut_evenly(kY, rows / planes), shape[kX]};
-}
+constexpr Index kZeroIndex = -1;  // in the input's map, of a cell that is padded with 0
 
 ConvTiling tiling_of(const ConvJob& job, const Decomposition& blocks,
                      const std::optional<ConvTiling>& given) {
   if (given) return *given;
-  if (job.lowered.value().is_by_fft()) return {job.layer.cells()};
+  if (job.lowered.value().is_by_fft() && world::size() > 1) return {job.layer.cells()};
   ConvTiling tiling{choose_tile(job, blocks.block(0).extent())};
   if (world::size() > 1) world::all_reduce(tiling.tile, world::Combine::min);  // only some may have a GPU
   return tiling;
@@ -106,8 +74,15 @@ ConvRun::ConvRun(ConvJob& job, const std::optional<ConvTiling>& tiling)
     if (tiles() > 1) zero_ = backend().allocate(1, Memory::device);
     if (std::ranges::none_of(layer_.axes, has_gaps)) return;
     gap_values_ = backend().allocate(layer_.outputs, Memory::pinned);
-    std::ranges::transform(layer_.bias, gap_values_.get(), [](double bias) { return 0.0 + bias; });
   });
+  set_bias(layer_.bias.data(), 1);
+}
+
+void ConvRun::set_bias(const double* values, Index stride) {
+  for (int output = 0; output < layer_.outputs; ++output) {
+    executor_.set_scalar(output, values[output * stride]);
+    if (gap_values_) gap_values_.get()[output] = 0.0 + values[output * stride];
+  }
 }
 
 Index3 ConvRun::origin_of(Index tile) const {
@@ -226,7 +201,8 @@ void ConvRun::compute(Index tile, const std::function<void(const Take&)>& feed) 
     executor_.advance(1);
   } catch (const Diverged&) {
     throw AgreedError(ErrorKind::diverged, Position(),
-                      "the input holds NaN or infinity, which an FFT would spread to every cell",
+                      "the input or the weights hold NaN or infinity, or overflow to it, which an FFT would "
+                      "spread to other cells",
                       "replace the missing values first, or choose the method direct");
   }
 }

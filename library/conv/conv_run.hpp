@@ -30,6 +30,8 @@ class ConvRun {
   explicit ConvRun(ConvJob& job, const std::optional<ConvTiling>& tiling = {});
 
   Backend& backend() const { return instance_.backend(); }
+  Instance& instance() { return instance_; }
+  void set_bias(const double* values, Index stride);
 
   // Each rank has the whole input, and writes its own cells of the output.
   void convolve(const ConstView& input, const View& output);

@@ -5,13 +5,14 @@
 #include <span>
 
 #include "engine/core/float_mode.hpp"
+#include "engine/core/log.hpp"
 #include "engine/exec/stopping.hpp"
 #include "io/state/float32_range.hpp"
 #include "library/arrays.hpp"
 #include "library/conv/conv_memory.hpp"
 #include "library/conv/conv_output.hpp"
 #include "library/conv/conv_places.hpp"
-#include "library/conv/conv_run.hpp"
+#include "library/conv/ready_layer.hpp"
 #include "library/gpu_arrays.hpp"
 #include "library/session.hpp"
 
@@ -51,9 +52,9 @@ ArrayFile as_file(const char* name, const ArrayView& view) {
   return {.path = name, .in_memory = borrowed_array(view)};
 }
 
-std::optional<NdArray> convolve_on_rank(ConvJob& job, const ArrayView& input, const OutputView* out) {
-  const WaitStopper stopper({});
-  ConvRun run(job);
+std::optional<NdArray> convolve_on_rank(ReadyLayer& layer, const ArrayView& input, const OutputView* out) {
+  const ConvJob& job = layer.job();
+  ConvRun& run = layer.run();
   const Extents from = strides_of(input);
   const Location location = input.gpu ? Location::device : Location::host;
   const auto fill = [&](double* data, const Extents& to) {
@@ -72,6 +73,15 @@ std::optional<NdArray> convolve_on_rank(ConvJob& job, const ArrayView& input, co
   const NdArray array(job.output_shape(), input.gpu);
   fill_array(array);
   return array;
+}
+
+// One that an earlier call has left, now with these weights and this bias.
+std::unique_ptr<ReadyLayer> kept_layer(const ConvKey& key, const ArrayView& weights,
+                                       const ConvOptions& conv) {
+  std::unique_ptr<ReadyLayer> layer(static_cast<ReadyLayer*>(take_kept(key).release()));
+  if (!layer || !layer->take(weights, conv)) return nullptr;
+  for (const std::string& warning : layer->job().warnings) log::diagnostic(warning);
+  return layer;
 }
 
 }  // namespace
@@ -94,12 +104,28 @@ std::optional<NdArray> convolve_in_memory(const ArrayView& input, const ArrayVie
   };
   std::optional<NdArray> output;
   bool single_precision = false;
-  run_conv_job(make, "an array", Caller::program, [&](ConvJob& job, int member) {
-    std::optional<NdArray> whole = convolve_on_rank(job, input, out);
+  const auto work = [&](ReadyLayer& layer, int member) {
+    std::optional<NdArray> whole = convolve_on_rank(layer, input, out);
     if (member > 0) return;
     output = std::move(whole);
-    single_precision = job.single_precision;
-  });
+    single_precision = layer.job().single_precision;
+  };
+
+  ConvKey key("layer", conv, options);
+  key.add_shape(input);
+  key.add_zeros(weights);
+  if (std::unique_ptr<ReadyLayer> layer = kept_layer(key, weights, conv)) {
+    const WaitStopper stopper({});
+    work(*layer, 0);
+    keep(key, std::move(layer));
+  } else {
+    run_conv_job(make, "an array", Caller::program, [&](ConvJob& job, int member) {
+      const WaitStopper stopper({});
+      auto fresh = std::make_unique<ReadyLayer>(std::move(job), weights, conv);
+      work(*fresh, member);
+      if (world::size() == 1) keep(key, std::move(fresh));
+    });
+  }
   if (single_precision) round_to_single_precision(output.value());
   return output;
 }
