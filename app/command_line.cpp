@@ -129,9 +129,12 @@ void add_sbatch(CLI::App& app, Command& chosen) {
 }
 
 void add_inspect(CLI::App& app, Command& chosen) {
-  const auto [command, options] = add_command(
-      app, chosen, "inspect", "Describe a checkpoint or snapshot, and verify it", inspect_command);
-  command->add_option("FILE", options->file, "The state file")->required()->type_name("");
+  const auto [command, options] =
+      add_command(app, chosen, "inspect", "Describe a checkpoint, a snapshot or an input, and verify it",
+                  inspect_command);
+  command->add_option("FILE", options->file, "A state file, or an input as conv takes it")
+      ->required()
+      ->type_name("");
   command->add_flag("--json", options->json, "Print JSON");
   command->footer("Example:\n  fp64sim inspect runs/heat/final.h5\n\nExits 1 if the file is damaged.");
 }

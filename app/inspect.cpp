@@ -1,10 +1,11 @@
-// `fp64sim inspect`: what a state file holds.
+// `fp64sim inspect`: what a state file or an input holds.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "app/commands.hpp"
 #include "app/json.hpp"
 #include "library/program.hpp"
+#include "library/report/input_report.hpp"
 #include "library/report/state_report.hpp"
 #include "library/wording.hpp"
 
@@ -13,6 +14,31 @@ namespace {
 
 const char* type_name(const StateReport::Array& array) {
   return array.single_precision ? "float32" : "float64";
+}
+
+std::string range_text(const auto& array) {
+  std::string text = array.min <= array.max ? fmt::format(", from {} to {}", array.min, array.max) : "";
+  return array.non_finite > 0 ? fmt::format("{}, {} NaN or infinite", text, array.non_finite) : text;
+}
+
+void print_input_json(const InputReport& input) {
+  Json json{{"shape", Json::array()}, {"axes", Json::array()},          {"min", input.min},
+            {"max", input.max},       {"non_finite", input.non_finite}, {"files", input.files}};
+  for (const InputReport::Axis& axis : input.axes) {
+    json["shape"].push_back(axis.length);
+    json["axes"].push_back(axis.name);
+  }
+  print_json(json);
+}
+
+void print_input_text(const InputReport& input) {
+  std::string shape;
+  for (const InputReport::Axis& axis : input.axes)
+    shape += fmt::format("{}{}{}{}", shape.empty() ? "" : ", ", axis.name, axis.name.empty() ? "" : " = ",
+                         axis.length);
+  fmt::print("an array of [{}]{}\n", shape, range_text(input));
+  if (input.files.size() > 1)
+    fmt::print("in {} files, from {} to {}\n", input.files.size(), input.files.front(), input.files.back());
 }
 
 void print_state_json(const StateReport& state) {
@@ -49,12 +75,10 @@ void print_state_text(const StateReport& state) {
   fmt::print("step {}, time {}, dt {}\nspacing {}, origin {} (z, y, x)\n\n", state.step, state.time, state.dt,
              triple(state.spacing), triple(state.origin));
   for (const StateReport::Array& array : state.arrays) {
-    std::string values = array.min <= array.max ? fmt::format(", from {} to {}", array.min, array.max) : "";
-    if (array.non_finite > 0) values += fmt::format(", {} NaN or infinite", array.non_finite);
     const std::string size = array.lengths ? fmt::format("[{}]", fmt::join(*array.lengths, ", "))
                                            : fmt::format("{}, {}", wording::shape(array.shape),
                                                          wording::count(array.channels, "channel"));
-    fmt::print("{}: {}, {}{}, {}\n", array.label, size, type_name(array), values,
+    fmt::print("{}: {}, {}{}, {}\n", array.label, size, type_name(array), range_text(array),
                array.damage ? "DAMAGED" : "checksum good");
   }
   for (const auto& [name, value] : state.scalars) fmt::print("{}: a scalar, {}\n", name, value);
@@ -67,6 +91,8 @@ void print_state_text(const StateReport& state) {
 
 ExitCode inspect_command(const InspectOptions& options) {
   ranks::on_root([&] {
+    if (const std::optional<InputReport> input = inspect_input(options.file))
+      return (options.json ? print_input_json : print_input_text)(*input);
     const StateReport state = inspect_state(options.file);
     (options.json ? print_state_json : print_state_text)(state);
     for (const StateReport::Array& array : state.arrays) {

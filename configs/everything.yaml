@@ -15,6 +15,7 @@ time:
 boundary: {x: nearest, y: periodic, z: reflect}  # or one rule for all; there are zero and mirror too
 define:
   bump: exp(-20 * (x^2 + (y - 0.75)^2 + (z - 0.5)^2))
+  steepness: sqrt(dot(gradient, gradient))  # computed only for the snapshots
   rise(q): q[x+1] - q  # any expression takes indices and kernels
 
 fields:
@@ -98,7 +99,9 @@ probes:
   centre: {field: T, every: 10, at: {x: 0, y: 0.75, z: 0.5}, interpolation: sinc, last: true}
   line: {field: "gradient[0]", every: 100, from: {x: -1, y: 0.4, z: 0.5}, to: {x: 1, y: 0.4, z: 0.5}, count: 9}
   # sensors: {field: T, at: {file: points.npy}, observed: {file: readings.npy}}
-snapshots: {every: 100, fields: [T, gradient], stride: 2, precision: float32, compress: true}
+profiles:
+  T_by_z: {value: mean(T) - average_T, along: z, every: 50}
+snapshots: {every: 100, fields: [T, gradient, steepness], stride: 2, precision: float32, compress: true}
 images: {every: 100, fields: [T, gradient], slice: {z: 0.5}, channel: 1, range: [-1, 1]}
 checkpoint: {every: 100, interval: 10m, keep: 2}
 # gradient: {of: misfit(sensors) + spread, for: [T, wind, trail], memory: 2GB}

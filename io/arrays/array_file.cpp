@@ -9,9 +9,11 @@
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
 #include "io/arrays/hdf5/hdf5_array.hpp"
-#include "io/arrays/hdf5/hdf5_file.hpp"
+#include "io/arrays/netcdf/classic_array.hpp"
 #include "io/arrays/numpy/npy.hpp"
 #include "io/arrays/numpy/npz.hpp"
+#include "io/arrays/tiff/slice_names.hpp"
+#include "io/arrays/tiff/tiff_slices.hpp"
 #include "io/arrays/tiff/tiff_stack.hpp"
 
 namespace fp64sim {
@@ -29,13 +31,8 @@ struct Foreign {
   bool is_xyz = false;
 };
 
-constexpr std::string_view kFromNetcdf3 = "convert it: nccopy -k nc4 FILE out.nc";
-
 constexpr Foreign kForeignKinds[] = {
     {0, "version https://git-lfs", "a Git LFS pointer", "fetch the data that it stands for: git lfs pull"},
-    {0, "CDF\1", "a NetCDF-3 file", kFromNetcdf3},
-    {0, "CDF\2", "a NetCDF-3 file", kFromNetcdf3},
-    {0, "CDF\5", "a NetCDF-3 file", kFromNetcdf3},
     {0, "\x1F\x8B\x08", "compressed with gzip", "unpack it first: gunzip FILE"},
     {0, "MATLAB 5.0", "a MATLAB file in the old format", "scipy.io.loadmat(FILE)[NAME]", "scipy.io", true},
     {0, "\x89PNG", "a PNG image", "numpy.asarray(PIL.Image.open(FILE))[None]", "PIL.Image"},
@@ -85,18 +82,15 @@ struct Contents {
   Index bytes;
 };
 
-Contents look_at(const ArrayFile& file) {
+Contents look_at(const ArrayFile& file, std::size_t head_bytes = npy::kLongestHeader) {
   std::error_code error;
   const fs::file_type type = fs::status(file.path, error).type();
   if (type == fs::file_type::not_found) file.refuse("does not exist", advice_for_missing(file));
-  if (type == fs::file_type::directory)
-    file.refuse("is a folder, not a file",
-                "a Zarr store or a stack of images must first be saved as one .npy, TIFF or HDF5 file");
+  if (type == fs::file_type::directory) file.refuse("is a folder, not a file");
   if (!error && type != fs::file_type::regular) file.refuse("is not an ordinary file");
   std::ifstream stream(file.path, std::ios::binary);
   if (!stream) file.refuse("cannot be read: " + std::generic_category().message(errno));
-  Contents contents{std::string(npy::kLongestHeader, '\0'),
-                    static_cast<Index>(fs::file_size(file.path, error))};
+  Contents contents{std::string(head_bytes, '\0'), static_cast<Index>(fs::file_size(file.path, error))};
   stream.read(contents.head.data(), std::ssize(contents.head));
   contents.head.resize(stream.gcount());
   if (contents.head.empty()) file.refuse("is empty", "write or copy it again");
@@ -104,10 +98,6 @@ Contents look_at(const ArrayFile& file) {
 }
 
 void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string_view expected) {
-  // MINC 1 is NetCDF-3, but nccopy would not apply its scaling.
-  if (head.starts_with("CDF") && head.find("image-max") != std::string_view::npos) {
-    file.refuse(fmt::format("is a MINC volume, not {}", expected), hdf5::kFromMinc);
-  }
   for (const Foreign& each : kForeignKinds) {
     if (head.size() > each.offset && head.substr(each.offset).starts_with(each.signature)) {
       file.refuse(fmt::format("is {}, not {}", each.kind, expected), hint_for(each, file));
@@ -115,11 +105,21 @@ void refuse_if_foreign(const ArrayFile& file, std::string_view head, std::string
   }
 }
 
+// Reading more than its first bytes would take most of the time for a small slice.
+tiffs::SliceFile open_slice_file(const ArrayFile& file) {
+  constexpr std::size_t kLongestSignature = 512;
+  const Contents contents = look_at(file, kLongestSignature);
+  if (tiffs::is_tiff(contents.head)) return tiffs::open_slice(file, contents.bytes);
+  refuse_if_foreign(file, contents.head, "a TIFF slice");
+  file.refuse("is not a TIFF slice", "a folder or a pattern stands for TIFF files of one page each");
+}
+
 Array open_by_content(const ArrayFile& file) {
-  constexpr std::string_view kExpected = "HDF5, NetCDF-4, TIFF, .npy or .npz";
+  constexpr std::string_view kExpected = "HDF5, NetCDF, TIFF, .npy or .npz";
   if (file.in_memory && file.dataset)
     file.refuse("is an array, which has no datasets", "leave the dataset out");
   if (file.in_memory) return *file.in_memory;
+  if (tiffs::names_slices(file.path)) return tiffs::open_slices(file, open_slice_file);
   const Contents contents = look_at(file);
   if (contents.head.starts_with(npy::kMagic)) {
     if (file.dataset)
@@ -132,6 +132,7 @@ Array open_by_content(const ArrayFile& file) {
     return tiffs::open(file, contents.bytes);
   }
   if (npz::is_zip(contents.head)) return npz::open(file, contents.bytes);
+  if (netcdf::is_classic(contents.head)) return netcdf::open_classic(file, contents.bytes);
   if (hdf5::is_hdf5(file.path)) return hdf5::open_dataset(file);
   refuse_if_foreign(file, contents.head, kExpected);
   const auto is_binary = [](char c) { return is_control(c) && c != '\n' && c != '\r' && c != '\t'; };
@@ -188,7 +189,8 @@ Array open_raw(const ArrayFile& file, NumberType type, Extents shape, bool chann
   const Contents contents = look_at(file);
   const Index channel_bytes = element_count(shape) * type.bytes;
   // Raw bytes may begin with four that look like a signature.
-  const bool is_packed = tiffs::is_tiff(contents.head) || npz::is_zip(contents.head);
+  const bool is_packed =
+      tiffs::is_tiff(contents.head) || npz::is_zip(contents.head) || netcdf::is_classic(contents.head);
   if (contents.head.starts_with(npy::kMagic) || hdf5::is_hdf5(file.path) ||
       (is_packed && contents.bytes % channel_bytes != 0)) {
     file.refuse("has a header that gives its type and shape, but 'dtype' is for raw bytes", "remove 'dtype'");

@@ -32,7 +32,8 @@ struct ArrayFile {
 // A hint of two lines of Python, which save what `loading` gives as a .npy file.
 std::string python_that_converts(std::string_view module, std::string_view loading);
 
-// HDF5, NetCDF-4, TIFF, .npy or .npz, with at least one axis and one value. Reads the headers only.
+// HDF5, NetCDF, TIFF, .npy, .npz, or a folder or pattern of TIFF slices, with at least one axis and one
+// value. Reads the headers only.
 Array open_array(const ArrayFile& file);
 
 // Bytes without a header: one or more volumes of this shape. The result has one more axis, for the channels.

@@ -5,7 +5,7 @@ if(NOT FP64SIM_FUZZ)
   target_include_directories(fuzz_replay PRIVATE ${PROJECT_SOURCE_DIR})
 endif()
 
-foreach(name expression config npy npz tiff)
+foreach(name expression config npy npz tiff netcdf)
   add_executable(fuzz_${name} ${name}_target.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fp64sim_config)
   if(FP64SIM_FUZZ)

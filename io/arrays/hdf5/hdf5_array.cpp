@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "io/arrays/hdf5/hdf5_dimensions.hpp"
+#include "io/arrays/hdf5/hdf5_encoding.hpp"
 #include "io/arrays/hdf5/hdf5_file.hpp"
 #include "io/arrays/hdf5/hdf5_storage.hpp"
-#include "io/arrays/hdf5/netcdf_encoding.hpp"
 
 namespace fp64sim::hdf5 {
 namespace {
@@ -166,7 +166,7 @@ Array describe(const ArrayFile& file) {
   if (shape != written) notes.once_ignored.emplace_back("unwritten records");
   const Extents chunk = chunk_of(data, static_cast<int>(shape.size()));
   const Dataset dataset{file,    name,
-                        plain,   Encoding(file, data, notes),
+                        plain,   encoding_of(file, data, notes),
                         written, file.scratch ? 0 : cache_bytes(shape, chunk, H5Tget_size(type))};
   return {shape, chunk, [dataset] { return blaming(dataset.file, [&] { return DatasetReader(dataset); }); },
           notes, dimensions_of(file, data)};

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "io/arrays/hdf5/hdf5_attribute.hpp"
+#include "io/arrays/hdf5/hdf5_encoding.hpp"
 #include "io/arrays/hdf5/hdf5_file.hpp"
-#include "io/arrays/hdf5/netcdf_encoding.hpp"
 #include "io/arrays/hdf5/nexus.hpp"
 
 namespace fp64sim::hdf5 {
@@ -79,7 +79,7 @@ Coordinates coordinates_of(const ArrayFile& file, hid_t scale) {
     return {};  // they are labels
   }
   FileNotes unused;
-  const Encoding encoding(file, scale, unused);
+  const Encoding encoding = encoding_of(file, scale, unused);
   encoding.decode(values);
   const Handle type(H5Dget_type(scale));
   if (H5Tget_class(type) != H5T_FLOAT) return {std::move(values), 0, std::abs(encoding.scale())};

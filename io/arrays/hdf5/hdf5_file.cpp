@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/core/wording.hpp"
+#include "io/arrays/dataset_choice.hpp"
 #include "io/arrays/hdf5/hdf5_dimensions.hpp"
 
 namespace fp64sim::hdf5 {
@@ -83,8 +84,7 @@ bool holds_values(hid_t root, const std::string& path) {
 
 std::string find_dataset(const ArrayFile& file, hid_t root) {
   if (file.dataset && holds_values(root, *file.dataset)) return *file.dataset;
-  const std::string given = file.dataset.value_or("");
-  const std::string wanted = given.substr(given.starts_with('/') ? 1 : 0);
+  const std::string wanted = wanted_dataset(file);
   std::vector<std::string> names;
   std::string last_path;
   for (const Link& link : links_in(root)) {
@@ -102,17 +102,7 @@ std::string find_dataset(const ArrayFile& file, hid_t root) {
   }
   if (names.empty()) file.refuse("is an HDF5 file without any dataset");
   if (!file.dataset && names.size() == 1) return last_path;
-  constexpr std::size_t kMostShown = 20;
-  const std::vector<std::string_view> all(names.begin(), names.end());
-  const std::string choices = listed(std::span(all).first(std::min(all.size(), kMostShown))) +
-                              (all.size() > kMostShown ? ", ..." : "");
-  if (!file.dataset) {
-    file.refuse(
-        fmt::format("holds {} datasets", names.size()),
-        (file.is_in_config() ? "choose one with 'dataset': " : "choose one, as FILE:DATASET: ") + choices);
-  }
-  const std::string guess = did_you_mean(wanted, all);
-  file.refuse("has no dataset " + in_quotes(given), guess.empty() ? "it holds " + choices : guess);
+  refuse_choice_of_dataset(file, names);
 }
 
 }  // namespace

@@ -196,6 +196,11 @@ bool File::is_thumbnail() const {
   return (long_tag(handle_.get(), TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) != 0;
 }
 
+bool File::is_mask() const {
+  return (long_tag(handle_.get(), TIFFTAG_SUBFILETYPE) & FILETYPE_MASK) != 0 ||
+         short_tag(handle_.get(), TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MASK;
+}
+
 bool File::is_big_endian() const { return TIFFIsBigEndian(handle_.get()) != 0; }
 
 bool File::is_compressed() const { return short_tag(handle_.get(), TIFFTAG_COMPRESSION) != COMPRESSION_NONE; }

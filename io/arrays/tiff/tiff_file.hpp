@@ -55,6 +55,7 @@ class File {
   std::vector<double> numbers_tag(std::uint32_t number) const;
   int orientation() const;
   bool is_thumbnail() const;
+  bool is_mask() const;
   bool is_big_endian() const;
   PageFormat format() const;
   Piece piece() const;

@@ -4,132 +4,19 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <memory>
 #include <optional>
 
 #include "engine/core/wording.hpp"
 #include "io/arrays/flat_array.hpp"
-#include "io/arrays/tiff/tiff_axes.hpp"
+#include "io/arrays/joined_array.hpp"
+#include "io/arrays/tiff/tiff_pages.hpp"
 #include "io/arrays/tiff/tiff_values.hpp"
 
 namespace fp64sim::tiffs {
 namespace {
 
 using Part = Axis::Part;
-
-struct Stack {
-  ArrayFile file;
-  PageFormat format;
-  std::vector<std::uint64_t> addresses{};  // of the pages
-  std::vector<Axis> axes{};
-};
-
-struct Span {
-  Index start = 0;
-  Index count = 1;
-  Index end() const { return start + count; }
-};
-
-// Samples that are not whole bytes follow each other without gaps, the highest bit first.
-void decode_samples(const PageFormat& format, const unsigned char* row, Index first,
-                    std::span<double> values) {
-  if (format.bits % 8 == 0) {
-    const NumberType type{format.kind, format.bits / 8, std::endian::native == std::endian::big};
-    return type.decode(row + first * type.bytes, values);
-  }
-  Index bit = first * format.bits;
-  for (double& value : values) {
-    std::uint32_t sample = 0;
-    for (const Index end = bit + format.bits; bit < end; ++bit)
-      sample = sample << 1 | (row[bit / 8] >> (7 - bit % 8) & 1);
-    value = sample;
-  }
-}
-
-class StackReader {
- public:
-  explicit StackReader(std::shared_ptr<const Stack> stack)
-      : stack_(std::move(stack)), file_(std::make_shared<File>(stack_->file)) {}
-
-  void operator()(const Region& region, std::span<double> values) {
-    const Span planes = span_of(Part::planes, region), rows = span_of(Part::rows, region),
-               columns = span_of(Part::columns, region), samples = span_of(Part::samples, region);
-    for (Index number = 0; !values.empty(); ++number) {
-      file_->go_to(stack_->addresses[page_of(number, region)]);
-      if (file_->format() != stack_->format) stack_->file.refuse("changed while it was being read");
-      for (Index plane = planes.start; plane < planes.end(); ++plane) {
-        read_plane(plane, rows, columns, samples, values);
-        values = values.subspan(rows.count * columns.count * samples.count);
-      }
-    }
-  }
-
- private:
-  Span span_of(Part part, const Region& region) const {
-    const auto axis = std::ranges::find(stack_->axes, part, &Axis::part) - stack_->axes.begin();
-    return axis == std::ssize(stack_->axes) ? Span{} : Span{region.start[axis], region.count[axis]};
-  }
-
-  // The region's page with this number, among all.
-  Index page_of(Index number, const Region& region) const {
-    Index page = 0, stride = 1;
-    for (std::size_t axis = stack_->axes.size(); axis-- > 0;) {
-      if (stack_->axes[axis].part != Part::pages) continue;
-      page += (region.start[axis] + number % region.count[axis]) * stride;
-      number /= region.count[axis];
-      stride *= stack_->axes[axis].length;
-    }
-    return page;
-  }
-
-  void read_plane(Index plane, Span rows, Span columns, Span samples, std::span<double> values) {
-    const Piece piece = file_->piece();
-    const Index interleaved = stack_->format.interleaved();
-    const auto read_piece = [&](Index top, Index left) {
-      const unsigned char* decoded = file_->decode(plane, top, left);
-      const Index begin = std::max(left, columns.start), end = std::min(left + piece.columns, columns.end());
-      const Index together = samples.count == interleaved ? end - begin : 1;  // columns
-      for (Index row = std::max(top, rows.start); row < std::min(top + piece.rows, rows.end()); ++row) {
-        for (Index column = begin; column < end; column += together) {
-          const Index cell = (row - rows.start) * columns.count + column - columns.start;
-          decode_samples(stack_->format, decoded + (row - top) * piece.row_bytes,
-                         (column - left) * interleaved + samples.start,
-                         values.subspan(cell * samples.count, together * samples.count));
-        }
-      }
-    };
-    for (Index top = rows.start / piece.rows * piece.rows; top < rows.end(); top += piece.rows) {
-      for (Index left = columns.start / piece.columns * piece.columns; left < columns.end();
-           left += piece.columns)
-        read_piece(top, left);
-    }
-  }
-
-  std::shared_ptr<const Stack> stack_;
-  std::shared_ptr<File> file_;
-};
-
-std::string page_text(const PageFormat& format) {
-  return fmt::format("{} by {} with {} of {}", format.height, format.width, counted(format.samples, "sample"),
-                     counted(format.bits, "bit"));
-}
-
-std::vector<std::uint64_t> find_pages(const Stack& stack, File& file, Index file_bytes) {
-  std::vector<std::uint64_t> addresses;
-  do {
-    if (!addresses.empty() && file.is_thumbnail()) continue;
-    if (const PageFormat format = file.format(); format != stack.format) {
-      refuse_kind(stack.file,
-                  fmt::format("has pages that differ in size or type: page 0 is {}, and page {} is {}",
-                              page_text(stack.format), addresses.size(), page_text(format)),
-                  ", is_shaped=False, is_imagej=False, is_ome=False");
-    }
-    file.check_pieces(file_bytes);
-    addresses.push_back(file.address());
-  } while (file.go_to_next_page());
-  return addresses;
-}
 
 bool is_of_channels(const Axis& axis) { return axis.letter == 'C' || axis.letter == 'S'; }
 
@@ -194,28 +81,9 @@ std::vector<Axis> axes_of_volumes(const ArrayFile& file, const Arrangement& arra
   return axes;
 }
 
-Extents shape_of(const std::vector<Axis>& axes) {
-  Extents shape;
-  for (const Axis& axis : axes) shape.push_back(axis.length);
-  return shape;
-}
-
-Array paged_array(Stack stack, const Piece& piece) {
-  const Extents shape = shape_of(stack.axes);
-  Extents chunk;
-  for (const Axis& axis : stack.axes) {
-    const Index across = axis.part == Part::rows ? piece.rows : piece.columns;
-    const bool is_cut = axis.part == Part::rows || axis.part == Part::columns;
-    chunk.push_back(is_cut ? std::min(across, axis.length) : 1);
-  }
-  const FileNotes notes{{stack.file.path}};
-  const auto shared = std::make_shared<const Stack>(std::move(stack));
-  return {shape, chunk, [shared] { return StackReader(shared); }, notes};
-}
-
 // Past 4 GB, ImageJ writes the header of the first page only. The values of the others follow its own.
 Array headless_array(const Stack& stack, const File& file, Index described, Index file_bytes) {
-  const Index pages = std::ssize(stack.addresses);
+  const Index pages = std::ssize(stack.pages);
   const std::string mismatch =
       fmt::format("its description has {}, but it holds {}", counted(described, "page"), pages);
   if (pages > described) {
@@ -233,8 +101,8 @@ Array headless_array(const Stack& stack, const File& file, Index described, Inde
       description.starts_with("ImageJ=") || description.find("\"truncated\": true") != std::string::npos;
   const std::optional<Index> start = file.start_of_plain_values();
   if (pages > 1 || !start || !may_be_headless) refuse_damage(stack.file, mismatch);
-  const NumberType type{stack.format.kind, stack.format.bits / 8, file.is_big_endian()};
-  const Extents shape = shape_of(stack.axes);
+  const NumberType type{stack.format().kind, stack.format().bits / 8, file.is_big_endian()};
+  const Extents shape = stack.shape();
   if (element_count(shape) > (file_bytes - *start) / type.bytes)
     refuse_damage(stack.file, fmt::format("it is too small for the shape {}", shape_text(shape)));
   return flat_array(bytes_of(stack.file), type, shape, *start);
@@ -288,6 +156,77 @@ Array with_dimensions(Array array, const Arrangement& arrangement, const std::ve
   return channels ? array.with_axis_last(*channels) : array;
 }
 
+// `pages` is at the stack's first.
+Array arranged(Stack stack, const Arrangement& arrangement, const File& pages, Index file_bytes) {
+  const ArrayFile& file = stack.file;
+  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_volumes(file, arrangement);
+  const std::vector<Page> in_file = stack.pages;
+  for (std::size_t i = 0; i < arrangement.pages.size(); ++i) stack.pages[i] = in_file[arrangement.pages[i]];
+  const Array array = arrangement.page_count() == std::ssize(in_file)
+                          ? paged_array(stack, pages.piece())
+                          : headless_array(stack, pages, arrangement.page_count(), file_bytes);
+  int sample_axis = -1;
+  for (int axis = 0; axis < array.axes(); ++axis) {
+    if (stack.axes[axis].part == Part::planes || stack.axes[axis].part == Part::samples) sample_axis = axis;
+  }
+  return with_dimensions(with_tags_applied(array, file, pages, sample_axis), arrangement, stack.axes, pages);
+}
+
+Arrangement arrangement_at(const Stack& stack, File& pages) {
+  pages.go_to(stack.pages[0].address);
+  return arrangement_of(stack.file, pages.description(), stack.format(), std::ssize(stack.pages));
+}
+
+std::size_t first_unlike(const std::vector<Page>& pages) {
+  return std::ranges::find_if(pages, [&](const Page& page) { return page.format != pages[0].format; }) -
+         pages.begin();
+}
+
+struct Slab {
+  Array array;
+  bool is_picture;  // it was saved with no axis but those of its one page
+};
+
+Slab slab_of(const Stack& stack, File& pages, Index file_bytes) {
+  const Arrangement arrangement = arrangement_at(stack, pages);
+  const Array array = arranged(stack, arrangement, pages, file_bytes);
+  const bool is_timed = arrangement.named.find('T') != std::string::npos;
+  if (is_timed && std::ranges::count(array.dimensions(), Dimension::kTime, &Dimension::role) == 0)
+    return {array.with_first_axis().with_dimension(0, {"T (time)", Dimension::kTime}), false};
+  const bool has_layers = arrangement.is_plain && stack.format().is_planar;
+  return {array.with_three_axes(), arrangement.page_count() == 1 && !has_layers && !is_timed};
+}
+
+// tifffile describes each array that is appended to a file alone. Nothing unless there are several, of which
+// one is more than a picture, and they agree in all but their first axis.
+std::optional<Array> appended_slabs(const ArrayFile& file, const std::vector<Page>& all, File& pages,
+                                    Index file_bytes) {
+  if (!all[0].has_shape || std::ranges::count(all, true, &Page::has_shape) < 2) return std::nullopt;
+  // Some programs copy the description of a whole stack to each of its pages.
+  if (arrangement_at({file, {all[0]}}, pages).page_count() == std::ssize(all)) return std::nullopt;
+  const auto slabs = std::make_shared<std::vector<Array>>();
+  Extents lengths;
+  bool are_pictures = true;
+  for (auto first = all.begin(); first != all.end();) {
+    const Stack stack{
+        file, {first, std::find_if(first + 1, all.end(), [](const Page& page) { return page.has_shape; })}};
+    first += std::ssize(stack.pages);
+    if (first_unlike(stack.pages) < stack.pages.size() || stack.format().bits != all[0].format.bits ||
+        stack.format().kind != all[0].format.kind)
+      return std::nullopt;
+    const Slab slab = slab_of(stack, pages, file_bytes);
+    are_pictures = are_pictures && slab.is_picture;
+    const Extents &shape = slabs->emplace_back(slab.array).shape(), &wanted = slabs->front().shape();
+    if (!std::equal(shape.begin() + 1, shape.end(), wanted.begin() + 1, wanted.end())) return std::nullopt;
+    lengths.push_back(shape[0]);
+  }
+  if (are_pictures) return std::nullopt;
+  FileNotes notes = slabs->front().notes();
+  notes.once_ignored.emplace_back("slabs");
+  return joined_array(
+      lengths, [slabs](Index number) { return (*slabs)[number]; }, notes);
+}
+
 }  // namespace
 
 bool is_tiff(std::string_view head) {
@@ -298,23 +237,31 @@ bool is_tiff(std::string_view head) {
 
 Array open(const ArrayFile& file, Index file_bytes) {
   File pages(file);
-  Stack stack{file, pages.format()};
-  stack.addresses = find_pages(stack, pages, file_bytes);
-  pages.go_to(stack.addresses[0]);
-  const Arrangement arrangement =
-      arrangement_of(file, pages.description(), stack.format, std::ssize(stack.addresses));
-  stack.axes = arrangement.is_plain ? arrangement.axes : axes_of_volumes(file, arrangement);
-  const std::vector<std::uint64_t> in_file = stack.addresses;
-  for (std::size_t i = 0; i < arrangement.pages.size(); ++i)
-    stack.addresses[i] = in_file[arrangement.pages[i]];
-  const Array array = arrangement.page_count() == std::ssize(in_file)
-                          ? paged_array(stack, pages.piece())
-                          : headless_array(stack, pages, arrangement.page_count(), file_bytes);
-  int sample_axis = -1;
-  for (int axis = 0; axis < array.axes(); ++axis) {
-    if (stack.axes[axis].part == Part::planes || stack.axes[axis].part == Part::samples) sample_axis = axis;
+  const Stack stack{file, find_pages(file, pages, file_bytes)};
+  if (std::optional<Array> slabs = appended_slabs(file, stack.pages, pages, file_bytes)) return *slabs;
+  if (const std::size_t odd = first_unlike(stack.pages); odd < stack.pages.size()) {
+    refuse_kind(file,
+                fmt::format("has pages that differ in size or type: page 0 is {}, and page {} is {}",
+                            page_text(stack.format()), odd, page_text(stack.pages[odd].format)),
+                ", is_shaped=False, is_imagej=False, is_ome=False");
   }
-  return with_dimensions(with_tags_applied(array, file, pages, sample_axis), arrangement, stack.axes, pages);
+  return arranged(stack, arrangement_at(stack, pages), pages, file_bytes);
+}
+
+// An OME description tells of all the files of its image, so it is passed over.
+SliceFile open_slice(const ArrayFile& file, Index file_bytes) {
+  File pages(file);
+  const Stack stack{file, find_pages(file, pages, file_bytes)};
+  pages.go_to(stack.pages[0].address);
+  Index count = std::ssize(stack.pages);
+  if (count == 1 && (stack.pages[0].has_shape || pages.description().starts_with("ImageJ=")))
+    count = arrangement_at(stack, pages).page_count();
+  if (count > 1) {
+    file.refuse(fmt::format("holds {}, but a slice has one", counted(count, "page")),
+                "name that file alone, or choose the slices with a pattern such as 'slice_*.tif'");
+  }
+  const Array array = arranged(stack, arrangement_of(file, "", stack.format(), 1), pages, file_bytes);
+  return {array.with_three_axes().with_dimension(0, {"Z", 'z'}), stack.format()};
 }
 
 }  // namespace fp64sim::tiffs

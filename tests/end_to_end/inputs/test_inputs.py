@@ -172,7 +172,7 @@ def netcdf3(path):
 WRONG = {  # name: (writer, keys beside `file`, words of the message)
     "png": (literal(b"\x89PNG\r\n\x1a\n"), {}, ["PNG", "import numpy, PIL.Image\n", "numpy.save"]),
     "nifti": (literal(bytes(344) + b"n+1\0"), {}, ["import numpy, nibabel\n", "axes: xyz"]),
-    "netcdf3": (netcdf3, {}, ["NetCDF-3", "nccopy"]),
+    "netcdf3": (netcdf3, {}, ["NetCDF-3", "without any dataset"]),
     "lfs": (literal(b"version https://git-lfs.github.com/spec/v1\nsize 9\n"), {}, ["git lfs pull"]),
     "gzip": (literal(gzip.compress(b"data")), {}, ["gunzip"]),
     "text": (lambda path: np.savetxt(path, VOLUME[0]), {}, ["is text", "loadtxt"]),

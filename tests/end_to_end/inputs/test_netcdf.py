@@ -71,6 +71,14 @@ def test_every_convention_on_every_type(product, tmp_path):
     assert np.isnan(by_netcdf4(tmp_path / "all.nc")["v0"]).sum() == 1
 
 
+@pytest.mark.parametrize(
+    ("form", "types"), [("NETCDF3_CLASSIC", ["i1", "i2", "i4", "f4", "f8"]), ("NETCDF3_64BIT_DATA", TYPES)]
+)
+def test_every_convention_in_netcdf3(product, tmp_path, form, types):
+    cases = [(line(dtype), attributes) for dtype in types for attributes in conventions(dtype)]
+    assert assert_read_as_by_netcdf4(product, tmp_path / "all.nc", cases, form) == ""
+
+
 def test_the_classic_model(product, tmp_path):
     cases = [(line(dtype), attributes) for dtype in ("i1", "f4") for attributes in conventions(dtype)]
     assert_read_as_by_netcdf4(product, tmp_path / "classic.nc", cases, "NETCDF4_CLASSIC")

@@ -1,12 +1,13 @@
 """Arrays in .npz files, as NumPy writes them."""
 
+import json
 import struct
 import zipfile
 
 import numpy as np
 import pytest
 
-from input_files import read, refusal
+from input_files import config_reading, read, refusal
 
 VOLUME = np.random.default_rng(6).normal(size=(9, 40, 50))
 
@@ -80,3 +81,14 @@ def test_a_wrong_archive_gets_one_error(product, tmp_path, name):
     message = refusal(product, {"file": "input.npz" + member})
     assert [word for word in words if word not in message.replace(str(tmp_path), "")] == [], message
     assert message.count("error:") == 1
+
+
+def test_check_counts_a_member_that_stays_in_memory(product, tmp_path):
+    reports = []
+    for save in np.savez, np.savez_compressed:
+        save(tmp_path / "in.npz", a=VOLUME.astype("f4"))
+        config = config_reading(product, [{"file": "in.npz"}])
+        reports.append(json.loads(product.call("check", config, "--backend", "reference", "--json").stdout))
+    plain, deflated = reports
+    assert (plain["input_bytes"], deflated["input_bytes"]) == (0, 128 + 4 * VOLUME.size)
+    assert deflated["memory_bytes_per_rank"] - plain["memory_bytes_per_rank"] == deflated["input_bytes"]

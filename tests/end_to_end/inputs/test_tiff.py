@@ -209,7 +209,12 @@ WRONG = {  # name: (writer, words of the message)
     ),
     "ome time": (stack(TIMES, ome=True, metadata={"axes": "ZTYX"}), ["Z = 2, T (time) = 5"]),
     "two images": (series(VOLUME, VOLUME, ome=True), ["2 OME images", "series=i"]),
-    "two stacks": (series(VOLUME, VOLUME), ["not one stack"]),
+    "two stacks": (series(VOLUME, VOLUME[:, 1:]), ["page 5 is 36 by 42"]),
+    "two types": (
+        series(VOLUME, VOLUME.astype("i2")),
+        ["page 5 is 37 by 42 with 1 sample of 16 bits, signed"],
+    ),
+    "short description": (with_tags(stack(), ImageDescription='{"shape": [2, 37, 42]}'), ["not one stack"]),
     "odd page": (series(VOLUME[0], VOLUME[0, 1:]), ["page 1 is 36 by 42"]),
     "complex": (stack(VOLUME * 1j), ["complex"]),
     "lsm": (stack(extratags=[(34412, "B", 8, bytes(8), True)]), ["Zeiss LSM"]),

@@ -162,8 +162,7 @@ def follow_recipe(product, monkeypatch, name):
 @pytest.mark.parametrize(
     ("parts", "options", "saved"),
     [
-        ([STACK, 2 * STACK], {}, [np.concatenate([STACK, 2 * STACK])]),
-        ([STACK, STACK[0]], {}, [np.concatenate([STACK, STACK[:1]])]),
+        ([STACK, np.stack([STACK] * 2)], {}, [np.concatenate([STACK] * 3)]),
         ([STACK, 2 * STACK], {"ome": True}, [STACK, 2 * STACK]),
         ([*STACK, STACK[0, 1:]], {}, [STACK, STACK[0, 1:]]),
     ],

@@ -23,6 +23,7 @@ step:
   u: 0.9*u - 0.5*u[t-1] + 0.1*u[z+1, x-1]
 monitors: {every: 2, values: {total: sum(u)}}
 probes: {p: {field: u, at: {x: 2, y: 2, z: 2}}}
+profiles: {q: {value: mean(u), along: y, every: 3}}
 snapshots: {every: 3}
 checkpoint: {every: 4, keep: 2}
 run: {backend: reference, threads: 1}

@@ -52,6 +52,17 @@ TEST(PrintPlan, NamesLevelsAndChannelsAsAConfigDoes) {
   EXPECT_THAT(text, HasSubstr("swap u, u'\n  swap u', u[t-1]\n"));
 }
 
+TEST(PrintPlan, TakesLikeProfilesInOnePass) {
+  const std::string text = printed(R"(fields: {u: x}
+step: {u: u + 1}
+profiles:
+  average: {value: mean(u), along: z}
+  weighted: {value: iz * sum(u), along: z})",
+                                   "[4, 1, 3]");
+  EXPECT_THAT(text, HasSubstr("  for each iz\n"));
+  EXPECT_THAT(text, HasSubstr("    average = $r1 / 3\n    weighted = iz * $r1\n"));
+}
+
 TEST(PrintPlan, KeepsTheOrderOfRoundings) {
   const auto step = [](const std::string& value) {
     return printed("fields: {a: 1, b: 2, c: 3}\nstep:\n  a: " + value);

@@ -263,7 +263,8 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a source's file", "## sources"},
                                                          {"a slice", "## images"},
                                                          {"a file of observations", "## probes"},
-{"a probe", "## probes"}};
+                                                         {"an entry of profiles", "## profiles"},
+                                                         {"a probe", "## probes"}};
   for (const auto& [section, keys] : config_keys()) {
     std::string heading = section.starts_with('a') ? "## kernels" : "## " + std::string(section);
     if (headings.contains(section)) heading = headings.at(section);

@@ -3,13 +3,15 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "io/arrays/array_file.hpp"
-#include "io/arrays/hdf5/hdf5.hpp"
 
-namespace fp64sim::hdf5 {
+namespace fp64sim::netcdf {
 
 // Which stored numbers are missing. A long double holds any 64-bit integer.
 struct Mask {
@@ -32,9 +34,33 @@ struct Packing {
   double shift = -0.0;
 };
 
+// As much of a number type as the conventions ask about.
+struct Type {
+  bool is_float = false;
+  bool is_signed = false;  // of an integer
+  int bits = 8;
+};
+
+struct Numbers {
+  std::vector<long double> values;  // of a text, those in it
+  Type type;
+  bool is_text = false;
+};
+
+// A variable and its attributes, in whichever format.
+struct Variable {
+  Type type;
+  std::function<std::optional<Numbers>(const char* attribute)> numbers;
+  AttributeReader text;
+  bool is_netcdf = true;
+  bool has_default_fill = true;
+  std::function<std::optional<Packing>()> other_packing{};  // if it has no scale_factor or add_offset
+  std::string python_that_unscales{};                       // two lines, which set its scale_factor to 1
+};
+
 class Encoding {
  public:
-  Encoding(const ArrayFile& file, hid_t dataset, FileNotes& notes);
+  Encoding(const ArrayFile& file, const Variable& variable, FileNotes& notes);
 
   // Doubles cannot tell a 64-bit integer from its neighbours, of which only one may be missing.
   bool needs_long_double() const { return is_long_integer_ && mask_.does_anything(); }
@@ -53,4 +79,4 @@ class Encoding {
   std::optional<Packing> packing_;
 };
 
-}  // namespace fp64sim::hdf5
+}  // namespace fp64sim::netcdf

@@ -1,4 +1,4 @@
-#include "io/arrays/hdf5/netcdf_encoding.hpp"
+#include "io/arrays/netcdf/encoding.hpp"
 
 #include <fmt/core.h>
 
@@ -6,64 +6,48 @@
 #include <utility>
 
 #include "io/arrays/attribute_text.hpp"
-#include "io/arrays/hdf5/hdf5_attribute.hpp"
-#include "io/arrays/hdf5/hdf5_dimensions.hpp"
-#include "io/arrays/hdf5/hdf5_file.hpp"
-#include "io/arrays/hdf5/nexus.hpp"
 
-namespace fp64sim::hdf5 {
+namespace fp64sim::netcdf {
 namespace {
 
-// As much of a number type as the conventions ask about.
-struct Type {
-  explicit Type(hid_t type)
-      : is_float(H5Tget_class(type) == H5T_FLOAT),
-        is_signed(!is_float && H5Tget_sign(type) == H5T_SGN_2),
-        bits(8 * static_cast<int>(H5Tget_size(type))) {}
+long double range_of(const Type& integer) { return std::ldexp(1.0L, integer.bits); }
 
-  long double range() const { return std::ldexp(1.0L, bits); }  // of an integer
+bool holds(const Type& integer, long double value) {
+  const long double least = integer.is_signed ? -range_of(integer) / 2 : 0;
+  return value == std::floor(value) && value >= least && value < least + range_of(integer);
+}
 
-  bool holds(long double value) const {  // of an integer
-    const long double least = is_signed ? -range() / 2 : 0;
-    return value == std::floor(value) && value >= least && value < least + range();
-  }
+bool fits_in_single(const Type& type) { return type.bits <= (type.is_float ? 32 : 16); }
 
-  bool fits_single() const { return bits <= (is_float ? 32 : 16); }
-
-  // NC_FILL_BYTE and the others, of netcdf.h.
-  long double default_fill() const {
-    if (is_float) return 0x1.Ep122L;
-    const int further = bits == 64 ? 1 : 0;
-    return is_signed ? -range() / 2 + 1 + further : range() - 1 - further;
-  }
-
-  bool is_float;
-  bool is_signed;
-  int bits;
-};
+// NC_FILL_BYTE and the others, of netcdf.h.
+long double default_fill(const Type& type) {
+  if (type.is_float) return 0x1.Ep122L;
+  const int further = type.bits == 64 ? 1 : 0;
+  return type.is_signed ? -range_of(type) / 2 + 1 + further : range_of(type) - 1 - further;
+}
 
 // NWB, HDF-EOS and satellite products name their scaling so. Some multiply by it, and some divide.
 constexpr const char* kForeignScales[] = {"conversion", "ScaleFactor", "Slope", "slope"};
 
 class Attributes {
  public:
-  Attributes(const ArrayFile& file, hid_t dataset, FileNotes& notes)
-      : file_(file), dataset_(dataset), notes_(notes) {}
+  Attributes(const ArrayFile& file, const Variable& variable, FileNotes& notes)
+      : file_(file), variable_(variable), notes_(notes) {}
 
   bool is_long_integer() const { return !type_.is_float && type_.bits > 32; }
 
   Mask mask(const std::optional<Packing>& packing) {
     Mask mask;
-    if (type_.is_signed && lower_case(text_attribute(dataset_, "_Unsigned")) == "true") {
-      wrap_ = mask.unsigned_wrap = type_.range();
+    if (type_.is_signed && lower_case(variable_.text("_Unsigned")) == "true") {
+      wrap_ = mask.unsigned_wrap = range_of(type_);
       notes_.once_ignored.emplace_back("_Unsigned");
     }
     mask.missing = marks("missing_value");
     if (!mask.missing.empty()) notes_.once_ignored.emplace_back("missing_value");
     if (const auto fill = marks("_FillValue"); !fill.empty()) {
       mask.missing.insert(mask.missing.end(), fill.begin(), fill.end());
-    } else if (has_default_fill()) {
-      mask.missing.push_back(type_.default_fill());
+    } else if (variable_.has_default_fill) {
+      mask.missing.push_back(default_fill(type_));
       notes_.once_ignored.emplace_back("default fill value");
     }
     set_valid_range(mask, packing);
@@ -74,23 +58,23 @@ class Attributes {
   std::optional<Packing> packing() {
     const std::optional<Numbers> scale = one_number("scale_factor"), offset = one_number("add_offset");
     if (!scale) refuse_foreign_scales();
-    if (!scale && !offset) return nexus_packing();
+    if (!scale && !offset) return variable_.other_packing ? variable_.other_packing() : std::nullopt;
     Packing packing;
     if (scale) packing.scale = static_cast<double>(scale->values[0]);
     if (offset) packing.offset = static_cast<double>(offset->values[0]);
-    if (!is_netcdf_) return packing;
+    if (!variable_.is_netcdf) return packing;
 
-    bool fits_single = type_.fits_single(), is_float = type_.is_float;
+    bool fits_single = fits_in_single(type_), is_float = type_.is_float;
     const auto is_single_with = [&](const Type& operand) {
-      fits_single = fits_single && operand.fits_single();
+      fits_single = fits_single && fits_in_single(operand);
       is_float = is_float || operand.is_float;
       return fits_single && is_float;
     };
-    packing.product_is_single = scale && is_single_with(Type(scale->type));
-    packing.sum_is_single = offset && is_single_with(Type(offset->type));
+    packing.product_is_single = scale && is_single_with(scale->type);
+    packing.sum_is_single = offset && is_single_with(offset->type);
     if (scale && offset && packing.scale == 1 &&
         packing.offset == 0) {  // then it only takes the scale's type
-      packing.product_is_single = Type(scale->type).is_float && Type(scale->type).fits_single();
+      packing.product_is_single = scale->type.is_float && fits_in_single(scale->type);
     }
     if (packing.product_is_single || packing.sum_is_single)
       notes_.once_ignored.emplace_back("float32 packing");
@@ -98,24 +82,16 @@ class Attributes {
   }
 
  private:
-  // Bytes have few values to spare, so they have no default fill value where filling was turned off.
-  bool has_default_fill() const {
-    if (!is_netcdf_ || type_.bits > 8) return is_netcdf_;
-    H5D_fill_value_t status = H5D_FILL_VALUE_UNDEFINED;
-    check(H5Pfill_value_defined(Handle(H5Dget_create_plist(dataset_)), &status));
-    return status == H5D_FILL_VALUE_USER_DEFINED;
-  }
-
   // The stored numbers that an attribute marks as missing, whatever its own type.
   std::vector<long double> marks(const char* name) const {
-    const std::optional<Numbers> numbers = number_attribute(dataset_, name);
+    const std::optional<Numbers> numbers = variable_.numbers(name);
     if (!numbers) return {};
-    const bool is_single = H5Tget_class(numbers->type) == H5T_FLOAT && H5Tget_size(numbers->type) == 4;
+    const bool is_single = numbers->type.is_float && numbers->type.bits == 32;
     std::vector<long double> marked;
     for (const long double value : numbers->values) {
       if (!type_.is_float) {
         marked.push_back(value < 0 ? value + wrap_ : value);
-        if (!type_.holds(value) && !type_.holds(value - wrap_)) marked.pop_back();
+        if (!holds(type_, value) && !holds(type_, value - wrap_)) marked.pop_back();
         continue;
       }
       for (const long double each : floats_marked_by(value, type_.bits)) marked.push_back(each);
@@ -129,7 +105,7 @@ class Attributes {
 
   // Empty if the attribute is absent.
   std::vector<long double> limits(const char* name, std::size_t count) {
-    const std::optional<Numbers> numbers = number_attribute(dataset_, name);
+    const std::optional<Numbers> numbers = variable_.numbers(name);
     if (!numbers || numbers->values.empty()) return {};
     if (numbers->values.size() != count) {
       file_.refuse_once_misread(
@@ -157,46 +133,37 @@ class Attributes {
     }
     for (long double& limit : range) {
       if (type_.is_float) limit = rounded_to_float(limit, type_.bits);
-      if (limit < 0 && type_.holds(limit)) limit += wrap_;
+      if (limit < 0 && holds(type_, limit)) limit += wrap_;
     }
     mask.least = range[0];
     mask.most = range[1];
   }
 
   std::optional<Numbers> one_number(const char* name) const {
-    std::optional<Numbers> numbers = number_attribute(dataset_, name);
-    if (numbers && (numbers->values.size() != 1 || H5Tget_class(numbers->type) == H5T_STRING)) {
+    std::optional<Numbers> numbers = variable_.numbers(name);
+    if (numbers && (numbers->values.size() != 1 || numbers->is_text)) {
       file_.refuse(fmt::format("has an attribute '{}' that is not one number", name));
     }
     return numbers;
   }
 
-  std::optional<Packing> nexus_packing() {
-    const auto [offset, factor] = nexus_scale(file_, dataset_);
-    if (offset == 0 && factor == 1) return std::nullopt;
-    notes_.once_ignored.emplace_back("NeXus scale");
-    return Packing{.scale = factor, .shift = offset == 0 ? -0.0 : offset};
-  }
-
   void refuse_foreign_scales() const {
     for (const char* name : kForeignScales) {
-      const std::optional<Numbers> factor = number_attribute(dataset_, name);
+      const std::optional<Numbers> factor = variable_.numbers(name);
       if (!factor || std::ranges::all_of(factor->values, [](long double value) { return value == 1; }))
         continue;
       file_.refuse_once_misread(
           fmt::format("has an attribute '{}', and formats differ in how that scales the values", name),
           fmt::format("say what it means, as stored * scale_factor + add_offset. This, in Python, takes the "
-                      "numbers as they are stored:\n    import h5py\n    h5py.File(FILE, 'r+')['{}']"
-                      ".attrs.update(scale_factor=1.0)",
-                      path_of(dataset_)));
+                      "numbers as they are stored:\n{}",
+                      variable_.python_that_unscales));
     }
   }
 
   const ArrayFile& file_;
-  hid_t dataset_;
+  const Variable& variable_;
   FileNotes& notes_;
-  Type type_{Handle(H5Dget_type(dataset_))};
-  bool is_netcdf_ = is_netcdf_variable(dataset_);
+  Type type_ = variable_.type;
   long double wrap_ = 0;
 };
 
@@ -214,8 +181,8 @@ void apply_mask(const Mask& mask, std::span<const Real> stored, std::span<double
 
 }  // namespace
 
-Encoding::Encoding(const ArrayFile& file, hid_t dataset, FileNotes& notes) {
-  Attributes attributes(file, dataset, notes);
+Encoding::Encoding(const ArrayFile& file, const Variable& variable, FileNotes& notes) {
+  Attributes attributes(file, variable, notes);
   is_long_integer_ = attributes.is_long_integer();
   packing_ = attributes.packing();
   mask_ = attributes.mask(packing_);
@@ -242,4 +209,4 @@ void Encoding::unpack(std::span<double> values) const {
   }
 }
 
-}  // namespace fp64sim::hdf5
+}  // namespace fp64sim::netcdf
