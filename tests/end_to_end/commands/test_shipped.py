@@ -285,11 +285,19 @@ def test_the_sweep_example(product, fp64sim):
     assert "the resonance is at 0.50" in example(product, "sweep.py")
 
 
-def test_the_seismic_example(product, fp64sim):
-    adjoint, difference = (
-        float(line.split()[-1]) for line in example(product, "seismic_gradient.py").splitlines()
-    )
-    assert adjoint == pytest.approx(difference, rel=1e-6) and adjoint < 0
+def test_the_inversion_example(product, fp64sim):
+    said = example(product, "waveform_inversion.py", env={"MPLBACKEND": "agg"})
+    assert float(said.split()[-2]) == pytest.approx(1700, abs=25)
+    assert Image.open(product.work / "inversion.png").width > 500
+
+
+@pytest.mark.full
+def test_the_example_that_fits_a_conductivity(product, fp64sim):
+    assert float(example(product, "fit_conductivity.py").split()[-1].rstrip("%")) < 3
+
+
+def test_the_example_that_learns_a_stencil(product, fp64sim):
+    assert float(example(product, "learn_stencil.py").split()[-1]) < 1e-4
 
 
 def test_the_example_on_two_ranks(product, fp64sim):
