@@ -15,7 +15,9 @@ namespace {
 constexpr Index kTypicalPasses = 16;
 
 Expression scalar_value(int scalar) { return algebra::make_term(term::ScalarRead{scalar}); }
-Stage setting_scalar(int scalar, const Expression& value) { return Update{.scalars = {{scalar, value.term}}}; }
+Stage setting_scalar(int scalar, const Expression& value) {
+  return Update{.scalars = {{scalar, value.term}}};
+}
 
 // Whether the stages may read the value that the field had before them.
 bool reads_incoming(const Stages& stages, int field) {
@@ -37,6 +39,7 @@ Position line_to_blame(const NewValues& values) {
   std::vector<TermPtr> terms;
   for (const auto& entry : values.levels) terms.push_back(entry.second);
   for (const ScalarAssignment& each : values.scalars) terms.push_back(each.value);
+  std::erase(terms, nullptr);
   const auto found = std::ranges::find_if(terms, [](const TermPtr& term) {
     return any_part(*term, [](const Term& part) {
       const auto* apply = std::get_if<term::Apply>(&part.node);
@@ -55,7 +58,9 @@ void Reversal::take_back(const Stages& stages) {
     const bool is_active = workspace_.activity.writes_active(stage);
     if (const auto* equation = std::get_if<Equation>(&stage); equation != nullptr && is_active)
       take_back(*equation);
-    std::erase_if(restored_, [&](const Level& each) { return each.back == 0 && writes({&stage, 1}, each.field); });
+    std::erase_if(restored_, [&](const Level& each) {
+      return each.back == 0 && writes({&stage, 1}, each.field);
+    });
     if (is_active && (std::holds_alternative<Loop>(stage) || std::holds_alternative<Conditional>(stage))) {
       take_back_whole(stage);
       continue;
@@ -129,8 +134,10 @@ void Reversal::take_back_whole(Stage stage) {
     if (each.kind != Quantity::Kind::field) continue;
     for (const Level& level : cotangents_.levels_of(each.number)) {
       const bool is_present = level.back == 0;
-      if (!reads_level(terms, level.field, level.back) && !(is_present && writes(body, level.field))) continue;
-      (is_present && !cotangents_.of(level) && !reads_incoming(body, level.field) ? zero : stored).insert(level);
+      if (!reads_level(terms, level.field, level.back) && !(is_present && writes(body, level.field)))
+        continue;
+      (is_present && !cotangents_.of(level) && !reads_incoming(body, level.field) ? zero : stored)
+          .insert(level);
     }
   }
   // A field that is 0 here may yet be written, and must not hold another level's cotangent then.

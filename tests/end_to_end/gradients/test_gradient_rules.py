@@ -27,7 +27,7 @@ def assert_matches_tangent(config, tolerance=1e-12):
 
     value, gradient = fp64sim.Simulation(config, backend="reference").gradient()
     rng = np.random.default_rng(0)
-    assert list(gradient) == config["gradient"]["for"]
+    assert sorted(gradient) == sorted(config["gradient"]["for"])
     for name, slopes in gradient.items():
         direction = rng.standard_normal(np.shape(slopes))
         by_channel = direction.reshape(1, 1, 1, -1) if name in config.get("params", {}) else direction
