@@ -49,6 +49,8 @@ find_package(CLI11 QUIET)
 fp64sim_need(CLI11_FOUND CLI11 libcli11-dev cli11)
 find_package(nlohmann_json QUIET)
 fp64sim_need(nlohmann_json_FOUND nlohmann/json nlohmann-json3-dev nlohmann_json)
+find_path(BOOST_TOKENIZER_DIR boost/token_functions.hpp)  # only headers, which split the rows of a CSV file
+fp64sim_need(BOOST_TOKENIZER_DIR Boost.Tokenizer libboost-dev libboost-headers)
 
 find_package(PkgConfig QUIET)
 fp64sim_need(PKG_CONFIG_FOUND pkg-config pkg-config pkg-config)

@@ -30,6 +30,7 @@ requirements:
     - hdf5 * nompi_*
     - cli11
     - fmt
+    - libboost-headers
     - libiconv
     - libpng
     - libtiff >=4.5

@@ -1,4 +1,5 @@
-fp64sim_module(arrays fp64sim_ir HDF5::HDF5 PkgConfig::TIFF PkgConfig::ZIP ZLIB::ZLIB)
+fp64sim_module(arrays fp64sim_ir HDF5::HDF5 PkgConfig::TIFF PkgConfig::ZIP ZLIB::ZLIB Iconv::Iconv)
+target_include_directories(fp64sim_arrays SYSTEM PRIVATE ${BOOST_TOKENIZER_DIR})
 fp64sim_module(config fp64sim_frontend fp64sim_transform fp64sim_arrays yaml-cpp::yaml-cpp Iconv::Iconv PkgConfig::XXHASH)
 fp64sim_module(folder fp64sim_loop nlohmann_json::nlohmann_json PkgConfig::XXHASH)
 fp64sim_module(state fp64sim_folder fp64sim_arrays)

@@ -109,9 +109,11 @@ void ActionRunner::assign(const Assign& assignment) {
 
 void ActionRunner::require(const Require& requirement) {
   const std::vector<double> values = evaluate(requirement.values, scalars_.values());
-  if (values[0] != 0) return;
-  const Requirement& given = *requirement.given;
-  const double shown = std::isnan(values[1]) ? std::abs(values[1]) : values[1];
+  if (values[0] == 0) fail(*requirement.given, values[1]);
+}
+
+void ActionRunner::fail(const Requirement& given, double shown) const {
+  if (std::isnan(shown)) shown = std::abs(shown);
   const std::string cause = fmt::format("at step {:.0f}, {}", scalars_.values()[HostCode::kStep],
                                         fmt::format(fmt::runtime(given.cause), shown));
   throw Breakdown(given.where, given.tells_of_attempt ? cause + failure_ : cause, given.hint);

@@ -40,6 +40,7 @@ class ActionRunner {
   void reduce_into(const Compute& reductions, Total* totals);  // on the device; this rank's cells alone
 
   std::vector<double> values_of(const Formula& formula);
+  [[noreturn]] void fail(const Requirement& given, double shown) const;
   Survey survey(const FiniteCheck& check);
   std::optional<NonFinite> find_non_finite(const FiniteCheck& check) { return survey(check).non_finite; }
   std::vector<LoopTally> tallies() const;

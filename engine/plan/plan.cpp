@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/ir/layer_requirements.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
 #include "engine/plan/layer.hpp"
@@ -225,11 +226,15 @@ class Planner {
       group->profiles.push_back(number);
     }
     for (ProfileGroup& group : plan_.profiles) {
-      std::vector<TermPtr> terms;
+      std::vector<TermPtr> terms, tests;  // the formula has the values, and then two for each requirement
       for (const int number : group.profiles) {
-        std::ranges::move(lower(all[number].before), std::back_inserter(group.before));
+        const std::span<const Stage> before = all[number].before, by_layer = layer_requirements(all[number]);
+        std::ranges::move(lower(before.first(before.size() - by_layer.size())),
+                          std::back_inserter(group.before));
         terms.push_back(all[number].value);
+        std::ranges::copy(terms_in(by_layer), std::back_inserter(tests));
       }
+      terms.insert(terms.end(), tests.begin(), tests.end());
       StageBuilder stage(plan_, sums_, false);
       stage.keep_axis(group.axis, group.index = plan_.scalars++);
       group.formula = formula(terms, stage);

@@ -14,12 +14,14 @@
 #include "engine/transform/positions.hpp"
 #include "engine/transform/refresh.hpp"
 #include "engine/transform/solve/solver.hpp"
+#include "engine/transform/tables/table_checks.hpp"
 #include "engine/transform/usage.hpp"
 
 namespace fp64sim {
 
 std::span<const CompilerPass> compiler_passes() {
   static constexpr CompilerPass kPasses[] = {
+      {"tables", add_table_checks},
       {"calculus", write_out_calculus},
       {"draws", [](Problem& problem, Monitors&) { count_passes_in_draws(problem); }},
       {"adjoints", expand_adjoints},

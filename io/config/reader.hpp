@@ -97,8 +97,9 @@ class Reader {
 };
 
 // The sections, in the order in which they are read.
-void read_grid_and_time(Reader& reader, const Section& top);  // and params, since all may use each other
-void choose_inputs(Reader& reader, const Section& top);       // of the gradient
+void declare_tables(Reader& reader, const yaml::Node* tables);  // each is read when it is first used
+void read_grid_and_time(Reader& reader, const Section& top);    // and params, since all may use each other
+void choose_inputs(Reader& reader, const Section& top);         // of the gradient
 void read_kernels(Reader& reader, const yaml::Node* kernels);
 void read_fields(Reader& reader, const Section& top);
 void read_varying_dt(Reader& reader);  // which may read the fields
@@ -107,6 +108,7 @@ Stages read_stages(Reader& reader, const yaml::Node* stages, const std::string& 
 void read_sources(Reader& reader, const yaml::Node* sources);
 std::vector<Probe> read_probes(Reader& reader, const yaml::Node* probes);
 void read_recording(Reader& reader, const Section& top);
+void read_unused_tables(Reader& reader);
 
 // The parts of `read_recording` that serve a gradient, in their order.
 Observed read_observed(Reader& reader, const yaml::Node& node, const Probe& probe);

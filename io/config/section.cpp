@@ -29,9 +29,9 @@ bool contains(const Words& words, std::string_view word) {
 
 const std::map<std::string_view, Words>& config_keys() {
   static const std::map<std::string_view, Words> keys{
-      {"the config",
-       {"grid", "params", "scalars", "time", "boundary", "fields", "kernels", "define", "setup", "step",
-        "sources", "monitors", "probes", "profiles", "snapshots", "images", "checkpoint", "gradient", "run"}},
+      {"the config", {"grid",     "params",    "scalars", "time",       "boundary", "fields",   "kernels",
+                      "tables",   "define",    "setup",   "step",       "sources",  "monitors", "probes",
+                      "profiles", "snapshots", "images",  "checkpoint", "gradient", "run"}},
       {"grid", {"shape", "spacing", "size", "origin"}},
       {"time", {"dt", "steps", "end", "check_stability"}},
       {"a triple", {"x", "y", "z"}},
@@ -52,6 +52,7 @@ const std::map<std::string_view, Words>& config_keys() {
       {"a separable kernel", {"separable"}},
       {"a profile", {"radius", "profile"}},
       {"an adjoint", {"adjoint"}},
+      {"a table", {"points", "file", "dataset", "columns", "outside"}},
       {"an integration", {"integrate", "method", "euler_dt", "tolerance", "before", "after"}},
       {"an equation", {"solve", "for", "tolerance", "limit", "balance"}},
       {"a loop", {"repeat", "do", "until", "otherwise"}},

@@ -62,6 +62,7 @@ void declare_names(Reader& reader, const Section& top) {
   declare(Kind::field, &fields, "u: sin(x)");
   declare(Kind::kernel, top.find("kernels"), "lap: {type: laplacian}");
   declare(Kind::scalar, top.find("scalars"), "total: 0");
+  declare_tables(reader, top.find("tables"));
   for (const auto& [key, value] : named_entries(top.find("define"), "speed: sqrt(u^2 + v^2)"))
     declare_define(reader, *key, *value);
 }
@@ -151,6 +152,7 @@ void read_config(Reader& reader, const Section& top) {
   read_sources(reader, top.find("sources"));
   read_recording(reader, top);
   reader.config.run = read_run(reader, top.find("run"));
+  read_unused_tables(reader);
   check_unused_defines(reader.names, reader.config.recording.monitors);
 }
 

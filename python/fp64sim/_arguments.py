@@ -26,9 +26,11 @@ Devices = str | int | Sequence[str | int]
 # The keys at which an array stands for a whole `{file: ...}`, and those at which it stands for a path.
 IN_PLACE_OF_A_MAP = re.compile(
     r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate|at)|probes\.[^.]+\.at"
+    r"|tables\.[^.]+"
 )
 IN_PLACE_OF_A_PATH = re.compile(rf"({IN_PLACE_OF_A_MAP.pattern})\.file")
-WEIGHTS = re.compile(r"kernels\.[^.]+\.weights")
+# An array at one of these keys becomes the `file` beside it.
+LISTS = re.compile(r"kernels\.[^.]+\.weights|tables\.[^.]+\.points")
 
 
 class Communicator(Protocol):
@@ -151,8 +153,8 @@ class Inputs:
         return _core.Changes(assignments, inits, self.arrays, files)
 
     def _assignments(self, key: str, value: Any) -> list[str]:
-        if WEIGHTS.fullmatch(key) and is_array(value):
-            return [f"{key}=", *self._assignments(key.removesuffix("weights") + "file", value)]
+        if LISTS.fullmatch(key) and is_array(value):
+            return [f"{key}=", *self._assignments(key.rpartition(".")[0] + ".file", value)]
         if value is None:
             return [f"{key}="]
         return [f"{key}={json.dumps(self._plain(value, key), ensure_ascii=False)}"]
@@ -177,7 +179,7 @@ class Inputs:
 
     def _entry(self, name: str, value: Any, parent: str) -> tuple[str, Any]:
         key = f"{parent}.{name}" if parent else name
-        if WEIGHTS.fullmatch(key) and is_array(value):
+        if LISTS.fullmatch(key) and is_array(value):
             return self._entry("file", value, parent)
         return name, self._plain(value, key)
 

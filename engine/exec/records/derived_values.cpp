@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/ir/layer_requirements.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 
@@ -80,7 +81,14 @@ void DerivedValues::take(const ProfileGroup& group, std::vector<std::vector<doub
     for (Index i = 0; i < std::ssize(results); ++i)
       scalars[results[i]] = result(totals[i * cells + cell], accumulations[i].kind);
     const std::vector<double> values = evaluate(group.formula.values, scalars);
-    for (std::size_t i = 0; i < values.size(); ++i) rows[group.profiles[i]].push_back(values[i]);
+    auto value = values.begin();
+    for (const int profile : group.profiles) rows[profile].push_back(*value++);
+    for (const int profile : group.profiles) {
+      for (const Stage& stage : layer_requirements(monitors_.profiles[profile])) {
+        if (value[0] == 0) grid_.runner.value().fail(std::get<Requirement>(stage), value[1]);
+        value += 2;
+      }
+    }
   }
 }
 
