@@ -13,6 +13,9 @@ time:
   check_stability: true    # false is for growth that is meant
   steps: 200  # or end: 0.15
 boundary: {x: nearest, y: periodic, z: reflect}  # or one rule for all; there are zero and mirror too
+tables:  # functions of one argument
+  duty: {points: [[0, 1], [0.05, 0.5], [0.1, 1]], outside: periodic}  # or hold, or error, the default
+  # k: {file: steel.csv, columns: [T, conductivity]}
 define:
   bump: exp(-20 * (x^2 + (y - 0.75)^2 + (z - 0.5)^2))
   steepness: sqrt(dot(gradient, gradient))  # computed only for the snapshots
@@ -84,7 +87,7 @@ step:  # stages, in order
     otherwise: continue    # or error, the default
     do: {blurred: average(blurred)}
 sources:
-  - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2}  # or at: {file: points.npy}
+  - {field: T, at: {x: 0.5, y: 0.4, z: 0.5}, rate: 0.2 * duty(t)}  # or at: {file: points.npy}
   - {field: T, at: {x: 0, y: 1.2, z: 0.5}, add: 0.05 * sin(100 * t)}  # or add: {file: series.npy}
 
 monitors:

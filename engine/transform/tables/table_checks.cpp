@@ -47,17 +47,18 @@ bool never_changes(const Term& term) {
                         term::MonitorValue, term::Random, term::Reduction>();
 }
 
-void require_inside(const Excursions& excursions, Stages& stages) {
-  for (const Excursion& each : excursions) {
-    const auto require = [&](const Expression& holds, const Expression& shown) {
-      if (holds.number() == 1.0) return;
-      stages.emplace_back(Requirement{holds.term, shown.term,
-                                      each.table->range_text() + ", but is read at {:.12g}",
-                                      std::string(LookupTable::kHintIfOutside), each.where});
-    };
-    require(each.table->lowest_allowed() <= each.lowest, each.lowest);
-    require(each.highest <= each.table->highest_allowed(), each.highest);
+double loosest_tolerance(const Problem& problem) {
+  double loosest = 0;
+  for (const Stages* stages : {&problem.setup, &problem.step}) {
+    for_each_stage(*stages, [&](const Stage& stage) {
+      if (const auto* equation = std::get_if<Equation>(&stage))
+        loosest = std::max(loosest, equation->tolerance);
+      const auto* integration = std::get_if<Integration>(&stage);
+      if (integration != nullptr && integration->controls_error())
+        loosest = std::max(loosest, integration->tolerance);
+    });
   }
+  return loosest;
 }
 
 void reset(const Excursions& scalars, Update& update) {
@@ -100,6 +101,24 @@ class CheckWriter {
   }
 
  private:
+  // A field that starts at a table's end may pass it by a solver's error.
+  void require_inside(const Excursions& excursions, Stages& stages) const {
+    for (const Excursion& each : excursions) {
+      const LookupTable& table = *each.table;
+      const auto require = [&](const Expression& holds, const Expression& shown) {
+        if (holds.number() == 1.0) return;
+        stages.emplace_back(Requirement{holds.term, shown.term,
+                                        table.range_text() + ", but is read at {:.12g}",
+                                        std::string(LookupTable::kHintIfOutside), each.where});
+      };
+      const double error = 4 * tolerance_ * (table.last() - table.first());
+      const double below = std::min(error, 0.1 * (table.argument(1) - table.first()));
+      const double above = std::min(error, 0.1 * (table.last() - table.argument(table.rows() - 2)));
+      require(std::min(table.lowest_allowed(), table.first() - below) <= each.lowest, each.lowest);
+      require(each.highest <= std::max(table.highest_allowed(), table.last() + above), each.highest);
+    }
+  }
+
   // The walls whose ghosts these terms may read, and those whose values they need in turn.
   std::set<WallOfField> walls_read_by(const std::vector<TermPtr>& terms) const {
     std::set<WallOfField> walls;
@@ -343,6 +362,7 @@ class CheckWriter {
   const calculus::Materials materials_;
   LookupFinder finder_{problem_, materials_};
   bool has_wall_lookups_ = find_wall_lookups();
+  double tolerance_ = loosest_tolerance(problem_);
   Lookups once_;
   std::vector<int> wall_fields_;
   Excursions* deferred_ = nullptr;

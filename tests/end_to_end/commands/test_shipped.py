@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from scipy import ndimage, sparse
+from scipy import integrate, ndimage, sparse
 from scipy.sparse import csgraph, linalg
 
 from clock import ticking
@@ -166,6 +166,34 @@ def test_taylor_green_matches_a_projection_by_ffts(product, side, end):
     out = product.run(CONFIGS["taylor_green"], "--backend", "cpu" if side > 16 else "reference", *options)
     for name, wanted in zip("wvu", SPECTRAL["taylor_green"](side, summary(out)["step"])):
         assert_close(name, final(out, name), wanted, tolerance=1e-6)
+
+
+def pipe_by_scipy(times, nodes=161):
+    """With nodes on the walls, where the config has cells between them. Returns T by time and node."""
+    tables = yaml.safe_load(CONFIGS["pipe"].read_text())["tables"]
+    k, bore = (np.transpose(tables[name]["points"]) for name in ("k", "bore"))
+    r = np.linspace(0.05, 0.07, nodes)
+    faces = np.append((r[1:] + r[:-1]) / 2, r[-1])
+
+    def warming(t, inner):
+        T = np.append(np.interp(t, *bore), inner)
+        conducted = -np.interp((T[1:] + T[:-1]) / 2, *k) * np.diff(T) / np.diff(r)
+        outwards = faces * np.append(conducted, 0.8 * 5.670374e-8 * (T[-1] ** 4 - 300**4))
+        return -np.diff(outwards) / (4e6 * np.diff(faces**2) / 2)
+
+    how = {"method": "LSODA", "lband": 1, "uband": 1, "rtol": 1e-9, "atol": 1e-8}
+    inner = integrate.solve_ivp(warming, (0, times[-1]), np.full(nodes - 1, 300.0), t_eval=times, **how).y
+    return r, np.column_stack([np.interp(times, *bore), inner.T])
+
+
+def test_pipe_matches_scipy(product):
+    out = product.run(CONFIGS["pipe"], "--backend", "reference")
+    _, times, skin = records(out)["probes/skin.csv"].T
+    r, wanted = pipe_by_scipy(times)
+    assert times[-1] == 300 and np.ptp(skin) > 500
+    assert np.abs(skin - wanted[:, -1]).max() < 0.02
+    centres = 0.05 + 0.02 * (np.arange(100) + 0.5) / 100
+    assert np.abs(final(out, "T").ravel() - np.interp(centres, r, wanted[-1])).max() < 0.02
 
 
 def tortuosity(pore):
