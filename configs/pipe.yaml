@@ -11,5 +11,4 @@ fields:
     init: 300
     boundary: {x_low: {dirichlet: bore(t)}, x_high: {neumann: emissivity * sigma * (ambient^4 - T^4) / k(T)}}
 step: {integrate: {T: div(x * k(T) * grad(T)) / (x * rho_c)}, method: stiff}
-probes: {skin: {field: T, at: {x: 0.07}}}
-monitors: {every: 1, values: {mean_T: sum(x * T) / sum(x), bore_T: bore(t)}}
+monitors: {every: 1, values: {inside: bore(t), outside: "max((ix == nx - 1) * (T + T[x+1]) / 2)"}}

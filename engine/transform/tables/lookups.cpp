@@ -228,28 +228,30 @@ Lookups LookupFinder::through(const Stencil& stencil, const Lookups& inside) con
 }
 
 // What a face adds to the cell's own lookup: its neighbour's or, on a wall, that of the wall's values.
-// Materials have no ghosts of their own. A wall that reads fields is too costly to find twice.
+// A material keeps its cell's value on a wall. A wall that reads fields is too costly to find twice.
 void LookupFinder::add_faces(const Lookup& own, int axis, int side, Lookups& all) const {
   const std::vector<const Term*> terms{own.argument.term.get(), own.counts.term.get()};
-  std::set<Rule> rules;
-  bool has_material = false;
+  std::set<Rule> rules, changing_rules;
+  bool can_move = true;
   for (const Term* part : parts_of(terms)) {
-    has_material |= part->is<term::Coordinate, term::CellIndex, term::Random>();
+    can_move &= !part->is<term::Coordinate, term::CellIndex, term::Random>();
     const auto* read = std::get_if<term::FieldRead>(&part->node);
     if (read == nullptr) continue;
-    const Face& face = problem_.fields[read->field].faces[axis][side];
-    has_material |= !materials_.changes(read->field);
-    if (materials_.changes(read->field)) rules.insert(face.reads_fields() ? Rule::none : face.rule);
+    const auto& sides = problem_.fields[read->field].faces[axis];
+    const bool is_plain = !sides[side].reads_fields() && sides[1 - side].rule != Rule::none;
+    const Rule rule = is_plain ? sides[side].rule : Rule::none;
+    rules.insert(rule);
+    if (materials_.changes(read->field)) changing_rules.insert(rule);
   }
-  if (rules.empty() || rules.contains(Rule::none)) return;
-  const Expression is_wall = rules.contains(Rule::periodic) ? 0.0 : is_beside_wall(problem_.grid, axis, side);
-  if (!has_material) {
+  const Expression is_wall = is_beside_wall(problem_.grid, axis, side);
+  if (can_move && !rules.empty() && !rules.contains(Rule::none)) {
     Lookup& neighbour = all.emplace_back(moved_by(own, step_along(axis, 2 * side - 1)));
-    neighbour.counts = both_hold(writing::opposite(is_wall), neighbour.counts);
+    if (rules != std::set{Rule::periodic})
+      neighbour.counts = both_hold(writing::opposite(is_wall), neighbour.counts);
     neighbour.is_covered = true;
   }
   const auto has_own_value = [](Rule rule) { return rule == Rule::zero || rule >= Rule::constant; };
-  if (std::ranges::none_of(rules, has_own_value)) return;
+  if (changing_rules.contains(Rule::none) || std::ranges::none_of(changing_rules, has_own_value)) return;
   const auto on_wall = [&](const Expression& value) {
     return with_wall_values(value, axis, side, [&](int field) { return materials_.changes(field); });
   };

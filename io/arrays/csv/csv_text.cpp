@@ -66,8 +66,9 @@ std::string_view without_remark(std::string_view line) {
   if (mark == line.npos || line.find('"') != line.npos) return line;
   const std::string_view before = trimmed(line.substr(0, mark));
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  const bool is_data = !before.empty() && is_digit(before.back()) &&
-                       (is_digit(before.front()) || before.front() == '-' || before.front() == '.');
+  const bool is_data =
+      !before.empty() && is_digit(before.back()) &&
+      (is_digit(before[0]) || before[0] == '-' || before[0] == '.' || before.starts_with("\u2212"));
   return is_data ? before : line;
 }
 

@@ -188,7 +188,7 @@ def pipe_by_scipy(times, nodes=161):
 
 def test_pipe_matches_scipy(product):
     out = product.run(CONFIGS["pipe"], "--backend", "reference")
-    _, times, skin = records(out)["probes/skin.csv"].T
+    _, times, _, skin = records(out)["monitors.csv"].T
     r, wanted = pipe_by_scipy(times)
     assert times[-1] == 300 and np.ptp(skin) > 500
     assert np.abs(skin - wanted[:, -1]).max() < 0.02

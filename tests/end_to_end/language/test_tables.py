@@ -45,7 +45,7 @@ def test_values_are_those_of_numpy(product, spacing):
     y = np.random.default_rng(1).normal(size=len(x))
     y[-1] = y[0]
     inside = np.concatenate([x, (x[1:] + 2 * x[:-1]) / 3, np.nextafter(x[1:], -9), [np.nan]])
-    anywhere = np.resize([-7.3, 1e3, 0.15, 3, -1], len(inside))
+    anywhere = np.resize([-7.3, 1e3, 0.15, 3.5, -1], len(inside))
     for name, values in {"f": np.column_stack([x, y])[::-1], "a": inside, "b": anywhere}.items():
         np.save(product.work / name, values)
     out = run(
@@ -108,7 +108,7 @@ LEAVING = {
     "wall": (
         {
             "fields": {"T": {"init": 900, "boundary": {"dirichlet": 1100}}, "u": 0},
-            "step": {"u": "div(k(T) * grad(T))"},
+            "step": {"T": "T + 1e-5 * div(k(T) * grad(T))"},
         },
         "at 1100",
     ),
@@ -168,11 +168,11 @@ def test_the_message_is_the_same_on_any_ranks_and_backend(product, gpu):
 STAYING = {
     "branch": {"step": {"u": "where(T < 900, k(T + 200), where(it > 9, k(5), 0))"}},
     "mask": {"step": {"u": "(T < 900) * k(T + 200) + (T > 400 and k(T - 200) > 0)"}},
-    "channel": {"define": {"both": "k([T, 5])"}, "step": {"u": "both[0]"}},
+    "channel": {"define": {"both": ["k(T)", "k(5)"]}, "step": {"u": "both[0]"}},
     "shift": {"boundary": "zero", "step": {"u": "where(ix < 7, k(T)[x+1], 0)"}},
     "ghosts of div": {
         "fields": {"T": {"init": 650, "boundary": HELD}, "u": 0},
-        "step": {"u": "div(k(T) * grad(T))"},
+        "step": {"T": "T + 1e-5 * div(k(T) * grad(T))"},
     },
     "unread wall": {
         "fields": {"T": {"boundary": {"x_low": {"dirichlet": "ramp(9)"}}}, "u": 0},
