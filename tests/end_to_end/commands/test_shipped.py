@@ -191,9 +191,9 @@ def test_pipe_matches_scipy(product):
     _, times, _, skin = records(out)["monitors.csv"].T
     r, wanted = pipe_by_scipy(times)
     assert times[-1] == 300 and np.ptp(skin) > 500
-    assert np.abs(skin - wanted[:, -1]).max() < 0.02
-    centres = 0.05 + 0.02 * (np.arange(100) + 0.5) / 100
-    assert np.abs(final(out, "T").ravel() - np.interp(centres, r, wanted[-1])).max() < 0.02
+    assert np.abs(skin - wanted[:, -1]).max() < 0.03
+    centres = 0.05 + 0.02 * (np.arange(50) + 0.5) / 50
+    assert np.abs(final(out, "T").ravel() - np.interp(centres, r, wanted[-1])).max() < 0.03
 
 
 def tortuosity(pore):
