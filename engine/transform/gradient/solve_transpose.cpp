@@ -11,10 +11,10 @@
 #include "engine/transform/gradient/operator_transpose.hpp"
 #include "engine/transform/gradient/pullback.hpp"
 #include "engine/transform/gradient/read_transpose.hpp"
+#include "engine/transform/newton/row_terms.hpp"
 #include "engine/transform/solve/channels.hpp"
 #include "engine/transform/solve/null_modes.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
-#include "engine/transform/solve/polynomials.hpp"
 #include "engine/transform/solve/row_scaling.hpp"
 #include "engine/transform/solve/writing.hpp"
 
@@ -68,19 +68,20 @@ class SolveTransposer {
     for (Equation::Part& part : plain.parts) {
       for (int own = 0; own < problem_.fields[part.unknown].channels; ++own)
         components_.push_back({part.unknown, own, part.left, part.right});
-      part = {part.unknown, workspace_.without_reductions(part.left), workspace_.without_reductions(part.right)};
+      part = {part.unknown, workspace_.without_reductions(part.left),
+              workspace_.without_reductions(part.right)};
     }
     const ByChannel split = by_channel(problem_, plain);
     writing::append(workspace_.stages(), split.before);
     fields_ = split.equation.unknowns();
     for (std::size_t number = 0; number < components_.size(); ++number) {
       Component& own = components_[number];
-      const auto& [field, left, right] = split.equation.parts[number];
-      own.field = field;
-      own.walls = linear_walls_of(problem_, std::get<term::FieldRead>(value_of(field).term->node));
+      own.field = fields_[number];
+      own.walls = linear_walls_of(problem_, std::get<term::FieldRead>(value_of(own.field).term->node));
       own.multiplier = multiplier_for(own);
-      read_row(number, (Expression(left) - right).term);
     }
+    for (std::size_t number = 0; const auto& [field, left, right] : split.equation.parts)
+      read_row(number++, (Expression(left) - right).term);
   }
 
   int multiplier_for(const Component& own) {
@@ -92,35 +93,32 @@ class SolveTransposer {
     return entry->second;
   }
 
+  // Newton's method has the Jacobian of a row that is not linear, as a linear term in other fields.
   std::vector<LinearOperator> blocks_of(const TermPtr& imbalance) const {
-    const std::optional<Linearisation> row =
-        linearise(problem_, imbalance, {.fields = {fields_.begin(), fields_.end()}, .most_reads = kMostReads});
-    if (!row || !row->is_whole) {
-      throw ConfigError(equation_.where, "the gradient cannot pass through this equation: it reads too many cells "
-                                         "of its unknown, or a kernel turns that into several channels",
-                        "use narrower kernels, each with one output");
-    }
-    std::vector<LinearOperator> blocks(fields_.size());
-    for (const auto& [read, coefficient] : row->coefficients) {
-      if (coefficient.number() == 0.0) continue;
-      LinearOperator& block = blocks[std::ranges::find(fields_, read.field) - fields_.begin()];
-      block.coefficients.emplace(read.reads[0].shift, coefficient);
-      block.sum = plus(block.sum, coefficient);
-    }
-    CellValues values([](const TermPtr& leaf) { return leaf; });
-    for (LinearOperator& block : blocks) block.sum = Polynomials().simplified(values.at(block.sum.term, {}));
-    return blocks;
+    const std::set<int> unknowns(fields_.begin(), fields_.end());
+    const auto row = linearise(problem_, imbalance, {unknowns, true, kMostReads});
+    if (row && !row->nonlinear) return LinearOperator::blocks_of(problem_, imbalance, fields_);
+    newton::StandIns stand_ins;
+    std::vector<int> multipliers;
+    for (const Component& each : components_) multipliers.push_back(stand_ins[each.field] = each.multiplier);
+    const std::optional<Expression> tangent =
+        newton::RowTerms(problem_, imbalance, 0, unknowns).tangent(stand_ins, [](const Expression& slope) {
+          return slope;
+        });
+    return LinearOperator::blocks_of(problem_, tangent.value_or(0.0).term, multipliers);
   }
 
-  // A mask or a capacity that scales a row would scale a column of the transpose, where it would hide a symmetry.
-  // So it is taken out, and divides the multiplier afterwards. `balance` needs the row as it is written.
+  // A mask or a capacity that scales a row would scale a column of the transpose, where it would hide a
+  // symmetry. So it is taken out, and divides the multiplier afterwards. `balance` needs the row as it is
+  // written.
   void read_row(std::size_t number, const TermPtr& imbalance) {
     constexpr int kMostDivisors = 3;
     Component& own = components_[number];
     const Factored row = equation_.balances ? Factored{1, imbalance} : without_row_factor(imbalance, fields_);
     own.factor = row.factor;
     own.blocks = blocks_of(row.rest.term);
-    if (equation_.balances || own.blocks[number].empty() || is_symmetric(problem_, own.blocks[number], own.field))
+    if (equation_.balances || own.blocks[number].empty() ||
+        is_symmetric(problem_, own.blocks[number], own.field))
       return;
     TermPtr scaled = row.rest.term;
     for (int i = 0; i < kMostDivisors && (scaled = without_row_divisor(scaled, own.field)); ++i) {
@@ -184,7 +182,8 @@ class SolveTransposer {
 
   void add_equation(std::vector<Equation::Part> parts) {
     Update start;
-    for (const Equation::Part& part : parts) start.assignments.push_back({part.unknown, Expression(0.0).term});
+    for (const Equation::Part& part : parts)
+      start.assignments.push_back({part.unknown, Expression(0.0).term});
     Equation transposed{.parts = std::move(parts),
                         .tolerance = std::min(equation_.tolerance, kLoosestTolerance),
                         .limit = std::max(equation_.limit, kLeastLimit),
@@ -224,9 +223,11 @@ class SolveTransposer {
         image = image + *pin * value_of(own.multiplier);
       }
       const Expression given = workspace_.stored(where(own.solved, cotangent_of(own), 0));
-      const Expression imbalance = calculus::minus(image, calculus::minus(given, times(own.mean, own.solved)));
+      const Expression imbalance =
+          calculus::minus(image, calculus::minus(given, times(own.mean, own.solved)));
       const bool has_empty_rows = is_alone && is_zero(asymmetry) && own.factor.number();
-      parts.push_back({own.multiplier, where(has_empty_rows ? 1.0 : own.solved, imbalance, 0).term, Expression(0.0).term});
+      parts.push_back({own.multiplier, where(has_empty_rows ? 1.0 : own.solved, imbalance, 0).term,
+                       Expression(0.0).term});
     }
     add_equation(std::move(parts));
     if (equation_.balances && pin) balance(image, *pin);
@@ -247,7 +248,8 @@ class SolveTransposer {
   void refuse_balance() const {
     for (std::size_t number = 0; number < components_.size(); ++number) {
       const Component& own = components_[number];
-      if (is_zero(own.is_free) || own.blocks[number].empty() || is_symmetric(problem_, own.blocks[number], own.field))
+      if (is_zero(own.is_free) || own.blocks[number].empty() ||
+          is_symmetric(problem_, own.blocks[number], own.field))
         continue;
       throw ConfigError(equation_.where,
                         "the gradient cannot pass through 'balance' in a system that is not symmetric",
@@ -296,7 +298,8 @@ class SolveTransposer {
 }  // namespace
 
 void take_solve_back(Workspace& workspace, Cotangents& cotangents, const Equation& equation) {
-  if (std::ranges::any_of(equation.unknowns(), [&](int field) { return cotangents.of(Level{field}).has_value(); }))
+  if (std::ranges::any_of(equation.unknowns(),
+                          [&](int field) { return cotangents.of(Level{field}).has_value(); }))
     SolveTransposer(workspace, cotangents, equation).take_back();
 }
 
