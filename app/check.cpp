@@ -67,6 +67,7 @@ void print_check_json(const CheckReport& report) {
                {"bytes_per_step", report.bytes_per_step},
                {"memory_bytes_per_rank", report.memory_bytes_per_rank},
                {"probe_bytes", report.probe_bytes},
+               {"frame_bytes", report.frame_bytes},
                {"input_bytes", report.input_bytes},
                {"background_bytes_per_rank", report.background_bytes_per_rank},
                {"free_bytes", report.free_bytes},
@@ -156,6 +157,10 @@ void print_cost_rows(const CheckReport& report) {
           bytes(static_cast<double>(report.free_bytes))));
   if (report.input_bytes > 0)
     row("", fmt::format("of which {} for the arrays of compressed .npz files", bytes(report.input_bytes)));
+  if (report.frame_bytes > 0) {
+    row("", fmt::format("{} {}{}, to read frames ahead", report.are_frames_apart ? "and" : "with",
+                        bytes(report.frame_bytes), report.are_frames_apart ? " on the host" : " of that"));
+  }
   row("", fmt::format("and {} on the host, if that fits, to write files in the background",
                       bytes(report.background_bytes_per_rank)));
   const CheckReport::DiskBytes& disk = report.disk;

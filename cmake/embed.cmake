@@ -2,8 +2,15 @@
 set(entries "")
 foreach(path IN LISTS FILES)
   get_filename_component(name ${path} NAME)
-  file(READ ${path} text)
-  string(APPEND entries "      {\"${name}\", R\"embedded(${text})embedded\"},\n")
+  if(name MATCHES "[.]npy$")
+    file(SIZE ${path} size)
+    file(READ ${path} digits HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${digits}")
+    string(APPEND entries "      {\"${name}\", {\"${bytes}\", ${size}}},\n")
+  else()
+    file(READ ${path} text)
+    string(APPEND entries "      {\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endif()
 endforeach()
 file(WRITE ${OUTPUT} "#include <map>
 #include <string_view>

@@ -44,6 +44,8 @@ fields:
   # scan: {file: scan.h5, dataset: ct, layout: channels_last, axes: zyx}
   # sea: {file: sea.nc, axes: xyz, reverse: y}  # stored as (lon, lat, depth), from north to south
   # wind: {file: wind.nc, frame: 3}  # the fourth of its times
+  # film: {file: film.tif, frames: {every: 2, outside: hold}}  # its times in turn, as the run goes
+  # tide: {file: tide.nc, frames: {every_time: 0.5, outside: periodic, ignore_times: true}}
   # mask: {file: mask.raw, dtype: uint8}
 
 kernels:

@@ -5,7 +5,7 @@ target_include_directories(fp64sim_library PUBLIC include)
 target_link_libraries(fp64sim_library PUBLIC ${layers})
 file(GLOB workloads CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/workloads/*.yaml)
 fp64sim_embed(fp64sim_library embedded_workloads ${workloads})
-file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
+file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml ${PROJECT_SOURCE_DIR}/configs/*.npy)
 fp64sim_embed(fp64sim_library embedded_configs ${configs})
 fp64sim_embed(fp64sim_library embedded_limit_loops ${CMAKE_CURRENT_SOURCE_DIR}/hardware/templates/limit_loops.hpp)
 

@@ -20,38 +20,48 @@ std::string_view without_yaml_extension(std::string_view file) {
   return file;
 }
 
+void write_embedded(const std::string& file) {
+  disk::File written(file, O_WRONLY | O_CREAT | O_EXCL);
+  try {
+    written.write(embedded_configs().at(file), 0);
+    written.close();
+  } catch (const MachineError&) {
+    disk::remove(file);  // half of a config may well be valid
+    throw;
+  }
+}
+
 }  // namespace
 
 std::vector<BuiltInConfig> built_in_configs() {
   constexpr std::size_t kCommentMark = 2;
   std::vector<BuiltInConfig> configs;
-  for (const auto& [file, text] : embedded_configs())
+  for (const auto& [file, text] : embedded_configs()) {
+    if (!file.ends_with(kYamlExtension)) continue;
     configs.push_back(
         {without_yaml_extension(file), text.substr(kCommentMark, text.find('\n') - kCommentMark)});
+  }
   return configs;
 }
 
 std::string write_built_in_config(std::string_view name) {
   name = without_yaml_extension(name);
   std::string file = std::string(name).append(kYamlExtension);
-  const auto found = embedded_configs().find(file);
-  if (found == embedded_configs().end()) {
+  if (!embedded_configs().contains(file)) {
     std::vector<std::string_view> names;
     for (const BuiltInConfig& config : built_in_configs()) names.push_back(config.name);
     const std::string hint = did_you_mean(name, names);
     throw ConfigError("there is no built-in config " + in_quotes(name),
                       hint.empty() ? "there are " + listed(names) : hint);
   }
-  if (disk::exists(file))
-    throw ConfigError(file + " exists already, and is left as it is", "rename it, or go to another folder");
-  disk::File written(file, O_WRONLY | O_CREAT | O_EXCL);
-  try {
-    written.write(found->second, 0);
-    written.close();
-  } catch (const MachineError&) {
-    disk::remove(file);  // half of a config may well be valid
-    throw;
+  std::vector<std::string> files{file};
+  if (const std::string input = std::string(name) + ".npy"; embedded_configs().contains(input))
+    files.push_back(input);
+  for (const std::string& each : files) {
+    if (disk::exists(each))
+      throw ConfigError(each + " exists already, and is left as it is", "rename it, or go to another folder");
   }
+  for (const std::string& each : files) write_embedded(each);
   return file;
 }
 

@@ -13,8 +13,8 @@ struct BuiltInConfig {
 };
 std::vector<BuiltInConfig> built_in_configs();
 
-// Local. Writes NAME.yaml into the working directory, and returns that name. Throws ConfigError if it is
-// taken.
+// Local. Writes NAME.yaml into the working directory, with NAME.npy if it reads one, and returns the first
+// name. Throws ConfigError if either is taken.
 std::string write_built_in_config(std::string_view name);
 
 }  // namespace fp64sim

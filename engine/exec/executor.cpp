@@ -7,6 +7,7 @@
 
 #include "engine/exec/backup.hpp"
 #include "engine/exec/diverging_loop.hpp"
+#include "engine/exec/frames/feeder.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/initial_values.hpp"
 #include "engine/exec/points/point_cotangents.hpp"
@@ -72,22 +73,37 @@ struct Executor::Parts : GridRuntime {
     return next;
   }
 
+  void await_frames(const Instant& next) {
+    try {
+      feeder.begin_step(now, next);
+    } catch (const FramesFailed&) {
+      sweep->run();
+      move_to(now);
+      throw;
+    }
+  }
+
   void take_step(LoopWatch* watch, bool is_first_time) {
     if (!plan.problem.refresh.fields_with_past.empty()) refresher.refresh(now);
     refresher.undo();
     if (before_step && is_first_time) before_step();
     if (watch != nullptr) watch->begin_step(now.step + 1);
-    const Instant next = begin_step();
+    const Instant before = now, next = begin_step();
+    await_frames(next);
     runner->run(plan.step, watch, is_first_time);
     sweep->end_stages();
     sources.add_to(*sweep, scalars.values());
     tape->end_step(now, next);
     move_to(next);
+    // A new frame ends the sweep, which had better have the probes in it.
+    const bool feeds_first = feeder.is_probed() || !refreshed_probes.empty();
+    if (feeds_first) feeder.end_step(before, next);
     if (is_first_time) {
       sample(Probes::Rows::regular);
     } else {
       observations.sample_again(*sweep, now, scalars.values(), false);
     }
+    if (!feeds_first) feeder.end_step(before, next);
     sweep->next_step();
   }
 
@@ -113,6 +129,7 @@ struct Executor::Parts : GridRuntime {
   Observations observations{plan, probes, scalars};
   PointCotangents point_cotangents{*this, observations};
   Refresher refresher{*this};
+  Feeder feeder{*this};
   std::vector<const Probe*> refreshed_probes;
   DerivedValues derived{*this, refresher};
   std::function<void()> before_step;
@@ -145,9 +162,11 @@ Executor::~Executor() = default;
 void Executor::initialize(LoopWatch* watch) {
   parts_->refresher.undo();
   parts_->give_scalars_their_starts();
+  parts_->feeder.restart({parts_->plan.problem.time.dt}, {});
   clear_weight_sums();
   agree_sharing_signals([&] {
-    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend, parts_->after_start);
+    write_initial_values(parts_->context, parts_->scalars.values(), parts_->storage, parts_->backend,
+                         parts_->after_start);
   });
   parts_->run_to_end(parts_->plan.setup, watch);
   parts_->tape->end_stretch();
@@ -163,6 +182,7 @@ void Executor::start_again(LoopWatch* watch) {
   parts.give_scalars_their_starts();
   for (const auto& [number, value] : carried) set_scalar(number, value);
   parts.move_to({});
+  parts.feeder.restart({parts.plan.problem.time.dt}, {});
   agree_sharing_signals(
       [&] { write_initial_values(parts.context, parts.scalars.values(), parts.storage, parts.backend); });
   parts.runner->run(parts.plan.setup, watch, false);
@@ -185,7 +205,12 @@ void Executor::set_time(const Clock& clock, const Instant& now) {
   parts_->refresher.undo();
   parts_->clock = clock;
   parts_->move_to(now);
+  parts_->feeder.seek(clock, now);
 }
+
+void Executor::recognise_frames() { parts_->feeder.recognise_files(); }
+
+void Executor::finish_reading() { parts_->feeder.finish_reading(); }
 
 Instant Executor::now() const { return parts_->now; }
 

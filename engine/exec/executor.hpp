@@ -34,7 +34,8 @@ class Executor : public State {
 
   // Gives every level its starting values and runs `setup`. A run that loads a whole checkpoint skips this.
   void initialize(LoopWatch* watch = nullptr);
-  // Says which step the fields hold. At first that is step 0, at time 0.
+  // Says which step the fields hold. At first that is step 0, at time 0. Fields from frames get that
+  // instant's values, past levels too.
   void set_time(const Clock& clock, const Instant& now);
   Index step() const { return now().step; }
 
@@ -44,6 +45,11 @@ class Executor : public State {
   // Breakdown. `step` is then the last whole one, but the fields are not those of any step.
   void advance(Index steps, LoopWatch* watch = nullptr);
   void wait();
+
+  // For a run that can continue from its checkpoints, before `set_time`. Throws ConfigError if a file of
+  // frames is not the one that the scalars tell of.
+  void recognise_frames();
+  void finish_reading();  // local. No other thread reads frames until the next step
 
   // If there is a backup, a step that was given up can be undone: the steps since `back_up` are taken again.
   bool has_backup() const;

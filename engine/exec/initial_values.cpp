@@ -4,6 +4,7 @@
 
 #include "engine/backend/box_copy.hpp"
 #include "engine/core/waiting.hpp"
+#include "engine/exec/frames/feeder.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
@@ -40,6 +41,7 @@ void write_initial_values(const SweepContext& context, std::span<const double> s
                           Backend& backend, const std::function<void(const Start&)>& after_each) {
   const Plan& plan = context.plan;
   for (const Start& start : plan.starts) {
+    if (is_fed(plan.problem, start)) continue;
     const auto& [field, level, values] = start;
     const int slot = plan.fields[field].levels[level];
     const auto* call = std::get_if<Call>(&values);

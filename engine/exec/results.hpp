@@ -57,6 +57,12 @@ class Breakdown : public AgreedError {
       : AgreedError(ErrorKind::diverged, where, "diverged: " + cause, hint) {}
 };
 
+// Thrown on all ranks between two steps, when the frames for the next cannot be had. The state is whole.
+class FramesFailed : public AgreedError {
+ public:
+  explicit FramesFailed(const Error& error) : AgreedError(error) {}
+};
+
 // Of a loop with `until`, in this process.
 struct LoopTally {
   Position where;

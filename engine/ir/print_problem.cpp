@@ -8,6 +8,7 @@
 
 #include "engine/core/overloaded.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/ir/print_terms.hpp"
 
 namespace fp64sim {
@@ -125,6 +126,11 @@ class ProblemPrinter {
     if (field.past_levels > 0) about += fmt::format(", kept back to t-{}", field.past_levels);
     line("field {}{}", field_text(problem_, number), about);
     ++depth_;
+    if (const Feed* feed = field.feed.get()) {
+      line("{}, one for each {}", counted(feed->source->count(), "frame"),
+           feed->is_interpolated() ? fmt::format("{} of time", feed->every_time)
+                                   : counted(feed->every, "step"));
+    }
     print_start("init", field.init);
     for (std::size_t level = 0; level < field.history.size(); ++level)
       print_start(fmt::format("at t-{}", level + 1), field.history[level]);

@@ -6,7 +6,8 @@
 namespace fp64sim {
 
 bool is_written(const Problem& problem, int field) {
-  return writes(problem.step, field) || std::ranges::count(problem.sources, field, &Source::field) > 0;
+  return problem.fields[field].feed || writes(problem.step, field) ||
+         std::ranges::count(problem.sources, field, &Source::field) > 0;
 }
 
 bool is_refreshed(const Problem& problem, int field) {

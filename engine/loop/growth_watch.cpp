@@ -78,7 +78,7 @@ std::optional<Error> judge_on_root(const Problem& problem, Executor& executor, s
       problem, [&](const TileCache::Request& request) { return gather_tile(problem, executor, request); });
   TileCache files(problem, [&](const TileCache::Request& request) {
     const Field& field = problem.fields[request.field];
-    if (!field.written && !writes(problem.setup, request.field))
+    if (field.feed || (!field.written && !writes(problem.setup, request.field)))
       return gather_tile(problem, executor, request);
     const ArraySource& file = *std::get<std::shared_ptr<const ArraySource>>(field.init);
     std::vector<double> values(request.box.cells() * file.channels());

@@ -92,6 +92,7 @@ void StepLoop::run_until(Index step) {
     progress_.step_seconds = seconds_since_start() - start_;
     if (running() && progress_.step > before) visit(observe(), progress_.step - before, seconds);
     if (running() && gave_up_) stop();
+    if (frames_failed_) end_for_frames();
   }
 }
 
@@ -139,6 +140,8 @@ void StepLoop::take_stride(Index most_steps) {
   } catch (const Breakdown& breakdown) {
     progress_.status = Status::diverged;
     progress_.breakdown = breakdown;
+  } catch (const FramesFailed& failure) {
+    frames_failed_ = failure;
   } catch (const AgreedError& error) {
     const bool has_a_use =
         poll().signal != 0 || progress_.steps_taken > 0 || executor_.step() > progress_.step;
@@ -248,6 +251,22 @@ void StepLoop::stop() {
   polled_ = poll();
   progress_.status = Status::interrupted;
   progress_.stopped_by = polled_.signal != 0 ? signal_name(polled_.signal) : "walltime";
+}
+
+// The state is whole, so the run can go on from here once the file is mended.
+void StepLoop::end_for_frames() {
+  const FramesFailed failure = std::exchange(frames_failed_, std::nullopt).value();
+  if (!running()) return;
+  save(false);
+  attend_to_files(true);
+  if (!running()) return;
+  if (failure.kind() == ErrorKind::diverged) {
+    progress_.status = Status::diverged;
+    progress_.breakdown = failure;
+    return;
+  }
+  report();
+  throw FramesFailed(failure);
 }
 
 Index StepLoop::next_stride() const {

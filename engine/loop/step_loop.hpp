@@ -57,6 +57,7 @@ class StepLoop {
   void note_checkpoint(Index step, double seconds, double since);  // from when the next interval counts
   void attend_to_files(bool waits);
   void stop();
+  void end_for_frames();
 
   const Problem& problem_;
   const TimeSpan& span_;
@@ -72,6 +73,7 @@ class StepLoop {
   double backed_up_ = -HUGE_VAL;
   double backup_interval_ = 0;
   bool gave_up_ = false;
+  std::optional<FramesFailed> frames_failed_;
   Progress progress_;
   std::optional<Index> checked_step_;
   std::vector<FieldRange> ranges_;  // at that step

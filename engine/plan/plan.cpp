@@ -48,7 +48,8 @@ class Planner {
       for (int level = 0; level <= problem_.fields[field].past_levels; ++level)
         levels.push_back(add_slot(field));
       const bool is_carried =
-          problem_.gradient && std::ranges::count(problem_.gradient->carried_fields, field) > 0;
+          problem_.fields[field].holds_a_frame ||
+          (problem_.gradient && std::ranges::count(problem_.gradient->carried_fields, field) > 0);
       if (problem_.fields[field].scratch && !is_carried) plan_.temporaries.push_back(levels.front());
     }
   }
@@ -255,7 +256,10 @@ class Planner {
 
   void lower_finite_check() {
     plan_.finite_check = finite_check(
-        [&](int field) { return problem_.fields[field].written && !problem_.fields[field].scratch; },
+        [&](int number) {
+          const Field& field = problem_.fields[number];
+          return field.written && !field.scratch && !field.feed;
+        },
         problem_.stability);
   }
 

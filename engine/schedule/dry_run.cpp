@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/core/limits.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/walk.hpp"
 #include "engine/schedule/collector.hpp"
@@ -35,6 +36,9 @@ std::map<Index, double> strides_of(const Plan& plan) {
   const TimeSpan& span = plan.problem.time;
   std::vector<Index> periods{kFiniteCheckEvery};
   for (const Cadence& cadence : plan.recording.pauses()) periods.push_back(cadence.steps);
+  for (const Field& field : plan.problem.fields) {
+    if (field.feed) periods.push_back(field.feed->steps_per_frame(span));
+  }
   const Index last_step = span.last_step({span.dt}).value_or(limits::kSteps);
 
   std::map<Index, double> strides;

@@ -7,6 +7,7 @@
 #include "engine/transform/calculus/walls.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/fold.hpp"
+#include "engine/transform/frames.hpp"
 #include "engine/transform/gradient/gradient.hpp"
 #include "engine/transform/integrate/integrators.hpp"
 #include "engine/transform/newton/newton.hpp"
@@ -29,6 +30,7 @@ std::span<const CompilerPass> compiler_passes() {
        [](Problem& problem, Monitors& monitors) { check_periodic_positions(problem, monitors); }},
       {"walls", write_out_walls},
       {"refresh", [](Problem& problem, Monitors& monitors) { add_refresh(problem, monitors); }},
+      {"frames", [](Problem& problem, Monitors&) { expand_frames(problem); }},
       {"integrators", [](Problem& problem, Monitors&) { expand_integrators(problem); }},
       {"past_walls", keep_past_walls},
       {"gradient", derive_gradient},

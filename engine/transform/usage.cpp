@@ -142,7 +142,7 @@ class Tracer {
   }
 
   void check_scratch(const term::FieldRead& read, const Position& where) const {
-    if (read.level == 0 && is_set_[read.field]) return;
+    if (read.level == 0 && (is_set_[read.field] || problem_.fields[read.field].holds_a_frame)) return;
     const std::string why = read.level > 0              ? "it has no past levels"
                             : phase_ == Phase::monitors ? record_ + " cannot read it"
                                                         : "an earlier stage must set it before it is read";
@@ -172,6 +172,7 @@ void trace_field_usage(Problem& problem, const Monitors& monitors) {
   if (problem.time.formula) for_dt.follow(*problem.time.formula);
   Tracer(problem, Phase::step).follow(problem.step);
   for (const Source& source : problem.sources) problem.fields[source.field].written = true;
+  for (Field& field : problem.fields) field.written |= field.feed != nullptr;
   Tracer(problem, Phase::step).follow(problem.refresh.stages);
   Tracer tracer(problem, Phase::monitors);
   tracer.follow(monitors.first_stages);

@@ -150,6 +150,18 @@ Array Array::with_dimension(int axis, Dimension dimension) const {
   return result;
 }
 
+Array Array::kept_open(int axis, std::shared_ptr<const Index> shift) const {
+  const Reader shifted = [read = std::make_shared<Reader>(open_()), place = place_in_file_[axis],
+                          sign = is_reversed_[axis] ? -1 : 1,
+                          shift = std::move(shift)](Region region, std::span<double> values) {
+    region.start[place] += sign * *shift;
+    (*read)(region, values);
+  };
+  Array result = *this;
+  result.open_ = [shifted] { return Reader(shifted); };
+  return result;
+}
+
 Array Array::noting(std::string once_ignored) const {
   Array result = *this;
   FileNotes notes = *notes_;

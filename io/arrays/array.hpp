@@ -41,7 +41,8 @@ struct GpuValues {
 struct FileNotes {
   std::vector<std::filesystem::path> files;  // all that hold the values; none for an array in memory
   std::vector<std::string>
-      once_ignored{};  // conventions that apply here, and that an earlier release ignored
+      once_ignored{};     // conventions that apply here, and that an earlier release ignored
+  Index chunk_bytes = 0;  // of each, if its readers keep the chunks that they have unpacked
   std::optional<GpuValues> on_gpu{};
   Index held_bytes = 0;  // that stay in memory once any part has been read
 };
@@ -70,6 +71,9 @@ class Array {
   Array with_first_axis() const;  // a new one, of length 1
   Array with_three_axes() const;  // or more; missing ones go in front, as [y, x] becomes [1, y, x]
   Array with_dimension(int axis, Dimension dimension) const;
+  // Opens the file now, for all of its readers, which must take turns. They add `shift` to the index on this
+  // axis.
+  Array kept_open(int axis, std::shared_ptr<const Index> shift) const;
   Array noting(std::string once_ignored) const;
   Reader open() const;
   std::vector<double> values() const;

@@ -20,6 +20,7 @@ struct ArrayFile {
   // and a large compressed member of a .npz is unpacked there, not in
   // memory.
   std::optional<std::filesystem::path> scratch{};
+  std::optional<Index> cached_chunks{};  // that a reader is to keep; else enough for one volume
 
   // Throws ConfigError: "PATH <predicate>".
   [[noreturn]] void refuse(std::string_view predicate, std::string_view hint = {}) const;

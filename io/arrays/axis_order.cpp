@@ -149,14 +149,6 @@ class Placer {
   const Reading& reading_;
 };
 
-// The first time axis with several times, or else any, or else the first axis.
-int frame_axis(const Array& array) {
-  if (const int axis = axis_with_role(array, Dimension::kTime); axis != kAbsent) return axis;
-  const auto& all = array.dimensions();
-  const auto time = std::ranges::find(all, Dimension::kTime, &Dimension::role);
-  return time == all.end() ? 0 : static_cast<int>(time - all.begin());
-}
-
 // Under `layout`, a TIFF's doubtful pages are the channels of one plane. Under `axes` alone, they are z.
 std::optional<PlacedArray> try_placing(Array array, const Reading& reading) {
   if (reading.frame) array = array.at(frame_axis(array), *reading.frame);
@@ -228,7 +220,9 @@ std::vector<std::string> keys_that_settle(const ArrayFile& file, const Array& ar
   };
   if (const int time = axis_with_role(array, Dimension::kTime);
       time != kAbsent && reading.use == Use::field && !reading.frame) {
-    offers.push_back(fmt::format("'frame: N' reads one time, from 0 to {}", array.shape()[time] - 1));
+    offers.push_back(
+        fmt::format("'frame: N' reads one time, from 0 to {}, and 'frames: {{every: 1}}' all in turn",
+                    array.shape()[time] - 1));
   }
   for (const std::string_view order : kAxisOrders) {
     Reading tried = reading;
@@ -332,6 +326,13 @@ Array as_weights_of_a_layer(const ArrayFile& file, const Array& stored, const Re
 }
 
 }  // namespace
+
+int frame_axis(const Array& array) {
+  if (const int axis = axis_with_role(array, Dimension::kTime); axis != kAbsent) return axis;
+  const auto& all = array.dimensions();
+  const auto time = std::ranges::find(all, Dimension::kTime, &Dimension::role);
+  return time == all.end() ? 0 : static_cast<int>(time - all.begin());
+}
 
 Array PlacedArray::in_grid_order() const {
   Axes order(space.begin(), space.end());

@@ -39,6 +39,9 @@ struct PlacedArray {
   std::string stored_order() const;  // one of kAxisOrders, with the absent axes first
 };
 
+// The first time axis with several times, or else any, or else the first axis.
+int frame_axis(const Array& array);
+
 PlacedArray place_axes(const ArrayFile& file, const Array& stored, const Reading& reading);
 
 // As [z, y, x] or [z, y, x, in, out]. Weights that can be neither come back with their own shape.

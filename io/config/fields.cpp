@@ -2,6 +2,7 @@
 
 #include "engine/core/wording.hpp"
 #include "io/arrays/file_volume.hpp"
+#include "io/config/frames.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -33,10 +34,14 @@ struct OpenedVolume {
   ArrayFile file;
   PlacedArray placed;
   std::shared_ptr<const FileVolume> volume;
+  Array stored;
+  Reading reading;
 };
 
 [[noreturn]] void refuse_shape(const OpenedVolume& opened, const Index3& grid) {
-  const auto& [file, placed, volume] = opened;
+  const ArrayFile& file = opened.file;
+  const PlacedArray& placed = opened.placed;
+  const FileVolume* volume = opened.volume.get();
   const Extents& stored = placed.array.shape();
   const std::string cause =
       fmt::format("has the shape {}, but the grid's is {}", shape_text(stored), shape_text(grid));
@@ -59,7 +64,8 @@ struct OpenedVolume {
   if (stored.size() > 3 && placed.array.dimensions().back().role == 0 &&
       std::equal(grid.begin(), grid.end(), stored.end() - 3)) {
     file.refuse(cause,
-                "its first axis is not z: read it with 'layout: channels_first', or one item with 'frame'");
+                "its first axis is not z: read it with 'layout: channels_first', or one item with 'frame', "
+                "or all in turn with 'frames'");
   }
   file.refuse(cause, "make them agree; without grid.shape, the first file gives the shape");
 }
@@ -74,13 +80,19 @@ OpenedVolume open_volume(const Reader& reader, const Node& node, std::optional<I
     }
   }
   const Section section(&node, "a field's file");
-  const ArrayFile file = reader.array_file(section);
+  section.refuse_both("frame", "frames");
+  ArrayFile file = reader.array_file(section);
+  if (section.find("frames") != nullptr) {
+    frame = 0;
+    if (!file.in_memory)
+      file.path = std::filesystem::absolute(file.path);  // a program may change its folder later
+  }
   Reading reading = read_axes(section, {"channels_last", "channels_first"});
   reading.frame = frame;
   const Array array =
       section.find("dtype") != nullptr ? raw_array(section, file, reading, *grid) : open_array(file);
   const PlacedArray placed = place_axes(file, array, reading);
-  const OpenedVolume opened{file, placed, std::make_shared<const FileVolume>(placed)};
+  const OpenedVolume opened{file, placed, std::make_shared<const FileVolume>(placed), array, reading};
   if (grid != nullptr && opened.volume->shape() != *grid) refuse_shape(opened, *grid);
   if (opened.volume->channels() > limits::kChannels) {
     file.refuse(fmt::format("has the shape {}, so {} channels; the limit is {}", shape_text(array.shape()),
@@ -103,7 +115,8 @@ Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field
   }
   std::optional<Index> frame;
   if (const Node* given = node.find("frame")) frame = reader.integer(*given, "the frame", {.least = 0});
-  const auto [file, placed, volume] = open_volume(reader, node, frame, &reader.problem.grid.shape);
+  const auto [file, placed, volume, stored, reading] =
+      open_volume(reader, node, frame, &reader.problem.grid.shape);
   if (counts_channels) field.channels = volume->channels();
   if (volume->channels() != 1 && volume->channels() != field.channels) {
     node.fail(fmt::format("this file holds {} channels, but {} has {}", volume->channels(),
@@ -117,6 +130,8 @@ Initial read_initial(Reader& reader, Resolver& resolver, const Node& node, Field
         "check dtype and grid.shape; if they are channels, say where they lie: 'layout: channels_last'");
   }
   reader.facts.add(key, volume, node.where(), {file, placed.array});
+  if (const Node* frames = node.find("frames"))
+    field.feed = read_feed(reader, *frames, {file, stored}, reading, key);
   return volume;
 }
 
@@ -128,6 +143,8 @@ void read_history(Reader& reader, Resolver& resolver, const Node& history, Field
                              limits::kPastLevels));
   }
   for (const yaml::NodePtr& level : history.items) {
+    if (const Node* frames = level->find("frames"))
+      frames->fail("a past level starts from one volume, so it takes no 'frames'", "write 'frame: N'");
     const std::string key = fmt::format("fields.{}.history.{}", field.name, field.history.size());
     field.history.push_back(read_initial(reader, resolver, *level, field, key));
   }
@@ -144,6 +161,9 @@ Field read_field(Reader& reader, Resolver& resolver, const yaml::Entry& entry) {
   const Node zero{Node::Kind::scalar, entry.key->document, entry.key->offset, "0"};
   const Node* init = init_of(*entry.value);
   field.init = read_initial(reader, resolver, init != nullptr ? *init : zero, field, key + ".init");
+  if (field.feed && field.scratch)
+    section.require("scratch").fail("a field from frames keeps its values, so it is no scratch field",
+                                    "remove 'scratch'");
   if (const Node* history = section.find("history")) read_history(reader, resolver, *history, field);
   reader.facts.add(key + ".channels", std::to_string(field.channels), entry.key->where());
   if (field.scratch) reader.facts.add(key + ".scratch", "true", entry.key->where());

@@ -80,7 +80,8 @@ class Override {
     if (under("time", depth, 1) && (key == "steps" || key == "end")) return key == "end" ? "steps" : "end";
     const bool records = under("monitors", depth, 1) || under("probes", depth, 2) ||
                          under("profiles", depth, 2) || under("snapshots", depth, 1) ||
-                         under("images", depth, 1) || under("checkpoint", depth, 1);
+                         under("images", depth, 1) || under("checkpoint", depth, 1) ||
+                         (depth > 2 && path_[0]->text == "fields" && path_[depth - 1]->text == "frames");
     if (records && (key == "every" || key == "every_time")) return key == "every" ? "every_time" : "every";
     return std::nullopt;
   }
@@ -160,6 +161,17 @@ class Override {
   NodePtr value_;  // null if the key is to go
 };
 
+// Adds it to the map that the keys lead to.
+NodePtr with_entry(const NodePtr& map, const std::vector<std::string>& keys, const yaml::Entry& added) {
+  const auto changed = std::make_shared<Node>(*map);
+  if (keys.empty()) changed->entries.push_back(added);
+  for (yaml::Entry& entry : changed->entries) {
+    if (!keys.empty() && entry.key->text == keys.front())
+      entry.value = with_entry(entry.value, {keys.begin() + 1, keys.end()}, added);
+  }
+  return changed;
+}
+
 }  // namespace
 
 NodePtr with_override(const NodePtr& root, const std::string& assignment, const yaml::NamedArrays& arrays) {
@@ -189,7 +201,16 @@ NodePtr with_init(const NodePtr& root, const std::string& field, const std::stri
     throw ConfigError(fmt::format("the config has no field {}", in_quotes(field)),
                       fields == nullptr ? "" : did_you_mean(field, keys_of(*fields)));
   }
-  return with_override(root, fmt::format("fields.{}.init={}", field, text), arrays);
+  NodePtr changed = with_override(root, fmt::format("fields.{}.init={}", field, text), arrays);
+  // A new film keeps the pace of the old one.
+  const Node* old = fields->find(field);
+  if (old != nullptr && old->find("init") != nullptr) old = old->find("init");
+  const Node* frames = old != nullptr ? old->find("frames") : nullptr;
+  const Node* init = changed->find("fields")->find(field)->find("init");
+  if (frames == nullptr || init == nullptr || init->entry("frames") != nullptr ||
+      init->entry("frame") != nullptr)
+    return changed;
+  return with_entry(changed, {"fields", field, "init"}, *old->entry("frames"));
 }
 
 }  // namespace fp64sim

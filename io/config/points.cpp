@@ -7,6 +7,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/ir/algebra.hpp"
+#include "io/config/frames.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -126,6 +127,7 @@ Source read_place(Reader& reader, const Node& node, const Section& section, Allo
                   const std::string& key) {
   const auto [index, channels] = reader.stored_channels(section.require("field"));
   const Field& field = reader.problem.fields[index];
+  refuse_if_fed(field, section.require("field"));
   reader.facts.add(key + ".field", field.name + shape_text(Extents(channels.begin(), channels.end())),
                    node.where());
   Source source{index, channels, {}, nullptr};

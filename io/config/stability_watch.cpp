@@ -89,7 +89,7 @@ void watch_stability(Config& config, Problem written) {
   };
   for (int number = 0; number < std::ssize(problem.fields); ++number) {
     const Field& field = problem.fields[number];
-    if (!field.written || field.scratch) continue;
+    if (!field.written || field.scratch || field.feed) continue;
     const auto note = [&](std::string_view what, double start) {
       return add_scalar(fmt::format("{}({})", what, field.name), start, Scalar::Kind::note);
     };

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/core/wording.hpp"
+#include "io/config/frames.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {
@@ -15,6 +16,7 @@ Assignment read_assignment(Reader& reader, Resolver& resolver, const yaml::Entry
                            const std::string& key) {
   const int index = reader.field_named(*entry.key);
   const Field& field = reader.problem.fields[index];
+  refuse_if_fed(field, *entry.key);
   return {index, reader.field_value(resolver, *entry.value, field, all_channels(field.channels),
                                     key + "." + field.name)};
 }
@@ -163,6 +165,7 @@ void read_parts(Reader& reader, const Node& sides, const Node& unknowns, const s
   std::string listed;
   for (const Node* name : names) {
     const int field = reader.field_named(*name);
+    refuse_if_fed(reader.problem.fields[field], *name);
     if (std::ranges::count(equation.unknowns(), field) > 0)
       name->fail(fmt::format("'for' names {} twice", in_quotes(reader.problem.fields[field].name)));
     equation.parts.push_back({field, {}, {}});

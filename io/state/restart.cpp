@@ -19,7 +19,7 @@ namespace fp64sim {
 namespace {
 
 bool is_taken(const Field& field, const StateHeader& header) {
-  return field.written && !field.scratch && header.find(field.name, 0) != nullptr;
+  return field.written && !field.scratch && !field.feed && header.find(field.name, 0) != nullptr;
 }
 
 // But for its last bits, which another release may give a dt that comes from a function.
@@ -138,7 +138,7 @@ void warn_of_changes(const StateFile& file, const Problem& problem) {
     const int number = field_number(problem, array.field);
     if (number == std::ssize(problem.fields) || problem.fields[number].scratch) {
       log::warning(fmt::format("{} holds {}, which this config does not keep", name, array.field));
-    } else if (array.single_precision && problem.fields[number].written) {
+    } else if (array.single_precision && is_taken(problem.fields[number], header)) {
       log::warning(
           fmt::format("{} holds {} in float32, so the run starts from only 7 digits\n  a checkpoint, such as "
                       "final.h5, has them all",
@@ -236,7 +236,7 @@ Instant load_origin(const disk::Path& file, const Problem& problem, State& state
     const StateFile opened = open_on_all_ranks(file);
     world::agree([&] { require_fit(opened, problem); });
     for (const Field& field : problem.fields) {
-      if (field.scratch) continue;
+      if (field.scratch || field.feed) continue;
       if (!field.written) {
         warn_if_passed_over(opened, field, problem, state);
       } else if (is_taken(field, opened.header())) {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/exec/frames/frame_reader.hpp"
 #include "engine/exec/placement/halo_traffic.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/points/points.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/loop/gradient/budget.hpp"
 #include "engine/parallel/world.hpp"
@@ -33,7 +35,8 @@ void report_problem(const Plan& plan, const Clock& clock, CheckReport& report) {
   for (std::size_t i = 0; i < problem.fields.size(); ++i) {
     const Field& field = problem.fields[i];
     if (field.hidden) continue;
-    report.fields.push_back({field.name, field.scratch ? "scratch" : (field.written ? "written" : "static"),
+    const char* const changing = field.feed ? "frames" : "written";
+    report.fields.push_back({field.name, field.scratch ? "scratch" : (field.written ? changing : "static"),
                              field.channels, field.past_levels, plan.fields[i].reach});
   }
   for (const Scalar& scalar : problem.scalars) {
@@ -84,6 +87,8 @@ void report_costs(const Instance& instance, CheckReport& report) {
   report.flops_per_step = static_cast<double>(cost.flops) * cells;
   report.bytes_per_step = static_cast<double>(cost.bytes) * cells;
   report.probe_bytes = probe_bytes(plan.problem, plan.recording);
+  report.frame_bytes = bytes_to_read_frames(plan.problem, placement);
+  report.are_frames_apart = !instance.backend().on_host();
   report.memory_bytes_per_rank = placement.bytes + report.probe_bytes + report.input_bytes;
   report.background_bytes_per_rank =
       background_bytes(plan.problem, plan.recording, placement.decomposition.ranks());
@@ -113,6 +118,7 @@ CheckReport check_run(const RunRequest& request) {
   world::on_root([&] {
     if (const auto& file = request.folder.restart)
       origin = read_origin(*file, RunFolder({}, false), config.problem);
+    require_enough_frames(config.problem, clock_from(origin, config.problem));
   });
   std::optional<int> planned_ranks = config.run.ranks;
   const int team_size = planned_ranks ? 1 : choose_team_size(config, Caller::command);

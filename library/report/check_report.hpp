@@ -97,7 +97,9 @@ struct CheckReport {
   double bytes_per_step = 0;
   double memory_bytes_per_rank = 0;  // the next two included
   double probe_bytes = 0;
-  double input_bytes = 0;  // of compressed inputs, which stay in memory
+  double frame_bytes = 0;         // to read frames ahead
+  bool are_frames_apart = false;  // on the host, while the rank's memory is a device's
+  double input_bytes = 0;         // of compressed inputs, which stay in memory
   double background_bytes_per_rank = 0;
   std::int64_t free_bytes = 0;
   DiskBytes disk{};

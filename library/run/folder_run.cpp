@@ -10,6 +10,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/loop/step_loop.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"
@@ -37,7 +38,8 @@ bool starts_fresh(const FolderOptions& options) {
 // Sees that the folder can take this run, and returns the run's clock.
 Clock admit(const Config& config, const FolderOptions& options, RunFolder& folder) {
   if (options.restart && config.problem.gradient) {
-    throw AgreedError(ConfigError(config.problem.gradient->where, "a gradient goes back to step 0, so its run cannot have --restart",
+    throw AgreedError(ConfigError(config.problem.gradient->where,
+                                  "a gradient goes back to step 0, so its run cannot have --restart",
                                   "read the checkpoint as the fields' files, or add --set gradient="));
   }
   const Identity identity = agreed_identity(config);
@@ -99,6 +101,7 @@ std::optional<Resumed> load_first_state(const Config& config, const FolderOption
                     "slightly from those of one longer run",
                     now.step, now.time));
   }
+  executor.recognise_frames();
   executor.set_time(clock, now);
   return resumed;
 }
@@ -133,11 +136,13 @@ void conclude(const Progress& progress, const LoopSettings& settings, const RunF
   }
   const bool went_back = progress.back && progress.back->seconds > 0;
   if (went_back) {
-    log::info(fmt::format("went back over {} in {}, and took {} again for that", counted(progress.back->steps_taken, "step"),
+    log::info(fmt::format("went back over {} in {}, and took {} again for that",
+                          counted(progress.back->steps_taken, "step"),
                           format_duration(progress.back->seconds), progress.back->steps_repeated));
   }
   if (progress.back && progress.back->objective) {
-    log::info(fmt::format("the objective is {}, and its gradient is in {}", *progress.back->objective, (folder / names::kGradient).string()));
+    log::info(fmt::format("the objective is {}, and its gradient is in {}", *progress.back->objective,
+                          (folder / names::kGradient).string()));
   }
   if (progress.status == Status::interrupted) return log::notice(interruption_text(progress));
   const std::string state = fmt::format("{} at step {}; the results are in {}", status_name(progress.status),
@@ -177,6 +182,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
   const Clock clock = admit(config, options, folder);
   require_not_passed(problem.time, clock, clock.at(clock.first_step),
                      "a restarted run counts on from its checkpoint's step");
+  world::agree([&] { require_enough_frames(problem, clock); });
 
   Instance instance(config);
   Executor& executor = instance.allocate();
@@ -193,7 +199,8 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
                                 show(progress);
                                 write_log();
                               },
-                              resumed && resumed->lacks_refresh, gradient.has_value()};
+                              resumed && resumed->lacks_refresh,
+                              gradient.has_value()};
   const Machine machine{instance.backend().name(), instance.backend().description(),
                         instance.placement().decomposition.split(), instance.threads()};
   announce(config, machine, folder, settings, executor.step());
@@ -245,8 +252,9 @@ Progress run_on_rank(const Config& config, const FolderOptions& options, RunLog&
 
 std::string interruption_text(const Progress& progress) {
   if (progress.back) {
-    return fmt::format("stopped by {} on the way back, with a checkpoint at step {}; the same command continues the run",
-                       progress.stopped_by, progress.back->step);
+    return fmt::format(
+        "stopped by {} on the way back, with a checkpoint at step {}; the same command continues the run",
+        progress.stopped_by, progress.back->step);
   }
   return fmt::format("stopped by {} with a checkpoint of step {}; the same command continues the run",
                      progress.stopped_by, progress.step);

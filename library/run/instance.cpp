@@ -148,6 +148,7 @@ void Instance::attach() {
 }
 
 void Instance::detach() noexcept {
+  if (executor_) executor_->finish_reading();  // the caller may now use HDF5 itself, or fork
   if (backend_) backend_->detach();
 }
 

@@ -10,6 +10,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/exec/stopping.hpp"
+#include "engine/ir/feed.hpp"
 #include "io/state/states.hpp"
 #include "kernels/cuda/driver/foreign_memory.hpp"
 #include "library/agreement.hpp"
@@ -31,6 +32,7 @@ void MemoryRun::start(Config config) {
   const WaitStopper stopper({});
   config.run.walltime_seconds.reset();                    // it is for runs that can continue from a folder
   if (!world::is_one_process()) agreed_identity(config);  // which compares the processes' input arrays
+  world::agree([&] { require_enough_frames(config.problem, {config.problem.time.dt}); });
   auto next = std::make_unique<Config>(std::move(config));
   std::optional<Plan> plan;
   if (instance_) {
@@ -78,6 +80,8 @@ void MemoryRun::begin_records() {
 void MemoryRun::risking_the_state(const std::function<void()>& work) {
   try {
     work();
+  } catch (const FramesFailed&) {
+    throw;
   } catch (const std::exception&) {
     failure_ = current_error();
     throw;
@@ -219,6 +223,11 @@ void MemoryRun::write(std::string_view name, int level, const ArrayView& values)
   FieldWriter write_field;
   world::agree([&] {
     number = number_of(name, level);
+    if (field(name).feed) {
+      throw ConfigError(
+          fmt::format("{} gets its values from frames, so it cannot be assigned to", in_quotes(name)),
+          "reset the simulation with other frames");
+    }
     write_field = writer_of(name, values);
   });
   risking_the_state([&] {

@@ -92,6 +92,9 @@ void TangentStep::list_variables() {
   for (int field = 0; field < std::ssize(fields); ++field) is_live_.push_back(writes(problem_->step, field));
   changes_ = is_live_;
   for (const Source& source : problem_->sources) changes_[source.field] = true;
+  for (int field = 0; field < std::ssize(fields); ++field) {
+    if (fields[field].feed) changes_[field] = true;
+  }
 
   first_variable_.assign(fields.size(), -1);
   for (const bool scratch : {false, true}) {

@@ -7,6 +7,7 @@
 #include "engine/exec/backup.hpp"
 #include "engine/exec/correlation/correlator.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
+#include "engine/exec/frames/frame_reader.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/expr/lookup_table.hpp"
@@ -112,6 +113,11 @@ class Placer {
 
   void hold_to_what_pays() {
     if (cost_.has_reductions && !cost_.has_fixed_loops) hold_to(1, "the step has a reduction");
+    for (const Field& field : plan_.problem.fields) {
+      if (!field.feed || (field.feed->is_interpolated() && plan_.problem.time.varies)) continue;
+      const Index steps = std::min<Index>(field.feed->steps_per_frame(plan_.problem.time), kMostDepth);
+      hold_to(static_cast<int>(steps), "a new frame ends a sweep");
+    }
     double repeated_per_step = 0;
     for (int axis = 0; axis < 3; ++axis) {
       if (base_.exchanged[axis])
@@ -186,6 +192,7 @@ class Placer {
 Placement place(const Plan& plan, Backend& backend, int ranks, const std::optional<Index3>& split,
                 std::optional<int> depth) {
   Placement placement = Placer(plan, backend, ranks, split).place(depth);
+  if (backend.on_host()) placement.bytes += bytes_to_read_frames(plan.problem, placement);
   double backup_bytes = 0;
   for (const int slot : slots_to_back_up(plan))
     backup_bytes += 8 * plan.slots[slot].channels * cells(placement.decomposition.block(0).extent());

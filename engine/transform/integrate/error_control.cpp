@@ -11,6 +11,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/transform/integrate/dormand_prince.hpp"
 #include "engine/transform/integrate/esdirk.hpp"
@@ -36,6 +37,7 @@ constexpr double kOddShare = 0.6180339887498949;  // far from any round fraction
 // In a derivative, in `before` or `after`, or in a wall of a field that they read.
 bool follows_clock(const Problem& problem, const Integration& integration) {
   const std::vector<TermPtr> own = terms_in(Stages{integration});
+  if (!interpolated_fields_in(problem, own).empty()) return true;
   std::vector<TermPtr> terms = own;
   for (int field = 0; field < std::ssize(problem.fields); ++field) {
     if (!reads_level(own, field, 0)) continue;
@@ -194,12 +196,27 @@ class ErrorControl {
   Expression has_landed() const { return dt_ <= substep_.elapsed; }
   Expression shortest() const { return 16 * kEpsilon * substep_.elapsed + 1e-30 * dt_; }
 
+  // A field from frames has a kink at each, and a longer substep could miss a whole frame.
+  Expression next_landing() const {
+    constexpr double kSliver = 1e-6;
+    Expression goal = dt_;
+    for (const int field : interpolated_fields_in(problem_, terms_in(Stages{integration_}))) {
+      const double interval = problem_.fields[field].feed->every_time;
+      const Expression passed =
+          applied(Op::floor, {(substep_.start_time + substep_.elapsed) / interval + kSliver});
+      const Expression next = (passed + 1) * interval - substep_.start_time;
+      goal = where(both(substep_.elapsed < next, next + kSliver * interval < goal), next, goal);
+    }
+    return goal;
+  }
+
   // What is left of dt is divided evenly, so that no sliver remains. A substep may stretch by 1% to save one.
   Stages try_substep() {
     Stages stages;
-    const Expression left = dt_ - substep_.elapsed;
+    const Expression goal = next_landing();
+    const Expression left = goal - substep_.elapsed;
     const Expression parts = applied(Op::ceil, {0.99 * left / larger(wanted_, shortest())});
-    Expression end = where(parts <= 1, dt_, substep_.elapsed + left / parts);
+    Expression end = where(parts <= 1, goal, substep_.elapsed + left / parts);
     // While nothing moves, the evaluations must not keep time with a forcing whose period divides dt.
     if (follows_clock_) end = where(either(substep_.elapsed, substep_.last_error), end, kOddShare * end);
     Update& start = add_update(stages);

@@ -9,6 +9,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/ir/reads.hpp"
+#include "engine/transform/frames.hpp"
 #include "engine/transform/integrate/error_control.hpp"
 #include "engine/transform/integrate/fixed_step.hpp"
 #include "engine/transform/integrate/variable.hpp"
@@ -45,6 +46,8 @@ void expand_integrators(Problem& problem) {
     } else {
       stages = integrate::fixed_step(problem, *integration);
     }
+    if (integration != nullptr)
+      follow_frames(problem, given[place], std::span(given).subspan(place + 1), stages);
     std::ranges::move(stages, std::back_inserter(problem.step));
   }
 }

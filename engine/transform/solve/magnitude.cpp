@@ -86,6 +86,7 @@ Origins origins_at(const Problem& problem, const Equation& equation) {
       return read != nullptr &&
              (read->field == field || (problem.fields[read->field].scratch && !has_scratch));
     });
+    if (problem.fields[field].feed) return;
     if (!is_unfit && value->contains<term::Apply, term::FieldRead>()) origins[field].push_back(value);
   };
   for (int field = 0; field < std::ssize(problem.fields); ++field) {

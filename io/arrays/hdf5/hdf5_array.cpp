@@ -75,9 +75,10 @@ void select(hid_t space, H5S_seloper_t how, const Region& region) {
 class DatasetReader {
  public:
   explicit DatasetReader(Dataset dataset) : dataset_(std::move(dataset)) {
-    constexpr std::size_t kCacheSlots = 10007;
+    // Chunks that fall into one slot push each other out. Their numbers are padded to powers of two.
+    const auto slots = std::max<std::size_t>(10007, 16 * dataset_.file.cached_chunks.value_or(0) + 1);
     const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
-    check(H5Pset_chunk_cache(access, kCacheSlots, dataset_.cache_bytes, 0));
+    check(H5Pset_chunk_cache(access, slots, dataset_.cache_bytes, 0));
     handle_ = std::make_shared<Handle>(
         H5Dopen2(open_for_reading(dataset_.file.path), dataset_.name.c_str(), access));
   }
@@ -165,9 +166,12 @@ Array describe(const ArrayFile& file) {
   const Extents shape = is_netcdf_variable(data) ? netcdf_shape(data) : written;
   if (shape != written) notes.once_ignored.emplace_back("unwritten records");
   const Extents chunk = chunk_of(data, static_cast<int>(shape.size()));
-  const Dataset dataset{file,    name,
-                        plain,   encoding_of(file, data, notes),
-                        written, file.scratch ? 0 : cache_bytes(shape, chunk, H5Tget_size(type))};
+  if (element_count(chunk) > 1)
+    notes.chunk_bytes = element_count(chunk) * static_cast<Index>(H5Tget_size(type));
+  const std::size_t cache = file.cached_chunks
+                                ? static_cast<std::size_t>(*file.cached_chunks * notes.chunk_bytes)
+                                : (file.scratch ? 0 : cache_bytes(shape, chunk, H5Tget_size(type)));
+  const Dataset dataset{file, name, plain, encoding_of(file, data, notes), written, cache};
   return {shape, chunk, [dataset] { return blaming(dataset.file, [&] { return DatasetReader(dataset); }); },
           notes, dimensions_of(file, data)};
 }

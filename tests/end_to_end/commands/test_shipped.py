@@ -37,6 +37,7 @@ def test_init_lists_and_writes_the_configs(product):
     for name, path in CONFIGS.items():
         product.call("init", name)
         assert (product.work / path.name).read_text() == path.read_text()
+    assert (product.work / "frames.npy").read_bytes() == (ROOT / "configs/frames.npy").read_bytes()
     assert "did you mean 'heat'" in product.call("init", "haet", expect=2).stderr
 
 
@@ -125,9 +126,11 @@ def test_deconvolution_nears_the_specimen(product):
 
 
 def test_frames_average_the_noise_away(product):
-    _, (scene, steady, clean) = run(product, "frames")
-    np.testing.assert_allclose([scene[-1], steady[-1]], [0.3, 0.3 / 2], rtol=0.01)
-    assert 1 < clean[-1] / (0.3 / math.sqrt(4 * 27)) < 1.2  # the walls repeat cells, and the ball moves
+    out, (film, steady, clean) = run(product, "frames")
+    np.testing.assert_allclose([film[-1], steady[-1], clean[-1]], [20, 20 / 2, 20 / 6], rtol=0.15)
+    frames = np.load(ROOT / "configs/frames.npy")
+    wanted = ndimage.uniform_filter(frames[31:35].mean(axis=0), 3, mode="nearest")
+    assert_close("clean", final(out, "clean")[0], wanted)
 
 
 def test_sod_nears_the_exact_solution(product):
