@@ -1,6 +1,7 @@
 """From Python's values to the library's arguments."""
 
 import json
+import math
 import operator
 import os
 import re
@@ -17,6 +18,8 @@ from fp64sim._labels import labels_of
 
 Array: TypeAlias = NDArray[np.float64]
 Labelled: TypeAlias = tuple[Array | _core.DeviceArray, list[_core.AxisLabel]]
+Source: TypeAlias = Labelled | tuple[_core.Slabs, list[_core.AxisLabel]]
+LARGE_ARRAY = 1 << 24  # values
 FLOAT64 = np.dtype(np.float64)
 Fields = Mapping[str, ArrayLike | Mapping[str, Any]]
 PathLike = str | os.PathLike[str]
@@ -130,7 +133,9 @@ class Inputs:
     """Writes values as JSON, which is YAML too. Arrays that stand for files get a name, and stay arrays."""
 
     def __init__(self) -> None:
-        self.arrays: dict[str, Labelled] = {}
+        self.arrays: dict[str, Source] = {}
+        self._films: set[str] = set()  # the keys of files that have `frames`
+        self._slabs: Any = None
 
     def config(self, config: Config) -> _core.Yaml:
         if isinstance(config, Mapping):
@@ -139,14 +144,17 @@ class Inputs:
 
     def changes(self, set: Mapping[str, Any] | None, fields: Fields | None) -> _core.Changes:
         assignments = [line for key, value in items(set, "set") for line in self._assignments(key, value)]
-        inits: dict[str, Labelled] = {}
+        inits: dict[str, Source] = {}
         files: dict[str, str] = {}
         for name, values in items(fields, "fields"):
             if isinstance(values, Mapping):
                 files[name] = json.dumps(self._plain(values, f"fields.{name}.init"), ensure_ascii=False)
                 continue
-            inits[name] = labelled(values, f"fields[{name!r}]")
-            if inits[name][0].ndim == 0:
+            if film := self._left_in_place(values, f"fields.{name}"):
+                inits[name] = film
+                continue
+            inits[name] = array = labelled(values, f"fields[{name!r}]")
+            if array[0].ndim == 0:
                 raise ConfigError(
                     f"error: fields[{name!r}] is one number\n  give it as set={{'fields.{name}.init': ...}}"
                 )
@@ -161,6 +169,8 @@ class Inputs:
 
     def _plain(self, value: Any, key: str) -> Any:
         if isinstance(value, Mapping):
+            if value.get("frames") is not None:
+                self._films.add(f"{key}.file")
             return dict(self._entry(name, item, key) for name, item in items(value, key or "the config"))
         if isinstance(value, (list, tuple)) and IN_PLACE_OF_A_PATH.fullmatch(key):
             return self._name(labelled(value, key), key)
@@ -172,10 +182,27 @@ class Inputs:
             return os.fspath(value)
         if not is_array(value):
             raise ConfigError(f"error: {key} cannot be a {type(value).__name__}")
+        if film := self._left_in_place(value, key):
+            name = self._name(film, key)
+            return {"file": name} if IN_PLACE_OF_A_MAP.fullmatch(key) else name
         array = labelled(value, key)
         if array[0].ndim > 0 and IN_PLACE_OF_A_MAP.fullmatch(key):
             return {"file": self._name(array, key)}
         return self._name(array, key) if IN_PLACE_OF_A_PATH.fullmatch(key) else unmasked(value).tolist()
+
+    def _left_in_place(self, values: Any, key: str) -> Source | None:
+        """A field's array that may be a film is not copied, but read in slabs whenever the run needs them."""
+        from fp64sim._slabs import Slabs, goes_by_slabs  # which imports this module
+
+        is_a_file = IN_PLACE_OF_A_MAP.fullmatch(key) or IN_PLACE_OF_A_PATH.fullmatch(key)
+        if not (key.startswith("fields.") and is_a_file and is_sliceable(values) and len(values.shape) > 0):
+            return None
+        is_large = isinstance(values, np.memmap) or math.prod(values.shape) > LARGE_ARRAY
+        if key not in self._films and not (is_large and goes_by_slabs(values)):
+            return None
+        self._slabs = self._slabs or Slabs()
+        source: Source = self._slabs.source(values, key)
+        return source
 
     def _entry(self, name: str, value: Any, parent: str) -> tuple[str, Any]:
         key = f"{parent}.{name}" if parent else name
@@ -183,7 +210,7 @@ class Inputs:
             return self._entry("file", value, parent)
         return name, self._plain(value, key)
 
-    def _name(self, array: Labelled, key: str) -> str:
+    def _name(self, array: Source, key: str) -> str:
         name = f"<{key.removesuffix('.file')}>"
         if name in self.arrays:
             name = f"{name[:-1]} {len(self.arrays)}>"
