@@ -45,7 +45,9 @@ class ExactSum {
   Vector terms[kBatch + kGroup];
 
   __attribute__((noinline)) void add(int count, const Arguments& arguments, Destination to) {
-    FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) terms[count + i] = Vector{};
+    if (count < kBatch) {
+      FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) terms[count + i] = Vector{};
+    }
     if (batches_to_bin_ == 0) {
       if (add_to_pairs(count)) return;
       batches_to_bin_ = kBatchesUntilNextTry;
@@ -54,7 +56,9 @@ class ExactSum {
     if (binned_ == 0) {
       for (Bits& bin : bins_) bin = Bits{};
     }
-    for (int i = 0; i < count; i += kGroup) add_to_bins(terms + i, arguments, to);
+    int tops[kBatch / kGroup];  // all come first, so that no group waits for its own
+    for (int i = 0; i < count; i += kGroup) tops[i / kGroup] = top_bin(terms + i);
+    for (int i = 0; i < count; i += kGroup) add_to_bins(terms + i, tops[i / kGroup], arguments, to);
     if ((binned_ += kBatch) == kMostBinned) empty_bins(arguments, to);
   }
 
@@ -76,13 +80,8 @@ class ExactSum {
     Vector high{}, low{};
   };
 
-  // Knuth's TwoSum: a + b is exactly the result plus `error`, unless something overflows.
-  static FP64SIM_INLINE Vector two_sum(Vector a, Vector b, Vector& error) {
-    const Vector sum = a + b;
-    const Vector from_b = sum - a;
-    error = (a - (sum - from_b)) + (b - from_b);
-    return sum;
-  }
+  // a - b, by the multiply-add units. On cores whose adders are apart from those, both kinds then have work.
+  FP64SIM_INLINE Vector minus(Vector a, Vector b) const { return op::fma(minus_one_, b, a); }
 
   // Leaves the pairs as they were if they would lose a bit.
   FP64SIM_INLINE bool add_to_pairs(int count) {
@@ -90,10 +89,15 @@ class ExactSum {
     Bits lost{};
     for (int i = 0; i < count; i += 2) {
       FP64SIM_UNROLLED for (int chain = 0; chain < 2; ++chain) {
-        Vector error, rest;
-        pairs[chain].high = two_sum(pairs[chain].high, terms[i + chain], error);
-        pairs[chain].low = two_sum(pairs[chain].low, error, rest);
-        lost |= op::to_bits(rest);
+        // Knuth's TwoSum: high + term is exactly sum + error, unless something overflows.
+        const auto [high, low] = pairs[chain];
+        const Vector term = terms[i + chain], sum = high + term, from_term = minus(sum, high);
+        const Vector error = minus(high, minus(sum, from_term)) + minus(term, from_term);
+        // A sum is exact if taking either part from it leaves the other.
+        const Vector new_low = low + error;
+        lost |= (op::to_bits(new_low - low) ^ op::to_bits(error)) |
+                (op::to_bits(new_low - error) ^ op::to_bits(low));
+        pairs[chain] = {sum, new_low};
       }
     }
     if (any(lost << 1 != 0)) return false;
@@ -115,7 +119,7 @@ class ExactSum {
     FP64SIM_UNROLLED for (Vector& rest : rests) {
       const Vector rounded = op::from_bits(offset) + rest;
       units += op::to_bits(rounded);
-      rest -= rounded - op::from_bits(offset);
+      rest -= minus(rounded, op::from_bits(offset));
     }
     bins_[bin] = units;
   }
@@ -126,15 +130,18 @@ class ExactSum {
     return any(left << 1 != 0);
   }
 
-  FP64SIM_INLINE void add_to_bins(const Vector* group, const Arguments& arguments, Destination to) {
-    Vector rests[kGroup];
-    HalfWords exponents{};
+  static FP64SIM_INLINE int top_bin(const Vector* group) {
+    HalfWords sizes{};  // the upper half of each lane has its exponent
     FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) {
-      rests[i] = group[i];
-      const auto exponent = (HalfWords)(op::to_bits(group[i]) << 1 >> 53);
-      exponents = exponent > exponents ? exponent : exponents;
+      const auto size = (HalfWords)op::abs(group[i]);
+      sizes = size > sizes ? size : sizes;
     }
-    int bin = (largest_lane<sizeof(Vector)>(exponents) + 51U) / kBinBits;
+    return (largest_lane<sizeof(Vector)>((HalfWords)((Bits)sizes >> 52)) + 51U) / kBinBits;
+  }
+
+  FP64SIM_INLINE void add_to_bins(const Vector* group, int bin, const Arguments& arguments, Destination to) {
+    Vector rests[kGroup];
+    FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) rests[i] = group[i];
     if (__builtin_expect(bin >= kBins, 0)) {
       for (int i = 0; i < kGroup; ++i) hand_over(group[i], arguments, to, Reduce::sum);
       return;
@@ -160,6 +167,7 @@ class ExactSum {
     binned_ = 0;
   }
 
+  Vector minus_one_ = op::splat<Vector>(-1);  // which the compiler must not know
   Pair pairs_[2];
   int batches_to_bin_ = 0;
   int binned_ = 0;  // vectors, at most
