@@ -174,16 +174,16 @@ class Arranger {
 
   bool find_header_with(const Columns& wanted) {
     std::optional<std::size_t> last;
+    std::size_t most = 0;
     for (std::size_t row = 0; row < std::min(rows_.size(), kMostRowsAbove); ++row) {
       if (last && !rows_[row].is_comment && values_in(cells_of(row)) >= 2) break;
-      // Either way of reading a leading # will do here.
       const Cells names = names_in(row);
       const auto is_there = [&](const std::string& name) {
         return column_number(name) || !columns_named(names, name).empty();
       };
-      if (names.size() >= 2 && std::ranges::all_of(wanted, is_there) &&
-          (!last || rows_[*last].is_comment || filled_in(names) > filled_in(names_in(*last))))
-        last = row;
+      if (names.size() < 2 || !std::ranges::all_of(wanted, is_there) || filled_in(names) <= most) continue;
+      last = row;
+      most = rows_[row].is_comment ? 0 : filled_in(names);
     }
     if (!last) return false;
     found_.first_row = *last + 1;
@@ -198,6 +198,8 @@ class Arranger {
     refuse_numbers_as_names();
     const auto is_words = [&](std::size_t row) {
       const Cells names = names_in(row);
+      if (names.size() == 2 && !rows_[row].is_comment && std::ranges::all_of(names, starts_as_number))
+        return false;
       return values_in(names) == 0 || (names[0].empty() && counts_from_zero(std::span(names).subspan(1)));
     };
     std::size_t end = data_row_;
@@ -296,6 +298,11 @@ class Arranger {
 }  // namespace
 
 bool is_value(std::string_view cell) { return !cell.empty() && (is_number(cell) || moment_in(cell)); }
+
+bool starts_as_number(std::string_view cell) {
+  const std::size_t first = cell.find_first_not_of("+-.<>~");
+  return first != cell.npos && cell[first] >= '0' && cell[first] <= '9' && !cell.starts_with("1/");
+}
 
 std::optional<std::size_t> column_number(std::string_view text) {
   std::size_t number = 0;

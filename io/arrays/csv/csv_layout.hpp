@@ -27,6 +27,7 @@ struct Arrangement {
 Arrangement arrangement_of(const ArrayFile& file, std::span<const Row> rows,
                            const std::optional<Columns>& wanted);
 
-bool is_value(std::string_view cell);  // a number, a date or a time
+bool is_value(std::string_view cell);          // a number, a date or a time
+bool starts_as_number(std::string_view cell);  // as 300 K does, but not the unit 1/s
 
 }  // namespace fp64sim::delimited

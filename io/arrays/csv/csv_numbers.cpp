@@ -103,8 +103,8 @@ const std::vector<double>& NumberColumn::values(const NumberColumn* other, char 
   const double small = number_in(doubt->cell, kMarks[mark]).value_or(0);
   const double large = number_in(doubt->cell, kMarks[1 - mark]).value_or(0);
   refuse_line(file_, doubt->line,
-              fmt::format("{} may be {} or {}, and no other number settles that", in_quotes(doubt->cell),
-                          small, large),
+              fmt::format("{} may be {} or {}, and no other number of the table settles that",
+                          in_quotes(doubt->cell), small, large),
               fmt::format("for the first, write {}0 here; for the second, save the file without separators "
                           "between thousands",
                           doubt->cell));

@@ -69,13 +69,8 @@ class PointReader {
 
   // Units above the numbers, and remarks below them. A point that is mistyped must not pass for those.
   void pass_words(const Row& row) {
-    const auto starts_as_number = [&](std::size_t column) {
-      const std::size_t first = cell(column).find_first_not_of("+-.<>~");
-      return first != std::string::npos && cell(column)[first] >= '0' && cell(column)[first] <= '9' &&
-             !cell(column).starts_with("1/");
-    };
     const auto [first, second] = layout_.columns;
-    if (starts_as_number(first) && (starts_as_number(second) || !lines_.empty()))
+    if (starts_as_number(cell(first)) && (starts_as_number(cell(second)) || !lines_.empty()))
       refuse_cell(row, 0, cell(first), has_dates_ ? "a date" : "a number");
     if (lines_.empty()) return pass_header(row);
     if (words_ == nullptr && !headers_.contains(row.text)) words_ = &row;

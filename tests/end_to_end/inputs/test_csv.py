@@ -155,6 +155,7 @@ REFUSED = [
     ("T,k\n1,2\n#N/A,3\n3,4\n", "line 3: the argument '#N/A'"),
     ("T,k\n1,2\n2,1e999\n", "line 3: the value '1e999'"),
     ("T,k\n1,2\n2,3\n3 K,4 W\n", "line 4: the argument '3 K'"),
+    ("T,k\n1 K,2 W\n2,3\n3,4\n", "line 2: the argument '1 K'"),
     ("T,k\n1,2\nNA,NA\n3,4\n", "line 3: 'NA,NA' stands among"),
     ("T,k\n1,2\n2,3\nMean,2.5\n", "line 4: the argument 'Mean'"),
     ("T,k\n1,2\n2,3\n2,3\n", "line 4: this repeats the argument of line 3"),

@@ -306,4 +306,4 @@ def test_python_gives_tables_as_arrays(fp64sim):
     sim.reset(set={"tables.k.points": points * [1, 2]})
     assert sim.fields["u"] == 24
     with pytest.raises(fp64sim.Error, match="is read at 24"):
-        sim.step()
+        sim.advance()

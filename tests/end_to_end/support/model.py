@@ -545,6 +545,10 @@ class Model:
         if name in REDUCTIONS and len(args) == 1:
             names = {**names, **self.cells(), SHIFT: {}}
         values = [self.node(arg, names) for arg in args]
+        if table := self.section("tables").get(name):
+            x, y = np.vectorize(self.number)(np.array(table["points"], object)).T
+            wraps = table.get("outside") == "periodic"
+            return np.interp(x[0] + (values[0] - x[0]) % np.ptp(x) if wraps else values[0], x, y)
         if name in ("uniform", "normal"):
             rng = np.random.default_rng([int(values[0]), int(names.get("it", self.it)) + 16, *self.passes])
             return getattr(rng, name)(size=(*self.shape, names["ic"].size))

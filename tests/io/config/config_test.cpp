@@ -259,6 +259,7 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a loop", "## step and setup"},
                                                          {"an integration", "## integrate"},
                                                          {"an equation", "## solve"},
+                                                         {"a table", "## tables"},
                                                          {"a source", "## sources"},
                                                          {"a source's file", "## sources"},
                                                          {"a slice", "## images"},
