@@ -130,7 +130,7 @@ struct Integration {
   Position where{};
   // They see the values that count, and change no field: they follow `before` in a method with fixed steps,
   // and else the start and each substep, with which they are taken back.
-  Stages checks{};
+  Stages checks;
 
   bool controls_error() const { return method == Method::dopri5 || method == Method::stiff; }
   std::string_view method_name() const { return kMethodNames[static_cast<int>(method)]; }
