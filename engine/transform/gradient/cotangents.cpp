@@ -8,8 +8,6 @@
 namespace fp64sim::gradient {
 namespace {
 
-constexpr std::size_t kMostGatherers = 8;
-
 std::string name_of(const Field& field, int back) {
   if (back == 0) return field.name + "'s cotangent";
   return back > 0 ? fmt::format("{}'s cotangent at t-{}", field.name, back)
@@ -23,7 +21,8 @@ Cotangents::Cotangents(Workspace& workspace, const std::vector<int>& depths)
   for (const Quantity& each : workspace.activity.all()) {
     if (each.kind == Quantity::Kind::stencil) continue;
     if (each.kind != Quantity::Kind::field) {
-      const int channels = each.kind == Quantity::Kind::param ? problem_.params[each.number].formula->channels : 1;
+      const int channels =
+          each.kind == Quantity::Kind::param ? problem_.params[each.number].formula->channels : 1;
       for (int own = 0; own < channels; ++own) scalars_[{each, own}] = workspace.new_scalar();
       continue;
     }
@@ -38,8 +37,8 @@ int Cotangents::field_for(const Level& level) {
   if (const auto known = own_fields_.find(level); known != own_fields_.end()) return known->second;
   Walls walls = problem_.fields[level.field].faces;
   for (const int axis : {kZ, kY, kX}) {
-    const bool wraps =
-        std::ranges::any_of(problem_.fields, [&](const Field& each) { return is_periodic(each.faces, axis); });
+    const bool wraps = std::ranges::any_of(problem_.fields,
+                                           [&](const Field& each) { return is_periodic(each.faces, axis); });
     const bool has_no_rule = walls[axis][0].rule == Rule::none && walls[axis][1].rule == Rule::none;
     for (Face& face : walls[axis]) {
       if (face.rule == Rule::none) face.rule = wraps && has_no_rule ? Rule::periodic : Rule::zero;
@@ -70,7 +69,10 @@ void Cotangents::add(const Shares& shares, const Overwritten& overwritten, const
   Update stage;
   add_to_fields(shares, overwritten, to_settle, stage);
   add_to_uniforms(shares, overwritten, stage);
-  if (!stage.assignments.empty() || !stage.scalars.empty()) workspace_.stages().emplace_back(std::move(stage));
+  for (const auto& [field, addends] : shares.gathered)
+    stage.assignments.push_back({field, (algebra::value_of(field) + sum_of(addends)).term});
+  if (!stage.assignments.empty() || !stage.scalars.empty())
+    workspace_.stages().emplace_back(std::move(stage));
 }
 
 void Cotangents::add_to_fields(const Shares& shares, const Overwritten& overwritten, std::set<Level> levels,
@@ -80,7 +82,8 @@ void Cotangents::add_to_fields(const Shares& shares, const Overwritten& overwrit
     for (const Level& sibling : levels_of(written.field)) {
       const std::optional<int> holder = holders_.at(sibling);
       const auto own = own_fields_.find(sibling);
-      if (holder && !overwritten.levels.contains(sibling) && (own == own_fields_.end() || own->second != *holder))
+      if (holder && !overwritten.levels.contains(sibling) &&
+          (own == own_fields_.end() || own->second != *holder))
         levels.insert(sibling);
     }
   }
@@ -108,41 +111,14 @@ void Cotangents::add_to_fields(const Shares& shares, const Overwritten& overwrit
 
 void Cotangents::add_to_uniforms(const Shares& shares, const Overwritten& overwritten, Update& stage) {
   for (const auto& [uniform, scalar] : scalars_) {
-    const bool is_overwritten =
-        uniform.quantity.kind == Quantity::Kind::scalar && overwritten.scalars.contains(uniform.quantity.number);
+    const bool is_overwritten = uniform.quantity.kind == Quantity::Kind::scalar &&
+                                overwritten.scalars.contains(uniform.quantity.number);
     Expression value = is_overwritten ? 0.0 : of(uniform);
     if (shares.once.contains(uniform)) value = plus(value, sum_of(shares.once.at(uniform)));
-    if (shares.in_cells.contains(uniform)) {
-      const Expression in_cell = sum_of(shares.in_cells.at(uniform));
-      if (const std::optional<int> field = gatherer_for(uniform)) {
-        stage.assignments.push_back({*field, (algebra::value_of(*field) + in_cell).term});
-      } else {
-        value = plus(value, algebra::total(in_cell));
-      }
-    }
+    if (shares.in_cells.contains(uniform))
+      value = plus(value, algebra::total(sum_of(shares.in_cells.at(uniform))));
     if (value.term != of(uniform).term) stage.scalars.push_back({scalar, value.term});
   }
-}
-
-std::optional<int> Cotangents::gatherer_for(const Uniform& uniform) {
-  const auto& [kind, number] = uniform.quantity;
-  const bool is_param = kind == Quantity::Kind::param;
-  if (!gathers_ || (!is_param && writes_scalar(problem_.step, number))) return std::nullopt;
-  if (!gatherers_.contains(uniform)) {
-    if (gatherers_.size() == kMostGatherers) return std::nullopt;
-    const std::string& name = is_param ? problem_.params[number].name : problem_.scalars[number].name;
-    gatherers_[uniform] = add_hidden_field(problem_, fmt::format("{}'s shares {}", name, uniform.channel + 1), 1);
-  }
-  return gatherers_.at(uniform);
-}
-
-void Cotangents::gather_in_fields() { gathers_ = true; }
-
-void Cotangents::sum_gathered() {
-  gathers_ = false;
-  Shares shares;
-  for (const auto& [uniform, field] : gatherers_) shares.in_cells[uniform] = {algebra::value_of(field)};
-  add(shares);
 }
 
 void Cotangents::settle_lasting() {
@@ -171,7 +147,6 @@ std::vector<int> Cotangents::lasting_fields() const {
   for (const auto& [level, field] : own_fields_) {
     if (!problem_.fields[level.field].scratch && level.back != Level::kAtStart) fields.push_back(field);
   }
-  for (const auto& entry : gatherers_) fields.push_back(entry.second);
   return fields;
 }
 

@@ -25,7 +25,9 @@ class Cotangents {
   Cotangents(Workspace& workspace, const std::vector<int>& depths);
 
   std::optional<Expression> of(const Level& level) const;  // none if it is 0
-  Expression of(const Uniform& uniform) const { return algebra::make_term(term::ScalarRead{scalars_.at(uniform)}); }
+  Expression of(const Uniform& uniform) const {
+    return algebra::make_term(term::ScalarRead{scalars_.at(uniform)});
+  }
   std::vector<Level> levels_of(int field) const;  // none unless it is active
   int field_for(const Level& level);
   int scalar_for(const Uniform& uniform) const { return scalars_.at(uniform); }
@@ -36,28 +38,21 @@ class Cotangents {
   void settle_lasting();                                               // all but those of scratch fields
   void forget(const Level& level) { holders_.at(level).reset(); }
 
-  // An exact sum in each step would end its sweep. So while the steps are taken back, what they do not change
-  // gathers its shares in a field, which is summed once.
-  void gather_in_fields();
-  void sum_gathered();
-
   void rotate_back();  // undoes the end of a step
 
   std::vector<int> lasting_fields() const;
   std::vector<int> all_scalars() const;
 
  private:
-  void add_to_fields(const Shares& shares, const Overwritten& overwritten, std::set<Level> levels, Update& stage);
+  void add_to_fields(const Shares& shares, const Overwritten& overwritten, std::set<Level> levels,
+                     Update& stage);
   void add_to_uniforms(const Shares& shares, const Overwritten& overwritten, Update& stage);
-  std::optional<int> gatherer_for(const Uniform& uniform);
 
   Workspace& workspace_;
   Problem& problem_;
   std::map<Level, std::optional<int>> holders_;  // the field that each is in now; none for 0
   std::map<Level, int> own_fields_;
   std::map<Uniform, int> scalars_;
-  std::map<Uniform, int> gatherers_;
-  bool gathers_ = false;
 };
 
 }  // namespace fp64sim::gradient

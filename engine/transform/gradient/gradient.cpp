@@ -62,8 +62,10 @@ class GradientWriter {
 
   void take_objective_back() {
     Reversal reversal(shared_, set_by(objective_));
-    if (const Uniform value{Quantity::scalar(asked_.value)}; asked_.has_objective && activity_.is_active(value.quantity))
-      reversal.back().emplace_back(Update{.scalars = {{cotangents_.scalar_for(value), Expression(1.0).term}}});
+    if (const Uniform value{Quantity::scalar(asked_.value)};
+        asked_.has_objective && activity_.is_active(value.quantity))
+      reversal.back().emplace_back(
+          Update{.scalars = {{cotangents_.scalar_for(value), Expression(1.0).term}}});
     reversal.take_back(objective_);
     cotangents_.settle_lasting();
     reversal.take_prepared();
@@ -77,18 +79,26 @@ class GradientWriter {
       return level.back > 0 || is_written(problem_, level.field) || field.feed || field.holds_a_frame;
     };
     Reversal reversal(shared_, {changes, set_by(problem_.step).scalar});
-    cotangents_.gather_in_fields();
-    for (int source = 0; source < std::ssize(problem_.sources); ++source) reversal.take_back(injection(source));
+    workspace_.gatherers.open([&](const Term& leaf) {
+      if (const auto* read = std::get_if<term::FieldRead>(&leaf.node))
+        return changes({read->field, read->level});
+      const auto* read = std::get_if<term::ScalarRead>(&leaf.node);
+      return read != nullptr && writes_scalar(problem_.step, read->scalar);
+    });
+    for (int source = 0; source < std::ssize(problem_.sources); ++source)
+      reversal.take_back(injection(source));
     cotangents_.rotate_back();
     reversal.take_back(problem_.step);
     NewValues starts;
     for (int field = 0; field < std::ssize(depths_); ++field) {
-      if (depths_[field] > 0) starts.levels[{field, Level::kAtStart}] = algebra::whole_field(problem_, field).term;
+      if (depths_[field] > 0)
+        starts.levels[{field, Level::kAtStart}] = algebra::whole_field(problem_, field).term;
     }
     reversal.take_back(starts);
     cotangents_.settle_lasting();
     reversal.take_prepared();
     routine(Gradient::step_back) = reversal.back();
+    workspace_.gatherers.close();
     problem_.step = reversal.forward();
   }
 
@@ -113,8 +123,12 @@ class GradientWriter {
   void take_setup_back() {
     const Stages setup = problem_.setup;
     Reversal reversal(shared_, set_by(setup));
-    cotangents_.sum_gathered();
-    reversal.take_prepared();
+    for (const auto& [value, field] : workspace_.gatherers.all()) {
+      Pullback pullback(workspace_);
+      pullback.seed(value, 0, algebra::value_of(field));
+      cotangents_.add(pullback.run());
+      reversal.take_prepared(value->where);
+    }
     NewValues histories;
     for (int field = 0; field < std::ssize(depths_); ++field) {
       for (Level level{field, depths_[field]}; writes(setup, field) && !has_own_start(level); --level.back)
@@ -141,12 +155,14 @@ class GradientWriter {
     NewValues values;
     if (is_input) values.kept = {{number}};
     for (Level level{number}; level.back <= depths_[number]; ++level.back) {
-      const Initial& start = level.back > 0 && has_own_start(level) ? field.history[level.back - 1] : field.init;
+      const Initial& start =
+          level.back > 0 && has_own_start(level) ? field.history[level.back - 1] : field.init;
       const auto* term = std::get_if<TermPtr>(&start);
       values.levels[level] = term != nullptr && *term ? steps_earlier(*term, level.back) : nullptr;
       const std::optional<Expression> cotangent = cotangents_.of(level);
       if (!is_input || has_own_start(level) || !cotangent) continue;
-      for (int own = 0; own < field.channels; ++own) values.extra.fields[{number}][own].push_back(channel(*cotangent, own));
+      for (int own = 0; own < field.channels; ++own)
+        values.extra.fields[{number}][own].push_back(channel(*cotangent, own));
     }
     return values;
   }
@@ -171,7 +187,8 @@ class GradientWriter {
       });
       const TermPtr& formula = problem_.params[last->number].formula;
       Pullback pullback(workspace_);
-      for (int own = 0; own < formula->channels; ++own) pullback.seed_uniform(formula, own, cotangents_.of(Uniform{*last, own}));
+      for (int own = 0; own < formula->channels; ++own)
+        pullback.seed_uniform(formula, own, cotangents_.of(Uniform{*last, own}));
       cotangents_.add(pullback.run());
       reversal.take_prepared(formula->where);
       left.erase(last);
@@ -192,10 +209,12 @@ class GradientWriter {
     for (const Quantity& each : activity_.all()) {
       if (each.kind == Quantity::Kind::field && !problem_.fields[each.number].scratch)
         asked_.between_steps.fields[each.number] = cotangents_.field_for({each.number});
-      if (each.kind == Quantity::Kind::scalar) asked_.between_steps.scalars[each.number] = cotangents_.scalar_for({each});
+      if (each.kind == Quantity::Kind::scalar)
+        asked_.between_steps.scalars[each.number] = cotangents_.scalar_for({each});
       if (each.kind != Quantity::Kind::param) continue;
       const Param& param = problem_.params[each.number];
-      for (int own = 0; own < param.formula->channels && std::ranges::count(asked_.inputs.params, param.name) > 0; ++own)
+      for (int own = 0;
+           own < param.formula->channels && std::ranges::count(asked_.inputs.params, param.name) > 0; ++own)
         asked_.results.params[param.name].push_back(cotangents_.scalar_for({each, own}));
     }
     const auto of_inputs = [](std::map<int, int> all, const std::vector<int>& inputs) {
@@ -207,6 +226,7 @@ class GradientWriter {
     asked_.carried_scalars = cotangents_.all_scalars();
     asked_.carried_fields = cotangents_.lasting_fields();
     std::ranges::copy(workspace_.empty_fields, std::back_inserter(asked_.carried_fields));
+    for (const auto& entry : workspace_.gatherers.all()) asked_.carried_fields.push_back(entry.second);
     for (const auto& entry : asked_.shares_of_sources) asked_.carried_fields.push_back(entry.second);
   }
 

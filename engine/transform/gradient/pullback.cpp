@@ -16,6 +16,14 @@ using algebra::make_term;
 
 bool selects(Op op) { return op == Op::where || op == Op::min || op == Op::max; }
 
+// With all of a param's channels.
+TermPtr term_of(const Problem& problem, const Uniform& uniform) {
+  const auto& [kind, number] = uniform.quantity;
+  if (kind == Quantity::Kind::scalar) return make_term(term::ScalarRead{number});
+  const auto& [name, formula] = problem.params[number];
+  return make_term(term::Param{name, {*formula->value()}, true}, {}, formula->channels);
+}
+
 // The two derivatives of a quotient share one division.
 std::optional<Expression> slope_of(const TermPtr& operation, int operand) {
   if (std::get<term::Apply>(operation->node).op != Op::divide) return times_derivative(operation, operand, 1);
@@ -44,8 +52,8 @@ void Pullback::seed_uniform(const TermPtr& term, int channel, const Expression& 
 
 void Pullback::add(const TermPtr& term, Site site, int channel, const Cotangent& cotangent) {
   if (is_zero(cotangent.scale) || is_zero(cotangent.value) || !activity_.is_active(term)) return;
-  if (site && (term->is<term::Reduction>() ||
-               !term->contains<term::FieldRead, term::Coordinate, term::CellIndex>()))
+  if (site &&
+      (term->is<term::Reduction>() || !term->contains<term::FieldRead, term::Coordinate, term::CellIndex>()))
     site = Index3{};
   auto& [own, sites] = cotangents_[term.get()];
   own = term;
@@ -59,7 +67,8 @@ void Pullback::add_uniform(const Uniform& uniform, const Site& site, const Expre
 Pullback::Cotangent Pullback::total_of(const std::vector<Cotangent>& addends) {
   const Cotangent& first = addends.front();
   const auto all_have = [&](Expression Cotangent::*part) {
-    return std::ranges::all_of(addends, [&](const Cotangent& each) { return (each.*part).term == (first.*part).term; });
+    return std::ranges::all_of(
+        addends, [&](const Cotangent& each) { return (each.*part).term == (first.*part).term; });
   };
   const bool have_one_value = all_have(&Cotangent::value), have_one_scale = all_have(&Cotangent::scale);
   Addends parts;
@@ -80,7 +89,8 @@ Shares Pullback::run() {
     for (const auto& [site, channels] : sites) {
       Totals totals;
       for (const auto& [each, addends] : channels) totals.emplace(each, total_of(addends));
-      pass_on(term, site, totals);
+      if (site && gathers_ && workspace_.gatherers.serves(*term)) gather(term, *site, totals);
+      if (!totals.empty()) pass_on(term, site, totals);
     }
   }
   for (const auto& [read, addends] : reads_) {
@@ -94,8 +104,23 @@ Shares Pullback::run() {
   return std::move(shares_);
 }
 
+std::map<Uniform, Addends> Pullback::run_on_wall() {
+  gathers_ = false;
+  return run().in_cells;
+}
+
+// Leaves those for which there is no room.
+void Pullback::gather(const TermPtr& term, const Index3& shift, Totals& totals) {
+  std::erase_if(totals, [&](const auto& entry) {
+    const std::optional<int> field = workspace_.gatherers.field_for(values_.at(term, shift, entry.first));
+    if (field) shares_.gathered[*field].push_back(entry.second.whole());
+    return field.has_value();
+  });
+}
+
 bool Pullback::wants_share(const term::FieldRead& read) const {
-  return activity_.is_active(Quantity::field(read.field)) && (read.level > 0 || !ignored_.contains(read.field));
+  return activity_.is_active(Quantity::field(read.field)) &&
+         (read.level > 0 || !ignored_.contains(read.field));
 }
 
 void Pullback::pass_on(const TermPtr& term, const Site& site, const Totals& totals) {
@@ -129,13 +154,15 @@ void Pullback::pass_on(const TermPtr& term, const Site& site, const Totals& tota
             [&](const term::Picked& picked) { add(operands[0], site, picked.channels[own], cotangent); },
             [&](const term::Stack&) { add(operands[own], site, 0, cotangent); },
             [&](const term::ChannelSum&) {
-              for (int each = 0; each < operands[0]->channels; ++each) add(operands[0], site, each, cotangent);
+              for (int each = 0; each < operands[0]->channels; ++each)
+                add(operands[0], site, each, cotangent);
             },
             [&](const term::ScalarRead& read) {
               add_uniform({Quantity::scalar(read.scalar)}, site, cotangent.whole());
             },
             [&](const term::Param& param) {
-              add_uniform({Quantity::param(number_of_param(problem_, param.name)), own}, site, cotangent.whole());
+              add_uniform({Quantity::param(number_of_param(problem_, param.name)), own}, site,
+                          cotangent.whole());
             },
             [](const auto&) { throw InternalError("a term has no rule for its gradient"); },
         },
@@ -143,9 +170,10 @@ void Pullback::pass_on(const TermPtr& term, const Site& site, const Totals& tota
   }
 }
 
-// A cotangent of 0 stays 0, whatever the slope. So a branch that was not taken adds no NaN, even if an earlier
-// stage computed it.
-void Pullback::through_operation(const TermPtr& term, const Site& site, int channel, const Cotangent& cotangent) {
+// A cotangent of 0 stays 0, whatever the slope. So a branch that was not taken adds no NaN, even if an
+// earlier stage computed it.
+void Pullback::through_operation(const TermPtr& term, const Site& site, int channel,
+                                 const Cotangent& cotangent) {
   const auto& [scale, value] = cotangent;
   std::vector<TermPtr> operands = term->operands;
   for (TermPtr& operand : operands) operand = values_.at(operand, site.value_or(Index3{}), channel);
@@ -189,7 +217,10 @@ void Pullback::through_walls(const TermPtr& read, const Totals& totals) {
   for (const auto& [uniform, change] : changes_through_walls(workspace_, read)) {
     for (const auto& [own, cotangent] : totals) {
       const Expression whole = cotangent.whole();
-      add_uniform(uniform, Index3{}, where(whole, whole * channel(change, own), 0));
+      const TermPtr input = term_of(problem_, uniform);
+      Totals share{{uniform.channel, {1, where(whole, whole * channel(change, own), 0)}}};
+      if (workspace_.gatherers.serves(*input)) gather(input, {}, share);
+      if (!share.empty()) add_uniform(uniform, Index3{}, share.begin()->second.value);
     }
   }
 }

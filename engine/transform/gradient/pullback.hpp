@@ -1,7 +1,7 @@
 // The chain rule, backwards through terms: from the cotangents of their values to those of what they read.
 //
-// A cotangent always belongs to the cell that the stage computes. A shift only changes which cells are read, so
-// it is passed down to the reads, and only those are transposed. Nothing is ever needed beyond a wall.
+// A cotangent always belongs to the cell that the stage computes. A shift only changes which cells are read,
+// so it is passed down to the reads, and only those are transposed. Nothing is ever needed beyond a wall.
 #pragma once
 
 #include <map>
@@ -24,9 +24,11 @@ class Pullback {
   void seed(const TermPtr& term, int channel, const Expression& in_each_cell);
   void seed_uniform(const TermPtr& term, int channel, const Expression& once);
   Shares run();
+  std::map<Uniform, Addends> run_on_wall();  // for a term that reads no field: its shares in each cell
 
  private:
-  // What is the same in all cells is kept apart, so that a kernel's transpose can often read a field as it is.
+  // What is the same in all cells is kept apart, so that a kernel's transpose can often read a field as it
+  // is.
   struct Cotangent {
     Expression scale;
     Expression value;
@@ -40,6 +42,7 @@ class Pullback {
   void add(const TermPtr& term, Site site, int channel, const Cotangent& cotangent);
   void add_uniform(const Uniform& uniform, const Site& site, const Expression& share);
 
+  void gather(const TermPtr& term, const Index3& shift, Totals& totals);
   void pass_on(const TermPtr& term, const Site& site, const Totals& totals);
   void through_operation(const TermPtr& term, const Site& site, int channel, const Cotangent& cotangent);
   void through_reduction(const TermPtr& term, const Site& site, const Cotangent& cotangent);
@@ -56,6 +59,7 @@ class Pullback {
   Problem& problem_;
   Activity& activity_;
   std::set<int> ignored_;
+  bool gathers_ = true;
   CellValues values_;
   std::vector<TermPtr> roots_;
   std::unordered_map<const Term*, std::pair<TermPtr, std::map<Site, ByChannel>>> cotangents_;

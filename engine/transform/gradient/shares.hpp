@@ -37,6 +37,7 @@ struct Shares {
   std::map<Level, std::map<int, Addends>> fields;  // by channel
   std::map<Uniform, Addends> in_cells;             // to be summed over the grid
   std::map<Uniform, Addends> once;
+  std::map<int, Addends> gathered;  // by field
 };
 
 }  // namespace fp64sim::gradient

@@ -10,7 +10,9 @@ namespace fp64sim::gradient {
 namespace {
 
 // A rule that copies the cell which this one makes its ghost from.
-Face copying(const Face& face) { return face.value && folds_back(face) ? Face{Rule::reflect, {}, {}} : linear_part_of(face); }
+Face copying(const Face& face) {
+  return face.value && folds_back(face) ? Face{Rule::reflect, {}, {}} : linear_part_of(face);
+}
 
 class WallChanges {
  public:
@@ -26,14 +28,16 @@ class WallChanges {
 
   std::map<Uniform, Expression> find() {
     Offsets offsets;
-    for_each_read(problem_, *term_, [&](const Term&, const term::FieldRead&, const Offsets& own) { offsets = own; });
+    for_each_read(problem_, *term_,
+                  [&](const Term&, const term::FieldRead&, const Offsets& own) { offsets = own; });
     std::map<Uniform, Walls> changed;
     for (const int axis : {kZ, kY, kX}) {
       for (const int side : {0, 1}) {
         if (side == 0 ? offsets.lowest[axis] >= 0 : offsets.highest[axis] <= 0) continue;
         const Face& face = walls_[axis][side];
         for (const auto& [uniform, slope] : derivatives_of(workspace_, face.value))
-          changed.try_emplace(uniform, linear_).first->second[axis][side] = {face.rule, slope.term, face.transfer};
+          changed.try_emplace(uniform, linear_).first->second[axis][side] = {face.rule, slope.term,
+                                                                             face.transfer};
         for (const auto& [uniform, slope] : derivatives_of(workspace_, face.transfer))
           add(uniform, by_transfer(axis, side, slope));
       }
@@ -98,7 +102,7 @@ std::map<Uniform, Expression> derivatives_of(Workspace& workspace, const TermPtr
   for (int each = 0; workspace.activity.is_active(value) && each < value->channels; ++each) {
     Pullback pullback(workspace);
     pullback.seed(value, each, 1);
-    for (const auto& [uniform, shares] : pullback.run().in_cells)
+    for (const auto& [uniform, shares] : pullback.run_on_wall())
       channels.try_emplace(uniform, value->channels, 0.0).first->second[each] = sum_of(shares);
   }
   std::map<Uniform, Expression> derivatives;

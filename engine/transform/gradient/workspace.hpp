@@ -10,6 +10,7 @@
 #include "engine/transform/adjoint/staged.hpp"
 #include "engine/transform/calculus/pieces.hpp"
 #include "engine/transform/gradient/activity.hpp"
+#include "engine/transform/gradient/gatherers.hpp"
 
 namespace fp64sim::gradient {
 
@@ -31,7 +32,7 @@ Expression has_neighbour(const Grid& grid, const Walls& walls, const Index3& off
 
 class Workspace {
  public:
-  Workspace(Problem& whole, Activity& active) : problem(whole), activity(active), adjoints(whole) {}
+  Workspace(Problem& whole, Activity& active) : problem(whole), activity(active) {}
 
   // These give what reads the value afterwards. Values that do not read each other share a stage.
   Expression stored(const Expression& value, const Walls& walls = {});
@@ -55,7 +56,8 @@ class Workspace {
 
   Problem& problem;
   Activity& activity;
-  StagedAdjoints adjoints;
+  StagedAdjoints adjoints{problem};
+  Gatherers gatherers{problem};
   std::vector<int> empty_fields;
   std::map<int, int> multipliers;  // by unknown: the field that its transposed equation is solved for
 
