@@ -71,8 +71,7 @@ void Cotangents::add(const Shares& shares, const Overwritten& overwritten, const
   add_to_uniforms(shares, overwritten, stage);
   for (const auto& [field, addends] : shares.gathered)
     stage.assignments.push_back({field, (algebra::value_of(field) + sum_of(addends)).term});
-  if (!stage.assignments.empty() || !stage.scalars.empty())
-    workspace_.stages().emplace_back(std::move(stage));
+  workspace_.add(std::move(stage));
 }
 
 void Cotangents::add_to_fields(const Shares& shares, const Overwritten& overwritten, std::set<Level> levels,

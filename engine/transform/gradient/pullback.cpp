@@ -14,8 +14,6 @@ namespace {
 using algebra::applied;
 using algebra::make_term;
 
-bool selects(Op op) { return op == Op::where || op == Op::min || op == Op::max; }
-
 // With all of a param's channels.
 TermPtr term_of(const Problem& problem, const Uniform& uniform) {
   const auto& [kind, number] = uniform.quantity;
@@ -26,7 +24,9 @@ TermPtr term_of(const Problem& problem, const Uniform& uniform) {
 
 // The two derivatives of a quotient share one division.
 std::optional<Expression> slope_of(const TermPtr& operation, int operand) {
-  if (std::get<term::Apply>(operation->node).op != Op::divide) return times_derivative(operation, operand, 1);
+  const Op op = std::get<term::Apply>(operation->node).op;
+  if (op == Op::multiply) return operation->operands[1 - operand];
+  if (op != Op::divide) return times_derivative(operation, operand, 1);
   const Expression reciprocal = 1 / Expression(operation->operands[1]);
   return operand == 0 ? reciprocal : -(operation * reciprocal);
 }
@@ -40,18 +40,28 @@ Pullback::Pullback(Workspace& workspace, std::set<int> ignored)
       ignored_(std::move(ignored)),
       values_([&workspace](const TermPtr& leaf) { return workspace.without_reductions(leaf); }) {}
 
-void Pullback::seed(const TermPtr& term, int channel, const Expression& in_each_cell) {
+Expression Pullback::Cotangent::gated() const {
+  Expression result = value;
+  for (const auto& [gate, truth] : gates) {
+    if (gate != result.term || !truth) result = truth ? where(gate, result, 0) : where(gate, 0, result);
+  }
+  return result;
+}
+
+void Pullback::seed(const TermPtr& term, int channel, const Expression& in_each_cell, bool is_finite) {
   roots_.push_back(term);
-  add(term, Index3{}, channel, {1, in_each_cell});
+  Cotangent cotangent{1, in_each_cell};
+  if (!is_finite) cotangent.gates.emplace_back(in_each_cell.term, true);
+  add(term, Index3{}, channel, cotangent);
 }
 
 void Pullback::seed_uniform(const TermPtr& term, int channel, const Expression& once) {
   roots_.push_back(term);
-  add(term, std::nullopt, channel, {1, once});
+  add(term, std::nullopt, channel, {1, once, {{once.term, true}}});
 }
 
 void Pullback::add(const TermPtr& term, Site site, int channel, const Cotangent& cotangent) {
-  if (is_zero(cotangent.scale) || is_zero(cotangent.value) || !activity_.is_active(term)) return;
+  if (is_zero(cotangent.scale) || is_zero(cotangent.gated()) || !activity_.is_active(term)) return;
   if (site &&
       (term->is<term::Reduction>() || !term->contains<term::FieldRead, term::Coordinate, term::CellIndex>()))
     site = Index3{};
@@ -66,16 +76,21 @@ void Pullback::add_uniform(const Uniform& uniform, const Site& site, const Expre
 
 Pullback::Cotangent Pullback::total_of(const std::vector<Cotangent>& addends) {
   const Cotangent& first = addends.front();
-  const auto all_have = [&](Expression Cotangent::*part) {
-    return std::ranges::all_of(
-        addends, [&](const Cotangent& each) { return (each.*part).term == (first.*part).term; });
-  };
-  const bool have_one_value = all_have(&Cotangent::value), have_one_scale = all_have(&Cotangent::scale);
+  bool have_one_value = true, have_one_scale = true, have_one_gate = true;
+  for (const Cotangent& each : addends) {
+    have_one_value &= each.value.term == first.value.term;
+    have_one_scale &= each.scale.term == first.scale.term;
+    have_one_gate &= each.gates == first.gates;
+  }
   Addends parts;
-  for (const Cotangent& each : addends)
-    parts.push_back(have_one_value ? each.scale : (have_one_scale ? each.value : each.whole()));
-  if (have_one_value) return {sum_of(parts), first.value};
-  return {have_one_scale ? first.scale : 1.0, sum_of(parts)};
+  for (const Cotangent& each : addends) {
+    const Expression value = have_one_gate ? each.value : each.gated();
+    parts.push_back(have_one_value && have_one_gate ? each.scale
+                                                    : times(have_one_scale ? 1.0 : each.scale, value));
+  }
+  if (have_one_value && have_one_gate) return {sum_of(parts), first.value, first.gates};
+  const Cotangent total{have_one_scale ? first.scale : 1.0, sum_of(parts), first.gates};
+  return have_one_gate ? total : gated_by_itself(total.scale, total.value);
 }
 
 Shares Pullback::run() {
@@ -94,12 +109,12 @@ Shares Pullback::run() {
     }
   }
   for (const auto& [read, addends] : reads_) {
-    const auto [scale, value] = total_of(addends);
+    const Cotangent total = total_of(addends);
     const auto& [own, shift] = read.reads.front();
-    through_walls(make_term(read), {{0, {scale, value}}});
+    through_walls(make_term(read), {{0, total}});
     if (!wants_share(read)) continue;
-    shares_.fields[{read.field, read.level}][own].push_back(
-        times(scale, transposed_shift(workspace_, linear_walls_of(problem_, read), shift, value)));
+    shares_.fields[{read.field, read.level}][own].push_back(times(
+        total.scale, transposed_shift(workspace_, linear_walls_of(problem_, read), shift, total.gated())));
   }
   return std::move(shares_);
 }
@@ -170,11 +185,9 @@ void Pullback::pass_on(const TermPtr& term, const Site& site, const Totals& tota
   }
 }
 
-// A cotangent of 0 stays 0, whatever the slope. So a branch that was not taken adds no NaN, even if an
-// earlier stage computed it.
+// A slope may be infinite where the value is not, as that of sqrt is at 0. A cotangent of 0 stays 0 then.
 void Pullback::through_operation(const TermPtr& term, const Site& site, int channel,
                                  const Cotangent& cotangent) {
-  const auto& [scale, value] = cotangent;
   std::vector<TermPtr> operands = term->operands;
   for (TermPtr& operand : operands) operand = values_.at(operand, site.value_or(Index3{}), channel);
   const TermPtr here = make_term(term->node, operands);
@@ -185,15 +198,20 @@ void Pullback::through_operation(const TermPtr& term, const Site& site, int chan
     const std::optional<Expression> slope = slope_of(here, which);
     if (!slope) continue;
     const Op op = std::get<term::Apply>(term->node).op;
-    if (selects(op)) {
-      add(operand, site, channel, {scale, times_derivative(here, which, value).value()});
+    Cotangent next = cotangent;
+    if (op == Op::where) {
+      next.gates.emplace_back(operands[0], which == 1);
+    } else if (op == Op::min || op == Op::max) {
+      next = gated_by_itself(next.scale, times_derivative(here, which, next.gated()).value());
     } else if (std::isfinite(slope->number().value_or(NAN)) ||
-               (site && op == Op::multiply && calculus::is_uniform(*slope->term) &&
-                !slope->term->contains<term::Apply>())) {
-      add(operand, site, channel, {times(scale, *slope), value});
+               (site && op == Op::multiply &&
+                slope->term->is<term::ScalarRead, term::TimeStep, term::Time>())) {
+      next.scale = times(next.scale, *slope);
     } else {
-      add(operand, site, channel, {scale, where(value, times(value, *slope), 0)});
+      if (op != Op::multiply && op != Op::divide) next = gated_by_itself(next.scale, next.gated());
+      next.value = times(next.value, *slope);
     }
+    add(operand, site, channel, next);
   }
 }
 
@@ -210,7 +228,7 @@ void Pullback::through_reduction(const TermPtr& term, const Site& site, const Co
     each.scale = each.scale / workspace_.kept(algebra::total(each.value));
   }
   for (int own = 0; own < operand->channels; ++own)
-    add(operand, Index3{}, own, {1, times(each.scale, channel(each.value, own))});
+    add(operand, Index3{}, own, gated_by_itself(1, times(each.scale, channel(each.value, own))));
 }
 
 void Pullback::through_walls(const TermPtr& read, const Totals& totals) {

@@ -21,23 +21,32 @@ class Pullback {
   // The present values of the `ignored` fields get no share, though their walls do.
   explicit Pullback(Workspace& workspace, std::set<int> ignored = {});
 
-  void seed(const TermPtr& term, int channel, const Expression& in_each_cell);
+  // Unless the term is known to be finite, a later `where` may have dropped a NaN of its, and left a
+  // cotangent of 0.
+  void seed(const TermPtr& term, int channel, const Expression& in_each_cell, bool is_finite = false);
   void seed_uniform(const TermPtr& term, int channel, const Expression& once);
   Shares run();
   std::map<Uniform, Addends> run_on_wall();  // for a term that reads no field: its shares in each cell
 
  private:
   // What is the same in all cells is kept apart, so that a kernel's transpose can often read a field as it
-  // is.
+  // is. The value counts only where all its gates are open, and may be NaN elsewhere. So a branch that was
+  // not taken adds exactly 0, at the cost of one choice however long the chain of products is.
   struct Cotangent {
     Expression scale;
     Expression value;
-    Expression whole() const { return times(scale, value); }
+    std::vector<std::pair<TermPtr, bool>> gates{};  // each is open if its term's truth is this
+
+    Expression gated() const;
+    Expression whole() const { return times(scale, gated()); }
   };
   using Site = std::optional<Index3>;  // the shift; none for a value that is computed once
   using ByChannel = std::map<int, std::vector<Cotangent>>;
   using Totals = std::map<int, Cotangent>;  // by channel
 
+  static Cotangent gated_by_itself(const Expression& scale, const Expression& value) {
+    return {scale, value, {{value.term, true}}};
+  }
   static Cotangent total_of(const std::vector<Cotangent>& addends);
   void add(const TermPtr& term, Site site, int channel, const Cotangent& cotangent);
   void add_uniform(const Uniform& uniform, const Site& site, const Expression& share);

@@ -34,7 +34,8 @@ Pullback::Cotangent Pullback::through_transpose(const Walls& walls, int stencil,
   const bool have_one_scale =
       std::ranges::all_of(totals, [&](const auto& each) { return each.second.scale.term == first.term; });
   std::vector<Expression> channels(outputs, 0.0);
-  for (const auto& [own, cotangent] : totals) channels[own] = have_one_scale ? cotangent.value : cotangent.whole();
+  for (const auto& [own, cotangent] : totals)
+    channels[own] = have_one_scale ? cotangent.gated() : cotangent.whole();
   return {have_one_scale ? first : 1.0, transposed_kernel(workspace_, walls, stencil, shift, channels)};
 }
 
@@ -58,16 +59,16 @@ void Pullback::through_kernel_on_field(const term::FieldRead& read, const Totals
       }
     }
     const int outputs = mixes ? problem_.stencils[stencil].outputs : static_cast<int>(inputs.size());
-    const auto [scale, back] = through_transpose(linear_walls_of(problem_, part), stencil, shift, outputs, own);
+    const Cotangent back = through_transpose(linear_walls_of(problem_, part), stencil, shift, outputs, own);
     for (int place = 0; place < std::ssize(inputs); ++place) {
       shares_.fields[{read.field, read.level}][read.reads[inputs[place]].channel].push_back(
-          times(scale, channel(back, mixes ? inputs[place] : place)));
+          times(back.scale, channel(back.value, mixes ? inputs[place] : place)));
     }
   }
 }
 
-// An expression that obeys a boundary rule, for any values of the inputs, is as good as a field with that rule.
-// So is one whose ghosts no input changes, with the rule `zero`.
+// An expression that obeys a boundary rule, for any values of the inputs, is as good as a field with that
+// rule. So is one whose ghosts no input changes, with the rule `zero`.
 std::optional<Walls> Pullback::walls_obeyed_by(const TermPtr& operand, const Offsets& read_at) {
   const auto is_active = [&](const Quantity& each) { return activity_.is_active(each); };
   bool has_active_wall = false, reads_neighbours = false;
@@ -118,23 +119,26 @@ void Pullback::through_kernel_on_expression(const TermPtr& term, const Site& sit
                   totals);
   if (!activity_.is_active(operand)) return;
 
-  // A formula of the position counts as periodic if it nearly is, so its taps are written out if they are few.
+  // A formula of the position counts as periodic if it nearly is, so its taps are written out if they are
+  // few.
   const Stencil stencil = problem_.stencils[number];
   const Index taps = non_zero_weights(stencil);
   std::optional<Walls> walls;
   if (taps > kFewTaps || !operand->contains<term::Coordinate, term::CellIndex>())
     walls = walls_obeyed_by(operand, Offsets().moved(shift).through(stencil));
   if (walls) {
-    const auto [scale, back] = through_transpose(*walls, number, shift, term->channels, totals);
-    for (int own = 0; own < operand->channels; ++own) add(operand, Index3{}, own, {scale, channel(back, own)});
+    const Cotangent back = through_transpose(*walls, number, shift, term->channels, totals);
+    for (int own = 0; own < operand->channels; ++own)
+      add(operand, Index3{}, own, gated_by_itself(back.scale, channel(back.value, own)));
     return;
   }
   if (taps > kMostWrittenTaps) {
-    throw ConfigError(term->where,
-                      fmt::format("the gradient cannot pass through {} on this expression: the kernel has over {} "
-                                  "weights, and the expression obeys no one boundary rule",
-                                  in_quotes(stencil.name), kMostWrittenTaps),
-                      "store the expression in a field, and apply the kernel to that");
+    throw ConfigError(
+        term->where,
+        fmt::format("the gradient cannot pass through {} on this expression: the kernel has over {} "
+                    "weights, and the expression obeys no one boundary rule",
+                    in_quotes(stencil.name), kMostWrittenTaps),
+        "store the expression in a field, and apply the kernel to that");
   }
   for (Index place = 0; place < product(stencil.shape) * stencil.inputs; ++place) {
     const Index3 tap = cell_at(place / stencil.inputs, stencil.shape);
@@ -142,7 +146,7 @@ void Pullback::through_kernel_on_expression(const TermPtr& term, const Site& sit
     for (const auto& [output, cotangent] : totals) {
       const double weight = stencil.weight(tap, {input, stencil.mixes_channels ? output : 0});
       add(operand, shift + stencil.offset(tap), stencil.mixes_channels ? input : output,
-          {times(weight, cotangent.scale), cotangent.value});
+          {times(weight, cotangent.scale), cotangent.value, cotangent.gates});
     }
   }
 }

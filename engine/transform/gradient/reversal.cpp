@@ -67,15 +67,18 @@ void Reversal::take_back(const Stages& stages) {
     }
     forward_.push_back(stage);
     const auto* update = std::get_if<Update>(&stage);
-    if (update != nullptr && is_active) take_back(*update, std::span(stages).first(place));
+    if (update != nullptr && is_active)
+      take_back(*update, std::span(stages).first(place), std::span(stages).subspan(place + 1));
   }
 }
 
 // Before a step first writes a field, its present level is the one that will be t-1.
-void Reversal::take_back(const Update& update, std::span<const Stage> earlier) {
+void Reversal::take_back(const Update& update, std::span<const Stage> earlier, std::span<const Stage> later) {
   NewValues values{.scalars = update.scalars, .box = update.box};
   for (const auto& [field, value] : update.assignments) values.levels[{field}] = value;
   for (const Assignment& each : update.assignments) {
+    const bool ends_step = problem_.step.data() == earlier.data() && !writes(later, each.field);
+    if (ends_step && !update.box && !problem_.fields[each.field].scratch) values.finite.insert(each.field);
     const Level start{each.field, Level::kAtStart};
     const std::optional<Expression> cotangent = cotangents_.of(start);
     if (!cotangent || body_ != nullptr || writes(earlier, each.field)) continue;
@@ -99,7 +102,9 @@ void Reversal::prepare(const NewValues& values) {
     if (!values.kept.contains(level)) overwritten.levels.insert(level);
     const Expression inside = values.box && level.back == 0 ? lies_in(*values.box, problem_.grid.shape) : 1.0;
     for (int own = 0; own < cotangent->term->channels; ++own) {
-      if (value) pullback.seed(value, own, where(inside, channel(*cotangent, own), 0));
+      if (value)
+        pullback.seed(value, own, where(inside, channel(*cotangent, own), 0),
+                      values.finite.contains(level.field));
       if (!inside.number()) outside_box.fields[level][own] = {where(inside, 0, channel(*cotangent, own))};
     }
   }

@@ -1,5 +1,5 @@
-// Takes stages back, from the last to the first. Each value that an adjoint reads, and that does not stay as it
-// is, goes on the tape:
+// Takes stages back, from the last to the first. Each value that an adjoint reads, and that does not stay as
+// it is, goes on the tape:
 //   u = u * v   becomes   save u, v;  u = u * v
 //   and back              restore;  u' = u' * {saved v},  v' = v' + u' * {saved u}
 // Loops and conditionals save how often they ran, and are held to that.
@@ -21,6 +21,7 @@ struct NewValues {
   std::optional<Box> box{};
   std::set<Level> kept{};  // these go on holding their cotangents, as results
   Shares extra{};
+  std::set<int> finite{};  // fields whose new values the run would have ended on, were they NaN
 };
 
 // What all the routines of the way back share.
@@ -50,7 +51,7 @@ class Reversal {
   Stages& back() { return back_; }
 
  private:
-  void take_back(const Update& update, std::span<const Stage> earlier);
+  void take_back(const Update& update, std::span<const Stage> earlier, std::span<const Stage> later);
   void take_back(const Equation& equation);
   void take_back_whole(Stage stage);
   void prepare(const NewValues& values);

@@ -52,11 +52,28 @@ Expression has_neighbour(const Grid& grid, const Walls& walls, const Index3& off
   return intersect(cells, grid.box()).empty() ? 0.0 : lies_in(cells, grid.shape);
 }
 
-void Workspace::make_way_for(const Expression& value) {
-  const auto reads_field = [&](const Assignment& each) { return reads_level({&value.term, 1}, each.field, 0); };
+bool Workspace::reads_pending(const Expression& value) const {
+  const auto reads_field = [&](const Assignment& each) {
+    return reads_level({&value.term, 1}, each.field, 0);
+  };
   const auto reads_kept = [&](const ScalarAssignment& each) { return reads_scalar(value.term, each.scalar); };
-  if (std::ranges::any_of(pending_.assignments, reads_field) || std::ranges::any_of(pending_.scalars, reads_kept))
-    stages();
+  return std::ranges::any_of(pending_.assignments, reads_field) ||
+         std::ranges::any_of(pending_.scalars, reads_kept);
+}
+
+void Workspace::add(Update stage) {
+  for (auto each = stage.assignments.begin();
+       each != stage.assignments.end() && !pending_.assignments.empty();) {
+    std::vector<TermPtr> others = terms_of(Stage(stage));
+    others.erase(std::ranges::find(others, each->value));
+    if (reads_pending(each->value) || reads_level(others, each->field, 0)) {
+      ++each;
+      continue;
+    }
+    pending_.assignments.push_back(*each);
+    each = stage.assignments.erase(each);
+  }
+  if (!stage.assignments.empty() || !stage.scalars.empty()) stages().emplace_back(std::move(stage));
 }
 
 Expression Workspace::stored(const Expression& value, const Walls& walls) {
@@ -73,7 +90,7 @@ Expression Workspace::stored(const Expression& value, const Walls& walls) {
     free = pool_.insert(free, add_hidden_field(problem, name, value.term->channels));
     problem.fields.back().faces = walls;
   }
-  make_way_for(value);
+  if (reads_pending(value)) stages();
   pending_.assignments.push_back({*free, held_[*free] = value.term});
   return algebra::whole_field(problem, *free);
 }
@@ -84,7 +101,7 @@ int Workspace::new_scalar() {
 }
 
 Expression Workspace::kept(const Expression& uniform) {
-  make_way_for(uniform);
+  if (reads_pending(uniform)) stages();
   pending_.scalars.push_back({new_scalar(), uniform.term});
   return algebra::make_term(term::ScalarRead{pending_.scalars.back().scalar});
 }
@@ -115,13 +132,14 @@ bool Workspace::can_shift(const Expression& value, const Index3& offset, const W
     if (offset[axis] == 0) continue;
     const bool wraps = is_periodic(walls, axis);
     can = can && !(wraps && reads_position(*value.term, axis));
-    for_each_read(problem, *value.term, [&](const Term&, const term::FieldRead& read, const Offsets& offsets) {
-      const Index depth = offsets.moved(offset).reach()[axis];
-      const auto& [low, high] = problem.fields[read.field].faces[axis];
-      const bool has_ghosts = low.rule != Rule::none && high.rule != Rule::none &&
-                              (depth < problem.grid.shape[axis] || (low.rule == high.rule && !low.value));
-      can = can && depth <= limits::kReach && (wraps ? low.rule == Rule::periodic : has_ghosts);
-    });
+    for_each_read(
+        problem, *value.term, [&](const Term&, const term::FieldRead& read, const Offsets& offsets) {
+          const Index depth = offsets.moved(offset).reach()[axis];
+          const auto& [low, high] = problem.fields[read.field].faces[axis];
+          const bool has_ghosts = low.rule != Rule::none && high.rule != Rule::none &&
+                                  (depth < problem.grid.shape[axis] || (low.rule == high.rule && !low.value));
+          can = can && depth <= limits::kReach && (wraps ? low.rule == Rule::periodic : has_ghosts);
+        });
   }
   return can;
 }

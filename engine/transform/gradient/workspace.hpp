@@ -46,6 +46,9 @@ class Workspace {
   // Whether a shift of its formula gives that, so that it need not be stored.
   bool can_shift(const Expression& value, const Index3& offset, const Walls& walls) const;
 
+  // Adds the stage. An assignment that nothing else in it reads joins the values that wait to be stored, if
+  // it reads none of those: a wave's two stencils then have a pass each.
+  void add(Update stage);
   Stages& stages();  // so far, to add to
   Stages finish();   // all of them. Their fields may then serve again
 
@@ -62,7 +65,7 @@ class Workspace {
   std::map<int, int> multipliers;  // by unknown: the field that its transposed equation is solved for
 
  private:
-  void make_way_for(const Expression& value);
+  bool reads_pending(const Expression& value) const;
 
   Stages stages_;
   Update pending_;
