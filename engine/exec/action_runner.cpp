@@ -100,7 +100,8 @@ std::vector<double> ActionRunner::values_of(const Formula& formula) {
 void ActionRunner::assign(const Assign& assignment) {
   std::vector<double> values = values_of(assignment.formula);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (choices != nullptr) values[i] = choices->scalar(plan_.problem, assignment.scalars[i] - HostCode::kFirstScalar, values[i]);
+    if (choices != nullptr)
+      values[i] = choices->scalar(plan_.problem, assignment.scalars[i] - HostCode::kFirstScalar, values[i]);
     scalars_.set(assignment.scalars[i], values[i]);
     if (!std::isfinite(values[i])) ++non_finite_scalars_;
   }

@@ -12,7 +12,8 @@ namespace {
 constexpr double kRunsOfAWayBack = 3;  // about what it costs
 
 double fraction_of_steps(const Progress& at) {
-  if (!at.last_step) return at.end_time > at.first_time ? (at.time - at.first_time) / (at.end_time - at.first_time) : 1;
+  if (!at.last_step)
+    return at.end_time > at.first_time ? (at.time - at.first_time) / (at.end_time - at.first_time) : 1;
   return static_cast<double>(at.step - at.first_step) /
          static_cast<double>(std::max<Index>(*at.last_step - at.first_step, 1));
 }
@@ -39,7 +40,8 @@ double Progress::points_per_second() const {
 double Progress::fraction_done() const {
   const double forward = fraction_of_steps(*this);
   if (!goes_back) return forward;
-  const double left = back ? static_cast<double>(back->step) / static_cast<double>(std::max<Index>(step, 1)) : 1;
+  const double left =
+      back ? static_cast<double>(back->step) / static_cast<double>(std::max<Index>(step, 1)) : 1;
   return (forward + kRunsOfAWayBack * (1 - left)) / (1 + kRunsOfAWayBack);
 }
 
@@ -63,7 +65,9 @@ std::string progress_line(const Progress& progress) {
       last ? static_cast<double>(*last - progress.step) / static_cast<double>(progress.steps_taken)
            : (progress.end_time - progress.time) / progress.time_taken;
   const double still_to_do =
-      to_the_end + (progress.goes_back ? kRunsOfAWayBack * to_the_end / std::max(1 - fraction_of_steps(progress), 1e-12) : 0);
+      to_the_end + (progress.goes_back
+                        ? kRunsOfAWayBack * to_the_end / std::max(1 - fraction_of_steps(progress), 1e-12)
+                        : 0);
   const double left = std::min(progress.step_seconds * still_to_do, kLongestSeconds);
   return fmt::format("{}, {}, {} left", line, format_si(progress.points_per_second(), "points/s"),
                      format_duration(left));

@@ -33,7 +33,7 @@ struct Progress {
 
   // A gradient's way back, which begins once the run is finished.
   struct Back {
-    Index step = 0;  // that it has come to
+    Index step = 0;         // that it has come to
     Index steps_taken = 0;  // these three are this process's
     Index steps_repeated = 0;
     double seconds = 0;

@@ -78,7 +78,10 @@ void write_summary(const disk::Path& path, const Summary& summary) {
   json["time"] = progress.time;
   if (const auto& back = progress.back) {
     if (back->objective) json["objective"] = *back->objective;
-    json["way_back"] = {{"step", back->step}, {"steps_taken", back->steps_taken}, {"steps_repeated", back->steps_repeated}, {"seconds", back->seconds}};
+    json["way_back"] = {{"step", back->step},
+                        {"steps_taken", back->steps_taken},
+                        {"steps_repeated", back->steps_repeated},
+                        {"seconds", back->seconds}};
   }
   json["monitors"] = Json::object();
   for (const auto& [name, value] : summary.monitors) json["monitors"][name] = value;

@@ -60,7 +60,8 @@ std::set<std::string> files_of(const Problem& problem, const Recording& recordin
   if (!recording.monitors.values.empty()) files.insert(names::kMonitors);
   for (const Probe& probe : recording.probes) files.insert(names::probe(probe.name));
   for (const Profile& profile : recording.monitors.profiles) files.insert(names::profile(profile.name));
-  if (problem.gradient) files.insert({names::kGradient, names::kGradientXdmf, names::kWayBack, names::kStatesOnWayBack});
+  if (problem.gradient)
+    files.insert({names::kGradient, names::kGradientXdmf, names::kWayBack, names::kStatesOnWayBack});
   if (recording.snapshots) files.insert({names::kSnapshots, names::kSnapshotsXdmf});
   if (recording.images) {
     for (const int field : recording.images->fields) files.insert(names::images(problem.fields[field].name));

@@ -85,7 +85,8 @@ std::vector<Index> candidates(const RunFolder& folder) {
 
 }  // namespace
 
-std::optional<Instant> load_if_own(const disk::Path& path, Index step, const RunFolder& folder, const Problem& problem, State& state) {
+std::optional<Instant> load_if_own(const disk::Path& path, Index step, const RunFolder& folder,
+                                   const Problem& problem, State& state) {
   const StateFile file = open_on_all_ranks(path);
   if (file.header().digest != folder.digest()) return std::nullopt;
   load_checkpoint(file, step, problem, state);

@@ -20,7 +20,8 @@ struct Resumed {
 };
 
 // Collective. Loads a checkpoint of this step, unless it is another problem's. It may throw Damaged half way.
-std::optional<Instant> load_if_own(const disk::Path& path, Index step, const RunFolder& folder, const Problem& problem, State& state);
+std::optional<Instant> load_if_own(const disk::Path& path, Index step, const RunFolder& folder,
+                                   const Problem& problem, State& state);
 
 // Collective, and changes nothing on disk. Nothing if the folder has no checkpoint; an error if none
 // verifies, or if it comes to one of another problem.

@@ -76,7 +76,8 @@ void add_table(hid_t file, const StoredTable& table) {
   const Handle space(H5Screate_simple(static_cast<int>(lengths.size()), lengths.data(), nullptr));
   const Handle dataset(H5Dcreate2(file, name.c_str(), H5T_IEEE_F64LE, space, H5P_DEFAULT,
                                   timeless(H5P_DATASET_CREATE), H5P_DEFAULT));
-  if (!table.values.empty()) check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, table.values.data()));
+  if (!table.values.empty())
+    check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, table.values.data()));
   const std::uint64_t sum = checksum(table.values, 0);
   add_attribute(dataset, "checksum", H5T_NATIVE_UINT64, &sum);
 }

@@ -16,8 +16,8 @@ inline constexpr Index kStateFormatVersion = 2;       // the newest
 inline constexpr Index kSlabValues = Index{1} << 20;  // 8 MB: long for a disk, and still in the cache
 
 struct StoredArray {
-  // In place of a level, for an array of a gradient that is no volume under /fields. Then `field` is its path.
-  // If it is read, its values count as one row.
+  // In place of a level, for an array of a gradient that is no volume under /fields. Then `field` is its
+  // path. If it is read, its values count as one row.
   static constexpr int kOther = -2;
 
   std::string field;

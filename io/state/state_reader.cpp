@@ -133,7 +133,8 @@ StateHeader read_header(hid_t file) {
   header.scalars = read_scalars(file, "scalars");
   header.notes = read_scalars(file, "notes");
   const bool is_gradient = std::ranges::count(header.notes, kObjectiveNote, &StoredScalar::name) > 0;
-  for (const std::string& field : is_gradient && !has(file, "fields") ? std::vector<std::string>() : members(file, "fields")) {
+  for (const std::string& field :
+       is_gradient && !has(file, "fields") ? std::vector<std::string>() : members(file, "fields")) {
     header.arrays.push_back(describe(file, field, 0));
     if (has(file, "carried") && has(file, "carried/" + field))
       header.arrays.push_back(describe(file, field, State::kCarried));
@@ -197,7 +198,8 @@ void StateFile::guarded(const std::function<void()>& work) const {
 void StateFile::read(const StoredArray& array, const Box& box, std::span<double> values) const {
   guarded([&] {
     if (std::ssize(values) == product(array.shape) * array.channels) {
-      check(H5Dread(Handle(H5Dopen2(file_, array.dataset().c_str(), H5P_DEFAULT)), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+      check(H5Dread(Handle(H5Dopen2(file_, array.dataset().c_str(), H5P_DEFAULT)), H5T_NATIVE_DOUBLE, H5S_ALL,
+                    H5S_ALL, H5P_DEFAULT, values.data()));
       return;
     }
     const Selection selection(array, box);
@@ -209,7 +211,8 @@ void StateFile::read(const StoredArray& array, const Box& box, std::span<double>
 void StateFile::for_each_slab(const StoredArray& array,
                               const std::function<void(const Box&, std::span<const double>)>& visit) const {
   std::vector<double> values;
-  const Index most_cells = array.level == StoredArray::kOther ? product(array.shape) : kSlabValues / array.channels;
+  const Index most_cells =
+      array.level == StoredArray::kOther ? product(array.shape) : kSlabValues / array.channels;
   for (const Box& slab : slabs({{}, array.shape}, most_cells)) {
     values.resize(slab.cells() * array.channels);
     read(array, slab, values);

@@ -69,7 +69,9 @@ class Writer {
   // Returns this rank's part of the checksum.
   std::int64_t write_array(std::size_t number) {
     const StoredArray& array = header_.arrays[number];
-    SlabExchange exchange(array.shape, array.channels, share_.blocks.empty() ? share_.block : share_.blocks[number], compress_ ? kChunkValues : kSlabValues);
+    SlabExchange exchange(array.shape, array.channels,
+                          share_.blocks.empty() ? share_.block : share_.blocks[number],
+                          compress_ ? kChunkValues : kSlabValues);
     std::uint64_t sum = 0;
     std::vector<std::vector<double>> chunks;
     for (Index round = 0; round < exchange.rounds(); ++round) {

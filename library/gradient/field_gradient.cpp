@@ -40,7 +40,8 @@ FieldGradient::Places FieldGradient::places_in(const Box& cells) const {
   Places places;
   for (int i = 0; i < 4; ++i) {
     places.strides[i] = 1;
-    for (int faster = 0; faster < 4; ++faster) places.strides[i] *= axes_[faster] > axes_[i] ? extent[faster] : 1;
+    for (int faster = 0; faster < 4; ++faster)
+      places.strides[i] *= axes_[faster] > axes_[i] ? extent[faster] : 1;
     if (i == 0 || reversed_.find(kAxisNames[i - 1]) == std::string::npos) continue;
     places.first += (extent[i] - 1) * places.strides[i];
     places.strides[i] *= -1;
@@ -59,7 +60,8 @@ void FieldGradient::copy(State& state, const Box& cells, const Box& held, double
   for (const Box& slab : slabs(cells, kSlabValues / field_channels_)) {
     values.assign(slab.cells() * field_channels_, 0);
     if (cotangent_) state.read(*cotangent_, 0, slab, values);
-    for (auto cell = values.begin(); cell != values.end() && channels_ < field_channels_; cell += field_channels_)
+    for (auto cell = values.begin(); cell != values.end() && channels_ < field_channels_;
+         cell += field_channels_)
       *cell = std::accumulate(cell + 1, cell + field_channels_, *cell);
     copy_on_host({values.data(), interleaved_strides(slab, field_channels_),
                   array + places.first + offset_of(slab.lo - held.lo, places.strides), places.strides,

@@ -24,7 +24,8 @@ class FieldGradient {
 
   NdArray whole(State& state) const;  // collective
 
-  // Whether it has three axes of space, and then its channels if there are several. If so, the next three serve.
+  // Whether it has three axes of space, and then its channels if there are several. If so, the next three
+  // serve.
   bool is_volume() const;
   Box in_array(const Box& cells) const;
   Index3 volume_shape() const { return in_array(grid_).extent(); }

@@ -56,7 +56,8 @@ Progress FolderGradient::go_back(Progress progress, const LoopSettings& run_sett
   progress.back = {.objective = finished_objective()};
   bool is_summed_up = false;
   if (progress.back->objective) {
-    world::on_root([&] { is_summed_up = summary_says(folder_ / names::kSummary, progress.status, progress.step); });
+    world::on_root(
+        [&] { is_summed_up = summary_says(folder_ / names::kSummary, progress.status, progress.step); });
   } else {
     progress.back->step = end_.step;
     records.report_way_back(progress);
@@ -106,7 +107,8 @@ std::optional<double> FolderGradient::finished_objective() const {
 
 StateHeader FolderGradient::header_for(const Standing& standing, std::string digest) const {
   const Grid& grid = config_.problem.grid;
-  StateHeader header{standing.step, end_.time, end_.dt, grid.spacing, grid.origin, config_.text, {}, std::move(digest)};
+  StateHeader header{standing.step, end_.time,    end_.dt, grid.spacing,
+                     grid.origin,   config_.text, {},      std::move(digest)};
   header.notes = {{std::string(kObjectiveNote), standing.objective}};
   return header;
 }
@@ -125,20 +127,24 @@ void FolderGradient::save(const Standing& standing, Executor& executor) {
   const Gradient& gradient = config_.problem.gradient.value();
   StateHeader header = header_for(standing, digest_of_way_back());
   for (const int field : gradient.carried_fields) {
-    header.arrays.push_back({std::to_string(header.arrays.size()), 0, config_.problem.grid.shape, config_.problem.fields[field].channels});
+    header.arrays.push_back({std::to_string(header.arrays.size()), 0, config_.problem.grid.shape,
+                             config_.problem.fields[field].channels});
   }
   std::map<std::string, std::vector<double>> tables;
-  for (const int scalar : gradient.carried_scalars) tables[kCarriedScalars].push_back(executor.scalar(scalar));
-  for (const Correlate& each : executor.grid().plan.correlations) tables[sums_path(each.stencil)] = executor.weight_sums(each.stencil);
+  for (const int scalar : gradient.carried_scalars)
+    tables[kCarriedScalars].push_back(executor.scalar(scalar));
+  for (const Correlate& each : executor.grid().plan.correlations)
+    tables[sums_path(each.stencil)] = executor.weight_sums(each.stencil);
   for (const auto& [source, amounts] : executor.point_cotangents().amounts(executor.grid().sweep.value()))
     tables[amounts_path(source)] = amounts;
   for (const auto& [path, values] : tables) header.tables.push_back({path, {std::ssize(values)}, values});
 
   const disk::Path path = folder_ / names::kWayBack;
   world::on_root([&] { disk::make_folder(path.parent_path()); });
-  write_state_file(path, header, {executor.block(), [&](std::size_t number, const Box& box, std::span<double> values) {
-                                    executor.read(gradient.carried_fields[number], 0, box, values);
-                                  }});
+  write_state_file(path, header,
+                   {executor.block(), [&](std::size_t number, const Box& box, std::span<double> values) {
+                      executor.read(gradient.carried_fields[number], 0, box, values);
+                    }});
   has_saved_ = true;
   remove_states_from(standing.step);
   log::detail(fmt::format("wrote the way back at step {}", standing.step));
@@ -158,14 +164,16 @@ std::optional<Standing> FolderGradient::load(Executor& executor) {
     std::map<int, std::vector<double>> sums, amounts;
     agree_on_damage(path, [&] {
       if (!gradient.carried_scalars.empty()) scalars = table_in(file, kCarriedScalars);
-      for (const Correlate& each : executor.grid().plan.correlations) sums[each.stencil] = table_in(file, sums_path(each.stencil));
+      for (const Correlate& each : executor.grid().plan.correlations)
+        sums[each.stencil] = table_in(file, sums_path(each.stencil));
       for (const int source : gradient.inputs.sources) {
         if (world::is_root()) amounts[source] = table_in(file, amounts_path(source));
       }
     });
     for (std::size_t i = 0; i < gradient.carried_fields.size(); ++i)
       load_array(file, array_in(file, std::to_string(i), 0), gradient.carried_fields[i], executor);
-    for (std::size_t i = 0; i < scalars.size(); ++i) executor.set_scalar(gradient.carried_scalars.at(i), scalars[i]);
+    for (std::size_t i = 0; i < scalars.size(); ++i)
+      executor.set_scalar(gradient.carried_scalars.at(i), scalars[i]);
     for (const auto& [stencil, values] : sums) executor.set_weight_sums(stencil, values);
     executor.point_cotangents().set_amounts(std::move(amounts));
     log::info(fmt::format("continuing the way back from step {}", file.header().step));

@@ -23,16 +23,18 @@ std::string path_in_file(const GradientInput& input) {
 }
 
 std::string key_of(const StoredArray& array) {
-  std::string key = array.field.starts_with("sources/") ? array.field : array.field.substr(array.field.find('/') + 1);
+  std::string key =
+      array.field.starts_with("sources/") ? array.field : array.field.substr(array.field.find('/') + 1);
   std::ranges::replace(key, '/', '.');
   return key;
 }
 
 }  // namespace
 
-// The ranks write their own blocks of a volume. Any other array is put together first. ParaView needs the grid's
-// order, so a field in another gets a second copy.
-void write_gradient_file(const RunFolder& folder, StateHeader header, const Config& config, Executor& executor) {
+// The ranks write their own blocks of a volume. Any other array is put together first. ParaView needs the
+// grid's order, so a field in another gets a second copy.
+void write_gradient_file(const RunFolder& folder, StateHeader header, const Config& config,
+                         Executor& executor) {
   const std::vector<std::vector<double>> small = gradients_but_of_fields(config, executor);
   StateHeader shown = header;
   std::vector<FieldGradient> volumes;
@@ -46,8 +48,9 @@ void write_gradient_file(const RunFolder& folder, StateHeader header, const Conf
     const GradientInput& input = config.gradient.inputs[i];
     if (input.kind != GradientInput::Kind::field) {
       if (!world::is_root()) continue;
-      input.kind == GradientInput::Kind::scalar ? header.scalars.push_back({input.name, small[i].front()})
-                                                : header.tables.push_back({path_in_file(input), input.shape, small[i]});
+      input.kind == GradientInput::Kind::scalar
+          ? header.scalars.push_back({input.name, small[i].front()})
+          : header.tables.push_back({path_in_file(input), input.shape, small[i]});
       continue;
     }
     const FieldGradient given(config.problem, input.number, true);
@@ -65,7 +68,8 @@ void write_gradient_file(const RunFolder& folder, StateHeader header, const Conf
                    }};
   for (const FieldGradient& volume : volumes) share.blocks.push_back(volume.in_array(executor.block()));
   world::on_root([&] {
-    if (!shown.arrays.empty()) disk::replace(folder / names::kGradientXdmf, xdmf_document(shown, names::kGradient));
+    if (!shown.arrays.empty())
+      disk::replace(folder / names::kGradientXdmf, xdmf_document(shown, names::kGradient));
   });
   write_state_file(folder / names::kGradient, header, share);
 }

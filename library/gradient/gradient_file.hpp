@@ -10,7 +10,8 @@
 namespace fp64sim {
 
 // Collective, after a way back. `header` has all but the arrays.
-void write_gradient_file(const RunFolder& folder, StateHeader header, const Config& config, Executor& executor);
+void write_gradient_file(const RunFolder& folder, StateHeader header, const Config& config,
+                         Executor& executor);
 
 std::optional<double> objective_in(const StateHeader& header);
 Gradients read_gradient_file(const std::filesystem::path& path);  // local

@@ -23,7 +23,8 @@ InputCotangents cotangents_in(Executor& executor) {
   }
   for (const auto& [number, scalar] : results.scalars) found.scalars[number] = executor.scalar(scalar);
   for (const Correlate& each : grid.plan.correlations) {
-    if (!found.stencils.contains(each.stencil)) found.stencils[each.stencil] = executor.weight_sums(each.stencil);
+    if (!found.stencils.contains(each.stencil))
+      found.stencils[each.stencil] = executor.weight_sums(each.stencil);
   }
   found.sources = executor.point_cotangents().amounts(grid.sweep.value());
   return found;
@@ -45,9 +46,11 @@ std::vector<std::vector<double>> gradients_but_of_fields(const Config& config, E
                     "look for a function with no finite slope in the params or weights that follow from it");
       }
       const bool is_field = input.kind == GradientInput::Kind::field;
-      if (is_field ? gradient.results.fields.contains(input.number) : is_reached(config, found, input)) continue;
+      if (is_field ? gradient.results.fields.contains(input.number) : is_reached(config, found, input))
+        continue;
       if (gradient.has_objective && (i == 0 || config.gradient.inputs[i - 1].name != input.name))
-        log::notice(fmt::format("the objective does not depend on {}, so its gradient is 0", in_quotes(input.name)));
+        log::notice(
+            fmt::format("the objective does not depend on {}, so its gradient is 0", in_quotes(input.name)));
     }
   });
   return gradients;

@@ -35,7 +35,8 @@ bool are_carried_values_finite(Executor& executor) {
   GridRuntime& grid = executor.grid();
   const Gradient& gradient = grid.plan.problem.gradient.value();
   return are_finite_scalars(executor, gradient.carried_scalars) && are_sums_finite(executor) &&
-         std::ranges::all_of(gradient.carried_fields, [&](int field) { return is_finite_field(grid, field); });
+         std::ranges::all_of(gradient.carried_fields,
+                             [&](int field) { return is_finite_field(grid, field); });
 }
 
 bool are_results_finite(Executor& executor) {
@@ -45,7 +46,8 @@ bool are_results_finite(Executor& executor) {
   for (const auto& entry : results.fields) are_finite &= is_finite_field(grid, entry.second);
   for (const auto& entry : results.scalars) are_finite &= are_finite_scalars(executor, {entry.second});
   for (const auto& entry : results.params) are_finite &= are_finite_scalars(executor, entry.second);
-  for (const auto& entry : executor.point_cotangents().amounts(grid.sweep.value())) are_finite &= all_finite(entry.second);
+  for (const auto& entry : executor.point_cotangents().amounts(grid.sweep.value()))
+    are_finite &= all_finite(entry.second);
   return world::all_reduce(are_finite ? 1 : 0, world::Combine::min) == 1;
 }
 
@@ -60,7 +62,8 @@ Blame::Blame(Executor& executor)
     if (std::ranges::count(carried, field) > 0) {
       non_finite_.insert(field);
     } else {
-      grid_.storage.write(grid_.plan.fields[field].levels.front(), ConstView{&zero, grid_.storage.layout().block, {}});
+      grid_.storage.write(grid_.plan.fields[field].levels.front(),
+                          ConstView{&zero, grid_.storage.layout().block, {}});
     }
   }
   grid_.runner.value().before_pop = [this](const Pop& next) {
@@ -93,14 +96,16 @@ void Blame::after_routine(Index step) {
 void Blame::after_failure(Index step) {
   look();
   if (!blamed_) return;
-  throw non_finite_gradient(*blamed_, fmt::format("; it becomes so on the way back through this line, at step {}", step));
+  throw non_finite_gradient(
+      *blamed_, fmt::format("; it becomes so on the way back through this line, at step {}", step));
 }
 
 Breakdown non_finite_gradient(const Position& where, std::string_view detail) {
-  return {where, fmt::format("the gradient is NaN or infinite{}", detail),
-          "look for a function with no finite slope at its argument, as sqrt, log and x^0.5 have at 0: add a "
-          "small number to that, or leave those cells out with where(). A gradient also overflows where a run is "
-          "chaotic"};
+  return {
+      where, fmt::format("the gradient is NaN or infinite{}", detail),
+      "look for a function with no finite slope at its argument, as sqrt, log and x^0.5 have at 0: add a "
+      "small number to that, or leave those cells out with where(). A gradient also overflows where a run is "
+      "chaotic"};
 }
 
 }  // namespace fp64sim

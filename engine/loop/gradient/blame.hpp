@@ -1,7 +1,7 @@
 // Finds the line that makes a gradient NaN or infinite. All calls are collective.
 //
-// Such a value need not last, since a branch that was not taken drops it. So the line is the first to make one,
-// in the routine that leaves one among the carried values.
+// Such a value need not last, since a branch that was not taken drops it. So the line is the first to make
+// one, in the routine that leaves one among the carried values.
 #pragma once
 
 #include <optional>

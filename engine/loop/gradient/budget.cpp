@@ -23,7 +23,8 @@ double pushed_bytes(const Plan& plan, const Layout& layout, const Actions& actio
         const double pass = pushed_bytes(plan, layout, loop.body, is_exact);
         const bool varies = loop.until || loop.passes;
         is_exact &= pass == 0 || !varies;
-        bytes += pass * static_cast<double>(varies ? std::clamp<Index>(loop.count, 1, kGuessedPasses) : loop.count);
+        bytes += pass *
+                 static_cast<double>(varies ? std::clamp<Index>(loop.count, 1, kGuessedPasses) : loop.count);
       },
       Skip<Compute, Swap, Assign, Require, CoarseVisit, Invert, Correlate, Pop>());
   return bytes;
@@ -46,7 +47,8 @@ Budget::Budget(const Plan& plan, const Placement& placement, double free, bool k
   const Problem& problem = plan.problem;
   const Gradient& gradient = problem.gradient.value();
   const Layout layout = placement.layout(0);
-  memory = gradient.memory ? std::min(*gradient.memory, kLargestShareOfFree * free) : kDefaultShareOfFree * free;
+  memory =
+      gradient.memory ? std::min(*gradient.memory, kLargestShareOfFree * free) : kDefaultShareOfFree * free;
   state = Tape::kBytesOfAStep + sizeof(double) * static_cast<double>(problem.scalars.size());
   for (const int slot : slots_of_a_state(plan)) state += volume_bytes(layout, plan.slots[slot].channels);
   if (keeps_last_state) last_state = state;
@@ -71,9 +73,11 @@ void Budget::require_room() const {
   if (is_exact) require_room(std::max({step, objective, setup}));
 }
 
-Budget agreed_budget(const Plan& plan, const Placement& placement, const Backend& backend, bool keeps_last_state) {
+Budget agreed_budget(const Plan& plan, const Placement& placement, const Backend& backend,
+                     bool keeps_last_state) {
   const Index share = backend.free_bytes() / (backend.on_host() ? world::node_size() : 1);
-  return {plan, placement, static_cast<double>(world::all_reduce(share, world::Combine::min)), keeps_last_state};
+  return {plan, placement, static_cast<double>(world::all_reduce(share, world::Combine::min)),
+          keeps_last_state};
 }
 
 }  // namespace fp64sim

@@ -22,7 +22,7 @@ struct Budget {
   double step = 0;        // these three on the tape
   double objective = 0;
   double setup = 0;
-  bool is_exact = true;  // if not, loops decide those three, and they are guesses
+  bool is_exact = true;        // if not, loops decide those three, and they are guesses
   std::optional<Index> steps;  // none if the run decides
   Position where;
 
@@ -35,6 +35,7 @@ struct Budget {
 };
 
 // Collective: the least of the ranks' budgets.
-Budget agreed_budget(const Plan& plan, const Placement& placement, const Backend& backend, bool keeps_last_state);
+Budget agreed_budget(const Plan& plan, const Placement& placement, const Backend& backend,
+                     bool keeps_last_state);
 
 }  // namespace fp64sim

@@ -28,7 +28,8 @@ History::~History() {
 
 Room History::room() const {
   const double largest = budget_.is_exact ? budget_.step : std::max(tape_.count().largest, 1.0);
-  return {budget_.for_steps() - budget_.state * static_cast<double>(states_.size()), budget_.state, step_bytes_, largest};
+  return {budget_.for_steps() - budget_.state * static_cast<double>(states_.size()), budget_.state,
+          step_bytes_, largest};
 }
 
 History::KeptState History::keep() {
@@ -47,7 +48,8 @@ History::KeptState History::keep() {
 void History::load(const KeptState& state, bool with_notes) {
   executor_.move_to(executor_.now());
   grid_.sweep.value().turn(false);
-  for (std::size_t i = 0; i < slots_.size(); ++i) grid_.storage.copy(*state.volumes[i], grid_.storage.in_slot(slots_[i]));
+  for (std::size_t i = 0; i < slots_.size(); ++i)
+    grid_.storage.copy(*state.volumes[i], grid_.storage.in_slot(slots_[i]));
   for (int number = 0; const Scalar& scalar : grid_.plan.problem.scalars) {
     if (scalar.is_saved() || (with_notes && scalar.kind == Scalar::Kind::note))
       executor_.set_scalar(number, state.scalars[number]);
@@ -74,7 +76,8 @@ void History::plan_towards(Index end) {
     if (!is_under_way_) found.free -= budget_.objective;
     return found;
   };
-  if (keeps_there_ && left().holds_a_state() && next_move(end - step, left()).steps > 0) states_.push_back(keep());
+  if (keeps_there_ && left().holds_a_state() && next_move(end - step, left()).steps > 0)
+    states_.push_back(keep());
   const Move move = next_move(end - step, left());
   next_choice_ = move.steps > 0 ? step + move.steps : end;
   keeps_there_ = move.keeps_state;
@@ -97,7 +100,8 @@ void History::plan_blindly() {
   }
   if (step < *next_choice_) return;
   const auto is_full = [&] {
-    return !room().holds_a_state() || budget_.state * static_cast<double>(states_.size() + 1) > budget_.for_steps() / 2;
+    return !room().holds_a_state() ||
+           budget_.state * static_cast<double>(states_.size() + 1) > budget_.for_steps() / 2;
   };
   if (is_full() && states_.size() > 1) {
     std::vector<KeptState> thinned;

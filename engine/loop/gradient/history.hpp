@@ -33,7 +33,7 @@ class History {
   // Runs what is no step, and adds to the tape. `work` must bear being done twice.
   void tape_stretch(const std::function<void()>& work);
 
-  void forget();   // all but the last state
+  void forget();              // all but the last state
   void restore_last_state();  // if the budget keeps it; and frees all else
 
   // May load a state from a file into the executor, of a step that lies strictly between the two.

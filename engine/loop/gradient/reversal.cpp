@@ -16,7 +16,8 @@ double taped_steps(const Room& room, double states) {
 // c(F, r) and c(F - S, r) for each r, up to the first at which `steps` can be reversed.
 struct Capacities {
   Capacities(double steps, const Room& room) {
-    const double states = std::clamp(std::floor((room.free - room.largest_step) / room.state), 1.0, kMostStates);
+    const double states =
+        std::clamp(std::floor((room.free - room.largest_step) / room.state), 1.0, kMostStates);
     std::vector<double> by_states(static_cast<std::size_t>(states) + 1);
     for (std::size_t kept = 0; kept < by_states.size(); ++kept)
       by_states[kept] = taped_steps(room, static_cast<double>(kept));
@@ -51,7 +52,8 @@ double roughly_repeated(double steps, const Room& room) {
 Move next_move(Index steps, const Room& room) {
   const auto count = static_cast<double>(steps);
   if (count <= taped_steps(room, 0)) return {};
-  if (!room.holds_a_state() || count <= 2 * taped_steps(room, 0)) return {steps - static_cast<Index>(taped_steps(room, 0)), false};
+  if (!room.holds_a_state() || count <= 2 * taped_steps(room, 0))
+    return {steps - static_cast<Index>(taped_steps(room, 0)), false};
   const Capacities found(count, room);
   const std::size_t fewer = found.whole.size() - 2;
   return {static_cast<Index>(std::min(found.whole[fewer], count - found.less_a_state[fewer])), true};

@@ -5,7 +5,8 @@
 //
 //   c(F, 0) = F / T,   c(F, r) = c(F, r - 1) + c(F - S, r).
 //
-// That is Griewank's binomial schedule, but its leaves are as many steps as the tape holds, and not single ones.
+// That is Griewank's binomial schedule, but its leaves are as many steps as the tape holds, and not single
+// ones.
 #pragma once
 
 #include "engine/core/box.hpp"

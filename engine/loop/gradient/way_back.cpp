@@ -102,10 +102,12 @@ void WayBack::find_the_line(const std::optional<AgreedError>& failure) {
     travel();
   } catch (const AgreedError& error) {
     if (error.kind() == ErrorKind::diverged && !failure) throw;
-    if (error.kind() == ErrorKind::diverged && blame_) blame_->after_failure(standing_ ? standing_->step : progress_.step);
+    if (error.kind() == ErrorKind::diverged && blame_)
+      blame_->after_failure(standing_ ? standing_->step : progress_.step);
   }
   if (failure && !failure->place().empty()) {
-    throw AgreedError(ErrorKind::diverged, fmt::format("{}\n  this was on the way back of the gradient", failure->what()),
+    throw AgreedError(ErrorKind::diverged,
+                      fmt::format("{}\n  this was on the way back of the gradient", failure->what()),
                       Error::Parts{failure->place(), failure->cause(), failure->hint()});
   }
   throw non_finite_gradient(gradient_.where, "");
@@ -115,7 +117,8 @@ void WayBack::find_the_line(const std::optional<AgreedError>& failure) {
 bool WayBack::travel() {
   while (!standing_ || standing_->step > 0) {
     const Index depth = std::max(settings_.depth, 1);
-    const Index steps = std::max<Index>(pacer_.stride(round_up(kFiniteCheckEvery, depth), false, polled_.now), 1);
+    const Index steps =
+        std::max<Index>(pacer_.stride(round_up(kFiniteCheckEvery, depth), false, polled_.now), 1);
     const Index from = standing_ ? standing_->step : progress_.step + 1;
     const double begun = seconds_since_start();
     const Index before = progress_.back->steps_taken + progress_.back->steps_repeated;
@@ -123,7 +126,8 @@ bool WayBack::travel() {
     if (!is_searching_ && standing_ && standing_->step < from && are_carried_values_finite(executor_))
       last_finite_ = standing_->step;
     executor_.wait();
-    if (!attend(seconds_since_start() - begun, progress_.back->steps_taken + progress_.back->steps_repeated - before))
+    if (!attend(seconds_since_start() - begun,
+                progress_.back->steps_taken + progress_.back->steps_repeated - before))
       return false;
   }
   arrive();
@@ -132,7 +136,8 @@ bool WayBack::travel() {
 
 void WayBack::take_stride(Index most_steps) {
   watch_.begin_stride({polled_.now + std::min(pacer_.seconds_left(polled_.now), kStrideSeconds),
-                       latest_to_leave(settings_.walltime_seconds), std::max(kGraceSeconds, 2 * pacer_.step_seconds())});
+                       latest_to_leave(settings_.walltime_seconds),
+                       std::max(kGraceSeconds, 2 * pacer_.step_seconds())});
   for (Index taken = 0; taken < most_steps && !watch_.ends_stride(); ++taken) {
     if (!standing_ && (is_at_end_ || progress_.step == 0)) turn();
     const Index end = standing_ ? standing_->step : progress_.step;
@@ -169,7 +174,8 @@ void WayBack::turn() {
   double objective = 0;
   history_.tape_stretch([&] { objective = evaluate_objective(executor_, &watch_); });
   if (!std::isfinite(objective)) {
-    throw Breakdown(gradient_.where, fmt::format("the objective is NaN or infinite at step {}", progress_.step),
+    throw Breakdown(gradient_.where,
+                    fmt::format("the objective is NaN or infinite at step {}", progress_.step),
                     "look for a division by zero, or the root or the logarithm of a negative number");
   }
   standing_ = {progress_.step, objective};
@@ -217,7 +223,8 @@ bool WayBack::attend(double seconds, Index steps) {
     const double interval = std::min(grid_.plan.recording.checkpoints.interval_seconds.value_or(HUGE_VAL),
                                      settings_.walltime_seconds.value_or(HUGE_VAL) / kStatesInAJob);
     const bool is_stuck = stops && back.steps_taken == 0;
-    if (standing_ && history_.steps_under_way() && (is_stuck || polled_.now - last_state_saved_ >= interval)) {
+    if (standing_ && history_.steps_under_way() &&
+        (is_stuck || polled_.now - last_state_saved_ >= interval)) {
       store_->save_state(executor_);
       last_state_saved_ = (polled_ = poll()).now;
     }

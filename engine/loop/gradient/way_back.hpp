@@ -33,14 +33,16 @@ class WayBackStore {
 // All calls are collective.
 class WayBack {
  public:
-  // The history has followed the executor to the run's last step, where `progress` stands. `store` may be null.
-  WayBack(Executor& executor, History& history, const LoopSettings& settings, Progress progress, WayBackStore* store);
+  // The history has followed the executor to the run's last step, where `progress` stands. `store` may be
+  // null.
+  WayBack(Executor& executor, History& history, const LoopSettings& settings, Progress progress,
+          WayBackStore* store);
   WayBack(const WayBack&) = delete;
   WayBack& operator=(const WayBack&) = delete;
   ~WayBack() { history_.load_between = nullptr; }
 
-  // `give` writes a caller's cotangents, and may be null. Unless the result is `interrupted`, the executor then
-  // holds the gradient's `results`. Throws Breakdown if they are not finite.
+  // `give` writes a caller's cotangents, and may be null. Unless the result is `interrupted`, the executor
+  // then holds the gradient's `results`. Throws Breakdown if they are not finite.
   Progress run(const std::function<void()>& give);
 
  private:
@@ -72,7 +74,7 @@ class WayBack {
   double last_report_;
   double last_state_saved_;  // or put back
 
-  bool is_at_end_ = true;  // the executor holds the last step
+  bool is_at_end_ = true;             // the executor holds the last step
   std::optional<Standing> standing_;  // none before the turn
   std::optional<Index> saved_step_;
   bool goes_back_ = false;  // the sweeps do

@@ -9,7 +9,8 @@
 namespace fp64sim::gradient {
 namespace {
 
-std::set<Quantity> reached(std::vector<Quantity> pending, const std::map<Quantity, std::set<Quantity>>& links) {
+std::set<Quantity> reached(std::vector<Quantity> pending,
+                           const std::map<Quantity, std::set<Quantity>>& links) {
   std::set<Quantity> found;
   while (!pending.empty()) {
     const Quantity next = pending.back();
@@ -37,7 +38,8 @@ Activity::Activity(const Problem& problem, const Stages& objective) : problem_(p
   link_starts();
   for (const Stages* stages : {&problem.setup, &problem.step, &objective}) link(*stages);
   for (const Source& source : problem.sources) {
-    if (const auto* amount = std::get_if<TermPtr>(&source.amount)) link(Quantity::field(source.field), *amount);
+    if (const auto* amount = std::get_if<TermPtr>(&source.amount))
+      link(Quantity::field(source.field), *amount);
   }
 
   std::vector<Quantity> inputs, outputs;
@@ -49,7 +51,8 @@ Activity::Activity(const Problem& problem, const Stages& objective) : problem_(p
   add(inputs, asked.inputs.stencils, Quantity::stencil);
   for (const std::string& name : asked.inputs.params)
     inputs.push_back(Quantity::param(number_of_param(problem, name)));
-  for (const int source : asked.inputs.sources) inputs.push_back(Quantity::field(problem.sources[source].field));
+  for (const int source : asked.inputs.sources)
+    inputs.push_back(Quantity::field(problem.sources[source].field));
   add(outputs, asked.given_fields, Quantity::field);
   add(outputs, asked.given_scalars, Quantity::scalar);
   if (asked.has_objective) outputs.push_back(Quantity::scalar(asked.value));
@@ -105,7 +108,8 @@ const std::set<Quantity>& Activity::sources_of(const TermPtr& term) {
     found = sources_of_walls(read->field);
     found.insert(Quantity::field(read->field));
   }
-  if (const auto* read = std::get_if<term::ScalarRead>(&term->node)) found.insert(Quantity::scalar(read->scalar));
+  if (const auto* read = std::get_if<term::ScalarRead>(&term->node))
+    found.insert(Quantity::scalar(read->scalar));
   if (const auto* param = std::get_if<term::Param>(&term->node))
     found.insert(Quantity::param(number_of_param(problem_, param->name)));
   if (const std::optional<int> stencil = stencil_of(*term)) found.insert(Quantity::stencil(*stencil));

@@ -60,12 +60,14 @@ Stages refreshing(Problem& problem) {
   Update set_aside, put_back;
   for (int field = 0, count = static_cast<int>(problem.fields.size()); field < count; ++field) {
     if (problem.fields[field].scratch || !writes(given, field) || is_refreshed(problem, field)) continue;
-    const int aside = add_hidden_field(problem, problem.fields[field].name + " aside", problem.fields[field].channels);
+    const int aside =
+        add_hidden_field(problem, problem.fields[field].name + " aside", problem.fields[field].channels);
     set_aside.assignments.push_back({aside, algebra::whole_field(problem, field).term});
     put_back.assignments.push_back({field, algebra::whole_field(problem, aside).term});
   }
   for (int scalar = 0, count = static_cast<int>(problem.scalars.size()); scalar < count; ++scalar) {
-    if (!problem.scalars[scalar].is_saved() || !writes_scalar(given, scalar) || is_refreshed_scalar(problem, scalar))
+    if (!problem.scalars[scalar].is_saved() || !writes_scalar(given, scalar) ||
+        is_refreshed_scalar(problem, scalar))
       continue;
     put_back.scalars.push_back(
         {scalar, writing::kept(problem, set_aside, algebra::make_term(term::ScalarRead{scalar})).term});
@@ -84,7 +86,8 @@ Stages take_objective(Problem& problem, Monitors& monitors) {
   if (problem.gradient.value().has_objective) {
     reading = monitors.first_stages;
     std::map<int, TermPtr> done;
-    const TermPtr value = add_monitor(problem, monitors, static_cast<int>(monitors.values.size()) - 1, done, reading);
+    const TermPtr value =
+        add_monitor(problem, monitors, static_cast<int>(monitors.values.size()) - 1, done, reading);
     problem.gradient.value().value = std::get<term::ScalarRead>(value->node).scalar;
     monitors.values.pop_back();
   }

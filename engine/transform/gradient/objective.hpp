@@ -5,8 +5,8 @@
 
 namespace fp64sim::gradient {
 
-// Removes it from the monitors. The stages set the scalar `Gradient::value`, and first bring up to date what an
-// integration's `before` sets, if the objective or a caller reads that.
+// Removes it from the monitors. The stages set the scalar `Gradient::value`, and first bring up to date what
+// an integration's `before` sets, if the objective or a caller reads that.
 Stages take_objective(Problem& problem, Monitors& monitors);
 
 }  // namespace fp64sim::gradient

@@ -10,7 +10,8 @@
 
 namespace fp64sim::gradient {
 
-Expression transposed_block(Workspace& workspace, const LinearOperator& block, const Walls& walls, int field) {
+Expression transposed_block(Workspace& workspace, const LinearOperator& block, const Walls& walls,
+                            int field) {
   const Grid& grid = workspace.problem.grid;
   std::vector<Expression> addends;
   for (const auto& [offset, coefficient] : block.coefficients) {
@@ -37,7 +38,8 @@ Expression asymmetry_of(Workspace& workspace, const LinearOperator& block, const
       Box readers = cells;
       for (const int axis : {kZ, kY, kX}) {
         if (cells.extent()[axis] < grid.shape[axis])
-          readers = readers.with_range(axis, cells.lo[axis] + to_reader[axis], cells.hi[axis] + to_reader[axis]);
+          readers =
+              readers.with_range(axis, cells.lo[axis] + to_reader[axis], cells.hi[axis] + to_reader[axis]);
       }
       entries[{to_reader, cells.lo, cells.hi}].push_back({factor, coefficient});
       entries[{Index3{} - to_reader, readers.lo, readers.hi}].push_back({-coefficient, factor});
@@ -61,7 +63,8 @@ Expression asymmetry_of(Workspace& workspace, const LinearOperator& block, const
     Expression entry = 0;
     for (const auto& [own, other] : products)
       entry = plus(entry, times(own, workspace.at_offset(other, offset, walls)));
-    addends.push_back(times(where(lies_in({low, high}, grid.shape), entry, 0), algebra::neighbour(field, offset)));
+    addends.push_back(
+        times(where(lies_in({low, high}, grid.shape), entry, 0), algebra::neighbour(field, offset)));
   }
   return sum_of(addends);
 }

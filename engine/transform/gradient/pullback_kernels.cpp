@@ -99,7 +99,8 @@ std::optional<Walls> Pullback::walls_obeyed_by(const TermPtr& operand, const Off
       const auto holds = [&](Rule rule) {
         walls[axis][side] = {rule, rule == Rule::dirichlet ? Expression(0.0).term : nullptr, {}};
         if (rule == Rule::zero) return follows_fields_alone && std::ranges::all_of(fields, has_given_ghosts);
-        return obeys(problem_, *for_any_values, axis, side, walls[axis][side], depth, Obedience::for_any_inputs);
+        return obeys(problem_, *for_any_values, axis, side, walls[axis][side], depth,
+                     Obedience::for_any_inputs);
       };
       if (std::ranges::none_of(std::array{Rule::zero, Rule::periodic, Rule::reflect, Rule::mirror,
                                           Rule::nearest, Rule::dirichlet},

@@ -21,7 +21,8 @@ Stencil one_tap(const Index3& shift) {
 // A field's own channels, in order, are that field.
 Expression joined(const Problem& problem, const std::vector<Expression>& channels) {
   const auto* first = std::get_if<term::FieldRead>(&channels.front().term->node);
-  if (first == nullptr || problem.fields[first->field].channels != std::ssize(channels)) return stacked(channels);
+  if (first == nullptr || problem.fields[first->field].channels != std::ssize(channels))
+    return stacked(channels);
   const Expression whole = algebra::whole_field(problem, first->field);
   for (int each = 0; each < std::ssize(channels); ++each) {
     if (channel(whole, each).term != channels[each].term) return stacked(channels);
@@ -63,7 +64,8 @@ Expression transposed_shift(Workspace& workspace, const Walls& walls, const Inde
   const std::vector<Route> routes = routes_of(problem.grid, walls, shift);
   if (routes.size() > kMostRoutes) {
     problem.stencils.push_back(one_tap(shift));
-    return transposed_kernel(workspace, walls, static_cast<int>(problem.stencils.size()) - 1, {}, {cotangent});
+    return transposed_kernel(workspace, walls, static_cast<int>(problem.stencils.size()) - 1, {},
+                             {cotangent});
   }
   std::vector<Expression> shares;
   shares.reserve(routes.size());

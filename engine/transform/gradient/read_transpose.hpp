@@ -1,5 +1,6 @@
-// The transposes of reading a field at a shift and through a kernel. Each takes the cotangent of the value that
-// was read, and gives what that adds to the field's. Under `reflect`, for w as the cotangent of u[x+1], that is
+// The transposes of reading a field at a shift and through a kernel. Each takes the cotangent of the value
+// that was read, and gives what that adds to the field's. Under `reflect`, for w as the cotangent of u[x+1],
+// that is
 //   where(1 <= ix, w[x-1], 0) + where(ix == nx - 1, w, 0)
 #pragma once
 
