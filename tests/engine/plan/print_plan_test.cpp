@@ -60,7 +60,7 @@ profiles:
   weighted: {value: iz * sum(u), along: z})",
                                    "[4, 1, 3]");
   EXPECT_THAT(text, HasSubstr("  for each iz\n"));
-  EXPECT_THAT(text, HasSubstr("    average = $r1 / 3\n    weighted = iz * $r1\n"));
+  EXPECT_THAT(text, HasSubstr("    average = $r1 / 3\n    weighted = $r1 * iz\n"));
 }
 
 TEST(PrintPlan, KeepsTheOrderOfRoundings) {
