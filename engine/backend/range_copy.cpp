@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <span>
 #include <utility>
 
@@ -11,8 +12,6 @@ namespace fp64sim {
 namespace {
 
 constexpr Index kLineDoubles = 8;  // of the cache
-constexpr Index kLinesAhead = 24;
-constexpr Index kDoublesInCache = 2048;
 
 // From and up to, the places i at which `first + i * step` lies in [lo, hi).
 std::array<Index, 2> places_within(Index first, Index step, Index count, Index lo, Index hi) {
@@ -84,28 +83,21 @@ StridedRanges one_by_one(const StridedRanges& ranges) {
   return places;
 }
 
-// For each cache line that a row touches on one side, a place in it. Long rows need only their first lines.
-std::vector<Index> lines_in_row(const StridedRanges& row, Index StridedRange::*start,
-                                Index StridedRange::*step) {
-  constexpr Index kMostPlaces = 256;
-  std::vector<Index> places;
-  for (const StridedRange& x : row) {
-    for (Index i = 0; i < std::min(x.count, kMostPlaces); ++i) places.push_back(x.*start + i * x.*step);
+// One of so many equal parts of the places.
+StridedRanges share_of(const StridedRanges& ranges, Index number, Index shares) {
+  Index begin = places_in(ranges) * number / shares, end = places_in(ranges) * (number + 1) / shares;
+  StridedRanges own;
+  for (const auto& [from, to, count, from_step, to_step] : ranges) {
+    const Index first = std::max<Index>(begin, 0), last = std::min(end, count);
+    if (first < last)
+      own.push_back({from + first * from_step, to + first * to_step, last - first, from_step, to_step});
+    begin -= count, end -= count;
   }
-  std::ranges::sort(places);
-  std::vector<Index> lines;
-  for (const Index place : places) {
-    if (lines.empty() || place >= lines.back() + kLineDoubles) lines.push_back(place);
-  }
-  return lines;
+  return own;
 }
 
-template <int locality>
-void prefetch_row(const double* row, const std::vector<Index>& lines) {
-  for (const Index line : lines) __builtin_prefetch(row + line, 0, locality);
-}
-
-void copy_ranges_of_row(const double* from, double* to, const StridedRanges& row) {
+__attribute__((always_inline)) inline void copy_ranges_of_row(const double* from, double* to,
+                                                              const StridedRanges& row) {
   for (const StridedRange x : row) {
     const double* source = from + x.from;
     double* target = to + x.to;
@@ -129,8 +121,60 @@ void copy_channel(const RangeCopy& copy, Index channel) {
       for (const StridedRange& y : copy.cells[kY]) {
         const double* source = from + z.from + plane * z.from_step + y.from;
         double* target = to + z.to + plane * z.to_step + y.to;
-        for (Index row = 0; row < y.count; ++row)
-          copy_ranges_of_row(source + row * y.from_step, target + row * y.to_step, copy.cells[kX]);
+        for (Index row = 0; row < y.count; ++row, source += y.from_step, target += y.to_step)
+          copy_ranges_of_row(source, target, copy.cells[kX]);
+      }
+    }
+  }
+}
+
+// Transposes two pairs, which lie so far apart on each side.
+__attribute__((always_inline)) inline void turn_pairs(const double* from, Index from_apart, double* to,
+                                                      Index to_apart) {
+  using Pair = double __attribute__((vector_size(16)));
+  Pair a, b;
+  std::memcpy(&a, from, sizeof a);
+  std::memcpy(&b, from + from_apart, sizeof b);
+  const Pair low{a[0], b[0]}, high{a[1], b[1]};
+  std::memcpy(to, &low, sizeof low);
+  std::memcpy(to + to_apart, &high, sizeof high);
+}
+
+// One side interleaves the channels. Eight cells at a time are a cache line of each channel on the other.
+void copy_with_channels(const double* from, double* to, const StridedRange channels, const StridedRange x) {
+  const bool goes_in = channels.from_step == 1 && x.to_step == 1,
+             goes_out = channels.to_step == 1 && x.from_step == 1;
+  const Index from_apart = goes_in ? x.from_step : channels.from_step,
+              to_apart = goes_in ? channels.to_step : x.to_step;
+  for (Index first = 0; first < x.count; first += kLineDoubles) {
+    const Index cells = std::min(kLineDoubles, x.count - first);
+    const double* source = from + x.from + first * x.from_step;
+    double* target = to + x.to + first * x.to_step;
+    const double* ahead =
+        goes_in ? source + 2 * kLineDoubles * x.from_step : target + 2 * kLineDoubles * x.to_step;
+    Index left = channels.count;
+    for (; left >= 2 && cells == kLineDoubles && (goes_in || goes_out); left -= 2) {
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + kLineDoubles);
+#pragma GCC unroll 4
+      for (Index i = 0; i < kLineDoubles; i += 2)
+        turn_pairs(source + i * x.from_step, from_apart, target + i * x.to_step, to_apart);
+      source += 2 * channels.from_step, target += 2 * channels.to_step, ahead += 2 * kLineDoubles;
+    }
+    for (; left > 0; --left, source += channels.from_step, target += channels.to_step) {
+      for (Index i = 0; i < cells; ++i) target[i * x.to_step] = source[i * x.from_step];
+    }
+  }
+}
+
+void copy_interleaved(const RangeCopy& copy, bool has_team) {
+  const StridedRanges planes = one_by_one(copy.cells[kZ]), rows = one_by_one(copy.cells[kY]);
+#pragma omp parallel for collapse(2) schedule(static) if (has_team)
+  for (Index z = 0; z < std::ssize(planes); ++z) {
+    for (Index y = 0; y < std::ssize(rows); ++y) {
+      for (const StridedRange& x : copy.cells[kX]) {
+        copy_with_channels(copy.from + copy.channels.from + planes[z].from + rows[y].from,
+                           copy.to + copy.channels.to + planes[z].to + rows[y].to, copy.channels, x);
       }
     }
   }
@@ -163,51 +207,26 @@ RangeCopy copy_out(const View& view, const CellMap& map, const Layout& layout, c
   return copy;
 }
 
-// Plane by plane, and within a plane channel by channel, unless a side interleaves them. Rows are too short
-// and too scattered for the hardware's prefetcher, so each fetches one that comes a little later.
 void copy_on_host(const RangeCopy& copy) {
   const StridedRange& channels = copy.channels;
-  const StridedRanges& row = copy.cells[kX];
   const Index values =
-      channels.count * places_in(copy.cells[kZ]) * places_in(copy.cells[kY]) * places_in(row);
+      channels.count * places_in(copy.cells[kZ]) * places_in(copy.cells[kY]) * places_in(copy.cells[kX]);
   if (values == 0) return;
-  const Index together = channels.from_step == 1 || channels.to_step == 1 ? channels.count : 1;
-  const bool has_team = values > kDoublesWorthThreads && omp_get_max_threads() > 1;
-  if (values <= kDoublesInCache ||
-      (together == 1 && (!has_team || channels.count >= 2 * omp_get_max_threads()))) {
-    if (!has_team) {
-      for (Index channel = 0; channel < channels.count; ++channel) copy_channel(copy, channel);
-      return;
-    }
-#pragma omp parallel for schedule(static)
+  const int team = values > kDoublesWorthThreads ? omp_get_max_threads() : 1;
+  if (channels.count > 1 && (channels.from_step == 1 || channels.to_step == 1))
+    return copy_interleaved(copy, team > 1);
+  if (team == 1) {
     for (Index channel = 0; channel < channels.count; ++channel) copy_channel(copy, channel);
     return;
   }
-
-  const StridedRanges planes = one_by_one(copy.cells[kZ]), rows = one_by_one(copy.cells[kY]);
-  const std::vector<Index> lines_read = lines_in_row(row, &StridedRange::from, &StridedRange::from_step),
-                           lines_written = lines_in_row(row, &StridedRange::to, &StridedRange::to_step);
-  const Index lines = together * std::min(std::ssize(lines_read), std::ssize(lines_written));
-  const Index ahead = std::min(ceil_div(kLinesAhead, lines), std::ssize(rows));
-#pragma omp parallel for collapse(3) schedule(static) if (values > kDoublesWorthThreads)
-  for (Index z = 0; z < std::ssize(planes); ++z) {
-    for (Index first = 0; first < channels.count; first += together) {
-      for (Index y = 0; y < std::ssize(rows); ++y) {
-        const bool wraps = y + ahead >= std::ssize(rows);
-        const StridedRange& later = rows[wraps ? y + ahead - std::ssize(rows) : y + ahead];
-        const Index skip = wraps && first + together < channels.count ? together : 0;
-        for (Index channel = first; channel < first + together; ++channel) {
-          const double* from = copy.from + channels.from + channel * channels.from_step + planes[z].from;
-          double* to = copy.to + channels.to + channel * channels.to_step + planes[z].to;
-          const bool starts_line = channel % kLineDoubles == 0;
-          if (starts_line || channels.from_step != 1)
-            prefetch_row<2>(from + skip * channels.from_step + later.from, lines_read);
-          if (starts_line || channels.to_step != 1)
-            prefetch_row<3>(to + skip * channels.to_step + later.to, lines_written);
-          copy_ranges_of_row(from + rows[y].from, to + rows[y].to, row);
-        }
-      }
-    }
+  // Each thread takes the cells that it is likely to compute.
+  const int axis = places_in(copy.cells[kZ]) >= team ? kZ : (places_in(copy.cells[kY]) >= team ? kY : kX);
+#pragma omp parallel for num_threads(team) schedule(static)
+  for (int share = 0; share < team; ++share) {
+    RangeCopy own = copy;
+    own.cells[axis] = share_of(copy.cells[axis], share, team);
+    for (Index channel = 0; channel < channels.count && !own.cells[axis].empty(); ++channel)
+      copy_channel(own, channel);
   }
 }
 

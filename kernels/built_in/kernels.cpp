@@ -5,6 +5,8 @@ namespace {
 #include "kernels/templates/cpu/cpu_vector.hpp"
 }
 
+#define FP64SIM_INLINED __attribute__((always_inline))
+
 // These have only templates, of types from the other namespace.
 #include "kernels/templates/common/fourier.hpp"
 #include "kernels/templates/common/real_fourier.hpp"

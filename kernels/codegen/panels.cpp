@@ -6,6 +6,28 @@
 #include "engine/plan/layer.hpp"
 
 namespace fp64sim {
+namespace {
+
+// From each entry, the panel's weights from `first` on.
+void gather_weights(std::span<const double* const> entries, Index first, Index apart, const Panel& panel,
+                    double* to) {
+  const Index width = panel.width, outputs = panel.outputs, in_fours = outputs - outputs % 4;
+  for (Index o = 0; o < in_fours; o += 4) {
+    double* four = to + o;
+    for (const double* entry : entries) {
+      const double* from = entry + first + o * apart;
+      const double a = from[0], b = from[apart], c = from[2 * apart], d = from[3 * apart];
+      four[0] = a, four[1] = b, four[2] = c, four[3] = d;
+      four += width;
+    }
+  }
+  for (Index o = in_fours; o < width; ++o) {
+    for (Index tap = 0; tap < std::ssize(entries); ++tap)
+      to[tap * width + o] = o < outputs ? entries[tap][first + o * apart] : 0;
+  }
+}
+
+}  // namespace
 
 Panels::Panels(const Pass& layer, int width)
     : input_(layer.convolutions.front().inputs.front().buffer), output_(layer.stores.front().buffer) {
@@ -67,23 +89,21 @@ void Panels::copy_weights(std::span<const Panel> some, const Source* sources,
                           const std::vector<const double*>& entries) {
   constexpr Index kTapsAtOnce = 64, kWeightsWorthThreads = 100'000;
   const Index apart = sources->table->output_stride(), taps = std::ssize(entries);
+  const double* const lowest = std::ranges::min(entries);
   const Index together = apart == 1 ? 8 : 1;
   const auto copy_from = [&](Index first) {
     for (Index done = 0; done < taps; done += kTapsAtOnce) {
-      const Index count = std::min(kTapsAtOnce, taps - done);
+      const std::span part = std::span(entries).subspan(done, std::min(kTapsAtOnce, taps - done));
       for (Index i = first; i < std::min(first + together, std::ssize(some)); ++i) {
-        const Index width = some[i].width;
-        for (Index o = 0; o < width; ++o) {
-          double* to = weights_.get() + some[i].first_weight + done * width + o;
-          const Index offset = (sources[i].first_output + o) * apart;
-          const double* const* from = &entries[done];
-          if (o < some[i].outputs) {
-#pragma GCC unroll 4
-            for (Index tap = 0; tap < count; ++tap) to[tap * width] = from[tap][offset];
-          } else {
-            for (Index tap = 0; tap < count; ++tap) to[tap * width] = 0;
-          }
+        const Panel& panel = some[i];
+        if (apart == taps) {  // the next panel's weights are one run, but are needed out of order
+          const double* next =
+              lowest + (sources[i].first_output + panel.outputs) * apart + done * panel.width;
+          for (Index k = 0; k < kTapsAtOnce * panel.width; k += Layout::kAlignment)
+            __builtin_prefetch(next + k, 0, 2);
         }
+        gather_weights(part, sources[i].first_output * apart, apart, panel,
+                       weights_.get() + panel.first_weight + done * panel.width);
       }
     }
   };

@@ -66,7 +66,7 @@ TapRows CpuLayer::rows_of_taps(Index apart) const {
   const Panel& first = panels_.panels().front();
   const std::span taps(&taps_[first.first_tap], first.taps);
   const TapRows one{1, 1, first.taps};
-  const Index length = std::ranges::find(taps, taps.front() + apart) - taps.begin();
+  const Index length = std::find(taps.begin() + 1, taps.end(), taps.front() + apart) - taps.begin();
   Index rows = 1;
   while (rows * length < first.taps && taps[rows * length] == taps.front() + rows * apart) ++rows;
   if (rows < BuiltInKernels::kSharingRows || first.taps % (rows * length) != 0) return one;

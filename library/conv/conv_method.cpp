@@ -17,8 +17,8 @@ namespace {
 
 constexpr double kSharedTapCost = 1.2, kLoneTapCost = 2;  // as taps share their loads or not
 constexpr double kCostOfAPass = 10;
-constexpr double kStageCost = 3;           // of a cell, for each halving of a transform's length
-constexpr double kFftCopiesCost = 20;      // of a cell, into the padded array or out of it
+constexpr double kStageCost = 2.2;         // of a cell, for each halving of a transform's length
+constexpr double kFftCopiesCost = 18;      // of a cell, into the padded array or out of it
 constexpr double kFftProductCost = 30;     // of a cell, for a pair of channels
 constexpr double kFftStartCost = 200'000;  // of each channel or pair, however small
 constexpr Index kLinesInATransform = 8;
@@ -45,8 +45,8 @@ struct AxisCut {
 // signal needs several blocks.
 AxisCut cheapest_cut(const ConvLayer& layer, int axis) {
   constexpr std::array<Index, 4> kLongestInCache{0, 4096, 256, 96};  // by the count of transformed axes
-  constexpr Index kShortest = 32;
-  constexpr double kLossForEachDoubling = 0.1, kRestOfTheWork = 20;
+  constexpr Index kShortest = 32, kLengthThatClashes = 512;  // whose blocks all start in the same cache set
+  constexpr double kLossForEachDoubling = 0.1, kLossByClashes = 0.3, kRestOfTheWork = 20;
   const Index cells = layer.axes[axis].cells(), overlap = layer.axes[axis].span() - 1;
   if (overlap == 0) return {1, cells, static_cast<double>(cells)};
   const Index lines = wide_axes(layer) == 1 ? product(layer.cells()) / cells : kLinesInATransform;
@@ -54,7 +54,9 @@ AxisCut cheapest_cut(const ConvLayer& layer, int axis) {
     const Index paid =
         lines < kLinesInATransform ? round_up(blocks * lines, kLinesInATransform) / lines : blocks;
     const double excess = std::max(0.0, halvings(length) - halvings(kLongestInCache[wide_axes(layer)]));
-    return AxisCut{length, blocks, static_cast<double>(paid * length) * (1 + kLossForEachDoubling * excess)};
+    const double clashes = blocks > 1 && length % kLengthThatClashes == 0 ? kLossByClashes : 0;
+    return AxisCut{length, blocks,
+                   static_cast<double>(paid * length) * (1 + kLossForEachDoubling * excess + clashes)};
   };
   const auto cost = [&](const AxisCut& of) { return of.cells * (kRestOfTheWork + halvings(of.length)); };
   const auto even_length = [](Index least) { return 2 * fft_length(ceil_div(least, 2)); };

@@ -76,6 +76,7 @@ ConvRun::ConvRun(ConvJob& job, const std::optional<ConvTiling>& tiling)
     gap_values_ = backend().allocate(layer_.outputs, Memory::pinned);
   });
   set_bias(layer_.bias.data(), 1);
+  if (world::size() == 1 && tiles() > 1) in_place_ = InPlaceFilter::of(layer_, lowered_, instance_);
 }
 
 void ConvRun::set_bias(const double* values, Index stride) {
@@ -209,8 +210,13 @@ void ConvRun::compute(Index tile, const std::function<void(const Take&)>& feed) 
 
 void ConvRun::convolve(const ConstView& input, const View& output) {
   for (Index tile = 0; tile < tiles(); ++tile) {
+    const Box cells = output_cells(tile);
+    if (in_place_ && in_place_->run(input, input_cells(tile), output.part(cells))) {
+      let_watchers_look("the convolution");
+      continue;
+    }
     compute(tile, [&](const Take& take) { take(input); });
-    if (const Box cells = output_cells(tile); !cells.empty()) fetch(output.part(cells));
+    if (!cells.empty()) fetch(output.part(cells));
   }
   executor_.wait();
 }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "engine/backend/view.hpp"
+#include "library/conv/conv_in_place.hpp"
 #include "library/conv/conv_job.hpp"
 #include "library/run/instance.hpp"
 
@@ -63,6 +64,7 @@ class ConvRun {
   Recording nothing_;
   Instance instance_;
   Executor& executor_;
+  std::unique_ptr<InPlaceFilter> in_place_;
   Buffer zero_;        // on the device, if there are several tiles
   Buffer gap_values_;  // pinned; for each output, an empty sum plus the bias
   Index3 origin_{};    // of the last tile

@@ -12,7 +12,7 @@ namespace fp64sim {
 namespace {
 
 // Times are in nanoseconds on one core.
-constexpr double kTileTime = 6000, kThreadsTime = 6000, kRowTime = 8, kCopyTime = 0.25;
+constexpr double kTileTime = 6000, kThreadsTime = 6000, kRunTime = 100, kRowTime = 8, kCopyTime = 0.25;
 constexpr double kFmaTime = 0.05, kWeightTime = 0.4, kFftCellTime = 4;
 constexpr double kNearBytes = 400e3;      // that stay in a core's own cache
 constexpr double kFarBytes = 12e6;        // and in the shared one
@@ -44,7 +44,12 @@ class TileTime {
       padded[axis] = static_cast<double>(tile[axis] + layer_.axes[axis].span() - 1);
       tiles *= static_cast<double>(ceil_div(cells_[axis], tile[axis]));
     }
-    const auto copy = [](const Real3& box) { return box[kZ] * box[kY] * (kRowTime + kCopyTime * box[kX]); };
+    // Each run of an array's cells starts with a wait for the memory.
+    const auto copy = [&](const Real3& box) {
+      const double rows = box[kZ] * box[kY];
+      const double runs = tile[kX] < cells_[kX] ? rows : (tile[kY] < cells_[kY] ? box[kZ] : 1);
+      return runs * kRunTime + rows * (kRowTime + kCopyTime * box[kX]);
+    };
     const Stencil& stencil = lowered_.stencil();
     const double arrays = lowered_.is_by_fft() ? 2.5 : (stencil.factors ? 2 : 1);
     const double bytes = 8 * arrays * (inputs_ * volume(padded) + outputs_ * volume(own));

@@ -14,6 +14,9 @@
 #ifndef FP64SIM_INLINE
 #define FP64SIM_INLINE inline
 #endif
+#ifndef FP64SIM_INLINED  // of a lambda
+#define FP64SIM_INLINED
+#endif
 #ifndef FP64SIM_UNROLLED
 #define FP64SIM_UNROLLED
 #endif
@@ -145,7 +148,7 @@ class Transform {
   static FP64SIM_INLINE void butterflies(const FourierLines& lines, const Tile& tile, long long span) {
     const long long part = span / radix, stretches = lines.length / span, apart = part * tile.step;
     const double* roots = lines.roots;
-    tile.each(stretches, part, [&](long long stretch, long long j, int line) {
+    tile.each(stretches, part, [&](long long stretch, long long j, int line) FP64SIM_INLINED {
       Number* first = tile.at(stretch * span + j, line);
       Z z[radix];
       FP64SIM_UNROLLED for (int k = 0; k < radix; ++k) {

@@ -80,6 +80,21 @@ def test_filters_of_any_shape_have_the_bits_of_reference(fp64sim, seeds):
         assert same_bits(ours, theirs), seed
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+@pytest.mark.parametrize("shape", [(300_001,), (3, 200_000), (2, 2, 100_000)])
+def test_a_long_filter_gives_the_same_on_the_arrays_as_on_copies(fp64sim, shape, backend):
+    """Every other cell of an array cannot be read in place."""
+    rng = np.random.default_rng(5)
+    spaced = rng.normal(size=(*shape, 2))[..., 0]
+    for how in {}, {"padding": "valid", "dilations": (1, 1, 3)}, {"transpose": True}, {"boundary": "mirror"}:
+        for _ in range(2):
+            w, how = (
+                rng.normal(size=[2, 2, 4][-len(shape) :]),
+                how | {"bias": rng.normal(), "backend": backend},
+            )
+            assert same_bits(fp64sim.conv3d(spaced.copy(), w, **how), fp64sim.conv3d(spaced, w, **how))
+
+
 @pytest.mark.parametrize("boundary", list(NUMPY_MODES))
 @pytest.mark.parametrize(
     ("shape", "size"), [((60, 70), (13, 9)), ((20, 21, 37), (7, 1, 9)), ((18,) * 3, (7,) * 3)]
