@@ -79,7 +79,7 @@ struct FieldNeeds {
 };
 
 // For one rank.
-struct Room {
+struct StreamRoom {
   double bytes = 0;
   double program_bytes = 0;         // of the job's `memory`, which all of the process's ranks leave aside
   std::optional<double> gpu_bytes;  // if the fields go there
@@ -96,7 +96,7 @@ struct Estimate {
 class StreamModel {
  public:
   StreamModel(const ConvJob& job, const StoredAxes& input, const StoredAxes& output, const Index3& block,
-              const FieldNeeds& fields, const Room& room)
+              const FieldNeeds& fields, const StreamRoom& room)
       : job_(job),
         input_(input),
         output_(output),
@@ -247,7 +247,7 @@ class StreamModel {
   const StoredAxes& input_;
   const StoredAxes& output_;
   const FieldNeeds& fields_;
-  const Room& room_;
+  const StreamRoom& room_;
   Lengths whole_;
 };
 
@@ -265,7 +265,7 @@ std::optional<double> room_on_gpu(const ConvJob& job, bool starts_driver) try {
 }
 
 // The process holds a plan for each of its ranks now, as it will when it runs.
-void measure_room(Room& room, const ConvJob& job, const Plan& plan, Caller caller) {
+void measure_room(StreamRoom& room, const ConvJob& job, const Plan& plan, Caller caller) {
   if (!job.memory) {
     const Index available = available_memory();
     const Index free = std::min(available, control_group_memory().value_or(available));
@@ -285,7 +285,7 @@ void measure_room(Room& room, const ConvJob& job, const Plan& plan, Caller calle
   room.bytes = (*job.memory - (has_room_for_program ? room.program_bytes : 0)) / ranks;
 }
 
-[[noreturn]] void refuse_for_memory(const ConvJob& job, const StoredAxes& input, const Room& room,
+[[noreturn]] void refuse_for_memory(const ConvJob& job, const StoredAxes& input, const StreamRoom& room,
                                     const Estimate& least) {
   constexpr double kRoundingUp = 1.05;  // and the larger slabs that more memory brings
   const double needed =
@@ -317,7 +317,7 @@ void measure_room(Room& room, const ConvJob& job, const Plan& plan, Caller calle
 StreamPlan plan_stream(ConvJob& job, const StoredAxes& input, const StoredAxes& output, Caller caller) {
   const Index3 block = blocks_of(job).block(0).extent();
   ConvProblem& lowered = job.lowered.value();
-  Room room;
+  StreamRoom room;
   std::optional<FieldNeeds> fields;
   {
     const Recording nothing;
