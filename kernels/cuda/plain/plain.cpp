@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "engine/core/error.hpp"
 #include "engine/plan/layer.hpp"
@@ -15,7 +16,8 @@ namespace fp64sim::cuda {
 namespace {
 
 constexpr int kPlainThreads = 256;
-constexpr std::size_t kMostOutputsInCode = 64, kOutputsOfAPiece = 32;
+constexpr std::size_t kMostOutputsInCode = 64, kOutputsOfAPiece = 32, kFewestOutputsOfAPiece = 4;
+constexpr std::size_t kInstructionsOfAPiece = 800;
 
 // Within the 48 KB of shared memory that leave room for several blocks.
 int copies_of_totals(const Pass& pass) {
@@ -40,7 +42,10 @@ std::vector<Piece> pieces_if_wide(const Pass& pass) {
   std::size_t outputs = pass.stores.size();
   for (const Accumulation& each : pass.accumulations) outputs = std::max(outputs, each.values.size());
   if (outputs <= kMostOutputsInCode) return {};
-  std::vector<Piece> pieces = pieces_of(pass, kArrayOrder, kOutputsOfAPiece);
+  // The time to compile a piece grows faster than its code.
+  const std::size_t fitting = std::bit_floor(kInstructionsOfAPiece * outputs / pass.code.size());
+  std::vector<Piece> pieces =
+      pieces_of(pass, kArrayOrder, std::clamp(fitting, kFewestOutputsOfAPiece, kOutputsOfAPiece));
   for (Piece& piece : pieces) {  // a kernel's totals lie side by side, so it adds nothing to those between
     for (std::size_t i = 1; i < piece.totals.size(); ++i) {
       const int next = piece.totals[i - 1] + 1;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -30,10 +31,11 @@ constexpr double kCostOfMemory =
 constexpr double kProductsInACopy = 8;
 constexpr Index kRowAtOnce = 32;  // cells; a kernel takes as long over a part of them
 
-constexpr double kSlabBytes = 4 << 20;
+constexpr double kSlabBytes = 4 << 20, kSlabsInRoom = 64, kSlabsOfALeanPlan = 6;
 constexpr double kBytesForEachChunk = 4096;  // that HDF5 takes while it reads one
 // Threads' stacks, kernels' code, the buffers of file libraries, and the rest of each huge page.
 constexpr double kProgramGrowth = 4e6, kRankGrowth = 8e6, kPinnedBytes = 9e6;
+constexpr double kLeastForArrays = 2e6;
 constexpr double kShareOfFreeMemory = 0.8;
 
 using Lengths = std::array<Index, 4>;  // of a tile: z, y, x and the items of the batch
@@ -46,22 +48,38 @@ double real_product(std::span<const Index> lengths) {
   return all;
 }
 
+// The ranks split each tile of an FFT.
+Index3 least_tile(const ConvJob& job) {
+  const ConvProblem& lowered = job.lowered.value();
+  Index3 tile = lowered.tile_unit;
+  if (const auto& split = job.settings.decomposition; split && lowered.is_by_fft()) {
+    for (const int axis : {kZ, kY, kX}) tile[axis] = round_up((*split)[axis], tile[axis]);
+  }
+  return tile;
+}
+
 // What a rank's fields and FFTs take, by the plan of the smallest tile.
 struct FieldNeeds {
   FieldNeeds(const Plan& plan, const ConvJob& job)
-      : halo(plan.reach), is_by_fft(job.lowered.value().is_by_fft()) {
+      : halo(plan.reach), is_by_fft(job.lowered.value().is_by_fft()), least(least_tile(job)) {
     for (const Slot& slot : plan.slots) channels += slot.channels;
     for (const int axis : {kZ, kY, kX}) overlap[axis] = job.layer.axes[axis].span() - 1;
     if (!is_by_fft) return;
-    const Index3& unit = job.lowered.value().tile_unit;
     const Index3& grid = plan.problem.grid.shape;
-    const int ranks = world::size();
-    const Index3 block = Decomposition::least_halo(grid, {}, ranks).block(0).extent();
-    fft_bytes_in_cell = (bytes_of_fields(block) + fft_bytes(plan, ranks)) / real_product(unit + overlap);
+    const std::optional<Index3>& given = job.settings.decomposition;
+    split = (given ? Decomposition(grid, *given, world::size())
+                   : Decomposition::least_halo(grid, halo, world::size()))
+                .split();
+    overlap = grid - least;
+    least_fft_bytes = fft_bytes(plan, world::size());
   }
 
+  // An FFT's arrays grow no faster than its blocks.
   double bytes(const Index3& tile) const {
-    return is_by_fft ? fft_bytes_in_cell * real_product(tile + overlap) : bytes_of_fields(tile);
+    if (!is_by_fft) return bytes_of_fields(tile);
+    Index3 block{};
+    for (const int axis : {kZ, kY, kX}) block[axis] = ceil_div(tile[axis] + overlap[axis], split[axis]);
+    return bytes_of_fields(block) + least_fft_bytes * real_product(tile) / real_product(least);
   }
 
   double bytes_of_fields(const Index3& block) const {
@@ -73,19 +91,24 @@ struct FieldNeeds {
 
   Index3 halo;
   bool is_by_fft;
+  Index3 least;
   Index3 overlap{};
+  Index3 split{1, 1, 1};
   double channels = 0;
-  double fft_bytes_in_cell = 0;
+  double least_fft_bytes = 0;
 };
 
 // For one rank.
 struct StreamRoom {
   double bytes = 0;
-  double program_bytes = 0;         // of the job's `memory`, which all of the process's ranks leave aside
+  // Of the command's `memory`, for the whole process: the program with its weights, and those alone.
+  double program_bytes = 0;
+  double weight_bytes = 0;
+  bool holds_program = true;
   std::optional<double> gpu_bytes;  // if the fields go there
 };
 
-struct Estimate {
+struct StreamEstimate {
   Lengths lengths;
   StreamPlan plan;
   double bytes = 0;
@@ -105,21 +128,21 @@ class StreamModel {
         whole_{block[kZ], block[kY], block[kX], job.items()} {}
 
   // A lean plan has the fewest buffers that still overlap some reading and writing.
-  Estimate smallest(bool is_lean) const {
-    const auto [z, y, x] = job_.lowered.value().tile_unit;
+  StreamEstimate smallest(bool is_lean) const {
+    const auto [z, y, x] = fields_.least;
     return estimate({z, y, x, 1}, is_lean);
   }
 
   // Grows the tile along whichever axis gains most for its memory, until none gains or fits.
-  Estimate cheapest(bool is_lean) const {
-    for (Estimate best = smallest(is_lean);;) {
-      std::optional<Estimate> next;
+  StreamEstimate cheapest(bool is_lean) const {
+    for (StreamEstimate best = smallest(is_lean);;) {
+      std::optional<StreamEstimate> next;
       double most_gain = 0;
       for (int axis = 0; axis < (is_lean ? kItems : kItems + 1); ++axis) {
         for (Lengths lengths = best.lengths; const Index length : lengths_to_try(axis)) {
           if (length <= best.lengths[axis]) continue;
           lengths[axis] = length;
-          const Estimate tried = estimate(lengths, is_lean);
+          const StreamEstimate tried = estimate(lengths, is_lean);
           const double growth = tried.bytes + tried.field_bytes - best.bytes - best.field_bytes;
           const double gain = (best.cost - tried.cost) / std::max(growth, 1.0);
           if (gain > most_gain && tried.bytes <= room_.bytes &&
@@ -150,7 +173,7 @@ class StreamModel {
   // Slabs of a box of this extent.
   SlabCut cut(const StoredAxes& side, int axis, Index items, const Index3& extent) const {
     const double plane = real_product(side.region(0, items, Box{{}, extent}.with_range(axis, 0, 1)).count);
-    const auto wanted = static_cast<Index>(std::min(kSlabBytes, room_.bytes / 64) / 8 / plane);
+    const auto wanted = static_cast<Index>(std::min(kSlabBytes, room_.bytes / kSlabsInRoom) / 8 / plane);
     const Index thickness = round_up(std::clamp<Index>(wanted, 1, extent[axis]), side.chunk_along(axis));
     return {axis, thickness, static_cast<Index>(std::min(plane * real(thickness), 0x1p62))};
   }
@@ -178,7 +201,7 @@ class StreamModel {
     return 8 * doubles + (chunk > 1 ? 2 * 8 * chunk + kBytesForEachChunk * std::ceil(doubles / chunk) : 0);
   }
 
-  Estimate estimate(const Lengths& lengths, bool is_lean) const {
+  StreamEstimate estimate(const Lengths& lengths, bool is_lean) const {
     const Index3 tile{lengths[kZ], lengths[kY], lengths[kX]};
     const Index items = lengths[kItems];
     const int walk = input_.slowest_axis();
@@ -190,11 +213,11 @@ class StreamModel {
       counts[axis] = ceil_div(whole_[axis], tile[axis]);
     }
 
-    Estimate result{lengths,
-                    {{tile, walk},
-                     items,
-                     cut(input_, walk, items, read),
-                     cut(output_, output_.slowest_axis(), items, written)}};
+    StreamEstimate result{lengths,
+                          {{tile, walk},
+                           items,
+                           cut(input_, walk, items, read),
+                           cut(output_, output_.slowest_axis(), items, written)}};
     SlabCut &in = result.plan.input, &out = result.plan.output;
     if (items > 1) {
       out.thickness = output_.chunk_along(out.axis) + written[out.axis];
@@ -272,30 +295,37 @@ void measure_room(StreamRoom& room, const ConvJob& job, const Plan& plan, Caller
     room.bytes = kShareOfFreeMemory * real(free) / world::node_size();
     return;
   }
-  double weights = 0;  // a backend packs them once more
-  for (const Pass& pass : plan.passes) {
-    for (const Convolution& each : pass.convolutions) weights += 8 * real(std::ssize(each.table->weights));
-  }
   const int ranks = world::process_size();
-  const double program = real(resident_memory()) + kProgramGrowth +
-                         ranks * (kRankGrowth + weights + (room.gpu_bytes ? kPinnedBytes : 0));
-  constexpr double kLeastForArrays = 2e6;
-  if (caller == Caller::command) room.program_bytes = program;
-  const bool has_room_for_program = *job.memory >= room.program_bytes + kLeastForArrays;
-  room.bytes = (*job.memory - (has_room_for_program ? room.program_bytes : 0)) / ranks;
+  room.bytes = *job.memory / ranks;
+  if (caller != Caller::command) return;
+  double tables = 0;  // the problem and the plan hold them now, and a backend packs them once more
+  for (const Pass& pass : plan.passes) {
+    std::set<const Table*> seen;
+    for (const Convolution& each : pass.convolutions)
+      tables += seen.insert(each.table.get()).second ? 8 * real(std::ssize(each.table->weights)) : 0;
+  }
+  room.weight_bytes = 3 * ranks * tables;
+  room.program_bytes = real(resident_memory()) + kProgramGrowth +
+                       ranks * (kRankGrowth + tables + (room.gpu_bytes ? kPinnedBytes : 0));
+  room.holds_program = *job.memory >= room.program_bytes - room.weight_bytes + kLeastForArrays;
+  room.bytes -= (room.holds_program ? room.program_bytes : room.weight_bytes) / ranks;
 }
 
 [[noreturn]] void refuse_for_memory(const ConvJob& job, const StoredAxes& input, const StreamRoom& room,
-                                    const Estimate& least) {
-  constexpr double kRoundingUp = 1.05;  // and the larger slabs that more memory brings
+                                    const StreamEstimate& least) {
+  // With more memory, the slabs of that tile would grow to a small share of it.
+  const double slabs = std::min(kSlabsOfALeanPlan * kSlabBytes,
+                                least.bytes * kSlabsOfALeanPlan / (kSlabsInRoom - kSlabsOfALeanPlan));
   const double needed =
-      (kRoundingUp * least.bytes + kSlabBytes * 2) * world::process_size() + room.program_bytes;
+      1.01 * ((least.bytes + slabs) * world::process_size() + room.program_bytes) + kLeastForArrays;
   const std::string shortage = job.memory
                                    ? fmt::format("needs about {}, but --memory is {}", format_si(needed, "B"),
                                                  format_si(*job.memory, "B"))
                                    : fmt::format("needs {} on each rank, but only {} is free for it",
                                                  format_si(least.bytes, "B"), format_si(room.bytes, "B"));
   const char* const more = job.memory ? "raise --memory" : "use more nodes";
+  if (room.weight_bytes > least.bytes * world::process_size())
+    throw ConfigError("with its weights, this convolution " + shortage, more);
   if (2 * least.field_bytes < least.bytes && element_count(input.chunk) > 1) {
     throw ConfigError(fmt::format("the input is read in whole chunks of {}, so this convolution {}",
                                   shape_text(input.chunk), shortage),
@@ -324,7 +354,7 @@ StreamPlan plan_stream(ConvJob& job, const StoredAxes& input, const StoredAxes& 
     std::optional<Plan> plan;
     world::agree([&] {
       room.gpu_bytes = room_on_gpu(job, job.memory && caller == Caller::command);
-      lowered.set_tile(lowered.tile_unit);
+      lowered.set_tile(least_tile(job));
       fields.emplace(plan.emplace(make_plan(lowered.problem, nothing)), job);
     });
     world::agree([&] { measure_room(room, job, plan.value(), caller); });
@@ -335,14 +365,14 @@ StreamPlan plan_stream(ConvJob& job, const StoredAxes& input, const StoredAxes& 
   world::on_root([&] {
     const StreamModel model(job, input, output, block, fields.value(), room);
     const bool is_lean = model.smallest(false).bytes > room.bytes;
-    if (const Estimate least = model.smallest(is_lean); least.bytes > room.bytes)
+    if (const StreamEstimate least = model.smallest(is_lean); least.bytes > room.bytes)
       refuse_for_memory(job, input, room, least);
     chosen = model.cheapest(is_lean).plan;
   });
   world::broadcast_bytes(std::as_writable_bytes(std::span(&chosen, 1)));
-  if (job.memory && room.bytes * world::process_size() + room.program_bytes > *job.memory) {
+  if (!room.holds_program) {
     log::notice(fmt::format("the program itself takes about {}, so --memory {} caps only the arrays",
-                            format_si(room.program_bytes, "B"), format_si(*job.memory, "B")));
+                            format_si(room.program_bytes, "B"), format_si(job.memory.value(), "B")));
   }
   return chosen;
 }

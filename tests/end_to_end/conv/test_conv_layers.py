@@ -314,8 +314,8 @@ def test_an_fft_refuses_nan(fp64sim):
         ),
         ((1, 2, 4, 4, 4), (5, 2, 3, 3, 3), {}, "if both are in pytorch's order, say --layout pytorch"),
         ((4, 4, 4, 5), (1, 1, 1, 2, 9), {}, "and the weights as [z, y, x, in, out]"),
-        ((1, 1, 1, 1025), (1, 1, 1, 1025, 1), {}, "and the weights as [z, y, x, in, out]"),
-        ((2, 1, 1, 1), (1025, 2, 1, 1, 1), {"layout": "pytorch"}, "and the weights as [out, in, z, y, x]"),
+        ((1, 1, 1, 4097), (1, 1, 1, 4097, 1), {}, "and the weights as [z, y, x, in, out]"),
+        ((2, 1, 1, 1), (4097, 2, 1, 1, 1), {"layout": "pytorch"}, "and the weights as [out, in, z, y, x]"),
     ],
 )
 def test_channels_that_do_not_fit_get_only_advice_that_would_help(fp64sim, x, w, options, advice):

@@ -179,6 +179,18 @@ def test_by_fft_the_bits_are_the_same_or_it_refuses(product, work):
 
 
 @pytest.mark.parametrize(
+    ("shape", "taps"), [((90_000,), (41,)), ((700, 900), (9, 9)), full((600, 90, 500), (5, 3, 5))]
+)
+def test_blocks_of_an_fft_stream(product, fp64sim, shape, taps):
+    x, w = RANDOM.normal(300, 1, shape), RANDOM.normal(size=taps)
+    np.save(product.work / "x.npy", x), np.save(product.work / "w.npy", w)
+    for boundary, ranks in ("zero", 1), ("periodic", 2):
+        want = fp64sim.conv3d(x, w, boundary=boundary, method="fft", backend="cpu")
+        options = "--boundary", boundary, "--method", "fft", "--ranks", ranks
+        assert same_bits(conv(product, "x.npy", *options, memory=f"{x.nbytes * ranks}B", backend="cpu"), want)
+
+
+@pytest.mark.parametrize(
     ("source", "memory", "words"),
     [
         ("x.npy", "100", "a size with its unit"),
