@@ -28,7 +28,7 @@ def main() -> None:
     sim = fp64sim.Simulation(config, quiet=True)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        sim.reset(set={"kernels.rule.weights": weights.reshape(start.shape).tolist()})
+        sim.reset(set={"kernels.rule.weights": weights.reshape(start.shape)})
         value, gradient = sim.gradient()
         return value, gradient["rule"].ravel()
 

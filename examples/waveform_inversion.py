@@ -74,7 +74,7 @@ def invert(observed: np.ndarray, iterations: int) -> tuple[np.ndarray, list[floa
 def draw(truth: np.ndarray, found: np.ndarray, misfits: list[float]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((10, 2.8), layout="constrained")
+    figure = Figure((10.5, 2.8), layout="constrained")
     *maps, history = figure.subplots(1, 3, width_ratios=[1, 1, 0.8])
     for axes, title, speed in zip(maps, ("the body", "what the waves found"), (truth, found)):
         extent = (0, NX * SPACING, 0, NY * SPACING)

@@ -161,11 +161,13 @@ class Inputs:
         return _core.Changes(assignments, inits, self.arrays, files)
 
     def _assignments(self, key: str, value: Any) -> list[str]:
-        if LISTS.fullmatch(key) and is_array(value):
-            return [f"{key}=", *self._assignments(key.rpartition(".")[0] + ".file", value)]
         if value is None:
             return [f"{key}="]
-        return [f"{key}={json.dumps(self._plain(value, key), ensure_ascii=False)}"]
+        file = key.rpartition(".")[0] + ".file"
+        if LISTS.fullmatch(key) and is_array(value):
+            return [f"{key}=", *self._assignments(file, value)]
+        in_place_of = [f"{file}="] if LISTS.fullmatch(key) else []  # an earlier array became that
+        return [*in_place_of, f"{key}={json.dumps(self._plain(value, key), ensure_ascii=False)}"]
 
     def _plain(self, value: Any, key: str) -> Any:
         if isinstance(value, Mapping):

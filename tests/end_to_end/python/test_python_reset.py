@@ -114,3 +114,13 @@ def test_a_change_that_fails_on_the_way_is_not_kept(fp64sim, tmp_path):
         sim.reset(set={"fields.u": {"file": str(tmp_path / "u.h5")}})
     sim.reset()
     assert sim.fields["u"].shape == (6, 6, 6) and (sim.fields["u"] == 1).all()
+
+
+def test_weights_may_be_an_array_and_then_a_list(fp64sim):
+    sim = fp64sim.Simulation(
+        {**CONFIG, "kernels": {"lap": {"weights": np.ones((1, 1, 1))}}, "step": {"u": "lap(u)"}}
+    )
+    start = sim.fields["u"]
+    sim.reset(set={"kernels.lap.weights": [[[2]]]})
+    sim.run()
+    assert np.array_equal(sim.fields["u"], 16 * start)
