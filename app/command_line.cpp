@@ -173,6 +173,8 @@ void add_conv(CLI::App& app, Command& chosen) {
       ->type_name("RULE");
   command->add_option("--strides", options->strides, "One number, or three (default: 1)")->type_name("Z,Y,X");
   command->add_option("--dilations", options->dilations, "Likewise")->type_name("Z,Y,X");
+  add_text(*command, "--center", options->center, "Z,Y,X",
+           "With same: the cells from the first weight to the one computed");
   add_text(*command, "--bias", options->bias, "FILE", "One value to add to each output channel");
   command->add_option("--groups", conv.groups, "As in PyTorch (default: 1)")->type_name("N");
   command->add_flag("--transpose", conv.transpose, "conv_transpose3d, in which the padding crops");

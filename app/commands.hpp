@@ -53,6 +53,7 @@ struct ConvFlags {
   std::optional<std::string> bias;
   std::string strides = "1";
   std::string dilations = "1";
+  std::optional<std::string> center;
   std::string output_padding = "0";
   ConvOptions conv;  // the rest
   RunOptions run;    // the backend, the devices, the ranks, the threads and the decomposition

@@ -22,6 +22,7 @@ ExitCode conv_command(const ConvFlags& options) {
     conv.strides = triple_of("--strides", options.strides);
     conv.dilations = triple_of("--dilations", options.dilations);
     conv.output_padding = triple_of("--output-padding", options.output_padding, 0);
+    if (options.center) conv.center = triple_of("--center", *options.center, 0);
     hardware = hardware_options(options.run);
   });
   convolve_files(options.input, options.weights, options.bias, options.output, conv, hardware);

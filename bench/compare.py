@@ -24,6 +24,7 @@ import yaml
 import convolutions
 import everyday
 import solvers
+import training
 from chart import draw, draw_convolutions
 from conv_arrays import CHANNELS, time_conv3d
 from peers import PEERS, Fields, Peer
@@ -31,7 +32,12 @@ from peers import PEERS, Fields, Peer
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("FP64SIM_BUILD_DIR") or ROOT / "build") / "fp64sim"
 WORKLOADS = ["heat7", "box27", "wave25", "grayscott", "dense7", "conv9"]
-FROM_PYTHON = ["convolutions", "everyday", "solvers"]  # these are whole jobs, and need the Python package
+FROM_PYTHON = [
+    "convolutions",
+    "everyday",
+    "solvers",
+    "training",
+]  # these are whole jobs, and need the Python package
 SAMPLE = 48  # the side of the grid on which results are compared
 TOLERANCE = 1e-12  # of the largest value
 SHORTEST_RUN = 0.5  # seconds
@@ -155,6 +161,13 @@ def compare_solvers(report: Report, options: argparse.Namespace) -> None:
     print(f"\n{solvers.table(report['solvers'])}")
 
 
+def compare_training(report: Report, options: argparse.Namespace) -> None:
+    report["training"] = in_own_process(training.time_training, options.size, options.runs, options.threads)
+    print(f"\n{training.table(report['training'])}")
+    if not all(each["difference"] <= training.TOLERANCE for each in report["training"].values()):
+        raise ArithmeticError("PyTorch and fp64sim differ in training")
+
+
 def add_conv3d(report: Report, options: argparse.Namespace) -> None:
     conv9 = next((result for result in report["workloads"] if result["name"] == "conv9"), None)
     if conv9 is None or not has_python_package("conv3d from array to array"):
@@ -245,7 +258,12 @@ def main() -> None:
         if options.workloads
         else {"device": f"{processor()} ({options.threads} threads)"}
     )
-    jobs = {"convolutions": compare_convolutions, "everyday": compare_everyday, "solvers": compare_solvers}
+    jobs = {
+        "convolutions": compare_convolutions,
+        "everyday": compare_everyday,
+        "solvers": compare_solvers,
+        "training": compare_training,
+    }
     for name in filter(has_python_package, options.jobs):
         jobs[name](report, options)
     (options.out / "comparison.json").write_text(json.dumps(report, indent=2) + "\n")

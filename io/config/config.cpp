@@ -74,6 +74,7 @@ void read_tree(Config& config, const std::vector<std::string>& overrides, const 
   for (const auto& [field, text] : arrays.init_files) tree = with_init(tree, field, text, arrays.files);
   if (arrays.gradient) config.request = *arrays.gradient;
   read_sections(config);
+  for (const Param& param : config.problem.params) config.params[param.name] = *param.formula->value();
   note_revised_stages(config);
   hint_at_div(config);
   std::optional<Problem> written = problem_to_test(config);

@@ -44,8 +44,9 @@ struct Config {
   std::string text;                   // as run: YAML with the overrides applied
   std::vector<std::string> warnings;  // whole diagnostics, ready to print
   Facts facts;
-  yaml::NodePtr tree;            // with the overrides applied
-  std::filesystem::path folder;  // that input paths are relative to
+  std::map<std::string, std::vector<double>> params;  // their values, by channel
+  yaml::NodePtr tree;                                 // with the overrides applied
+  std::filesystem::path folder;                       // that input paths are relative to
   GradientRequest request;
   GradientSection gradient;  // if the problem has one
 

@@ -18,13 +18,15 @@ Index floor_div(Index a, Index b) { return (a - wrap(a, b)) / b; }
 Padding Padding::parse(const std::string& text) {
   constexpr std::size_t kLongestText = 100;
   const std::string one = R"(\s*(\d{1,9})(?::(\d{1,9}))?\s*)";
-  static const std::regex form(fmt::format("(same)|valid|{0}(?:,{0},{0})?", one), std::regex::icase);
+  static const std::regex form(fmt::format("(same|full)|valid|{0}(?:,{0},{0})?", one), std::regex::icase);
   std::smatch parts;
   if (text.size() > kLongestText || !std::regex_match(text, parts, form)) {
-    throw ConfigError(fmt::format("--padding takes same, valid, one count or three, not {}", in_quotes(text)),
-                      "write, for instance, 1, or 0,2,2, or 0:1,0:1,0:1 for LOW:HIGH");
+    throw ConfigError(
+        fmt::format("--padding takes same, valid, full, one count or three, not {}", in_quotes(text)),
+        "write, for instance, 1, or 0,2,2, or 0:1,0:1,0:1 for LOW:HIGH");
   }
-  Padding padding{parts[1].matched};
+  const bool is_full = parts[1].matched && (text.front() == 'f' || text.front() == 'F');
+  Padding padding{parts[1].matched && !is_full, is_full};
   for (int axis = 0; axis < 3 && parts[2].matched; ++axis) {
     const int low = parts[4].matched ? 2 + 2 * axis : 2;
     padding.cells[axis] = {std::stol(parts[low]), std::stol(parts[parts[low + 1].matched ? low + 1 : low])};
@@ -57,9 +59,10 @@ void ConvAxis::fit_forward(const Padding& padding) {
   if (padding.is_same) {
     const Index both =
         std::max<Index>(round_up(given_.input, given_.stride) - given_.stride + window() - given_.input, 0);
-    low = both / 2;
+    low = padding.center ? (*padding.center)[given_.axis] : both / 2;
     high = both - low;
   }
+  if (padding.is_full) low = high = window() - 1;
   if (window() > low + given_.input + high) {
     throw ConfigError(fmt::format("the weights span {} cells along {}, but the input has only {}{}", window(),
                                   kAxisNames[given_.axis], low + given_.input + high,
@@ -80,7 +83,14 @@ void ConvAxis::fit_transposed(const Padding& padding) {
   auto [low, high] = padding.cells[given_.axis];
   if (padding.is_same) {
     low = std::max<Index>(whole - given_.input * given_.stride, 0) / 2;
+    if (padding.center) low = (*padding.center)[given_.axis];
     high = whole - given_.input * given_.stride - low;
+  }
+  if (padding.is_full) low = high = window() - 1;
+  if (padding.center && (low < 0 || low >= window())) {
+    throw ConfigError(
+        fmt::format("--center is {} along {}, but with --transpose it must lie among the weights", low,
+                    kAxisNames[given_.axis]));
   }
   if (low + high >= whole) {
     throw ConfigError(fmt::format("--padding crops {} cells along {}, but the result has only {}", low + high,
@@ -88,6 +98,19 @@ void ConvAxis::fit_transposed(const Padding& padding) {
   }
   low_padding_ = window() - 1 - low;
   output_ = whole - low - high;
+}
+
+ConvAxis::Reverse ConvAxis::reverse(bool keeps_padding) const {
+  if (given_.is_transposed) {
+    const Index cropped = window() - 1 - low_padding_;
+    return {cropped, std::max<Index>((given_.input - 1) * given_.stride + window() - cropped - output_, 0)};
+  }
+  const Index read = (output_ - 1) * given_.stride + window();
+  const Index high = read - low_padding_ - given_.input;  // negative if the last cells are in no window
+  const bool is_unpadded = low_padding_ == 0 && high <= 0;
+  if ((keeps_padding && !is_unpadded) || low_padding_ < 0 || -high >= given_.stride)
+    return {.first = -low_padding_};
+  return {low_padding_, std::max<Index>(high, 0), std::max<Index>(-high, 0)};
 }
 
 Index ConvAxis::input_index(Index cell, Index phase) const {

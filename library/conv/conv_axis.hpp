@@ -16,7 +16,9 @@ namespace fp64sim {
 
 struct Padding {
   bool is_same = false;
+  bool is_full = false;
   std::array<std::array<Index, 2>, 3> cells{};  // otherwise; [axis][low, high]
+  std::optional<Index3> center{};               // in place of the low side of `same`
 
   static Padding parse(const std::string& text);  // as --padding takes it; throws ConfigError
 };
@@ -57,6 +59,16 @@ class ConvAxis {
   Index input_index(Index cell, Index phase) const;
   Index output_index(Index cell, Index phase) const;
   std::array<Index, 2> cells_with_input() const;  // from, and up to; beyond them is only padding
+
+  // The layer of the other kind that is this one's transpose. Its result's first cell stands for the index
+  // `first` of the input. It may cover the padding too, and does so on request.
+  struct Reverse {
+    Index low = 0;
+    Index high = 0;
+    Index output_padding = 0;
+    Index first = 0;
+  };
+  Reverse reverse(bool keeps_padding) const;
 
  private:
   void fit_forward(const Padding& padding);

@@ -133,7 +133,7 @@ std::vector<Walk> walks_by_stride(const Extents& shape, const Extents& strides) 
 // The options are taken apart by name, so that a new one cannot be left out.
 ConvKey::ConvKey(std::string_view purpose, const ConvOptions& conv, const Options& options) {
   const auto& [padding, strides, dilations, layout, axes, bias, groups, transpose, output_padding, boundary,
-               flip, method, dtype, memory] = conv;
+               flip, method, dtype, memory, center] = conv;
   constexpr std::size_t kUsualBytes = 512;
   bytes_.reserve(kUsualBytes);
   for (const std::string_view text : {purpose, {padding}, {boundary}, {dtype}}) add(text);
@@ -143,6 +143,7 @@ ConvKey::ConvKey(std::string_view purpose, const ConvOptions& conv, const Option
     add_optional(*text);
   add(bias ? 1 : 0);
   if (bias) add_shape(*bias);
+  add_optional(center);
   add_optional(options.ranks);
   add_optional(options.threads);
   add_optional(options.decomposition);

@@ -196,7 +196,15 @@ ConvLayer layer_of(const ConvOptions& conv, int channels) {
 
 // An axis that the input lacks is neither padded nor strided.
 std::vector<ConvAxis> axes_of(const ConvJob& job, const Stencil& weights, const ConvOptions& conv) {
-  const Padding padding = Padding::parse(conv.padding);
+  Padding padding = Padding::parse(conv.padding);
+  padding.center = conv.center;
+  if (conv.center && !padding.is_same) throw ConfigError("--center needs --padding same");
+  const auto is_far = [](Index cells) {
+    return cells < -limits::kKernelReach || cells > 2 * limits::kKernelReach;
+  };
+  if (conv.center && std::ranges::any_of(*conv.center, is_far))
+    throw ConfigError(
+        fmt::format("--center is past the limit of {} cells from the weights", limits::kKernelReach));
   std::vector<ConvAxis> axes;
   double cells = 1;
   for (const int axis : {kZ, kY, kX}) {
@@ -248,6 +256,7 @@ std::vector<Fact> facts_of(const ConvJob& job, const ConvOptions& conv, const St
           {"WEIGHTS", content_text(shape, weights.weights), {}},
           {"--bias", content_text(std::array{std::ssize(job.layer.bias)}, job.layer.bias), {}},
           {"--padding", conv.padding, {}},
+          {"--center", conv.center ? shape_text(*conv.center) : "absent", {}},
           {"--strides", shape_text(conv.strides), {}},
           {"--dilations", shape_text(conv.dilations), {}},
           {"--layout", conv.layout.value_or("absent"), {}},

@@ -6,12 +6,11 @@
 
 #include "engine/core/waiting.hpp"
 #include "engine/parallel/world.hpp"
+#include "library/conv/conv_maps.hpp"
 #include "library/conv/conv_tile.hpp"
 
 namespace fp64sim {
 namespace {
-
-constexpr Index kZeroIndex = -1;  // in the input's map, of a cell that is padded with 0
 
 ConvTiling tiling_of(const ConvJob& job, const Decomposition& blocks,
                      const std::optional<ConvTiling>& given) {
@@ -138,64 +137,12 @@ Box ConvRun::output_cells(Index tile) const {
   return intersect(cells, {{}, layer_.output_shape()});
 }
 
-CellMap ConvRun::input_map(Index tile) const {
-  const Box cells = fed_cells(tile);
-  const Index3 first = origin_of(tile) + lowered_.first_input;
-  CellMap map;
-  for (const int axis : {kZ, kY, kX}) {
-    const ConvAxis& along = layer_.axes[axis];
-    const Index apart = along.input_phases_apart();
-    for (Index phase = 0; phase < along.input_phases(); ++phase) {
-      StridedRanges& ranges = map[axis].emplace_back();
-      StridedRanges zeros;
-      for (Index cell = cells.lo[axis]; cell < cells.hi[axis]; ++cell) {
-        const Index index = along.input_index(first[axis] + cell, phase);
-        if (const auto source = layer_.source_of(axis, index); source != index) {
-          extend(source ? ranges : zeros, source.value_or(kZeroIndex), cell);
-          continue;
-        }
-        const Index inside = std::min(ceil_div(along.input() - index, apart), cells.hi[axis] - cell);
-        ranges.push_back({index, cell, inside, apart, 1});
-        cell += inside - 1;
-      }
-      ranges.insert(ranges.end(), zeros.begin(), zeros.end());
-    }
-  }
-  return map;
-}
-
-CellMap ConvRun::output_map() const {
-  const Box block = executor_.block();
-  CellMap map;
-  for (const int axis : {kZ, kY, kX}) {
-    const ConvAxis& along = layer_.axes[axis];
-    for (Index phase = 0; phase < along.output_phases(); ++phase) {
-      map[axis].push_back({{along.output_index(origin_[axis] + block.lo[axis], phase), block.lo[axis],
-                            block.extent()[axis], along.output_phases_apart(), 1}});
-    }
-  }
-  return map;
-}
-
-// A field starts as zeros, so only an earlier tile's cells can be in the way. Along an axis with one tile,
-// all have the same padding.
-void ConvRun::clear_padding(const CellMap& map) {
-  Box padding{{}, layer_.input_shape()};
-  for (const int axis : {kZ, kY, kX}) padding.lo[axis] = counts_[axis] > 1 ? kZeroIndex : 0;
-  for (const int axis : {kZ, kY, kX}) {
-    if (padding.lo[axis] == 0) continue;
-    executor_.write(ConvProblem::kInput, map,
-                    {zero_.get(), padding.with_range(axis, kZeroIndex, 0), {}, Location::device});
-    padding.lo[axis] = 0;
-  }
-}
-
 void ConvRun::compute(Index tile, const std::function<void(const Take&)>& feed) {
   origin_ = origin_of(tile);
   world::agree([&] {
     let_watchers_look("the convolution");
-    const CellMap map = input_map(tile);
-    if (zero_) clear_padding(map);
+    const CellMap map = map_to_input(layer_, fed_cells(tile), origin_ + lowered_.first_input);
+    if (zero_) clear_padding(layer_, map, counts_, zero_.get(), executor_);
     feed([&](const ConstView& input) { executor_.write(ConvProblem::kInput, map, input); });
   });
   try {
@@ -227,7 +174,7 @@ void ConvRun::fetch(const View& output) {
         gap_values_.get(), {1, 0, 0, 0}, output.data, output.strides, extent_of(output.box, layer_.outputs)};
     output.location == Location::host ? copy_on_host(fill) : backend().copy({&fill, 1}, Lane::compute);
   }
-  executor_.read(ConvProblem::kOutput, output_map(), output);
+  executor_.read(ConvProblem::kOutput, map_to_output(layer_, executor_.block(), origin_), output);
 }
 
 }  // namespace fp64sim

@@ -52,9 +52,6 @@ class ConvRun {
   Index3 origin_of(Index tile) const;  // the coarse cell that the grid's first cell stands for
   Box own_cells(Index tile) const;     // of the grid: those that give a result
   Box fed_cells(Index tile) const;     // of the grid and its halo: those that take the input
-  CellMap input_map(Index tile) const;
-  CellMap output_map() const;
-  void clear_padding(const CellMap& map);
 
   const ConvLayer& layer_;
   const ConvProblem& lowered_;

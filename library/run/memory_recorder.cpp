@@ -43,6 +43,21 @@ void MemoryRecorder::add_probe_rows(std::span<const ProbeRow> rows) {
   }
 }
 
+std::vector<MemoryRecorder::Rows> MemoryRecorder::rows() const {
+  std::vector<Rows> all = probes_;
+  all.insert(all.end(), profiles_.begin(), profiles_.end());
+  all.push_back(monitors_);
+  return all;
+}
+
+void MemoryRecorder::set_rows(std::vector<Rows> rows) {
+  std::size_t next = 0;
+  for (std::vector<Rows>* kind : {&probes_, &profiles_}) {
+    for (Rows& each : *kind) each = std::move(rows.at(next++));
+  }
+  monitors_ = std::move(rows.at(next));
+}
+
 Series MemoryRecorder::series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const {
   shape_of_a_row.insert(shape_of_a_row.begin(), std::ssize(rows.steps));
   return {rows.steps, rows.times, NdArray(std::move(shape_of_a_row))};

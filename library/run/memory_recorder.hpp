@@ -8,6 +8,14 @@ namespace fp64sim {
 
 class MemoryRecorder : public Recorder {
  public:
+  struct Rows {
+    std::vector<Index> steps;
+    std::vector<double> times;
+    std::vector<double> values;
+
+    void add(Index step, double time, std::span<const double> row);
+  };
+
   explicit MemoryRecorder(const Recording& recording)
       : recording_(recording),
         probes_(recording.probes.size()),
@@ -25,15 +33,10 @@ class MemoryRecorder : public Recorder {
   std::vector<Index> probe_shape(std::size_t number) const;
   Series profile(std::size_t number, const Grid& grid) const;
 
+  std::vector<Rows> rows() const;  // of each probe, of each profile, and of the monitors
+  void set_rows(std::vector<Rows> rows);
+
  private:
-  struct Rows {
-    std::vector<Index> steps;
-    std::vector<double> times;
-    std::vector<double> values;
-
-    void add(Index step, double time, std::span<const double> row);
-  };
-
   Series series_of(const Rows& rows, std::vector<Index> shape_of_a_row) const;  // with its values not set
 
   const Recording& recording_;

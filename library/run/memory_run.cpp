@@ -28,7 +28,7 @@ void MemoryRun::detach() noexcept {
   if (instance_) instance_->detach();
 }
 
-void MemoryRun::start(Config config) {
+void MemoryRun::start(Config config, const RunState* state) {
   const WaitStopper stopper({});
   config.run.walltime_seconds.reset();                    // it is for runs that can continue from a folder
   if (!world::is_one_process()) agreed_identity(config);  // which compares the processes' input arrays
@@ -56,7 +56,7 @@ void MemoryRun::start(Config config) {
     initialize(*config_, instance_->allocate());
     settings_ = {{config_->problem.time.dt}, false, instance_->placement().depth, {}, show_};
     executor().set_time(settings_.clock, settings_.clock.at(0));
-    begin_records();
+    state != nullptr ? go_to(*state) : begin_records();
   } catch (const std::exception&) {
     failure_ = current_error();
     if (next && failure_->kind() == ErrorKind::config) {

@@ -9,6 +9,7 @@
 #include "fp64sim/simulation.hpp"
 #include "library/run/instance.hpp"
 #include "library/run/memory_recorder.hpp"
+#include "library/run/packed_run.hpp"
 
 namespace fp64sim {
 
@@ -22,7 +23,9 @@ class MemoryRun {
   void detach() noexcept;
 
   // Goes to step 0 of this config. It keeps the backend and the kernels, if they serve it too.
-  void start(Config config);
+  // With a state that such a config has reached, it goes there instead.
+  void start(Config config, const RunState* state = nullptr);
+  RunState state();
   void advance(Index steps);
 
   // For the config's gradient. It refuses a run whose values have been set from outside.
@@ -35,6 +38,7 @@ class MemoryRun {
   const MemoryRecorder& records() const;
   Index step() const { return loop_ ? loop_->progress().step : 0; }
   double time() const { return loop_ ? loop_->progress().time : 0; }
+  bool is_changed() const { return is_changed_; }
   bool finished() const { return loop_ && is_finished(loop_->progress().status); }
 
   std::vector<std::string> field_names() const;  // but for scratch fields
@@ -51,6 +55,7 @@ class MemoryRun {
  private:
   Executor& executor() { return instance_.value().executor(); }
   void begin_records();
+  void go_to(const RunState& state);
   void note_change();
   void forget_history();
   // Checks the values against the field of this name, for writing them to any of its shape.

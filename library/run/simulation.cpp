@@ -79,7 +79,7 @@ class Simulation::Parts {
   const Config& config() const { return runs_.front()->config(); }
 
   // The ranks keep their backends, unless the config asks for another count of them.
-  void start(const std::function<Config()>& read) {
+  void start(const std::function<Config()>& read, const RunState* state = nullptr) {
     const Turn turn(is_busy_);
     session_.call([&] {
       Config config = read();
@@ -95,7 +95,7 @@ class Simulation::Parts {
         for (int member = 0; member < size; ++member)
           runs_.push_back(std::make_unique<MemoryRun>([this](const Progress& each) { session_.show(each); }));
       }
-      on_each_rank([&](MemoryRun& run, int member) { run.start(std::move(configs[member])); });
+      on_each_rank([&](MemoryRun& run, int member) { run.start(std::move(configs[member]), state); });
     });
   }
 
@@ -171,6 +171,13 @@ class Simulation::Parts {
   std::atomic<bool> is_busy_ = false;
 };
 
+struct Simulation::Origin::Kept {
+  yaml::NodePtr tree;
+  std::filesystem::path folder;
+  std::vector<std::string> warnings;
+  bool lacks_assignments;
+};
+
 Simulation::Simulation(const Yaml& config, const Changes& changes, const Options& options)
     : parts_(std::make_unique<Parts>(options)) {
   parts_->start([&] {
@@ -191,14 +198,20 @@ void Simulation::advance(std::int64_t steps) {
 
 void Simulation::run() { advance(limits::kSteps); }
 
+void Simulation::reset(const Changes& changes) { reset_from(origin(), changes); }
+
 // The last gradient stays planned, since the next is likely to be the same, unless the changes rule it out.
-void Simulation::reset(const Changes& changes) {
+void Simulation::reset_from(const Origin& origin, const Changes& changes) {
   parts_->start([&] {
+    Config earlier;
+    earlier.tree = origin.kept_->tree;
+    earlier.folder = origin.kept_->folder;
+    earlier.warnings = origin.kept_->warnings;
     try {
-      return reconfigure(parts_->config(), changes, parts_->options());
+      return reconfigure(earlier, changes, parts_->options(), parts_->config().request);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::config || serves({}, parts_->config().request)) throw;
-      return reconfigure(parts_->config(), changes, parts_->options(), GradientRequest{});
+      return reconfigure(earlier, changes, parts_->options(), GradientRequest{});
     }
   });
 }
@@ -216,6 +229,62 @@ Gradients Simulation::vjp(const std::vector<std::string>& wrt, const Cotangents&
 
 void Simulation::run_for_vjp(const std::vector<std::string>& wrt, const Outputs& outputs) {
   parts_->run_for(request_for_vjp(wrt, outputs));
+}
+
+bool Simulation::Origin::lacks_assignments() const { return kept_->lacks_assignments; }
+
+bool Simulation::Origin::operator==(const Origin& other) const {
+  return kept_->tree == other.kept_->tree && lacks_assignments() == other.lacks_assignments();
+}
+
+std::vector<std::string> Simulation::Origin::keys_under(std::string_view path) const {
+  const yaml::Node* node = kept_->tree.get();
+  for (std::size_t start = 0; node != nullptr && start <= path.size();) {
+    const std::string_view key = path.substr(start, path.find('.', start) - start);
+    const yaml::Node* below = node->find(key);
+    for (std::size_t i = 0; i < node->items.size(); ++i)
+      below = std::to_string(i) == key ? node->items[i].get() : below;
+    node = below;
+    start += key.size() + 1;
+  }
+  std::vector<std::string> keys;
+  if (node == nullptr) return keys;
+  for (const yaml::Entry& entry : node->entries) keys.push_back(entry.key->text);
+  return keys;
+}
+
+Simulation::Origin Simulation::origin() const {
+  return parts_->call([](const MemoryRun& run) {
+    const Config& config = run.config();
+    Origin origin;
+    origin.kept_ = std::make_shared<const Origin::Kept>(
+        Origin::Kept{config.tree, config.folder, config.warnings, run.is_changed()});
+    return origin;
+  });
+}
+
+Simulation::Simulation(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+std::string Simulation::to_bytes() {
+  const RunState state = parts_->call([](MemoryRun& run) { return run.state(); });
+  return Session(parts_->options()).call([&] { return packed(parts_->config(), state); });
+}
+
+Simulation Simulation::from_bytes(std::string_view bytes, const Options& options) {
+  Simulation simulation(std::make_unique<Parts>(options));
+  RunState state;
+  const auto read = [&] {
+    UnpackedRun run = unpacked(bytes);
+    apply_options(options, run.config.run);
+    state = std::move(run.state);
+    return std::move(run.config);
+  };
+  simulation.parts_->start(read, &state);
+  return simulation;
+}
+
+std::map<std::string, std::vector<double>> Simulation::params() const {
+  return parts_->call([](const MemoryRun& run) { return run.config().params; });
 }
 
 std::int64_t Simulation::step() const {

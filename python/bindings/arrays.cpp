@@ -85,6 +85,19 @@ DeviceArray as_floats(const DeviceArray& array) {
   return floats;
 }
 
+// A view whose shape differs only in axes of length 1.
+DeviceArray with_unit_axes(const DeviceArray& array, const std::vector<std::size_t>& shape) {
+  Counts strides(shape.size());
+  for (std::size_t axis = 0, old = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (array.numbers.shape.at(old) == 1) ++old;
+    strides[axis] = array.numbers.strides[old++];
+  }
+  return device_array(nb::ndarray<>(array.numbers.data, shape.size(), shape.data(), nb::cast(array),
+                                    strides.data(), array.tensor.dtype(), nb::device::cuda::value,
+                                    array.numbers.gpu));
+}
+
 void bind_device_array(nb::module_& module) {
   nb::class_<DeviceArray>(
       module, "DeviceArray",
@@ -95,6 +108,7 @@ void bind_device_array(nb::module_& module) {
       .def_prop_ro("shape", [](const DeviceArray& self) { return nb::tuple(nb::cast(self.numbers.shape)); })
       .def_prop_ro("ndim", [](const DeviceArray& self) { return self.numbers.shape.size(); })
       .def_prop_ro("dtype", type_name)
+      .def("_with_unit_axes", with_unit_axes)
       .def("_as_doubles", as_doubles)
       .def("_as_floats", as_floats)
       .def("_fill",

@@ -24,6 +24,10 @@ nb::object text_of(std::string_view bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
+nb::object with_keywords(std::string_view message) {
+  return nb::module_::import_("fp64sim._flags").attr("with_keywords")(text_of(message));
+}
+
 template <class Work>
 void with_gil(const Work& work) {
   if (current == nullptr) return;
@@ -46,7 +50,7 @@ int caught_signal() {
 }
 
 void log(Severity severity, std::string_view line) {
-  with_gil([&] { reporting().attr("log")(severity >= Severity::notice, text_of(line)); });
+  with_gil([&] { reporting().attr("log")(severity >= Severity::notice, with_keywords(line)); });
 }
 
 void show(const ProgressReport& report) {
@@ -96,7 +100,7 @@ void translate_errors() {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       const nb::object kind = nb::module_::import_("fp64sim._errors").attr(class_name(error.kind()));
-      PyErr_SetObject(kind.ptr(), text_of(error.what()).ptr());
+      PyErr_SetObject(kind.ptr(), with_keywords(error.what()).ptr());
     }
   });
 }

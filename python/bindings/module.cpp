@@ -72,6 +72,7 @@ void bind_arguments(nb::module_& module) {
   nb::class_<ConvOptions>(module, "ConvOptions")
       .def(nb::init<>())
       .def_rw("padding", &ConvOptions::padding)
+      .def_rw("center", &ConvOptions::center)
       .def_rw("strides", &ConvOptions::strides)
       .def_rw("dilations", &ConvOptions::dilations)
       .def_rw("layout", &ConvOptions::layout)
@@ -110,6 +111,10 @@ void bind_tables(nb::class_<Holder>& type) {
 }
 
 void bind_simulation(nb::module_& module) {
+  nb::class_<Simulation::Origin>(module, "Origin")
+      .def("keys_under", &Simulation::Origin::keys_under)
+      .def("lacks_assignments", &Simulation::Origin::lacks_assignments)
+      .def("is_same", &Simulation::Origin::operator==);
   nb::class_<Simulation> type(module, "Simulation");
   bind_fields(type);
   bind_tables(type);
@@ -141,6 +146,22 @@ void bind_simulation(nb::module_& module) {
               const Names& scalars) {
              without_gil([&] { self.run_for_vjp(wrt, {fields, probes, scalars}); });
            })
+      .def("origin", &Simulation::origin)
+      .def("reset_from",
+           [](Simulation& self, const Simulation::Origin& origin, const HeldChanges& given) {
+             without_gil([&] { self.reset_from(origin, given.changes); });
+           })
+      .def("to_bytes",
+           [](Simulation& self) {
+             const std::string bytes = without_gil([&] { return self.to_bytes(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes, const Options& options) {
+                    const std::string_view view(bytes.c_str(), bytes.size());
+                    return without_gil([&] { return Simulation::from_bytes(view, options); });
+                  })
+      .def("params", &Simulation::params)
       .def("save", [](Simulation& self, const Path& file) { without_gil([&] { self.save(file); }); })
       .def_prop_ro("finished", &Simulation::finished)
       .def("set_field", [](Simulation& self, std::string_view name, const Input& values,
@@ -193,6 +214,19 @@ void bind_functions(nb::module_& module) {
     if (!bias.empty()) conv.bias = view_of(bias.front());
     without_gil([&] { convolve_into(view_of(out), view_of(input), view_of(weights), conv, options); });
   });
+  module.def("convolved_shape", convolved_shape);
+  module.def("convolve_gradients",
+             [](const Input& input, const Input& weights, const Input& cotangent,
+                const std::array<bool, 3>& wanted, const ConvOptions& conv, const Options& options) {
+               const ConvGradients found = without_gil([&] {
+                 return convolve_gradients(view_of(input), view_of(weights), view_of(cotangent), conv,
+                                           {wanted[0], wanted[1], wanted[2]}, options);
+               });
+               const auto array = [](const std::optional<NdArray>& each) {
+                 return each ? to_python(*each) : nb::none();
+               };
+               return nb::make_tuple(array(found.input), array(found.weights), array(found.bias));
+             });
   module.def("set_package_folders", set_package_folders);
   module.def("run_command_line", [](const std::vector<Path>& words) {  // as paths, they may hold any bytes
     set_command_path(words.front());

@@ -1,14 +1,15 @@
 """Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.
 
 `conv3d` applies one convolution to an array. `Simulation` steps a config in memory. `run` does what the
-command `fp64sim run` does, and `open` reads the folder that either leaves.
+command `fp64sim run` does, and `open` reads the folder that either leaves. The modules `fp64sim.torch`,
+`fp64sim.jax` and `fp64sim.tensorflow` let those frameworks differentiate them, and are imported on request.
 """
 
 import os
 import sys
 
 from fp64sim import _core
-from fp64sim._conv import conv3d
+from fp64sim._conv import conv1d, conv2d, conv3d, conv3d_gradients
 from fp64sim._core import DeviceArray
 from fp64sim._errors import ConfigError, DivergedError, Error, Interrupted, MachineError
 from fp64sim._results import Result, run
@@ -27,7 +28,10 @@ __all__ = [
     "MachineError",
     "Result",
     "Simulation",
+    "conv1d",
+    "conv2d",
     "conv3d",
+    "conv3d_gradients",
     "run",
 ]
 

@@ -1,4 +1,4 @@
-"""What fp64sim raises. The text of each is what the command prints."""
+"""What fp64sim raises. The text of each is what the command prints, with keywords in place of its flags."""
 
 
 class Error(Exception):

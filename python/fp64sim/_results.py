@@ -20,8 +20,13 @@ def _fields_of(state: _core.SavedState) -> View[str, Array]:
 class Result:
     """A run folder, from `run` or `open`. A field is read when it is asked for, and its checksum is verified."""
 
+    __slots__ = "__weakref__", "_core"
+
     def __init__(self, core: _core.Results) -> None:
         self._core = core
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open, (self.folder,)
 
     @property
     def folder(self) -> Path:

@@ -22,6 +22,7 @@ from fp64sim._arguments import (
 from fp64sim._gradients import Gradients, Names, arrays, by_input, names, numbers
 from fp64sim._views import (
     FieldsView,
+    Params,
     Scalars,
     View,
     WritableView,
@@ -55,6 +56,8 @@ class Simulation:
         quiet: Whether to leave out the progress bar.
     """
 
+    __slots__ = "__weakref__", "_core", "_hardware"
+
     def __init__(
         self,
         config: Config,
@@ -70,11 +73,19 @@ class Simulation:
         quiet: bool = False,
     ) -> None:
         inputs = Inputs()
+        self._hardware = backend, devices, ranks, threads, decomposition, comm, quiet
         self._core = _core.Simulation(
-            inputs.config(config),
-            inputs.changes(set, fields),
-            options(backend, devices, ranks, threads, decomposition, comm, quiet),
+            inputs.config(config), inputs.changes(set, fields), options(*self._hardware)
         )
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._core.to_bytes(), self._hardware, getattr(self, "__dict__", None)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        packed, self._hardware, of_subclass = state
+        self._core = _core.Simulation.from_bytes(packed, options(*self._hardware))
+        if of_subclass:
+            self.__dict__.update(of_subclass)
 
     def advance(self, steps: int = 1) -> None:
         """Takes this many steps, or fewer if the run ends first. After Ctrl-C it can go on."""
@@ -163,6 +174,11 @@ class Simulation:
         Assign an array of that shape, or one number, to change a field. Its past levels stay as they are.
         """
         return FieldsView(self._core)
+
+    @property
+    def params(self) -> Params:
+        """Each param as a number, or as a read-only array if it is a list. `reset` changes them."""
+        return Params(self._core.params())
 
     @property
     def scalars(self) -> Scalars:

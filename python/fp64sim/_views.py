@@ -15,6 +15,8 @@ Value = TypeVar("Value")
 
 
 class View(Mapping[Key, Value]):
+    __slots__ = "_fetch", "_keys", "_noun"
+
     def __init__(self, noun: str, keys: Callable[[], list[Key]], fetch: Callable[[Key], Value]) -> None:
         self._noun, self._keys, self._fetch = noun, keys, fetch
 
@@ -33,6 +35,10 @@ class View(Mapping[Key, Value]):
     def __repr__(self) -> str:
         return f"<{self._noun}s: {', '.join(map(str, self)) or 'none'}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a dict, with the values as they are now."""
+        return dict, (dict(self),)
+
     def _known(self, key: Key) -> Key:
         if key not in self:
             raise UnknownName(f"error: there is no {self._noun} {key!r}\n  the choices are {self._keys()}")
@@ -40,6 +46,8 @@ class View(Mapping[Key, Value]):
 
 
 class WritableView(View[Key, Array]):
+    __slots__ = ("_store",)
+
     def __init__(
         self,
         noun: str,
@@ -55,6 +63,8 @@ class WritableView(View[Key, Array]):
 
 
 class FieldsView(WritableView[str]):
+    __slots__ = ("_core",)
+
     def __init__(self, core: _core.Simulation) -> None:
         super().__init__(
             "field",
@@ -69,7 +79,27 @@ class FieldsView(WritableView[str]):
         return self._core.field_on_device(self._known(name), 0)
 
 
+class Params(View[str, Any]):
+    __slots__ = ()
+
+    def __init__(self, values: Mapping[str, list[float]]) -> None:
+        def fetch(name: str) -> Any:
+            return values[name][0] if len(values[name]) == 1 else read_only(np.array(values[name]))
+
+        super().__init__("param", lambda: list(values), fetch)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        raise TypeError(
+            f"params are read-only: reset(set={{'params.{name}': ...}}) starts again with another value"
+        )
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 class Scalars(View[str, float]):
+    __slots__ = ("_store",)
+
     def __init__(self, core: _core.Simulation) -> None:
         super().__init__("scalar", core.scalar_names, core.scalar)
         self._store = core.set_scalar

@@ -7,7 +7,7 @@ namespace fp64sim {
 
 // As the options of `fp64sim conv`. Triples are z, y, x.
 struct ConvOptions {
-  std::string padding = "same";  // or "valid", or counts: "1", "0,2,2", "0:1,0:1,0:1"
+  std::string padding = "same";  // or "valid", "full", or counts: "1", "0,2,2", "0:1,0:1,0:1"
   std::array<std::int64_t, 3> strides{1, 1, 1};
   std::array<std::int64_t, 3> dilations{1, 1, 1};
   // "tensorflow": data [batch][z][y][x][channel], weights [z][y][x][in][out]
@@ -25,6 +25,8 @@ struct ConvOptions {
   std::optional<std::string> method{};  // "direct", "fft" or "auto"
   std::string dtype = "float64";        // "float32" rounds the results; the array still holds doubles
   std::optional<std::string> memory{};  // the most to hold of arrays that go by slabs, such as "2GB"
+  // With "same": the cells from the first weight to the one that is computed, as in a config.
+  std::optional<std::array<std::int64_t, 3>> center{};
 };
 
 // The input may lack the batch axis, or that and the channels, or be [y][x] or [x]. Weights of up to three
@@ -36,5 +38,29 @@ FP64SIM_API NdArray convolve(const ArrayView& input, const ArrayView& weights, c
 // the input has or reads.
 FP64SIM_API void convolve_into(const OutputView& out, const ArrayView& input, const ArrayView& weights,
                                const ConvOptions& conv = {}, const Options& options = {});
+
+// Of what `convolve` would give for arrays of these shapes.
+FP64SIM_API std::vector<std::int64_t> convolved_shape(const std::vector<std::int64_t>& input,
+                                                      const std::vector<std::int64_t>& weights,
+                                                      const ConvOptions& conv = {});
+
+struct WantedGradients {
+  bool input = true;
+  bool weights = true;
+  bool bias = true;
+};
+
+struct ConvGradients {
+  std::optional<NdArray> input{};
+  std::optional<NdArray> weights{};
+  std::optional<NdArray> bias{};
+};
+
+// The gradients of sum(convolve(input, weights, conv) * cotangent), on the cotangent's device. That of the
+// input reads only the input's shape, and likewise for the weights. Theirs is summed directly, under any
+// method.
+FP64SIM_API ConvGradients convolve_gradients(const ArrayView& input, const ArrayView& weights,
+                                             const ArrayView& cotangent, const ConvOptions& conv = {},
+                                             const WantedGradients& wanted = {}, const Options& options = {});
 
 }  // namespace fp64sim

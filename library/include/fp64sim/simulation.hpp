@@ -21,6 +21,28 @@ class FP64SIM_API Simulation {
   // Back to step 0, with these changes on top of all earlier ones. A mistake in them changes nothing.
   void reset(const Changes& changes = {});
 
+  // The config with the changes so far. It shares their arrays, so it costs little to keep.
+  class FP64SIM_API Origin {
+   public:
+    // Of the map at this path, such as "kernels.blur" or "sources.0". None if there is no such map.
+    std::vector<std::string> keys_under(std::string_view path) const;
+    bool lacks_assignments() const;  // whether a field or a scalar had been set since the last reset
+    bool operator==(const Origin& other) const;  // if no change lies between them
+
+   private:
+    friend Simulation;
+    struct Kept;
+    std::shared_ptr<const Kept> kept_;
+  };
+  Origin origin() const;
+  void reset_from(const Origin& origin, const Changes& changes = {});  // later changes are forgotten
+
+  // The config, its arrays, the state and the records, for this release alone. Input files are read again.
+  std::string to_bytes();
+  static Simulation from_bytes(std::string_view bytes, const Options& options = {});
+
+  std::map<std::string, std::vector<double>> params() const;  // with a value for each channel
+
   // These three run from step 0 to the end, and the simulation then shows its last step.
   // `of` and `wrt` take the place of `of` and `for` in the config's section `gradient`.
   struct ValueAndGradients {
@@ -80,6 +102,8 @@ class FP64SIM_API Simulation {
 
  private:
   class Parts;
+  explicit Simulation(std::unique_ptr<Parts> parts);
+
   std::unique_ptr<Parts> parts_;
 };
 

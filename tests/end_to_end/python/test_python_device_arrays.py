@@ -109,3 +109,15 @@ def test_a_result_comes_back_from_other_hardware(product):
         equal(taken(sim.fields.dlpack("u"), 1), u)
         """
     product.python(START + code, gpu=True)
+
+
+def test_a_layer_forward_and_back_moves_no_field_through_the_host(product):
+    code = """
+        how = dict(strides=(1, 2, 1))
+        y = fp64sim.conv3d(on_card := OnGpu(x, 1), weights := OnGpu(w, 1), **how)
+        wanted = fp64sim.conv3d_gradients(x, w, fp64sim.conv3d(x, w, **how), backend="reference", **how)
+        for got, array in zip(fp64sim.conv3d_gradients(on_card, weights, y, **how), wanted):
+            equal(taken(got, 1), array)
+        equal(taken(fp64sim.conv2d(OnGpu(x[0], 1), OnGpu(w[0], 1)), 1), fp64sim.conv2d(x[0], w[0]))
+        """
+    assert bytes_over_the_bus(product, code) < 8000  # one item of the result has 17,280

@@ -76,7 +76,7 @@ def test_the_walltime_and_divergence(product, fp64sim):
     assert "stopped by walltime with a checkpoint" in product.python(code, env=ticking(0.002))
     stopped = fp64sim.open(out)
     assert stopped.summary["status"] == "interrupted" and stopped.step == max(saved(out)) > 0
-    with pytest.raises(fp64sim.DivergedError, match="--fresh"):
+    with pytest.raises(fp64sim.DivergedError, match="fresh=True"):
         fp64sim.run(ring(), out=product.folder(), set={"params.alpha": 1e100})
 
 
@@ -133,7 +133,7 @@ def test_conv3d_of_an_input_that_takes_many_tiles(fp64sim, shape, window, stride
         ({"input": None}, "not real numbers"),
         ({"weights": np.ones((3, 3, 3, 5, 1))}, "takes 5 channels, but the input has 2"),
         ({"weights": np.ones((5, 5, 5)), "padding": "VALID"}, "the weights span 5 cells"),
-        ({"padding": "full"}, "same, valid, one count or three"),
+        ({"padding": "half"}, "same, valid, full, one count or three"),
         ({"padding": 1.5}, "whole number"),
         ({"layout": "jax"}, "tensorflow or pytorch"),
         (
