@@ -19,6 +19,8 @@ Padding = str | int | Sequence[int | Sequence[int]]
 GRADIENTS = "input", "weights", "bias"
 # What each option is along an axis that the arrays lack.
 NEUTRAL = {"strides": 1, "dilations": 1, "padding": 0, "output_padding": 0, "center": 0}
+KEPT_SETTINGS: dict[str, tuple[_core.ConvOptions, _core.Options]] = {}
+MOST_KEPT_SETTINGS = 256
 
 
 def is_list(value: Any) -> bool:
@@ -105,6 +107,26 @@ def settings(
     return conv, options(backend, devices, ranks, threads, decomposition, comm, quiet=True)
 
 
+def is_plain(value: Any) -> bool:
+    """Whether its repr says all about it."""
+    if type(value) in (list, tuple):
+        return all(map(is_plain, value))
+    return value is None or type(value) in (bool, int, str) or value is np.float64 or value is np.float32
+
+
+def kept_settings(*arguments: Any, **keywords: Any) -> tuple[_core.ConvOptions, _core.Options]:
+    """Making them takes as long as a small convolution. The caller must not change them."""
+    key = repr((arguments, keywords))
+    if (known := KEPT_SETTINGS.get(key)) is not None:
+        return known
+    made = settings(*arguments, **keywords)
+    if is_plain([*arguments, *keywords.values()]):
+        if len(KEPT_SETTINGS) >= MOST_KEPT_SETTINGS:
+            KEPT_SETTINGS.clear()
+        KEPT_SETTINGS[key] = made
+    return made
+
+
 def conv3d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -162,7 +184,7 @@ def conv3d(
     Returns:
         `out`, or a new array with its axes in the order of the input's: a DeviceArray if that is on a GPU.
     """
-    conv, given = settings(
+    conv, given = (kept_settings if out is None else settings)(
         space_axes_of(input, axes),
         *(
             strides,
@@ -216,7 +238,7 @@ def conv3d_gradients(
     if not set(names) <= set(GRADIENTS):
         raise ConfigError(f"error: wrt takes some of {GRADIENTS}, not {wrt!r}")
     options.pop("bias", None)  # no gradient depends on it
-    conv, given = settings(space_axes_of(input, options.get("axes")), **options)
+    conv, given = kept_settings(space_axes_of(input, options.get("axes")), **options)
     dx, dw, db = gradients(input, weights, cotangent, tuple(name in names for name in GRADIENTS), conv, given)
     return dx, dw, db
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fp64sim import _core
 from fp64sim._arrays import convolved
-from fp64sim._conv import gradients, settings
+from fp64sim._conv import gradients, kept_settings
 
 INPUT, WEIGHTS, OUTPUT = range(3)
 OTHERS = (WEIGHTS, OUTPUT), (INPUT, OUTPUT), (INPUT, WEIGHTS)  # the arguments of each function
@@ -34,7 +34,9 @@ class Layer:
     """`options` are those of conv3d, for an input with so many axes."""
 
     def __init__(self, axes: int, **options: Any) -> None:
-        self._conv, self._options = settings(min(axes, 3) if options.get("axes") is None else 3, **options)
+        self._conv, self._options = kept_settings(
+            min(axes, 3) if options.get("axes") is None else 3, **options
+        )
 
     def output_shape(self, input: Sequence[int], weights: Sequence[int]) -> tuple[int, ...]:
         return tuple(_core.convolved_shape(list(input), list(weights), self._conv))

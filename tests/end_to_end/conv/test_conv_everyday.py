@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.ndimage
-from test_conv_layers import NUMPY_MODES, Layer
 
 from product import assert_close, full, same_bits
+from random_layer import NUMPY_MODES, Layer
 
 SCIPY_MODES = NUMPY_MODES | {"reflect": "reflect", "mirror": "mirror", "nearest": "nearest"}
 
