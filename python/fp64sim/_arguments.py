@@ -28,7 +28,7 @@ Devices = str | int | Sequence[str | int]
 
 # The keys at which an array stands for a whole `{file: ...}`, and those at which it stands for a path.
 IN_PLACE_OF_A_MAP = re.compile(
-    r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate|at)|probes\.[^.]+\.at"
+    r"fields\.[^.]+(\.init|\.history\.\d+)?|kernels\.[^.]+|sources\.\d+\.(add|rate|at)|probes\.[^.]+\.(at|observed)"
     r"|tables\.[^.]+"
 )
 IN_PLACE_OF_A_PATH = re.compile(rf"({IN_PLACE_OF_A_MAP.pattern})\.file")
