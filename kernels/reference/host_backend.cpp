@@ -20,10 +20,16 @@ constexpr Index kHugePageDoubles = 1 << 18;
 
 template <class Visit>
 void for_each_cell(const CellList& list, const Box& box, Visit visit) {
-  const auto first = std::lower_bound(list.cells.begin(), list.cells.end(), box.lo);
-  for (auto cell = first; cell != list.cells.end() && *cell < box.hi - Index3{1, 1, 0}; ++cell) {
-    const auto i = cell - list.cells.begin();
-    if (box.contains(*cell)) visit(i, static_cast<Index>(list.offsets.get()[i]));
+  const auto end = list.cells.end();
+  for (auto cell = std::lower_bound(list.cells.begin(), end, box.lo);
+       cell != end && (*cell)[kZ] < box.hi[kZ];) {
+    const auto [z, y, x] = *cell;
+    if (y < box.lo[kY] || y >= box.hi[kY]) {  // a tile has only a few rows of a plane
+      cell = std::lower_bound(cell, end, Index3{y < box.lo[kY] ? z : z + 1, box.lo[kY], box.lo[kX]});
+      continue;
+    }
+    const auto i = cell++ - list.cells.begin();
+    if (x >= box.lo[kX] && x < box.hi[kX]) visit(i, static_cast<Index>(list.offsets.get()[i]));
   }
 }
 

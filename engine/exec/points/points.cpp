@@ -16,6 +16,7 @@ namespace {
 
 constexpr Index kSampleCapacity = 1 << 17, kLargestCapacity = 1 << 21;
 constexpr Index kRowsOnDevice = 16;
+constexpr std::size_t kMostKeptShares = 1 << 23;  // enough for 16,000 points with sinc weights
 
 Index number_of(const Index3& cell, const Index3& shape) {
   return (cell[kZ] * shape[kY] + cell[kY]) * shape[kX] + cell[kX];
@@ -78,9 +79,36 @@ Probes::Probes(const Plan& plan, const Decomposition& decomposition, Storage& st
     capacity_ += std::ssize(numbers) * std::ssize(probe.channels);
   }
   if (capacity_ == 0) return;
+  if (world::is_root()) keep_shares();
   // With room for several rows, the host seldom waits for them.
   capacity_ = std::max(capacity_, std::clamp(kRowsOnDevice * capacity_, kSampleCapacity, kLargestCapacity));
   on_device_ = backend.allocate(capacity_, Memory::device);
+}
+
+void Probes::add_shares(const PointWeights& weights, const Cells& cells, std::vector<Share>& shares) const {
+  const std::vector<Index>& numbers = cells.numbers;
+  std::size_t next = 0;  // most cells follow the one before, and need no search
+  weights.for_each([&](const Index3& cell, double weight) {
+    const Index number = number_of(cell, plan_.problem.grid.shape);
+    if (next == numbers.size() || numbers[next] != number)
+      next = std::ranges::lower_bound(numbers, number) - numbers.begin();
+    shares.push_back({next++, weight});
+  });
+}
+
+// To find a point's weights takes far longer than to apply them. One that reads ghosts keeps none.
+void Probes::keep_shares() {
+  std::size_t room = kMostKeptShares;
+  for (std::size_t probe = 0; probe < cells_.size(); ++probe) {
+    Cells& cells = cells_[probe];
+    for (const Point& point : probes_[probe].points) {
+      if (cells.shares.size() >= room) break;
+      if (const PointWeights weights = weights_of(probes_[probe], point); !weights.has_ghosts())
+        add_shares(weights, cells, cells.shares);
+      cells.ends.push_back(cells.shares.size());
+    }
+    room -= std::min(room, cells.shares.size());
+  }
 }
 
 std::vector<Sample> Probes::samples(int field,
@@ -159,10 +187,11 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
   const std::vector<Index>& numbers = cells_[probe].numbers;
   const std::size_t channels = given.channels.size();
   std::vector<double> samples(channels * numbers.size());  // [channel][cell]
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    const char*& next = next_by_rank[cells_[probe].owners[i % numbers.size()]];
-    std::memcpy(&samples[i], next, sizeof(double));
-    next += sizeof(double);
+  for (double* sample = samples.data(); sample != samples.data() + samples.size();) {
+    for (const int owner : cells_[probe].owners) {
+      std::memcpy(sample++, next_by_rank[owner], sizeof(double));
+      next_by_rank[owner] += sizeof(double);
+    }
   }
   const auto value_of = [&](const Index3& cell, std::size_t channel) {
     const auto place = std::ranges::lower_bound(numbers, number_of(cell, grid.shape)) - numbers.begin();
@@ -172,7 +201,21 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
                std::vector<double>(given.points.size() * channels)};
   const auto walls = wall_slopes_of(plan_.problem, what_ == Of::fields ? probe : -1);
   row.slopes.resize(walls.size() * row.values.size());
-  for (std::size_t point = 0; point < given.points.size(); ++point) {
+  const auto add_up = [&](std::size_t point, std::span<const Share> shares) {
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      double sum = 0;
+      for (const auto& [cell, weight] : shares) sum += weight * samples[channel * numbers.size() + cell];
+      row.values[point * channels + channel] = sum;
+    }
+  };
+  const std::vector<std::size_t>& ends = cells_[probe].ends;
+  std::vector<Share> shares;
+  for (std::size_t point = 0, first = 0; point < given.points.size(); ++point) {
+    if (point < ends.size() && ends[point] > first) {
+      add_up(point, std::span(cells_[probe].shares).subspan(first, ends[point] - first));
+      first = ends[point];
+      continue;
+    }
     const PointWeights weights = weights_of(given, given.points[point]);
     if (weights.has_ghosts()) {
       const GhostShares near = ghost_shares(plan_, given, weights, sampled.scalars);
@@ -188,15 +231,9 @@ ProbeRow Probes::interpolate(const Sampled& sampled, std::vector<const char*>& n
         row.slopes[i / channels * row.values.size() + point * channels + i % channels] = slopes[i];
       continue;
     }
-    std::size_t next = 0;  // most cells follow the one before, and need no search
-    weights.for_each([&](const Index3& cell, double weight) {
-      const Index number = number_of(cell, grid.shape);
-      if (next == numbers.size() || numbers[next] != number)
-        next = std::ranges::lower_bound(numbers, number) - numbers.begin();
-      for (std::size_t channel = 0; channel < channels; ++channel)
-        row.values[point * channels + channel] += weight * samples[channel * numbers.size() + next];
-      ++next;
-    });
+    shares.clear();
+    add_shares(weights, cells_[probe], shares);
+    add_up(point, shares);
   }
   return row;
 }
@@ -221,14 +258,17 @@ std::vector<ProbeRow> Probes::take_rows(Sweep& sweep) {
 // The root keeps each point, its column's name, and the rows as numbers and as text; a rank, its cells.
 double probe_bytes(const Problem& problem, const Recording& recording) {
   constexpr double kPerPoint = 64, kPerCell = 52, kPerValueAsText = 60, kPerHeldValue = 16, kPerShare = 150;
+  constexpr double kPerKeptShare = 24;
   const double grid_cells = static_cast<double>(product(problem.grid.shape));
   double bytes = 0;
   double row_values = 0;
+  double kept_shares = 0;
   for (const Probe& probe : recording.probes) {
     const auto points = static_cast<double>(probe.points.size());
     const double cells =
         std::min(most_cells_of_a_point(problem.grid, probe.interpolation) * points, grid_cells);
     bytes += kPerPoint * points + kPerCell * cells;
+    kept_shares += most_cells_of_a_point(problem.grid, probe.interpolation) * points;
     if (probe.observed) bytes += sizeof(double) * static_cast<double>(probe.observed->rows.values->size());
     row_values += std::max(points, cells) * static_cast<double>(probe.channels.size());
   }
@@ -246,6 +286,7 @@ double probe_bytes(const Problem& problem, const Recording& recording) {
              static_cast<double>(source.points.size() * source.channels.size());
   }
   const double held = row_values + std::min<double>(kFiniteCheckEvery * row_values, Probes::kMostHeldValues);
+  bytes += kPerKeptShare * std::min<double>(kept_shares, kMostKeptShares);
   return bytes + kPerValueAsText * row_values + kPerHeldValue * held;
 }
 

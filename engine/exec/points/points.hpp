@@ -39,11 +39,18 @@ class Probes {
   std::vector<ProbeRow> take_rows(Sweep& sweep);
 
  private:
+  struct Share {
+    std::size_t cell;  // its place among `numbers`
+    double weight;
+  };
   struct Cells {
     std::vector<Index> numbers;  // of all of a probe's cells, in array order
     std::vector<int> owners;     // the rank with each; on the root only
     CellList own;
     bool has_ghosts = false;
+    // On the root, for as many points as there is room for: their shares in a row, and where each one's end.
+    std::vector<Share> shares;
+    std::vector<std::size_t> ends;
   };
   struct Sampled {
     int probe;
@@ -52,6 +59,8 @@ class Probes {
   };
 
   PointWeights weights_of(const Probe& probe, const Point& point) const;
+  void add_shares(const PointWeights& weights, const Cells& cells, std::vector<Share>& shares) const;
+  void keep_shares();
   Index values_in_row(int probe) const;
   void fetch(Sweep& sweep);
   ProbeRow interpolate(const Sampled& sampled, std::vector<const char*>& next_by_rank) const;

@@ -54,7 +54,13 @@ def gradient_of(fp64sim, config, objective, inputs, **options):
 def filtered(kernel, step="sin(k(u))", walls="reflect", **more):
     fields = {"u": {"init": "sin(1.3 * x + ic) + cos(0.7 * x * y)", "boundary": walls}}
     kernels = {"k": kernel, "back": {"adjoint": "k"}}
-    return {**GRID, "fields": fields, "kernels": kernels, "step": {"u": step} if isinstance(step, str) else step, **more}
+    return {
+        **GRID,
+        "fields": fields,
+        "kernels": kernels,
+        "step": {"u": step} if isinstance(step, str) else step,
+        **more,
+    }
 
 
 OBJECTIVE = "sum(u^2 * (x + 2 * y))"
@@ -160,6 +166,20 @@ def test_blind_deconvolution_from_an_even_kernel_with_zeros(fp64sim, rule, metho
     assert_slope(fp64sim, config, OBJECTIVE, "kernels.k.file", psf, gradient)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"solve": "5 * u - k(u) == sin(x * y)", "for": "u", "tolerance": 1e-13},
+        {"integrate": {"u": "k(u) / 9 - sin(u)"}, "method": "rk4"},
+    ],
+)
+def test_weights_that_are_zero_in_an_equation(fp64sim, step):
+    weights = np.array([[[0, 1, 0], [1, -4, 1], [0, 1, 0]]]) / 4
+    config = filtered({"file": weights}, step)
+    gradient = gradient_of(fp64sim, config, OBJECTIVE, ["k"])["k"]
+    assert_slope(fp64sim, config, OBJECTIVE, "kernels.k.file", weights, gradient)
+
+
 def test_the_gradient_of_a_linear_filter_is_a_correlation(fp64sim):
     start, weights = RNG.normal(size=(1, 6, 7)), RNG.normal(size=(1, 3, 3))
     config = {**filtered({"file": weights, "scale": 2}, "k(u)"), "time": {"steps": 1}, "fields": {"u": start}}
@@ -224,7 +244,7 @@ def test_the_residuals_as_a_callers_cotangent(fp64sim):
     config = survey()
     sim = simulation(fp64sim, config)
     sim.run()
-    residuals = np.nan_to_num(sim.probes["r"].values - config["probes"]["r"]["observed"]["file"])
+    residuals = np.nan_to_num(sim.probes["r"] - config["probes"]["r"]["observed"]["file"])
     given = sim.vjp(list(SURVEYED), probes={"r": residuals})
     gradient = gradient_of(fp64sim, config, "misfit(r)", list(SURVEYED))
     assert all(same_bits(given[name], gradient[name]) for name in SURVEYED)

@@ -1,9 +1,10 @@
 """A probe's `observed` and its misfit, and sources with a table of amounts."""
 
+import h5py
 import numpy as np
 import pytest
 
-from product import assert_close, assert_same_bits, final, full, records
+from product import assert_close, assert_same_bits, final, full, records, same_bits, summary
 
 WAVE = """
 grid: {shape: [1, 10, 12]}
@@ -50,6 +51,22 @@ def test_a_misfit_goes_on_from_a_checkpoint_but_only_with_the_same_observations(
     np.save(product.work / "seen.npy", seen)
     product.attempt(config, out, *REFERENCE, "--ranks", 2)
     assert_same_bits(out, whole)
+
+
+def test_a_finished_run_gets_the_gradient_of_the_observations_that_it_is_given(product):
+    def gradient(out):
+        with h5py.File(out / "gradient.h5") as file:
+            return file["fields/u"][...]
+
+    config, plain = product.config(WAVE), (*REFERENCE, "--set", "monitors=")
+    fit = (*plain, "--set", "gradient={of: misfit(line), for: u}")
+    out = product.run(config, *plain, "--set", "probes.line.observed=")
+    for seed in (1, 2):
+        observe(product, seed=seed)
+        product.attempt(config, out, *fit, "--ranks", 2)
+        fresh = product.run(config, *fit)
+        assert same_bits(gradient(out), gradient(fresh))
+        assert summary(out)["objective"] == summary(fresh)["objective"]
 
 
 def test_a_run_stops_when_its_misfit_is_too_large(product):
