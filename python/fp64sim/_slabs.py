@@ -109,7 +109,7 @@ def spooled(out: Any) -> Iterator[Callable[[tuple[slice, ...], Array], None]]:
 
 def home_of(values: Any) -> Path | None:
     """The file or folder that surely holds all of an array. No package is imported, so each is known by its members."""
-    name = None
+    name: Any = None
     if isinstance(values, np.memmap):
         name = values.filename
     elif hasattr(type(values), "make_scale"):  # h5py

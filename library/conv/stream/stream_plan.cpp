@@ -48,20 +48,22 @@ double real_product(std::span<const Index> lengths) {
   return all;
 }
 
-// The ranks split each tile of an FFT.
+// The ranks split each tile of an FFT, so it has at least the cells for a split that suits the whole grid.
 Index3 least_tile(const ConvJob& job) {
   const ConvProblem& lowered = job.lowered.value();
   Index3 tile = lowered.tile_unit;
-  if (const auto& split = job.settings.decomposition; split && lowered.is_by_fft()) {
-    for (const int axis : {kZ, kY, kX}) tile[axis] = round_up((*split)[axis], tile[axis]);
-  }
+  if (!lowered.is_by_fft()) return tile;
+  const std::optional<Index3>& given = job.settings.decomposition;
+  const Index3 split =
+      given ? *given : Decomposition::least_halo(lowered.problem.grid.shape, {}, world::size()).split();
+  for (const int axis : {kZ, kY, kX}) tile[axis] = round_up(split[axis], tile[axis]);
   return tile;
 }
 
 // What a rank's fields and FFTs take, by the plan of the smallest tile.
 struct FieldNeeds {
-  FieldNeeds(const Plan& plan, const ConvJob& job)
-      : halo(plan.reach), is_by_fft(job.lowered.value().is_by_fft()), least(least_tile(job)) {
+  FieldNeeds(const Plan& plan, const ConvJob& job, const Index3& tile)
+      : halo(plan.reach), is_by_fft(job.lowered.value().is_by_fft()), least(tile) {
     for (const Slot& slot : plan.slots) channels += slot.channels;
     for (const int axis : {kZ, kY, kX}) overlap[axis] = job.layer.axes[axis].span() - 1;
     if (!is_by_fft) return;
@@ -354,8 +356,9 @@ StreamPlan plan_stream(ConvJob& job, const StoredAxes& input, const StoredAxes& 
     std::optional<Plan> plan;
     world::agree([&] {
       room.gpu_bytes = room_on_gpu(job, job.memory && caller == Caller::command);
-      lowered.set_tile(least_tile(job));
-      fields.emplace(plan.emplace(make_plan(lowered.problem, nothing)), job);
+      const Index3 least = least_tile(job);
+      lowered.set_tile(least);
+      fields.emplace(plan.emplace(make_plan(lowered.problem, nothing)), job, least);
     });
     world::agree([&] { measure_room(room, job, plan.value(), caller); });
   }
