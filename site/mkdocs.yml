@@ -32,6 +32,7 @@ nav:
   - Reference:
       - docs/config.md
       - docs/inputs.md
+      - docs/gradients.md
       - docs/commands.md
       - docs/conv.md
       - docs/files.md

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/exec/placement/placement.hpp"
-#include "engine/loop/gradient/reversal.hpp"
+#include "engine/loop/gradient/binomial.hpp"
 
 namespace fp64sim {
 

@@ -186,7 +186,6 @@ void WayBack::step_back() {
   Sweep& sweep = grid_.sweep.value();
   if (!std::exchange(goes_back_, true)) sweep.turn(true);
   const Tape::Step step = grid_.tape.value().reopen_step();
-  executor_.move_to(step.begin);
   grid_.scalars.set_clock(step.begin.time, step.begin.step, step.end.dt);
   executor_.point_cotangents().add_rows(sweep, step.end, step.end.step == progress_.step);
   executor_.point_cotangents().sample_amounts(sweep, step.end);

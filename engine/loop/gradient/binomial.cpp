@@ -1,4 +1,4 @@
-#include "engine/loop/gradient/reversal.hpp"
+#include "engine/loop/gradient/binomial.hpp"
 
 #include <algorithm>
 #include <cmath>
