@@ -65,27 +65,47 @@ struct Frame {
   }
 };
 
+constexpr Index kRoundsOfADeepSweep = 4;
+
+struct BufferUse {
+  const double* cells;
+  Index channels;
+  Index first_pass;
+  Index last_pass;
+};
+
 struct SweepSize : SweepProfile {
   explicit SweepSize(std::span<const Task> tasks) {
-    thread_local std::vector<std::pair<const double*, Index>> buffers;  // with their channels
+    thread_local std::vector<BufferUse> buffers;
     buffers.clear();
+    const Kernel* first = nullptr;
+    Index rounds = 0;  // of the first kernel
     for (const Task& task : tasks) {
       const auto* launch = std::get_if<Launch>(&task);
       if (launch == nullptr || launch->kernel->pass.wall) continue;
       const CompiledPass& pass = compiled(*launch);
       work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
-      ++passes;
+      if (passes++ == 0) first = launch->kernel;
+      if (launch->kernel == first) ++rounds;
       block_rows = std::lcm(block_rows, pass.block_rows);
       Index3 furthest{};
       for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
         furthest = max_each(furthest, pass.uses[i].reach);
-        auto known = std::ranges::find(buffers, launch->buffers[i], &std::pair<const double*, Index>::first);
-        if (known == buffers.end()) known = buffers.insert(known, {launch->buffers[i], 0});
-        known->second = std::max<Index>(known->second, pass.uses[i].channels);
+        auto known = std::ranges::find(buffers, launch->buffers[i], &BufferUse::cells);
+        if (known == buffers.end()) known = buffers.insert(known, {launch->buffers[i], 0, passes, passes});
+        known->channels = std::max<Index>(known->channels, pass.uses[i].channels);
+        known->last_pass = passes;
       }
       reach = reach + furthest;
     }
-    for (const auto& buffer : buffers) channels += buffer.second;
+    // The buffers of a gradient's tape each serve one step of many, and so can share a place in the cache.
+    Index passing = 0;
+    for (const BufferUse& buffer : buffers) {
+      all_channels += buffer.channels;
+      if (rounds >= kRoundsOfADeepSweep && rounds * (buffer.last_pass - buffer.first_pass) < passes)
+        passing += buffer.channels;
+    }
+    channels = all_channels - passing + (passing > 0 ? ceil_div(passing, rounds) : 0);
   }
 
   int threads_worth_using(int most) const {
@@ -94,6 +114,7 @@ struct SweepSize : SweepProfile {
   }
 
   double work = 0;
+  Index all_channels = 0;
 };
 
 TiledTask describe(const Task& task, const Frame& frame) {
@@ -198,7 +219,7 @@ class CpuBackend : public HostBackend {
     const SweepSize size(tasks);
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
     const bool fits_caches =
-        !forced_tiling_ && 8 * size.channels * layout.block.cells() <= team * caches_.near;
+        !forced_tiling_ && 8 * size.all_channels * layout.block.cells() <= team * caches_.near;
     if (fits_caches && team == 1) {
       for (const Task& task : tasks)
         std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
