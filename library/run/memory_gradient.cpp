@@ -22,7 +22,10 @@ MemoryRun::Readiness MemoryRun::readiness() const {
   }
   if (failure_) return Readiness::none;
   if (history_) return Readiness::remembering;
-  return step() == 0 && !has_gone_back_ ? Readiness::at_start : Readiness::none;
+  // The way back reads the starting values again, so the steps must not go by what a file held earlier.
+  const bool reads_files = std::ranges::any_of(
+      config().facts.inputs(), [](const Input& input) { return !input.array.notes().files.empty(); });
+  return step() == 0 && !has_gone_back_ && !reads_files ? Readiness::at_start : Readiness::none;
 }
 
 void MemoryRun::run_for_gradient() {
