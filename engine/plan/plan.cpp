@@ -18,6 +18,7 @@
 #include <utility>
 
 #include "engine/core/overloaded.hpp"
+#include "engine/ir/feed.hpp"
 #include "engine/ir/layer_requirements.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
@@ -88,6 +89,10 @@ class Planner {
     if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       if (problem_.fields[field].past_levels == 0) continue;
+      // With a new frame for each step, the executor puts it in the oldest level's place, and nothing is
+      // copied.
+      const Feed* feed = problem_.fields[field].feed.get();
+      if (feed != nullptr && !feed->is_interpolated() && feed->every == 1) continue;
       if (const Update* writer = first_writer(field); writer != nullptr && !box_of(*writer)) {
         first_writers_[field] = writer;
       } else {  // no one write can be counted on to set the old value aside

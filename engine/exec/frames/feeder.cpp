@@ -66,9 +66,18 @@ class Feeder::FedField {
     stream_.read_ahead();
   }
 
+  // The plan moves the levels on, unless each step has a frame of its own.
   void end_step(const Instant& now, const Instant& next) {
-    if (!feed_.is_interpolated() && feed_.place_at(next) != feed_.place_at(now))
+    if (feed_.is_interpolated()) return;
+    const int levels_to_move = feed_.every == 1 ? field_.past_levels : 0;
+    for (int level = levels_to_move; level > 0; --level)
+      grid_.sweep.value().swap({slot_of(number_, level), slot_of(number_, level - 1)});
+    if (feed_.place_at(next) != feed_.place_at(now)) {
       stream_.move_into(slot_of(number_));
+    } else if (levels_to_move > 0) {
+      grid_.sweep.value().run();
+      copy(slot_of(number_, 1), slot_of(number_));
+    }
   }
 
  private:

@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from numpy.testing import assert_array_equal
 from scipy import integrate, interpolate, ndimage
+from scipy.io import netcdf_file
 
 from films import FILM, film_config, saved_film
 from gpu import without_trials
@@ -37,6 +38,10 @@ def test_every_format_and_order_of_axes(product, tmp_path):
     write_netcdf(tmp_path / "last.nc", np.moveaxis(film, 0, 3), ["z", "y", "x", "time"])
     tifffile.imwrite(tmp_path / "imagej.tif", film, imagej=True, metadata={"axes": "TZYX"})
     tifffile.imwrite(tmp_path / "ome.tif", film, ome=True, metadata={"axes": "TZYX"}, compression="zlib")
+    with netcdf_file(tmp_path / "classic.nc", "w") as file:
+        for name, length in zip(["time", "z", "y", "x"], [None, *film.shape[1:]]):
+            file.createDimension(name, length)
+        file.createVariable("m", "h", ["time", "z", "y", "x"])[:] = film
     keys = {"turned.npy": {"axes": "xyz", "reverse": "y"}, "film.raw": {"dtype": "uint16"}}
     names = sorted(path.name for path in tmp_path.iterdir())
     fields = {f"f{i}": {"file": name, "frames": {}, **keys.get(name, {})} for i, name in enumerate(names)}
@@ -58,6 +63,14 @@ def test_frames_of_other_shapes(product, film, shape):
     more = {"u": {"channels": channels}}
     config = film_config(product, saved_film(product, film), {}, {"steps": 5}, ADD_UP, fields=more)
     assert_close("u", final(product.run(config, *REFERENCE)), added_up(film[:5]).reshape(shape))
+
+
+def test_a_folder_of_pictures(product, tmp_path):
+    (tmp_path / "film").mkdir()
+    for number, picture in enumerate(FILM[:, 0]):
+        tifffile.imwrite(tmp_path / f"film/{number}.tif", picture)
+    config = film_config(product, "film/*.tif", {}, {"steps": 12}, ADD_UP)
+    assert_close("u", final(product.run(config, *REFERENCE)), added_up(FILM[:, :1]))
 
 
 def test_a_plain_stack_of_colour_pictures(product, tmp_path):
@@ -165,6 +178,20 @@ def test_a_wall_and_a_solve_read_the_field(product):
         product, saved_film(product, film), {"every_time": 4}, {"steps": 4}, step, fields=fields
     )
     assert_close("u", final(product.run(config, *REFERENCE))[0, 0], 450 - 150 * np.arange(0.5, 8) / 8, 1e-7)
+
+
+@pytest.mark.parametrize(("frames", "per_step"), [({}, 1), ({"every_time": 2.5}, 0.4)])
+def test_a_gradient_goes_back_through_the_frames(product, frames, per_step):
+    step = {"u": "c * u * f + f[t-1]"}
+    gradient = {"of": "sum(u * f)", "for": ["c"], "memory": "8kB"}
+    config = film_config(
+        product, saved_film(product), frames, {"steps": 11}, step, params={"c": 0.9}, gradient=gradient
+    )
+    f, u = linear(FILM, 1)(np.maximum(np.arange(-1, 12), 0) * per_step), 0
+    for n in range(11):
+        u = (0.9 + 1e-30j) * u * f[n + 1] + f[n]
+    with h5py.File(product.run(config, *REFERENCE) / "gradient.h5") as file:
+        assert file["params/c"][()] == pytest.approx((u * f[-1]).sum().imag * 1e30, rel=1e-12)
 
 
 def two_films(product, boundary):
