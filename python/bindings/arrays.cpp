@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <thread>
 #include <tuple>
 
 #include "python/bindings/calls.hpp"
@@ -145,9 +146,16 @@ void bind_device_array(nb::module_& module) {
 class HeldFunction {
  public:
   explicit HeldFunction(const nb::callable& function)
-      : function_(new nb::callable(function), [](const nb::callable* held) {
+      : function_(new nb::callable(function), [maker = std::this_thread::get_id()](nb::callable* held) {
+          const auto release = [](void* given) {
+            delete static_cast<nb::callable*>(given);
+            return 0;
+          };
+          // A rank's thread must not wait for the GIL, since whoever ends a simulation holds it and waits
+          // too.
+          if (std::this_thread::get_id() != maker && Py_AddPendingCall(release, held) == 0) return;
           const nb::gil_scoped_acquire gil;
-          delete held;
+          release(held);
         }) {}
 
   template <class Work>

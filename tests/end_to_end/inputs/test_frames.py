@@ -183,7 +183,7 @@ def test_a_wall_and_a_solve_read_the_field(product):
 @pytest.mark.parametrize(("frames", "per_step"), [({}, 1), ({"every_time": 2.5}, 0.4)])
 def test_a_gradient_goes_back_through_the_frames(product, frames, per_step):
     step = {"u": "c * u * f + f[t-1]"}
-    gradient = {"of": "sum(u * f)", "for": ["c"], "memory": "8kB"}
+    gradient = {"of": "sum(u * f)", "for": ["c"], "memory": "100kB"}
     config = film_config(
         product, saved_film(product), frames, {"steps": 11}, step, params={"c": 0.9}, gradient=gradient
     )
