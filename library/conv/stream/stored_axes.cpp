@@ -31,7 +31,7 @@ StoredAxes StoredAxes::of_output(const ConvJob& job, Extents chunk) {
 }
 
 int StoredAxes::slowest_axis() const {
-  return std::ranges::min({kZ, kY, kX}, {}, [&](int axis) {
+  return *std::ranges::min_element(kArrayOrder, {}, [&](int axis) {
     return space[axis] == kAbsent || shape[space[axis]] == 1 ? std::ssize(shape) : space[axis];
   });
 }
