@@ -23,6 +23,7 @@ import yaml
 
 import convolutions
 import everyday
+import gradients
 import solvers
 import training
 from chart import draw, draw_convolutions
@@ -35,6 +36,7 @@ WORKLOADS = ["heat7", "box27", "wave25", "grayscott", "dense7", "conv9"]
 FROM_PYTHON = [
     "convolutions",
     "everyday",
+    "gradients",
     "solvers",
     "training",
 ]  # these are whole jobs, and need the Python package
@@ -156,6 +158,11 @@ def compare_everyday(report: Report, options: argparse.Namespace) -> None:
     print(f"\n{everyday.table(report['everyday'])}")
 
 
+def compare_gradients(report: Report, options: argparse.Namespace) -> None:
+    report["gradients"] = in_own_process(gradients.time_jobs, options.size, options.runs, options.threads)
+    print(f"\n{gradients.table(report['gradients'])}")
+
+
 def compare_solvers(report: Report, options: argparse.Namespace) -> None:
     report["solvers"] = in_own_process(solvers.time_jobs, options.size, options.runs, options.threads)
     print(f"\n{solvers.table(report['solvers'])}")
@@ -261,6 +268,7 @@ def main() -> None:
     jobs = {
         "convolutions": compare_convolutions,
         "everyday": compare_everyday,
+        "gradients": compare_gradients,
         "solvers": compare_solvers,
         "training": compare_training,
     }

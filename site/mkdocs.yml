@@ -26,6 +26,7 @@ nav:
       - Overview: README.md
       - docs/install.md
       - docs/tutorial.md
+      - docs/inversion.md
       - docs/gallery.md
       - examples/README.md
       - CHANGELOG.md
