@@ -1,6 +1,7 @@
 #include "library/conv/weight_gradient.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "engine/backend/box_copy.hpp"
@@ -131,7 +132,7 @@ NdArray WeightGradient::compute(const ArrayView& input, const ArrayView& cotange
   return gradient;
 }
 
-// A few outputs at a time, so that both sides use whole cache lines.
+// A block of rows at a time goes through a small buffer, so that both sides are taken in long runs.
 void WeightGradient::put_in_place(const std::vector<double>& sums, const NdArray& gradient) const {
   double* weights = gradient.values().data();
   if (sums.size() >
@@ -140,14 +141,26 @@ void WeightGradient::put_in_place(const std::vector<double>& sums, const NdArray
     for (const Row& row : rows_) weights[row.first_weight] += sums[row.first_sum];
     return;
   }
-  const Index at_once = outputs_apart_ == 1 ? row_length_ : Layout::kAlignment;
-#pragma omp parallel for schedule(static) if (row_length_ > at_once && \
-                                              std::ssize(sums) > kDoublesWorthThreads)
-  for (Index first = 0; first < row_length_; first += at_once) {
-    const Index end = std::min(first + at_once, row_length_);
-    for (const Row& row : rows_) {
-      for (Index output = first; output < end; ++output)
-        weights[row.first_weight + output * outputs_apart_] = sums[row.first_sum + output];
+  constexpr Index kRows = 54, kOutputs = 64, kApart = kOutputs + 8;
+#pragma omp parallel for schedule(static) if (std::ssize(sums) > kDoublesWorthThreads)
+  for (Index first_row = 0; first_row < std::ssize(rows_); first_row += kRows) {
+    const Row* rows = &rows_[first_row];
+    const Index count = std::min(kRows, std::ssize(rows_) - first_row);
+    if (outputs_apart_ <= 1) {
+      for (Index i = 0; i < count; ++i)
+        std::copy_n(&sums[rows[i].first_sum], row_length_, weights + rows[i].first_weight);
+      continue;
+    }
+    std::array<double, kRows * kApart> block;
+    for (Index first = 0; first < row_length_; first += kOutputs) {
+      const Index outputs = std::min(kOutputs, row_length_ - first);
+      for (Index i = 0; i < count; ++i)
+        std::copy_n(&sums[rows[i].first_sum + first], outputs, &block[i * kApart]);
+      for (Index output = 0; output < outputs; ++output) {
+        double* to = weights + (first + output) * outputs_apart_;
+#pragma GCC unroll 6
+        for (Index i = 0; i < count; ++i) to[rows[i].first_weight] = block[i * kApart + output];
+      }
     }
   }
 }

@@ -52,80 +52,118 @@ struct WideSums {
   Vector values[kWideTaps][2];
 };
 
-FP64SIM_INLINE void store_wide(const CorrelationArguments& work, const SumPatch& patch, const WideSums& sums,
-                               Index first_tap, Index first_output, double* table) {
-  const Index outputs = patch.outputs - first_output;
-  FP64SIM_UNROLLED for (int t = 0; t < kWideTaps; ++t) {
-    if (first_tap + t >= patch.taps) break;
-    double* to = table + (first_tap + t) * patch.apart + first_output;
-    FP64SIM_UNROLLED for (int v = 0; v < 2; ++v) {
-      const Vector sum = sums.values[t][v];
-      if (outputs >= (v + 1) * kLanes) {
-        store_vector(to + v * kLanes, work.adds != 0 ? load_vector(to + v * kLanes) + sum : sum);
-        continue;
-      }
-      for (Index o = v * kLanes; o < outputs; ++o) to[o] = (work.adds != 0 ? to[o] : 0) + sum[o - v * kLanes];
-    }
+// The cells of one round, and their cotangent as [cell][output] for each panel of outputs.
+struct WideRound {
+  Index cells[kWideRound];
+  Index count;
+  bool is_first, is_last;
+};
+
+template <class Load>
+FP64SIM_INLINE void transpose_cells(Index first, Index end, double* to, Load load) {
+  for (Index cell = first; cell < end; ++cell) {
+    FP64SIM_UNROLLED for (int v = 0; v < 2; ++v)
+        store_vector(to + cell * kWideOutputs + v * kLanes,
+                     each_lane([&](int lane) { return load(cell, v * kLanes + lane); }));
   }
 }
 
-// To [cell][output], for one panel of outputs.
-FP64SIM_INLINE void transpose_cotangent(const double* from, Index apart, Index outputs, const Index* cells,
-                                        Index count, double* to) {
-  if (outputs >= kWideOutputs) {
-    for (Index cell = 0; cell < count; ++cell) {
-      const double* values = from + cells[cell];
-      FP64SIM_UNROLLED for (int v = 0; v < 2; ++v)
-          store_vector(to + cell * kWideOutputs + v * kLanes,
-                       each_lane([&](int lane) { return values[(v * kLanes + lane) * apart]; }));
-    }
-    return;
+__attribute__((noinline)) void transpose_cotangent(const double* from, Index apart, Index outputs,
+                                                   const WideRound& round, double* to) {
+  if (outputs < kWideOutputs) {
+    return transpose_cells(0, round.count, to, [&](Index cell, int output) {
+      return output < outputs ? from[round.cells[cell] + output * apart] : 0;
+    });
   }
-  for (Index cell = 0; cell < count; ++cell) {
-    for (Index o = 0; o < kWideOutputs; ++o)
-      to[cell * kWideOutputs + o] = o < outputs ? from[cells[cell] + o * apart] : 0;
+  const auto load = [&](Index cell, int output) { return from[round.cells[cell] + output * apart]; };
+  typedef double Four __attribute__((vector_size(32), aligned(8)));
+  Index cell = 0;
+  for (; cell + 4 <= round.count; cell += 4) {
+    if (round.cells[cell + 3] != round.cells[cell] + 3) {
+      transpose_cells(cell, cell + 4, to, load);
+      continue;
+    }
+    FP64SIM_UNROLLED for (int first = 0; first < kWideOutputs; first += 4) {
+      Four rows[4], pairs[4];
+      FP64SIM_UNROLLED for (int i = 0; i < 4; ++i) rows[i] =
+          *reinterpret_cast<const Four*>(from + round.cells[cell] + (first + i) * apart);
+      FP64SIM_UNROLLED for (int i = 0; i < 4; i += 2) {
+        pairs[i] = __builtin_shufflevector(rows[i], rows[i + 1], 0, 4, 2, 6);
+        pairs[i + 1] = __builtin_shufflevector(rows[i], rows[i + 1], 1, 5, 3, 7);
+      }
+      FP64SIM_UNROLLED for (int i = 0; i < 2; ++i) {
+        double* column = to + (cell + i) * kWideOutputs + first;
+        *reinterpret_cast<Four*>(column) = __builtin_shufflevector(pairs[i], pairs[i + 2], 0, 1, 4, 5);
+        *reinterpret_cast<Four*>(column + 2 * kWideOutputs) =
+            __builtin_shufflevector(pairs[i], pairs[i + 2], 2, 3, 6, 7);
+      }
+    }
+  }
+  transpose_cells(cell, round.count, to, load);
+}
+
+// Apart from its caller, so that all the sums stay in registers.
+__attribute__((noinline)) void add_cells(const double* input, const Index (&given)[kWideTaps],
+                                         const WideRound& round, const double* factors, WideSums& kept) {
+  Index taps[kWideTaps];
+  FP64SIM_UNROLLED for (int t = 0; t < kWideTaps; ++t) taps[t] = given[t];
+  Vector sums[kWideTaps][2];
+  FP64SIM_UNROLLED for (int i = 0; i < 2 * kWideTaps; ++i) sums[i / 2][i % 2] =
+      round.is_first ? Vector{} : kept.values[i / 2][i % 2];
+  const Index *cell = round.cells, *end = cell + round.count;
+  do {
+    const double* values = input + *cell;
+    asm("" : "+r"(values));  // so that each tap is an index, and takes no addition
+    const Vector low = load_vector(factors), high = load_vector(factors + kLanes);
+    FP64SIM_UNROLLED for (int t = 0; t < kWideTaps; ++t) {
+      const Vector value = values[taps[t]] - Vector{};
+      sums[t][0] = fma_in_place(value, low, sums[t][0]);
+      sums[t][1] = fma_in_place(value, high, sums[t][1]);
+    }
+    factors += kWideOutputs;
+  } while (++cell != end);
+  FP64SIM_UNROLLED for (int i = 0; i < 2 * kWideTaps; ++i) kept.values[i / 2][i % 2] = sums[i / 2][i % 2];
+}
+
+FP64SIM_INLINE void store_wide(const WideSums& sums, Index taps, Index outputs, bool adds, Index apart,
+                               double* to) {
+  for (int t = 0; t < kWideTaps && t < taps; ++t, to += apart) {
+    if (outputs < kWideOutputs) {
+      for (Index o = 0; o < outputs; ++o) to[o] = (adds ? to[o] : 0) + sums.values[t][o / kLanes][o % kLanes];
+      continue;
+    }
+    FP64SIM_UNROLLED for (int v = 0; v < 2; ++v) store_vector(
+        to + v * kLanes, adds ? load_vector(to + v * kLanes) + sums.values[t][v] : sums.values[t][v]);
   }
 }
 
 __attribute__((noinline)) void correlate_wide(const CorrelationArguments& work, const SumPatch& patch,
                                               TileRows rows, double* table, double* room) {
-  const Index panels = (patch.outputs + kWideOutputs - 1) / kWideOutputs;
+  const Index panels = (patch.outputs + kWideOutputs - 1) / kWideOutputs, apart = work.box.channel;
   auto* const waiting = reinterpret_cast<WideSums*>(room + panels * kWideRound * kWideOutputs);
-  Index cells[kWideRound];
+  WideRound round;
   Index row = 0, x = rows.length();
-  for (bool is_first = true, is_last = false; !is_last; is_first = false) {
-    Index count = 0;
-    for (; count < kWideRound && !is_last; is_last = x == rows.length() && rows.is_done()) {
+  for (round.is_first = true, round.is_last = false; !round.is_last; round.is_first = false) {
+    for (round.count = 0; round.count < kWideRound && !round.is_last;) {
       if (x == rows.length()) row = rows.take(), x = 0;
-      cells[count++] = row + x++;
+      round.cells[round.count++] = row + x++;
+      round.is_last = x == rows.length() && rows.is_done();
     }
-    for (Index panel = 0; panel < panels; ++panel) {
-      const Index first = panel * kWideOutputs;
-      transpose_cotangent(work.cotangent + (patch.first_output + first) * work.box.channel, work.box.channel,
-                          patch.outputs - first, cells, count, room + first * count);
+    for (Index first = 0; first < patch.outputs; first += kWideOutputs) {
+      transpose_cotangent(work.cotangent + (patch.first_output + first) * apart, apart, patch.outputs - first,
+                          round, room + first * round.count);
     }
-    for (Index first_tap = 0; first_tap < patch.taps; first_tap += kWideTaps) {
+    WideSums* kept = waiting;
+    for (Index tap = 0; tap < patch.taps; tap += kWideTaps) {
       Index taps[kWideTaps];
-      take_taps(work, patch, first_tap, taps);
-      for (Index panel = 0; panel < panels; ++panel) {
-        WideSums* kept = is_first && is_last ? waiting : waiting + first_tap / kWideTaps * panels + panel;
-        WideSums sums;
-        FP64SIM_UNROLLED for (int i = 0; i < 2 * kWideTaps; ++i) sums.values[i / 2][i % 2] =
-            is_first ? Vector{} : kept->values[i / 2][i % 2];
-        const double* factors = room + panel * kWideOutputs * count;
-        _Pragma("GCC unroll 2") for (Index cell = 0; cell < count; ++cell, factors += kWideOutputs) {
-          const double* values = work.input + cells[cell];
-          asm("" : "+r"(values));  // so that each tap is an index, and takes no addition
-          const Vector low = load_vector(factors), high = load_vector(factors + kLanes);
-          FP64SIM_UNROLLED for (int t = 0; t < kWideTaps; ++t) {
-            const Vector value = values[taps[t]] - Vector{};
-            sums.values[t][0] = fma_in_place(value, low, sums.values[t][0]);
-            sums.values[t][1] = fma_in_place(value, high, sums.values[t][1]);
-          }
-        }
-        FP64SIM_UNROLLED for (int i = 0; i < 2 * kWideTaps; ++i) kept->values[i / 2][i % 2] =
-            sums.values[i / 2][i % 2];
-        if (is_last) store_wide(work, patch, *kept, first_tap, panel * kWideOutputs, table);
+      take_taps(work, patch, tap, taps);
+      for (Index first = 0; first < patch.outputs; first += kWideOutputs) {
+        double* to = table + tap * patch.apart + first;
+        for (int t = 0; t < kWideTaps && round.is_last; ++t) __builtin_prefetch(to + t * patch.apart, 1);
+        add_cells(work.input, taps, round, room + first * round.count, *kept);
+        if (round.is_last)
+          store_wide(*kept, patch.taps - tap, patch.outputs - first, work.adds != 0, patch.apart, to);
+        if (!round.is_first || !round.is_last) ++kept;
       }
     }
   }
