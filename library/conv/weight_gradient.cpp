@@ -24,7 +24,7 @@ Index3 count_gradient_tiles(const ConvLayer& layer, Index channels) {
            (axis == kX ? std::max(kGradientTileRow / 4, layer.axes[axis].span()) : layer.axes[axis].span());
   };
   while (product(tile) > most) {
-    const int axis = std::ranges::max({kZ, kY, kX}, {}, room);
+    const int axis = std::max({kZ, kY, kX}, [&](int a, int b) { return room(a) < room(b); });
     if (room(axis) < 4) break;
     counts[axis] = ceil_div(layer.cells()[axis], tile[axis] - ceil_div(tile[axis], 16));
     tile[axis] = ceil_div(layer.cells()[axis], counts[axis]);

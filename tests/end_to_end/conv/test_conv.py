@@ -73,7 +73,7 @@ def test_an_hdf5_output_keeps_what_else_the_file_holds(product, conv):
         ("x.npy w.npy out.npy --transpose --boundary reflect", "cannot go with --transpose"),
         ("x.npy w.npy out.npy --method fast", "direct, fft or auto"),
         ("x.npy w.npy out.npy --strides 1,0,1", "--strides"),
-        ("x.npy w.npy out.npy --padding full", "--padding"),
+        ("x.npy w.npy out.npy --padding half", "--padding"),
         ("x.npy w.npy out.npy --axes xxz", "--axes"),
         ("x.npy w.npy out.txt", ".npy, .h5"),
         ("x.npy w.npy nowhere/out.npy", "folder"),

@@ -103,7 +103,7 @@ def test_errors_name_keywords_and_keep_the_users_text(fp64sim, tmp_path):
     assert refusal(fp64sim.conv3d, line, line, padding="a --flip").count("'a --flip'") == 1
     assert refusal(simulation(fp64sim).reset, set={"params.d": 1}).startswith("set:1:")
     config = {"grid": {"shape": 2}, "time": {"steps": 1}, "fields": {"u": 1}, "step": {"u": "u + 1"}}
-    how = {"out": tmp_path / "a --out b", "backend": "reference"}
+    how = {"out": tmp_path / "run", "backend": "reference"}
     fp64sim.run(config, **how)
     text = refusal(fp64sim.run, config | {"fields": {"u": 2}}, **how)
     assert "with fresh=True, or elsewhere with out=DIR" in text
