@@ -15,10 +15,16 @@
 namespace fp64sim {
 namespace {
 
-// A table's weights are also in its stencil and its panels, and each tap is in several lists.
+// The weights are in the stencil, the tables and the panels, on whole huge pages, and each tap is in several
+// lists. A GPU's fields have pinned slabs beside them.
 double bytes_held_by(const Instance& instance) {
-  constexpr double kBytesOfAWeight = 24, kBytesOfATap = 160, kBytesOfAnyPlan = 1e5;
-  double bytes = kBytesOfAnyPlan + instance.placement().bytes;
+  constexpr double kBytesOfAWeight = 16, kBytesOfATap = 160, kBytesOfAnyPlan = 1e5;
+  double bytes = kBytesOfAnyPlan + instance.placement().bytes * (instance.backend().on_host() ? 1 : 2);
+  for (const Stencil& stencil : instance.plan().problem.stencils) {
+    bytes += static_cast<double>(stencil.weights.size()) * kBytesOfAWeight;
+    for (const TapList& list : stencil.lists)
+      bytes += static_cast<double>(list.weights.size()) * (kBytesOfAWeight + kBytesOfATap / list.outputs);
+  }
   for (const Pass& pass : instance.plan().passes) {
     for (const auto& [table, inputs] : pass.convolutions) {
       bytes += static_cast<double>(table->weights.size()) * (kBytesOfAWeight + kBytesOfATap / table->outputs);
