@@ -74,11 +74,11 @@ TEST(DryRun, EndsASweepAtEachReduction) {
   const Swept swept("step: [{v: 2 * u}, {u: u / sum(v)}]");
   const std::vector<ExpectedSweep> sweeps = dry_run(swept.plan, swept.rules);
   double reductions_per_step = 0;
-  for (const auto& [graph, per_step] : sweeps) {
-    for (const Node& node : graph.nodes) {
+  for (const ExpectedSweep& sweep : sweeps) {
+    for (const Node& node : sweep.graph.nodes) {
       if (swept.plan.passes[node.call->pass].accumulations.empty()) continue;
-      EXPECT_EQ(&node, &graph.nodes.back());
-      reductions_per_step += per_step;
+      EXPECT_EQ(&node, &sweep.graph.nodes.back());
+      reductions_per_step += sweep.per_step;
     }
   }
   EXPECT_DOUBLE_EQ(reductions_per_step, 1);
