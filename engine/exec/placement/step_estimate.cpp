@@ -50,6 +50,8 @@ StepEstimate estimate_step(const Plan& plan, const Placement& placement, Acceler
         result.obstacle.empty())
       result.obstacle = partitioner.obstacle(graph);
   }
+  std::erase_if(result.slots_written,
+                [&](int buffer) { return buffer >= std::ssize(placement.slots); });  // guests
   // A deeper sweep sends more for each step: further fields, and the halo's edges and corners.
   const HaloTraffic traffic = halo_traffic(plan, placement);
   result.clocks += traffic.sweeps_per_step * costs.link_clocks(traffic.bytes);

@@ -409,15 +409,17 @@ boundary: zero
 fields: {c: 0.05 + 0.05*uniform(2), u: uniform(1)}
 kernels: {lap: {type: laplacian, order: 8}}
 step: {u: "2*u - u[t-1] + c*lap(u)"}
-gradient: {of: sum(u^2), for: [c], memory: 2GB}
+gradient: {of: sum(u^2), for: [c], memory: 500MB}
 """
     )
 
-    def counted(steps, *options):
-        counters = observe(product, config, f"--set=time.steps={steps}", *options, env=DRY_RUN).counters[0]
+    def counted(steps):
+        counters = observe(product, config, f"--set=time.steps={steps}", env=DRY_RUN).counters[0]
         return np.array([sum(counters["launches"].values()), counters["waits"]])
 
-    counted(48)  # which chooses the kernels
-    launches, waits = counted(96) - counted(48)
-    assert 0 < launches <= 3 * 48
-    assert waits <= 0
+    # The memory is full either way, so no more is allocated. Each further step is taken, taken again with the
+    # tape, and taken back; each stretch between two states has a copy or two, and the run a look for NaN.
+    counted(200)  # which chooses the kernels
+    launches, waits = (counted(400) - counted(200)) / 200
+    assert 0 < launches < 1 + 1.5 + 3
+    assert waits < 0.2
