@@ -148,10 +148,11 @@ class MomentReader {
 std::optional<Moment> moment_in(std::string_view cell) { return MomentReader(cell).read(); }
 
 bool may_be_packed_date(std::string_view cell) {
-  if (cell.size() < 8 || cell.size() > 14 || cell.size() % 2 == 1) return false;
+  if (cell.size() < 6 || cell.size() > 14 || cell.size() % 2 == 1) return false;
   return (cell.starts_with("19") || cell.starts_with("20")) &&
          cell.find_first_not_of("0123456789") == cell.npos &&
-         moment_in(fmt::format("{}-{}-{}", cell.substr(0, 4), cell.substr(4, 2), cell.substr(6, 2)));
+         moment_in(fmt::format("{}-{}-{}", cell.substr(0, 4), cell.substr(4, 2),
+                               cell.size() > 6 ? cell.substr(6, 2) : "01"));
 }
 
 bool DateColumn::add(const std::string& cell, int line) {

@@ -25,7 +25,7 @@ struct Moment {
 
 std::optional<Moment> moment_in(std::string_view cell);
 
-// As 20260304 or 20260304120000, which are numbers too.
+// As 202603, 20260304 or 20260304120000, which are numbers too.
 bool may_be_packed_date(std::string_view cell);
 
 class DateColumn {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -77,11 +78,9 @@ class Arranger {
     }
     if (found_.columns[0] == found_.columns[1])
       file_.refuse("has only one column for both entries of 'columns'");
-    if (const std::size_t own = found_.columns[0]; has_date_then_time(own)) {
-      found_.time_column = own + 1;
-    } else if (own > 0 && has_date_then_time(own - 1)) {
-      found_.time_column = found_.columns[0]--;
-    }
+    find_time_of_day();
+    found_.is_by_name = has_names;
+    if (has_names) refuse_gap_in_header();
     const bool is_by_header = !header_.empty() && found_.separator != ' ';
     found_.width = is_by_header ? header_.size() : filled_width(data_);
     found_.width_line = rows_[is_by_header ? header_row_ : data_row_].line;
@@ -253,7 +252,7 @@ class Arranger {
       refuse_line(file_, line,
                   fmt::format("these {} names do not fit the {} cells of line {}", header_.size(),
                               data_.size(), rows_[data_row_].line),
-                  "count the columns from 0, as in columns: [0, 1]");
+                  "give 'columns' as numbers, counting the cells of that line from 0");
     }
     if (named.size() == 1) return named[0];
     if (!number) file_.refuse("has no column " + in_quotes(wanted), columns_text());
@@ -263,10 +262,46 @@ class Arranger {
     return *number;
   }
 
+  // Tabs that only line the names up would give each to the wrong column.
+  void refuse_gap_in_header() const {
+    const auto last =
+        header_.begin() + static_cast<Index>(std::min(std::ranges::max(found_.columns), header_.size()));
+    if (data_.size() >= filled_width(header_) || last == header_.begin() ||
+        std::find(header_.begin() + 1, last, "") == last)
+      return;
+    refuse_line(file_, rows_[header_row_].line,
+                fmt::format("this line has {} cells, some of them empty, but line {} has {}",
+                            filled_width(header_), rows_[data_row_].line, data_.size()),
+                "put one separator between names, or give 'columns' as numbers from 0");
+  }
+
+  bool is_date_alone(std::size_t column) const {
+    const std::optional<Moment> moment = column < data_.size() ? moment_in(data_[column]) : std::nullopt;
+    return moment && !moment->has_time;
+  }
+
+  bool is_time_alone(std::size_t column) const {
+    const std::optional<Moment> moment = column < data_.size() ? moment_in(data_[column]) : std::nullopt;
+    return moment && !moment->has_date;
+  }
+
   bool has_date_then_time(std::size_t column) const {
-    if (column + 1 >= data_.size()) return false;
-    const std::optional<Moment> date = moment_in(data_[column]), time = moment_in(data_[column + 1]);
-    return date && !date->has_time && time && !time->has_date;
+    return is_date_alone(column) && is_time_alone(column + 1);
+  }
+
+  // The other half of a moment stands beside the argument, or else under its own name. AM or PM may follow.
+  void find_time_of_day() {
+    std::size_t& own = found_.columns[0];
+    const bool is_time = is_time_alone(own);
+    std::vector<std::size_t> places{is_time ? own - 1 : own + 1, is_time ? own + 1 : own - 1};
+    std::ranges::copy(columns_named(header_, is_time ? "date" : "time"), std::back_inserter(places));
+    const auto other = std::ranges::find_if(places, [&](std::size_t column) {
+      return is_time ? is_date_alone(column) : is_date_alone(own) && is_time_alone(column);
+    });
+    if (other != places.end()) found_.time_columns.push_back(is_time ? std::exchange(own, *other) : *other);
+    const std::size_t next = (found_.time_columns.empty() ? own : found_.time_columns[0]) + 1;
+    const std::string half = next < data_.size() ? in_lower_case(data_[next]) : "";
+    if ((half == "am" || half == "pm") && moment_in(data_[next - 1])) found_.time_columns.push_back(next);
   }
 
   void choose_the_only_columns() {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "io/arrays/csv/csv_text.hpp"
 
@@ -19,9 +20,10 @@ struct Arrangement {
   char separator = ',';
   std::size_t first_row = 0;  // after the header. A row of units may follow
   std::array<std::size_t, 2> columns{};
-  std::optional<std::size_t> time_column{};  // beside the first, if that has only the dates
-  std::size_t width = 0;                     // of the header, or else of the first row of data
-  int width_line = 0;                        // which that is
+  std::vector<std::size_t> time_columns{};  // that complete the first: the time of day, and AM or PM
+  bool is_by_name = false;
+  std::size_t width = 0;  // of the header, or else of the first row of data
+  int width_line = 0;     // which that is
 };
 
 Arrangement arrangement_of(const ArrayFile& file, std::span<const Row> rows,

@@ -21,7 +21,9 @@ class PointReader {
     split(row.text, layout_.separator, cells_);
     std::string argument = cell(layout_.columns[0]);
     const std::string& value = cell(layout_.columns[1]);
-    if (layout_.time_column && !argument.empty()) argument += " " + cell(*layout_.time_column);
+    for (const std::size_t column : layout_.time_columns) {
+      if (!argument.empty()) argument += " " + cell(column);
+    }
     if (argument.empty() && value.empty()) return;
     if (!is_value(value) && !is_value(argument)) return pass_words(row);
     if (words_ != nullptr) {
@@ -85,16 +87,22 @@ class PointReader {
                 "put it right, or remove the row, and the table will be linear across the gap");
   }
 
-  // Either would move cells into other columns.
+  // Each of these would move cells into other columns.
   void check_width(const Row& row) const {
     const std::size_t width = filled_width(cells_);
-    const bool has_split_number = layout_.separator == ',' && width > layout_.width;
-    if (!has_split_number && (layout_.separator != ' ' || width == layout_.width)) return;
+    std::string_view hint;
+    if (layout_.separator == ' ') {
+      if (width != layout_.width) hint = "between blanks, no cell can be empty or hold a blank";
+    } else if (width > layout_.width && layout_.separator == ',') {
+      hint = "a number with a comma in it needs quotes";
+    } else if (width > layout_.width && layout_.is_by_name) {
+      hint = "name every column, also that of the rows' names, or give 'columns' as numbers from 0";
+    }
+    if (hint.empty()) return;
     refuse_line(
         file_, row.line,
         fmt::format("this row has {} cells, but line {} has {}", width, layout_.width_line, layout_.width),
-        has_split_number ? "a number with a comma in it needs quotes"
-                         : "between blanks, no cell can be empty or hold a blank");
+        std::string(hint));
   }
 
   const ArrayFile& file_;

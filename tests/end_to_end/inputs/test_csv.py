@@ -169,6 +169,7 @@ REFUSED = [
     ("t,T\n2026-02-28,1\n2026-02-30,2\n2026-03-01,2\n", "line 3: the argument '2026-02-30' is not a date"),
     ("t,T\n2026-03-01T00:00Z,1\n2026-03-01T05:00,2\n", "line 3: only one of"),
     ("t,T\n12:30,1\n12:45,2\n", "line 2: '12:30' may be hours and minutes"),
+    ("t,T\n202612,1\n202701,2\n", "line 2: the arguments may be numbers, or dates"),
     ("t,T\n20260131,1\n20260201,2\n", "line 2: the arguments may be numbers, or dates"),
 ]
 
@@ -185,6 +186,38 @@ def refuse(product, name, message, **keys):
 def test_doubts_are_refused_with_their_line(product, text, message):
     (product.work / "k.csv").write_text(text)
     refuse(product, "k.csv", message)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "T\tk\n1\t300\t14.9\n2\t400\t16.6\n",
+            "line 2: this row has 3 cells, but line 1 has 2",
+        ),  # R's row names
+        ("T;k;note\na;300;14,9;x\nb;400;16,6;y\n", "line 2: "),
+        ("T\tc\tk\n300\t\t1\t14.9\n400\t\t2\t16.6\n", "line 2: this row has 4 cells"),
+        ("T\t\tk\tc\n300\t14.9\t1\n400\t16.6\t2\n", "line 1: this line has 4 cells, some of them empty"),
+    ],
+)
+def test_names_that_do_not_stand_over_their_columns_are_refused(product, text, message):
+    (product.work / "k.csv").write_text(text)
+    refuse(product, "k.csv", message, **NAMED)
+
+
+def test_the_time_of_day_is_found_in_any_column(product):
+    texts = [
+        "Time,Date,T\n23:00:00,2026-01-14,1\n13:00:00,2026-01-15,2\n",
+        "Date,T,Time\n2026-01-14,1,23:00:00\n2026-01-15,2,13:00:00\n",
+        "Date,Time,AP,T\n01/14/2026,11:00:00,PM,1\n01/15/2026,01:00:00,PM,2\n",
+        "Date,Time,AP,T\n01/14/2026,11:00:00,AM,1\n01/15/2026,01:00:00,AM,2\n",
+    ]
+    files = {
+        f"{name}{number}.csv": (text, {"columns": [name, "T"]})
+        for number, text in enumerate(texts)
+        for name in ("Date", "Time")
+    }
+    assert_read_as(product, files, [(0, 1), (14 * 3600, 2)])
 
 
 def test_columns_must_be_there_and_be_one(product):
