@@ -3,7 +3,7 @@
 // With room F for states of size S and for taped steps of size T, let c(F, r) be the most steps that can be
 // reversed if none is taken more than r times without the tape. A state splits them into two runs, so
 //
-//   c(F, 0) = F / T,   c(F, r) = c(F, r - 1) + c(F - S, r).
+//   c(F, 0) = F / T,   c(F, r) = c(F, r - 1) + c(F - S, r),   or + F / T if no state fits.
 //
 // That is Griewank's binomial schedule, but its leaves are as many steps as the tape holds, and not single
 // ones.

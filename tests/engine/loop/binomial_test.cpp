@@ -34,15 +34,16 @@ std::vector<int> counts_of(Index steps, const Room& room) {
 
 double total(const std::vector<int>& counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
 
-// With states and steps of one size, c(F, r) is the binomial coefficient (F + r, r + 1).
+Index choose(Index n, Index k) { return k <= 0 ? Index{k == 0} : choose(n - 1, k - 1) * n / k; }
+
+// With states and steps of one size, c(1, r) = r + 1, and Pascal's rule gives the rest.
 TEST(Binomial, ReversesAsManyStepsAsTheBoundAllows) {
   for (const Index room : {1, 2, 5, 12}) {
-    Index steps = room;
     for (int repeats = 0; repeats < 5; ++repeats) {
+      const Index steps = choose(room + repeats, repeats + 1) + choose(room + repeats - 1, repeats - 1);
       const Room given{static_cast<double>(room), 1, 1, 1};
       EXPECT_EQ(std::ranges::max(counts_of(steps, given)), repeats) << room;
       EXPECT_EQ(std::ranges::max(counts_of(steps + 1, given)), repeats + 1) << room;
-      steps = steps * (room + repeats + 1) / (repeats + 2);
     }
   }
 }
