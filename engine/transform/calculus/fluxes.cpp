@@ -1,6 +1,7 @@
 #include "engine/transform/calculus/fluxes.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +12,7 @@
 #include "engine/analysis/varied_params.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/vectors.hpp"
+#include "engine/transform/adjoint/run_forms.hpp"
 
 namespace fp64sim::calculus {
 namespace {
@@ -326,13 +328,31 @@ class FaceWriter {
     const Expression p = times(n, beyond(n)), q = times(d, beyond(d));
     const Expression s = times(n, beyond(d)) + times(beyond(n), d);
     const Expression signs_differ = times(p, q) < 0;
-    Expression half = where(signs_differ, s, p) / where(signs_differ, times(4, q), s), is_open = p;
-    if (n_on_wall.term != n.term || d_on_wall.term != d.term) {
-      half = where(is_wall(), over(0.5 * n_on_wall, d_on_wall), half);
-      if (!n.number()) is_open = where(is_wall(), n_on_wall, p);
-    }
+    const bool differs_on_wall = n_on_wall.term != n.term || d_on_wall.term != d.term;
+    const auto half_with = [&](const Expression& takes_mean) {
+      const Expression inside = where(takes_mean, s, p) / where(takes_mean, times(4, q), s);
+      return differs_on_wall ? where(is_wall(), over(0.5 * n_on_wall, d_on_wall), inside) : inside;
+    };
     // Nothing passes a closed face, not even the NaN that a wall's q / k gives there.
-    return {2 * face.scale, where(is_open, half * face.rest, 0)};
+    const Expression is_open = differs_on_wall && !n.number() ? where(is_wall(), n_on_wall, p) : p;
+    const Expression flux = where(is_open, half_with(signs_differ) * face.rest, 0);
+    if (n.number() || !wants_slope_of_closed_faces()) return {2 * face.scale, flux};
+
+    // A material that rises from 0 opens the face, so a gradient must not take it for closed.
+    const Expression is_finite = applied(Op::abs, {face.rest}) < HUGE_VAL;
+    const bool may_be_nan = std::ranges::any_of(problem_.fields, has_wall_that_reads_fields);
+    const Expression opening =
+        half_with(applied(Op::logical_or, {signs_differ, applied(Op::equal, {s, 0})})) *
+        (may_be_nan ? where(is_finite, face.rest, 0) : face.rest);
+    return {2 * face.scale, with_two_forms(opening.term, flux.term)};
+  }
+
+  // A method that controls its error looks into both forms, and might then choose other substeps.
+  bool wants_slope_of_closed_faces() const {
+    return problem_.gradient && std::ranges::none_of(problem_.step, [](const Stage& stage) {
+             const auto* integration = std::get_if<Integration>(&stage);
+             return integration != nullptr && integration->controls_error();
+           });
   }
 
   const Setting& setting_;

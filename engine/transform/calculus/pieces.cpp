@@ -48,6 +48,11 @@ std::vector<Index3> reaches_of_fields(const Problem& problem, const Monitors* mo
   return reaches;
 }
 
+bool has_wall_that_reads_fields(const Field& field) {
+  return std::ranges::any_of(
+      field.faces, [](const auto& sides) { return std::ranges::any_of(sides, &Face::reads_fields); });
+}
+
 bool is_uniform(const Term& term) {
   if (!term.contains<term::FieldRead, term::Coordinate, term::CellIndex, term::Random>()) return true;
   if (!term.contains<term::Reduction>()) return false;

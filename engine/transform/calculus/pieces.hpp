@@ -19,6 +19,7 @@ void for_each_group(Problem& problem, Monitors& monitors, const GroupVisitor& vi
 // By field: the furthest that the stages read it along each axis, with the monitors if they are given.
 std::vector<Index3> reaches_of_fields(const Problem& problem, const Monitors* monitors);
 
+bool has_wall_that_reads_fields(const Field& field);
 bool is_uniform(const Term& term);  // the same in every cell
 Index3 step_along(int axis, Index cells = 1);
 Expression index_along(int axis);

@@ -113,11 +113,6 @@ class WallWriter {
   std::map<std::pair<TermPtr, Index3>, TermPtr> done_;
 };
 
-bool has_wall_that_reads_fields(const Field& field) {
-  return std::ranges::any_of(
-      field.faces, [](const auto& sides) { return std::ranges::any_of(sides, &Face::reads_fields); });
-}
-
 }  // namespace
 }  // namespace calculus
 

@@ -104,6 +104,7 @@ class ErrorControl {
     body.push_back(attempt(std::move(pass), is_last_pass_, false));
     if (!saved_.empty()) body.emplace_back(Conditional{opposite(is_last_pass_).term, std::move(undo)});
     stages.emplace_back(Loop{.body = std::move(body), .count = kMostPasses, .until = is_last_pass_.term});
+    append(stages, last_checks_);
     return stages;
   }
 
@@ -238,12 +239,35 @@ class ErrorControl {
 
     Stages go_on, go_back;
     mark_start(add_update(go_on), pair_.last_slopes);
+    if (problem_.gradient && integration_.method == Integration::Method::dopri5) follow_disturbance(go_on);
     stages.emplace_back(Conditional{is_kept_.term, std::move(go_on)});
     for (Update& copy = add_update(go_back); const SavedField& each : saved_)
       each.field.set(copy, each.at_substep);
     if (!saved_.empty()) stages.emplace_back(Conditional{opposite(is_kept_).term, std::move(go_back)});
     choose_next(add_update(stages));
     return stages;
+  }
+
+  // Only the solution's error keeps the substeps stable. One that is at rest, or very smooth, lets them grow
+  // past that limit. It comes to no harm, but a gradient is made of the disturbances that they would blow up.
+  void follow_disturbance(Stages& stages) {
+    constexpr double kMostGain = 10, kStableLength = 2;  // the latter times the fastest rate
+    const std::optional<Expression> rate = fastest_rate(substep_, stages);
+    if (!rate) return;
+    const auto note = [&](std::string_view what) {
+      return new_scalar(problem_, {fmt::format("{} of stage {}", what, place_), 0, Scalar::Kind::note});
+    };
+    const Expression gain = note("gain of a disturbance"), unstable_rate = note("unstable rate");
+    const Expression next = smaller(larger(gain, 1) * dormand_prince_gain(-substep_.size * *rate), kHuge);
+    Update& update = add_update(stages);
+    set(update, gain, where(*rate < kHuge, next, gain));
+    set(update, unstable_rate,
+        where(both(*rate < kHuge, kMostGain < next), larger(unstable_rate, *rate), unstable_rate));
+    last_checks_.emplace_back(Requirement{opposite(unstable_rate).term, (kStableLength / unstable_rate).term,
+                                          "dopri5 has taken substeps that suit this solution, but are "
+                                          "unstable for its gradient, which needs them under {:.3g}",
+                                          "take a dt under that, or use 'method: stiff'",
+                                          integration_.where});
   }
 
   // A trial need not get a start from rest right, only past.
@@ -401,6 +425,7 @@ class ErrorControl {
   EmbeddedPair pair_;
   std::vector<Measures> measures_;  // by component
   std::vector<SavedField> saved_;
+  Stages last_checks_;
 
   // Scalars that go from step to step.
   Expression next_size_ = lasting("next substep", 0), last_error_ = lasting("last error", 0);

@@ -20,18 +20,30 @@ bool reads_neighbours(const SparseRow& row) {
   return std::ranges::any_of(row, [](const auto& entry) { return entry.first.second != Index3{}; });
 }
 
+std::optional<Jacobian> jacobian_unless_too_large(const Substep& substep) {
+  const std::size_t fields = substep.problem.fields.size();
+  try {
+    return jacobian_of(substep);
+  } catch (const ConfigError&) {
+    substep.problem.fields.resize(fields);
+    return std::nullopt;
+  }
+}
+
 // An explicit method does without a Jacobian that is costly. With stencils, stability keeps its substeps
 // short.
 std::optional<Jacobian> affordable_jacobian(const Substep& substep) {
   if (substep.integration.method == Integration::Method::stiff) return jacobian_of(substep);
-  const std::size_t fields = substep.problem.fields.size();
-  try {
-    Jacobian jacobian = jacobian_of(substep);
-    if (std::ranges::none_of(jacobian.rows, reads_neighbours)) return jacobian;
-  } catch (const ConfigError&) {
-    substep.problem.fields.resize(fields);
+  std::optional<Jacobian> jacobian = jacobian_unless_too_large(substep);
+  return jacobian && std::ranges::none_of(jacobian->rows, reads_neighbours) ? jacobian : std::nullopt;
+}
+
+Expression size_of_block(const SparseRow& row, int component) {
+  Expression size = 0;
+  for (const auto& [column, slope] : row) {
+    if (column.first == component) size = added(size, size_of(slope));
   }
-  return std::nullopt;
+  return size;
 }
 
 // A row of weight * J within one cell. It is 0 where the component rests, since then nothing is there to
@@ -133,6 +145,28 @@ std::optional<Expression> growth_in_substep(const Substep& substep, const Embedd
   growth = with_reductions_kept(substep.problem, {*growth}, own).front();
   append(stages, own);
   return growth;
+}
+
+// A checkerboard feels the mean of its rows' sizes, and a single cell its own decay. Two unknowns that read
+// each other add the frequency at which they swing.
+std::optional<Expression> fastest_rate(const Substep& substep, Stages& stages) {
+  const std::optional<Jacobian> jacobian = jacobian_unless_too_large(substep);
+  if (!jacobian) return std::nullopt;
+  Expression fastest = 0;
+  for (int number = 0; const SparseRow& row : jacobian->rows) {
+    const auto centre = row.find({number, {}});
+    const Expression decay = centre != row.end() ? -centre->second : 0.0;
+    Expression rate = size_of_block(row, number) + (decay - size_of(decay));
+    for (int other = 0; other < std::ssize(jacobian->rows); ++other) {
+      const Expression there = size_of_block(row, other), back = size_of_block(jacobian->rows[other], number);
+      if (other != number && there.number() != 0.0 && back.number() != 0.0)
+        rate = rate + applied(Op::sqrt, {there * back});
+    }
+    const bool is_scalar = substep.unknowns[substep.components[number++].unknown].is_scalar;
+    fastest = larger(fastest,
+                     is_scalar ? rate : larger(algebra::reduced(ReductionKind::mean, rate), greatest(decay)));
+  }
+  return with_reductions_kept(substep.problem, {fastest}, stages).front();
 }
 
 }  // namespace fp64sim::integrate

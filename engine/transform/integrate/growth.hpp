@@ -13,4 +13,7 @@ namespace fp64sim::integrate {
 // the stages that this needs, and the result reads only scalars. None if there is nothing to look for.
 std::optional<Expression> growth_in_substep(const Substep& substep, const EmbeddedPair& pair, Stages& stages);
 
+// Likewise: about the rate of the mode that decays or swings fastest, whether the solution holds it or not.
+std::optional<Expression> fastest_rate(const Substep& substep, Stages& stages);
+
 }  // namespace fp64sim::integrate

@@ -62,7 +62,8 @@ class Differentiator {
       if (const auto* kernel = std::get_if<term::Convolved>(&part->node)) stencil = kernel->stencil;
       if (!stencil) return nullptr;
       if (const Stencil& kernel = problem_.stencils[*stencil]; !is_wide(kernel)) {
-        if (kernel.varies == Stencil::Varies::no) return nullptr;
+        if (kernel.varies == Stencil::Varies::no || substep_.integration.method != Integration::Method::stiff)
+          return nullptr;
         throw ConfigError(
             part->where,
             fmt::format("the method stiff has no gradient for the weights of {}", in_quotes(kernel.name)),

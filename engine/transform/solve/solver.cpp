@@ -75,6 +75,20 @@ Stages solved(Problem& problem, const Equation& equation, const Inheritance& inh
   return stages;
 }
 
+// The equation itself was solved, so the usual hints would send its author the wrong way.
+Stages with_hints_for_transpose(Stages stages) {
+  for_each_stage(stages, [](Stage& stage) {
+    if (auto* requirement = std::get_if<Requirement>(&stage)) {
+      requirement->hint =
+          "the objective may read a level or a shape that the equation leaves free, as in a sealed region. "
+          "Leave "
+          "that out of the objective, or fix it with a small term such as 1e-6 * u. Otherwise loosen "
+          "'tolerance'";
+    }
+  });
+  return stages;
+}
+
 // By the equations' left sides.
 std::map<TermPtr, Inheritance> find_inheritances(const Problem& problem) {
   std::map<TermPtr, const Equation*> equations;
@@ -119,7 +133,11 @@ void expand_solves(Problem& problem) {
   expand_stages<Equation>(problem.setup, expand);
   expand_stages<Equation>(problem.step, expand);
   expand_stages<Equation>(problem.refresh.stages, expand);
-  for (Routine& routine : problem.routines) expand_stages<Equation>(routine.stages, expand);
+  for (int number = 0; number < std::ssize(problem.routines); ++number) {
+    expand_stages<Equation>(problem.routines[number].stages, [&](const Equation& equation) {
+      return number == Gradient::objective ? expand(equation) : with_hints_for_transpose(expand(equation));
+    });
+  }
 }
 
 }  // namespace fp64sim

@@ -15,7 +15,7 @@ std::string step_back(Written& written) {
 
 TEST(GradientPass, SavesNothingOfALinearStep) {
   Written written("fields: {u: x}\nstep: {u: u + lap(u) / 4}\ngradient: {of: sum(u^2), for: [u]}");
-  EXPECT_THAT(step_back(written), HasSubstr("lap's transpose({u's cotangent})"));
+  EXPECT_THAT(step_back(written), HasSubstr("{lap's transpose 1}({u's cotangent})"));
   EXPECT_THAT(written.step(), Not(HasSubstr("saved")));
 }
 
