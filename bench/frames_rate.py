@@ -3,8 +3,9 @@
 
     bench/frames_rate.py build/fp64sim FOLDER [--frames 2000] [--side 128] [--dtype uint8] [--hdf5] [--cold]
 
-Reading alone is a run whose step does nothing, and stepping alone has one frame in place of the film. Each time is
-the whole command's, the least of a few. The film is written into FOLDER, and removed again.
+Reading alone is a run whose step does nothing. Stepping alone has one frame in place of the film, and takes one step
+in each trip through memory, as a film must; fused, it takes several. Each time is the whole command's, the least of
+a few. The film is written into FOLDER, and removed again.
 """
 
 import argparse
@@ -20,6 +21,12 @@ import h5py
 import numpy as np
 
 FILTER = [{"steady": "(film + film[t-1] + film[t-2] + film[t-3]) / 4"}, {"clean": "smooth(steady)"}]
+JOBS = {  # whether each reads the film, and filters it
+    "reading": (True, False, {}),
+    "stepping": (False, True, {"FP64SIM_DEPTH": "1"}),
+    "fused": (False, True, {}),
+    "both": (True, True, {}),
+}
 
 
 def write_film(path: Path, frames: int, side: int, dtype: str) -> None:
@@ -57,13 +64,13 @@ def config_of(film: Path, steps: int, reads: bool, filters: bool) -> dict[str, A
     }
 
 
-def run(command: list[str], film: Path, is_cold: bool) -> tuple[float, float]:
+def run(command: list[str], film: Path, is_cold: bool, variables: dict[str, str]) -> tuple[float, float]:
     """Its seconds, and the most megabytes that it held."""
     if is_cold:
         with film.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     start = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"{' '.join(command)} failed")
@@ -95,17 +102,18 @@ def main() -> None:
             f"{given.frames} frames of {given.side}^3, {film.stat().st_size / 1e9:.2f} GB; threads: {given.threads}"
         )
         seconds = {}
-        for job, reads, filters in ("reading", True, False), ("stepping", False, True), ("both", True, True):
+        for job, (reads, filters, variables) in JOBS.items():
             config = folder / f"{job}.yaml"
             config.write_text(json.dumps(config_of(film, given.frames, reads, filters)))
             options = [str(config), "--backend=cpu", f"--threads={given.threads}"]
             subprocess.run([given.program, "check", *options], check=True, capture_output=True)  # compiles
             command = [given.program, "run", *options, f"--out={folder / job}", "--fresh", "--quiet"]
-            seconds[job], megabytes = min(run(command, film, given.cold) for _ in range(given.repeats))
+            seconds[job], megabytes = min(
+                run(command, film, given.cold, variables) for _ in range(given.repeats)
+            )
             print(f"{job:9} {seconds[job]:7.2f} s {megabytes:6.0f} MB", flush=True)
-        print(
-            f"both take {seconds['both'] / max(seconds['reading'], seconds['stepping']):.2f} times the larger"
-        )
+        ratios = [seconds["both"] / max(seconds["reading"], seconds[job]) for job in ("stepping", "fused")]
+        print("both take {:.2f} times the larger of reading and stepping, or {:.2f} if fused".format(*ratios))
 
 
 if __name__ == "__main__":

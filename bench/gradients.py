@@ -43,7 +43,7 @@ def conduction(jnp: Any, k: Array, u: Array) -> Array:
             for part in (slice(-1), slice(1, None))
         )
         flux = 2 * k[low] * k[high] / (k[low] + k[high]) * (u[high] - u[low])
-        total += jnp.diff(jnp.pad(flux, [(each == axis,) * 2 for each in range(3)]), axis=axis)
+        total += jnp.diff(jnp.pad(flux, [(int(each == axis),) * 2 for each in range(3)]), axis=axis)
     return total
 
 
@@ -121,7 +121,7 @@ def by_jax(job: Job, start: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
         return (repeated(repeated(lambda state: job.step(jax, c, state)))((u,) * job.levels)[0] ** 2).sum()
 
-    gradient = jax.jit(jax.grad(objective))
+    gradient = jax.jit(jax.grad(objective)).lower(start, start).compile()
     return lambda c: np.asarray(gradient(c, start))
 
 
@@ -136,7 +136,9 @@ def time_job(fp64sim: Any, job: Job, side: int, runs: int, threads: int) -> Repo
         fp64sim.Simulation(each, backend="cpu", threads=threads, quiet=True) for each in (config, asking)
     )
     peer = by_jax(job, start)
-    require_agreement("JAX", both_ways.gradient()[1]["c"], peer(c), AGREEMENT)
+    theirs = []
+    seconds = median_seconds({"jax": lambda: theirs.append(peer(c))}, runs if side < 128 else 1)
+    require_agreement("JAX", both_ways.gradient()[1]["c"], theirs[-1], AGREEMENT)
 
     def run() -> None:
         forward.reset()
@@ -146,8 +148,7 @@ def time_job(fp64sim: Any, job: Job, side: int, runs: int, threads: int) -> Repo
         both_ways.reset()
         both_ways.gradient()
 
-    seconds = median_seconds({"forward": run, "gradient": gradient}, 3 * runs)
-    seconds |= median_seconds({"jax": lambda: peer(c)}, runs if side < 128 else 1)
+    seconds |= median_seconds({"forward": run, "gradient": gradient}, 3 * runs if side < 128 else runs)
     return {"job": f"{job.name}, {side}³, {job.steps} steps", "seconds": seconds}
 
 

@@ -246,7 +246,7 @@ def test_random_configs(seed):
     assert_matches_tangent(with_inputs(SmallConfig(seed)))
 
 
-@pytest.mark.parametrize("seed", seeds(1, 12))
+@pytest.mark.parametrize("seed", seeds(0, 12))
 def test_random_equations(seed):
     assert_matches_tangent(with_inputs(SmallEquationConfig(seed)))
 
