@@ -81,8 +81,14 @@ WAVE = Job(
     lambda jax, c, u: (2 * u[0] - u[1] + c * laplacian(jax.numpy, u[0], EIGHTH_ORDER, "constant"), u[0]),
     levels=2,
 )
+DIFFUSION = Job(
+    "heat, c * lap(u)",
+    100,
+    {"boundary": "reflect", "kernels": {"lap": {"type": "laplacian"}}, "step": {"u": "u + c * lap(u)"}},
+    lambda jax, c, u: (u[0] + c * laplacian(jax.numpy, u[0], [-2, 1], "symmetric"),),
+)
 HEAT = Job(
-    "heat with a conductivity",
+    "heat, div(c * grad(u))",
     100,
     {"boundary": "reflect", "step": {"u": "u + div(c * grad(u))"}},
     lambda jax, c, u: (u[0] + conduction(jax.numpy, c, u[0]),),
@@ -154,7 +160,7 @@ def time_job(fp64sim: Any, job: Job, side: int, runs: int, threads: int) -> Repo
 
 def time_jobs(build: Path, side: int | None, runs: int, threads: int) -> list[Report]:
     fp64sim = import_fp64sim(build)
-    sized = [(job, each) for job in (WAVE, HEAT) for each in ([side] if side else [64, 192])]
+    sized = [(job, each) for job in (WAVE, DIFFUSION, HEAT) for each in ([side] if side else [64, 192])]
     return [
         time_job(fp64sim, job, each, runs, threads)
         for job, each in [*sized, (CAHN_HILLIARD, 48), (SOLVE, 48)]
