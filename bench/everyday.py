@@ -157,7 +157,10 @@ class Layer:
         cells, matrix = self.with_channels_last()
         cells, matrix = cells.reshape(-1, self.inputs), matrix.reshape(self.inputs, self.outputs)
         tensors = b, torch.from_numpy(cells), torch.from_numpy(matrix)
-        return {"numpy.matmul": lambda: cells @ matrix + b.numpy(), "torch.addmm": lambda: torch.addmm(*tensors)}
+        return {
+            "numpy.matmul": lambda: cells @ matrix + b.numpy(),
+            "torch.addmm": lambda: torch.addmm(*tensors),
+        }
 
 
 CASES: list[Filter | Layer] = [
@@ -268,5 +271,7 @@ def table(report: Report) -> str:
         cells = [name, duration_text(ours), duration_text(report["first_calls"][name])]
         lines.append(f"| {' | '.join(cells)} | {peer}, {duration_text(theirs)} | {theirs / ours:.2f}× |")
     level = sum(gain >= 1 for gain in gains)
-    verdict = f"The peer takes over 0.1 ms in {len(gains)} calls, and fp64sim is at least level in {level} of them."
+    verdict = (
+        f"The peer takes over 0.1 ms in {len(gains)} calls, and fp64sim is at least level in {level} of them."
+    )
     return "\n".join([*lines, "", verdict])

@@ -50,7 +50,7 @@ struct Face {
 // own cell; a null one leaves the values to whoever runs the problem.
 using Initial = std::variant<TermPtr, std::shared_ptr<const ArraySource>>;
 
-struct Feed;  // engine/ir/feed.hpp
+struct Feed;  // engine/ir/frames/feed.hpp
 
 struct Field {
   std::string name;

@@ -14,7 +14,7 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/expr/lookup_table.hpp"
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/print_arithmetic.hpp"
 #include "engine/plan/walk.hpp"

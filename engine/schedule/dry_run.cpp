@@ -5,7 +5,7 @@
 #include <map>
 
 #include "engine/core/limits.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "engine/plan/cost.hpp"
 #include "engine/plan/walk.hpp"
 #include "engine/schedule/collector.hpp"

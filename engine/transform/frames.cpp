@@ -14,7 +14,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/ir/algebra.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 
 namespace fp64sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/ir/frame_source.hpp"
+#include "engine/ir/frames/frame_source.hpp"
 #include "io/arrays/axis_order.hpp"
 
 namespace fp64sim {

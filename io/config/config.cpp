@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "engine/analysis/repeated_derivative.hpp"
-#include "engine/ir/print_problem.hpp"
+#include "engine/ir/print/print_problem.hpp"
 #include "engine/transform/adjoint/adjoints.hpp"
 #include "engine/transform/draws.hpp"
 #include "engine/transform/past_walls.hpp"

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "io/config/reader.hpp"
 
 namespace fp64sim {

@@ -6,7 +6,7 @@
 #include "engine/exec/placement/halo_traffic.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/exec/points/points.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/loop/gradient/budget.hpp"
 #include "engine/parallel/world.hpp"

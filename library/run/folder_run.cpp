@@ -10,7 +10,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "engine/loop/step_loop.hpp"
 #include "engine/parallel/world.hpp"
 #include "io/folder/names.hpp"

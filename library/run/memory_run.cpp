@@ -10,7 +10,7 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "io/state/states.hpp"
 #include "kernels/cuda/driver/foreign_memory.hpp"
 #include "library/agreement.hpp"

@@ -7,7 +7,7 @@
 #include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 
 namespace fp64sim {
 

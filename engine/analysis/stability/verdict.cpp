@@ -13,7 +13,7 @@
 #include "engine/analysis/stability/lumped_problem.hpp"
 #include "engine/analysis/stability/numerical_growth.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 
 namespace fp64sim::stability {
 namespace {

@@ -1,4 +1,4 @@
-// Gives the fields that have a feed (engine/ir/feed.hpp) their frames.
+// Gives the fields that have a feed (engine/ir/frames/feed.hpp) their frames.
 #pragma once
 
 #include <memory>

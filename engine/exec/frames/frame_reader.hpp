@@ -10,7 +10,7 @@
 
 #include "engine/exec/placement/placement.hpp"
 #include "engine/exec/storage.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 
 namespace fp64sim {
 

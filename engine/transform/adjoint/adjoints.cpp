@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/core/limits.hpp"
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/transform/adjoint/run_forms.hpp"
 #include "engine/transform/adjoint/staged.hpp"

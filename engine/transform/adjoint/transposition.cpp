@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "engine/core/wording.hpp"
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/transform/usage.hpp"
 

@@ -12,7 +12,7 @@
 #include "engine/analysis/linearisation.hpp"
 #include "engine/analysis/single_reads.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 
 namespace fp64sim::calculus {
 namespace {

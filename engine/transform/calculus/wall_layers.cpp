@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 
 namespace fp64sim {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "engine/analysis/varied_params.hpp"
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim::calculus {

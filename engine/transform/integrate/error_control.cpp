@@ -11,7 +11,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/transform/integrate/dormand_prince.hpp"
 #include "engine/transform/integrate/esdirk.hpp"

@@ -11,7 +11,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/transform/solve/difference_form.hpp"
 #include "engine/transform/solve/error_bound.hpp"
-#include "engine/transform/solve/idr.hpp"
+#include "engine/transform/solve/iterative/idr.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {

@@ -6,9 +6,9 @@
 
 #include "engine/transform/solve/channels.hpp"
 #include "engine/transform/solve/direct/direct_solve.hpp"
+#include "engine/transform/solve/iterative/preconditioner.hpp"
 #include "engine/transform/solve/newton_step.hpp"
 #include "engine/transform/solve/null_modes.hpp"
-#include "engine/transform/solve/preconditioner.hpp"
 #include "engine/transform/solve/solvability.hpp"
 #include "engine/transform/solve/writing.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 #include "tests/engine/transform/written.hpp"
 
 namespace fp64sim {

@@ -5,7 +5,7 @@
 
 #include "engine/ir/algebra.hpp"
 #include "engine/ir/derivatives.hpp"
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 #include "engine/ir/reads.hpp"
 
 namespace fp64sim {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 #include "tests/engine/transform/written.hpp"
 
 namespace fp64sim {

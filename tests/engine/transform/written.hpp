@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/ir/print_problem.hpp"
+#include "engine/ir/print/print_problem.hpp"
 #include "engine/transform/pipeline.hpp"
 #include "io/config/config.hpp"
 

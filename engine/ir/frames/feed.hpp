@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/ir/frame_source.hpp"
+#include "engine/ir/frames/frame_source.hpp"
 #include "engine/ir/problem.hpp"
 
 namespace fp64sim {

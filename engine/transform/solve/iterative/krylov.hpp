@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "engine/transform/solve/preconditioner.hpp"
+#include "engine/transform/solve/iterative/preconditioner.hpp"
 #include "engine/transform/solve/system.hpp"
 
 namespace fp64sim {

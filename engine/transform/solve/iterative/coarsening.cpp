@@ -1,4 +1,4 @@
-#include "engine/transform/solve/coarsening.hpp"
+#include "engine/transform/solve/iterative/coarsening.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "engine/transform/solve/multigrid.hpp"
+#include "engine/transform/solve/iterative/multigrid.hpp"
 #include "engine/transform/solve/system.hpp"
 
 namespace fp64sim {

@@ -1,7 +1,7 @@
 // Works out a preconditioner's pivots. `preconditioner.hpp` has the maths.
 #pragma once
 
-#include "engine/transform/solve/preconditioner.hpp"
+#include "engine/transform/solve/iterative/preconditioner.hpp"
 
 namespace fp64sim {
 

@@ -1,4 +1,4 @@
-#include "engine/ir/wall_terms.hpp"
+#include "engine/ir/walls/wall_terms.hpp"
 
 #include <algorithm>
 #include <cmath>

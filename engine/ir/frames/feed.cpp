@@ -1,4 +1,4 @@
-#include "engine/ir/feed.hpp"
+#include "engine/ir/frames/feed.hpp"
 
 #include <fmt/core.h>
 

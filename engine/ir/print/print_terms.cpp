@@ -1,4 +1,4 @@
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/print/print_terms.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-#include "engine/ir/print_problem.hpp"
+#include "engine/ir/print/print_problem.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,8 +8,8 @@
 
 #include "engine/core/overloaded.hpp"
 #include "engine/core/wording.hpp"
-#include "engine/ir/feed.hpp"
-#include "engine/ir/print_terms.hpp"
+#include "engine/ir/frames/feed.hpp"
+#include "engine/ir/print/print_terms.hpp"
 
 namespace fp64sim {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/transform/solve/krylov.hpp"
+#include "engine/transform/solve/iterative/krylov.hpp"
 
 #include "engine/transform/solve/writing.hpp"
 

@@ -1,4 +1,4 @@
-#include "engine/transform/solve/pressures.hpp"
+#include "engine/transform/solve/iterative/pressures.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/transform/solve/block_inverse.hpp"
+#include "engine/transform/solve/iterative/block_inverse.hpp"
 
 namespace fp64sim {
 

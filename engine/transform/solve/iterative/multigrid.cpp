@@ -1,4 +1,4 @@
-#include "engine/transform/solve/multigrid.hpp"
+#include "engine/transform/solve/iterative/multigrid.hpp"
 
 #include <fmt/core.h>
 

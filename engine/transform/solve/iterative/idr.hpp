@@ -2,7 +2,7 @@
 // four earlier steps and their images, and so needs hardly more cycles than GMRES would, with all of them.
 #pragma once
 
-#include "engine/transform/solve/krylov.hpp"
+#include "engine/transform/solve/iterative/krylov.hpp"
 
 namespace fp64sim {
 

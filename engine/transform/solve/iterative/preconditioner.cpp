@@ -1,9 +1,9 @@
-#include "engine/transform/solve/preconditioner.hpp"
+#include "engine/transform/solve/iterative/preconditioner.hpp"
 
 #include <algorithm>
 #include <span>
 
-#include "engine/transform/solve/elimination.hpp"
+#include "engine/transform/solve/iterative/elimination.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {

@@ -1,4 +1,4 @@
-#include "engine/transform/solve/elimination.hpp"
+#include "engine/transform/solve/iterative/elimination.hpp"
 
 #include <fmt/core.h>
 
@@ -9,9 +9,9 @@
 #include <span>
 
 #include "engine/core/wording.hpp"
+#include "engine/transform/solve/iterative/pressures.hpp"
 #include "engine/transform/solve/null_modes.hpp"
 #include "engine/transform/solve/operator_traits.hpp"
-#include "engine/transform/solve/pressures.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim {

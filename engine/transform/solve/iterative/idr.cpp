@@ -1,4 +1,4 @@
-#include "engine/transform/solve/idr.hpp"
+#include "engine/transform/solve/iterative/idr.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "engine/transform/solve/block_inverse.hpp"
+#include "engine/transform/solve/iterative/block_inverse.hpp"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "engine/transform/solve/coarsening.hpp"
+#include "engine/transform/solve/iterative/coarsening.hpp"
 
 namespace fp64sim {
 
