@@ -247,7 +247,7 @@ struct Wide {
 // Payne and Hanek's reduction: x 2 / pi modulo 4, with 126 bits after the point, from the bits of an x >=
 // 2^47. It takes 192 bits of 2 / pi. Those before them add multiples of 4, and those after them too little to
 // count.
-static __attribute__((noinline)) Wide<Word> quarter_turns_of(Word x) {
+static __attribute__((noinline, unused)) Wide<Word> quarter_turns_of(Word x) {
   const int first = static_cast<int>(x >> 52) - 1013, shift = first % 64;
   const Word* bits = kTwoOverPiBits + first / 64;
   const Word top = bits[0] << shift | bits[1] >> 1 >> (63 - shift);

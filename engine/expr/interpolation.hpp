@@ -120,9 +120,11 @@ FP64SIM_FUNCTION T table_slope(T x, T address) {
   const double* array = array_at(address);
   const T inside = within(array, x);
   const Found<T> row = find<kSlopeAt>(array, inside);
+  // NOLINTBEGIN(misc-redundant-expression): NaN differs from itself
   const T slope = inside == row.argument ? row.wanted : (inside == inside ? row.slope : inside);
   if (array[kRule] == kRepeats || !any_lane(x != inside)) return slope;
   if (array[kRule] == kHolds) return x == inside || x != x ? slope : T{};
+  // NOLINTEND(misc-redundant-expression)
   const T y = find<kValue>(array, inside).wanted, rise = slope * (x - inside);
   const T shrinking = 1.0 - rise / y;
   return rise * y < 0.0 ? slope / (shrinking * shrinking) : slope;

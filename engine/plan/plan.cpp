@@ -19,9 +19,9 @@
 
 #include "engine/core/overloaded.hpp"
 #include "engine/ir/frames/feed.hpp"
+#include "engine/ir/layer_requirements.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
-#include "engine/ir/walls/layer_requirements.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/lower/correlation.hpp"
 #include "engine/plan/lower/stage_builder.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/ir/walls/layer_requirements.hpp"
+#include "engine/ir/layer_requirements.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 

@@ -329,9 +329,10 @@ class FaceWriter {
     const Expression s = times(n, beyond(d)) + times(beyond(n), d);
     const Expression signs_differ = times(p, q) < 0;
     const bool differs_on_wall = n_on_wall.term != n.term || d_on_wall.term != d.term;
+    const Expression half_on_wall = over(0.5 * n_on_wall, d_on_wall);
     const auto half_with = [&](const Expression& takes_mean) {
       const Expression inside = where(takes_mean, s, p) / where(takes_mean, times(4, q), s);
-      return differs_on_wall ? where(is_wall(), over(0.5 * n_on_wall, d_on_wall), inside) : inside;
+      return differs_on_wall ? where(is_wall(), half_on_wall, inside) : inside;
     };
     // Nothing passes a closed face, not even the NaN that a wall's q / k gives there.
     const Expression is_open = differs_on_wall && !n.number() ? where(is_wall(), n_on_wall, p) : p;

@@ -298,7 +298,7 @@ class CheckWriter {
     require_inside(noted, after);
   }
 
-  // Its reductions keep an axis, so they stay in the requirements (engine/ir/walls/layer_requirements.hpp).
+  // Its reductions keep an axis, so they stay in the requirements (engine/ir/layer_requirements.hpp).
   void check_profile(Profile& profile) {
     Needs needs = needs_of({profile.value});
     Excursions by_layer;

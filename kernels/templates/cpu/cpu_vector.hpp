@@ -161,7 +161,7 @@ namespace op {
 FP64SIM_INLINE Vector fmod(Vector a, Vector b) {
   const Vector quotient = floor(abs(a / b));
   const Vector rest = fma(-quotient, abs(b), abs(a));
-  if (any(~((quotient < 0x1p52) & (rest == rest)))) {
+  if (any(~((quotient < 0x1p52) & (rest == rest)))) {  // NOLINT(misc-redundant-expression): for NaN
     return each_lane([&](int i) { return __builtin_fmod(a[i], b[i]); });
   }
   return copysign(rest < 0.0 ? rest + abs(b) : rest, a);
