@@ -92,7 +92,8 @@ class TangentModel(model.Model):
 
     def number(self, value):
         number = complex(np.asarray(self.evaluate(value, {})).item())
-        return number if number.imag else number.real
+        is_held = value is self.config["time"].get("dt")
+        return number if number.imag and not is_held else number.real
 
     def variable(self, name, names):
         value = super().variable(name, names)
@@ -112,11 +113,6 @@ class TangentModel(model.Model):
         for name in self.scalars.keys() & self.changes_by_name.keys():  # the first call is for `setup`
             self.scalars[name] += self.changes_by_name.pop(name)
         super().run_stages(stages)
-
-    def next_time(self):
-        """The steps are held."""
-        time, self.last_dt = np.real(super().next_time()), np.real(self.last_dt)
-        return time
 
     def rkl2(self, ratio):
         return super().rkl2(np.real(ratio))
