@@ -38,6 +38,7 @@ nav:
       - docs/conv.md
       - docs/files.md
       - docs/python.md
+      - docs/frameworks.md
       - python-reference.md
       - docs/library.md
   - Running:
