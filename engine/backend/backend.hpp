@@ -60,6 +60,7 @@ struct Launch {
   DeviceScalars scalars{};
   bool keeps_halo =
       false;  // outside `box`. Otherwise a backend may write more of the halo, if that is quicker
+  std::optional<int> part{};  // among the launches in a row that stand for one pass over the block
 };
 
 struct Inject {  // cell i += weights[i] * amounts[sources[i]], in order, and rounded twice

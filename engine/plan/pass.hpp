@@ -113,6 +113,7 @@ struct Pass {
   bool has_own_layout = false;  // it runs on other arrays than the fields, with their storage order
   // If set, each accumulation has a total for each of the grid's indices along this axis, side by side.
   std::optional<int> kept_axis{};
+  bool runs_in_parts = false;  // on a host, which so needs no kernel for it (`Call::parts`)
   bool operator==(const Pass&) const = default;
 };
 

@@ -46,6 +46,12 @@ struct Uniforms {
   std::vector<double> fixed;  // params, weights and other numbers
 };
 
+// What is left of a call's pass on a box (engine/plan/boxes/parts.hpp). It takes the call's arguments.
+struct BoxPart {
+  int pass = 0;
+  Box box;
+};
+
 struct Call {
   int pass = 0;
   std::vector<int> slots;  // of the pass's buffers
@@ -54,6 +60,10 @@ struct Call {
   // box may reach beyond the grid.
   std::optional<Box> box{};
   Index3 margin{};  // round each block, that it computes for a reader outside the sweep
+  // If there are any, they may run in place of the pass, in this order, with the same result. Each of these
+  // pairs of its buffers then changes places.
+  std::vector<BoxPart> parts{};
+  std::vector<std::array<int, 2>> traded_by_parts{};
 };
 
 // One stage: its FFT convolutions, the passes for its other intermediates, then its own, which either stores

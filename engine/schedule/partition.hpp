@@ -26,7 +26,8 @@ struct Group {
   int end = 0;
   std::optional<FusedNodes> fused;
   double clocks = 0;
-  double launches = 0;  // at most, with those that fill ghosts
+  double launches = 0;    // at most, with those that fill ghosts
+  bool in_parts = false;  // of one node: its call's parts run in place of its pass
 };
 
 struct Partitioner {

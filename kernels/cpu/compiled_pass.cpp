@@ -23,6 +23,7 @@ std::string symbol_name(std::size_t number) { return fmt::format("piece{}", numb
 
 CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
     : Kernel(source), uses(footprints(source)) {
+  if (pass.runs_in_parts) return;
   if (is_layer(pass)) {
     layer = std::make_unique<CpuLayer>(pass);
     return;

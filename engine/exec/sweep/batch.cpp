@@ -146,7 +146,7 @@ void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
   }
 }
 
-void BatchBuilder::add_pass(int number, Batch& batch) {
+void BatchBuilder::add_pass(int number, Batch& batch, bool in_parts) {
   const Node& node = graph_.nodes[number];
   Launch launch{
       kernels_[node.call->pass].get(), box_of(number), {}, values_[number].uniforms, values_[number].scalars};
@@ -155,7 +155,27 @@ void BatchBuilder::add_pass(int number, Batch& batch) {
     launch.buffers.push_back(volume_of(std::max(node.reads[i], node.writes[i])).cells);
   if (node.call->box) return add_on_box(number, std::move(launch), batch);
   add_ghosts_for(number, batch);
+  if (in_parts && !node.call->parts.empty()) return add_parts(number, std::move(launch), batch);
   batch.tasks.emplace_back(std::move(launch));
+}
+
+void BatchBuilder::add_parts(int number, Launch launch, Batch& batch) {
+  const Node& node = graph_.nodes[number];
+  const Box region = launch.box;
+  launch.keeps_halo = true;
+  int count = 0;
+  for (const auto& [pass, box] : node.call->parts) {
+    launch.kernel = kernels_[pass].get();
+    for (const Box& image : images_in(region, box, layout_.shape, plan_.periodic)) {
+      launch.box = image;
+      launch.part = count++;
+      batch.tasks.emplace_back(launch);
+    }
+  }
+  for (const auto& [kept, spare] : node.call->traded_by_parts) {
+    std::swap(buffers_[graph_.versions[node.reads[kept]].buffer],
+              buffers_[graph_.versions[node.writes[spare]].buffer]);
+  }
 }
 
 // A rank may have none of the box, and a box away from the faces needs no ghosts.
@@ -176,9 +196,9 @@ void BatchBuilder::add_on_box(int number, Launch launch, Batch& batch) {
   }
 }
 
-void BatchBuilder::add(int number, Batch& batch) {
+void BatchBuilder::add(int number, Batch& batch, bool in_parts) {
   const Node& node = graph_.nodes[number];
-  if (node.kind == Node::Kind::pass) add_pass(number, batch);
+  if (node.kind == Node::Kind::pass) add_pass(number, batch, in_parts);
   for (Inject inject : values_[number].injects) {
     inject.buffer = volume_of(node.reads[0]).cells;
     if (inject.is_due()) batch.tasks.emplace_back(std::move(inject));

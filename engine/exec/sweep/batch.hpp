@@ -48,12 +48,13 @@ class BatchBuilder {
                std::span<const NodeValues> values, std::vector<Volume*>& buffers);
 
   // Where it needs `wraps`, a batch takes one node only.
-  void add(int number, Batch& batch);
+  void add(int number, Batch& batch, bool in_parts = false);
   void add(const Group& group, FusedKernel* kernel, Batch& batch);
 
  private:
   Volume& volume_of(int version) const { return *buffers_[graph_.versions[version].buffer]; }
-  void add_pass(int number, Batch& batch);
+  void add_pass(int number, Batch& batch, bool in_parts);
+  void add_parts(int number, Launch launch, Batch& batch);
   void add_on_box(int number, Launch launch, Batch& batch);
   void add_ghosts_for(int number, Batch& batch);
   void add_wraps(const Volume& volume, const Index3& width, Batch& batch) const;

@@ -123,14 +123,14 @@ std::vector<Batch> Sweep::make_batches(const SweepGraph& graph, const Growths& g
   std::vector<Batch> batches;
   if (!context_.rules.fuses) {
     batches.emplace_back().tasks.reserve(kTasksOfANode * graph.nodes.size());
-    for (int node = 0; node < std::ssize(graph.nodes); ++node) builder.add(node, batches.back());
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) builder.add(node, batches.back(), true);
     return batches;
   }
   for (const Group& group : groups_of(graph)) {
     if (group.fused) {
       builder.add(group, fused_.at(group.fused->fusion), batches.emplace_back());
     } else {
-      builder.add(group.begin, batches.emplace_back());
+      builder.add(group.begin, batches.emplace_back(), group.in_parts);
     }
     batches.back().reach = reach_of(context_.plan, graph, group);
   }
