@@ -61,6 +61,7 @@ struct Launch {
   bool keeps_halo =
       false;  // outside `box`. Otherwise a backend may write more of the halo, if that is quicker
   std::optional<int> part{};  // among the launches in a row that stand for one pass over the block
+  int account = 0;            // that its time goes to (engine/core/timings.hpp); 0 leaves it to the open one
 };
 
 struct Inject {  // cell i += weights[i] * amounts[sources[i]], in order, and rounded twice
@@ -104,6 +105,7 @@ struct StepProfile {
 
 class Accelerator;
 class CorrelationKernel;
+class DeviceClock;
 struct TiledCorrelation;
 
 class Backend {
@@ -143,6 +145,9 @@ class Backend {
 
   // Null unless the backend fuses kernels. If it does, its cost model chooses the depth.
   virtual Accelerator* accelerator() { return nullptr; }
+
+  // Null if the host's clock can time the work, because it is done when a call returns.
+  virtual DeviceClock* device_clock() { return nullptr; }
 
   // Runs on the compute lane, with the result of running the tasks one after another.
   virtual void run(const Layout& layout, std::span<const Task> tasks) = 0;

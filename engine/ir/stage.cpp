@@ -83,6 +83,20 @@ void for_each_stage(std::span<const Stage> stages, const std::function<void(cons
   }
 }
 
+void inherit_line(std::span<Stage> stages, const Stage& replaced) {
+  const auto is_new = [](const Stage& stage) { return stage.line == nullptr; };
+  if (const auto first = std::ranges::find_if(stages, is_new); first != stages.end())
+    first->begins_line = replaced.begins_line;
+  for (Stage& stage : stages) {
+    if (is_new(stage)) stage.line = replaced.line;
+    for (Stages* body : bodies_of(stage)) {
+      for_each_stage(*body, [&](Stage& inner) {
+        if (is_new(inner)) inner.line = stage.line;
+      });
+    }
+  }
+}
+
 bool writes(std::span<const Stage> stages, int field) {
   bool found = false;
   const auto among = [&](const std::vector<Assignment>& all) {

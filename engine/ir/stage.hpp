@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,6 +17,7 @@
 
 namespace fp64sim {
 
+struct ConfigLine;  // engine/ir/config_line.hpp
 struct Stage;
 using Stages = std::vector<Stage>;
 
@@ -189,7 +191,14 @@ std::string substeps_name(std::string_view unknown);  // likewise
 struct Stage : std::variant<Update, Loop, Conditional, Requirement, CoarseVisit, TransformSolve, Correlation,
                             Integration, Equation, Save, Restore> {
   using variant::variant;
+
+  // For a run's timings. A stage that a pass makes takes the line of the one that it came from.
+  std::shared_ptr<const ConfigLine> line{};
+  bool begins_line = false;  // each time that it runs counts as a call of the line
 };
+
+// These stages stand for `replaced`. Those that have no line take its line, at any depth.
+void inherit_line(std::span<Stage> stages, const Stage& replaced);
 
 // A stage's own terms that are not null, and the stages in it.
 std::vector<TermPtr*> terms_of(Stage& stage);
@@ -207,7 +216,9 @@ void expand_stages(Stages& stages, const std::function<Stages(const Kind&)>& exp
   for (Stage& stage : stages) {
     for (Stages* body : bodies_of(stage)) expand_stages(*body, expand);
     if (const auto* chosen = std::get_if<Kind>(&stage)) {
-      std::ranges::move(expand(*chosen), std::back_inserter(expanded));
+      Stages made = expand(*chosen);
+      inherit_line(made, stage);
+      std::ranges::move(made, std::back_inserter(expanded));
     } else {
       expanded.push_back(std::move(stage));
     }

@@ -165,6 +165,8 @@ struct Pop {
 
 struct Action {
   std::variant<Compute, Swap, Assign, Require, Repeat, CoarseVisit, Invert, Correlate, Push, Pop> node;
+  std::shared_ptr<const ConfigLine> line{};  // these two are its stage's
+  bool begins_line = false;
 };
 
 // Sources that add to one channel of a field. One task takes them all, in the config's order.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <concepts>
+#include <span>
 #include <variant>
 
 #include "engine/core/overloaded.hpp"
@@ -22,7 +23,7 @@ struct Skip {
 
 // In order. It does not enter loops: the case for Repeat decides whether to, and how often.
 template <class... Cases>
-void for_each_action(const Actions& actions, const Cases&... cases) {
+void for_each_action(std::span<const Action> actions, const Cases&... cases) {
   struct AnotherKind {};
   static_assert(!(std::invocable<Cases, AnotherKind> || ...),
                 "a case that takes `auto` would hide a new kind");

@@ -19,6 +19,7 @@ struct NodeValues {
   DeviceScalars scalars{};
   std::vector<Inject> injects{};  // one for each of the field's injections
   std::vector<Sample> samples{};  // and samplings
+  int account = 0;                // of a pass, for the timings
 };
 
 // Work that runs in this order.
@@ -26,7 +27,8 @@ struct Batch {
   std::vector<BoxCopy> wraps;  // ghosts round the wrapped axes
   std::vector<Task> tasks;
   FusedKernel* kernel = nullptr;
-  FusedLaunch fused;  // if there is a kernel
+  FusedLaunch fused;  // these two if there is a kernel
+  int account = 0;
   Index3 reach{};  // at most, from a cell that it writes to one that it reads. Only on a backend that fuses
 
   void run(Backend& backend, const Layout& layout) const;
