@@ -23,9 +23,12 @@ struct Volume {
   Index3 ghosts{};            // the cells beyond walls, and round wrapped axes
   Index ghosts_revision = 0;  // of the clock and the scalars that the walls' values were taken with
 
+  Index mark = 0;  // by which a hoisted value knows the cells that it was made from. Any write clears it
+
   void forget_surroundings() {
     halo = {};
     ghosts = {};
+    mark = 0;
   }
 };
 
@@ -45,6 +48,8 @@ class GrowingBuffer {
   Index size_ = 0;
 };
 
+class AxisArrays;  // engine/exec/hoist/axis_arrays.hpp
+
 class Storage {
  public:
   // Allocates the plan's slots, and uploads its tables.
@@ -61,7 +66,8 @@ class Storage {
   std::vector<Volume*>& slots() { return slots_; }
   Volume& in_slot(int slot) { return *slots_[slot]; }
   double address_of_tables() const;
-  void clear();  // to zeros, as allocated
+  AxisArrays* axis_arrays() const { return axis_arrays_.get(); }  // null if the plan has none
+  void clear();                                                   // to zeros, as allocated
 
   // As Executor's. Only a copy between two places on a device may still be running on return.
   void read(int slot, const View& to);
@@ -91,6 +97,7 @@ class Storage {
   GrowingBuffer staging_;
   Buffer zero_;
   Buffer tables_;
+  std::shared_ptr<AxisArrays> axis_arrays_;
 };
 
 }  // namespace fp64sim

@@ -36,6 +36,11 @@ double philox(double seed, double cell, double stream) {
   return static_cast<double>((std::uint64_t{words[0]} << 32 | words[1]) >> 12) * 0x1p-52;
 }
 
+double element(double index, double address, double period) {
+  const double place = index >= 0 && index < period ? index : modulo(index, period);
+  return op::interpolation::array_at(address)[static_cast<std::size_t>(place)];
+}
+
 using Loop = void (*)(const double*, const double*, const double*, std::span<double>);
 
 struct Entry {
@@ -131,6 +136,7 @@ constexpr std::array kEntries{
     entry<philox>(Op::philox, "philox"),
     entry<op::table<double>>(Op::table, "table"),
     entry<op::table_slope<double>>(Op::table_slope, "table_slope"),
+    entry<element>(Op::element, "element"),
 };
 
 constexpr auto kByOp = [] {

@@ -18,6 +18,7 @@ enum class Op : std::uint8_t {
   where, fma,
   philox,  // (seed, cell, stream): a number in [0, 1); the last two are whole and not negative
   table, table_slope,  // (x, the address of a table's array); a term has only x, and names the table
+  element,  // (index, address, period): array[index modulo period]. Only passes have it
 };
 // clang-format on
 

@@ -73,7 +73,7 @@ std::array<DerivativeRule, 3> rules_of(Op op) {
     case Op::fma:      return {RULE(d * b), RULE(d * a), RULE(d)};
     case Op::table:    return {RULE(d * slope_of_table(y, a))};
     case Op::floor: case Op::ceil: case Op::round: case Op::sign: case Op::philox: case Op::table_slope:
-    case Op::less: case Op::less_equal: case Op::greater: case Op::greater_equal:
+    case Op::less: case Op::less_equal: case Op::greater: case Op::greater_equal: case Op::element:
     case Op::equal: case Op::not_equal: case Op::logical_not: case Op::logical_and: case Op::logical_or:
       return {kFlat, kFlat, kFlat};
   }

@@ -526,7 +526,7 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known) {
+Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known, bool) {
   Plan plan{problem, recording, {known.begin(), known.end()}};
   for (const Pass& pass : known) plan.footprints.push_back(footprints(pass));
   Planner planner(plan);

@@ -38,6 +38,8 @@ struct Slot {
   int channels = 1;
   std::optional<int> field;  // none for an intermediate, which has no boundary rules
   bool is_spare = false;     // a value that a swap puts here, or that a pass has read here, is of no more use
+  std::optional<int>
+      hoisted{};  // among the plan's hoisted fields. It has no `field`, yet outlasts its stages
 };
 
 // Where a pass's uniforms come from, in their order.
@@ -70,10 +72,11 @@ struct Call {
 // or accumulates. On a box, passes that copy new values out of spares may follow.
 struct Compute {
   std::vector<Call> calls;
-  Index3 reach{};            // of all the calls in a row
-  std::vector<int> results;  // the scalar that each accumulation lands in
-  std::vector<int> ffts{};   // among the plan's. A sweep ends before them
-  bool fills_tape = false;   // so nothing in its sweep reads what it writes
+  Index3 reach{};                           // of all the calls in a row
+  std::vector<int> results;                 // the scalar that each accumulation lands in
+  std::vector<int> ffts{};                  // among the plan's. A sweep ends before them
+  bool fills_tape = false;                  // so nothing in its sweep reads what it writes
+  std::vector<int> changing_axis_arrays{};  // those of the plan's that it reads, and that follow the clock
 };
 
 struct Swap {
@@ -227,6 +230,8 @@ struct ProfileGroup {
   int index = 0;      // the scalar in which it reads that cell's index
 };
 
+struct Hoisted;  // engine/plan/hoist/hoisted.hpp
+
 struct Plan {
   const Problem& problem;
   const Recording& recording;
@@ -240,6 +245,7 @@ struct Plan {
   std::vector<const TransformSolve*> transform_solves{};
   std::vector<Correlate> correlations{};
   std::vector<std::shared_ptr<const LookupTable>> tables{};  // that the backend reads, each after the last
+  std::shared_ptr<Hoisted> hoisted{};                        // null if nothing is
   int scalars = HostCode::first_monitor(problem) + static_cast<int>(recording.monitors.values.size());
 
   std::vector<Start> starts{};  // in order, since one may read the fields before it
@@ -274,7 +280,9 @@ struct Plan {
 };
 
 // The first two must outlive the plan. Its passes begin with the `known` ones, whether it uses them or not,
-// so that their kernels can serve again.
-Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known = {});
+// so that their kernels can serve again. To save memory, it hoists no value into a field, with the same
+// results.
+Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known = {},
+               bool saves_memory = false);
 
 }  // namespace fp64sim

@@ -35,6 +35,8 @@ class Collector {
   // there.
   SweepGraph take();
 
+  bool has_changed(int slot) const { return versions_[slot] != slot; }  // since the sweep began
+
  private:
   void start();
   Node& add_node(Node::Kind kind, std::size_t buffers);

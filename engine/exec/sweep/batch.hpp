@@ -52,6 +52,8 @@ class BatchBuilder {
   // Where it needs `wraps`, a batch takes one node only.
   void add(int number, Batch& batch, bool in_parts = false);
   void add(const Group& group, FusedKernel* kernel, Batch& batch);
+  // Of the volume, as far as the layout has them.
+  void add_all_ghosts(Volume& volume, const NodeValues& reader, Batch& batch) const;
 
  private:
   Volume& volume_of(int version) const { return *buffers_[graph_.versions[version].buffer]; }

@@ -20,6 +20,8 @@ namespace fp64sim {
 // A kernel for each fusion that may be used.
 using FusedKernels = std::map<Fusion, FusedKernel*>;
 
+class HoistedStamps;  // engine/exec/hoist/stamps.hpp
+
 class Sweep {
  public:
   Sweep(const SweepContext& context, const Decomposition& decomposition, Storage& storage,
@@ -47,6 +49,8 @@ class Sweep {
   void run();
 
  private:
+  void refresh_hoisted(const Compute& stage, std::span<const double> scalars);
+  void fill_hoisted(int number, std::span<const double> scalars);
   std::vector<HaloExchange::Request> halos_to_exchange(const SweepGraph& graph, const Growths& growths);
   const std::vector<Group>& groups_of(const SweepGraph& graph);
   std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
@@ -63,6 +67,7 @@ class Sweep {
   std::optional<FftRunner> ffts_;
   std::optional<TransformSolver> solves_;
   Correlator correlator_;
+  std::shared_ptr<HoistedStamps> stamps_;
   std::vector<NodeValues> values_;
   std::vector<Volume**> guests_;
   std::vector<Volume*> buffers_;  // of the sweep that is running

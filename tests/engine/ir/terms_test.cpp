@@ -90,8 +90,9 @@ TEST(Derivatives, MatchCentralDifferencesForEveryOperation) {
   std::uniform_real_distribution<double> size(0.2, 1.3);
   constexpr double kStep = 1e-6, kChange = 3;
   for (const OpInfo& op : all_ops()) {
-    if (op.op == Op::philox) continue;  // any change of a seed is a jump
-    if (reads_table(op.op)) continue;   // they have tests of their own
+    if (op.op == Op::philox) continue;   // any change of a seed is a jump
+    if (reads_table(op.op)) continue;    // they have tests of their own
+    if (op.op == Op::element) continue;  // no term has it
     for (int trial = 0; trial < 20; ++trial) {
       const bool needs_positive = op.op == Op::sqrt || op.op == Op::log || op.op == Op::pow ||
                                   op.op == Op::log2 || op.op == Op::log10;
