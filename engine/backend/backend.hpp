@@ -97,10 +97,11 @@ struct BoxCopy {
 // What a backend needs to know to choose how many steps it takes in one sweep through memory. The
 // triples are in storage order.
 struct StepProfile {
-  Index3 block;      // the largest rank's extent
-  Index3 reach;      // how far information travels in one step
-  Index channels;    // that the step touches, over all buffers
-  Index operations;  // per cell
+  Index3 block;                     // the largest rank's extent
+  Index3 reach;                     // how far information travels in one step
+  Index channels;                   // that the step touches, over all buffers
+  Index operations;                 // per cell
+  const Pass* only_pass = nullptr;  // if one pass is all that works on the whole grid
 };
 
 class Accelerator;
