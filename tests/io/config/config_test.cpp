@@ -247,7 +247,9 @@ TEST(Manual, HasEveryKeyInTheSchemaAndInTheTour) {
 }
 
 TEST(Manual, HasEveryKeyUnderItsHeading) {
-  const std::string manual = shipped("docs/config.md") + shipped("docs/inputs.md");
+  std::string manual;
+  for (const std::string page : {"config", "kernels", "equations", "records", "inputs", "gradients"})
+    manual += shipped("docs/" + page + ".md") + "\n## ";
   const std::map<std::string_view, std::string> headings{{"the config", "# The config file"},
                                                          {"a triple", "## Writing values"},
                                                          {"a point", "## Writing values"},
@@ -265,9 +267,10 @@ TEST(Manual, HasEveryKeyUnderItsHeading) {
                                                          {"a slice", "## images"},
                                                          {"a file of observations", "## probes"},
                                                          {"an entry of profiles", "## profiles"},
-                                                         {"a probe", "## probes"}};
+                                                         {"a probe", "## probes"},
+                                                         {"gradient", "## Keys"}};
   for (const auto& [section, keys] : config_keys()) {
-    std::string heading = section.starts_with('a') ? "## kernels" : "## " + std::string(section);
+    std::string heading = section.starts_with('a') ? "## Forms" : "## " + std::string(section);
     if (headings.contains(section)) heading = headings.at(section);
     const std::size_t start = manual.find(heading + "\n");
     ASSERT_NE(start, std::string::npos) << heading;

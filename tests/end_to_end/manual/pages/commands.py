@@ -1,0 +1,1 @@
+SMALLER = {"init heat": "init heat && sed -i 's/shape: 128/shape: 8/' heat.yaml"}

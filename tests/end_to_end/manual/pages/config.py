@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+CONTEXT = {
+    "+ drive)": "params: {drive: 1}",
+    "- energy:": "fields: {energy: 0}",
+    "{field: p,": "fields: {p: 0}",
+}
+SMALLER = {"shape: 64,": "shape: 8,"}
+
+
+def prepare():
+    Path("steel.csv").write_text("T,conductivity\n300,50\n900,30\n")
+    with h5py.File("head.h5", "w") as file:
+        file["ct"] = np.ones((8, 8, 8))

@@ -1,0 +1,2 @@
+CONFIGS = ["heat"]
+PEERS = {"import torch": "torch", "F64.simulate": "torch"}

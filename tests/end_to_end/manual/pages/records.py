@@ -1,0 +1,1 @@
+CONTEXT = {"mean(T)": "fields: {T: 0}"}
