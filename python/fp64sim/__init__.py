@@ -1,4 +1,4 @@
-"""Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.
+"""Finite-difference simulations and large convolutions in double precision, on CPUs and GPUs.
 
 `conv3d` applies one convolution to an array. `Simulation` steps a config in memory. `run` does what the
 command `fp64sim run` does, and `open` reads the folder that either leaves. The modules `fp64sim.torch`,

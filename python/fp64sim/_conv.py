@@ -154,35 +154,51 @@ def conv3d(
     decomposition: Sequence[int] | None = None,
     comm: Communicator | None = None,
 ) -> Any:
-    """One float64 conv3d, as TensorFlow or PyTorch would compute it.
+    """Applies one float64 convolution, as TensorFlow's or PyTorch's conv3d would.
 
-    The arguments that are not listed are those of Simulation.
+    `backend`, `devices`, `ranks`, `threads`, `decomposition` and `comm` are as for Simulation.
+
+    A repeated call is cheap: the process keeps the plans and buffers of its last 128 kinds of call, within
+    512 MB. On the CPU, only a filter of all zeros waits for a compiler. On a GPU a new shape may, but new
+    weights do not. To apply one convolution many times over, make it the `step` of a Simulation.
 
     Args:
-        input: [batch, z, y, x, channels], or that without the batch, or [z, y, x], [y, x] or [x].
-        weights: [z, y, x, in, out], or [z, y, x] to act on each channel alone.
-        strides: One number, or one for each axis of space.
+        input: [batch, z, y, x, channels], or that without the batch, or [z, y, x], [y, x] or [x]. It may be
+            on a GPU. An object with `shape`, `dtype` and slicing is read a slab at a time, such as an array
+            of h5py, Zarr or netCDF4, a memmap, or nibabel's `dataobj`. Open a .nii.gz with
+            `keep_file_open=True`, or each slab inflates it from its start.
+        weights: [z, y, x, in, out], or up to three axes to act on each channel alone.
+        strides: The cells from one output to the next: one number, or one for each axis of space.
         padding: "same" or "valid", by TensorFlow's rules, or "full". Or one count, or for each axis a count
             or (low, high).
-        center: With "same", the cells from the first weight to the one that is computed, as in a config.
-        dilations: As for the strides.
+        center: With "same", the cells from the first weight to the one that is computed.
+        dilations: The cells from one weight to the next, given like the strides.
         layout: "tensorflow" is the default. With "pytorch", the input is [batch, channels, z, y, x] and the
             weights are [out, in, z, y, x].
         axes: How z, y and x lie in all three arrays, such as "xyz". It overrides the names of their axes.
         bias: One value to add to each output channel.
-        groups: As in PyTorch. The weights' `in` axis then has the channels of one group.
-        transpose: conv_transpose3d. The weights' `in` and `out` change places, and the padding crops.
+        groups: Splits the channels into so many groups that do not mix. The weights' `in` axis then has the
+            channels of one group.
+        transpose: Whether it is a transposed convolution. The weights' `in` and `out` then change places,
+            and the padding crops.
         output_padding: With `transpose`, more cells at the far end.
-        boundary: What the padding holds: "zero", "periodic", "reflect", "mirror" or "nearest", as in SciPy.
-        flip: Reverses the weights, for a true convolution.
-        dtype: With float32, the result is rounded once, at the end. One beyond its range is refused.
-        method: "direct", "fft", or "auto" for the cheaper. Without it, "direct"; but weights
-            that reach past 64 cells are refused if that would take over 30 times as long as an FFT.
-        out: An array of float64 or float32 to fill. It may be on a GPU, take slices, or overlap the input.
+        boundary: What the padding holds: "zero", "periodic", "reflect", "mirror" or "nearest".
+        flip: Whether to reverse the weights, for a true convolution as in SciPy.
+        method: "direct", "fft", or "auto" for the cheaper. The default is "direct", but it must be named if
+            the weights reach past 64 cells and an FFT would be over 30 times as fast.
+        dtype: float64, or float32 to round the result once. A result beyond float32's range is refused.
+        out: An array of float64 or float32 to fill. It may be on a GPU, or be written a slab at a time. If
+            it may overlap the input, the result waits in a temporary file until it is whole. With `comm`,
+            each process gets all of it, by way of its memory.
         memory: The most to hold of arrays that go a slab at a time, as bytes or as in "2GB".
 
     Returns:
         `out`, or a new array with its axes in the order of the input's: a DeviceArray if that is on a GPU.
+
+    Raises:
+        ConfigError: An array or an option is wrong, or the job cannot fit in memory.
+        DivergedError: An FFT met NaN or infinity.
+        MachineError: The disk, the memory, the GPU or the compiler failed.
     """
     conv, given = (kept_settings if out is None else settings)(
         space_axes_of(input, axes),
@@ -224,15 +240,26 @@ def conv3d_gradients(
     wrt: Collection[str] = GRADIENTS,
     **options: Any,
 ) -> tuple[Any, Any, Any]:
-    """The gradients of sum(conv3d(input, weights, **options) * cotangent), for the input, the weights and a bias.
+    """Gives the gradients of `sum(conv3d(input, weights, **options) * cotangent)`.
+
+    The weights' gradient is summed directly under any `method`. On a GPU, the input's gradient passes through
+    the host if `boundary` is not "zero", `center` lies outside the weights, or `output_padding` reaches the
+    stride.
 
     Args:
-        cotangent: The gradient of a loss for conv3d's result, and so of that shape.
-        wrt: Which of "input", "weights" and "bias" to compute. The others are None.
-        options: The keywords of conv3d, but for `out`. The weights' gradient is summed directly under any `method`.
+        input: As for conv3d.
+        weights: As for conv3d.
+        cotangent: A loss's gradient by conv3d's result, and so of that shape.
+        wrt: Which of "input", "weights" and "bias" to compute.
+        **options: The keywords of conv3d, except `out`.
 
     Returns:
-        Three arrays of float64, on the cotangent's device. Each lies as its own array does.
+        The gradients by the input, the weights and a bias, with None for those that `wrt` leaves out. They
+            are float64, on the cotangent's device, and each has the shape of its own array.
+
+    Raises:
+        ConfigError: An array or an option is wrong.
+        MachineError: The memory, the GPU or the compiler failed.
     """
     names = [wrt] if isinstance(wrt, str) else list(wrt)
     if not set(names) <= set(GRADIENTS):
@@ -289,10 +316,16 @@ def with_fewer_axes(space_axes: int, input: Any, weights: Any, options: dict[str
 
 
 def conv2d(input: ArrayLike, weights: ArrayLike, **options: Any) -> Any:
-    """As conv3d, for arrays without z: the input is [batch, y, x, channels], and the weights [y, x, in, out]."""
+    """As conv3d, for arrays without z: the input is [batch, y, x, channels], and the weights [y, x, in, out].
+
+    It takes the keywords of conv3d, except `axes`. A list among them has an entry for y and one for x.
+    """
     return with_fewer_axes(2, input, weights, options)
 
 
 def conv1d(input: ArrayLike, weights: ArrayLike, **options: Any) -> Any:
-    """As conv3d, for arrays with x alone: the input is [batch, x, channels], and the weights [x, in, out]."""
+    """As conv3d, for arrays with x alone: the input is [batch, x, channels], and the weights [x, in, out].
+
+    It takes the keywords of conv3d, except `axes`.
+    """
     return with_fewer_axes(1, input, weights, options)

@@ -17,6 +17,12 @@ class AxisLabel:
     ) -> None: ...
 
 class DeviceArray:
+    """An array on a GPU.
+
+    Any library takes it by DLPack, as in `torch.from_dlpack(array)`. `numpy.asarray(array)` copies it
+    to the host.
+    """
+
     shape: tuple[int, ...]
     ndim: int
     dtype: str

@@ -6,7 +6,7 @@ class Error(Exception):
 
 
 class ConfigError(Error, ValueError):
-    """A bad config, array or option."""
+    """A config, an array, a name or an option is wrong. The call has changed nothing."""
 
 
 class UnknownName(ConfigError, KeyError):
@@ -16,11 +16,16 @@ class UnknownName(ConfigError, KeyError):
 
 
 class DivergedError(Error):
-    """A field holds NaN or infinity."""
+    """The run has ended as the command would with exit 3.
+
+    A field or a scalar holds NaN or infinity, `dt` is unstable, or a solver, a loop or a table failed. NaN
+    and infinity are also looked for when `run` ends, and before a field is handed back. A Simulation's
+    records can still be read, and `reset` starts again.
+    """
 
 
 class MachineError(Error):
-    """The disk, the memory, the GPU or the compiler failed."""
+    """The disk, the memory, the GPU or the compiler failed. A Simulation's `reset` starts again."""
 
 
 class Interrupted(Error):

@@ -18,7 +18,11 @@ def _fields_of(state: _core.SavedState) -> View[str, Array]:
 
 
 class Result:
-    """A run folder, from `run` or `open`. A field is read when it is asked for, and its checksum is verified."""
+    """A run folder, as `run` and `open` return it.
+
+    A field is read from the disk when you ask for it, as a read-only array, and its checksum is verified.
+    A name that the run does not have raises an error that is both a ConfigError and a KeyError.
+    """
 
     __slots__ = "__weakref__", "_core"
 
@@ -94,7 +98,17 @@ class Result:
 
 
 def open(folder: PathLike) -> Result:
-    """Reads the folder of a run, whether `run` or the command has made it."""
+    """Reads the folder of a run, whether `run` or the command has made it.
+
+    Args:
+        folder: The run folder, such as "runs/heat". The run need not have finished.
+
+    Returns:
+        Its fields, records and summary.
+
+    Raises:
+        ConfigError: The folder holds no run.
+    """
     return Result(_core.Results(path(folder, "open")))
 
 
@@ -124,14 +138,23 @@ def run(
 ) -> Result:
     """Runs a config in a folder, or continues its run there, as `fp64sim run` does.
 
-    Ctrl-C writes a checkpoint and raises KeyboardInterrupt. The walltime does so too, and raises Interrupted.
-    After either, the same call continues the run. The arguments that are not listed are those of Simulation.
+    The arguments that are not listed are those of Simulation.
 
     Args:
         out: The run folder. The default is runs/NAME for NAME.yaml, and runs/config for a dict.
         fresh: Whether to remove first what an earlier run wrote there.
         restart: Another run's checkpoint, to start from.
         walltime: The most time that this call may take: seconds, or a text such as "2h".
+
+    Returns:
+        The finished run.
+
+    Raises:
+        ConfigError: The config, an input or an option is wrong, or the folder holds another problem.
+        DivergedError: The run diverged. Its last checkpoint is kept.
+        MachineError: The disk, the memory, the GPU or the compiler failed.
+        Interrupted: The walltime ran out. A checkpoint is written, and the same call continues the run.
+        KeyboardInterrupt: Likewise, for Ctrl-C.
     """
     folder = _core.FolderOptions()
     folder.fresh = bool(fresh)

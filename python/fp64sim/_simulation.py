@@ -35,25 +35,37 @@ from fp64sim._views import (
 
 
 class Simulation:
-    """A config that is stepped in memory. It writes nothing to disk but the kernel cache, unless asked to.
+    """A config that is stepped in memory.
 
-    Making one compiles its kernels, gives the fields their starting values and runs `setup`.
+    Making one compiles its kernels, gives the fields their starting values and runs `setup`. It ignores the
+    config's checkpoints, snapshots, images and walltime, and writes nothing but the kernel cache unless you
+    call `save`.
+
+    It can be copied and pickled with its state, for the same release; input files are then read again.
+    It takes one call at a time, and refuses a second from another thread.
 
     Args:
-        config: A YAML file's path, or a dict with the same keys. In a dict, an array may stand in place of a
-            `{file: ...}` map, or as the value of `file` or `weights`.
-        fields: Arrays that replace those fields' `init`. Where that has a `layout`, `axes` or `reverse`, say
-            how the new one lies: `{"file": array, "axes": "xyz"}`.
+        config: A YAML file's path, or a dict with the same keys. In a dict, an array may be a field or its
+            `init`, a kernel's `weights`, a table's `points`, a source's amounts, a list of points, or the
+            value of any `file`.
+        fields: Arrays that replace those fields' `init`, before `setup` runs. An array keeps the `frames` of
+            the file that it replaces. If that file has a `layout`, `axes` or `reverse`, say how the array
+            lies: `{"c": {"file": array, "axes": "xyz"}}`.
         set: New values for keys of the config, as in `{"params.c": 2}`. `None` removes a key.
         backend: "auto", "cuda", "cpu" or "reference".
         devices: The GPUs to take, as `fp64sim devices` names them, or "all". Each gets a rank. The default
             is the first.
-        ranks: Splits the grid into this many blocks, all in this process.
-        threads: For each rank. The default is the cores that it may use.
-        decomposition: The blocks along z, y and x.
+        ranks: Splits the grid into this many blocks, each on a thread of this process.
+        threads: The threads of each rank. The default is the cores that it may use.
+        decomposition: The number of blocks along z, y and x.
         comm: An mpi4py communicator to split the grid over. All its ranks then make the same calls, with the
-            same arguments. Without it, MPI is not used.
-        quiet: Whether to leave out the progress bar.
+            same arguments. fp64sim uses the MPI library that mpi4py has loaded, and none without `comm`.
+        quiet: Whether to leave out the progress bar, which long calls show on a terminal and in a notebook.
+
+    Raises:
+        ConfigError: The config, an input or an option is wrong.
+        DivergedError: `setup` failed, as in a solve without a solution.
+        MachineError: The memory, the GPU or the compiler failed.
     """
 
     __slots__ = "__weakref__", "_core", "_hardware"
@@ -88,28 +100,48 @@ class Simulation:
             self.__dict__.update(of_subclass)
 
     def advance(self, steps: int = 1) -> None:
-        """Takes this many steps, or fewer if the run ends first. After Ctrl-C it can go on."""
+        """Takes this many steps, or fewer if the run ends first.
+
+        Raises:
+            DivergedError: The run diverged. `reset` starts again.
+            KeyboardInterrupt: Ctrl-C stopped it at a whole step, from which it can go on.
+        """
         self._core.advance(whole(steps, "advance"))
 
     def run(self) -> None:
-        """Steps to the end, or until `stop_when` holds."""
+        """Steps to the end, or until `stop_when` holds. It raises what `advance` does."""
         self._core.run()
 
     def reset(self, *, set: Mapping[str, Any] | None = None, fields: Fields | None = None) -> None:
         """Goes back to step 0, with these changes on top of all earlier ones.
 
-        It compiles only if the arithmetic changes its form. A mistake in the changes changes nothing.
+        It compiles only if a new value changes the form of the arithmetic, as 0 or 1 may.
+
+        Args:
+            set: New values for keys of the config, as in `{"params.c": 2}`. `None` removes a key.
+            fields: Arrays that replace those fields' `init`.
+
+        Raises:
+            ConfigError: A change is wrong. The simulation is then as it was.
         """
         self._core.reset(Inputs().changes(set, fields))
 
     def gradient(self, of: str | None = None, wrt: Names | None = None) -> tuple[float, Gradients]:
-        """Runs from step 0 to the end and back. Returns the objective, and its gradient by each input.
+        """Runs from step 0 to the end and back, for the gradient of one number.
 
         The simulation then shows its last step. Give it new inputs with `reset`.
 
         Args:
             of: The objective, in place of the config's `gradient.of`.
-            wrt: The inputs, in place of `gradient.for`. Each gradient has the shape of its input.
+            wrt: The inputs, in place of `gradient.for`: fields, params, scalars, kernels and "sources.N".
+
+        Returns:
+            The objective's value, and a dict with its gradient by each input, in that input's shape. A
+                separable kernel's is a dict of its lines.
+
+        Raises:
+            ConfigError: An input cannot be differentiated, or a field or a scalar has been assigned to.
+            DivergedError: The run diverged, or the gradient is NaN or infinite.
         """
         inputs = None if wrt is None else names(wrt, "wrt")
         value, found = self._core.gradient(None if of is None else text(of, "of"), inputs)
@@ -123,13 +155,16 @@ class Simulation:
         probes: Mapping[str, ArrayLike] | None = None,
         scalars: Mapping[str, ArrayLike] | None = None,
     ) -> Gradients:
-        """As `gradient`, for a loss that is computed elsewhere from the results.
+        """As `gradient`, for a loss that you compute yourself from the results.
 
         Args:
             wrt: The inputs.
             fields: The loss's derivatives by these fields at the last step, each in its field's shape.
-            probes: Those by the probes' rows.
-            scalars: Those by the scalars at the last step.
+            probes: Its derivatives by the rows of these probes.
+            scalars: Its derivatives by these scalars at the last step.
+
+        Returns:
+            The loss's gradient by each input.
         """
         inputs = names(wrt, "wrt")
         found = self._core.vjp(
@@ -138,17 +173,28 @@ class Simulation:
         return by_input(found, inputs)
 
     def run_for_vjp(self, wrt: Names, *, fields: Names = (), probes: Names = (), scalars: Names = ()) -> None:
-        """Runs from step 0 to the end, so that a `vjp` with some of these results only has to go back."""
+        """Runs from step 0 to the end, and keeps what a `vjp` needs, so that this only has to go back.
+
+        Args:
+            wrt: The inputs that the `vjp` will take.
+            fields: The names of the fields that the loss may read.
+            probes: Likewise for probes.
+            scalars: Likewise for scalars.
+        """
         self._core.run_for_vjp(
             names(wrt, "wrt"), names(fields, "fields"), names(probes, "probes"), names(scalars, "scalars")
         )
 
     def save(self, file: PathLike) -> None:
-        """Writes a checkpoint, which `--restart` and `run(restart=...)` take."""
+        """Writes a checkpoint to this file, which `--restart` and `run(restart=...)` take."""
         self._core.save(path(file, "save"))
 
     def local(self, name: str) -> tuple[Array, tuple[slice, ...]]:
-        """This rank's block of a field as a read-only copy, and the slices of the whole that it is."""
+        """Gives this process's part of a field, for a grid that is too large to gather.
+
+        Returns:
+            A read-only copy of the block, and the slices that say where it lies in the whole field.
+        """
         values, first = self._core.local(text(name, "local"))
         return read_only(values), tuple(slice(low, low + length) for low, length in zip(first, values.shape))
 
@@ -172,6 +218,7 @@ class Simulation:
         """Each field as a read-only copy, [z, y, x] or [z, y, x, channels].
 
         Assign an array of that shape, or one number, to change a field. Its past levels stay as they are.
+        `fields.dlpack(name)` gives a copy on the simulation's device.
         """
         return FieldsView(self._core)
 

@@ -145,9 +145,17 @@ def simulate(
     `sim` once as it stands if a probe is among the outputs.
 
     Args:
+        sim: It is reset with the inputs. An input that you leave out keeps its last value.
         inputs: Arrays or numbers, by the names that `gradient.for` takes: fields, params, scalars, kernels
-            and "sources.N".
+            and "sources.N". The config must give such a kernel by an array or a `fill`.
         outputs: The names of fields, which are given at the last step, and of probes.
+
+    Returns:
+        The outputs by name.
+
+    Raises:
+        ConfigError: A name is unknown, or a field or a scalar of `sim` has been assigned to.
+        DivergedError: The run diverged.
     """
     replay = Replay(sim, inputs, outputs)
     arrays = [_real(each, f"inputs[{name!r}]") for name, each in inputs.items()]

@@ -326,15 +326,21 @@ class _SimulateBack(torch.autograd.Function):
 def simulate(sim: Simulation, inputs: Mapping[str, Any], outputs: Sequence[str]) -> dict[str, Tensor]:
     """Runs a simulation from step 0 to its end, as a function of `inputs`.
 
-    The gradient is that of this run, even if `sim` is reset to something else before it is taken.
+    The gradient is that of this run, even if `sim` is reset to something else before it is taken. The way
+    back then repeats the run first. There is no second derivative.
 
     Args:
+        sim: It is reset with the inputs. An input that you leave out keeps its last value.
         inputs: Tensors or numbers, by the names that `gradient.for` takes: fields, params, scalars, kernels
-            and "sources.N".
+            and "sources.N". The config must give such a kernel by an array or a `fill`.
         outputs: The names of fields, which are given at the last step, and of probes.
 
     Returns:
         The outputs by name, on the device and in the dtype of the tensors among the inputs.
+
+    Raises:
+        ConfigError: A name is unknown, or a field or a scalar of `sim` has been assigned to.
+        DivergedError: The run diverged.
     """
     replay = Replay(sim, inputs, outputs)
     given = [each for each in inputs.values() if isinstance(each, Tensor)]
