@@ -55,11 +55,11 @@ void add_overrides(CLI::App& command, RunOptions& options) {
 void add_hardware_options(CLI::App& command, RunOptions& options) {
   add_text(command, "--backend", options.backend, "NAME", "auto (the default), " + backend_names_text());
   add_text(command, "--devices", options.devices, "LIST",
-           "GPUs as `fp64sim devices` names them, or `all`, with a rank for each (default: as many as pay)");
-  add_text(command, "--ranks", options.ranks, "N", "Split the grid into this many blocks, with no launcher");
+           "GPUs as `fp64sim devices` names them, or `all`, with a rank for each (default: as many as help)");
+  add_text(command, "--ranks", options.ranks, "N", "Split the grid into this many blocks, in one process");
   add_text(command, "--threads", options.threads, "N", "Threads per rank (default: the cores it may use)");
   add_text(command, "--decomposition", options.decomposition, "Z,Y,X",
-           "Blocks along each axis (default: the least halo)");
+           "Blocks along each axis (default: the split that exchanges the least)");
 }
 
 void add_run_options(CLI::App& command, RunOptions& options) {
@@ -97,8 +97,8 @@ Exit codes: 0 finished, 1 the machine failed, 2 bad input, 3 diverged, 75 stoppe
 }
 
 void add_check(CLI::App& app, Command& chosen) {
-  const auto [command, options] =
-      add_command(app, chosen, "check", "Validate and compile a config, and print its plan", check_command);
+  const auto [command, options] = add_command(
+      app, chosen, "check", "Find a config's mistakes, and say what a run will need", check_command);
   add_run_options(*command, options->run);
   command->get_option("--ranks")->description("Plan for this many ranks, whatever this node has");
   command->add_flag("--json", options->json, "Print JSON");
@@ -140,7 +140,8 @@ void add_inspect(CLI::App& app, Command& chosen) {
 }
 
 void add_diff(CLI::App& app, Command& chosen) {
-  const auto [command, options] = add_command(app, chosen, "diff", "Compare two state files", diff_command);
+  const auto [command, options] =
+      add_command(app, chosen, "diff", "Compare two checkpoints or snapshots", diff_command);
   command->add_option("A", options->first, "A checkpoint or snapshot")->required()->type_name("");
   command->add_option("B", options->second, "Another")->required()->type_name("");
   command
@@ -154,35 +155,38 @@ void add_diff(CLI::App& app, Command& chosen) {
 
 void add_conv(CLI::App& app, Command& chosen) {
   const auto [command, options] =
-      add_command(app, chosen, "conv", "One float64 conv3d, from file to file", conv_command);
-  command->add_option("INPUT", options->input, "A .npy or TIFF file, or HDF5 or .npz as FILE or FILE:NAME")
+      add_command(app, chosen, "conv", "Apply one convolution, from file to file", conv_command);
+  command->add_option("INPUT", options->input, ".npy, TIFF, HDF5, NetCDF or .npz; FILE:NAME picks an array")
       ->required()
       ->type_name("");
-  command->add_option("WEIGHTS", options->weights, "Likewise")->required()->type_name("");
+  command->add_option("WEIGHTS", options->weights, "In any of those formats")->required()->type_name("");
   command->add_option("OUTPUT", options->output, "A .npy, TIFF or HDF5 file; the default dataset is `output`")
       ->required()
       ->type_name("");
   ConvOptions& conv = options->conv;
   command
-      ->add_option("--padding", conv.padding,
-                   "As in TensorFlow, or counts, each N or LOW:HIGH (default: same)")
-      ->type_name("same|valid|Z,Y,X");
+      ->add_option("--padding", conv.padding, "same (default), valid, full, or Z,Y,X with each N or LOW:HIGH")
+      ->type_name("PADDING");
   command
       ->add_option("--boundary", conv.boundary,
                    "What the padding holds: zero (default), periodic, reflect, mirror or nearest")
       ->type_name("RULE");
-  command->add_option("--strides", options->strides, "One number, or three (default: 1)")->type_name("Z,Y,X");
-  command->add_option("--dilations", options->dilations, "Likewise")->type_name("Z,Y,X");
+  command
+      ->add_option("--strides", options->strides, "Cells between outputs: one number or three (default: 1)")
+      ->type_name("Z,Y,X");
+  command->add_option("--dilations", options->dilations, "Cells between weights, likewise (default: 1)")
+      ->type_name("Z,Y,X");
   add_text(*command, "--center", options->center, "Z,Y,X",
            "With same: the cells from the first weight to the one computed");
   add_text(*command, "--bias", options->bias, "FILE", "One value to add to each output channel");
-  command->add_option("--groups", conv.groups, "As in PyTorch (default: 1)")->type_name("N");
-  command->add_flag("--transpose", conv.transpose, "conv_transpose3d, in which the padding crops");
+  command->add_option("--groups", conv.groups, "Groups of channels that do not mix (default: 1)")
+      ->type_name("N");
+  command->add_flag("--transpose", conv.transpose, "A transposed convolution, in which the padding crops");
   command
       ->add_option("--output-padding", options->output_padding, "With --transpose: more cells at the far end")
       ->type_name("Z,Y,X");
   command->add_flag("--flip", conv.flip, "Reverse the weights, for a true convolution");
-  add_text(*command, "--method", conv.method, "direct|fft|auto", "Default: direct");
+  add_text(*command, "--method", conv.method, "direct|fft|auto", "auto takes the cheaper (default: direct)");
   add_choice(*command, "--dtype", conv.dtype, {"float64", "float32"}, "Of the output (default: float64)");
   add_text(*command, "--layout", conv.layout, "tensorflow|pytorch",
            "The order of the axes (default: tensorflow)");
@@ -267,7 +271,8 @@ Command refusing(const std::string& cause, const CLI::App& app) {
 }  // namespace
 
 Command parse_command_line(int argc, char** argv) {
-  CLI::App app("Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs.", "fp64sim");
+  CLI::App app("Finite-difference simulations and large convolutions in double precision, on CPUs and GPUs.",
+               "fp64sim");
   app.set_version_flag("--version", fmt::format("fp64sim {}", version()));
   app.require_subcommand(0, 1);
   Command chosen;
