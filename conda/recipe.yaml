@@ -58,4 +58,4 @@ tests:
       - python $PREFIX/share/fp64sim/examples/sweep.py
 
 about:
-  summary: Repeated 3D convolution and stencil steps in double precision, on CPUs and GPUs
+  summary: Finite-difference simulations and large convolutions in double precision, on CPUs and GPUs
