@@ -54,4 +54,10 @@ bool reads_level(std::span<const TermPtr> terms, int field, int level) {
   });
 }
 
+std::optional<int> stencil_of(const Term& term) {
+  if (const auto* kernel = std::get_if<term::Convolved>(&term.node)) return kernel->stencil;
+  const auto* read = std::get_if<term::FieldRead>(&term.node);
+  return read != nullptr ? read->stencil : std::nullopt;
+}
+
 }  // namespace fp64sim

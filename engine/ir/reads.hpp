@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "engine/ir/problem.hpp"
@@ -27,5 +28,7 @@ using ReadVisitor =
 void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& visit);
 
 bool reads_level(std::span<const TermPtr> terms, int field, int level);
+
+std::optional<int> stencil_of(const Term& term);  // that this node applies
 
 }  // namespace fp64sim

@@ -10,17 +10,12 @@
 
 #include "engine/core/wording.hpp"
 #include "engine/ir/print/print_terms.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/transform/usage.hpp"
 
 namespace fp64sim {
 namespace {
-
-std::optional<int> kernel_applied_by(const Term& term) {
-  if (const auto* kernel = std::get_if<term::Convolved>(&term.node)) return kernel->stencil;
-  const auto* read = std::get_if<term::FieldRead>(&term.node);
-  return read != nullptr ? read->stencil : std::nullopt;
-}
 
 TermPtr argument_of_kernel(const Term& term) {
   if (term.is<term::Convolved>()) return term.operands[0];
@@ -129,13 +124,13 @@ Transposer::Transposer(const Problem& problem, const Monitors& monitors)
   std::vector<const Term*> terms = terms_that_may_apply_kernels(problem);
   for (const Monitor& monitor : monitors.values) terms.push_back(monitor.value.get());
   for (const Term* part : parts_of(terms)) {
-    if (const std::optional<int> kernel = kernel_applied_by(*part))
+    if (const std::optional<int> kernel = stencil_of(*part))
       std::ranges::move(reads_in(*argument_of_kernel(*part)), std::back_inserter(applied_to_[*kernel]));
   }
 }
 
 bool Transposer::applies_adjoint(const Term& term) const {
-  const std::optional<int> kernel = kernel_applied_by(term);
+  const std::optional<int> kernel = stencil_of(term);
   return kernel && problem_.stencils[*kernel].adjoint_of;
 }
 
@@ -214,7 +209,7 @@ Walls Transposer::common_walls(const Transposition& use, const Reads& reads, con
 }
 
 Transposition Transposer::transposition_of(const Term& term, bool is_general) const {
-  Transposition use{kernel_applied_by(term).value(), argument_of_kernel(term), term.where};
+  Transposition use{stencil_of(term).value(), argument_of_kernel(term), term.where};
   use.is_general = is_general;
   const Stencil& stencil = problem_.stencils[use.kernel];
   int original = use.kernel;

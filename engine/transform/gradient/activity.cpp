@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/ir/derivatives.hpp"
+#include "engine/ir/reads.hpp"
 
 namespace fp64sim::gradient {
 namespace {
@@ -22,12 +23,6 @@ std::set<Quantity> reached(std::vector<Quantity> pending,
 }
 
 }  // namespace
-
-std::optional<int> stencil_of(const Term& term) {
-  if (const auto* kernel = std::get_if<term::Convolved>(&term.node)) return kernel->stencil;
-  const auto* read = std::get_if<term::FieldRead>(&term.node);
-  return read != nullptr ? read->stencil : std::nullopt;
-}
 
 int number_of_param(const Problem& problem, const std::string& name) {
   return static_cast<int>(std::ranges::find(problem.params, name, &Param::name) - problem.params.begin());

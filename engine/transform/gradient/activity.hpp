@@ -25,7 +25,6 @@ struct Quantity {
   static Quantity stencil(int number) { return {Kind::stencil, number}; }
 };
 
-std::optional<int> stencil_of(const Term& term);  // that this node applies
 int number_of_param(const Problem& problem, const std::string& name);
 
 class Activity {

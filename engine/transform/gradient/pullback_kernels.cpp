@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/core/wording.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/transform/gradient/pullback.hpp"
 #include "engine/transform/gradient/read_transpose.hpp"

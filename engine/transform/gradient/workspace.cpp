@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/core/limits.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/ir/weights.hpp"
 
 namespace fp64sim::gradient {
