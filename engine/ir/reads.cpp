@@ -54,6 +54,11 @@ bool reads_level(std::span<const TermPtr> terms, int field, int level) {
   });
 }
 
+bool reads_scalar(const TermPtr& term, int scalar) {
+  return term &&
+         any_part(*term, [&](const Term& part) { return part.node == Term::Node(term::ScalarRead{scalar}); });
+}
+
 std::optional<int> stencil_of(const Term& term) {
   if (const auto* kernel = std::get_if<term::Convolved>(&term.node)) return kernel->stencil;
   const auto* read = std::get_if<term::FieldRead>(&term.node);

@@ -28,6 +28,7 @@ using ReadVisitor =
 void for_each_read(const Problem& problem, const Term& term, const ReadVisitor& visit);
 
 bool reads_level(std::span<const TermPtr> terms, int field, int level);
+bool reads_scalar(const TermPtr& term, int scalar);  // a null term does not
 
 std::optional<int> stencil_of(const Term& term);  // that this node applies
 

@@ -46,9 +46,8 @@ bool shows_refreshed(const Problem& problem, const Stages& stages) {
     return reads_level(terms, field, 0) || std::ranges::count(asked.given_fields, field) > 0;
   };
   const auto shows_scalar = [&](int scalar) {
-    const auto is_read = [&](const Term& part) { return part.node == Term::Node(term::ScalarRead{scalar}); };
     return std::ranges::count(asked.given_scalars, scalar) > 0 ||
-           std::ranges::any_of(terms, [&](const TermPtr& each) { return any_part(*each, is_read); });
+           std::ranges::any_of(terms, [&](const TermPtr& each) { return reads_scalar(each, scalar); });
   };
   return std::ranges::any_of(problem.refresh.fields, shows_field) ||
          std::ranges::any_of(problem.refresh.scalars, shows_scalar);

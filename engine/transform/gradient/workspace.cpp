@@ -27,10 +27,6 @@ bool reads_position(const Term& term, int axis) {
   });
 }
 
-bool reads_scalar(const TermPtr& term, int scalar) {
-  return any_part(*term, [&](const Term& part) { return part.node == Term::Node(term::ScalarRead{scalar}); });
-}
-
 }  // namespace
 
 bool is_zero(const Expression& value) { return value.term->is<term::Constant>() && value.number() == 0.0; }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "engine/core/wording.hpp"
+#include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
 #include "io/config/reader.hpp"
 
@@ -41,11 +42,6 @@ void require_observed_rows(const Probe& probe, const Config& config) {
                     given == *rows - 1
                         ? "the first row is that of step 0; if it was not observed, fill it with NaN"
                         : "it needs one for each row of the probe; NaN marks what was not observed");
-}
-
-bool reads_scalar(const TermPtr& term, int scalar) {
-  return term &&
-         any_part(*term, [&](const Term& part) { return part.node == Term::Node(term::ScalarRead{scalar}); });
 }
 
 }  // namespace
