@@ -32,11 +32,11 @@ TermPtr make_term(Term::Node node, std::vector<TermPtr> operands, int channels, 
   });
 }
 
-Expression whole_field(const Problem& problem, int field) {
-  term::FieldRead read{field, 0, {}, std::nullopt};
+Expression whole_field(const Problem& problem, int field, int level, Position where) {
+  term::FieldRead read{field, level, {}, std::nullopt};
   const int channels = problem.fields[field].channels;
   for (int channel = 0; channel < channels; ++channel) read.reads.push_back({channel, {}});
-  return make_term(std::move(read), {}, channels);
+  return make_term(std::move(read), {}, channels, std::move(where));
 }
 
 Expression applied(Op op, const std::vector<Expression>& operands) {

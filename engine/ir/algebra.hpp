@@ -33,7 +33,7 @@ struct Expression {
 };
 
 TermPtr make_term(Term::Node node, std::vector<TermPtr> operands = {}, int channels = 1, Position where = {});
-Expression whole_field(const Problem& problem, int field);
+Expression whole_field(const Problem& problem, int field, int level = 0, Position where = {});
 Expression neighbour(int field, const Index3& offset);  // of a field of one channel
 inline Expression value_of(int field) { return neighbour(field, {}); }
 Expression applied(Op op, const std::vector<Expression>& operands);

@@ -207,8 +207,9 @@ class PastWallKeeper {
     });
     for (Reader& reader : readers_) {
       for (const auto& [level, copy] : copies_) {
-        if (reads_level(terms_at(reader.terms), level.first, level.second))
-          reader.copying.assignments.push_back({copy.field, whole_level(level, copy.where)});
+        if (!reads_level(terms_at(reader.terms), level.first, level.second)) continue;
+        reader.copying.assignments.push_back(
+            {copy.field, algebra::whole_field(problem_, level.first, level.second, copy.where).term});
       }
       for (TermPtr* term : reader.terms) {
         require_boundary_rules(problem_, **term);  // while an error can name the user's field
@@ -216,13 +217,6 @@ class PastWallKeeper {
         *term = rewriter.rewrite(*term, builder);
       }
     }
-  }
-
-  TermPtr whole_level(const FieldLevel& level, const Position& where) const {
-    const TermPtr present = algebra::whole_field(problem_, level.first).term;
-    term::FieldRead read = std::get<term::FieldRead>(present->node);
-    read.level = level.second;
-    return make_term(std::move(read), {}, present->channels, where);
   }
 
   struct Copy {

@@ -207,7 +207,8 @@ Save Reversal::restore(const std::set<Level>& levels, std::vector<int> scalars, 
     if (body_ != nullptr && (level.back > 0 || !writes(*body_, level.field))) {
       from_outside_.insert(level);
     } else if (restored_.insert(level).second) {
-      save.fields.push_back({saved_copy(level), whole_level(problem_, level).term});
+      save.fields.push_back(
+          {saved_copy(level), algebra::whole_field(problem_, level.field, level.back).term});
       restoring.fields.push_back(saved_copy(level));
     }
   }

@@ -17,13 +17,6 @@ struct Level {
   auto operator<=>(const Level&) const = default;
 };
 
-inline Expression whole_level(const Problem& problem, const Level& level) {
-  const TermPtr present = algebra::whole_field(problem, level.field).term;
-  term::FieldRead read = std::get<term::FieldRead>(present->node);
-  read.level = level.back;
-  return algebra::make_term(std::move(read), {}, present->channels);
-}
-
 // A scalar, or one channel of a param.
 struct Uniform {
   Quantity quantity;

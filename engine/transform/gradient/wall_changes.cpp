@@ -78,7 +78,8 @@ class WallChanges {
       beyond[axis][side] = {Rule::constant, ghost.term, {}};
       return same_read(workspace_.empty_field(channels_, beyond));
     };
-    const Expression copy = workspace_.stored(whole_level(problem_, {read_.field, read_.level}), sources);
+    const Expression copy =
+        workspace_.stored(algebra::whole_field(problem_, read_.field, read_.level), sources);
     const Expression change = only_beyond(gain * at_cell(grid, face.value, on_wall)) -
                               only_beyond(gain) * same_read(std::get<term::FieldRead>(copy.term->node).field);
     return read_.stencil ? algebra::make_term(term::Convolved{*read_.stencil}, {change.term}, term_->channels)
