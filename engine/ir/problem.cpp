@@ -5,6 +5,11 @@
 
 namespace fp64sim {
 
+int add_scalar(Problem& problem, Scalar scalar) {
+  problem.scalars.push_back(std::move(scalar));
+  return static_cast<int>(problem.scalars.size()) - 1;
+}
+
 bool is_written(const Problem& problem, int field) {
   return problem.fields[field].feed || writes(problem.step, field) ||
          std::ranges::count(problem.sources, field, &Source::field) > 0;

@@ -185,7 +185,8 @@ struct Problem {
 bool is_refreshed(const Problem& problem, int field);
 bool is_refreshed_scalar(const Problem& problem, int scalar);
 
-int add_hidden_field(Problem& problem, std::string name, int channels);  // returns its number
+int add_hidden_field(Problem& problem, std::string name, int channels);               // returns its number
+int add_scalar(Problem& problem, Scalar scalar = {.kind = Scalar::Kind::temporary});  // likewise
 bool is_written(const Problem& problem, int field);  // as `Field::written`, but before any pass has run
 
 }  // namespace fp64sim

@@ -43,8 +43,7 @@ void count_passes(Problem& problem, Stages& stages, int depth) {
   for (Stage& stage : std::exchange(stages, {})) {
     for (Stages* body : bodies_of(stage)) count_passes(problem, *body, depth + 1);
     if (repeated_draw(stage) != nullptr) {
-      const int counter = static_cast<int>(problem.scalars.size());
-      problem.scalars.push_back({.kind = Scalar::Kind::temporary});
+      const int counter = add_scalar(problem);
       const algebra::Expression pass = algebra::make_term(term::ScalarRead{counter});
       Loop& loop = std::get<Loop>(stage);
       reseed(loop, pass.term, depth);

@@ -120,11 +120,6 @@ class PastWallKeeper {
 
   static TermPtr scalar(int number) { return make_term(term::ScalarRead{number}); }
 
-  int add_scalar(Scalar added) {
-    problem_.scalars.push_back(std::move(added));
-    return static_cast<int>(problem_.scalars.size()) - 1;
-  }
-
   void add_reader(Stages& stages, std::vector<TermPtr*> terms) {
     for (const auto& [level, where] : levels_read_beyond(problem_, terms_at(terms), may_change)) {
       if (level.second > 0 && !copies_.contains(level)) add_copy(level, where);
@@ -154,12 +149,12 @@ class PastWallKeeper {
     const std::string name = read != nullptr ? problem_.scalars[read->scalar].name : "t";
     const auto [entry, is_new] = inputs_.try_emplace({level.first, name}, WallInput{present});
     WallInput& input = entry->second;
-    if (is_new) input.taken = add_scalar({.kind = Scalar::Kind::temporary});
+    if (is_new) input.taken = add_scalar(problem_);
     while (std::ssize(input.kept) < level.second) {
       const std::string kept =
           fmt::format("{}({}[t-{}])", name, problem_.fields[level.first].name, input.kept.size() + 1);
-      input.kept.push_back(add_scalar({kept, NAN, Scalar::Kind::hidden}));
-      input.recalled.push_back(add_scalar({.kind = Scalar::Kind::temporary}));
+      input.kept.push_back(add_scalar(problem_, {kept, NAN, Scalar::Kind::hidden}));
+      input.recalled.push_back(add_scalar(problem_));
     }
     return input.recalled[level.second - 1];
   }

@@ -23,7 +23,7 @@ Cotangents::Cotangents(Workspace& workspace, const std::vector<int>& depths)
     if (each.kind != Quantity::Kind::field) {
       const int channels =
           each.kind == Quantity::Kind::param ? problem_.params[each.number].formula->channels : 1;
-      for (int own = 0; own < channels; ++own) scalars_[{each, own}] = workspace.new_scalar();
+      for (int own = 0; own < channels; ++own) scalars_[{each, own}] = add_scalar(workspace.problem);
       continue;
     }
     if (depths[each.number] > 0) holders_[{each.number, Level::kAtStart}];

@@ -169,7 +169,7 @@ void Reversal::take_back_whole(Stage stage) {
   if (const auto* loop = std::get_if<Loop>(&stage)) {
     Loop back{.body = std::move(inner.back_), .count = loop->count};
     if (loop->until || loop->passes) {
-      count = workspace_.new_scalar();
+      count = add_scalar(problem_);
       before.push_back(setting_scalar(*count, 0));
       body.insert(body.begin(), setting_scalar(*count, scalar_value(*count) + 1));
       back.passes = scalar_value(*count).term;
@@ -178,7 +178,7 @@ void Reversal::take_back_whole(Stage stage) {
     reversed = std::move(back);
   } else {
     const Conditional& conditional = std::get<Conditional>(stage);
-    count = conditional.attempt ? conditional.attempt->is_kept : workspace_.new_scalar();
+    count = conditional.attempt ? conditional.attempt->is_kept : add_scalar(problem_);
     if (!conditional.attempt) before.push_back(setting_scalar(*count, conditional.condition));
     reversed = Conditional{scalar_value(*count).term, std::move(inner.back_)};
   }

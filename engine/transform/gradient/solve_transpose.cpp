@@ -187,7 +187,7 @@ class SolveTransposer {
     Equation transposed{.parts = std::move(parts),
                         .tolerance = std::min(equation_.tolerance, kLoosestTolerance),
                         .limit = std::max(equation_.limit, kLeastLimit),
-                        .iterations = {workspace_.new_scalar()},
+                        .iterations = {add_scalar(workspace_.problem)},
                         .text = "the transpose of " + equation_.text,
                         .where = equation_.where};
     writing::append(workspace_.stages(), {std::move(start), std::move(transposed)});

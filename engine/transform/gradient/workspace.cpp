@@ -92,14 +92,9 @@ Expression Workspace::stored(const Expression& value, const Walls& walls) {
   return algebra::whole_field(problem, *free);
 }
 
-int Workspace::new_scalar() {
-  problem.scalars.push_back({.kind = Scalar::Kind::temporary});
-  return static_cast<int>(problem.scalars.size()) - 1;
-}
-
 Expression Workspace::kept(const Expression& uniform) {
   if (reads_pending(uniform)) stages();
-  pending_.scalars.push_back({new_scalar(), uniform.term});
+  pending_.scalars.push_back({add_scalar(problem), uniform.term});
   return algebra::make_term(term::ScalarRead{pending_.scalars.back().scalar});
 }
 
@@ -109,7 +104,7 @@ TermPtr Workspace::without_reductions(const TermPtr& term) {
     if (!part->is<term::Reduction>()) return nullptr;
     if (!reductions_.contains(part)) {
       const TermPtr own = algebra::make_term(part->node, {without_reductions(part->operands[0])});
-      recomputed_.push_back({new_scalar(), own});
+      recomputed_.push_back({add_scalar(problem), own});
       reductions_.emplace(part, algebra::make_term(term::ScalarRead{recomputed_.back().scalar}));
     }
     return reductions_.at(part).term;

@@ -53,7 +53,6 @@ class Workspace {
   Stages finish();   // all of them. Their fields may then serve again
 
   int transposed(int stencil, const Index3& shift);  // that of the stencil on a shifted read
-  int new_scalar();
   // A field that holds 0 throughout, so that a read of it gives only what its walls add.
   int empty_field(int channels, const Walls& walls);
 

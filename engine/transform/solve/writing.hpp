@@ -52,8 +52,7 @@ inline void add_unless_empty(Stages& stages, const Update& stage) {
 inline Update& add_update(Stages& stages) { return std::get<Update>(stages.emplace_back(Update{})); }
 
 inline Expression new_scalar(Problem& problem, Scalar scalar = {.kind = Scalar::Kind::temporary}) {
-  problem.scalars.push_back(std::move(scalar));
-  return algebra::make_term(term::ScalarRead{static_cast<int>(problem.scalars.size()) - 1});
+  return algebra::make_term(term::ScalarRead{add_scalar(problem, std::move(scalar))});
 }
 
 inline void set(Update& stage, const Expression& scalar, const Expression& value) {
