@@ -29,7 +29,8 @@ inline Expression ratio(const Expression& above, const Expression& below) {  // 
   return where(below, above / below, 0);
 }
 
-inline Expression added(const Expression& a, const Expression& b) {  // with no term for a known 0
+// With no term for a known 0. Unlike calculus::plus it drops a param of 0 too, which a gradient would need.
+inline Expression added(const Expression& a, const Expression& b) {
   return a.number() == 0.0 ? b : (b.number() == 0.0 ? a : a + b);
 }
 
