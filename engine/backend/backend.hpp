@@ -81,7 +81,20 @@ struct Sample {  // values[i] = cell i
   const double* buffer = nullptr;
 };
 
-using Task = std::variant<Launch, Inject, Sample>;
+// Between a block and that of a coarser grid, each of whose cells joins `coarsening` of its cells.
+struct GridTransfer {
+  enum class Kind {
+    restriction,   // a coarse cell becomes their sum, with x running fastest and 0 for those past the end
+    prolongation,  // each of them becomes the coarse cell
+  };
+  Kind kind;
+  Index3 coarsening;
+  double* coarse;  // the cell that joins the block's first
+  Index3 coarse_strides;
+  double* buffer = nullptr;
+};
+
+using Task = std::variant<Launch, Inject, Sample, GridTransfer>;
 
 // Moves bits. The axes are channel, z, y, x; strides count doubles. They may be negative, and 0 on the side
 // that is read.
@@ -139,6 +152,8 @@ class Backend {
 
   // Whether its kernels for these passes can read round the ends of periodic rows. See Layout::wraps_rows.
   virtual bool can_wrap_rows(std::span<const Pass>, const StepProfile&) const { return false; }
+
+  virtual bool takes_transfers() const { return false; }  // among the tasks of `run`
 
   // How many steps to hand to `run` at once, at the price of halos that many times as deep.
   // 0 asks for one stage at a time, with its halo exchange overlapped.

@@ -160,8 +160,7 @@ void ActionRunner::pop(const Pop& restored) {
 }
 
 void ActionRunner::visit(const CoarseVisit& coarse) {
-  sweep_.run();
-  coarse_[coarse.grid]->visit(coarse, storage_.in_slot(plan_.fields[coarse.field].levels.front()));
+  coarse_[coarse.grid]->visit(coarse, plan_.fields[coarse.field].levels.front(), sweep_, storage_);
 }
 
 void ActionRunner::invert(const Invert& inversion) {

@@ -49,6 +49,9 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement
   if (world::rank() >= own.decomposition.ranks()) return;
   block_ = std::make_unique<GridRuntime>(plan, own, exchanger, kernels);
   block_->give_scalars_their_starts();
+  for (const Actions& routine : plan.routines) {
+    if (own.gets_sums) after_sums_.emplace_back(routine.begin() + (routine.empty() ? 0 : 1), routine.end());
+  }
   if (starts_sequence(own, finer))
     sequence_ = exchanger.backend().accelerator()->compile_sequence(passes_in_sequence(plan));
 }
@@ -59,8 +62,28 @@ void CoarseGrid::schedule() {
   if (block_) block_->schedule();
 }
 
-void CoarseGrid::visit(const CoarseVisit& visit, Volume& fine) {
-  constexpr int kArrived = 0;  // the field that takes the fine cells
+void CoarseGrid::visit(const CoarseVisit& visit, int slot, Sweep& sweep, Storage& storage) {
+  if (block_ && block_->placement.gets_sums) return visit_by_transfers(visit, slot, sweep);
+  sweep.run();
+  visit_by_copies(visit, storage.in_slot(slot));
+}
+
+// The restriction stands for the routine's first stage, which would add up the cells that arrive.
+void CoarseGrid::visit_by_transfers(const CoarseVisit& visit, int slot, Sweep& sweep) {
+  const Problem& problem = block_->plan.problem;
+  const auto transfer = [&](GridTransfer::Kind kind, const Volume& volume) {
+    return GridTransfer{kind, problem.coarsening, volume.cells, block_->storage.layout().strides()};
+  };
+  const Update& first = std::get<Update>(problem.routines[visit.routine].stages.front());
+  Volume& sums = block_->volume(first.assignments.front().field);
+  sweep.restrict_from(slot, transfer(GridTransfer::Kind::restriction, sums));
+  sums.forget_surroundings();
+  block_->run_to_end(after_sums_[visit.routine]);
+  if (visit.returned)
+    sweep.prolong_to(slot, transfer(GridTransfer::Kind::prolongation, block_->volume(*visit.returned)));
+}
+
+void CoarseGrid::visit_by_copies(const CoarseVisit& visit, Volume& fine) {
   const std::array one_channel{StridedRange{}};
   const auto cells = [&](int field) { return block_ ? block_->volume(field).cells : nullptr; };
   down_.run(fine.cells, cells(kArrived), one_channel, exchanger_);

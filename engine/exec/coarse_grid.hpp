@@ -14,6 +14,7 @@ namespace fp64sim {
 struct GridRuntime;
 struct SequenceKernel;
 class CoarseGrid;
+class Sweep;
 using CoarseGrids = std::vector<std::unique_ptr<CoarseGrid>>;
 
 class CoarseGrid {
@@ -24,17 +25,22 @@ class CoarseGrid {
   ~CoarseGrid();
   void schedule();  // see GridRuntime
 
-  // By all ranks that have a block of the finer grid, which `fine` belongs to.
-  void visit(const CoarseVisit& visit, Volume& fine);
+  // By all ranks that have a block of the finer grid, which the other arguments belong to. It runs their
+  // sweep first, and may leave the way back in it.
+  void visit(const CoarseVisit& visit, int slot, Sweep& sweep, Storage& storage);
 
  private:
   CoarseGrid(const Plan& plan, const Placement& finer, const Placement& own, Exchanger& exchanger,
              std::span<const std::unique_ptr<Kernel>> kernels);
 
+  void visit_by_transfers(const CoarseVisit& visit, int slot, Sweep& sweep);
+  void visit_by_copies(const CoarseVisit& visit, Volume& fine);
+
   Exchanger& exchanger_;
   Redistribution down_;
   Redistribution up_;
   std::unique_ptr<GridRuntime> block_;
+  std::vector<Actions> after_sums_;           // each routine but for its first stage, if the grid `gets_sums`
   std::unique_ptr<SequenceKernel> sequence_;  // if this grid and those below it run as one launch
 };
 

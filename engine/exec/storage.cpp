@@ -20,13 +20,13 @@ double* GrowingBuffer::at_least(Index doubles) {
   return buffer_.get();
 }
 
-Storage::Storage(const Plan& plan, const Layout& layout, Backend& backend)
+Storage::Storage(const Plan& plan, std::span<const Slot> slots, const Layout& layout, Backend& backend)
     : plan_(plan),
       layout_(layout),
       backend_(backend),
       staging_(backend, Memory::pinned),
       zero_(backend.allocate(1, Memory::device)) {
-  for (const Slot& slot : plan.slots) add_slot(slot);
+  for (const Slot& slot : slots) add_slot(slot);
   std::vector<double> arrays;
   for (const LookupTablePtr& table : plan.tables)
     arrays.insert(arrays.end(), table->array().begin(), table->array().end());

@@ -52,8 +52,8 @@ class AxisArrays;  // engine/exec/hoist/axis_arrays.hpp
 
 class Storage {
  public:
-  // Allocates the plan's slots, and uploads its tables.
-  Storage(const Plan& plan, const Layout& layout, Backend& backend);
+  // Allocates the slots, and uploads the plan's tables.
+  Storage(const Plan& plan, std::span<const Slot> slots, const Layout& layout, Backend& backend);
   void add_slot(const Slot& slot);
   // A volume like the slot's, which is in none. Any volume that is in none may be removed, once it is idle.
   Volume* add_volume(const Slot& slot);

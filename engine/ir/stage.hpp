@@ -78,7 +78,8 @@ struct Requirement {
 };
 
 // Hands a field of one channel to a coarser grid, which runs one of its routines. There, field 0 gets a
-// channel for each of the fine cells that a cell joins, with 0 for those past the end.
+// channel for each of the fine cells that a cell joins, with 0 for those past the end. A routine's first
+// stage only adds them up, and no other reads them.
 struct CoarseVisit {
   int grid = 0;  // among the problem's `coarse`
   int routine = 0;

@@ -1,7 +1,9 @@
 #include "engine/plan/cost.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "engine/analysis/waves.hpp"
 #include "engine/plan/correlation.hpp"
@@ -22,6 +24,8 @@ class CostCounter {
 
   StepCost count(const Actions& actions) {
     add(actions);
+    end_sweep();
+    if (plan_.coarse.empty()) cost_.sweep_flops = cost_.flops;
     for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;
     return cost_;
   }
@@ -29,11 +33,16 @@ class CostCounter {
  private:
   bool has_solves() const { return !plan_.coarse.empty() || !plan_.transform_solves.empty(); }
 
+  void end_sweep() {
+    reach_ = {};
+    cost_.sweep_flops = std::max(cost_.sweep_flops, cost_.flops - std::exchange(flops_before_, cost_.flops));
+  }
+
   void add(const Actions& actions) {
     for_each_action(
         actions, [&](const Compute& stage) { add(stage); },
         [&](const Assign& assign) { add(assign.formula); }, [&](const Repeat& loop) { add(loop); },
-        [&](const CoarseVisit&) { reach_ = {}; },
+        [&](const CoarseVisit&) { end_sweep(); },
         [&](const Invert& invert) { add(*plan_.transform_solves[invert.solve]); },
         [&](const Correlate& correlation) { add(correlation); }, Skip<Swap, Require, Push, Pop>());
   }
@@ -53,13 +62,13 @@ class CostCounter {
     ++cost_.stages;
     reach_ = reach_ + compute.reach;
     cost_.reach = max_each(cost_.reach, reach_);
-    if (!compute.results.empty() && has_solves()) reach_ = {};
     cost_.has_reductions |= !compute.results.empty();
     for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
       slots_.insert(call.slots.begin(), call.slots.end());
       add(plan_.passes[call.pass], share_of_grid(plan_, call));
     }
+    if (!compute.results.empty() && has_solves()) end_sweep();
   }
 
   // A complex transform of n points takes about 5 n log2 n operations. Each axis reads and writes the padded
@@ -84,7 +93,7 @@ class CostCounter {
 
   // A real transform takes half as many, and 9 to part its waves. The last axis goes both ways at once.
   void add(const TransformSolve& solve) {
-    reach_ = {};
+    end_sweep();
     const Index3& shape = plan_.problem.grid.shape;
     for (const int axis : transformed_axes(solve, shape)) {
       cost_.flops += std::llround(2 * (2.5 * std::log2(shape[axis]) + 9));
@@ -94,7 +103,7 @@ class CostCounter {
   }
 
   void add(const Correlate& correlation) {
-    reach_ = {};
+    end_sweep();
     const Stencil& stencil = plan_.problem.stencils[correlation.stencil];
     const int inputs = plan_.slots[correlation.input].channels;
     cost_.flops += 2 * weight_count(stencil) * (stencil.mixes_channels ? 1 : inputs);
@@ -113,7 +122,8 @@ class CostCounter {
 
   const Plan& plan_;
   StepCost cost_;
-  Index3 reach_{};  // so far
+  Index3 reach_{};          // in the sweep so far
+  Index flops_before_ = 0;  // that sweep
   std::set<int> slots_;
 };
 

@@ -7,8 +7,9 @@ namespace fp64sim {
 // What one step asks of each cell. A loop's body counts once, and a box by its share of the grid.
 struct StepCost {
   Index stages = 0;
-  Index3 reach{};      // summed over the stages; with coarse grids, over those that can share a sweep
-  Index flops = 0;     // an FMA is two, any other operation one
+  Index3 reach{};         // summed over the stages; with coarse grids, over those that can share a sweep
+  Index flops = 0;        // an FMA is two, any other operation one
+  Index sweep_flops = 0;  // with coarse grids, the most of any stages that can share a sweep; else `flops`
   Index bytes = 0;     // 8 for each channel of each buffer that a pass reads, and 8 for each that it writes
   Index channels = 0;  // of the buffers that it touches
   bool has_reductions = false;

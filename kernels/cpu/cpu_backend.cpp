@@ -16,6 +16,7 @@
 #include "kernels/cpu/cpu_correlation.hpp"
 #include "kernels/cpu/cpu_fourier.hpp"
 #include "kernels/cpu/cpu_profile.hpp"
+#include "kernels/cpu/cpu_transfer.hpp"
 #include "kernels/reference/host_backend.hpp"
 
 namespace fp64sim {
@@ -24,6 +25,7 @@ namespace {
 constexpr Index kCellsWorthTuning = 1 << 20;
 // In instructions for single cells: what a thread must have to do to be worth waking, and worth waiting for.
 constexpr Index kWorkInASweep = 400'000, kWorkInAPass = 60'000;
+constexpr double kWorkOfATransfer = 4;
 // Rows that kernels wrap: a lane goes round at most once, and a tile takes a whole row.
 constexpr Index kShortestWrapped = 32, kLongestWrapped = 2048, kFurthestWrapped = 8;
 
@@ -55,10 +57,14 @@ struct Frame {
     const Box box = permuted(launch.box, layout.order);
     return launch.kernel->pass.wall || launch.keeps_halo ? box : in_whole_vectors(box, stored);
   }
+  Box box_of(const GridTransfer&) const { return stored.block; }
   Box box_of(const auto& points) const { return permuted(points.list->bounds, layout.order); }
 
   void run(const Launch& launch, const CompiledPass::Part& part, Total* totals) const {
     compiled(launch).run(launch, stored, part, totals == nullptr ? launch.scalars.totals : totals);
+  }
+  void run(const GridTransfer& transfer, const CompiledPass::Part& part, Total*) const {
+    run_transfer(transfer, layout, part.cells);
   }
   void run(const auto& points, const CompiledPass::Part& part, Total*) const {
     run_points(points, layout, permuted(part.cells, inverse(layout.order)));
@@ -124,6 +130,10 @@ TiledTask describe(const Task& task, const Frame& frame) {
                                    for (std::size_t i = 0; i < launch.buffers.size(); ++i)
                                      tiled.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
                                    return tiled;
+                                 },
+                                 [&](const GridTransfer& transfer) {
+                                   const Footprint use = footprint_of(transfer, frame.layout.order);
+                                   return TiledTask{frame.box_of(transfer), {{transfer.buffer, use}}, {}};
                                  },
                                  [&](const auto& points) {
                                    const Footprint use{.read = true,
@@ -216,7 +226,11 @@ class CpuBackend : public HostBackend {
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {
     const Frame frame{layout};
-    const SweepSize size(tasks);
+    SweepSize size(tasks);
+    for (const Task& task : tasks) {
+      if (std::holds_alternative<GridTransfer>(task))
+        size.work += kWorkOfATransfer * static_cast<double>(layout.block.cells());
+    }
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
     const bool fits_caches =
         !forced_tiling_ && 8 * size.all_channels * layout.block.cells() <= team * caches_.near;

@@ -1,5 +1,6 @@
 #include "kernels/reference/reference_backend.hpp"
 
+#include "engine/core/error.hpp"
 #include "engine/core/overloaded.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "kernels/reference/host_backend.hpp"
@@ -22,11 +23,13 @@ class ReferenceBackend : public HostBackend {
   }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
-    const Overloaded run_task{[&](const Launch& launch) {
-                                interpret(launch.kernel->pass, layout, launch.box, launch.buffers,
-                                          launch.uniforms, launch.scalars.totals);
-                              },
-                              [&](const auto& points) { run_points(points, layout, points.list->bounds); }};
+    const Overloaded run_task{
+        [&](const Launch& launch) {
+          interpret(launch.kernel->pass, layout, launch.box, launch.buffers, launch.uniforms,
+                    launch.scalars.totals);
+        },
+        [](const GridTransfer&) { throw InternalError("the interpreter got a transfer"); },
+        [&](const auto& points) { run_points(points, layout, points.list->bounds); }};
     for (const Task& task : tasks) std::visit(run_task, task);
   }
 

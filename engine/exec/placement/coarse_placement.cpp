@@ -57,6 +57,17 @@ void prepare_for_fusion(const Plan& plan, Placement& placement) {
   }
 }
 
+// Whether each rank has all the fine cells of its coarse ones.
+bool blocks_match(const Decomposition& coarse, const Decomposition& fine, const Index3& coarsening) {
+  if (coarse.split() != fine.split()) return false;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (Index place = 1; place < fine.split()[axis]; ++place) {
+      if (coarse.first_cell(axis, place) * coarsening[axis] != fine.first_cell(axis, place)) return false;
+    }
+  }
+  return true;
+}
+
 void find_passes(const Plan& coarse, std::set<int>& numbers) {
   for (const Actions& routine : coarse.routines)
     for_each_call(routine, [&](const Call& call) { numbers.insert(call.pass); });
@@ -85,6 +96,10 @@ Placement place_coarse(const Plan& plan, const Placement& finer) {
   Placement placement(Decomposition(shape, split, static_cast<int>(product(split))));
   placement.order = finer.order;
   placement.slots = plan.slots;
+  placement.takes_transfers = finer.takes_transfers;
+  placement.gets_sums = finer.takes_transfers &&
+                        blocks_match(placement.decomposition, finer.decomposition, plan.problem.coarsening);
+  if (placement.gets_sums) placement.slots[plan.fields[kArrived].levels.front()].channels = 0;
   placement.halo = plan.reach;
   placement.depth = kCoarseDepth;
   for (int axis = 0; axis < 3; ++axis) placement.exchanged[axis] = split[axis] > 1 || plan.periodic[axis];

@@ -14,6 +14,8 @@
 
 namespace fp64sim {
 
+inline constexpr int kArrived = 0;  // the field of a coarse grid that takes the fine cells
+
 // It may have blocks on only the first few ranks. All ranks find the same.
 Placement place_coarse(const Plan& plan, const Placement& finer);
 

@@ -65,6 +65,7 @@ class Placer {
                     : Decomposition::least_halo(plan.problem.grid.shape, cost_.reach, ranks)),
         block_(base_.decomposition.block(0).extent()) {
     base_.slots = plan.slots;
+    base_.takes_transfers = backend.takes_transfers();
     base_.fuses = backend.accelerator() != nullptr && cells(block_) < kMostFusedCells;
     // A layer takes its vectors from any rows, so short ones need not be turned.
     const bool keeps_order = plan.problem.grid.shape[kX] >= kRowThatSuitsALayer &&

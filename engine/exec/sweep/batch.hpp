@@ -24,10 +24,10 @@ struct NodeValues {
 
 // Work that runs in this order.
 struct Batch {
-  std::vector<BoxCopy> wraps;  // ghosts round the wrapped axes
+  std::vector<BoxCopy> wraps{};  // ghosts round the wrapped axes
   std::vector<Task> tasks;
   FusedKernel* kernel = nullptr;
-  FusedLaunch fused;  // these two if there is a kernel
+  FusedLaunch fused{};  // these two if there is a kernel
   int account = 0;
   Index3 reach{};  // at most, from a cell that it writes to one that it reads. Only on a backend that fuses
 

@@ -89,6 +89,26 @@ void Sweep::leave_loop() {
   collector_.leave_loop();
 }
 
+void Sweep::restrict_from(int slot, const GridTransfer& transfer) {
+  restriction_ = {slot, transfer};
+  run();
+}
+
+void Sweep::prolong_to(int slot, GridTransfer transfer) {
+  Volume& volume = storage_.in_slot(slot);
+  volume.forget_surroundings();
+  transfer.buffer = volume.cells;
+  prolongation_ = transfer;
+}
+
+void Sweep::add_transfers(const SweepGraph& graph, std::vector<Task>& tasks) {
+  if (const auto first = std::exchange(prolongation_, {})) tasks.insert(tasks.begin(), *first);
+  if (auto last = std::exchange(restriction_, {})) {
+    last->second.buffer = buffers_[graph.buffers_at_end[last->first]]->cells;
+    tasks.emplace_back(last->second);
+  }
+}
+
 // What the nodes read of the first versions beyond the block, unless it is there. Every rank finds the same.
 std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const SweepGraph& graph, const Growths& growths) {
   std::vector<HaloExchange::Request> requests;
@@ -158,12 +178,19 @@ void Sweep::run() {
   std::vector<Volume*>& slots = storage_.slots();
   buffers_ = slots;
   for (Volume** guest : guests) buffers_.push_back(*guest);
-  if (!graph.nodes.empty()) {
+  if (graph.nodes.empty()) {
+    Batch alone;
+    add_transfers(graph, alone.tasks);
+    alone.run(backend_, context_.layout);
+  } else {
     const Growths growths(context_.plan, context_.rules, graph);
     const std::vector<HaloExchange::Request> requests = halos_to_exchange(graph, growths);
+    if (prolongation_ && !requests.empty())  // they may ask for its cells
+      Batch{.tasks = {std::exchange(prolongation_, {}).value()}}.run(backend_, context_.layout);
     const bool has_messages = exchange_.pack(requests);
     std::size_t overlapped = has_messages ? choose_overlap(graph) : 0;
     std::vector<Batch> batches = make_batches(graph, growths);
+    add_transfers(graph, batches.back().tasks);  // a backend that takes them has one batch
     if (has_messages) {
       Index3 width{};
       for (const HaloExchange::Request& request : requests) width = max_each(width, request.margin.width);

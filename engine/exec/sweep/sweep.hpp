@@ -45,6 +45,11 @@ class Sweep {
   void leave_loop();
   void abandon_loop() { collector_.leave_loop(); }  // on the way out of an error, so it runs nothing
 
+  // Runs the sweep, with a restriction of what the slot then holds as its last task.
+  void restrict_from(int slot, const GridTransfer& transfer);
+  // Makes a prolongation the first task of the sweep, which must be empty.
+  void prolong_to(int slot, GridTransfer transfer);
+
   // Storage's slots are up to date only after this.
   void run();
 
@@ -54,6 +59,7 @@ class Sweep {
   std::vector<HaloExchange::Request> halos_to_exchange(const SweepGraph& graph, const Growths& growths);
   const std::vector<Group>& groups_of(const SweepGraph& graph);
   std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
+  void add_transfers(const SweepGraph& graph, std::vector<Task>& tasks);
   std::size_t choose_overlap(const SweepGraph& graph);
 
   SweepContext context_;
@@ -69,6 +75,8 @@ class Sweep {
   Correlator correlator_;
   std::shared_ptr<HoistedStamps> stamps_;
   std::vector<NodeValues> values_;
+  std::optional<GridTransfer> prolongation_;
+  std::optional<std::pair<int, GridTransfer>> restriction_;  // with its slot
   std::vector<Volume**> guests_;
   std::vector<Volume*> buffers_;  // of the sweep that is running
 };

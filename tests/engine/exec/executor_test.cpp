@@ -109,7 +109,7 @@ TEST(Sweep, HoldsStagesBackUntilItIsFullOrRun) {
   const Plan& plan = setting.plan;
   const Placement placement = place(plan, setting.backend, 1);
   const auto kernels = setting.backend.compile(plan.passes);
-  Storage storage(plan, placement.layout(0), setting.backend);
+  Storage storage(plan, plan.slots, placement.layout(0), setting.backend);
   Exchanger exchanger(setting.backend);
   Sweep sweep({plan, placement, storage.layout(), kernels}, placement.decomposition, storage, exchanger, {});
   const int slot = plan.fields[0].levels[0];

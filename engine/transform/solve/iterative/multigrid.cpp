@@ -88,7 +88,8 @@ void Multigrid::add_coarse_grid(const Index3& coarsening, Real3 strengths) {
   coarse_ = static_cast<int>(problem_.coarse.size());
   const auto taken_by = [&](int routine, const std::string& name, const Expression& value) {
     const int field = add_field(name);
-    coarse.routines[routine].stages.push_back(setting(field, value));
+    Stages& stages = coarse.routines[routine].stages;
+    stages.insert(value.term == joined.term ? stages.begin() : stages.end(), setting(field, value));
     return neighbour(field, {});
   };
   const auto sent_to = [&](int routine, const std::string& name, const Expression& value) {
