@@ -22,30 +22,47 @@ plugins:
             filters: ["!^_"]
 
 nav:
-  - Start:
-      - Overview: README.md
+  - Overview: README.md
+  - Tutorials:
       - docs/install.md
       - docs/tutorial.md
       - docs/inversion.md
+      - docs/coming-from.md
       - docs/gallery.md
       - examples/README.md
-      - CHANGELOG.md
+  - Recipes:
+      - docs/recipes/materials.md
+      - docs/recipes/staggered-grids.md
+      - docs/recipes/absorbing-walls.md
+      - docs/recipes/time-steps.md
+      - docs/recipes/steady-states.md
+      - docs/recipes/measured-data.md
+      - docs/recipes/sweeps.md
+      - docs/recipes/fitting.md
+      - docs/recipes/deconvolution.md
+      - docs/recipes/gpu-cluster.md
+      - docs/troubleshooting.md
   - Reference:
       - docs/config.md
+      - docs/expressions.md
+      - docs/kernels.md
+      - docs/equations.md
+      - docs/records.md
       - docs/inputs.md
       - docs/gradients.md
       - docs/commands.md
-      - docs/conv.md
       - docs/files.md
+      - docs/conv.md
+      - docs/gpu.md
+      - docs/clusters.md
       - docs/python.md
       - docs/frameworks.md
       - python-reference.md
       - docs/library.md
-  - Running:
-      - docs/gpu.md
-      - docs/clusters.md
+      - CHANGELOG.md
+  - Explanation:
+      - docs/concepts.md
       - docs/reproducibility.md
       - docs/performance.md
-  - Inside:
       - docs/architecture.md
       - docs/development.md

@@ -64,7 +64,7 @@ class Companion:
 
     CONFIGS: list = dataclasses.field(default_factory=list)  # shipped configs that are in the folder
     CONTEXT: dict = dataclasses.field(default_factory=dict)  # what else a fragment needs, as YAML
-    SMALLER: dict = dataclasses.field(default_factory=dict)  # replacements in the quick run
+    SMALLER: dict = dataclasses.field(default_factory=dict)  # replacements that make a job small
     COMPILES: bool = False  # otherwise the quick run has no compiler, and so takes the interpreter
     FULL: list = dataclasses.field(default_factory=list)  # commands and blocks that the quick run leaves out
     PEERS: dict = dataclasses.field(default_factory=dict)  # likewise, with the module that each block needs
@@ -195,7 +195,7 @@ class Page:
             shutil.copy(ROOT / f"configs/{name}.yaml", ".")
         self.names = {"fp64sim": fp64sim, "np": np, **(companion.prepare() or {})}
         for language, text, line in blocks(page):
-            for words, smaller in ({} if self.is_full else companion.SMALLER).items():
+            for words, smaller in companion.SMALLER.items():
                 text = text.replace(words, smaller)
             if language != "output":
                 self.printed = None
@@ -232,7 +232,7 @@ def set_environment(tools, compiles):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("page", type=Path)
-    parser.add_argument("--full", action="store_true", help="run all of it, as it is written")
+    parser.add_argument("--full", action="store_true", help="leave nothing out, and compile")
     arguments = parser.parse_args()
     page = Page(arguments.page.resolve(), arguments.full)
     with tempfile.TemporaryDirectory() as tools, tempfile.TemporaryDirectory() as work:

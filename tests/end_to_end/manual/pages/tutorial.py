@@ -1,6 +1,6 @@
 from PIL import Image
 
-VARIES = ["backend ", "depth ", "memory "]
+VARIES = ["backend ", "memory "]
 
 
 def verify(names):

@@ -1,0 +1,3 @@
+"""The page's own asserts compare the results."""
+
+PEERS = {"from devito": "devito", "import pde": "pde", "import torch": "torch"}
