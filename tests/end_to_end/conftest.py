@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("gpu", "model_check", "product", "readme")
+pytest.register_assert_rewrite("gpu", "model_check", "product")
 
 from case_inputs import write_inputs  # noqa: E402
 from gpu import needs_stand_in  # noqa: E402

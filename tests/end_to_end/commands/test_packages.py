@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from product import BACKENDS, BUILD, ROOT, assert_close, summary
-from readme import assert_readme_example_runs
 
 
 def assert_complete(prefix, work):
@@ -84,6 +83,14 @@ def clone(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
     return tmp_path / "clone"
+
+
+def assert_readme_example_runs(product, **how):
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.S | re.M))
+    (product.work / "maze.yaml").write_text(blocks["yaml"])
+    checks = "\nprint(y.shape, y.dtype, sim.step, v.shape, 0.2 < v.max() < 0.6)"
+    said = product.python(blocks["python"] + checks, **how).splitlines()[-1]
+    assert said == "(1, 32, 32, 32, 8) float64 6000 (1, 192, 288) True"
 
 
 @pytest.mark.full

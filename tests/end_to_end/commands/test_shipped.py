@@ -21,7 +21,6 @@ from scipy.sparse import csgraph, linalg
 from clock import ticking
 from model_check import assert_matches_model
 from product import BINARY, CASES, PATIENCE, ROOT, assert_close, final, full, records, summary
-from readme import assert_readme_example_runs
 
 CONFIGS = {path.stem: path for path in sorted(ROOT.glob("configs/*.yaml"))}
 SPECTRAL = runpy.run_path(str(ROOT / "bench/spectral_peers.py"))
@@ -334,10 +333,6 @@ def test_the_example_that_learns_a_stencil(product, fp64sim):
 def test_the_example_on_two_ranks(product, fp64sim):
     said = product.python((ROOT / "examples/two_ranks.py").read_text(), ranks=2)
     assert "rank 0 has z 0:24, y 0:16, x 0:16" in said and "rank 1 has z 0:24, y 0:16, x 16:32" in said
-
-
-def test_the_python_example_of_the_readme(product, fp64sim):
-    assert_readme_example_runs(product)
 
 
 def test_the_example_that_stops_and_continues(product):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 
-from product import PATIENCE, ROOT, final, same_bits
+from product import PATIENCE, final, same_bits
 
 CLEAN = """grid: {shape: 6}
 params: {a: 0.001, b: 0.5}
@@ -127,13 +127,6 @@ def test_past_a_limit_is_refused_within_a_gigabyte(product, tmp_path, name):
 def test_the_longest_chain_runs(product):
     out = product.run(product.config(with_step("u" + " + u" * 1999)), *REFERENCE, "--set", "fields.u=1")
     assert (final(out) == 2000.0**3).all()
-
-
-def test_the_manuals_first_config_runs(product):
-    text = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/config.md").read_text(), re.S)[1]
-    out = product.run(product.config(text), *REFERENCE, "--set", "time.steps=2")
-    decay = 1 - np.sin(np.pi / 64) ** 2  # of this mode, in each step
-    assert final(out).max() == pytest.approx(np.cos(np.pi / 64) ** 2 * decay**2, rel=1e-12)
 
 
 def test_a_define_that_is_used_two_to_the_sixty_times_counts_once(product):

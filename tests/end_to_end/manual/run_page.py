@@ -5,8 +5,8 @@ sh        Each line must succeed.
 console   Each line after "$ " runs, and must print the lines under it, in order. "..." matches anything. It
           must fail if one of them has "error:", and succeed otherwise.
 python    The blocks share their names. A text block straight after one is its output.
-yaml      A config whose first line is "# NAME.yaml" is saved and checked, and any other whole one is run.
-          A fragment is laid over MINIMAL, and checked.
+yaml      A config whose first line is "# NAME.yaml" is saved and checked. Other whole ones are run, into
+          runs/whole1 and so on. A fragment is laid over MINIMAL, and checked.
 
 What a page takes for granted, and what its results must be, is in its companion under pages/: see Companion.
 This needs no pytest, so that the peers' Python can run it.
@@ -15,8 +15,10 @@ This needs no pytest, so that the peers' Python can run it.
 import argparse
 import contextlib
 import dataclasses
+import functools
 import importlib.util
 import io
+import itertools
 import os
 import re
 import runpy
@@ -74,7 +76,7 @@ class Companion:
 
 
 def companion_path(page):
-    name = str(page.relative_to(ROOT).with_suffix("")).removeprefix("docs/")
+    name = os.path.relpath(page.with_suffix(""), ROOT).removeprefix("docs/")
     return HERE / "pages" / f"{re.sub('[-/]', '_', name).lower()}.py"
 
 
@@ -105,10 +107,19 @@ def laid_over(base, top):
     return merged
 
 
+def completed(fragment, context):
+    """Sections that gain nothing stay as text, so that the program reads them as the page shows them."""
+    own = yaml.safe_load(fragment) or {}
+    merged = functools.reduce(laid_over, [*map(yaml.safe_load, [MINIMAL, *context]), own])
+    rest = {section: value for section, value in merged.items() if value != own.get(section)}
+    kept = [each for each in re.split(r"^(?=\w+:)", fragment, flags=re.M) if each.split(":")[0] not in rest]
+    return yaml.safe_dump(rest, sort_keys=False) + "".join(kept)
+
+
 class Page:
     def __init__(self, path, is_full):
         self.path, self.is_full, self.companion = path, is_full, companion_of(path)
-        self.names, self.printed = {}, None
+        self.names, self.printed, self.numbers = {}, None, itertools.count(1)
 
     def leaves_out(self, text):
         return not self.is_full and any(words in text for words in self.companion.FULL)
@@ -169,21 +180,15 @@ class Page:
 
     def yaml(self, text):
         config, named = yaml.safe_load(text) or {}, re.match(r"# (\S+\.yaml)\b", text)
-        if not named and not is_whole(config):
-            base = yaml.safe_load(MINIMAL)
-            for words, more in self.companion.CONTEXT.items():
-                base = laid_over(base, yaml.safe_load(more)) if words in text else base
-            # As text, so that the program reads what the page shows, and not what PyYAML makes of it.
-            merged = laid_over(base, config)
-            rest = {key: value for key, value in merged.items() if value != config.get(key)}
-            own = [
-                each for each in re.split(r"^(?=\w+:)", text, flags=re.M) if each.split(":")[0] not in rest
-            ]
-            text = yaml.safe_dump(rest, sort_keys=False) + "".join(own)
-        name = named[1] if named else "unnamed.yaml"
+        if named:
+            name, command = named[1], "check --dump"
+        elif is_whole(config):
+            name, command = f"whole{next(self.numbers)}.yaml", "run"
+        else:
+            context = [more for words, more in self.companion.CONTEXT.items() if words in text]
+            name, command, text = "fragment.yaml", "check --dump", completed(text, context)
         Path(name).write_text(text)
-        runs = not named and is_whole(config)
-        self.command(f"fp64sim run {name} --fresh" if runs else f"fp64sim check {name} --dump")
+        self.command(f"fp64sim {command} {name}")
 
     def run(self):
         import fp64sim
@@ -204,7 +209,7 @@ class Page:
             try:
                 getattr(self, language)(text)
             except Exception as error:
-                raise AssertionError(f"in the block at {self.path.relative_to(ROOT)}:{line}") from error
+                raise AssertionError(f"in the block at {self.path}:{line}") from error
         companion.verify(self.names)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 PAGE = Path(__file__).parents[4] / "docs/troubleshooting.md"
 HELD = "--set 'fields.u.boundary={dirichlet: 0}'"
 RUN = "fp64sim run rod.yaml --fresh"
-# What provokes each message that a table quotes. test_cuda_finding.py has those about GPUs.
+# What provokes each message that a table quotes. Those about GPUs depend on the machine.
 CAUSES = {
     "has no solution: its": f"{RUN} --set 'step={{solve: lap(u) == 1, for: u}}'",
     "has no solution that": f"{RUN} {HELD} --set 'step={{solve: lap(u) + 5 * exp(u) == 0, for: u}}'",
