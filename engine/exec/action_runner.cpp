@@ -42,7 +42,12 @@ void ActionRunner::run_for_record(const Actions& actions) {
   sweep_.run();
 }
 
-void ActionRunner::execute(const Actions& actions) {
+void ActionRunner::run_routine(std::span<const Action> actions) {
+  execute(actions);
+  sweep_.run();
+}
+
+void ActionRunner::execute(std::span<const Action> actions) {
   for_each_action(
       actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
       [&](const Assign& assignment) { assign(assignment); },

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ class ActionRunner {
 
   // The same to its end, for a record, which NaN must not keep from being made.
   void run_for_record(const Actions& actions);
+  void run_routine(std::span<const Action> actions);           // of a coarse grid, likewise to its end
   void reduce_into(const Compute& reductions, Total* totals);  // on the device; this rank's cells alone
 
   std::vector<double> values_of(const Formula& formula);
@@ -49,7 +51,7 @@ class ActionRunner {
   Choices* choices = nullptr;
 
  private:
-  void execute(const Actions& actions);
+  void execute(std::span<const Action> actions);
   void apply_ffts(const Compute& stage, bool must_be_finite);
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);

@@ -49,9 +49,6 @@ CoarseGrid::CoarseGrid(const Plan& plan, const Placement& finer, const Placement
   if (world::rank() >= own.decomposition.ranks()) return;
   block_ = std::make_unique<GridRuntime>(plan, own, exchanger, kernels);
   block_->give_scalars_their_starts();
-  for (const Actions& routine : plan.routines) {
-    if (own.gets_sums) after_sums_.emplace_back(routine.begin() + (routine.empty() ? 0 : 1), routine.end());
-  }
   if (starts_sequence(own, finer))
     sequence_ = exchanger.backend().accelerator()->compile_sequence(passes_in_sequence(plan));
 }
@@ -78,7 +75,7 @@ void CoarseGrid::visit_by_transfers(const CoarseVisit& visit, int slot, Sweep& s
   Volume& sums = block_->volume(first.assignments.front().field);
   sweep.restrict_from(slot, transfer(GridTransfer::Kind::restriction, sums));
   sums.forget_surroundings();
-  block_->run_to_end(after_sums_[visit.routine]);
+  block_->runner.value().run_routine(std::span(block_->plan.routines[visit.routine]).subspan(1));
   if (visit.returned)
     sweep.prolong_to(slot, transfer(GridTransfer::Kind::prolongation, block_->volume(*visit.returned)));
 }

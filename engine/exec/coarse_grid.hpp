@@ -40,7 +40,6 @@ class CoarseGrid {
   Redistribution down_;
   Redistribution up_;
   std::unique_ptr<GridRuntime> block_;
-  std::vector<Actions> after_sums_;           // each routine but for its first stage, if the grid `gets_sums`
   std::unique_ptr<SequenceKernel> sequence_;  // if this grid and those below it run as one launch
 };
 

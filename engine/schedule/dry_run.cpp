@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <span>
 
 #include "engine/core/limits.hpp"
 #include "engine/ir/frames/feed.hpp"
@@ -56,11 +57,11 @@ std::map<Index, double> strides_of(const Plan& plan) {
 class DryRun {
  public:
   DryRun(const Plan& plan, const SweepRules& rules)
-      : plan_(plan), depth_(std::max(rules.depth, 1)), collector_(plan, rules) {}
+      : plan_(plan), rules_(rules), depth_(std::max(rules.depth, 1)), collector_(plan, rules) {}
 
   std::vector<ExpectedSweep> run() {
     if (plan_.problem.is_coarse()) {
-      add_rounds([&] { add(cycle_of(plan_)); }, 1, 1);
+      add_rounds([&] { add(std::span(cycle_of(plan_)).subspan(rules_.gets_sums ? 1 : 0)); }, 1, 1);
       return std::move(sweeps_);
     }
     const auto step = [&] { add_step(); };
@@ -128,7 +129,7 @@ class DryRun {
   }
 
   // A loop only ends the sweep here. Its own sweeps are the same wherever it is entered.
-  void add(const Actions& actions) {
+  void add(std::span<const Action> actions) {
     for_each_action(
         actions, [&](const Compute& stage) { add(stage); }, [&](const Swap& swap) { collector_.swap(swap); },
         [&](const Assign& assign) { add(assign); }, [&](const Repeat&) { end_sweep(); },
@@ -179,6 +180,7 @@ class DryRun {
   }
 
   const Plan& plan_;
+  const SweepRules& rules_;
   Index depth_;
   Collector collector_;
   bool has_tape_ = false;

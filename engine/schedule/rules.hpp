@@ -15,7 +15,9 @@ struct SweepRules {
   std::array<bool, 3> exchanged{};
   // These are periodic, not split, and left out of the exchange: kernels read round the grid themselves.
   std::array<bool, 3> wrapped{};
-  bool fuses = false;       // the backend can run several nodes as one kernel
+  bool fuses = false;  // the backend can run several nodes as one kernel
+  // Of a coarse grid: a transfer stands for each routine's first stage, so no fine cells arrive.
+  bool gets_sums = false;
   std::vector<Slot> slots;  // the plan's, then spares for fused kernels to write to
 
   Index3 exchanged_part(Index3 width) const {

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "engine/core/environment.hpp"
-#include "engine/core/error.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/conv/convolve.hpp"
 #include "kernels/cuda/conv/correlation.hpp"
@@ -55,7 +54,7 @@ class CudaBackend : public Backend, public Accelerator {
                                 if (sequence_ != nullptr) return sequence_->add(layout, launch);
                                 static_cast<const PassKernel*>(launch.kernel)->run(layout, launch);
                               },
-                              [](const GridTransfer&) { throw InternalError("a GPU got a transfer"); },
+                              [&](const GridTransfer& transfer) { copy_kernels_.transfer(transfer, layout); },
                               [&](const Inject& source) { copy_kernels_.inject(source, layout); },
                               [&](const Sample& probe) { copy_kernels_.sample(probe, layout); }};
     for (const Task& task : tasks) std::visit(run_task, task);

@@ -96,14 +96,14 @@ Placement place_coarse(const Plan& plan, const Placement& finer) {
   Placement placement(Decomposition(shape, split, static_cast<int>(product(split))));
   placement.order = finer.order;
   placement.slots = plan.slots;
-  placement.takes_transfers = finer.takes_transfers;
-  placement.gets_sums = finer.takes_transfers &&
-                        blocks_match(placement.decomposition, finer.decomposition, plan.problem.coarsening);
-  if (placement.gets_sums) placement.slots[plan.fields[kArrived].levels.front()].channels = 0;
   placement.halo = plan.reach;
   placement.depth = kCoarseDepth;
   for (int axis = 0; axis < 3; ++axis) placement.exchanged[axis] = split[axis] > 1 || plan.periodic[axis];
   if (finer.fuses && cells > kMostCellsInSequence) prepare_for_fusion(plan, placement);
+  placement.takes_transfers = finer.takes_transfers && !starts_sequence(placement, finer);
+  placement.gets_sums = placement.takes_transfers &&
+                        blocks_match(placement.decomposition, finer.decomposition, plan.problem.coarsening);
+  if (placement.gets_sums) placement.slots[plan.fields[kArrived].levels.front()].channels = 0;
   return placement;
 }
 

@@ -19,7 +19,6 @@ struct Placement : SweepRules {
   std::string depth_reason;      // if the plan or the split holds it down
   bool has_backup = false;       // engine/exec/backup.hpp
   bool takes_transfers = false;  // as the backend does
-  bool gets_sums = false;        // a coarse grid, from transfers. The fine cells then never arrive one by one
   double bytes = 0;              // of device memory, on the rank that needs most
 
   Layout layout(int rank) const {

@@ -101,11 +101,14 @@ void Sweep::prolong_to(int slot, GridTransfer transfer) {
   prolongation_ = transfer;
 }
 
-void Sweep::add_transfers(const SweepGraph& graph, std::vector<Task>& tasks) {
-  if (const auto first = std::exchange(prolongation_, {})) tasks.insert(tasks.begin(), *first);
+// A batch with a fused kernel runs that last.
+void Sweep::add_transfers(const SweepGraph& graph, std::vector<Batch>& batches) {
+  if (const auto first = std::exchange(prolongation_, {}))
+    batches.front().tasks.insert(batches.front().tasks.begin(), *first);
   if (auto last = std::exchange(restriction_, {})) {
     last->second.buffer = buffers_[graph.buffers_at_end[last->first]]->cells;
-    tasks.emplace_back(last->second);
+    (batches.back().kernel == nullptr ? batches.back() : batches.emplace_back())
+        .tasks.emplace_back(last->second);
   }
 }
 
@@ -178,19 +181,20 @@ void Sweep::run() {
   std::vector<Volume*>& slots = storage_.slots();
   buffers_ = slots;
   for (Volume** guest : guests) buffers_.push_back(*guest);
-  if (graph.nodes.empty()) {
-    Batch alone;
-    add_transfers(graph, alone.tasks);
-    alone.run(backend_, context_.layout);
-  } else {
+  if (graph.nodes.empty() && (prolongation_ || restriction_)) {
+    std::vector<Batch> alone(1);
+    add_transfers(graph, alone);
+    alone.front().run(backend_, context_.layout);
+  } else if (!graph.nodes.empty()) {
     const Growths growths(context_.plan, context_.rules, graph);
     const std::vector<HaloExchange::Request> requests = halos_to_exchange(graph, growths);
-    if (prolongation_ && !requests.empty())  // they may ask for its cells
+    // Halos and wrapped ghosts are copied before any task runs.
+    if (prolongation_ && (!requests.empty() || context_.rules.fuses))
       Batch{.tasks = {std::exchange(prolongation_, {}).value()}}.run(backend_, context_.layout);
     const bool has_messages = exchange_.pack(requests);
     std::size_t overlapped = has_messages ? choose_overlap(graph) : 0;
     std::vector<Batch> batches = make_batches(graph, growths);
-    add_transfers(graph, batches.back().tasks);  // a backend that takes them has one batch
+    add_transfers(graph, batches);
     if (has_messages) {
       Index3 width{};
       for (const HaloExchange::Request& request : requests) width = max_each(width, request.margin.width);

@@ -59,7 +59,7 @@ class Sweep {
   std::vector<HaloExchange::Request> halos_to_exchange(const SweepGraph& graph, const Growths& growths);
   const std::vector<Group>& groups_of(const SweepGraph& graph);
   std::vector<Batch> make_batches(const SweepGraph& graph, const Growths& growths);
-  void add_transfers(const SweepGraph& graph, std::vector<Task>& tasks);
+  void add_transfers(const SweepGraph& graph, std::vector<Batch>& batches);
   std::size_t choose_overlap(const SweepGraph& graph);
 
   SweepContext context_;

@@ -22,6 +22,7 @@ std::string source_text() {
          print_kernel("copy_many", "copy_boxes", "CopyArguments<gpu::kManyBoxes>", gpu::kCopyThreads) +
          print_kernel("inject", "inject_cells", "gpu::PointArguments", gpu::kCopyThreads) +
          print_kernel("sample", "sample_cells", "gpu::PointArguments", gpu::kCopyThreads) +
+         print_kernel("transfer", "transfer_cells", "gpu::Transfer", gpu::kCopyThreads) +
          print_kernel("scramble", "scramble_region", "gpu::Region", gpu::kCopyThreads) +
          print_kernel("fingerprint", "fingerprint_region", "gpu::Region", gpu::kCopyThreads);
 }
@@ -111,6 +112,7 @@ CopyKernels::CopyKernels(Device& device)
       copy_many_(module_.function("copy_many")),
       inject_(module_.function("inject")),
       sample_(module_.function("sample")),
+      transfer_(module_.function("transfer")),
       scramble_(module_.function("scramble")),
       fingerprint_(module_.function("fingerprint")) {}
 
@@ -196,6 +198,21 @@ void CopyKernels::sample(const Sample& probe, const Layout& layout) {
       points_of(*probe.list), const_cast<double*>(probe.buffer) + probe.channel * layout.channel, {}};
   cells.points.values = probe.values;
   launch_on_cells(sample_, cells, device_.stream(Lane::compute));
+}
+
+void CopyKernels::transfer(const GridTransfer& given, const Layout& layout) {
+  gpu::Transfer cells{
+      given.buffer, given.coarse, {}, {}, {}, {}, given.kind == GridTransfer::Kind::restriction};
+  Index threads = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    cells.fine_strides[axis] = layout.strides()[axis];
+    cells.coarse_strides[axis] = given.coarse_strides[axis];
+    cells.fine_extent[axis] = layout.block.extent()[axis];
+    cells.joined[axis] = given.coarsening[axis];
+    threads *= ceil_div(layout.block.extent()[axis], given.coarsening[axis]);
+  }
+  transfer_.launch(ceil_div(threads, gpu::kCopyThreads), kCopyThreads, Arguments().add(cells),
+                   device_.stream(Lane::compute));
 }
 
 void CopyKernels::launch_on_regions(const Function& function, std::span<const Trial::Region> regions,

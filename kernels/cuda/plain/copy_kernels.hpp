@@ -1,4 +1,4 @@
-// Moves values without a pass: copies of boxes, sources and probes, and the data of trials.
+// Moves values without a pass: copies of boxes, sources and probes, transfers, and the data of trials.
 //
 // Kernels never touch the host's memory. What is there crosses the bus once, by the copy engine and in as few
 // runs as its strides allow, to or from a staging buffer on the device. One launch then moves every box, and
@@ -20,6 +20,7 @@ class CopyKernels {
   void copy(std::span<const BoxCopy> copies, Lane lane);
   void inject(const Inject& source, const Layout& layout);
   void sample(const Sample& probe, const Layout& layout);
+  void transfer(const GridTransfer& given, const Layout& layout);
 
   // Random numbers that follow from the seed, the region's place in the list, and the place in the region.
   enum class Values { near_one, awkward };  // the second have both signs, zeros and subnormals
@@ -43,6 +44,7 @@ class CopyKernels {
   Function copy_many_;
   Function inject_;
   Function sample_;
+  Function transfer_;
   Function scramble_;
   Function fingerprint_;
   std::array<Staging, 2> staging_;  // by lane

@@ -84,6 +84,17 @@ struct PointArguments {
   double amounts[kMostSources];
 };
 
+// A GridTransfer. The triples are by z, y and x.
+struct Transfer {
+  double* fine;
+  double* coarse;
+  long long fine_strides[3];
+  long long coarse_strides[3];
+  long long fine_extent[3];
+  long long joined[3];  // 1 or 2
+  long long is_restriction;
+};
+
 // Memory to fill with random numbers, or to take a fingerprint of. The axes are channel, z, y and x.
 struct Region {
   double* first;

@@ -1,4 +1,4 @@
-// The kernels that need no pass: copies of boxes, sources and probes, and the data of trials.
+// The kernels that need no pass: copies of boxes, sources and probes, transfers, and the data of trials.
 
 template <int capacity>
 struct CopyArguments {
@@ -58,6 +58,39 @@ FP64SIM_INLINE void sample_cells(const gpu::PointArguments& arguments) {
   const gpu::Points& points = arguments.points;
   const Index i = thread_in_grid();
   if (i < points.count) points.values[i] = arguments.channel[Index(points.offsets[i])];
+}
+
+// A thread takes one coarse cell, and the fine ones that it joins.
+FP64SIM_INLINE void transfer_cells(const gpu::Transfer& transfer) {
+  Index rest = thread_in_grid(), left[3];
+  double* fine = transfer.fine;
+  double* coarse = transfer.coarse;
+#pragma unroll
+  for (int axis = 2; axis >= 0; --axis) {
+    const Index joined = transfer.joined[axis],
+                length = (transfer.fine_extent[axis] + joined - 1) >> (joined - 1);
+    const Index above = rest / length, cell = rest - above * length;
+    fine += cell * joined * transfer.fine_strides[axis];
+    coarse += cell * transfer.coarse_strides[axis];
+    left[axis] = transfer.fine_extent[axis] - cell * joined;
+    rest = above;
+  }
+  if (rest > 0) return;
+  double value = transfer.is_restriction ? -0.0 : *coarse;
+#pragma unroll
+  for (int part = 0; part < 8; ++part) {
+    const int z = part >> 2, y = part >> 1 & 1, x = part & 1;
+    if (z >= transfer.joined[0] || y >= transfer.joined[1] || x >= transfer.joined[2]) continue;
+    const bool is_there = z < left[0] && y < left[1] && x < left[2];
+    const Index offset =
+        z * transfer.fine_strides[0] + y * transfer.fine_strides[1] + x * transfer.fine_strides[2];
+    if (transfer.is_restriction) {
+      value += is_there ? fine[offset] : 0.0;
+    } else if (is_there) {
+      fine[offset] = value;
+    }
+  }
+  if (transfer.is_restriction) *coarse = value;
 }
 
 // One to one, and each bit of the result depends on all of the word's.
