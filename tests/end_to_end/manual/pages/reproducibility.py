@@ -1,0 +1,1 @@
+SMALLER = {"run heat.yaml": "run heat.yaml --set grid.shape=12"}
