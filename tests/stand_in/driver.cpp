@@ -1,4 +1,5 @@
-// A stand-in for libcuda: the calls that fp64sim makes, with a card's limits. docs/gpu.md lists its settings.
+// A stand-in for libcuda: the calls that fp64sim makes, with a card's limits.
+// docs/development.md lists its settings.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <link.h>
