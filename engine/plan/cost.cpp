@@ -66,6 +66,7 @@ class CostCounter {
     for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
       slots_.insert(call.slots.begin(), call.slots.end());
+      if (!call.box) cost_.only_pass = ++whole_passes_ == 1 ? &plan_.passes[call.pass] : nullptr;
       add(plan_.passes[call.pass], share_of_grid(plan_, call));
     }
     if (!compute.results.empty() && has_solves()) end_sweep();
@@ -124,6 +125,7 @@ class CostCounter {
   StepCost cost_;
   Index3 reach_{};          // in the sweep so far
   Index flops_before_ = 0;  // that sweep
+  Index whole_passes_ = 0;
   std::set<int> slots_;
 };
 

@@ -12,6 +12,7 @@ struct StepCost {
   Index sweep_flops = 0;  // with coarse grids, the most of any stages that can share a sweep; else `flops`
   Index bytes = 0;     // 8 for each channel of each buffer that a pass reads, and 8 for each that it writes
   Index channels = 0;  // of the buffers that it touches
+  const Pass* only_pass = nullptr;  // if no other runs on the whole grid
   bool has_reductions = false;
   bool has_loops = false;
   bool has_fixed_loops = false;  // with no `until`, so that their passes can share a sweep

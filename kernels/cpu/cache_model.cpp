@@ -6,14 +6,22 @@
 #include <bit>
 #include <fstream>
 
+#include "engine/plan/cost.hpp"
+#include "kernels/codegen/pieces.hpp"
+#include "kernels/cpu/register_block.hpp"
+
 namespace fp64sim {
 namespace {
 
 constexpr Index kDeepest = 16;
 constexpr Index kShortestRow = 512;   // below this, the partial vectors at a row's ends begin to count
 constexpr Index kNarrowestBand = 32;  // below this, so do the rows that come from another core
+constexpr Index kWideEnoughBand = 96;
 // A core streams about a byte for every three operations. Past this, per channel, fusing has little to hide.
 constexpr Index kOperationsThatHideMemory = 100;
+constexpr Index kSmallNearCache = 512 << 10;  // it holds too few planes of a wide stencil to read any twice
+constexpr Index kWidestThinTile = 64;
+constexpr std::size_t kStoresThatThrash = 16;  // rows that one loop writes, beyond the ways of any cache
 
 // How many cores have a bit in a mask such as "00ff,000000ff".
 Index cores_in(const std::string& mask) {
@@ -61,19 +69,43 @@ Index bytes_per_width(const Index3& block, const Index3& tile, const Index3& rea
   return 8 * channels * thickness * block[3 - axes.march - axes.across];
 }
 
+// Lattice Boltzmann is one. From the caches, each store first waits for its line, and the loop is slower than
+// it is from memory with streaming stores.
+bool is_best_streamed(const Pass& pass, const Index3& block, const CacheSizes& caches) {
+  const auto is_in_place = [](const Footprint& use) { return use.read && use.written; };
+  const auto has_many_stores = [](const Piece& piece) {
+    return piece.pass.stores.size() >= kStoresThatThrash;
+  };
+  return bytes_per_cell(pass) * Box{{}, block}.cells() > caches.beyond_all && can_write_out(pass) &&
+         std::ranges::none_of(footprints(pass), is_in_place) &&
+         std::ranges::any_of(pieces_of(pass, kArrayOrder), has_many_stores);
+}
+
+// One tile is a band, as thin as a register block. Every thread gets equally many.
+Tiling thin_tiling(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches) {
+  Index3 tile{round_up(2, sweep.block_planes), 0, block[kX]};
+  const Index widest = std::clamp(caches.far / bytes_per_width(block, tile, sweep.reach, sweep.channels),
+                                  kNarrowestBand, kWidestThinTile);
+  const Index rows = block[kY] + sweep.reach[kY];
+  tile[kY] = round_up(ceil_div(rows, round_up(ceil_div(rows, widest), threads)), sweep.block_rows);
+  return {tile, 1};
+}
+
 }  // namespace
 
-CacheSizes cache_sizes() {
+CacheSizes cache_sizes(int threads) {
   // A virtual machine sees all of a last-level cache that it shares with others.
   constexpr Index kMostOfLastLevel = 8 << 20;
   const Index near = std::max<Index>(share_of_cache(2, 512 << 10), 256 << 10);
-  return {near, near + std::min(share_of_cache(3, 1 << 20), kMostOfLastLevel)};
+  const Index far = near + std::min(share_of_cache(3, 1 << 20), kMostOfLastLevel);
+  return {near, far, 4 * far * threads};
 }
 
 // A sweep of d steps moves 1/d of the data, and at each step the cells that one band leaves for the next.
 // So a band should be about twice as wide as the sweep reaches.
 int choose_depth(const StepProfile& step, const CacheSizes& caches) {
   if (step.channels == 0 || step.operations > kOperationsThatHideMemory * step.channels) return 0;
+  if (step.only_pass != nullptr && is_best_streamed(*step.only_pass, step.block, caches)) return 0;
   const Index3 tile = choose_tile(step.block, step.channels, 1, caches);
   const int across = TilingAxes(step.block).across;
   Index depth = kDeepest;
@@ -85,16 +117,32 @@ int choose_depth(const StepProfile& step, const CacheSizes& caches) {
   return static_cast<int>(depth);
 }
 
+// Skewed tiles keep a thread waiting until the band before its own has begun, which is much of the time if
+// the sweep reaches across half of a slab.
+bool is_best_in_slabs(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches) {
+  const Index bytes = 8 * sweep.all_channels * Box{{}, block}.cells();
+  const int across = TilingAxes(block).across;
+  return bytes <= threads * (2 * sweep.reach[across] * threads >= block[across] ? caches.far : caches.near);
+}
+
 Tiling choose_tiling(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches) {
   const Index channels = std::max<Index>(sweep.channels, 1);
   const Index3& reach = sweep.reach;
   Index3 tile = choose_tile(block, channels, threads, caches);
-  // A thin tile of a wide stencil would read more planes of its neighbours than of its own.
-  if (tile[kZ] == 4 && tile[kY] > 8 && reach[kZ] > 2 * sweep.passes) tile = {8, tile[kY] / 2, tile[kX]};
-  tile[kY] = round_up(tile[kY], sweep.block_rows);  // the rows that blocks leave over are slow
   const int across = TilingAxes(block).across;
+  // Tiles would save no load, and only break up the long runs that memory is quickest at.
+  if (sweep.passes == 1 && sweep.reads_cells_once && across == kY)
+    return {{1, ceil_div(block[kY], ceil_div(4 * threads, block[kZ])), block[kX]}, 1};
+  // A thin tile of a wide stencil reads more planes of its neighbours than of its own. That costs nothing
+  // more where a thick one would not fit either.
+  if (reach[kZ] > 2 * sweep.passes) {
+    if (sweep.passes > 1 && across == kY && caches.near <= kSmallNearCache && tile[kX] == block[kX])
+      return thin_tiling(block, sweep, threads, caches);
+    if (tile[kZ] == 4 && tile[kY] > 8) tile = {8, tile[kY] / 2, tile[kX]};
+  }
+  tile[kY] = round_up(tile[kY], sweep.block_rows);  // the rows that blocks leave over are slow
   const Index width = std::min(caches.far / bytes_per_width(block, tile, reach, channels),
-                               std::max(2 * reach[across], kNarrowestBand));
+                               std::max(2 * reach[across], kWideEnoughBand));
   return {tile, std::max<Index>(1, ceil_div(width, tile[across]))};
 }
 

@@ -48,11 +48,12 @@ void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, con
   std::vector<std::pair<CompiledPiece*, std::size_t>> chosen;
   for (const auto& kernel : kernels) {
     auto& compiled = static_cast<CompiledPass&>(*kernel);
-    compiled.block_rows = 1;
+    compiled.block_rows = compiled.block_planes = 1;
     for (CompiledPiece& piece : compiled.pieces_) {
       const std::optional<KernelChoice> choice = choose(piece);
       if (!choice) continue;
       compiled.block_rows = std::lcm(compiled.block_rows, choice->block.rows);
+      compiled.block_planes = std::lcm(compiled.block_planes, choice->block.planes);
       const auto [entry, is_new] = numbers.try_emplace(print_kernel(piece, *choice), units.size());
       chosen.emplace_back(&piece, entry->second);
       if (!is_new) continue;

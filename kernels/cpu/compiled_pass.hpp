@@ -39,6 +39,8 @@ class CompiledPass : public Kernel {
       1;  // the totals that `run` fills for each accumulation: one for each x of its part, if x is kept
   Index work = 0;        // for a cell, roughly in instructions
   Index block_rows = 1;  // that its kernels take at once: a multiple of each piece's
+  Index block_planes = 1;
+  bool reads_cells_once = fp64sim::reads_cells_once(pass);
 
  private:
   struct CompiledPiece : Piece {

@@ -93,7 +93,9 @@ struct SweepSize : SweepProfile {
       work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
       if (passes++ == 0) first = launch->kernel;
       if (launch->kernel == first) ++rounds;
+      block_planes = std::lcm(block_planes, pass.block_planes);
       block_rows = std::lcm(block_rows, pass.block_rows);
+      reads_cells_once &= pass.reads_cells_once;
       Index3 furthest{};
       for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
         furthest = max_each(furthest, pass.uses[i].reach);
@@ -120,7 +122,6 @@ struct SweepSize : SweepProfile {
   }
 
   double work = 0;
-  Index all_channels = 0;
 };
 
 TiledTask describe(const Task& task, const Frame& frame) {
@@ -233,7 +234,7 @@ class CpuBackend : public HostBackend {
     }
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
     const bool fits_caches =
-        !forced_tiling_ && 8 * size.all_channels * layout.block.cells() <= team * caches_.near;
+        !forced_tiling_ && is_best_in_slabs(frame.stored.block.extent(), size, team, caches_);
     if (fits_caches && team == 1) {
       for (const Task& task : tasks)
         std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
@@ -294,7 +295,7 @@ class CpuBackend : public HostBackend {
       return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
     Index bytes = 0;
     for (const Footprint& use : uses) bytes += 8 * use.channels * layout.channel;
-    const bool is_large = forced_streaming_.value_or(bytes > 4 * caches_.far * threads());
+    const bool is_large = forced_streaming_.value_or(bytes > caches_.beyond_all);
     return KernelChoice{forced_block_.value_or(choose_register_block(
                             pass, permuted(layout.block.extent(), layout.order), cpu_target())),
                         is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
@@ -303,7 +304,7 @@ class CpuBackend : public HostBackend {
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
   std::optional<bool> forced_streaming_;
-  CacheSizes caches_ = cache_sizes();
+  CacheSizes caches_ = cache_sizes(threads());
 };
 
 }  // namespace

@@ -14,16 +14,23 @@
 namespace fp64sim {
 namespace {
 
-constexpr std::size_t kStreamsThatHardwareFollows = 8;
+constexpr std::size_t kStreamsThatHardwareFollows = 12;
 constexpr Index kRowsThatCombine = 4;
 constexpr std::size_t kMostInstructionsToCompileTwice = 600;
 
 // Where a vector is half a cache line, each stored row holds one of the core's few write-combining buffers.
+bool can_skip_cache(const Pass& pass, const RegisterBlock& block) {
+  return cpu_target().lanes * block.vectors % Layout::kAlignment == 0 ||
+         std::ssize(pass.stores) * block.planes * block.rows <= kRowsThatCombine;
+}
+
+// A pass that stores more rows than that takes a whole line of each at a time.
+RegisterBlock line_block() { return {1, 1, static_cast<int>(Layout::kAlignment) / cpu_target().lanes}; }
+
 std::vector<bool> find_skips_cache(const Pass& pass, const RegisterBlock& block, bool is_streamed) {
-  const bool fills_lines = cpu_target().lanes * block.vectors % Layout::kAlignment == 0 ||
-                           std::ssize(pass.stores) * block.planes * block.rows <= kRowsThatCombine;
   std::vector<bool> skips;
-  for (const Footprint& use : footprints(pass)) skips.push_back(is_streamed && fills_lines && !use.read);
+  for (const Footprint& use : footprints(pass))
+    skips.push_back(is_streamed && can_skip_cache(pass, block) && !use.read);
   return skips;
 }
 
@@ -60,6 +67,10 @@ std::vector<std::string> find_leading_rows(const Pass& pass, const RegisterBlock
 // The `Loop` of cpu_cells.hpp, for the printed pass `body`.
 std::string print_loop(const Pass& pass, std::string_view name, std::string_view body,
                        const RegisterBlock& block, const KernelChoice& choice, bool is_streamed) {
+  const bool takes_lines = block == line_block() && pass.accumulations.empty();
+  const bool takes_ends = block.vectors == 1 || takes_lines;
+  const bool fetches_with_stores =
+      is_streamed && takes_lines && pass.convolutions.empty() && pass.stores.size() > 1;
   const std::vector<bool> skips_cache = find_skips_cache(pass, block, is_streamed);
   std::vector<std::string> totals;
   for (const Accumulation& each : pass.accumulations)
@@ -67,13 +78,14 @@ std::string print_loop(const Pass& pass, std::string_view name, std::string_view
   return fmt::format(
       "struct {} : {} {{\n"
       "  static constexpr int planes = {}, rows = {}, vectors = {}, wrapped_reach = {}, columns = {};\n"
+      "  static constexpr bool takes_ends = {}, fetches_with_stores = {};\n"
       "  static constexpr bool is_long = {}, looks_ahead = {}, is_streamed = {}, skips_cache[{}]{{{}}};\n"
       "  using Leading = List<{}>;\n"
       "  using Totals = List<{}>;\n"
       "}};\n",
       name, body, block.planes, block.rows, block.vectors, choice.wraps_rows ? reach_of(pass)[kX] : 0,
-      kept_columns(pass), pass.code.size() > kMostInstructionsToCompileTwice, choice.is_tuned && !is_streamed,
-      is_streamed, pass.buffers + 1, fmt::join(skips_cache, ", "),
+      kept_columns(pass), takes_ends, fetches_with_stores, pass.code.size() > kMostInstructionsToCompileTwice,
+      choice.is_tuned && !is_streamed, is_streamed, pass.buffers + 1, fmt::join(skips_cache, ", "),
       fmt::join(find_leading_rows(pass, block, is_streamed, skips_cache), ", "), fmt::join(totals, ", "));
 }
 
@@ -124,9 +136,18 @@ std::string print_kernel(const Piece& piece, const KernelChoice& choice) {
     text += print_loop(pass, kind + "Block", "Block", choice.block, choice, is_streamed);
     return fmt::format("run_blocks<{0}Single, {0}Block>(arguments, box)", kind);
   };
+  const auto add_lines = [&] {
+    text += print_block(pass, line_block(), "Line");
+    text += print_loop(pass, "StreamedLine", "Line", line_block(), choice, true);
+    return std::string("run_rows<StreamedLine>(arguments, box)");
+  };
   std::string call = add_loops("Cached", false);
-  if (choice.may_stream)
-    call = fmt::format("arguments.is_alone ? {} : {}", add_loops("Streamed", true), call);
+  if (choice.may_stream) {
+    const bool needs_lines = can_write_out(pass) && !can_skip_cache(pass, choice.block) &&
+                             !std::ranges::all_of(footprints(pass), &Footprint::read);
+    call = fmt::format("arguments.is_alone ? {} : {}",
+                       needs_lines ? add_lines() : add_loops("Streamed", true), call);
+  }
   return text +
          fmt::format(
              "FP64SIM_INLINE void run(const Arguments& arguments, const fp64sim::CpuBox& box) {{ {}; }}\n",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace fp64sim {
 namespace {
@@ -101,6 +102,13 @@ Index3 reach_of(const Pass& pass) {
   return reach;
 }
 
+bool reads_cells_once(const Pass& pass) {
+  std::set<std::pair<int, int>> channels;
+  return pass.convolutions.empty() && std::ranges::all_of(pass.code, [&](const Instruction& each) {
+           return each.kind != Kind::load || channels.emplace(each.access.buffer, each.access.channel).second;
+         });
+}
+
 std::vector<Index3> block_cells(const RegisterBlock& block, const CpuTarget& target) {
   std::vector<Index3> cells;
   for (const Box& cell : slabs({{}, {block.planes, block.rows, block.vectors}}, 1))
@@ -138,7 +146,8 @@ RegisterBlock choose_register_block(const Pass& pass, const Index3& extent, cons
 
   // Rows along z save loads from the second-level cache, and those along y only from the first.
   const Index loads = count(pass, Kind::load);
-  const int cells = (loads <= 8 ? 4 : (loads <= 32 ? 2 : 1)) * (has_room && loads <= 64 ? 2 : 1);
+  const int without_room = loads <= (has_room ? 8 : 14) ? 4 : (loads <= 32 ? 2 : 1);
+  const int cells = without_room * (has_room && loads <= 64 ? 2 : 1);
   const int planes = reach[kZ] == 0 ? 1 : (reach[kY] == 0 || cells <= 2 ? std::min(cells, 4) : cells / 2);
   const RegisterBlock block{planes, reach[kY] == 0 ? 1 : std::min(cells / planes, 4), 1};
   const bool shares_loads =

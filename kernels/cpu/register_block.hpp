@@ -12,6 +12,7 @@ struct RegisterBlock {
   int vectors = 1;  // along x
 
   int cells() const { return planes * rows * vectors; }
+  bool operator==(const RegisterBlock&) const = default;
 };
 
 // The vector registers that a convolution's sums may take.
@@ -33,6 +34,9 @@ int weights_in_registers(const RegisterBlock& block, const CpuTarget& target);
 std::vector<Index3> block_cells(const RegisterBlock& block, const CpuTarget& target);
 
 Index3 reach_of(const Pass& pass);
+
+// It reads no channel at two offsets.
+bool reads_cells_once(const Pass& pass);
 
 // Most of its loads have a weight of their own.
 bool is_dense_stencil(const Pass& pass);

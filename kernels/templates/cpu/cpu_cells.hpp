@@ -26,9 +26,11 @@ struct Sums {
 
 // `Loop` is a pass with the choices of kernels/cpu/cpu_source.cpp:
 //   planes, rows, vectors  its block. The stores of one vector come after those of the one before
+//   takes_ends             whether it can do the ends of a row, where the block may stick out
 //   wrapped_reach          how far it reads round the ends of a row, or 0 if there are ghosts
 //   skips_cache[buffer]    whether stores go straight to memory, which saves reading the buffer in
 //   looks_ahead            whether it prefetches the next tile's rows, which only a large grid needs
+//   fetches_with_stores    whether each store prefetches a few rows. Many at once would wait for each other
 //   Leading                the Rows that it comes to first, and so prefetches
 //   columns                where x is kept, the most cells that the box's vectors hold along it
 //   Totals                 a TotalOf for each accumulation
@@ -73,7 +75,7 @@ class Cells {
   FP64SIM_INLINE Index begin() const { return begin_; }
   FP64SIM_INLINE Index end() const { return end_; }
   FP64SIM_INLINE const double* address(int buffer, Index x) const { return rows_[buffer] + x; }
-  FP64SIM_INLINE bool is_whole(Index x) const { return x >= begin_ && x + kLanes <= end_; }
+  FP64SIM_INLINE bool is_whole(Index x) const { return x >= begin_ && x + Loop::vectors * kLanes <= end_; }
 
   // Each ghost at the end of a row has its own source, so they go one by one, in the first lane.
   FP64SIM_INLINE void move_to_ghost(Index x) {
@@ -93,8 +95,11 @@ class Cells {
     Loop::body(*this);
   }
 
-  // One cache line of each leading row.
-  FP64SIM_INLINE void prefetch(Index x) const { prefetch(typename Loop::Leading{}, x); }
+  // One cache line of each leading row, or of one in every `turns`.
+  template <int turn = 0, int turns = 1>
+  FP64SIM_INLINE void prefetch(Index x) const {
+    prefetch<turn, turns>(typename Loop::Leading{}, x);
+  }
 
   FP64SIM_INLINE void finish() {
     finish(typename Loop::Totals{});
@@ -149,18 +154,19 @@ class Cells {
     constexpr int place = number / (Loop::stores / (Loop::planes * rows * vectors));
     constexpr int z = place / (rows * vectors), y = place / vectors % rows, x = place % vectors * kLanes;
     double* to = rows_[buffer] + (channel * channel_ + z * plane_ + y * row_) + x_ + x;
+    if constexpr (Loop::fetches_with_stores && place == 0) prefetch<number, Loop::stores / vectors>(x_);
     if constexpr (Loop::wall_axis == 2) {
       *to = value[0];
     } else if (__builtin_expect(is_whole_, 1)) {
       Loop::skips_cache[buffer] ? stream_vector(to, value) : store_vector(to, value);
     } else {
-      store_lanes(to, value, lanes_inside());
+      store_lanes(to, value, lanes_inside(x_ + x));
     }
   }
 
   template <int number, Reduce kind>
   FP64SIM_INLINE void accumulate(Vector value) {
-    if (__builtin_expect(!is_whole_, 0)) value = lanes_inside() ? value : Accumulator::neutral<kind>();
+    if (__builtin_expect(!is_whole_, 0)) value = lanes_inside(x_) ? value : Accumulator::neutral<kind>();
     if constexpr (Loop::kept_axis == 2) {
       by_vector(number, x_).template add<kind>(value, arguments_, totals_at(number, x_));
     } else {
@@ -189,13 +195,12 @@ class Cells {
   }
 
   // From memory, a row ahead into the second-level cache; from there, a few lines ahead into the first.
-  template <class... Rows>
+  template <int turn, int turns, class... Rows>
   FP64SIM_INLINE void prefetch(List<Rows...>, Index x) const {
-    if constexpr (Loop::is_streamed) {
-      (__builtin_prefetch(start_of(Rows{}) + to_next_row_ + x, 0, 2), ...);
-    } else {
-      (__builtin_prefetch(start_of(Rows{}) + 4 * kLine + x, 0, 3), ...);
-    }
+    const Index ahead = Loop::is_streamed ? to_next_row_ : 4 * kLine;
+    constexpr int level = Loop::is_streamed ? 2 : 3;
+    int row = 0;
+    ((row++ % turns == turn ? __builtin_prefetch(start_of(Rows{}) + ahead + x, 0, level) : void()), ...);
   }
 
   template <int buffer, int channel, int dz, int dy>
@@ -203,9 +208,9 @@ class Cells {
     return rows_[buffer] + (channel * channel_ + dz * plane_ + dy * row_);
   }
 
-  FP64SIM_INLINE Integers lanes_inside() const {
-    return (lane_numbers() >= static_cast<double>(begin_ - x_)) &
-           (lane_numbers() < static_cast<double>(end_ - x_));
+  FP64SIM_INLINE Integers lanes_inside(Index x) const {
+    return (lane_numbers() >= static_cast<double>(begin_ - x)) &
+           (lane_numbers() < static_cast<double>(end_ - x));
   }
 
   const Arguments& arguments_;

@@ -33,25 +33,25 @@ FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index pe
   const Index end = cells.end();
   const auto fetch = [&](Index x) __attribute__((always_inline)) {
     if constexpr (Loop::looks_ahead) ahead.fetch(x);
-    cells.prefetch(x);
+    if constexpr (!Loop::fetches_with_stores) cells.prefetch(x);
   };
   if constexpr (Loop::wall_axis == 2) {
     for (Index x = cells.begin(); x < end; ++x) {
       cells.move_to_ghost(x);
       cells.compute(x, false);
     }
-  } else if constexpr (Loop::vectors > 1) {
+  } else if constexpr (!Loop::takes_ends) {
     for (Index x = cells.begin(); x < end; x += width) {
       FP64SIM_UNROLLED for (int line = 0; line < width; line += kLine) fetch(x + line);
       cells.compute(x, true);
     }
   } else {
     const Index first_inner = reach > 0 && cells.begin() < reach ? reach : cells.begin();
-    const Index last_inner = (reach > 0 && end > period - reach ? period - reach : end) - kLanes;
-    for (Index x = cells.begin() & -kLanes; x < end; x += kLanes) {
+    const Index last_inner = (reach > 0 && end > period - reach ? period - reach : end) - width;
+    for (Index x = cells.begin() & -width; x < end; x += width) {
       if (!Loop::is_long && x >= first_inner && x <= last_inner) {
-        for (; x <= last_inner; x += kLanes) {
-          fetch(x);
+        for (; x <= last_inner; x += width) {
+          if (width == kLine || x % kLine == 0) fetch(x);
           cells.compute(x, true);
         }
         if (x == end) break;
@@ -61,6 +61,7 @@ FP64SIM_INLINE void run_row(Cells<Loop>& cells, const RowsAhead& ahead, Index pe
     }
   }
   if constexpr (Loop::looks_ahead) ahead.fetch(end);
+  if constexpr (Loop::is_streamed) cells.prefetch(end);  // the ghosts between two rows
 }
 
 // The box is a whole number of the loop's blocks, but for the last vector of a row.
@@ -84,9 +85,9 @@ __attribute__((noinline)) void run_rows(const Arguments& arguments, const fp64si
 // one vector at a time.
 template <class Single, class Block>
 FP64SIM_INLINE void run_blocks(const Arguments& arguments, const fp64sim::CpuBox& box) {
-  constexpr Index size[3] = {Block::planes, Block::rows, Block::vectors == 1 ? 1 : Block::vectors * kLanes};
+  constexpr Index size[3] = {Block::planes, Block::rows, Block::takes_ends ? 1 : Block::vectors * kLanes};
   fp64sim::CpuBox whole = box;
-  if constexpr (Block::vectors > 1) {
+  if constexpr (!Block::takes_ends) {
     const Index x0 = arguments.block[2];
     whole.lo[2] = x0 + ((box.lo[2] + Block::wrapped_reach - x0 + kLanes - 1) & -kLanes);
     whole.hi[2] -= Block::wrapped_reach;

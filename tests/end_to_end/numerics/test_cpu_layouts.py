@@ -59,6 +59,24 @@ monitors: {{every: 2, values: {{slope: "sum((u[x+1] - u)^2)"}}}}
     assert_like_reference(product, config, {}, TUNED, TUNED_AVX2)
 
 
+@pytest.mark.parametrize(
+    "length, boundary", [(37, "periodic"), (44, "zero"), full(40, "periodic"), full(33, "reflect")]
+)
+def test_a_pass_with_many_outputs_streams_whole_lines(product, length, boundary):
+    """Rows end anywhere in a cache line, and so do the blocks of two ranks."""
+    config = product.config(f"""
+grid: {{shape: [3, 5, {length}]}}
+params: {{cx: [0, 1, -1, 2, -5, 0], cy: [0, 0, 1, -1, 0, 1]}}
+time: {{steps: 3}}
+boundary: {boundary}
+fields: {{f: 2 + sin(x*x + y*z + cx)}}
+define: {{g: "f[x-cx, y-cy]"}}
+step: {{f: g / channel_sum(g) + 1}}
+""")
+    streamed = {"env": {**TUNED_AVX2["env"], "FP64SIM_CPU_TILE": "2,3,20,1", "FP64SIM_DEPTH": 0}}
+    assert_like_reference(product, config, streamed, {**streamed, "ranks": 2})
+
+
 def test_many_fields_that_trade_their_values_in_place(product):
     """Each is read only at its own cell, so a piece that ran too early would overwrite another's input."""
     count = 40
