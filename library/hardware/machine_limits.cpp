@@ -137,7 +137,7 @@ double upload_rate(Backend& backend, int channels, Index doubles) {
   std::optional<Storage> storage;
   std::vector<double> values;
   world::agree([&] {
-    storage.emplace(plan, layout, backend);
+    storage.emplace(plan, plan.slots, layout, backend);
     values.assign(box.cells() * channels, 0.7);
   });
   return best_of(kLimitTries,
