@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "engine/analysis/linearisation.hpp"
 #include "engine/core/wording.hpp"
@@ -35,6 +36,44 @@ Expression weighted_sum(const std::map<Index3, Expression>& coefficients, const 
   for (const auto& [number, group] : alike) total = total + group.first * group.second;
   return total;
 }
+
+// A face's conductance comes as where(open, h, 0) for one of its cells and where(open, h * -1, 0) for the
+// other. With the sign outside, both are one value, which needs storing once. Only the sign of a 0 changes,
+// and only where it is multiplied and added.
+class SignLifter {
+ public:
+  TermPtr lift(const TermPtr& term) {
+    if (const auto known = done_.find(term); known != done_.end()) return known->second;
+    const auto* apply = std::get_if<term::Apply>(&term->node);
+    if (apply == nullptr || term->value() != nullptr) return term;
+    return done_[term] = lift(term, apply->op);
+  }
+
+ private:
+  TermPtr lift(const TermPtr& term, Op op) {
+    const std::vector<TermPtr>& given = term->operands;
+    if (op == Op::where && Expression(given[2]).number() == 0.0) {
+      if (const TermPtr size = without_minus(*given[1]))
+        return (-algebra::where(given[0], size, given[2])).term;
+    }
+    if (op != Op::add && op != Op::subtract && op != Op::negate && op != Op::multiply && op != Op::where)
+      return term;
+    std::vector<TermPtr> lifted = given;
+    for (std::size_t i = op == Op::where ? 1 : 0; i < given.size(); ++i) lifted[i] = lift(given[i]);
+    return lifted == given ? term : algebra::make_term(term->node, lifted, term->channels, term->where);
+  }
+
+  static TermPtr without_minus(const Term& term) {
+    const auto* apply = std::get_if<term::Apply>(&term.node);
+    if (apply == nullptr || apply->op != Op::multiply) return nullptr;
+    for (const int side : {0, 1}) {
+      if (Expression(term.operands[side]).number() == -1.0) return term.operands[1 - side];
+    }
+    return nullptr;
+  }
+
+  std::unordered_map<TermPtr, TermPtr> done_;
+};
 
 }  // namespace
 
@@ -77,11 +116,12 @@ std::vector<LinearOperator> LinearOperator::blocks_of(const Problem& problem, co
                                                              : "this kernel mixes it with other channels"));
   }
   std::vector<LinearOperator> blocks;
+  SignLifter signs;
   for (const int unknown : unknowns) {
     LinearOperator& block = blocks.emplace_back();
     for (const auto& [read, coefficient] : row->coefficients) {
       if (read.field == unknown && coefficient.number() != 0.0)
-        block.coefficients.emplace(read.reads[0].shift, coefficient);
+        block.coefficients.emplace(read.reads[0].shift, signs.lift(coefficient.term));
     }
     if (!block.empty())
       block.sum = in_differences(problem, term, unknown, [](const Index3&) { return 0.0; }).row_sum;
