@@ -299,7 +299,11 @@ LoopState ActionRunner::run_ahead(const Repeat& loop, Index iterations, bool sto
   if (state.stopped == 0) state.passes = static_cast<double>(iterations);
   if (state.passes < static_cast<double>(iterations)) {
     storage_.slots() = slots_after[static_cast<std::size_t>(state.passes) - 1];
-    for (Volume* volume : storage_.slots()) volume->forget_surroundings();
+    for (Volume* volume : storage_.slots()) {
+      const Index mark = volume->mark;  // hoisted fields were computed from the cells as they are
+      volume->forget_surroundings();
+      volume->mark = mark;
+    }
   }
   return state;
 }

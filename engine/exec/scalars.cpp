@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/plan/walk.hpp"
@@ -28,6 +29,7 @@ Scalars::Scalars(const Plan& plan, Storage& storage, Backend& backend)
       values_(plan.scalars),
       totals_(backend.allocate(plan.scalars * kTotalDoubles, Memory::device)) {
   values_[HostCode::kTables] = storage.address_of_tables();
+  if (const AxisArrays* arrays = storage.axis_arrays()) arrays->put_addresses(values_);
   if (accelerator_ == nullptr) return;
   find_formulas(plan.setup);
   find_formulas(plan.step);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/staged_copy.hpp"
 #include "engine/expr/lookup_table.hpp"
 
@@ -31,6 +32,7 @@ Storage::Storage(const Plan& plan, std::span<const Slot> slots, const Layout& la
   for (const LookupTablePtr& table : plan.tables)
     arrays.insert(arrays.end(), table->array().begin(), table->array().end());
   if (!arrays.empty()) tables_ = upload(arrays);
+  if (plan.hoisted) axis_arrays_ = std::make_shared<AxisArrays>(plan, layout, backend);
 }
 
 double Storage::address_of_tables() const { return address_as_number(tables_.get()); }

@@ -22,6 +22,7 @@
 #include "engine/ir/layer_requirements.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/ir/term_walk.hpp"
+#include "engine/plan/hoist/hoister.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/lower/correlation.hpp"
 #include "engine/plan/lower/stage_builder.hpp"
@@ -42,7 +43,7 @@ std::unordered_set<int> read_at_a_distance(const Graph::Extract& extract) {
 
 class Planner {
  public:
-  explicit Planner(Plan& plan) : plan_(plan), problem_(plan.problem) {
+  Planner(Plan& plan, bool saves_memory) : plan_(plan), problem_(plan.problem), hoister_(plan, saves_memory) {
     for (const Stencil& stencil : problem_.stencils) sums_.push_back(tap_sums(stencil));
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
       std::vector<int>& levels = plan_.fields.emplace_back().levels;
@@ -85,6 +86,7 @@ class Planner {
   }
 
   void lower_step() {
+    hoister_.nest().begin_steps();
     plan_.before_dt = lower(problem_.before_dt);
     if (problem_.time.formula) plan_.varying_dt = formula({problem_.time.formula});
     for (int field = 0; field < std::ssize(problem_.fields); ++field) {
@@ -123,12 +125,15 @@ class Planner {
       if (std::ranges::count(refresh.fields_with_past, field) > 0)
         plan_.step.emplace_back().node = Swap{plan_.fields[field].levels[1], aside};
     }
+    begin_records(refresh.fields_with_past.empty() ? plan_.recording.monitors.every : 1);
     plan_.refresh = lower(refresh.stages);
   }
 
   void lower_routines() {
     for (const Routine& routine : problem_.routines) {
       starting_ = !problem_.is_coarse() && plan_.routines.size() == Gradient::setup_back;
+      plan_.routines.size() == Gradient::step_back ? hoister_.nest().begin_steps()
+                                                   : hoister_.nest().begin_setup();
       plan_.routines.push_back(lower(routine.stages));
     }
     starting_ = false;
@@ -212,6 +217,7 @@ class Planner {
       rounds[round].push_back({static_cast<int>(round_of.size()), monitor.value});
       round_of.push_back(round);
     }
+    begin_records(monitors.every);
     plan_.before_records = lower(monitors.first_stages);
     for (const std::vector<ScalarAssignment>& round : rounds) {
       for (const ScalarAssignment& each : round)
@@ -232,6 +238,7 @@ class Planner {
       group->profiles.push_back(number);
     }
     for (ProfileGroup& group : plan_.profiles) {
+      begin_records(group.every);
       std::vector<TermPtr> terms, tests;  // the formula has the values, and then two for each requirement
       for (const int number : group.profiles) {
         const std::span<const Stage> before = all[number].before, by_layer = layer_requirements(all[number]);
@@ -241,7 +248,7 @@ class Planner {
         std::ranges::copy(terms_in(by_layer), std::back_inserter(tests));
       }
       terms.insert(terms.end(), tests.begin(), tests.end());
-      StageBuilder stage(plan_, sums_, false);
+      StageBuilder stage(plan_, sums_, false, hoister());
       stage.keep_axis(group.axis, group.index = plan_.scalars++);
       group.formula = formula(terms, stage);
       if (const std::optional<Compute>& reductions = group.formula.reductions) {
@@ -252,6 +259,7 @@ class Planner {
   }
 
   void lower_recorded_defines() {
+    hoister_.nest().begin_setup();  // writing them takes longer than computing them
     for (const RecordedDefine& define : plan_.recording.monitors.defines) {
       Actions actions = lower(define.before);
       lower_assignments({.assignments = {{define.field, define.value}}}, {}, actions);
@@ -269,6 +277,21 @@ class Planner {
   }
 
  private:
+  // A coarse grid's operator is stored already.
+  Hoister* hoister() { return problem_.is_coarse() ? nullptr : &hoister_; }
+
+  void begin_records(const Cadence& every) {
+    hoister_.nest().begin_steps(1 / static_cast<double>(every.steps));
+  }
+
+  template <class Repeated>
+  Actions lower_body(const Repeated& stage) {
+    hoister_.nest().enter(stage);
+    Actions body = lower(stage.body);
+    hoister_.nest().leave();
+    return body;
+  }
+
   template <class Predicate>
   FiniteCheck finite_check(Predicate is_checked, const std::optional<StabilityWatch>& watch = {}) {
     StageBuilder stage(plan_, sums_, false);
@@ -348,7 +371,7 @@ class Planner {
   }
 
   Formula formula(const std::vector<TermPtr>& terms) {
-    StageBuilder stage(plan_, sums_, starting_);
+    StageBuilder stage(plan_, sums_, starting_, hoister());
     return formula(terms, stage);
   }
 
@@ -373,38 +396,47 @@ class Planner {
   }
 
   Actions lower(std::span<const Stage> stages) {
+    std::map<std::size_t, Repeat> iterations;  // first, so that a solver's set-up can read what they hoist
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      if (is_iteration(stages[i])) iterations[i] = lower_loop(std::get<Loop>(stages[i]));
+    }
     Actions actions;
     for (std::size_t i = 0; i < stages.size(); ++i) {
-      std::visit(Overloaded{
-                     [&](const Update& update) { lower_new_values(update, stages.subspan(i + 1), actions); },
-                     [&](const Loop& loop) { actions.push_back({lower_loop(loop)}); },
-                     [&](const Conditional& conditional) {
-                       Repeat once{1, lower(conditional.body)};
-                       once.passes = formula({conditional.condition}).values;
-                       once.attempt = conditional.attempt;
-                       actions.push_back({std::move(once)});
-                     },
-                     [&](const Requirement& given) {
-                       actions.push_back({Require{formula({given.holds, given.shown}).values, &given}});
-                     },
-                     [&](const CoarseVisit& visit) { actions.push_back({visit}); },
-                     [&](const TransformSolve& solve) {
-                       const auto number = static_cast<int>(plan_.transform_solves.size());
-                       plan_.transform_solves.push_back(&solve);
-                       actions.push_back({Invert{number, formula(solve.coefficients).values}});
-                     },
-                     [&](const Correlation& correlation) {
-                       lower_correlation(correlation, plan_, sums_, starting_, actions);
-                     },
-                     [&](const Save& save) { actions.push_back({lower_save(save)}); },
-                     [&](const Restore& restore) {
-                       actions.push_back(
-                           {Pop{present_slots(restore.fields), with_clock(restore.scalars), restore.where}});
-                     },
-                     [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
-                     [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },
-                 },
-                 stages[i]);
+      const bool is_beside = !iterations.empty() && hoister_.nest().enter_beside_iteration(stages, i);
+      std::visit(
+          Overloaded{
+              [&](const Update& update) { lower_new_values(update, stages.subspan(i + 1), actions); },
+              [&](const Loop& loop) {
+                actions.push_back({iterations.contains(i) ? std::move(iterations[i]) : lower_loop(loop)});
+              },
+              [&](const Conditional& conditional) {
+                Repeat once{1, lower_body(conditional)};
+                once.passes = formula({conditional.condition}).values;
+                once.attempt = conditional.attempt;
+                actions.push_back({std::move(once)});
+              },
+              [&](const Requirement& given) {
+                actions.push_back({Require{formula({given.holds, given.shown}).values, &given}});
+              },
+              [&](const CoarseVisit& visit) { actions.push_back({visit}); },
+              [&](const TransformSolve& solve) {
+                const auto number = static_cast<int>(plan_.transform_solves.size());
+                plan_.transform_solves.push_back(&solve);
+                actions.push_back({Invert{number, formula(solve.coefficients).values}});
+              },
+              [&](const Correlation& correlation) {
+                lower_correlation(correlation, plan_, sums_, starting_, actions);
+              },
+              [&](const Save& save) { actions.push_back({lower_save(save)}); },
+              [&](const Restore& restore) {
+                actions.push_back(
+                    {Pop{present_slots(restore.fields), with_clock(restore.scalars), restore.where}});
+              },
+              [](const Integration&) { throw InternalError("an 'integrate' has reached the plan"); },
+              [](const Equation&) { throw InternalError("a 'solve' has reached the plan"); },
+          },
+          stages[i]);
+      if (is_beside) hoister_.nest().leave();
     }
     return actions;
   }
@@ -432,11 +464,13 @@ class Planner {
   }
 
   Repeat lower_loop(const Loop& stage) {
-    Repeat loop{stage.count, lower(stage.body)};
+    Repeat loop{stage.count, lower_body(stage)};
     if (stage.is_users()) loop.given = &stage;
     if (stage.passes) loop.passes = formula({stage.passes}).values;
     if (!stage.until) return loop;
+    hoister_.nest().enter(stage);
     loop.until = formula({stage.until});
+    hoister_.nest().leave();
     loop.where = stage.where;
     loop.condition = stage.until.get();
     loop.scratch_check =
@@ -464,7 +498,8 @@ class Planner {
   void lower_assignments(const Update& stage, std::span<const Stage> later, Actions& actions) {
     const std::optional<Box> box = box_of(stage);
     if (box && box->empty()) return;
-    StageBuilder builder(plan_, sums_, starting_);
+    StageBuilder builder(plan_, sums_, starting_, hoister());
+    hoister_.cover(box);
     if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
     std::vector<TermPtr> terms;
     terms.reserve(stage.assignments.size());
@@ -477,6 +512,8 @@ class Planner {
         stores.push_back({plan_.fields[field].levels.front(), channel, channel_of(values, channel)});
       }
     }
+    builder.hoist_from(stores);
+    hoister_.cover({});
     const std::unordered_set<int> needed_intact = read_at_a_distance(builder.graph().extract(stores));
     std::vector<Swap> swaps;
     for (const Assignment& assignment : stage.assignments) {
@@ -517,6 +554,7 @@ class Planner {
 
   Plan& plan_;
   const Problem& problem_;
+  Hoister hoister_;
   std::vector<std::vector<TapSum>> sums_;
   bool starting_ = false;
   std::map<int, const Update*> first_writers_;  // these three by field
@@ -526,10 +564,11 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known, bool) {
+Plan make_plan(const Problem& problem, const Recording& recording, std::span<const Pass> known,
+               bool saves_memory) {
   Plan plan{problem, recording, {known.begin(), known.end()}};
   for (const Pass& pass : known) plan.footprints.push_back(footprints(pass));
-  Planner planner(plan);
+  Planner planner(plan, saves_memory);
   planner.lower_starts();
   planner.lower_setup();
   planner.lower_step();

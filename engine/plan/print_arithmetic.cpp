@@ -55,6 +55,7 @@ constexpr std::array kNotations{
 
 // a + (b + c) keeps its brackets, since it rounds otherwise than a + b + c.
 Phrase phrase_for(Op op, const std::vector<Phrase>& operands) {
+  if (op == Op::element) return {fmt::format("{}[{}]", operands[1].text, operands[0].text)};
   const auto notation = std::ranges::find(kNotations, op, &Notation::op);
   if (notation == kNotations.end()) {
     std::vector<std::string_view> arguments;
@@ -108,7 +109,7 @@ std::vector<std::string> ArithmeticPrinter::print(
         const std::string_view prime = each.op == Op::table ? "" : "'";
         phrase.text = fmt::format("{}{}({})", tables[each.index]->name(), prime, operands[0].text);
       }
-      const bool is_shared = uses[phrases.size()] > 1;
+      const bool is_shared = uses[phrases.size()] > 1 && each.op != Op::element;
       phrases.push_back(is_shared ? Phrase{named(phrase.text)} : phrase);
     }
   }

@@ -15,6 +15,7 @@
 #include "engine/core/wording.hpp"
 #include "engine/expr/lookup_table.hpp"
 #include "engine/ir/print/print_terms.hpp"
+#include "engine/plan/hoist/hoisted.hpp"
 #include "engine/plan/layer.hpp"
 #include "engine/plan/print_arithmetic.hpp"
 #include "engine/plan/walk.hpp"
@@ -44,6 +45,10 @@ std::vector<SlotName> name_slots(const Plan& plan) {
   std::vector<std::string> primes(plan.fields.size());
   int intermediates = 0;
   for (const Slot& slot : plan.slots) {
+    if (slot.hoisted) {
+      names.push_back({fmt::format("{{hoisted{}}}", *slot.hoisted)});
+      continue;
+    }
     if (!slot.field) {
       names.push_back({fmt::format("{{tmp{}}}", intermediates++), 0, slot.channels});
       continue;
@@ -65,6 +70,8 @@ std::vector<std::string> name_scalars(const Plan& plan) {
   for (int i = 0; i < std::ssize(plan.problem.scalars); ++i) names.push_back(scalar_text(plan.problem, i));
   for (const Monitor& monitor : plan.recording.monitors.values) names.push_back(monitor.name);
   for (int i = 0; std::ssize(names) < plan.scalars; ++i) names.push_back(fmt::format("$r{}", i));
+  for (std::size_t i = 0; plan.hoisted && i < plan.hoisted->axis_arrays.size(); ++i)
+    names[plan.hoisted->axis_arrays[i].address] = fmt::format("{{axis{}}}", i);
   return names;
 }
 
@@ -96,6 +103,7 @@ class PlanPrinter {
     line("grid " + shape_text(plan_.problem.grid.shape));
     section("slots", [&] { print_slots(); });
     section("tables", [&] { print_tables(); });
+    if (plan_.hoisted) section("hoisted", [&] { print_hoisted(); });
     section("walls", [&] { print_walls(); });
     section("start", [&] { print_starts(); });
     section("setup", [&] { print(plan_.setup); });
@@ -148,9 +156,21 @@ class PlanPrinter {
       const Slot& slot = plan_.slots[number];
       std::string_view role = slot.is_spare ? ", spare" : "";
       if (std::ranges::count(plan_.temporaries, number) > 0) role = ", for one step";
-      if (!slot.field) role = ", for one stage";
+      if (!slot.field) role = slot.hoisted ? "" : ", for one stage";
       line(fmt::format("{}: {}{}", slots_[number].at(), counted(slot.channels, "channel"), role));
     }
+  }
+
+  void print_hoisted() {
+    for (const AxisArray& array : plan_.hoisted->axis_arrays) {
+      Pass pass = array.pass;
+      for (Instruction& each : pass.code) {
+        if (each.is_index()) each.index = array.axis;
+      }
+      section(fmt::format("on the host, for each i{}", kAxisNames[array.axis]),
+              [&] { print_code(pass, array.uniforms, {{scalars_[array.address]}}, {}); });
+    }
+    for (const HoistedField& field : plan_.hoisted->fields) print(field.fill, slots_);
   }
 
   void print_walls() {
@@ -321,7 +341,7 @@ class PlanPrinter {
     std::vector<SlotName> buffers;
     for (const int slot : call.slots) buffers.push_back(slots[slot]);
     section(fmt::format("pass {}{}", call.pass, call.box ? " on " + box_ranges(*call.box) : ""), [&] {
-      if (!is_layer(pass)) return print_code(call, buffers, results);
+      if (!is_layer(pass)) return print_code(pass, call.uniforms, buffers, results);
       for (const auto& [table, inputs] : pass.convolutions) {
         line(fmt::format("{} = layer of {}: {}", buffers[pass.stores.front().buffer].at(),
                          buffers[inputs.front().buffer].at(), table_summary(*table)));
@@ -340,11 +360,11 @@ class PlanPrinter {
     return texts;
   }
 
-  void print_code(const Call& call, const std::vector<SlotName>& buffers, const std::vector<int>& results) {
+  void print_code(const Pass& pass, const Uniforms& given, const std::vector<SlotName>& buffers,
+                  const std::vector<int>& results) {
     constexpr std::array kReductions{"sum", "min", "max"};
-    const Pass& pass = plan_.passes[call.pass];
     ArithmeticPrinter printer = arithmetic();
-    const std::vector<std::string> uniforms = print(call.uniforms, printer);
+    const std::vector<std::string> uniforms = print(given, printer);
     std::vector<SlotName> sums;
     for (const auto& [table, inputs] : pass.convolutions) {
       const Access& first = inputs.front();

@@ -97,7 +97,7 @@ void Collector::add(const Compute& stage) {
   }
   for (const Call& call : stage.calls) {  // an intermediate lives for one stage
     for (const int slot : call.slots) {
-      if (!rules_.slots[slot].field) release(slot);
+      if (!rules_.slots[slot].field && !rules_.slots[slot].hoisted) release(slot);
     }
   }
 }

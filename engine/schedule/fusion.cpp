@@ -17,7 +17,7 @@ std::optional<Obstacle> obstacle_to_ghosts(const Fusion& fusion) {
       return "a kernel of over 64 taps, or one that mixes channels, runs by itself";
   }
   for (const Fusion::Array& array : fusion.arrays) {
-    if (!array.field && (array.is_input || array.is_output))
+    if (!array.field && !array.is_hoisted && (array.is_input || array.is_output))
       return "an FFT, or a part of a stage, leaves its result in an intermediate";
     if (array.field && plan.problem.fields[*array.field].has_given_ghosts) return "the ghosts are given";
   }
@@ -50,8 +50,8 @@ FusedNodes renumbered(const Plan& plan, const SweepRules& rules, const SweepGrap
     if (is_new) {
       const auto [buffer, producer, released] = graph.versions[version];
       const Slot& slot = rules.slots[graph.slot_of(buffer)];
-      fusion.arrays.push_back(
-          {slot.field, slot.channels, producer < begin, producer >= begin && released > end});
+      fusion.arrays.push_back({slot.field, slot.channels, producer < begin,
+                               producer >= begin && released > end, slot.hoisted.has_value()});
       fused.versions.push_back(version);
       fused.buffers.push_back(buffer);
     }
@@ -139,7 +139,8 @@ bool Fusion::writes_intermediate(const Node& node) const {
 
 std::vector<Fusion::Overhang> Fusion::overhangs() const {
   std::vector<Overhang> by_node(nodes.size());
-  if (std::ranges::all_of(arrays, [](const Array& array) { return array.field.has_value(); })) return by_node;
+  if (std::ranges::all_of(arrays, [](const Array& array) { return array.field || array.is_hoisted; }))
+    return by_node;
   std::vector<Overhang> by_array(arrays.size());
   const auto widen = [](Overhang& overhang, const Overhang& by, const Index3& offset) {
     overhang = {max_each(overhang.below, by.below - offset), max_each(overhang.above, by.above + offset)};

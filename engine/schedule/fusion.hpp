@@ -28,6 +28,7 @@ struct Fusion {
     int channels = 1;
     bool is_input = false;
     bool is_output = false;
+    bool is_hoisted = false;  // so memory has its values beyond the walls
     auto operator<=>(const Array&) const = default;
   };
 

@@ -75,6 +75,11 @@ class BodyPrinter {
       return shifted(each.access);
     if (stays_in_memory(each)) return fmt::format("splat_here<{}>(cell.uniforms_in_memory())", each.index);
     const auto [a, b, c] = each.operands;
+    if (each.kind == Kind::apply && each.op == Op::element) {
+      const Instruction& index = pass_.code[a];
+      return fmt::format("cell.template element<{}, {}>(v{})", index.index, index.access.offset[index.index],
+                         b);
+    }
     if (each.kind != Kind::apply || each.op != Op::fma || !stays_in_memory(pass_.code[a]))
       return print_value(each);
     if (!is_memory_operand(a)) return fmt::format("fma_in_place(v{}, v{}, v{})", a, b, c);

@@ -91,9 +91,16 @@ bool is_dense_stencil(const Pass& pass) {
 }
 
 bool can_write_out(const Pass& pass) {
-  return !pass.wall && pass.convolutions.empty() &&
-         std::none_of(pass.code.begin(), pass.code.end(),
-                      [](const Instruction& each) { return each.is_index(); });
+  const auto is_index = [&](Value value) { return pass.code[value].is_index(); };
+  const auto uses_index = [&](const Instruction& each) {
+    return each.op != Op::element && std::ranges::any_of(operands_of(each), is_index);
+  };
+  const auto totals_index = [&](const Accumulation& each) {
+    return std::ranges::any_of(each.values, is_index);
+  };
+  return !pass.wall && pass.convolutions.empty() && std::ranges::none_of(pass.code, uses_index) &&
+         std::ranges::none_of(pass.stores, is_index, &Store::value) &&
+         std::ranges::none_of(pass.accumulations, totals_index);
 }
 
 Index3 reach_of(const Pass& pass) {
@@ -167,6 +174,7 @@ Pass write_out(const Pass& pass, const RegisterBlock& shape, const CpuTarget& ta
     for (const auto& [number, cell] : turn) {
       Instruction copy = pass.code[number];
       if (copy.kind == Kind::load) copy.access.offset = copy.access.offset + cells[cell];
+      if (copy.is_index()) copy.access.offset[copy.index] = cells[cell][copy.index];  // for Op::element
       for (int i = 0; copy.kind == Kind::apply && i < info(copy.op).arity; ++i)
         copy.operands[i] = renamed[cell][copy.operands[i]];
       const auto [entry, is_new] = known.try_emplace(copy, static_cast<Value>(block.code.size()));

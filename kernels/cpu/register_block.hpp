@@ -41,7 +41,8 @@ bool reads_cells_once(const Pass& pass);
 // Most of its loads have a weight of their own.
 bool is_dense_stencil(const Pass& pass);
 
-// A pass that depends on the cell's position, or has a wall or a convolution, cannot be written out.
+// A pass that depends on the cell's position other than through axis arrays, or has a wall or a convolution,
+// cannot be written out.
 bool can_write_out(const Pass& pass);
 
 // The pass for a whole block: the same operations, with each load made once.

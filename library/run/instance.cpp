@@ -15,6 +15,7 @@
 #include "engine/exec/placement/rank_count.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/parallel/world.hpp"
+#include "engine/plan/hoist/hoisted.hpp"
 #include "library/hardware/cores.hpp"
 
 namespace fp64sim {
@@ -46,6 +47,13 @@ Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
     world::agree([&] { placement = place(plan, backend, ranks, split, least); });
   }
   return placement.value();
+}
+
+// Hoisted fields only save time, so they must leave room for all else. A gradient needs more, for its states.
+bool has_room_to_hoist(const Plan& plan, const Backend& backend, const Placement& placement) {
+  const double share = plan.has_way_back() ? 0.5 : 0.8;
+  const int sharers = backend.on_host() ? world::node_size() : 1;
+  return holds_on_all_ranks(placement.bytes * sharers <= share * static_cast<double>(backend.free_bytes()));
 }
 
 // With `has_fallback` it is the machine that fails, so that the next backend is tried.
@@ -199,6 +207,13 @@ void Instance::end_backend() {
 void Instance::place_on_ranks() {
   Placement next =
       agreed_placement(plan(), *backend_, planned_ranks_.value_or(world::size()), settings_.decomposition);
+  const bool has_hoisted_fields = plan().hoisted && !plan().hoisted->fields.empty();
+  if (has_hoisted_fields && !planned_ranks_ && !has_room_to_hoist(plan(), *backend_, next)) {
+    log::detail("to save memory, values that do not change are computed in each step");
+    kernels_.clear();
+    plan_.emplace(make_plan(plan().problem, plan().recording, {}, true));
+    return place_on_ranks();
+  }
   if (!kernels_.empty() && !has_same_layout(next, placement())) kernels_.clear();
   const bool is_known_to_fit = !kernels_.empty() && next.bytes <= placement().bytes;
   world::agree([&] {

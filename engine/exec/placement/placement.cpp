@@ -8,6 +8,7 @@
 #include "engine/exec/correlation/correlator.hpp"
 #include "engine/exec/fft/fourier_pencils.hpp"
 #include "engine/exec/frames/frame_reader.hpp"
+#include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/expr/lookup_table.hpp"
@@ -51,6 +52,7 @@ double bytes_needed(const Plan& plan, const Placement& placement) {
                  correlation_bytes(plan, placement.decomposition);
   bytes += 3.0 * sizeof(Total) * static_cast<double>(plan.profile_totals);  // filled, downloaded and merged
   for (const LookupTablePtr& table : plan.tables) bytes += static_cast<double>(table->array().size_bytes());
+  bytes += AxisArrays::bytes(plan, placement.halo);
   for (const Plan& coarse : plan.coarse) bytes += bytes_needed(coarse, place_coarse(coarse, placement));
   return bytes;
 }
@@ -74,10 +76,11 @@ class Placer {
     base_.order = keeps_order ? kArrayOrder : backend.storage_order(plan.problem.grid.shape);
     // An intermediate is computed beyond the ends of a row, from ghosts.
     const bool wraps_rows =
-        std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field.has_value(); }) &&
+        std::ranges::all_of(plan.slots, [](const Slot& slot) { return slot.field || slot.hoisted; }) &&
         backend.can_wrap_rows(plan.passes, profile());
     for (int axis = 0; axis < 3; ++axis) {
-      const bool can_wrap = base_.fuses || (wraps_rows && axis == base_.order.back());
+      const bool passes_faces = plan.hoisted && plan.hoisted->passes_faces[axis];
+      const bool can_wrap = !passes_faces && (base_.fuses || (wraps_rows && axis == base_.order.back()));
       const bool is_split = base_.decomposition.split()[axis] > 1;
       base_.wrapped[axis] = can_wrap && plan.fields_agree_on_periodic && plan.periodic[axis] && !is_split;
       base_.exchanged[axis] = is_split || (plan.periodic[axis] && !base_.wrapped[axis]);

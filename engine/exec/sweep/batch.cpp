@@ -87,7 +87,8 @@ Box BatchBuilder::box_of(const Group& group) const {
 
 // Copies the block, with its halo along the other axes, to each of its images that the ghosts overlap.
 void BatchBuilder::add_wraps(const Volume& volume, const Index3& width, Batch& batch) const {
-  const Box padded = within_walls(layout_.block.grown(width), layout_.shape, volume.field->periodic);
+  Box padded = layout_.block.grown(width);  // a hoisted field has values beyond the walls too
+  if (volume.field != nullptr) padded = within_walls(padded, layout_.shape, volume.field->periodic);
   Box own = padded;
   Index3 images{};
   for (int axis = 0; axis < 3; ++axis) {
@@ -135,15 +136,24 @@ void BatchBuilder::add_ghosts_for(int number, Batch& batch) {
     if (node.reads[i] == Node::kUnused) continue;
     Volume& volume = volume_of(node.reads[i]);
     const Index3 reach = footprint_of(plan_, node, i).reach;
-    if (volume.field == nullptr || (reach == Index3{} && !crosses_walls)) continue;
+    const bool is_hoisted = node.call != nullptr && plan_.slots[node.call->slots[i]].hoisted;
+    if ((volume.field == nullptr && !is_hoisted) || (reach == Index3{} && !crosses_walls)) continue;
     const Index3 width = growths_.computed[number] + reach;
-    if (volume.field->walls_change_with_time && volume.ghosts_revision != revision) volume.ghosts = {};
+    if (!is_hoisted && volume.field->walls_change_with_time && volume.ghosts_revision != revision)
+      volume.ghosts = {};
     if (max_each(volume.ghosts, width) == volume.ghosts) continue;
     volume.ghosts = width;
     volume.ghosts_revision = revision;
     if (!layout_.wraps_rows) add_wraps(volume, width, batch);
-    add_walls(volume, width, values_[number], batch);
+    if (!is_hoisted) add_walls(volume, width, values_[number], batch);
   }
+}
+
+void BatchBuilder::add_all_ghosts(Volume& volume, const NodeValues& reader, Batch& batch) const {
+  volume.ghosts = layout_.halo;
+  volume.ghosts_revision = static_cast<Index>(reader.clock[HostCode::kRevision]);
+  if (!layout_.wraps_rows) add_wraps(volume, layout_.halo, batch);
+  add_walls(volume, layout_.halo, reader, batch);
 }
 
 void BatchBuilder::add_pass(int number, Batch& batch, bool in_parts) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/exec/hoist/axis_arrays.hpp"
+#include "engine/exec/hoist/stamps.hpp"
 #include "engine/exec/sweep/overlap.hpp"
 #include "engine/plan/interpreter.hpp"
 
@@ -34,6 +36,7 @@ Sweep::Sweep(const SweepContext& context, const Decomposition& decomposition, St
       exchange_(decomposition, context.layout, exchanger),
       collector_(context.plan, context.rules),
       correlator_(context.plan, decomposition, storage, exchanger) {
+  if (context.plan.hoisted) stamps_ = std::make_shared<HoistedStamps>(*context.plan.hoisted, storage);
   if (!context.plan.ffts.empty()) ffts_.emplace(context, decomposition, storage, exchanger);
   if (!context.plan.transform_solves.empty())
     solves_.emplace(context.plan, decomposition, storage, exchanger);
@@ -55,7 +58,14 @@ Correlator& Sweep::correlator() {
 }
 
 void Sweep::add(const Compute& stage, std::span<const double> scalars, const DeviceScalars& on_device) {
+  if (stamps_) refresh_hoisted(stage, scalars);
   if (!collector_.has_room_for(stage)) run();
+  std::vector<double> with_addresses;
+  if (!stage.changing_axis_arrays.empty()) {
+    with_addresses.assign(scalars.begin(), scalars.end());
+    storage_.axis_arrays()->put_addresses(with_addresses);
+    scalars = with_addresses;
+  }
   collector_.add(stage);
   for (const Call& call : stage.calls) {
     values_.push_back({{scalars.begin(), scalars.begin() + HostCode::first_monitor(context_.plan.problem)},
@@ -120,7 +130,8 @@ std::vector<HaloExchange::Request> Sweep::halos_to_exchange(const SweepGraph& gr
     const int slot = graph.slot_of(buffer);
     const Margin& read = growths.read[graph.first_version(buffer)];
     const Margin margin{context_.rules.exchanged_part(read.width), read.corners};
-    if (margin.width == Index3{} || volume->halo.covers(margin)) continue;
+    if (margin.width == Index3{} || context_.rules.slots[slot].hoisted || volume->halo.covers(margin))
+      continue;
     if (context_.plan.problem.fields[context_.rules.slots[slot].field.value()].has_given_ghosts) continue;
     requests.push_back({volume, margin});
     volume->halo = margin;

@@ -1,6 +1,7 @@
 #include "engine/exec/sweep/tuning.hpp"
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/schedule/dry_run.hpp"
@@ -67,6 +68,7 @@ class TrialSetup {
     std::vector<double> scalars(context_.plan.scalars);
     for (std::size_t i = 0; i < scalars.size(); ++i) scalars[i] = ordinary_number(i);
     scalars[HostCode::kTables] = storage_.address_of_tables();
+    if (const AxisArrays* arrays = storage_.axis_arrays()) arrays->put_addresses(scalars);
     for (int number = group_.begin; number < group_.end; ++number) {
       const Node& node = graph_.nodes[number];
       NodeValues& values = values_[number];

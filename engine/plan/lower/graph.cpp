@@ -138,6 +138,17 @@ Value Graph::look_up(const term::Apply& lookup, Value argument, Value address) {
   return intern({Kind::apply, lookup.op, {argument, address}, place_in(tables_, lookup.table)});
 }
 
+Value Graph::with_operands(Value value, const std::array<Value, 3>& operands) {
+  Instruction node = nodes_[value];
+  node.operands = operands;
+  return intern(node);
+}
+
+const LookupTable* Graph::table_of(Value value) const {
+  const Instruction& node = nodes_[value];
+  return node.kind == Kind::apply && reads_table(node.op) ? tables_[node.index].get() : nullptr;
+}
+
 Value Graph::power(Value base, Value exponent) {
   const std::optional<double> number = constant_of(exponent);
   if (!number || !is_whole(*number)) return plain(Op::pow, base, exponent);

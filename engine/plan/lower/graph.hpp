@@ -29,6 +29,13 @@ class Graph {
   // Only a backend uses the address. The host has the table itself.
   Value look_up(const term::Apply& lookup, Value argument, Value address);
 
+  Value with_operands(Value value, const std::array<Value, 3>& operands);  // the very same operation
+
+  std::size_t size() const { return nodes_.size(); }
+  const Instruction& node(Value value) const { return nodes_[value]; }
+  const LookupTable* table_of(Value value) const;  // null unless it is a lookup
+  std::vector<Value> in_order_of_use(const std::vector<Value>& roots, bool stop_at_uniforms) const;
+
   std::optional<double> constant_of(Value value) const;
   bool varies(Value value) const { return dependences_[value] == Dependence::cell; }
   bool stays_on_host(Value value) const { return dependences_[value] <= Dependence::clock; }
@@ -54,7 +61,6 @@ class Graph {
   Value sum(Op op, Value a, Value b);
   Value multiply(Value a, Value b);
   Value power(Value base, Value exponent);
-  std::vector<Value> in_order_of_use(const std::vector<Value>& roots, bool stop_at_uniforms) const;
   std::vector<Value> uniforms_among(const std::vector<Value>& values) const;
 
   std::vector<Instruction> nodes_;

@@ -27,6 +27,7 @@ class Finder {
       if (!use.varies) continue;
       if (use.feeds_table || is_worth_storing(**term, std::ssize(use.shifts) - 1)) {
         sharing_.stored[*term] = use.feeds_kernel ? Sharing::Form::whole : Sharing::Form::parts;
+        if (!use.feeds_table) sharing_.repeats[*term] = std::ssize(use.shifts) - 1;
         use.shifts = {Index3{}};
       }
       hand_down(**term, use.shifts);

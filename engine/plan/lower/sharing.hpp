@@ -19,6 +19,7 @@ struct Sharing {
     parts,  // as Graph::with_parts gives them, so that no rounding changes
   };
   std::unordered_map<const Term*, Form> stored;
+  std::unordered_map<const Term*, Index> repeats;  // for those that need not be: their reads, but for one
   std::vector<TermPtr> reduced;  // the operands of the reductions, which are a stage of their own
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/ir/weights.hpp"
+#include "engine/plan/hoist/hoister.hpp"
 #include "engine/plan/lower/walls.hpp"
 
 namespace fp64sim {
@@ -20,10 +21,12 @@ Call add_call(Plan& plan, Graph::Extract extract) {
   return {static_cast<int>(place), std::move(extract.slots), std::move(extract.uniforms)};
 }
 
-StageBuilder::StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& sums, bool starting)
+StageBuilder::StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& sums, bool starting,
+                           Hoister* hoister)
     : plan_(plan),
       sums_(sums),
       starting_(starting),
+      hoister_(hoister),
       terms_(graph_, plan,
              {.read = [this](const term::FieldRead& field) { return read(field); },
               .reduce = [this](ReductionKind kind, const TermPtr& operand) { return reduce(kind, operand); },
@@ -41,7 +44,7 @@ void StageBuilder::expect(std::span<const TermPtr> terms) {
 }
 
 StageBuilder& StageBuilder::reductions() {
-  if (!reductions_) reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_);
+  if (!reductions_) reductions_ = std::make_unique<StageBuilder>(plan_, sums_, starting_, hoister_);
   return *reductions_;
 }
 
@@ -56,8 +59,9 @@ Value StageBuilder::index(int axis, bool in_intermediate) {
   if (kept_) return graph_.scalar(kept_->index);
   if (!in_intermediate)
     return plan_.problem.grid.shape[axis] == 1 ? graph_.constant(0) : graph_.wrapped_index(axis);
-  plan_.positions_pass_periodic_faces |= std::ranges::any_of(
-      plan_.problem.fields, [&](const Field& field) { return field.faces[axis][0].rule == Rule::periodic; });
+  // A hoister sees to this itself, since it may do away with the intermediate.
+  if (hoister_ == nullptr)
+    plan_.positions_pass_periodic_faces |= axes_that_may_wrap(plan_.problem) != std::array<bool, 3>{};
   return graph_.cell_index(axis);
 }
 
@@ -74,6 +78,11 @@ const StageBuilder::Stored& StageBuilder::store(const TermPtr& term, Sharing::Fo
       if (std::ranges::count(kept, part) == 0) kept.push_back(part);
       return part;
     });
+  }
+  if (const auto repeats = sharing_.repeats.find(term.get());
+      hoister_ != nullptr && repeats != sharing_.repeats.end()) {
+    stored.place_of = hoister_->places_of_cheap(graph_, kept, repeats->second);
+    std::erase_if(kept, [&](Value value) { return stored.place_of.contains(value); });
   }
   if (!kept.empty()) stored.places = set_aside(kept);
   for (std::size_t i = 0; i < kept.size(); ++i) stored.place_of.emplace(kept[i], stored.places[i]);
@@ -118,7 +127,7 @@ Values StageBuilder::convolve(int stencil, const TermPtr& operand, const Site& s
 // Intermediates live for one stage, so all stages draw on the same few buffers.
 int StageBuilder::take_intermediate(int channels) {
   const auto usable = [&](int slot) {
-    return !plan_.slots[slot].field && plan_.slots[slot].channels == channels &&
+    return !plan_.slots[slot].field && !plan_.slots[slot].hoisted && plan_.slots[slot].channels == channels &&
            std::count(busy_intermediates_.begin(), busy_intermediates_.end(), slot) == 0;
   };
   int slot = 0;
@@ -154,8 +163,27 @@ Values StageBuilder::load(const std::vector<Access>& places) {
   return values;
 }
 
+Values StageBuilder::hoisted(const Values& values, bool in_intermediate) {
+  if (hoister_ == nullptr) return values;
+  return hoister_->hoist(graph_, values, in_intermediate, compute_.changing_axis_arrays);
+}
+
+void StageBuilder::hoist_from(std::vector<Store>& stores) {
+  Values values;
+  for (const Store& store : stores) values.push_back(store.value);
+  for (const Accumulation& each : accumulations_)
+    values.insert(values.end(), each.values.begin(), each.values.end());
+  values = hoisted(values, false);
+  auto next = values.begin();
+  for (Store& store : stores) store.value = *next++;
+  for (Accumulation& each : accumulations_) {
+    for (Value& value : each.values) value = *next++;
+  }
+}
+
 // In a pass of their own, to an intermediate.
-std::vector<Access> StageBuilder::set_aside(const Values& values) {
+std::vector<Access> StageBuilder::set_aside(const Values& given) {
+  const Values values = hoisted(given, true);
   const int slot = take_intermediate(static_cast<int>(values.size()));
   std::vector<Store> stores;
   std::vector<Access> places;
@@ -275,6 +303,8 @@ int StageBuilder::accumulate(Accumulation::Kind kind, const Values& values) {
 
 std::optional<Compute> StageBuilder::finish_reductions() {
   if (!reductions_ || reductions_->accumulations_.empty()) return std::nullopt;
+  std::vector<Store> none;
+  reductions_->hoist_from(none);
   return reductions_->finish({}, {}, kept_ ? std::optional(kept_->axis) : std::nullopt);
 }
 
@@ -294,7 +324,7 @@ Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>
       if (uses[i].written) growth = std::exchange(needed[call->slots[i]], Index3{});
     }
     growth = max_each(growth, call->margin);
-    compute_.reach = max_each(compute_.reach, growth);
+    compute_.reach = max_each(compute_.reach, max_each(growth, reach_through_hoisted(plan_, *call, growth)));
     if (box) call->box = box->grown(growth);
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (!uses[i].read) continue;

@@ -14,10 +14,13 @@ namespace fp64sim {
 // Adds the pass to the plan, unless it has an equal one.
 Call add_call(Plan& plan, Graph::Extract extract);
 
+class Hoister;
+
 class StageBuilder {
  public:
-  // `sums` has the tap sums of each of the problem's stencils.
-  StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& sums, bool starting);
+  // `sums` has the tap sums of each of the problem's stencils. Without a hoister, nothing is hoisted.
+  StageBuilder(Plan& plan, const std::vector<std::vector<TapSum>>& sums, bool starting,
+               Hoister* hoister = nullptr);
   StageBuilder(const StageBuilder&) = delete;
   StageBuilder& operator=(const StageBuilder&) = delete;
 
@@ -33,6 +36,9 @@ class StageBuilder {
 
   // Says that the stage stores this term and nothing else, so a wide table in it needs no intermediate.
   void store_only(const Term& term) { only_read_ = std::get_if<term::FieldRead>(&term.node); }
+
+  // Comes once the terms are lowered, and before anything looks at what these stores read.
+  void hoist_from(std::vector<Store>& stores);
 
   // The least `cell * channels + channel` at which one of these is not finite or is `sought`, or infinity.
   Value first_non_finite(int slot, const std::vector<int>& channels, std::optional<Value> sought = {});
@@ -68,6 +74,7 @@ class StageBuilder {
   Value index(int axis, bool in_intermediate);
   Values read(const term::FieldRead& read);
   Values load(const std::vector<Access>& places);
+  Values hoisted(const Values& values, bool in_intermediate);
   std::vector<Access> set_aside(const Values& values);
   Values summed(const std::vector<TapSum>& sums, std::vector<Access> inputs, bool is_stored_as_it_is);
   Values convolved_by_fft(int stencil, const std::vector<Access>& inputs);
@@ -78,6 +85,7 @@ class StageBuilder {
   Plan& plan_;
   const std::vector<std::vector<TapSum>>& sums_;
   bool starting_;
+  Hoister* hoister_;
   Graph graph_;
   TermLowering terms_;
   Sharing sharing_;

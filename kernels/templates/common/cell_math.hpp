@@ -57,6 +57,15 @@ FP64SIM_INLINE T mod(T a, T b) {
   return rest == 0.0 ? op::copysign(T{}, b) : ((rest < 0.0) != (b < 0.0) ? rest + b : rest);
 }
 
+// A CPU's vectors take `Cells::element` instead.
+FP64SIM_INLINE double element(double index, double address, double period) {
+  const long long place = static_cast<long long>(index), length = static_cast<long long>(period);
+  const long long inside = place < 0 ? place + length : (place < length ? place : place - length);
+  const double* array = reinterpret_cast<const double*>(static_cast<long long>(address));  // NOLINT
+  return array[__builtin_expect(inside >= 0 && inside < length, 1) ? inside
+                                                                   : (place % length + length) % length];
+}
+
 // Philox4x32-10, each 32-bit word in the low half of a lane; the high halves hold rubbish until the end.
 template <class T>
 FP64SIM_INLINE T philox(T seed, T cell, T stream) {

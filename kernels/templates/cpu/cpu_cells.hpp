@@ -148,6 +148,14 @@ class Cells {
     return index - op::floor(index / static_cast<double>(length)) * static_cast<double>(length);
   }
 
+  // Of an axis array, which has room for the halo and for a vector that sticks out of it.
+  template <int axis, int offset>
+  FP64SIM_INLINE Vector element(Vector address) const {
+    const double* array = reinterpret_cast<const double*>(static_cast<Index>(address[0])) + offset;
+    if constexpr (axis < 2) return op::splat<Vector>(array[axis == 0 ? z_ : y_]);
+    return load_vector(array + arguments_.block[2] + x_);
+  }
+
   template <int number, int buffer, int channel>
   FP64SIM_INLINE void store(Vector value) {
     constexpr int rows = Loop::rows, vectors = Loop::vectors;
