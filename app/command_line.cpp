@@ -74,6 +74,7 @@ void add_run_options(CLI::App& command, RunOptions& options) {
   add_text(command, "--walltime", options.walltime, "DURATION",
            "Checkpoint and stop within this time: 90s, 30m, 2h or HH:MM:SS");
   command.add_flag("--quiet", options.quiet, "Show no progress");
+  command.add_flag("--profile", options.profile, "At the end, print where the time went");
 }
 
 void add_init(CLI::App& app, Command& chosen) {

@@ -24,6 +24,13 @@ void Console::print_line(std::string_view line) {
   print(std::string(line) + "\n");
 }
 
+void Console::print_result(std::string_view text) {
+  erase_bar();
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fputc('\n', stdout);
+  std::fflush(stdout);
+}
+
 int Console::columns() const {
   winsize size{};
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return 0;

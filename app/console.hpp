@@ -17,6 +17,7 @@ class Console : public Screen {
   void print_line(std::string_view line) override;
   int columns() const override;
   void draw_bar(std::string_view bar) override;
+  void print_result(std::string_view text) override;  // on standard output
 
  private:
   void erase_bar();

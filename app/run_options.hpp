@@ -25,6 +25,7 @@ struct RunOptions {
   std::optional<std::string> decomposition;
   std::optional<std::string> walltime;
   bool quiet = false;
+  bool profile = false;
 };
 
 RunRequest run_request(const RunOptions& options);  // collective

@@ -145,6 +145,7 @@ std::string run_words(const SbatchOptions& options, const SettingsReport& settin
   add("--decomposition", run.decomposition);
   add("--walltime", run.walltime);
   if (run.quiet) text += "  --quiet\n";
+  if (run.profile) text += "  --profile\n";
   if (run.fresh) text += "  --fresh # ignored once the job has been requeued\n";
   return text;
 }

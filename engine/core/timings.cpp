@@ -10,13 +10,13 @@ namespace {
 constexpr std::size_t kMarksBeforeAsking = 64;
 
 constexpr std::array<std::string_view, kFixedAccounts> kFixedNames{
+    "",
     "starting up: the config, the plan and the backend",
     "compiling and choosing kernels",
-    "passes on the interpreter, while the compiler worked",
     "allocating memory",
     "starting values",
     "scheduling the steps",
-    "passes that belong to no line",
+    "hidden passes, such as copies of materials and of past levels",
     "the formula of dt",
     "frames from files",
     "walls",
@@ -102,7 +102,7 @@ void Ledger::use(DeviceClock* clock) noexcept {
 }
 
 void Ledger::transfer(int account, double seconds) {
-  if (is_claimed) return;
+  if (account == kNone) return;
   accounts_[opened_].seconds -= seconds;
   accounts_[account].seconds += seconds;
 }
@@ -114,6 +114,11 @@ const std::vector<Account>& Ledger::settled() {
 
 void count_call(int account) {
   if (Ledger* accounts = ledger()) ++(*accounts)[account].calls;
+}
+
+void Scope::change(int account) noexcept {
+  ledger_->open(account != kNone ? account : opened_);
+  ledger_->owner = account != kNone ? account : owner_;
 }
 
 void Scope::enter() noexcept {

@@ -33,9 +33,9 @@ namespace timings {
 
 // The accounts that every run has. Those of the config's lines are numbered on from these.
 enum Fixed : int {
+  kNone,  // stands for the one that is open
   kStartingUp,
   kCompiling,  // as far as the rank's own thread does it, or waits for it
-  kInterpreting,
   kAllocating,
   kStartingValues,
   kScheduling,
@@ -92,6 +92,7 @@ class Ledger {
   int opened() const { return opened_; }
   int owner = kStartingUp;  // of the passes that are collected now, and run later
   bool is_claimed = false;
+  double interpreted_seconds = 0;  // of any accounts, in sweeps with a pass that was not compiled yet
 
  private:
   void close_interval() noexcept;
@@ -125,11 +126,12 @@ class Scope {
 
   bool is_timed() const { return ledger_ != nullptr; }
   void switch_to(int account) {
-    if (ledger_ != nullptr) ledger_->open(ledger_->owner = account);
+    if (ledger_ != nullptr) change(account);
   }
 
  private:
   void enter() noexcept;
+  void change(int account) noexcept;
   void leave() noexcept;
 
   Ledger* ledger_;

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "engine/core/log.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/exec/diverging_loop.hpp"
+#include "engine/exec/timing/action_timer.hpp"
 #include "engine/plan/interpreter.hpp"
 #include "engine/plan/walk.hpp"
 
@@ -48,6 +50,15 @@ void ActionRunner::run_routine(std::span<const Action> actions) {
 }
 
 void ActionRunner::execute(std::span<const Action> actions) {
+  timings::Ledger* ledger = timings::ledger();
+  if (ledger == nullptr || ledger->is_claimed) return take(actions);
+  for (const Action& action : actions) {
+    const ActionTimer timer(*ledger, action, scalars_.values());
+    take({&action, 1});
+  }
+}
+
+void ActionRunner::take(std::span<const Action> actions) {
   for_each_action(
       actions, [&](const Compute& stage) { compute(stage); }, [&](const Swap& swap) { sweep_.swap(swap); },
       [&](const Assign& assignment) { assign(assignment); },
@@ -263,6 +274,7 @@ bool ActionRunner::take_iterations(const Repeat& loop, Index& pass) {
       watch_->look();
     }
   }
+  count_loop_passes(loop, iterations);
   if (is_chosen) choices->note_passes(*loop.given, iterations);
   if (!loop.until || iterations == 0) return false;
   if (counts_loops_ && loop.given != nullptr) tally(loop, iterations);

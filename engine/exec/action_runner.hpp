@@ -52,6 +52,7 @@ class ActionRunner {
 
  private:
   void execute(std::span<const Action> actions);
+  void take(std::span<const Action> actions);
   void apply_ffts(const Compute& stage, bool must_be_finite);
   void compute(const Compute& stage);
   void reduce(const Compute& reductions);

@@ -1,5 +1,6 @@
 #include "engine/exec/coarse_grid.hpp"
 
+#include "engine/core/timings.hpp"
 #include "engine/exec/grid_runtime.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
 #include "engine/parallel/world.hpp"
@@ -62,6 +63,7 @@ void CoarseGrid::schedule() {
 void CoarseGrid::visit(const CoarseVisit& visit, int slot, Sweep& sweep, Storage& storage) {
   if (block_ && block_->placement.gets_sums) return visit_by_transfers(visit, slot, sweep);
   sweep.run();
+  const timings::Claim with_walls_and_halos;
   visit_by_copies(visit, storage.in_slot(slot));
 }
 
@@ -74,6 +76,7 @@ void CoarseGrid::visit_by_transfers(const CoarseVisit& visit, int slot, Sweep& s
   const Update& first = std::get<Update>(problem.routines[visit.routine].stages.front());
   Volume& sums = block_->volume(first.assignments.front().field);
   sweep.restrict_from(slot, transfer(GridTransfer::Kind::restriction, sums));
+  const timings::Claim with_walls_and_halos;
   sums.forget_surroundings();
   block_->runner.value().run_routine(std::span(block_->plan.routines[visit.routine]).subspan(1));
   if (visit.returned)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/core/timings.hpp"
 #include "engine/exec/backup.hpp"
 #include "engine/exec/diverging_loop.hpp"
 #include "engine/exec/frames/feeder.hpp"
@@ -63,6 +64,8 @@ struct Executor::Parts : GridRuntime {
   Instant begin_step() {
     if (runner->choices != nullptr) runner->choices->begin_stretch();
     if (!plan.varying_dt) return clock.at(now.step + 1);
+    const timings::Scope timed(timings::kVaryingDt);
+    timings::count_call(timings::kVaryingDt);
     runner->run(plan.before_dt, nullptr);
     double dt = runner->values_of(*plan.varying_dt).front();
     if (runner->choices != nullptr) dt = runner->choices->dt(dt);
@@ -145,6 +148,7 @@ struct Executor::Parts : GridRuntime {
 Executor::Executor(const Plan& plan, const Placement& placement, Backend& backend,
                    std::span<const std::unique_ptr<Kernel>> kernels)
     : exchanger_(std::make_unique<Exchanger>(backend)) {
+  const timings::Scope timed(timings::kAllocating);
   agree_sharing_signals([&] { parts_ = std::make_unique<Parts>(plan, placement, *exchanger_, kernels); });
   Parts& parts = *parts_;
   if (const auto& watch = plan.problem.stability) {
@@ -173,6 +177,7 @@ void Executor::initialize(LoopWatch* watch) {
 }
 
 void Executor::start_again(LoopWatch* watch) {
+  const timings::Scope timed(timings::kStartingValues);
   Parts& parts = *parts_;
   parts.refresher.undo();
   parts.sweep->run();
@@ -276,6 +281,7 @@ void Executor::sample_closing_probes() {
 }
 
 std::vector<ProbeRow> Executor::take_probe_rows() {
+  const timings::Scope timed(timings::kProbes);
   return parts_->observations.take_rows(*parts_->sweep, parts_->now);
 }
 
@@ -290,6 +296,8 @@ double Executor::carried_scalar(int number) const {
 }
 
 std::vector<double> Executor::monitors() {
+  const timings::Scope timed(timings::kMonitors);
+  timings::count_call(timings::kMonitors);
   parts_->update_recorded_misfits();
   return parts_->derived.monitors(parts_->now);
 }

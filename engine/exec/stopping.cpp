@@ -6,6 +6,7 @@
 #include <cmath>
 #include <exception>
 
+#include "engine/core/timings.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/parallel/world.hpp"
 
@@ -58,6 +59,7 @@ void agree_sharing_signals(const std::function<void()>& work) {
   } catch (...) {
     failure = std::current_exception();
   }
+  const timings::Scope timed(timings::kOtherRanks);
   sleep_until("the other ranks to get ready", [&] { return rounds.advance(false); });
   world::agree([&] {
     if (failure) std::rethrow_exception(failure);

@@ -7,6 +7,7 @@
 
 #include "engine/core/limits.hpp"
 #include "engine/core/log.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
 #include "engine/loop/growth_watch.hpp"
@@ -72,7 +73,10 @@ StepLoop::StepLoop(const Problem& problem, const Recording& recording, const Loo
 void StepLoop::begin() {
   settings_.resumed ? executor_.resume_probes() : executor_.sample_probes();
   const Observation first = observe();
-  recorder_.begin(progress_);
+  {
+    const timings::Scope charged(timings::kOtherFiles);
+    recorder_.begin(progress_);
+  }
   visit(first, 0, 0);
 }
 
@@ -101,7 +105,10 @@ void StepLoop::note_changed_fields() {
   backed_up_ = -HUGE_VAL;
 }
 
-void StepLoop::collect_probe_rows() { recorder_.add_probe_rows(executor_.take_probe_rows()); }
+void StepLoop::collect_probe_rows() {
+  const timings::Scope charged(timings::kOtherFiles);
+  recorder_.add_probe_rows(executor_.take_probe_rows());
+}
 
 // A step can be given up as soon as the time for a checkpoint is reached, if it can be undone. Otherwise it
 // goes on for as long as the job can, since the steps after the newest checkpoint would be lost with it.
@@ -120,6 +127,7 @@ LoopWatch::Allowance StepLoop::allowance() const {
 // Undoing a step takes the whole ones since the backup again, so backups come often enough to bound that.
 void StepLoop::back_up_if_due() {
   if (!executor_.has_backup() || polled_.now < backed_up_ + backup_interval_) return;
+  const timings::Scope charged(timings::kBackups);
   polled_ = poll(timed([&] {
     executor_.back_up();
     executor_.wait();
@@ -195,7 +203,9 @@ void StepLoop::visit(Observation observed, Index steps, double seconds) {
   observed.in_background = steps > 0 && !observed.last && pacer_.allows_background(polled_.now);
   attend_to_files(!observed.in_background);
   const auto record = [&] {
-    if (recorder_.next_due(progress_.step)) prepare_shown_fields(observed);
+    const bool shows_fields = recorder_.next_due(progress_.step).has_value();
+    const timings::Scope charged(shows_fields ? timings::kSnapshots : timings::kOtherFiles);
+    if (shows_fields) prepare_shown_fields(observed);
     recorder_.record(observed, executor_);
   };
   polled_ = poll(seconds, timed(record));
@@ -227,6 +237,7 @@ void StepLoop::prepare_shown_fields(const Observation& observed) {
 }
 
 void StepLoop::check_growth(bool is_first, bool is_last) {
+  const timings::Scope charged(timings::kChecks);
   check_finite();
   if (progress_.status == Status::diverged) return;
   if (is_first) {
@@ -286,6 +297,7 @@ void StepLoop::check_finite() {
   if (checked_step_ == progress_.step) return;
   checked_step_ = progress_.step;
   collect_probe_rows();
+  const timings::Scope charged(timings::kChecks);
   Survey found = executor_.survey();
   progress_.non_finite = found.non_finite;
   ranges_ = std::move(found.ranges);
@@ -297,6 +309,8 @@ void StepLoop::save(bool in_background) {
   check_finite();
   if (progress_.status == Status::diverged || saved_step_ == progress_.step) return;
   if (!in_background) attend_to_files(true);
+  const timings::Scope charged(timings::kCheckpoints);
+  timings::count_call(timings::kCheckpoints);
   saved_step_ = progress_.step;
   const auto write = in_background ? &Recorder::begin_checkpoint : &Recorder::checkpoint;
   polled_ = poll(timed([&] {
@@ -319,6 +333,7 @@ void StepLoop::note_checkpoint(Index step, double seconds, double since) {
 
 void StepLoop::attend_to_files(bool waits) {
   if (!recorder_.is_writing()) return;
+  const timings::Scope charged(saving_since_ ? timings::kCheckpoints : timings::kSnapshots);
   for (const Written& file : recorder_.attend(progress_, waits)) {
     const double seconds = poll(file.seconds).durations[0];
     if (file.is_checkpoint) {
@@ -330,6 +345,7 @@ void StepLoop::attend_to_files(bool waits) {
 }
 
 void StepLoop::report() {
+  const timings::Scope charged(timings::kOtherFiles);
   last_report_ = polled_.now;
   if (!running()) attend_to_files(true);
   collect_probe_rows();
@@ -348,6 +364,7 @@ double checkpoint_bytes(const Problem& problem) {
 
 Progress simulate(const Problem& problem, const Recording& recording, const LoopSettings& settings,
                   Executor& executor, Recorder& recorder) {
+  const timings::Scope charged(timings::kScheduling);
   StepLoop loop(problem, recording, settings, executor, recorder);
   loop.begin();
   loop.run_until(limits::kSteps);

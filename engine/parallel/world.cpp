@@ -4,10 +4,19 @@
 #include <optional>
 #include <utility>
 
+#include "engine/core/timings.hpp"
+
 namespace fp64sim::world {
 namespace {
 
 thread_local Transport* current = nullptr;
+
+// A rank's time in a collective call is mostly a wait for the slowest.
+struct Meeting : timings::Scope {
+  Meeting() {
+    if (is_timed() && size() > 1) switch_to(timings::kOtherRanks);
+  }
+};
 
 }  // namespace
 
@@ -44,6 +53,7 @@ void on_root(const std::function<void()>& work) {
 }
 
 void all_reduce(std::span<std::int64_t> values, Combine how) {
+  const Meeting timed;
   transport().all_reduce(values, how, Among::all);
 }
 
@@ -52,7 +62,10 @@ std::int64_t all_reduce(std::int64_t value, Combine how) {
   return value;
 }
 
-void all_reduce(std::span<Total> totals) { transport().all_reduce(totals); }
+void all_reduce(std::span<Total> totals) {
+  const Meeting timed;
+  transport().all_reduce(totals);
+}
 
 void sum_over_node(std::span<std::int64_t> values) {
   transport().all_reduce(values, Combine::sum, Among::node);
@@ -64,15 +77,22 @@ std::int64_t sum_over_node(std::int64_t value) {
 }
 
 void broadcast(std::string& text, int from) {
+  const Meeting timed;
   std::size_t length = text.size();
   transport().broadcast(std::as_writable_bytes(std::span(&length, 1)), from);
   text.resize(length);
   transport().broadcast(std::as_writable_bytes(std::span(text)), from);
 }
 
-void broadcast_bytes(std::span<std::byte> bytes) { transport().broadcast(bytes, 0); }
+void broadcast_bytes(std::span<std::byte> bytes) {
+  const Meeting timed;
+  transport().broadcast(bytes, 0);
+}
 
-std::vector<std::string> gather(const std::string& text) { return transport().gather(text); }
+std::vector<std::string> gather(const std::string& text) {
+  const Meeting timed;
+  return transport().gather(text);
+}
 
 std::vector<std::string> share_on_node(const std::string& text) { return transport().share_on_node(text); }
 

@@ -402,6 +402,7 @@ class Planner {
     }
     Actions actions;
     for (std::size_t i = 0; i < stages.size(); ++i) {
+      const std::size_t first = actions.size();
       const bool is_beside = !iterations.empty() && hoister_.nest().enter_beside_iteration(stages, i);
       std::visit(
           Overloaded{
@@ -437,6 +438,8 @@ class Planner {
           },
           stages[i]);
       if (is_beside) hoister_.nest().leave();
+      for (Action& action : std::span(actions).subspan(first)) action.line = stages[i].line;
+      if (first < actions.size()) actions[first].begins_line = stages[i].begins_line;
     }
     return actions;
   }

@@ -2,8 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "engine/core/wording.hpp"
+#include "engine/ir/config_line.hpp"
 #include "io/config/frames.hpp"
 #include "io/config/reader.hpp"
 
@@ -251,6 +253,33 @@ Stage read_stage(Reader& reader, const Node& node, const std::string& list, cons
   return is_loop(reader, node) ? read_loop(reader, node, key) : read_assignments(reader, node, key);
 }
 
+// As a flow style would have it, but without the braces and the quotes.
+std::string start_of_text(const Node& node) {
+  constexpr std::size_t kEnough = 256;
+  std::string text = node.text.substr(0, kEnough);
+  const auto add = [&](const std::string& key, const Node& value) {
+    if (text.size() < kEnough) text += (text.empty() ? "" : ", ") + key + start_of_text(value);
+  };
+  for (const auto& item : node.items) add("", *item);
+  for (const auto& [key, value] : node.entries) add(key->text + ": ", *value);
+  return node.is_list() ? "[" + text + "]" : text;
+}
+
+ConfigLine line_of_stage(const Stage& stage, const Node& node) {
+  const auto by_key = [&](const std::string& key) {
+    const yaml::Entry& entry = *node.entry(key);
+    return ConfigLine{entry.key->where(), key + ": " + start_of_text(*entry.value)};
+  };
+  if (const auto* equation = std::get_if<Equation>(&stage))
+    return by_key("solve").counting("iterations", equation->iterations.front());
+  if (const auto* integration = std::get_if<Integration>(&stage)) {
+    const ConfigLine line = by_key("integrate");
+    return integration->controls_error() ? line.counting("substeps", integration->substeps.front()) : line;
+  }
+  if (std::holds_alternative<Loop>(stage)) return by_key("repeat").counting("passes");
+  return {node.entries.front().key->where(), start_of_text(node)};
+}
+
 }  // namespace
 
 Stages read_stages(Reader& reader, const Node* stages, const std::string& key) {
@@ -259,6 +288,8 @@ Stages read_stages(Reader& reader, const Node* stages, const std::string& key) {
   int number = 0;
   for (const Node* node : one_or_many(*stages)) {
     Stage stage = read_stage(reader, *node, key, fmt::format("{}.{}", key, number++));
+    stage.line = std::make_shared<const ConfigLine>(line_of_stage(stage, *node));
+    stage.begins_line = true;
     const auto* loop = std::get_if<Loop>(&stage);
     if (loop == nullptr || (loop->count > 0 && !loop->body.empty())) result.push_back(std::move(stage));
   }

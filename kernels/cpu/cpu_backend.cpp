@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/backend/task_timer.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/error.hpp"
 #include "engine/core/log.hpp"
@@ -207,6 +208,7 @@ class CpuBackend : public HostBackend {
       if (first != next) run_together(layout, {first, next});
       if (next == tasks.end()) break;
       const Launch& launch = std::get<Launch>(*next);
+      const timings::Scope timed(launch.account);
       if (const auto& layer = compiled(launch).layer) {
         layer->run(layout, launch, threads());
       } else {
@@ -236,8 +238,7 @@ class CpuBackend : public HostBackend {
     const bool fits_caches =
         !forced_tiling_ && is_best_in_slabs(frame.stored.block.extent(), size, team, caches_);
     if (fits_caches && team == 1) {
-      for (const Task& task : tasks)
-        std::visit([&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); }, task);
+      run_each_task(tasks, [&](const auto& each) { frame.run(each, {frame.box_of(each)}, nullptr); });
       return;
     }
 
@@ -249,7 +250,9 @@ class CpuBackend : public HostBackend {
         totals[tiled.size()].resize(launch->kernel->pass.accumulations.size() * team);
       tiled.push_back(describe(task, frame));
     }
+    PartTimer timer(tasks, team);
     const RunPart run_part = [&](const TaskPart& part) {
+      const PartTimer::Part timed(timer, part.thread, part.task);
       Total* own_totals = totals[part.task].data() + totals[part.task].size() / team * part.thread;
       std::visit(
           [&](const auto& each) {

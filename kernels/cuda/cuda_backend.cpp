@@ -6,12 +6,14 @@
 #include <map>
 #include <utility>
 
+#include "engine/backend/task_timer.hpp"
 #include "engine/core/environment.hpp"
 #include "engine/core/overloaded.hpp"
 #include "kernels/cuda/conv/convolve.hpp"
 #include "kernels/cuda/conv/correlation.hpp"
 #include "kernels/cuda/conv/layer_mma.hpp"
 #include "kernels/cuda/conv/mma.hpp"
+#include "kernels/cuda/driver/event_clock.hpp"
 #include "kernels/cuda/driver/peers.hpp"
 #include "kernels/cuda/plain/formulas.hpp"
 #include "kernels/cuda/plain/fourier.hpp"
@@ -44,6 +46,7 @@ class CudaBackend : public Backend, public Accelerator {
   void attach() override { device_.context().enter(); }
   void detach() noexcept override { device_.context().leave(); }
   Accelerator* accelerator() override { return this; }
+  DeviceClock* device_clock() override { return &clock_; }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
     return compile_plain(device_, passes);
@@ -57,7 +60,7 @@ class CudaBackend : public Backend, public Accelerator {
                               [&](const GridTransfer& transfer) { copy_kernels_.transfer(transfer, layout); },
                               [&](const Inject& source) { copy_kernels_.inject(source, layout); },
                               [&](const Sample& probe) { copy_kernels_.sample(probe, layout); }};
-    for (const Task& task : tasks) std::visit(run_task, task);
+    run_each_task(tasks, run_task);
   }
 
   void compile_transform() override {
@@ -191,6 +194,7 @@ class CudaBackend : public Backend, public Accelerator {
 
   int ordinal_;
   Device device_;
+  EventClock clock_{device_};
   bool has_nvlink_ = has_nvlink(device_);
   std::unique_ptr<PeerPort> port_;
   CopyKernels copy_kernels_;

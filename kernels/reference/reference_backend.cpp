@@ -1,5 +1,6 @@
 #include "kernels/reference/reference_backend.hpp"
 
+#include "engine/backend/task_timer.hpp"
 #include "engine/core/error.hpp"
 #include "engine/core/overloaded.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -30,7 +31,7 @@ class ReferenceBackend : public HostBackend {
         },
         [](const GridTransfer&) { throw InternalError("the interpreter got a transfer"); },
         [&](const auto& points) { run_points(points, layout, points.list->bounds); }};
-    for (const Task& task : tasks) std::visit(run_task, task);
+    run_each_task(tasks, run_task);
   }
 
   void transform(const FourierLines& lines) override { transform_line_by_line(lines); }

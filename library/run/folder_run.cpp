@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "engine/core/timings.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/version.hpp"
 #include "engine/core/wording.hpp"
@@ -82,6 +83,7 @@ std::optional<Identity> identity_of(const std::string& text, const Config& confi
 
 std::optional<Resumed> load_first_state(const Config& config, const FolderOptions& options,
                                         const RunFolder& folder, const Clock& clock, Executor& executor) {
+  const timings::Scope timed(timings::kStartingValues);
   const Problem& problem = config.problem;
   std::optional<Resumed> resumed = load_newest(
       folder, problem, [&](const std::string& text) { return identity_of(text, config); }, executor);
@@ -175,7 +177,7 @@ void record_end(const Error& error, Records& records, RunLog& run_log, const Run
 }
 
 Progress carry_out(const Config& config, const FolderOptions& options, RunLog& run_log, const Show& show,
-                   bool& has_saved_steps) {
+                   TimedRun& timed_run, bool& has_saved_steps) {
   const Problem& problem = config.problem;
   const WaitStopper stopper(config.run.walltime_seconds);
   RunFolder folder(config.run.out.value(), starts_fresh(options));
@@ -186,6 +188,8 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
 
   Instance instance(config);
   Executor& executor = instance.allocate();
+  const DeviceTiming on_device(instance.backend());
+  const timings::Scope timed(timings::kOtherFiles);
   const std::optional<Resumed> resumed = load_first_state(config, options, folder, clock, executor);
   std::optional<FolderGradient> gradient;
   if (problem.gradient) gradient.emplace(config, instance, folder);
@@ -220,6 +224,7 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
     if (gradient && is_finished(progress.status)) progress = gradient->go_back(progress, settings, records);
     conclude(progress, settings, folder);
     if (is_finished(progress.status)) point_to_pictures(config, folder, progress.step);
+    timed_run.report(true);
     write_log();
     world::on_root([&] { folder.close(); });
     return progress;
@@ -230,17 +235,21 @@ Progress carry_out(const Config& config, const FolderOptions& options, RunLog& r
       if (error.kind() == ErrorKind::machine) world::on_root([&] { folder.require_still_own(); });
     }
     has_saved_steps = records.has_saved_steps() || (gradient && gradient->has_saved());
+    timed_run.report_after(error, true);
     const bool gave_up = error.kind() == ErrorKind::interrupted;
     record_end(gave_up ? after_giving_up(error, has_saved_steps) : error, records, run_log, folder);
     throw;
   }
 }
 
-Progress run_on_rank(const Config& config, const FolderOptions& options, RunLog& run_log, const Show& show) {
+Progress run_on_rank(const Config& config, const FolderOptions& options, RunLog& run_log, const Show& show,
+                     const ShowTimings& show_timings) {
+  TimedRun timed_run(show_timings, static_cast<double>(product(config.problem.grid.shape)));
   bool has_saved_steps = false;
   try {
-    return carry_out(config, options, run_log, show, has_saved_steps);
+    return carry_out(config, options, run_log, show, timed_run, has_saved_steps);
   } catch (const Error& error) {
+    timed_run.report_after(error, false);
     if (error.kind() != ErrorKind::interrupted) throw;
     if (dynamic_cast<const AgreedError*>(&error) == nullptr) throw after_giving_up(error, has_saved_steps);
     adopt_signal(static_cast<int>(world::all_reduce(caught_signal(), world::Combine::max)));
@@ -261,11 +270,11 @@ std::string interruption_text(const Progress& progress) {
 }
 
 Progress run_in_folder(Config config, Caller caller, const FolderOptions& options, RunLog& run_log,
-                       const Show& show) {
+                       const Show& show, const ShowTimings& show_timings) {
   config.run.leaves_gpu_if_small = may_leave_gpu_alone(config.run, caller);
   Progress end;
   Team(choose_team_size(config, caller)).run([&](int member) {
-    const Progress own = run_on_rank(config_for_each_rank(config), options, run_log, show);
+    const Progress own = run_on_rank(config_for_each_rank(config), options, run_log, show, show_timings);
     if (member == 0) end = own;
   });
   return end;

@@ -9,6 +9,7 @@
 
 #include "engine/backend/accelerator.hpp"
 #include "engine/core/log.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/exec/placement/coarse_placement.hpp"
@@ -225,6 +226,7 @@ void Instance::place_on_ranks() {
 }
 
 void Instance::compile() {
+  const timings::Claim timed(timings::kCompiling);
   agree_sharing_signals([&] {
     if (!plan().ffts.empty()) backend_->compile_transform();
     if (!plan().transform_solves.empty()) backend_->compile_real_transform();

@@ -9,7 +9,7 @@
 
 namespace fp64sim {
 
-bool run_on_screen(const RunRequest& request, bool quiet, Screen& screen) {
+bool run_on_screen(const RunRequest& request, bool quiet, bool is_timed, Screen& screen) {
   Severity least_shown = Severity::info;
   const log::Redirect to_screen([&](Severity severity, std::string_view line) {
     if (world::is_root() && severity >= least_shown) screen.print_line(line);
@@ -32,8 +32,10 @@ bool run_on_screen(const RunRequest& request, bool quiet, Screen& screen) {
     }
     if (columns > 0 && !quiet) screen.draw_bar(progress_bar(progress, columns));
   };
-  return run_in_folder(std::move(config), Caller::command, request.folder, run_log, show).status !=
-         Status::interrupted;
+  ShowTimings show_timings;
+  if (is_timed) show_timings = [&](std::string_view table) { screen.print_result(table); };
+  return run_in_folder(std::move(config), Caller::command, request.folder, run_log, show, show_timings)
+             .status != Status::interrupted;
 }
 
 }  // namespace fp64sim

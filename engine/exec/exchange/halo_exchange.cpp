@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/parallel/world.hpp"
 
 namespace fp64sim {
@@ -19,6 +20,8 @@ const HaloSchedule& HaloExchange::schedule(const Request& request) {
 }
 
 bool HaloExchange::pack(std::span<const Request> requests) {
+  if (requests.empty()) return false;
+  const timings::Scope timed(decomposition_.ranks() > 1 ? timings::kHalos : timings::kWalls);
   Exchanger::Copies outgoing, incoming;
   std::vector<BoxCopy> local;
   const BoxCopy::Index4 strides = strides_of(layout_);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/exec/frames/frame_stream.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -168,7 +169,10 @@ Feeder::~Feeder() = default;
 void Feeder::seek(const Clock& clock, const Instant& now) {
   if (shown_ && shown_->step == now.step && shown_->time == now.time) return;
   shown_.reset();
-  for (const auto& field : fields_) field->seek(clock, now);
+  for (const auto& field : fields_) {
+    const timings::Scope timed(timings::kFrames);
+    field->seek(clock, now);
+  }
   shown_ = now;
 }
 
@@ -180,11 +184,17 @@ void Feeder::restart(const Clock& clock, const Instant& now) {
 
 void Feeder::begin_step(const Instant& now, const Instant& next) {
   shown_.reset();
-  for (const auto& field : fields_) field->begin_step(now, next);
+  for (const auto& field : fields_) {
+    const timings::Scope timed(timings::kFrames);
+    field->begin_step(now, next);
+  }
 }
 
 void Feeder::end_step(const Instant& now, const Instant& next) {
-  for (const auto& field : fields_) field->end_step(now, next);
+  for (const auto& field : fields_) {
+    const timings::Scope timed(timings::kFrames);
+    field->end_step(now, next);
+  }
   shown_ = next;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/core/timings.hpp"
 #include "engine/ir/layer_requirements.hpp"
 #include "engine/parallel/world.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -53,8 +54,11 @@ std::vector<std::vector<double>> DerivedValues::profiles(const Instant& now, boo
   for (const Profile& profile : monitors_.profiles) {
     if (is_due(profile.every)) due.push_back(&profile);
   }
-  prepare(now, due);
   std::vector<std::vector<double>> rows(monitors_.profiles.size());
+  if (due.empty()) return rows;
+  const timings::Scope timed(timings::kProfiles);
+  timings::count_call(timings::kProfiles);
+  prepare(now, due);
   for (const ProfileGroup& group : grid_.plan.profiles) {
     if (is_due(group.every)) take(group, rows);
   }

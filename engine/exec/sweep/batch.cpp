@@ -1,9 +1,11 @@
 #include "engine/exec/sweep/batch.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
@@ -31,6 +33,22 @@ std::vector<Box> images_in(const Box& region, const Box& box, const Index3& shap
   return images;
 }
 
+// A kernel cannot be timed in parts, so the lines that it holds share an account.
+int account_of_fusion(const Fusion& fusion, std::span<const NodeValues> values) {
+  timings::Ledger* ledger = timings::ledger();
+  if (ledger == nullptr || ledger->is_claimed) return 0;
+  std::set<int> members;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Node::Kind kind = fusion.nodes[i].kind;
+    members.insert(kind == Node::Kind::pass      ? values[i].account
+                   : kind == Node::Kind::sources ? timings::kSources
+                                                 : timings::kProbes);
+  }
+  const int account = ledger->account_shared_by(members);
+  if (members.size() > 1) (*ledger)[account].calls += fusion.steps();
+  return account;
+}
+
 }  // namespace
 
 Box within_walls(Box box, const Index3& shape, const std::array<bool, 3>& periodic, const Index3& beyond) {
@@ -42,9 +60,14 @@ Box within_walls(Box box, const Index3& shape, const std::array<bool, 3>& period
 }
 
 void Batch::run(Backend& backend, const Layout& layout) const {
-  if (!wraps.empty()) backend.copy(wraps, Lane::compute);
+  if (!wraps.empty()) {
+    const timings::Scope timed(timings::kWalls);
+    backend.copy(wraps, Lane::compute);
+  }
   if (!tasks.empty()) backend.run(layout, tasks);
-  if (kernel != nullptr) kernel->run(layout, fused);
+  if (kernel == nullptr) return;
+  const timings::Scope timed(account);
+  kernel->run(layout, fused);
 }
 
 BatchBuilder::BatchBuilder(const SweepContext& context, const SweepGraph& graph, const Growths& growths,
@@ -160,6 +183,7 @@ void BatchBuilder::add_pass(int number, Batch& batch, bool in_parts) {
   const Node& node = graph_.nodes[number];
   Launch launch{
       kernels_[node.call->pass].get(), box_of(number), {}, values_[number].uniforms, values_[number].scalars};
+  launch.account = values_[number].account;
   launch.buffers.reserve(node.reads.size());
   for (std::size_t i = 0; i < node.reads.size(); ++i)
     launch.buffers.push_back(volume_of(std::max(node.reads[i], node.writes[i])).cells);
@@ -227,6 +251,7 @@ void BatchBuilder::add(const Group& group, FusedKernel* kernel, Batch& batch) {
   const std::span values = values_.subspan(group.begin, group.end - group.begin);
   if (!fusion.fills_ghosts) add_ghosts_for(group.begin, batch);
   batch.kernel = kernel;
+  batch.account = account_of_fusion(fusion, values);
   FusedLaunch& launch = batch.fused;
   launch.box = box_of(group);
   for (const int buffer : buffers) launch.buffers.push_back(buffers_[buffer]->cells);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core/environment.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 
 namespace fp64sim {
@@ -48,6 +49,7 @@ class Divisible {
     }
     part.run(backend_, layout_);
     if (batch_.kernel == nullptr) return;
+    const timings::Scope timed(batch_.account);
     FusedLaunch launch = batch_.fused;
     for (const Box& box : boxes) {
       launch.box = box;
@@ -119,7 +121,11 @@ std::size_t groups_to_overlap(std::span<const Group> groups, const Accelerator& 
 std::size_t run_with_exchange(std::span<Batch> batches, HaloExchange& exchange, const Index3& halo_width,
                               const SweepContext& context, const Decomposition& decomposition,
                               Backend& backend) {
-  if (backend.on_host()) exchange.send();  // a device's send may wait, so its work is queued first
+  const auto timed = [&](auto step) {
+    const timings::Scope scope(timings::kHalos);
+    (exchange.*step)();
+  };
+  if (backend.on_host()) timed(&HaloExchange::send);  // a device's send may wait, so its work is queued first
   Interior interior(context, decomposition, halo_width);
   std::vector<std::pair<Divisible, Box>> started;
   for (std::size_t i = 0; i < batches.size() && Divisible::fits(batches[i]); ++i) {
@@ -130,13 +136,13 @@ std::size_t run_with_exchange(std::span<Batch> batches, HaloExchange& exchange, 
     const Index cells_at_once = backend.on_host() ? ceil_div(part.cells(), kProgressCalls) : part.cells();
     for (const Box& slab : slabs(part, cells_at_once)) {
       batch.run_on({&slab, 1}, slab.lo == part.lo);
-      exchange.make_progress();
+      timed(&HaloExchange::make_progress);
     }
     started.emplace_back(batch, part);
     if (batch.has_later_tasks()) break;
   }
-  if (!backend.on_host()) exchange.send();
-  exchange.unpack();
+  if (!backend.on_host()) timed(&HaloExchange::send);
+  timed(&HaloExchange::unpack);
   for (const auto& [batch, part] : started) batch.finish(part);
   return started.size();
 }

@@ -6,6 +6,7 @@
 #include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/hoist/stamps.hpp"
 #include "engine/exec/sweep/overlap.hpp"
+#include "engine/exec/timing/action_timer.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
@@ -71,6 +72,7 @@ void Sweep::add(const Compute& stage, std::span<const double> scalars, const Dev
     values_.push_back({{scalars.begin(), scalars.begin() + HostCode::first_monitor(context_.plan.problem)},
                        evaluate(call.uniforms, scalars),
                        on_device});
+    values_.back().account = account_of_new_passes();
   }
 }
 

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/core/timings.hpp"
 #include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/hoist/stamps.hpp"
 #include "engine/exec/sweep/sweep.hpp"
+#include "engine/exec/timing/action_timer.hpp"
 #include "engine/plan/interpreter.hpp"
 
 namespace fp64sim {
@@ -40,12 +42,14 @@ void Sweep::refresh_hoisted(const Compute& stage, std::span<const double> scalar
   }
   if (stage.changing_axis_arrays.empty()) return;
   if (std::ssize(values_) >= AxisArrays::kRows) run();  // each node may hold on to a row
+  const timings::Scope timed(account_of_new_passes());
   for (const int number : stage.changing_axis_arrays)
     storage_.axis_arrays()->bring_up_to_date(number, scalars);
 }
 
 void Sweep::fill_hoisted(int number, std::span<const double> scalars) {
   run();
+  const timings::Scope timed(account_of_new_passes());
   const auto& [slot, fill] = context_.plan.hoisted->fields[number];
   const Layout& layout = context_.layout;
   const Margin whole{context_.rules.exchanged_part(layout.halo), true};

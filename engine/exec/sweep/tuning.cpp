@@ -1,6 +1,7 @@
 #include "engine/exec/sweep/tuning.hpp"
 
 #include "engine/backend/box_copy.hpp"
+#include "engine/core/timings.hpp"
 #include "engine/exec/hoist/axis_arrays.hpp"
 #include "engine/exec/placement/step_estimate.hpp"
 #include "engine/plan/interpreter.hpp"
@@ -154,6 +155,7 @@ class TrialSetup {
 FusedKernels choose_fused_kernels(const SweepContext& context, Storage& storage, Backend& backend,
                                   const Sources& sources, const Probes& probes, const Probes& of_cotangents) {
   if (!context.rules.fuses) return {};
+  const timings::Claim timed(timings::kCompiling);
   Accelerator* accelerator = backend.accelerator();
   FusedKernels kernels;
   const Partitioner partitioner{context.plan, context.rules, context.layout, *accelerator};

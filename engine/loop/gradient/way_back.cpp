@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/core/timings.hpp"
 #include "engine/exec/points/point_cotangents.hpp"
 #include "engine/exec/signals.hpp"
 #include "engine/exec/stopping.hpp"
@@ -59,6 +60,7 @@ WayBack::WayBack(Executor& executor, History& history, const LoopSettings& setti
 }
 
 Progress WayBack::run(const std::function<void()>& give) {
+  const timings::Scope timed(timings::kWayBack);
   give_ = give;
   history_.end_run();
   begin();
@@ -246,6 +248,7 @@ bool WayBack::attend(double seconds, Index steps) {
 
 void WayBack::save() {
   if (!standing_ || saved_step_ == standing_->step) return;
+  const timings::Scope timed(timings::kCheckpoints);
   const double begun = seconds_since_start();
   store_->save(*standing_, executor_);
   saved_step_ = standing_->step;

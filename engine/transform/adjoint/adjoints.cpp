@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/core/limits.hpp"
+#include "engine/ir/config_line.hpp"
 #include "engine/ir/print/print_terms.hpp"
 #include "engine/ir/weights.hpp"
 #include "engine/transform/adjoint/run_forms.hpp"
@@ -27,6 +28,7 @@ class AdjointExpander {
 
   void expand(Stages& stages) {
     for (Stage& stage : std::exchange(stages, {})) {
+      const std::size_t first_made = stages.size();
       for (Stages* body : bodies_of(stage)) expand(*body);
       if (auto* loop = std::get_if<Loop>(&stage)) {
         expand(terms_of(stage), loop->body);
@@ -42,6 +44,7 @@ class AdjointExpander {
         expand(terms_of(stage), stages, equation != nullptr ? equation->unknowns() : std::vector<int>());
       }
       stages.push_back(std::move(stage));
+      share_line(std::span(stages).subspan(first_made), stages.back().line);
     }
   }
 

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <utility>
 
+#include "engine/ir/config_line.hpp"
 #include "engine/transform/gradient/pullback.hpp"
 #include "engine/transform/gradient/solve_transpose.hpp"
 
@@ -50,11 +51,48 @@ Position line_to_blame(const NewValues& values) {
   return found != terms.end() ? (*found)->where : (terms.empty() ? Position{} : terms.front()->where);
 }
 
+// Names the stages that take a list back, from its last stage to its first, after the lines that they undo.
+class LinesBack {
+ public:
+  explicit LinesBack(const Stages& forward) : forward_(forward) {}
+
+  void name(std::span<Stage> made, const Stage& undone) {
+    if (!undone.line) return;
+    if (!made.empty()) {
+      Stage giver;
+      giver.line = line_back(made, undone);
+      giver.begins_line = begins_in_this_list(undone) && begun_.insert(undone.line.get()).second;
+      inherit_line(made, giver);
+    }
+    if (undone.begins_line) begun_.erase(undone.line.get());
+  }
+
+ private:
+  static std::shared_ptr<const ConfigLine> line_back(std::span<const Stage> made, const Stage& undone) {
+    ConfigLine line{undone.line->where, undone.line->text, true};
+    for (const Stage& stage : made) {
+      if (const auto* equation = std::get_if<Equation>(&stage))
+        line = line.counting(undone.line->counted, equation->iterations.front());
+    }
+    return std::make_shared<const ConfigLine>(std::move(line));
+  }
+
+  bool begins_in_this_list(const Stage& stage) const {
+    return std::ranges::any_of(
+        forward_, [&](const Stage& each) { return each.begins_line && each.line == stage.line; });
+  }
+
+  const Stages& forward_;
+  std::set<const ConfigLine*> begun_;  // whose present call has been counted
+};
+
 }  // namespace
 
 void Reversal::take_back(const Stages& stages) {
+  LinesBack lines(stages);
   for (std::size_t place = stages.size(); place-- > 0;) {
     const Stage& stage = stages[place];
+    const std::size_t first_made = back_.size();
     const bool is_active = workspace_.activity.writes_active(stage);
     if (const auto* equation = std::get_if<Equation>(&stage); equation != nullptr && is_active)
       take_back(*equation);
@@ -63,12 +101,13 @@ void Reversal::take_back(const Stages& stages) {
     });
     if (is_active && (std::holds_alternative<Loop>(stage) || std::holds_alternative<Conditional>(stage))) {
       take_back_whole(stage);
-      continue;
+    } else {
+      forward_.push_back(stage);
     }
-    forward_.push_back(stage);
     const auto* update = std::get_if<Update>(&stage);
     if (update != nullptr && is_active)
       take_back(*update, std::span(stages).first(place), std::span(stages).subspan(place + 1));
+    lines.name(std::span(back_).subspan(first_made), stage);
   }
 }
 

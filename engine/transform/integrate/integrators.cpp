@@ -48,6 +48,7 @@ void expand_integrators(Problem& problem) {
     }
     if (integration != nullptr)
       follow_frames(problem, given[place], std::span(given).subspan(place + 1), stages);
+    inherit_line(stages, given[place]);
     std::ranges::move(stages, std::back_inserter(problem.step));
   }
 }

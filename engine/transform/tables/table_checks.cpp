@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/ir/config_line.hpp"
 #include "engine/ir/reads.hpp"
 #include "engine/transform/integrate/substep.hpp"
 #include "engine/transform/solve/writing.hpp"
@@ -248,6 +249,8 @@ class CheckWriter {
 
   void check_stages(Stages& stages) {
     for (Stage& stage : std::exchange(stages, {})) {
+      const std::size_t first_made = stages.size();
+      const auto line = stage.line;
       Stages after;
       if (auto* loop = std::get_if<Loop>(&stage)) {
         check_stages(loop->body);
@@ -263,6 +266,7 @@ class CheckWriter {
       }
       stages.push_back(std::move(stage));
       append(stages, after);
+      share_line(std::span(stages).subspan(first_made), line);
     }
   }
 
