@@ -59,7 +59,7 @@ int Ledger::account_shared_by(const std::set<int>& members) {
   const auto [entry, is_new] = shared_.try_emplace(members);
   if (!is_new) return entry->second;
   std::vector<int> ordered(members.begin(), members.end());
-  std::ranges::stable_partition(ordered, [](int member) { return member >= kFixedAccounts; });
+  std::stable_partition(ordered.begin(), ordered.end(), [](int member) { return member >= kFixedAccounts; });
   std::string name;
   for (const int member : ordered) name += (name.empty() ? "" : "\n") + accounts_[member].name;
   return entry->second = account_named(name);
