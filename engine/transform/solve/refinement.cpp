@@ -163,7 +163,7 @@ class Refinement {
       residuals.assignments.push_back({unknown.residual, residual_of(unknown).term});
       Expression r = value_of(unknown.residual), is_noise = 0;
       if (unknown.mean_factor) {
-        part.unmet = kept(problem_, means, *unknown.mean_factor * total(unknown.weight * r));
+        part.unmet = kept(problem_, means, unknown.free_mean(r));
         r = r - unknown.solved * part.unmet;
         is_noise = part.first_size * unknown.plain_mean_factor < kEpsilon * size_of(part.unmet);
       }
@@ -248,6 +248,8 @@ class Refinement {
   void measure(const Krylov& krylov, Stages& body) {
     Update& sums = add_update(body);
     set(sums, squares_, krylov.squares());
+    if (const UnknownField& only = parts_.front().unknown; system_.is_symmetric() && only.mean_factor)
+      residual_mean_ = kept(problem_, sums, only.free_mean(value_of(only.residual)));
     for (const Progress& part : parts_) {
       const Expression correction = value_of(part.unknown.correction);
       set(sums, part.z_size, unit_ * greatest(size_of(value_of(z_[part.number]))));
@@ -287,7 +289,8 @@ class Refinement {
       append(round, idr.start);
       step = idr.iteration;
     } else {
-      step = system_.is_symmetric() ? krylov.conjugate_gradients(squares_) : krylov.bicgstab();
+      step =
+          system_.is_symmetric() ? krylov.conjugate_gradients(squares_, residual_mean_) : krylov.bicgstab();
     }
     Update& counts = add_update(step);
     set(counts, passes_, passes_ + 1);
@@ -369,8 +372,8 @@ class Refinement {
                both(opposite(either(is_done_, part.was_dropped)), both(is_kept_, has_shrunk(part))));
       Expression step =
           unknown.shares_level ? step_of(part) - system_.shared_mean_factor * total(shared) : step_of(part);
-      if (unknown.mean_factor)
-        step = step - where(*unknown.mean_factor, part.mean_of(part.u() + step) - part.mean, 0);
+      if (const std::optional<Expression>& is_free = unknown.mean_factor)
+        step = step - where(*is_free, part.mean_of(where(*is_free, part.u() + step, 0)) - part.mean, 0);
       values.assignments.push_back(
           {unknown.field, unknown.if_solved(where(drops, part.mean, part.u() + step), part.u()).term});
       set(records, own.whole_change, larger(own.whole_change, own.change));
@@ -456,6 +459,7 @@ class Refinement {
   Expression is_reached_ = scalar(), is_kept_ = scalar(), is_answer_ = scalar(), has_stalled_ = scalar();
   Expression is_out_of_passes_ = scalar(), is_done_ = scalar();
   Expression squares_ = scalar();  // of a pass: z . r or r . r
+  Expression residual_mean_ = 0;   // for conjugate gradients; it is summed while the residual is in the cache
 };
 
 }  // namespace

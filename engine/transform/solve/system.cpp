@@ -116,8 +116,13 @@ Expression UnknownField::if_solved(const Expression& value, const Expression& ot
   return where(solved, value, otherwise);
 }
 
+// An exact sum of zeros costs next to nothing.
+Expression UnknownField::free_mean(const Expression& values) const {
+  return mean_factor ? *mean_factor * total(where(*mean_factor, weight * values, 0)) : 0.0;
+}
+
 Expression UnknownField::without_mean(const Expression& values) const {
-  return mean_factor ? values - solved * (*mean_factor * total(weight * values)) : values;
+  return mean_factor ? values - solved * free_mean(values) : values;
 }
 
 Face lowered_by(Face face, const Expression& level) {

@@ -53,6 +53,7 @@ struct UnknownField {
 
   algebra::Expression if_solved(const algebra::Expression& value,
                                 const algebra::Expression& otherwise = 0) const;
+  algebra::Expression free_mean(const algebra::Expression& values) const;  // 0 unless the level is free
   algebra::Expression without_mean(const algebra::Expression& values) const;
 };
 

@@ -73,14 +73,22 @@ Expression Krylov::squares() const {
 }
 
 // The direction is kept divided by z . r, so neither step length needs a number from the iteration before.
-Stages Krylov::conjugate_gradients(const Expression& z_dot_residual) const {
+// Its image is needed before and after a reduction. That is worth storing if the ties must be loaded too.
+Stages Krylov::conjugate_gradients(const Expression& z_dot_residual, const Expression& mean) const {
   const UnknownField& only = system.unknowns.front();
   const Expression r = value_of(only.residual), d = value_of(only.direction);
-  const Expression a_d = system.applied(only, {only.direction});
+  Stages stages{setting(only.direction, d + ratio(1, z_dot_residual) * value_of(z.front()))};
+  Expression a_d = system.applied(only, {only.direction});
+  if (only.blocks.front().sum_of_tie_sizes().term->contains<term::FieldRead>()) {
+    stages.push_back(setting(z.front(), a_d));
+    a_d = value_of(z.front());
+  }
   const Expression alpha = ratio(1, total(only.weight * d * a_d));
-  return {setting(only.direction, d + ratio(1, z_dot_residual) * value_of(z.front())),
-          Update{.assignments = {{only.correction, (value_of(only.correction) + (alpha * unit) * d).term},
-                                 {only.residual, (only.without_mean(r) - alpha * a_d).term}}}};
+  const Expression centred = only.mean_factor ? r - only.solved * mean : r;
+  stages.push_back(
+      Update{.assignments = {{only.correction, (value_of(only.correction) + (alpha * unit) * d).term},
+                             {only.residual, (centred - alpha * a_d).term}}});
+  return stages;
 }
 
 // Van der Vorst (1992), preconditioned from the right, and begun at its second half. The usual beta equals

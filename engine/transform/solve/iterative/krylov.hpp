@@ -20,7 +20,9 @@ struct Krylov {
   std::vector<algebra::Expression> row_weights;
 
   algebra::Expression squares() const;  // z . r, or without symmetry r . r
-  Stages conjugate_gradients(const algebra::Expression& z_dot_residual) const;  // for one unknown
+  // For one unknown, whose z it may overwrite. The mean is the residual's `free_mean`.
+  Stages conjugate_gradients(const algebra::Expression& z_dot_residual,
+                             const algebra::Expression& mean) const;
   Stages bicgstab() const;
 
   // Parts of the methods without symmetry. Each vector is a field for each unknown.
