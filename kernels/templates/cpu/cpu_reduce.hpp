@@ -48,6 +48,7 @@ class ExactSum {
     if (count < kBatch) {
       FP64SIM_UNROLLED for (int i = 0; i < kGroup; ++i) terms[count + i] = Vector{};
     }
+    if (are_zeros(count)) return;
     if (batches_to_bin_ == 0) {
       if (add_to_pairs(count)) return;
       batches_to_bin_ = kBatchesUntilNextTry;
@@ -82,6 +83,13 @@ class ExactSum {
 
   // a - b, by the multiply-add units. On cores whose adders are apart from those, both kinds then have work.
   FP64SIM_INLINE Vector minus(Vector a, Vector b) const { return op::fma(minus_one_, b, a); }
+
+  FP64SIM_INLINE bool are_zeros(int count) const {
+    if (any(terms[0] != 0.0)) return false;
+    Bits all{};
+    for (int i = 0; i < count; i += 2) all |= op::to_bits(terms[i]) | op::to_bits(terms[i + 1]);
+    return !any(all << 1 != 0);
+  }
 
   // Leaves the pairs as they were if they would lose a bit.
   FP64SIM_INLINE bool add_to_pairs(int count) {
@@ -187,10 +195,7 @@ class Accumulator {
       sum->add(waiting_, arguments, to);
       waiting_ = 0;
     } else {
-      // Signed integers in the order of the doubles, with -0 below +0.
-      const Integers key = flip((Integers)(kind == Reduce::min ? -terms : terms));
-      largest_ = key > largest_ ? key : largest_;
-      is_nan_ |= terms != terms;
+      least_ = op::min(least_, kind == Reduce::min ? terms : -terms);
     }
   }
 
@@ -199,8 +204,7 @@ class Accumulator {
     if constexpr (kind == Reduce::sum) {
       sum->finish(waiting_, arguments, to);
     } else {
-      const Vector largest = is_nan_ ? op::splat<Vector>(__builtin_nan("")) : (Vector)flip(largest_);
-      hand_over(kind == Reduce::min ? -largest : largest, arguments, to, kind);
+      hand_over(kind == Reduce::min ? least_ : -least_, arguments, to, kind);
     }
   }
 
@@ -211,9 +215,6 @@ class Accumulator {
   }
 
  private:
-  static FP64SIM_INLINE Integers flip(Integers bits) { return bits ^ (Integers)((Bits)(bits < 0) >> 1); }
-
   int waiting_ = 0;
-  Integers largest_ = flip((Integers)neutral<Reduce::max>());
-  Integers is_nan_{};
+  Vector least_ = neutral<Reduce::min>();  // of the negated terms, for a maximum, since min is the cheaper
 };
