@@ -196,6 +196,8 @@ class CpuBackend : public HostBackend {
            step.block[kX] <= kLongestWrapped && std::ranges::all_of(passes, fits);
   }
 
+  bool takes_transfers() const override { return true; }
+
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {

@@ -106,8 +106,8 @@ class Placer {
 
  private:
   StepProfile profile() const {
-    return {permuted(block_, base_.order), permuted(cost_.reach, base_.order), cost_.channels, cost_.flops,
-            cost_.only_pass};
+    return {permuted(block_, base_.order), permuted(cost_.reach, base_.order), cost_.channels,
+            cost_.sweep_flops, cost_.only_pass};
   }
 
   void hold_to(int depth, const char* reason) {

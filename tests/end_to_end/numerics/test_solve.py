@@ -160,6 +160,26 @@ def test_same_bits_with_a_coarse_grid_that_is_split_too(product, backend, split)
     assert_same_bits(product.run(config, *REFERENCE), product.run(config, *options, ranks=math.prod(split)))
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("shape", "walls", "split", "tile"),
+    [
+        ([37, 35, 51], "{dirichlet: 1}", (1, 1, 1), "3,5,16,2"),
+        ([40, 36, 48], "periodic", (1, 1, 1), "4,4,48,1"),
+        ([40, 36, 47], "reflect", (2, 2, 1), "5,3,47,1"),
+        ([70, 45, 3], "{dirichlet: 0}", (1, 1, 1), "2,7,24,2"),
+    ],
+    ids=str,
+)
+def test_same_bits_with_the_transfers_among_the_tiles(product, shape, walls, split, tile):
+    """The interpreter copies the fine cells to the coarse grid, and adds them up there."""
+    equation = "step: {solve: div(k * grad(u)) == f, balance: true}"
+    config = config_with(product, f"grid: {{shape: {shape}}}", f"boundary: {walls}", equation, COUNTED)
+    options = ("--backend", "cpu", "--threads", 2, "--decomposition", ",".join(map(str, split)))
+    tiled = product.run(config, *options, ranks=math.prod(split), env={"FP64SIM_CPU_TILE": tile})
+    assert_same_bits(product.run(config, *REFERENCE), tiled)
+
+
 @pytest.mark.parametrize("name", ["every wall", "changing coefficient", "no level"])
 def test_same_bits_and_count_across_a_stop(product, name):
     config = config_with(product, *EQUATIONS[name], COUNTED, "time: {steps: 4}")
