@@ -45,6 +45,7 @@ Lookups only_if(const Expression& condition, Lookups all) {
 Lookup moved_by(Lookup lookup, const Index3& shift) {
   lookup.argument = shifted(lookup.argument, shift);
   lookup.counts = shifted(lookup.counts, shift);
+  lookup.wall.reset();
   return lookup;
 }
 
@@ -189,7 +190,7 @@ Lookups LookupFinder::by_kind(const TermPtr& term, int channel) {
   all = of_all_channels(operand);
   if (!term->is<term::Differential>()) return all;
   for (const Lookup& own : in({operand})) {
-    for (int axis = 0; axis < 3; ++axis) {
+    for (int axis = 0; axis < 3 && !own.wall; ++axis) {
       for (int side = 0; side < 2 && problem_.grid.shape[axis] > 1; ++side) add_faces(own, axis, side, all);
     }
   }
@@ -228,20 +229,22 @@ Lookups LookupFinder::through(const Stencil& stencil, const Lookups& inside) con
 }
 
 // What a face adds to the cell's own lookup: its neighbour's or, on a wall, that of the wall's values.
-// A material keeps its cell's value on a wall. A wall that reads fields is too costly to find twice.
+// A material keeps its cell's value on a wall. One that closes the wall may leave no
+// finite value there.
 void LookupFinder::add_faces(const Lookup& own, int axis, int side, Lookups& all) const {
   const std::vector<const Term*> terms{own.argument.term.get(), own.counts.term.get()};
   std::set<Rule> rules, changing_rules;
-  bool can_move = true;
+  bool can_move = true, reads_fields = false;
   for (const Term* part : parts_of(terms)) {
     can_move &= !part->is<term::Coordinate, term::CellIndex, term::Random>();
     const auto* read = std::get_if<term::FieldRead>(&part->node);
     if (read == nullptr) continue;
     const auto& sides = problem_.fields[read->field].faces[axis];
-    const bool is_plain = !sides[side].reads_fields() && sides[1 - side].rule != Rule::none;
-    const Rule rule = is_plain ? sides[side].rule : Rule::none;
-    rules.insert(rule);
-    if (materials_.changes(read->field)) changing_rules.insert(rule);
+    const Rule rule = sides[1 - side].rule != Rule::none ? sides[side].rule : Rule::none;
+    rules.insert(sides[side].reads_fields() ? Rule::none : rule);
+    if (!materials_.changes(read->field)) continue;
+    changing_rules.insert(rule);
+    reads_fields |= sides[side].reads_fields();
   }
   const Expression is_wall = is_beside_wall(problem_.grid, axis, side);
   if (can_move && !rules.empty() && !rules.contains(Rule::none)) {
@@ -255,7 +258,11 @@ void LookupFinder::add_faces(const Lookup& own, int axis, int side, Lookups& all
   const auto on_wall = [&](const Expression& value) {
     return with_wall_values(value, axis, side, [&](int field) { return materials_.changes(field); });
   };
-  all.push_back({own.table, own.where, on_wall(own.argument), both_hold(is_wall, on_wall(own.counts))});
+  Lookup& added = all.emplace_back(
+      Lookup{own.table, own.where, on_wall(own.argument), both_hold(is_wall, on_wall(own.counts))});
+  if (!reads_fields) return;
+  added.counts = both_hold(added.counts, writing::size_of(added.argument) < writing::kHuge);
+  added.wall = {axis, side};
 }
 
 }  // namespace fp64sim::tables

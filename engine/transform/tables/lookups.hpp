@@ -7,6 +7,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -25,6 +26,8 @@ struct Lookup {
   Expression argument;
   Expression counts = 1;
   bool is_covered = false;  // it is a neighbour's own lookup, which counts there anyway
+  // The axis and side of a wall that reads fields, if the argument is a value on it.
+  std::optional<std::pair<int, int>> wall{};
 };
 using Lookups = std::vector<Lookup>;
 
@@ -42,7 +45,8 @@ class LookupFinder {
 
   Lookups in(const std::vector<TermPtr>& terms);  // inner ones first
 
-  // Those of a wall's value, as the cells beside that wall see them.
+  // Those of a wall's value, as the cells beside that wall see them. A field whose own rule has no value is
+  // left as it is in the cell.
   Lookups on_wall(int field, int axis, int side);
 
  private:

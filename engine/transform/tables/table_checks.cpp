@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <set>
 #include <string>
 #include <tuple>
@@ -42,6 +43,8 @@ struct Needs {
 bool holds_for_parts(const Lookup& lookup, bool (*test)(const Term&)) {
   return test(*lookup.argument.term) && test(*lookup.counts.term);
 }
+
+bool has_no_reduction(const Term& term) { return !term.contains<term::Reduction>(); }
 
 bool never_changes(const Term& term) {
   return !term.contains<term::FieldRead, term::Time, term::StepNumber, term::TimeStep, term::ScalarRead,
@@ -120,24 +123,15 @@ class CheckWriter {
     }
   }
 
-  // The walls whose ghosts these terms may read, and those whose values they need in turn.
-  std::set<WallOfField> walls_read_by(const std::vector<TermPtr>& terms) const {
+  // The walls whose ghosts these terms may read.
+  std::set<WallOfField> walls_crossed_by(const std::vector<TermPtr>& terms) const {
     std::set<WallOfField> walls;
-    const auto add = [&](const auto& self, const WallOfField& wall) -> void {
-      const Face& face = problem_.fields[wall.field].faces[wall.axis][wall.side];
-      if (!face.value || !walls.insert(wall).second) return;
-      for (const TermPtr& value : {face.value, face.transfer ? face.transfer : face.value}) {
-        for_each_read(problem_, *value, [&](const Term&, const term::FieldRead& read, const Offsets&) {
-          if (materials_.changes(read.field)) self(self, {read.field, wall.axis, wall.side});
-        });
-      }
-    };
     const auto follow = [&](const Term& whole, bool is_differentiated) {
       for_each_read(problem_, whole, [&](const Term&, const term::FieldRead& read, const Offsets& offsets) {
         for (int axis = 0; axis < 3; ++axis) {
           const bool reads_both = is_differentiated && problem_.grid.shape[axis] > 1;
-          if (reads_both || offsets.lowest[axis] < 0) add(add, {read.field, axis, 0});
-          if (reads_both || offsets.highest[axis] > 0) add(add, {read.field, axis, 1});
+          if (reads_both || offsets.lowest[axis] < 0) walls.insert({read.field, axis, 0});
+          if (reads_both || offsets.highest[axis] > 0) walls.insert({read.field, axis, 1});
         }
       });
     };
@@ -151,10 +145,77 @@ class CheckWriter {
     return walls;
   }
 
+  std::set<WallOfField> walls_crossed_by_stages() const {
+    std::vector<TermPtr> terms{problem_.time.formula};
+    for (const Stages* stages : {&problem_.setup, &problem_.before_dt, &problem_.step})
+      std::ranges::copy(terms_in(*stages), std::back_inserter(terms));
+    return walls_crossed_by(terms);
+  }
+
+  // Those of them that have values, and those whose values they need in turn.
+  std::set<WallOfField> walls_read_by(const std::vector<TermPtr>& terms) const {
+    std::set<WallOfField> walls;
+    const auto add = [&](const auto& self, const WallOfField& wall) -> void {
+      const Face& face = problem_.fields[wall.field].faces[wall.axis][wall.side];
+      if (!face.value || !walls.insert(wall).second) return;
+      for (const TermPtr& value : {face.value, face.transfer ? face.transfer : face.value}) {
+        for_each_read(problem_, *value, [&](const Term&, const term::FieldRead& read, const Offsets&) {
+          if (materials_.changes(read.field)) self(self, {read.field, wall.axis, wall.side});
+        });
+      }
+    };
+    for (const WallOfField& wall : walls_crossed_by(terms)) add(add, wall);
+    return walls;
+  }
+
+  // What a field stands for in another's wall, if its own rule has no value (calculus/ghosts.hpp). The second
+  // cell comes from a copy, since a read of the field's own ghosts would change that.
+  Expression on_wall_without_value(const TermPtr& part, int axis, int side, Update& copies) {
+    term::FieldRead read = std::get<term::FieldRead>(part->node);
+    const Rule rule = problem_.fields[read.field].faces[axis][side].rule;
+    const Expression cell = part;
+    if (rule == Rule::periodic)
+      return 0.5 * (cell + calculus::shifted(cell, calculus::step_along(axis, 2 * side - 1)));
+    const bool has_ghosts =
+        crossed_.contains({read.field, axis, 0}) || crossed_.contains({read.field, axis, 1});
+    if (has_ghosts && rule == Rule::zero) return 0.5 * cell;
+    if ((has_ghosts && rule != Rule::mirror) || problem_.grid.shape[axis] == 1) return cell;
+    const auto [copy, is_new] = copies_.try_emplace(read.field);
+    if (is_new) {
+      copy->second = add_hidden_field(problem_, problem_.fields[read.field].name + " beside a wall",
+                                      problem_.fields[read.field].channels);
+      for (auto& sides : problem_.fields.back().faces) sides.fill({Rule::zero, {}, {}});
+    }
+    if (std::ranges::count(copies.assignments, copy->second, &Assignment::field) == 0)
+      copies.assignments.push_back({copy->second, algebra::whole_field(problem_, read.field).term});
+    read.field = copy->second;
+    const Expression second = calculus::shifted(algebra::make_term(std::move(read), {}, part->channels),
+                                                calculus::step_along(axis, 1 - 2 * side));
+    return cell + (has_ghosts ? 0.5 : -0.5) * (second - cell);
+  }
+
+  Lookups with_values_on_wall(Lookups lookups, const WallOfField& wall, Stages& preparation) {
+    const Index first = wall.side * (problem_.grid.shape[wall.axis] - 2);
+    Update copies{.box = problem_.grid.box().with_range(wall.axis, first, first + 2)};
+    const auto placed = [&](const TermPtr& part) -> TermPtr {
+      const auto* read = std::get_if<term::FieldRead>(&part->node);
+      if (read == nullptr || !materials_.changes(read->field) ||
+          problem_.fields[read->field].faces[wall.axis][wall.side].value)
+        return nullptr;
+      return on_wall_without_value(part, wall.axis, wall.side, copies).term;
+    };
+    for (Lookup& each : lookups) {
+      for (Expression* value : {&each.argument, &each.counts})
+        *value = algebra::replaced(value->term, placed);
+    }
+    add_unless_empty(preparation, copies);
+    return lookups;
+  }
+
   // A wall that reads fields may take many operations to find, so that is done only beside it.
-  void set_aside(Lookups& lookups, const WallOfField& wall, Needs& needs, std::size_t& fields_used) {
-    const Index layer = wall.side * (problem_.grid.shape[wall.axis] - 1);
-    Update update{.box = problem_.grid.box().with_range(wall.axis, layer, layer + 1)};
+  void set_aside(Lookups lookups, int axis, int side, Needs& needs, std::size_t& fields_used) {
+    const Index layer = side * (problem_.grid.shape[axis] - 1);
+    Update update{.box = problem_.grid.box().with_range(axis, layer, layer + 1)};
     for (Lookup& each : lookups) {
       if (!each.argument.term->contains<term::FieldRead>()) continue;
       if (fields_used == wall_fields_.size())
@@ -162,9 +223,10 @@ class CheckWriter {
       const int field = wall_fields_[fields_used++];
       update.assignments.push_back({field, where(each.counts, each.argument, each.table->first()).term});
       each.argument = value_of(field);
-      each.counts = algebra::has_index(wall.axis, static_cast<double>(layer));
+      each.counts = algebra::has_index(axis, static_cast<double>(layer));
     }
     add_unless_empty(needs.preparation, update);
+    std::ranges::copy(lookups, std::back_inserter(needs.lookups));
   }
 
   // Of the lookups that read the `unknowns`, or else of the others.
@@ -180,14 +242,21 @@ class CheckWriter {
     };
     Needs needs{finder_.in(terms)};
     std::erase_if(needs.lookups, is_left_out);
-    if (!has_wall_lookups_) return needs;
-    std::size_t fields_used = 0;
-    for (const WallOfField& wall : walls_read_by(terms)) {
+    std::map<std::pair<int, int>, Lookups> by_wall;
+    std::erase_if(needs.lookups, [&](const Lookup& each) {
+      const bool is_costly = each.wall && holds_for_parts(each, has_no_reduction);
+      if (is_costly) by_wall[each.wall.value()].push_back(each);
+      return is_costly;
+    });
+    for (const WallOfField& wall : has_wall_lookups_ ? walls_read_by(terms) : std::set<WallOfField>()) {
       Lookups own = finder_.on_wall(wall.field, wall.axis, wall.side);
       std::erase_if(own, is_left_out);
-      set_aside(own, wall, needs, fields_used);
-      std::ranges::copy(own, std::back_inserter(needs.lookups));
+      std::ranges::copy(with_values_on_wall(own, wall, needs.preparation),
+                        std::back_inserter(by_wall[{wall.axis, wall.side}]));
     }
+    std::size_t fields_used = 0;
+    for (const auto& [wall, lookups] : by_wall)
+      set_aside(lookups, wall.first, wall.second, needs, fields_used);
     return needs;
   }
 
@@ -307,8 +376,7 @@ class CheckWriter {
     Needs needs = needs_of({profile.value});
     Excursions by_layer;
     std::erase_if(needs.lookups, [&](const Lookup& each) {
-      if (holds_for_parts(each, [](const Term& term) { return !term.contains<term::Reduction>(); }))
-        return false;
+      if (holds_for_parts(each, has_no_reduction)) return false;
       by_layer.push_back({each.table, each.where, if_below(each), if_above(each)});
       return true;
     });
@@ -368,7 +436,9 @@ class CheckWriter {
   bool has_wall_lookups_ = find_wall_lookups();
   double tolerance_ = loosest_tolerance(problem_);
   Lookups once_;
+  std::set<WallOfField> crossed_ = has_wall_lookups_ ? walls_crossed_by_stages() : std::set<WallOfField>();
   std::vector<int> wall_fields_;
+  std::map<int, int> copies_;  // by field
   Excursions* deferred_ = nullptr;
   int notes_ = 0;
 };

@@ -127,6 +127,38 @@ LEAVING = {
         },
         "the table 'k'",
     ),
+    "flux through a wall that reads fields": (
+        {
+            "fields": {"T": {"init": 900, "boundary": {"neumann": "32 * (1200 - T)"}}, "u": 0},
+            "step": {"u": "div(k(T) * grad(T))", "T": "T"},
+        },
+        "at 1100",
+    ),
+    "wall that holds a material": (
+        {
+            "fields": {"w": 1100, "T": {"init": 900, "boundary": {"dirichlet": "w"}}},
+            "step": {"integrate": {"T": "1e-9 * div(k(T) * grad(T))"}, "method": "dopri5"},
+        },
+        "at 1100",
+    ),
+    **{
+        f"another field on the wall, {name}": (
+            {
+                "fields": {
+                    "w": {"init": start, "boundary": rule},
+                    "T": {"boundary": {"neumann": "k(w)"}},
+                    "u": 0,
+                },
+                "step": {"u": "lap(T)", "w": "w" if name == "extrapolated" else "w + 0 * lap(w)"},
+            },
+            message,
+        )
+        for name, start, rule, message in [
+            ("extrapolated", "650 + 50 * ix", "reflect", "at 1025"),
+            ("zero", 500, "zero", "at 250"),
+            ("mirror", "where(ix == 6, 1200, 900)", "mirror", "at 1050"),
+        ]
+    },
     "source": ({"sources": [{"field": "u", "at": {"x": 0.5}, "add": "ramp(2.5 * t)"}]}, "at 1.25"),
     "dt": ({"time": {"steps": 3, "dt": "ramp(t) / 240"}}, "at 1.25"),
     "until": ({"step": [{"repeat": 2, "do": {"u": "T"}, "until": "k(max(u) + 100) > 0"}]}, "at 1100"),
@@ -173,6 +205,10 @@ STAYING = {
     "ghosts of div": {
         "fields": {"T": {"init": 650, "boundary": HELD}, "u": 0},
         "step": {"T": "T + 1e-5 * div(k(T) * grad(T))"},
+    },
+    "ghosts of a wall that reads fields": {
+        "fields": {"T": {"init": 900, "boundary": {"neumann": "32 * (1020 - T)"}}, "u": 0},
+        "step": {"u": "div(k(T) * grad(T))", "T": "T"},
     },
     "unread wall": {
         "fields": {"T": {"boundary": {"x_low": {"dirichlet": "ramp(9)"}}}, "u": 0},
