@@ -76,7 +76,40 @@ bool has_even_steps(const Coordinates& coordinates) {
   return std::ranges::all_of(steps, [&](double step) { return std::abs(step - usual) <= slack; });
 }
 
+// Times with no unit that go 0, 1, 2 or 1, 2, 3 only count the frames.
+FileTimeStep step_of_times(const Coordinates& times, const std::string& unit) {
+  const auto steps = static_cast<double>(times.values.size() - 1);
+  const double first = times.values.front(), length = (times.values.back() - first) / steps;
+  if (unit.empty() && length == 1 && (first == 0 || first == 1)) return {};
+  return {length, rounding_of_steps(times, length) / steps, seconds_in(unit)};
+}
+
 }  // namespace
+
+double seconds_in(std::string_view unit) {
+  constexpr double kDay = 86400;
+  constexpr std::pair<double, std::string_view> kUnits[] = {
+      {1e-9, "ns nanosecond nanoseconds"},
+      {1e-6, "us µs microsecond microseconds"},
+      {1e-3, "ms msec millisecond milliseconds"},
+      {1, "s sec secs second seconds"},
+      {60, "min mins minute minutes"},
+      {3600, "h hr hrs hour hours"},
+      {kDay, "d day days"},
+      {7 * kDay, "week weeks"},
+      {365.25 / 12 * kDay, "month months"},
+      {365.25 * kDay, "yr year years"},
+  };
+  std::string given;
+  std::istringstream(lower_case(std::string(unit))) >> given;
+  for (const auto& [seconds, names] : kUnits) {
+    std::istringstream words{std::string(names)};
+    for (std::string word; words >> word;) {
+      if (word == given) return seconds;
+    }
+  }
+  return 0;
+}
 
 Dimension described_dimension(std::string name, const AttributeReader& attribute, Coordinates coordinates) {
   Dimension dimension{std::move(name), role_of_attributes(attribute)};
@@ -87,6 +120,8 @@ Dimension described_dimension(std::string name, const AttributeReader& attribute
   if (values.size() < 2) return dimension;
   dimension.falls = values.back() < values.front() && std::ranges::is_sorted(values, std::greater());
   dimension.is_uneven = !has_even_steps(coordinates);
+  if (dimension.role == Dimension::kTime)
+    dimension.time_step = step_of_times(coordinates, attribute("units"));
   return dimension;
 }
 

@@ -3,9 +3,17 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fp64sim {
+
+// From one time of a file to the next, in the mean.
+struct FileTimeStep {
+  double length = 0;   // in the file's unit; 0 if it states none
+  double doubt = 0;    // how far the rounding of its times may have moved that
+  double seconds = 0;  // in that unit, if it is a known one
+};
 
 struct Dimension {
   static constexpr char kTime = 't';
@@ -17,6 +25,7 @@ struct Dimension {
   bool may_be_z = false;  // its role is one that TIFF writers give to plain slices unasked
   bool falls = false;     // of its coordinates
   bool is_uneven = false;
+  FileTimeStep time_step{};
 
   bool is_space() const { return role == 'z' || role == 'y' || role == 'x'; }
 };
@@ -30,6 +39,9 @@ struct Coordinates {
 // `attribute` gives the text of one of the coordinates' attributes, or an empty one.
 using AttributeReader = std::function<std::string(const char* name)>;
 Dimension described_dimension(std::string name, const AttributeReader& attribute, Coordinates coordinates);
+
+// Of a unit such as "ms" or "hours since 1970-01-01". 0 if it is not known.
+double seconds_in(std::string_view unit);
 
 // Some names mean something else beside others.
 void settle_roles(std::vector<Dimension>& dimensions);

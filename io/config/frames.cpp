@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
+#include <vector>
 
 #include "engine/core/wording.hpp"
 #include "io/arrays/file_frames.hpp"
@@ -10,10 +13,33 @@
 namespace fp64sim {
 namespace {
 
+// A run's unit of time is not known, so any usual one will do. Steps that agree to 1% are the same.
+void check_step_of_frames(const Input& input, const FileTimeStep& step, double every_time) {
+  if (!(step.length > 0)) return;
+  std::vector<double> factors{1};
+  for (const char* unit : {"ns", "us", "ms", "s", "min", "h", "day", "year"})
+    factors.push_back(step.seconds / seconds_in(unit));
+  const auto agrees = [&](double factor) {
+    return std::abs(every_time - factor * step.length) <= factor * (0.01 * step.length + step.doubt);
+  };
+  if (std::ranges::any_of(factors, agrees)) return;
+  const double length = step.seconds > 0 ? step.length * step.seconds : step.length;
+  input.file.refuse(
+      fmt::format("has times that are {:.9g}{} apart, but 'every_time' is {:.9g}", length,
+                  step.seconds > 0 ? " seconds" : "", every_time),
+      fmt::format(
+          "write 'every_time: {:.9g}', or if the run has a scale of time of its own, give 'frames' the key "
+          "'ignore_times: true'",
+          length));
+}
+
 // `every_time` would give the frames other times than they have. `every` gives them none.
 void check_times_of_frames(Reader& reader, const Input& input, const Feed& feed) {
   const Dimension& times = input.array.dimensions()[frame_axis(input.array)];
-  if (!times.falls && !times.is_uneven) return;
+  if (!times.falls && !times.is_uneven) {
+    if (feed.is_interpolated()) check_step_of_frames(input, times.time_step, feed.every_time);
+    return;
+  }
   const std::string cause =
       fmt::format("has times that {}, but its frames are taken to follow each other in even steps",
                   times.falls ? "run backwards" : "are not evenly spaced");

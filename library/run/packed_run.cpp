@@ -104,9 +104,10 @@ void pack_config(const Config& config, Packer& packer) {
     packer.add(array->shape());
     packer.add(array->values());
     packer.add_count(std::ssize(array->dimensions()));
-    for (const auto& [label, role, may_be_z, falls, is_uneven] : array->dimensions()) {
+    for (const auto& [label, role, may_be_z, falls, is_uneven, time_step] : array->dimensions()) {
       packer.add(label);
       packer.add(std::array<Index, 4>{role, may_be_z, falls, is_uneven});
+      packer.add(std::array{time_step.length, time_step.doubt, time_step.seconds});
     }
   }
 }
@@ -123,8 +124,14 @@ Config unpack_config(Unpacker& unpacker) {
       const std::string label(unpacker.text());
       std::array<Index, 4> traits{};
       unpacker.fill<Index>(traits);
-      dimensions.push_back(
-          {label, static_cast<char>(traits[0]), traits[1] != 0, traits[2] != 0, traits[3] != 0});
+      std::array<double, 3> step{};
+      unpacker.fill<double>(step);
+      dimensions.push_back({label,
+                            static_cast<char>(traits[0]),
+                            traits[1] != 0,
+                            traits[2] != 0,
+                            traits[3] != 0,
+                            {step[0], step[1], step[2]}});
     }
     arrays.files.emplace(name, memory_array(values->values().data(), values->shape(),
                                             strides_of(values->view()), values, dimensions));

@@ -7,6 +7,8 @@ import numpy as np
 
 from fp64sim import _core
 
+_TIME_UNITS = {"m": "minutes", "W": "weeks", "M": "months", "Y": "years"}  # NumPy's others are the usual ones
+
 
 def _label(
     name: Any, coordinates: Any = None, attributes: Mapping[str, Any] | None = None
@@ -18,7 +20,9 @@ def _label(
     }
     values = np.ma.compressed(np.asanyarray([] if coordinates is None else coordinates))
     if values.dtype.kind in "mM":
-        texts["axis"], values = "T", values.view(np.int64)
+        unit, count = np.datetime_data(values.dtype)
+        texts["axis"], texts["units"] = "T", _TIME_UNITS.get(unit, unit)
+        values = values.view(np.int64) * count
     if values.dtype.kind not in "iuf":
         values = np.empty(0)
     digits = min(np.finfo(values.dtype).nmant + 1, 53) if values.dtype.kind == "f" else 0

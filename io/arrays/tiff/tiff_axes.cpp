@@ -22,6 +22,12 @@ Index count_in(const ArrayFile& file, std::optional<Text> text, Index otherwise,
   return count;
 }
 
+FileTimeStep time_step_in(std::optional<Text> length, std::optional<Text> unit) {
+  FileTimeStep step{.seconds = seconds_in(unit.value_or("s"))};
+  if (length) std::from_chars(length->data(), length->data() + length->size(), step.length);
+  return step;
+}
+
 std::vector<Axis> with_page(std::vector<Axis> axes, const PageFormat& format) {
   if (format.is_planar) axes.push_back({'S', format.samples, Part::planes});
   axes.push_back({'Y', format.height, Part::rows});
@@ -43,7 +49,9 @@ Arrangement by_imagej(const ArrayFile& file, Text description, const PageFormat&
   }
   const Text order = value_after(description, "\norder=", "\n").value_or("czt");
   if (order.find('z') < order.find('c')) std::swap(axes[1], axes[2]);
-  return {with_page(axes, format)};
+  return {.axes = with_page(axes, format),
+          .time_step = time_step_in(value_after(description, "\nfinterval=", "\n"),
+                                    value_after(description, "\ntunit=", "\n"))};
 }
 
 // The start tags of the XML elements with this name, in any namespace.
@@ -107,6 +115,8 @@ Arrangement by_ome(const ArrayFile& file, Text xml, const PageFormat& format, In
     axes.push_back({letter, letter == 'C' ? ceil_div(size, format.samples) : size});
   }
   Arrangement arrangement{with_page(axes, format)};
+  arrangement.time_step =
+      time_step_in(attribute(images[0], "TimeIncrement"), attribute(images[0], "TimeIncrementUnit"));
   if (arrangement.page_count() == pages) arrangement.pages = ome_pages(file, xml, axes, pages);
   return arrangement;
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "io/arrays/dimension.hpp"
 #include "io/arrays/tiff/tiff_file.hpp"
 
 namespace fp64sim::tiffs {
@@ -23,6 +24,7 @@ struct Arrangement {
   std::vector<Index> pages{};  // where in the file each page is; empty if they lie in order
   bool is_plain = false;       // a saved array, whose axes need not be what a TIFF's pages make of them
   std::string named{};         // the letters of the axes, if it was saved with these
+  FileTimeStep time_step{};
 
   Index page_count() const;  // saturates
 };

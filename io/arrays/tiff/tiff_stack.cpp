@@ -143,7 +143,10 @@ Array with_dimensions(Array array, const Arrangement& arrangement, const std::ve
     const Axis& axis = axes[place];
     Dimension dimension{.name = label_of(axis), .may_be_z = axis.letter == doubtful};
     if (axis.letter >= 'X' && axis.letter <= 'Z') dimension.role = static_cast<char>(axis.letter - 'X' + 'x');
-    if (axis.letter == 'T') dimension.role = Dimension::kTime;
+    if (axis.letter == 'T') {
+      dimension.role = Dimension::kTime;
+      dimension.time_step = arrangement.time_step;
+    }
     if (is_of_channels(axis)) dimension.role = dimension.may_be_z ? Dimension::kBands : Dimension::kChannels;
     if (axis.part == Part::rows && axis.letter == 'Y') dimension = rows;
     if (axis.part == Part::columns && axis.letter == 'X') dimension = columns;

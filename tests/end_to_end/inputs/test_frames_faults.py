@@ -7,6 +7,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
 
 from films import FILM, film_config, saved_film
@@ -69,6 +70,47 @@ def test_a_files_own_times_are_not_passed_over(product, tmp_path, times, cause):
     assert (
         cause
         not in product.call("check", config, *REFERENCE, "--set=fields.f.frames.ignore_times=true").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("times", "units", "right", "wrong"),
+    [
+        (6 * np.arange(5), "hours since 2020-01-01", [21600, 6, 0.25], 3600),
+        (np.arange(5, dtype="f4") / 24 + 44000, "days since 1900-01-01", [3600, 1], 1800),
+        (0.25 * np.arange(5), None, [0.25], 1),
+        (np.arange(5), None, [1, 0.3], None),
+    ],
+)
+def test_every_time_must_be_the_files_own_step(product, tmp_path, times, units, right, wrong):
+    described = (times, {"units": units} if units else {})
+    write_netcdf(tmp_path / "a.nc", FILM[:5], ["time", "z", "y", "x"], {"time": described})
+
+    def check(every_time, ignore_times=False, **outcome):
+        frames = {"every_time": every_time, "outside": "hold", "ignore_times": ignore_times}
+        product.call(
+            "check", film_config(product, "a.nc", frames, {"steps": 2}, ADD_UP), *REFERENCE, **outcome
+        )
+
+    for every_time in right:
+        check(every_time)
+    if wrong:
+        check(wrong, expect=2, saying=f"apart, but 'every_time' is {wrong}")
+        check(wrong, ignore_times=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated"),
+    [("imagej", {"finterval": 0.5}), ("ome", {"TimeIncrement": 500, "TimeIncrementUnit": "ms"})],
+)
+def test_every_time_must_be_a_tiffs_own_step(product, tmp_path, kind, stated):
+    tifffile.imwrite(
+        tmp_path / "a.tif", FILM[:5].astype("f4"), metadata={"axes": "TZYX", **stated}, **{kind: True}
+    )
+    config = film_config(product, "a.tif", {"every_time": 0.5}, {"steps": 2}, ADD_UP)
+    product.call("check", config, *REFERENCE)
+    product.call(
+        "check", config, *REFERENCE, "--set=fields.f.frames.every_time=2", expect=2, saying="0.5 seconds"
     )
 
 

@@ -103,3 +103,12 @@ def test_a_new_array_must_say_how_it_lies_if_the_old_one_did(fp64sim, keys):
     sim.reset(fields={"m": {"file": VOLUME}})
     sim.reset(fields={"m": -VOLUME})
     assert_array_equal(sim.fields["m"], -VOLUME)
+
+
+@pytest.mark.parametrize("unit", ["m", "ns"])
+def test_every_time_must_be_the_step_of_labelled_times(fp64sim, unit):
+    times = (np.datetime64("2020-01-01") + np.arange(3) * np.timedelta64(10, "m")).astype(f"M8[{unit}]")
+    film = DataArray(VOLUME, ["time", "y", "x"], time=times)
+    holding(fp64sim, {"file": film, "frames": {"every_time": 600}})
+    with pytest.raises(fp64sim.ConfigError, match="600 seconds apart"):
+        holding(fp64sim, {"file": film, "frames": {"every_time": 60}})
