@@ -45,15 +45,70 @@ bool may_have_free_level(const System& system, std::size_t number) {
   });
 }
 
+constexpr double kExchangeRounding = 1e-13;
+
+// What a constant loses through a Robin wall is no rounding of an exchange, however small it is beside that.
+Expression loses_through_robin_wall(const System& system, const UnknownField& row, std::size_t number) {
+  const UnknownField& column = system.unknowns[number];
+  const auto is_robin = [](const auto& sides) {
+    return std::ranges::count(sides, Rule::robin, &Face::rule) > 0;
+  };
+  if (!row.blocks[number].has_ties() ||
+      std::ranges::none_of(system.problem.fields[column.field].faces, is_robin))
+    return 0;
+  return size_of(LinearOperator{row.blocks[number].coefficients, 0}.applied_to_differences(column.direction));
+}
+
+// The preconditioner takes an exchange between fields that spread for a sink of each. So it misses the level
+// that they share, by the ratio of that exchange to the true losses. Under k * (u - 2 * v), v has half of it.
+void weigh_shared_level(System& system, const std::vector<std::size_t>& group, Stages& stages) {
+  constexpr double kLeastContrast = 1e3, kMostContrast = 1e12;
+  const std::vector<UnknownField>& all = system.unknowns;
+  if (std::ranges::count_if(group, [&](std::size_t each) { return all[each].blocks[each].has_ties(); }) < 2)
+    return;
+  std::vector<double> shares(all.size(), 1);
+  if (const std::vector<LinearOperator>& last = all[group.back()].blocks; group.size() == 2)
+    shares[group.back()] = ratio(-last[group.front()].sum, last[group.back()].sum).number().value_or(1);
+  Expression leaks = 0, contrast = kHuge;
+  for (const std::size_t own : group) {
+    const UnknownField& row = all[own];
+    Expression image = 0, sum = 0, size = 0, lost = 0;
+    for (const std::size_t number : group) {
+      const LinearOperator& block = row.blocks[number];
+      if (block.empty()) continue;
+      image = added(image, shares[number] * block.applied_to_differences(all[number].direction));
+      sum = added(sum, shares[number] * block.sum);
+      size = added(size, size_of(shares[number] * block.sum));
+      lost = added(lost, loses_through_robin_wall(system, row, number));
+    }
+    if ((size < kLeastContrast * size_of(sum)).number() == 1.0) return;
+    const Expression loss =
+        row.if_solved(where(kExchangeRounding * size < size_of(image), size_of(image), lost));
+    const Expression missed = row.if_solved(smaller(size, row.blocks[own].sum_of_tie_sizes()));
+    leaks = either(leaks, total(loss));
+    contrast = smaller(contrast, where(total(loss), total(missed) / total(loss), kHuge));
+  }
+  system.level_contrast =
+      kept(system.problem, add_update(stages), where(both(leaks, kLeastContrast < contrast), contrast, 1));
+  // The equations' own rounding moves the level by about epsilon / 30 times the contrast.
+  const double most = std::min(30 * std::max(system.equation.tolerance, 1e-8) / kEpsilon, kMostContrast);
+  stages.push_back(system.requirement(
+      opposite(most < system.level_contrast), 1 / system.level_contrast,
+      "does not fix the level that its unknowns share: they lose only {:.3g} of what they exchange, and "
+      "rounding hides that",
+      "give a wall a value or a larger 'h', or raise 'tolerance'; or close the walls with 'reflect', and the "
+      "level stays as it starts"));
+}
+
 // Unknowns that an exchange k * (u - v) ties to each other may be free together, as two potentials are.
 void find_shared_level(System& system, Stages& stages) {
-  constexpr double kRounding = 1e-13;
   std::vector<UnknownField>& all = system.unknowns;
   std::vector<std::size_t> group;
   for (std::size_t number = 0; number < all.size(); ++number) {
     if (all[number].blocks[number].sum.number() != 0.0) group.push_back(number);
   }
   if (group.size() < 2) return;
+  weigh_shared_level(system, group, stages);
   Expression leaks = 0, cells = 0, is_free_alone = 0;
   for (const UnknownField& row : all) {
     Expression image = 0, sum = 0, size = 0;
@@ -63,8 +118,8 @@ void find_shared_level(System& system, Stages& stages) {
       sum = added(sum, block.sum);
       size = added(size, size_of(block.sum));
     }
-    if ((kRounding * size < size_of(sum)).number() == 1.0) return;
-    leaks = either(leaks, both(row.solved, kRounding * size < size_of(image)));
+    if ((kExchangeRounding * size < size_of(sum)).number() == 1.0) return;
+    leaks = either(leaks, both(row.solved, kExchangeRounding * size < size_of(image)));
   }
   for (const std::size_t number : group) {
     all[number].shares_level = true;

@@ -216,6 +216,7 @@ class Refinement {
   Expression error(const Progress& part) const {
     Expression shown = larger(outgrowth(), 1 + count() * count() / (system_.has_wide_spectrum ? 10 : 64));
     if (may_hide_mode()) shown = larger(shown, hides_mode_ / kHiddenShare);
+    if (!system_.level_contrast.number()) shown = larger(shown, system_.level_contrast);
     Expression z = part.z_size;
     for (const UnknownField::Gain& gain : part.unknown.gains) {
       if (gain.is_unseen) z = larger(z, gain.whole() * parts_[gain.from].z_size);
@@ -238,11 +239,11 @@ class Refinement {
   // mismatch and then grows without end. BiCGStab may also just stop gaining, while that
   // region's level runs off.
   Expression runs_away() const {
-    const Expression bound = kRunaway * system_.contrast * least_squares_;
+    const Expression bound = kRunaway * larger(system_.contrast, system_.level_contrast) * least_squares_;
     if (system_.is_symmetric()) return opposite(size_of(squares_) <= bound);
     const Expression patience = 2 * best_pass_ + (1000 + 20 * side());
     return either(either(opposite(squares_ <= system_.contrast * bound), patience < passes_),
-                  kMostOutgrowth * system_.contrast * first_z_ < change());
+                  kMostOutgrowth * larger(system_.contrast, system_.level_contrast) * first_z_ < change());
   }
 
   void measure(const Krylov& krylov, Stages& body) {

@@ -71,6 +71,8 @@ struct System {
   // A scalar, if A may send a constant that several unknowns share to 0: 1 over their solved cells where it
   // does.
   algebra::Expression shared_mean_factor = 0;
+  // A scalar, if such a constant is tied only weakly: by how much less of an error in it shows in a residual.
+  algebra::Expression level_contrast = 1;
   int fields_used = 0;
   // Waves or a flow spread a system's eigenvalues round 0, where BiCGStab loses its way.
   bool has_wide_spectrum = false;

@@ -318,3 +318,35 @@ def test_ranks_and_a_stop_keep_the_bits(product, name):
 def test_backends_have_the_same_bits(product, name, backend):
     config = stepping(product, name)
     assert_same_bits(product.run(config, *REFERENCE), product.run(config, "--backend", backend, "--ranks", 1))
+
+
+def weakly_tied_pair(product, h, share, sink=False):
+    """The source h of each of the 8 cells leaves through two walls, or else through a sink in each cell."""
+    walls = "reflect" if sink else "{robin: {h: h, ambient: 293}}"
+    return product.config(f"""
+grid: {{shape: {{x: 8}}}}
+time: {{steps: 1}}
+params: {{h: {h}}}
+boundary: reflect
+kernels: {{lap: {{type: laplacian}}}}
+fields: {{u: {{init: 280, boundary: {walls}}}, v: {280 / share}}}
+step:
+  solve:
+    - lap(u) + {share} * v - u == {"h * (u - 296)" if sink else 0}
+    - lap(v) + u - {share} * v + h == 0
+  for: [u, v]
+""")
+
+
+@pytest.mark.parametrize(
+    ("h", "share", "sink"), [(1e-7, 1, False), (1e-8, 1, False), (1e-8, 2, False), (2**-28, 1, True)]
+)
+def test_a_shared_level_that_is_only_weakly_tied(product, h, share, sink):
+    assert final(product.run(weakly_tied_pair(product, h, share, sink), *REFERENCE)) == pytest.approx(
+        297, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("h", [1e-11, 1e-13, 1e-15])
+def test_a_shared_level_that_rounding_hides_is_refused(product, h):
+    product.run(weakly_tied_pair(product, h, 1), *REFERENCE, expect=3, saying="does not fix the level")
