@@ -230,11 +230,15 @@ def test_a_killed_run_gives_way(product, config, host):
 
 @pytest.mark.full
 def test_without_shared_locks_a_suspended_run_loses_its_folder_and_knows_it(product, config):
-    out = product.folder()
-    with live_run(product, config, out) as old:
+    """It is stopped at a known call. Without a lock, nothing can join its look at the folder to the next one."""
+    out, trace, gate = product.folder(), product.work / "held", product.work / "gate"
+    held = fault(out, trace, at=1, only="fallocate", until=gate)  # in the trial of a checkpoint
+    with live_run(product, config, out, env=held) as old:
+        wait_until(trace.exists)
         suspend(old)
         product.attempt(config, out, "--fresh", env=with_locks_that(product, out, 0))
         before = contents(out)
+        gate.touch()
         old.send_signal(signal.SIGCONT)
         assert_stops_for_its_folder(old)
     assert contents(out) == before
