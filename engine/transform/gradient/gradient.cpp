@@ -141,6 +141,7 @@ class GradientWriter {
     }
     take_params_back(reversal);
     routine(Gradient::setup_back) = reversal.back();
+    writing::append(routine(Gradient::setup_back), shared_.idle_loops.verdict());
     problem_.setup = reversal.forward();
   }
 
@@ -224,6 +225,7 @@ class GradientWriter {
     asked_.results.fields = of_inputs(asked_.between_steps.fields, asked_.inputs.fields);
     asked_.results.scalars = of_inputs(asked_.between_steps.scalars, asked_.inputs.scalars);
     asked_.carried_scalars = cotangents_.all_scalars();
+    std::ranges::copy(shared_.idle_loops.scalars(), std::back_inserter(asked_.carried_scalars));
     asked_.carried_fields = cotangents_.lasting_fields();
     std::ranges::copy(workspace_.empty_fields, std::back_inserter(asked_.carried_fields));
     for (const auto& entry : workspace_.gatherers.all()) asked_.carried_fields.push_back(entry.second);

@@ -9,6 +9,7 @@
 #include "engine/ir/config_line.hpp"
 #include "engine/transform/gradient/pullback.hpp"
 #include "engine/transform/gradient/solve_transpose.hpp"
+#include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim::gradient {
 namespace {
@@ -33,6 +34,15 @@ bool reads_incoming(const Stages& stages, int field) {
     if (update != nullptr && !update->box && writes({&stage, 1}, field)) return false;
   }
   return false;
+}
+
+std::vector<int> fields_carried_by(const Problem& problem, const Stages& body) {
+  std::vector<int> fields;
+  for (int field = 0; field < std::ssize(problem.fields); ++field) {
+    if (!problem.fields[field].hidden && writes(body, field) && reads_incoming(body, field))
+      fields.push_back(field);
+  }
+  return fields;
 }
 
 // Of a stage's lines, the first whose slopes may not be finite; else its first.
@@ -193,6 +203,9 @@ void Reversal::take_back_whole(Stage stage) {
   cotangents_.settle(stored);
   take_prepared();
 
+  std::optional<IdleLoops::Watch> watch;
+  if (const auto* loop = std::get_if<Loop>(&stage))
+    watch = shared_.idle_loops.watch(*loop, fields_carried_by(problem_, body));
   const Stages given = body;
   Reversal inner(shared_, changing_);
   inner.body_ = &given;
@@ -221,9 +234,17 @@ void Reversal::take_back_whole(Stage stage) {
     if (!conditional.attempt) before.push_back(setting_scalar(*count, conditional.condition));
     reversed = Conditional{scalar_value(*count).term, std::move(inner.back_)};
   }
-  forward_.emplace_back(restore(inner.from_outside_, count ? std::vector{*count} : std::vector<int>(), {}));
+  std::vector<int> scalars;
+  if (count) scalars.push_back(*count);
+  if (watch) scalars.push_back(watch->was_idle);
+  const IdleLoops::Watch round = watch.value_or(IdleLoops::Watch{});
+  forward_.emplace_back(restore(inner.from_outside_, scalars, {}));
+  writing::append(back_, round.before_way_back);
   back_.push_back(std::move(reversed));
+  writing::append(back_, round.after_way_back);
+  writing::append(forward_, round.after);
   forward_.push_back(std::move(stage));
+  writing::append(before, round.before);
   std::ranges::move(before, std::back_inserter(forward_));
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/transform/gradient/cotangents.hpp"
+#include "engine/transform/gradient/idle_loops.hpp"
 
 namespace fp64sim::gradient {
 
@@ -30,6 +31,7 @@ struct WayBack {
   Cotangents& cotangents;
   std::map<Level, int> saved_copies{};
   std::vector<Equation> equations{};  // the transposed ones, so that equal ones share a solver
+  IdleLoops idle_loops{workspace, cotangents};
 };
 
 // Of one list of stages. Each call takes back what comes just before all that has been taken so far.
