@@ -9,6 +9,7 @@
 
 #include "engine/loop/gradient/way_back.hpp"
 #include "engine/schedule/dry_run.hpp"
+#include "engine/transform/integrate/retake.hpp"
 #include "io/state/checksum.hpp"
 #include "library/agreement.hpp"
 #include "library/configure.hpp"
@@ -69,6 +70,7 @@ class GradientCheck {
  public:
   explicit GradientCheck(Config config) {
     MemoryRun run([](const Progress&) {});
+    integrate::follow_retakes(config.problem);
     run.start(std::move(config));
     run.run_for_gradient();
     found_ = run.go_back({});
@@ -111,6 +113,7 @@ class GradientCheck {
                                                            .replaced = std::move(replaced)}});
     });
     config.run = config_.run;
+    integrate::follow_retakes(config.problem);
     Instance instance(config);
     Executor& executor = instance.allocate();
     choices_.begin_run();

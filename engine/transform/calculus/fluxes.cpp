@@ -337,7 +337,7 @@ class FaceWriter {
     // Nothing passes a closed face, not even the NaN that a wall's q / k gives there.
     const Expression is_open = differs_on_wall && !n.number() ? where(is_wall(), n_on_wall, p) : p;
     const Expression flux = where(is_open, half_with(signs_differ) * face.rest, 0);
-    if (n.number() || !wants_slope_of_closed_faces()) return {2 * face.scale, flux};
+    if (n.number() || !problem_.gradient) return {2 * face.scale, flux};
 
     // A material that rises from 0 opens the face, so a gradient must not take it for closed.
     const Expression is_finite = applied(Op::abs, {face.rest}) < HUGE_VAL;
@@ -346,14 +346,6 @@ class FaceWriter {
         half_with(applied(Op::logical_or, {signs_differ, applied(Op::equal, {s, 0})})) *
         (may_be_nan ? where(is_finite, face.rest, 0) : face.rest);
     return {2 * face.scale, with_two_forms(opening.term, flux.term)};
-  }
-
-  // A method that controls its error looks into both forms, and might then choose other substeps.
-  bool wants_slope_of_closed_faces() const {
-    return problem_.gradient && std::ranges::none_of(problem_.step, [](const Stage& stage) {
-             const auto* integration = std::get_if<Integration>(&stage);
-             return integration != nullptr && integration->controls_error();
-           });
   }
 
   const Setting& setting_;

@@ -58,11 +58,4 @@ EmbeddedPair dormand_prince(const Substep& substep) {
   return pair;
 }
 
-Expression dormand_prince_gain(const Expression& z) {
-  Expression gain = 1.0 / 600;
-  for (const double coefficient : {1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0})
-    gain = coefficient + z * gain;
-  return gain;
-}
-
 }  // namespace fp64sim::integrate

@@ -7,7 +7,4 @@ namespace fp64sim::integrate {
 
 EmbeddedPair dormand_prince(const Substep& substep);
 
-// By which a substep h multiplies the solution of u' = a u, for z = a h.
-Expression dormand_prince_gain(const Expression& z);
-
 }  // namespace fp64sim::integrate

@@ -12,11 +12,12 @@
 #include "engine/core/limits.hpp"
 #include "engine/core/wording.hpp"
 #include "engine/ir/frames/feed.hpp"
-#include "engine/ir/reads.hpp"
+#include "engine/transform/adjoint/run_forms.hpp"
 #include "engine/transform/integrate/dormand_prince.hpp"
 #include "engine/transform/integrate/esdirk.hpp"
 #include "engine/transform/integrate/growth.hpp"
 #include "engine/transform/integrate/inlining.hpp"
+#include "engine/transform/integrate/retake.hpp"
 #include "engine/transform/solve/writing.hpp"
 
 namespace fp64sim::integrate {
@@ -36,16 +37,9 @@ constexpr double kOddShare = 0.6180339887498949;  // far from any round fraction
 
 // In a derivative, in `before` or `after`, or in a wall of a field that they read.
 bool follows_clock(const Problem& problem, const Integration& integration) {
-  const std::vector<TermPtr> own = terms_in(Stages{integration});
-  if (!interpolated_fields_in(problem, own).empty()) return true;
-  std::vector<TermPtr> terms = own;
-  for (int field = 0; field < std::ssize(problem.fields); ++field) {
-    if (!reads_level(own, field, 0)) continue;
-    for (const auto& sides : problem.fields[field].faces) {
-      for (const Face& face : sides) terms.insert(terms.end(), {face.value, face.transfer});
-    }
-  }
-  return std::ranges::any_of(terms, [](const TermPtr& each) { return each && each->contains<term::Time>(); });
+  const std::vector<TermPtr> terms = terms_with_walls(problem, integration);
+  return !interpolated_fields_in(problem, terms_in(Stages{integration})).empty() ||
+         std::ranges::any_of(terms, [](const TermPtr& each) { return each->contains<term::Time>(); });
 }
 
 // The scalars of one component.
@@ -70,7 +64,8 @@ struct SavedField {
 
 class ErrorControl {
  public:
-  ErrorControl(Problem& problem, const Integration& integration, std::span<const Stage> earlier)
+  ErrorControl(Problem& problem, const Integration& integration, std::span<const Stage> earlier,
+               std::span<const Stage> later)
       : problem_(problem), integration_(integration), place_(earlier.size() + 1) {
     substep_.size = scalar();
     substep_.start_time = scalar();
@@ -81,6 +76,11 @@ class ErrorControl {
     substep_.follows_smoothly = both(count_, opposite(rejections_));
     add_unknowns();
     save_side_effects(earlier);
+    if (problem.gradient) {
+      Stages others(earlier.begin(), earlier.end());
+      others.insert(others.end(), later.begin(), later.end());
+      retake_.emplace(substep_, others, first_own_scalar_);
+    }
     pair_ = integration.method == Integration::Method::stiff ? esdirk(substep_) : dormand_prince(substep_);
   }
 
@@ -91,6 +91,7 @@ class ErrorControl {
     set(start, passes_, 0);
     for (const Measures& each : measures_) set(start, each.expected, 0);
     for (const SavedField& each : saved_) each.at_step.set(start, each.field);
+    if (retake_) retake_->begin_step(start);
 
     Stages pass, undo, body;
     begin_pass(pass);
@@ -100,11 +101,13 @@ class ErrorControl {
         .until = either(either(has_landed(), has_collapsed_), both(is_trial_, kTrialSubsteps <= trial_count_))
                      .term});
     end_pass(pass);
+    if (retake_) retake_->set_aside(pass, is_last_pass_);
     for (Update& copy = add_update(undo); const SavedField& each : saved_) each.field.set(copy, each.at_step);
     body.push_back(attempt(std::move(pass), is_last_pass_, false));
     if (!saved_.empty()) body.emplace_back(Conditional{opposite(is_last_pass_).term, std::move(undo)});
-    stages.emplace_back(Loop{.body = std::move(body), .count = kMostPasses, .until = is_last_pass_.term});
-    append(stages, last_checks_);
+    stages.emplace_back(
+        Loop{.body = std::move(body), .count = kMostPasses + (retake_ ? 1 : 0), .until = is_last_pass_.term});
+    if (retake_) stages.push_back(retake_->put_back());
     return stages;
   }
 
@@ -135,7 +138,8 @@ class ErrorControl {
         const Measures& own = measures_.emplace_back(
             Measures{lasting("lowest " + name, kHuge), lasting("highest " + name, -kHuge), scalar(), scalar(),
                      scalar(), scalar(), scalar(), scalar(), scalar(), scalar()});
-        substep_.components.push_back({number, channel, name, in_channel(inlined[number], channel),
+        substep_.components.push_back({number, channel, name,
+                                       in_channel(in_run_form(inlined[number].term), channel),
                                        larger(own.range(), own.expected), larger(own.highest, -own.lowest)});
       }
     }
@@ -177,6 +181,7 @@ class ErrorControl {
     set(start, wanted_, first);
     set(start, longest_, smaller(first, dt_));
     set(start, substep_.last_error, last_error_);
+    if (retake_) retake_->begin_pass(start);
     append(stages, integration_.before);
     append(stages, integration_.checks);
     std::vector<Expression> slopes;
@@ -231,15 +236,12 @@ class ErrorControl {
     Stages body = pair_.stages;
     append(body, integration_.checks);
     measure(body);
-    // A rate may be infinite, as that of sqrt(u) is at 0.
-    if (const std::optional<Expression> growth = growth_in_substep(substep_, pair_, body))
-      set(add_update(body), growth_, where(100 * shortest() < substep_.size, *growth, 0));
+    measure_growth(body);
     judge(body);
     stages.push_back(attempt(std::move(body), is_kept_, true));
 
     Stages go_on, go_back;
     mark_start(add_update(go_on), pair_.last_slopes);
-    if (problem_.gradient && integration_.method == Integration::Method::dopri5) follow_disturbance(go_on);
     stages.emplace_back(Conditional{is_kept_.term, std::move(go_on)});
     for (Update& copy = add_update(go_back); const SavedField& each : saved_)
       each.field.set(copy, each.at_substep);
@@ -248,26 +250,13 @@ class ErrorControl {
     return stages;
   }
 
-  // Only the solution's error keeps the substeps stable. One that is at rest, or very smooth, lets them grow
-  // past that limit. It comes to no harm, but a gradient is made of the disturbances that they would blow up.
-  void follow_disturbance(Stages& stages) {
-    constexpr double kMostGain = 10, kStableLength = 2;  // the latter times the fastest rate
-    const std::optional<Expression> rate = fastest_rate(substep_, stages);
-    if (!rate) return;
-    const auto note = [&](std::string_view what) {
-      return new_scalar(problem_, {fmt::format("{} of stage {}", what, place_), 0, Scalar::Kind::note});
-    };
-    const Expression gain = note("gain of a disturbance"), unstable_rate = note("unstable rate");
-    const Expression next = smaller(larger(gain, 1) * dormand_prince_gain(-substep_.size * *rate), kHuge);
-    Update& update = add_update(stages);
-    set(update, gain, where(*rate < kHuge, next, gain));
-    set(update, unstable_rate,
-        where(both(*rate < kHuge, kMostGain < next), larger(unstable_rate, *rate), unstable_rate));
-    last_checks_.emplace_back(Requirement{opposite(unstable_rate).term, (kStableLength / unstable_rate).term,
-                                          "dopri5 has taken substeps that suit this solution, but are "
-                                          "unstable for its gradient, which needs them under {:.3g}",
-                                          "take a dt under that, or use 'method: stiff'",
-                                          integration_.where});
+  // A rate may be infinite, as that of sqrt(u) is at 0.
+  void measure_growth(Stages& stages) {
+    const std::optional<Jacobian> jacobian = affordable_jacobian(substep_);
+    std::optional<Expression> growth;
+    if (jacobian) growth = growth_in_substep(substep_, pair_, *jacobian, Seeds::where_moving, stages);
+    if (retake_) growth = larger(growth.value_or(0), retake_->measure(pair_, jacobian, stages));
+    if (growth) set(add_update(stages), growth_, where(100 * shortest() < substep_.size, *growth, 0));
   }
 
   // A trial need not get a start from rest right, only past.
@@ -327,6 +316,7 @@ class ErrorControl {
     set(verdict, has_result_, 1);
     set(verdict, error_, error);
     set(verdict, is_kept_, is_kept);
+    if (retake_) retake_->note_verdict(verdict, is_kept);
     set(verdict, calls_for_trial_,
         both(both(widens, opposite(passes_)), opposite(both(is_kept, dt_ <= end_))));
   }
@@ -374,7 +364,7 @@ class ErrorControl {
       const Expression forgets = either(has_collapsed_, kMostPasses <= passes_ + 2);
       set(verdict, each.expected, where(forgets, 0, each.range()));
     }
-    set(verdict, is_last_pass_, opposite(is_void));
+    set(verdict, is_last_pass_, retake_ ? either(opposite(is_void), substep_.is_retaken) : opposite(is_void));
     set(verdict, passes_, passes_ + 1);
     require_landing(stages);
 
@@ -405,6 +395,16 @@ class ErrorControl {
           fmt::format("{}the error in {} is too large", collapse, in_quotes(substep_.components[i].name)),
           hint, integration_.where});
     }
+    if (retake_) {
+      checks.emplace_back(Requirement{
+          opposite(substep_.is_retaken).term, substep_.size.term,
+          fmt::format(
+              "the gradient needs substeps of about {{:.3g}}, and so more than the limit of {} in one dt",
+              limits::kSubsteps),
+          is_stiff ? "take a smaller dt, or damp the fastest swings"
+                   : "take a smaller dt, or use 'method: stiff'",
+          integration_.where});
+    }
     checks.emplace_back(Requirement{
         has_landed().term, time.term,
         fmt::format("{} has tried its limit of {} substeps in one dt, and has come only to t = {{:.9g}}",
@@ -419,13 +419,14 @@ class ErrorControl {
   Problem& problem_;
   const Integration& integration_;
   std::size_t place_;  // in the step
+  int first_own_scalar_ = static_cast<int>(problem_.scalars.size());
   bool follows_clock_ = follows_clock(problem_, integration_);
   Expression dt_ = time_step(problem_);
   Substep substep_{problem_, integration_};
   EmbeddedPair pair_;
   std::vector<Measures> measures_;  // by component
   std::vector<SavedField> saved_;
-  Stages last_checks_;
+  std::optional<Retake> retake_;  // for a gradient
 
   // Scalars that go from step to step.
   Expression next_size_ = lasting("next substep", 0), last_error_ = lasting("last error", 0);
@@ -440,8 +441,9 @@ class ErrorControl {
 
 }  // namespace
 
-Stages controlled_step(Problem& problem, const Integration& integration, std::span<const Stage> earlier) {
-  return ErrorControl(problem, integration, earlier).expand();
+Stages controlled_step(Problem& problem, const Integration& integration, std::span<const Stage> earlier,
+                       std::span<const Stage> later) {
+  return ErrorControl(problem, integration, earlier, later).expand();
 }
 
 }  // namespace fp64sim::integrate

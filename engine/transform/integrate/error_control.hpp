@@ -17,7 +17,8 @@
 
 namespace fp64sim::integrate {
 
-// `earlier` are the stages of the step before this one.
-Stages controlled_step(Problem& problem, const Integration& integration, std::span<const Stage> earlier);
+// `earlier` and `later` are the stages of the step round this one.
+Stages controlled_step(Problem& problem, const Integration& integration, std::span<const Stage> earlier,
+                       std::span<const Stage> later);
 
 }  // namespace fp64sim::integrate

@@ -33,7 +33,8 @@ constexpr StageWeights kEmbedded{4586570599.0 / 29645900160, 0,
                                  -3700637.0 / 11593932,      61727.0 / 225920};
 
 constexpr int kMostNewtonSteps = 10;
-constexpr double kNewtonShare = 0.01;  // of a substep's error, that a stage may miss its solution by
+constexpr int kLeastStepsInRetake = 4;  // if the Jacobian is not exact
+constexpr double kNewtonShare = 0.01;   // of a substep's error, that a stage may miss its solution by
 
 // Of the slopes, for a first guess at a stage: the polynomial through the start and the last two stages.
 std::vector<double> guess_weights(int stage) {
@@ -75,6 +76,7 @@ class Esdirk {
     set(start, stage_, 0);
     set(start, rate_, 1);
     set(start, size_at_rate_, 1);
+    if (may_be_hasty()) set(start, pair.was_hasty = was_hasty_ = scalar(), 0);
 
     Stages body;
     Update& next = add_update(body);
@@ -101,6 +103,10 @@ class Esdirk {
 
  private:
   Expression scalar() { return held_scalar(problem_); }
+
+  // At rest, one step of Newton's method solves a stage whatever the Jacobian lacks. Its derivative needs
+  // more.
+  bool may_be_hasty() const { return problem_.gradient && !jacobian_.is_exact; }
 
   // A stiff cell forgets its noise, but a sum over the cells may not, so an eighth of the stiffness counts.
   // In a level field all cells round alike, and diffusion damps none of that.
@@ -241,7 +247,12 @@ class Esdirk {
     require(size_ < HUGE_VAL, "a derivative becomes NaN or infinite");
     require(either(left <= goal, opposite(gives_up)), "Newton's method does not converge");
     Update& verdict = add_update(stages);
-    set(verdict, has_converged_, left <= goal);
+    Expression has_converged = left <= goal;
+    if (may_be_hasty()) {
+      set(verdict, was_hasty_, either(was_hasty_, both(has_converged, is_first)));
+      has_converged = both(has_converged, kLeastStepsInRetake * substep_.is_retaken <= iterations_);
+    }
+    set(verdict, has_converged_, has_converged);
     const Expression is_second = applied(Op::equal, {iterations_, 2});
     set(verdict, rate_, where(is_second, measured, rate_));
     set(verdict, size_at_rate_, where(is_second, larger(last_size_, 1 / kHuge), size_at_rate_));
@@ -261,6 +272,7 @@ class Esdirk {
 
   Expression stage_ = scalar(), iterations_ = scalar(), has_converged_ = scalar();
   Expression size_ = scalar(), last_size_ = scalar(), rate_ = scalar(), size_at_rate_ = scalar();
+  Expression was_hasty_ = 0;
 };
 
 }  // namespace

@@ -42,7 +42,8 @@ void expand_integrators(Problem& problem) {
       stages = {given[place]};
     } else if (integration->controls_error()) {
       refuse_sources(problem, given[place], *integration);
-      stages = integrate::controlled_step(problem, *integration, std::span(given).first(place));
+      stages = integrate::controlled_step(problem, *integration, std::span(given).first(place),
+                                          std::span(given).subspan(place + 1));
     } else {
       stages = integrate::fixed_step(problem, *integration);
     }

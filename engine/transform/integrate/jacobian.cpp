@@ -17,11 +17,6 @@ namespace {
 constexpr std::size_t kLongestRow = 512;
 constexpr Index kMostTapsInRow = 125;
 
-bool is_wide(const Stencil& stencil) {
-  return stencil.method == Method::fft || stencil.weights.empty() ||
-         std::ssize(stencil.weights) - std::ranges::count(stencil.weights, 0.0) > kMostTapsInRow;
-}
-
 // `linearise` differentiates by fields. So while it works, fields that are added for the purpose stand in
 // for the unknown scalars, and others, which it takes as given, for the results of wide kernels.
 class Differentiator {
@@ -61,7 +56,7 @@ class Differentiator {
       if (const auto* read = std::get_if<term::FieldRead>(&part->node)) stencil = read->stencil;
       if (const auto* kernel = std::get_if<term::Convolved>(&part->node)) stencil = kernel->stencil;
       if (!stencil) return nullptr;
-      if (const Stencil& kernel = problem_.stencils[*stencil]; !is_wide(kernel)) {
+      if (const Stencil& kernel = problem_.stencils[*stencil]; !is_too_wide_for_jacobian(kernel)) {
         if (kernel.varies == Stencil::Varies::no || substep_.integration.method != Integration::Method::stiff)
           return nullptr;
         throw ConfigError(
@@ -115,5 +110,24 @@ class Differentiator {
 }  // namespace
 
 Jacobian jacobian_of(const Substep& substep) { return Differentiator(substep).run(); }
+
+std::optional<Jacobian> affordable_jacobian(const Substep& substep) {
+  const std::size_t fields = substep.problem.fields.size();
+  try {
+    return jacobian_of(substep);
+  } catch (const ConfigError&) {
+    substep.problem.fields.resize(fields);
+    return std::nullopt;
+  }
+}
+
+bool reads_neighbours(const SparseRow& row) {
+  return std::ranges::any_of(row, [](const auto& entry) { return entry.first.second != Index3{}; });
+}
+
+bool is_too_wide_for_jacobian(const Stencil& stencil) {
+  return stencil.method == Method::fft || stencil.weights.empty() ||
+         std::ssize(stencil.weights) - std::ranges::count(stencil.weights, 0.0) > kMostTapsInRow;
+}
 
 }  // namespace fp64sim::integrate

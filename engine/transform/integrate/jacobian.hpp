@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -22,5 +23,9 @@ struct Jacobian {
 
 // Throws ConfigError if a row is too long.
 Jacobian jacobian_of(const Substep& substep);
+std::optional<Jacobian> affordable_jacobian(const Substep& substep);  // none in that case
+
+bool reads_neighbours(const SparseRow& row);
+bool is_too_wide_for_jacobian(const Stencil& stencil);
 
 }  // namespace fp64sim::integrate

@@ -1,5 +1,6 @@
 #include "engine/transform/integrate/rounding.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <unordered_map>
@@ -22,7 +23,8 @@ double sum_of_sizes(const std::vector<double>& weights) {
 
 class RoundingBound {
  public:
-  explicit RoundingBound(const Problem& problem) : problem_(problem) {}
+  explicit RoundingBound(const Problem& problem, Moves moves = {})
+      : problem_(problem), moves_(std::move(moves)) {}
 
   Expression of(const TermPtr& term) {
     if (!term->contains<term::FieldRead, term::ScalarRead, term::Time>() || term->is<term::Time>()) return 0;
@@ -32,7 +34,16 @@ class RoundingBound {
   }
 
  private:
+  Expression own_share(const TermPtr& term) const {
+    return moves_ ? moves_(term).value_or(0) : size_of(term);
+  }
+
   Expression by_kind(const TermPtr& term) {
+    if (moves_) {
+      if (const std::optional<Expression> given = moves_(term)) return *given;
+      const auto is_still = [&](const TermPtr& operand) { return of(operand).number() == 0.0; };
+      if (!term->is<term::FieldRead>() && std::ranges::all_of(term->operands, is_still)) return 0;
+    }
     if (term->is<term::Apply>()) return of_operation(term);
     if (term->is<term::Shifted>()) return of(term->operands[0]);
     if (const auto* kernel = std::get_if<term::Convolved>(&term->node))
@@ -48,16 +59,16 @@ class RoundingBound {
       return algebra::make_term(term->node, std::move(operands), term->channels);
     }
     const auto* read = std::get_if<term::FieldRead>(&term->node);
-    if (read == nullptr) return size_of(term);
+    if (read == nullptr) return own_share(term);
     term::FieldRead plain{read->field, read->level, read->reads, {}};
     for (term::ChannelRead& each : plain.reads) each.shift = {};
     const auto inputs = static_cast<int>(read->reads.size());
-    const Expression own = size_of(algebra::make_term(std::move(plain), {}, inputs));
+    const Expression own = own_share(algebra::make_term(std::move(plain), {}, inputs));
     return read->stencil ? through(*read->stencil, own) : own;
   }
 
   Expression of_operation(const TermPtr& term) {
-    Expression bound = size_of(term);
+    Expression bound = own_share(term);
     for (int which = 0; which < std::ssize(term->operands); ++which) {
       const Expression given = of(term->operands[which]);
       if (given.number() == 0.0) continue;
@@ -78,6 +89,7 @@ class RoundingBound {
   }
 
   const Problem& problem_;
+  Moves moves_;
   std::unordered_map<TermPtr, TermPtr> known_;
 };
 
@@ -85,6 +97,10 @@ class RoundingBound {
 
 Expression rounding_in(const Problem& problem, const Expression& value) {
   return RoundingBound(problem).of(value.term);
+}
+
+Expression change_in(const Problem& problem, const Expression& value, const Moves& moves) {
+  return RoundingBound(problem, moves).of(value.term);
 }
 
 }  // namespace fp64sim::integrate

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "engine/transform/calculus/pieces.hpp"
 #include "engine/transform/integrate/rounding.hpp"
 #include "engine/transform/solve/writing.hpp"
 
@@ -49,6 +50,10 @@ std::vector<Expression> Substep::noise(const std::vector<Expression>& dampings, 
 
 Expression held_scalar(Problem& problem) {
   return writing::new_scalar(problem, {.kind = Scalar::Kind::temporary, .is_held = true});
+}
+
+Expression greatest_anywhere(const Expression& values) {
+  return values.term->channels == 1 && calculus::is_uniform(*values.term) ? values : greatest(values);
 }
 
 Expression combination(const std::vector<double>& weights, const std::vector<Expression>& slopes) {

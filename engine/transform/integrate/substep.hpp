@@ -37,6 +37,7 @@ struct Substep {
   Expression tolerance = 0;
   Expression last_error = 0;        // of the last substep that was kept, over what was allowed
   Expression follows_smoothly = 0;  // whether that one came just before this, in the same step
+  Expression is_retaken = 0;        // see retake.hpp
 
   TermPtr time_at(double fraction) const { return (start_time + (elapsed + fraction * size)).term; }
 
@@ -64,6 +65,9 @@ struct EmbeddedPair {
   std::vector<Expression> errors{};
   std::vector<Expression> last_slopes{};
   std::vector<Expression> dampings{};  // by component: how much the method shrinks noise in the derivative
+
+  // A scalar: whether the stages' own iterations ended too soon for their derivatives to have converged.
+  Expression was_hasty = 0;
 };
 
 // A temporary one that steers the substeps, so that no gradient passes through it.
@@ -75,6 +79,9 @@ inline constexpr double kFewRoundings = 0x1p-50;
 // Reductions cannot be nested, so each gets a stage, from the inside out.
 std::vector<Expression> with_reductions_kept(Problem& problem, std::vector<Expression> values,
                                              Stages& stages);
+
+// Over the grid, unless it is a single number anyway.
+Expression greatest_anywhere(const Expression& values);
 
 // Leaves out the weights that are 0.
 Expression combination(const std::vector<double>& weights, const std::vector<Expression>& slopes);

@@ -1,7 +1,5 @@
 """Gradients through what the NumPy model lacks, against differences of fourth order of whole runs."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -169,34 +167,24 @@ def test_substeps_with_a_stencil(fp64sim, method):
     assert_matches_differences(fp64sim, problem(step, time={"steps": 1, "dt": 0.002}), 1e-6)
 
 
-@pytest.mark.parametrize(
-    "derivatives",
-    [{"u": "a * lap(u)"}, {"u": "900 * a * (1 - u)"}, {"u": "v", "v": "900 * a * lap(u)"}],
-    ids=str,
-)
-def test_substeps_that_only_a_state_at_rest_allows_are_refused(fp64sim, derivatives):
-    config = problem(
-        {"integrate": derivatives, "method": "dopri5"},
-        {"dirichlet": 1},
-        inputs=["u"],
-        fields={"u": {"init": 1 + 0 * K, "boundary": {"dirichlet": 1}}, "v": 0},
-        time={"steps": 1, "dt": 0.05},
-    )
-    with pytest.raises(fp64sim.DivergedError, match="unstable for its gradient") as refusal:
-        fp64sim.Simulation(config, backend="reference").gradient()
-    dt = float(re.search(r"under (\S+)", str(refusal.value))[1])
-    config["time"] = {"steps": 9, "dt": dt / 8}
-    assert_matches_differences(fp64sim, config, 1e-4)
-
-
+@pytest.mark.parametrize("method", ["euler", "dopri5", "stiff"])
 @pytest.mark.parametrize("start", ["a", "a + (x < 0.5)"])
-def test_a_material_that_rises_from_zero(fp64sim, start):
-    config = problem({"u": "u + dt * div(k * grad(u))"}, inputs=["a"], fields={"k": start})
-    slopes = [
-        fp64sim.Simulation(config, set={"params.a": a}, backend="reference").gradient()[1]["a"]
-        for a in (0, 1e-12)
-    ]
-    assert slopes[1] != 0 and slopes[0] == pytest.approx(slopes[1], rel=1e-9)
+def test_a_material_that_rises_from_zero(fp64sim, start, method):
+    """Against a difference of whole runs that goes only upwards."""
+    step = {"integrate": {"u": "div(k * grad(u))"}, "method": method}
+    config = problem(step, inputs=["a"], fields={"k": start}, params={"a": 0})
+    if method != "euler":
+        step["tolerance"] = 1e-9
+    sim = fp64sim.Simulation(config, backend="reference")
+    _, gradient = sim.gradient()
+    del config["gradient"]
+    values = []
+    for a in 0, 1e-5:
+        run = fp64sim.Simulation(config, set={"params.a": a}, backend="reference")
+        run.run()
+        values.append(np.sum(np.asarray(run.fields["u"]) ** 2 * (1 + X)))
+        assert a or np.array_equal(run.fields["u"], sim.fields["u"])
+    assert gradient["a"] == pytest.approx((values[1] - values[0]) / 1e-5, rel=1e-4)
 
 
 def test_an_objective_that_reads_a_sealed_region_is_named_as_the_cause(fp64sim):

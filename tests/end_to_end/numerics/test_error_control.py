@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 
 from product import assert_same_bits, final, full, records
 
@@ -135,6 +136,42 @@ step: {{integrate: {{{rates}}}, method: {method}}}
     assert final(run(product, config)).min() == pytest.approx(
         1 / (1 + (1 / seed - 1) * np.exp(-dt)), rel=2e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("method", "matrix"),
+    [
+        *((method, [[0.5, -3, 0], [3, 0.5, 0], [0, 0, 0]]) for method in CONTROLLED),
+        *((method, [[-1, 0, -3], [3, -1, 0], [0, 3, -1]]) for method in CONTROLLED),
+        ("stiff", [[0, 0, -3], [3, 1, 0], [0, 9e5, -9e5]]),
+    ],
+)
+def test_a_seed_grows_in_swings(product, method, matrix):
+    rates = [
+        f"{name}: (ix == 0) * ({a} * u + {b} * v + {c} * w)"
+        for name, (a, b, c) in zip("uvw", matrix, strict=True)
+    ]
+    config = f"""
+grid: {{shape: {{x: 2}}}}
+time: {{steps: 1, dt: 12}}
+fields: {{u: 1e-12 + ix, v: ix, w: ix}}
+step: {{integrate: {{{", ".join(rates)}}}, method: {method}}}
+"""
+    out = run(product, config)
+    wanted = 1e-12 * expm(12 * np.array(matrix))[:, 0]
+    assert_allclose([final(out, name)[0, 0, 0] for name in "uvw"], wanted, atol=1e-3 * np.abs(wanted).max())
+
+
+def test_a_seed_grows_under_dopri5_with_a_stencil(product):
+    config = f"""
+grid: {{shape: {{x: 8}}}}
+time: {{steps: 1, dt: 25}}
+boundary: reflect
+{LAPLACIAN}
+fields: {{u: "where(ix == 0, 1, 1e-12)"}}
+step: {{integrate: {{u: 1e-9 * lap(u) + u * (1 - u)}}, method: dopri5}}
+"""
+    assert final(run(product, config)).min() == pytest.approx(1 / (1 + 1e12 * np.exp(-25)), rel=2e-4)
 
 
 def test_rest_on_an_unstable_equilibrium_takes_one_substep(product):
