@@ -8,7 +8,9 @@ namespace fp64sim {
 namespace {
 
 constexpr double kCostOfADivision = 16, kCostOfAFunction = 40, kCostOfAnElement = 2;
-constexpr double kLeastGain = 8;
+constexpr double kLeastWorkOnAnAxis = 8;
+constexpr double kLeastGain = 12;
+constexpr double kFieldsThatDoubleThePrice = 8;  // or two for each of the pass's results
 constexpr double kLeastUses = 4;
 constexpr double kMemoryForTime = 4;  // a pass may take 4% more memory to take 1% less time
 constexpr std::size_t kMostCandidates = 128;
@@ -75,9 +77,10 @@ void HoistingChoice::choose_axis_arrays() {
     double cells = 1;
     for (int axis = 0; axis < 3; ++axis)
       cells *= found.on_position(axis) ? 1 : static_cast<double>(rules_.shape[axis]);
-    const bool pays = found.on_scalars ? rules_.may_follow_the_clock && work_[value] >= kCostOfAFunction &&
-                                             cells * rules_.share_of_grid >= kLeastCellsOfAChangingIndex
-                                       : plain_work[value] >= kLeastGain && cells >= kLeastCellsOfAnIndex;
+    const bool pays = found.on_scalars
+                          ? rules_.may_follow_the_clock && work_[value] >= kCostOfAFunction &&
+                                cells * rules_.share_of_grid >= kLeastCellsOfAChangingIndex
+                          : plain_work[value] >= kLeastWorkOnAnAxis && cells >= kLeastCellsOfAnIndex;
     if (!pays) continue;
     places_[value] = Place::axis_array;
     work_[value] = kCostOfAnElement;
@@ -180,7 +183,9 @@ void HoistingChoice::choose_fields() {
   const double price_of_memory = std::max(kLeastGain, least.total() / least.arrays / kMemoryForTime) /
                                  (rules_.share_of_grid * rules_.nest.weight());
 
-  while (!candidates.empty()) {
+  const double doubling = std::max(kFieldsThatDoubleThePrice, 2 * static_cast<double>(survey_.roots.size()));
+  // Each field costs more than the last, since together they drive the others out of the caches.
+  for (auto taken = static_cast<double>(rules_.fields.size()); !candidates.empty();) {
     const double before = cost().total();
     auto best = candidates.end();
     double most = 0;
@@ -191,7 +196,7 @@ void HoistingChoice::choose_fields() {
       if (!rules_.fields.contains(each->first)) {
         const double uses = rules_.nest.uses(survey_.of[each->second.front()].level) * rules_.share_of_grid;
         const double filling = gain / static_cast<double>(each->second.size()) + 2 * kCostOfAnArray;
-        gain -= price_of_memory + std::max(filling, 0.0) / uses;
+        gain -= price_of_memory * (1 + taken / doubling) + std::max(filling, 0.0) / uses;
       }
       if (gain <= most) continue;
       most = gain;
@@ -199,6 +204,7 @@ void HoistingChoice::choose_fields() {
     }
     if (best == candidates.end()) return;
     put(best->second, Place::field);
+    if (!rules_.fields.contains(best->first)) ++taken;
     candidates.erase(best);
   }
 }

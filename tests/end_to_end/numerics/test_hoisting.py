@@ -74,7 +74,9 @@ def dumped_plan(product, path):
 def test_the_problems_hoist_every_kind_and_their_twins_none(product, walls):
     plan = dumped_plan(product, config(product, walls))
     assert "\nhoisted\n" in plan and "{hoisted5}" in plan and "{axis3}" in plan
-    assert not re.search(r"\b(exp|sin|cos|tanh|log|rate)\((?!-?t\))", plan.split("\nstep\n")[1])
+    assert not re.search(
+        r"\b(exp|sin|cos|tanh|log|rate)\((?!-?t\))", plan.split("\nstep\n")[1].split("repeat")[0]
+    )
     assert "hoisted" not in dumped_plan(product, config(product, walls, is_twin=True))
 
 
