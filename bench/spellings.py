@@ -48,14 +48,11 @@ step:
 """
 
 STRETCHED_BY_FIELDS = """
-  wx: width(x, dx)
-  wy: width(y, dy)
-  gx: {init: "gap(x, dx)", boundary: {constant: 2*X(dx/2)}}
-  gy: {init: "gap(y, dy)", boundary: {constant: 2*X(dy/2)}}
-  e: exact
+  cx: {init: "width(y, dy) / gap(x, dx)", boundary: {constant: "width(y, dy) / (2*X(dx/2))"}}
+  cy: {init: "width(x, dx) / gap(y, dy)", boundary: {constant: "width(x, dx) / (2*X(dy/2))"}}
+  f: 2*pi^2 * exact * width(x, dx) * width(y, dy)
 step:
-  solve: ((u[x+1] - u) / gx - (u - u[x-1]) / gx[x-1]) * wy + ((u[y+1] - u) / gy - (u - u[y-1]) / gy[y-1]) * wx
-    + 2*pi^2 * e * wx * wy == 0
+  solve: cx * (u[x+1] - u) - cx[x-1] * (u - u[x-1]) + cy * (u[y+1] - u) - cy[y-1] * (u - u[y-1]) + f == 0
   for: u
 """
 
