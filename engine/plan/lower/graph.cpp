@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/plan/lower/number_roles.hpp"
+
 namespace fp64sim {
 namespace {
 
@@ -197,15 +199,42 @@ HostCode Graph::host_code(const std::vector<Value>& results) const {
   return host;
 }
 
-// Those that follow from reductions come first, and the constants last. 0, 1 and -1 stay in the code, as they
-// have shaped it already; so do all constants where there are too many for a kernel's arguments.
+// A copy, for extracting only, in which a constant has a node for each of its roles, marked by an index of 1.
+// Where that makes too many, there is one for each value.
+Graph Graph::with_numbers_apart(const std::vector<Value*>& outputs) const {
+  Graph apart;
+  apart.nodes_ = nodes_;
+  apart.dependences_ = dependences_;
+  apart.convolutions_ = convolutions_;
+  apart.tables_ = tables_;
+  std::vector<Value> roots(outputs.size());
+  std::ranges::transform(outputs, roots.begin(), [](const Value* output) { return *output; });
+  std::vector<Value> users = in_order_of_use(roots, true);
+  const auto changing =
+      std::ranges::count_if(users, [&](Value value) { return !varies(value) && !constant_of(value); });
+  std::erase_if(users, [&](Value value) { return !varies(value); });
+  const std::vector<NumberUse> uses = uses_of_numbers(apart.nodes_, users, outputs);
+  std::vector<Instruction> numbers;
+  for (const auto& [place, uniform] : uses) {
+    if (uniform == std::ssize(numbers)) numbers.push_back({.index = 1, .bits = nodes_[*place].bits});
+  }
+  if (changing + numbers.size() > kMostUniformsWithConstants) return apart;
+  for (const auto& [place, uniform] : uses) *place = static_cast<Value>(nodes_.size()) + uniform;
+  apart.nodes_.insert(apart.nodes_.end(), numbers.begin(), numbers.end());
+  apart.dependences_.resize(apart.nodes_.size(), Dependence::none);
+  return apart;
+}
+
+// Those that follow from reductions come first, and the constants last. Unless they are marked, 0, 1 and -1
+// stay in the code; so do all constants where there are too many for a kernel's arguments.
 std::vector<Value> Graph::uniforms_among(const std::vector<Value>& values) const {
   std::vector<Value> uniforms;
   std::vector<Value> constants;
   for (const Value value : values) {
     const std::optional<double> number = constant_of(value);
     if (!number && !varies(value)) uniforms.push_back(value);
-    if (number && *number != 0 && std::abs(*number) != 1) constants.push_back(value);
+    if (number && (nodes_[value].index == 1 || (*number != 0 && std::abs(*number) != 1)))
+      constants.push_back(value);
   }
   std::ranges::stable_sort(uniforms, std::greater<>(), [&](Value value) { return dependences_[value]; });
   if (uniforms.size() + constants.size() <= kMostUniformsWithConstants)
@@ -214,6 +243,18 @@ std::vector<Value> Graph::uniforms_among(const std::vector<Value>& values) const
 }
 
 Graph::Extract Graph::extract(std::vector<Store> stores, std::vector<Accumulation> accumulations) const {
+  std::vector<Value*> outputs;
+  outputs.reserve(stores.size());
+  for (Store& store : stores) outputs.push_back(&store.value);
+  for (Accumulation& accumulation : accumulations) {
+    for (Value& value : accumulation.values) outputs.push_back(&value);
+  }
+  const Graph apart = with_numbers_apart(outputs);
+  return apart.extract_as_it_is(std::move(stores), std::move(accumulations));
+}
+
+Graph::Extract Graph::extract_as_it_is(std::vector<Store> stores,
+                                       std::vector<Accumulation> accumulations) const {
   std::vector<Value> roots;
   roots.reserve(stores.size());
   for (const Store& store : stores) roots.push_back(store.value);

@@ -61,6 +61,8 @@ class Graph {
   Value sum(Op op, Value a, Value b);
   Value multiply(Value a, Value b);
   Value power(Value base, Value exponent);
+  Graph with_numbers_apart(const std::vector<Value*>& outputs) const;
+  Extract extract_as_it_is(std::vector<Store> stores, std::vector<Accumulation> accumulations) const;
   std::vector<Value> uniforms_among(const std::vector<Value>& values) const;
 
   std::vector<Instruction> nodes_;

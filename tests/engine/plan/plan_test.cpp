@@ -50,6 +50,23 @@ TEST(Plan, LeavesWhatIsTheSameInEveryCellToTheHost) {
   EXPECT_EQ(driven.first_pass().uniforms, 1);
 }
 
+TEST(Plan, IsTheSameWhereNumbersHappenToBeEqual) {
+  const auto pass_for = [](const std::string& k, const std::string& step) {
+    return Planned("params: {k: " + k + "}\n" + kLaplacian + "step: {u: '" + step + "'}").first_pass();
+  };
+  for (const char* step :
+       {"k * u + 0.5 * u[x-1]", "k * lap(u) + 2 * u[x-1] + max(u, 0.5) * (u - 3) / (u + 7) - 9"}) {
+    for (const char* k : {"0.5", "2", "-6"})
+      EXPECT_TRUE(pass_for(k, step) == pass_for("0.37", step)) << k << step;
+  }
+}
+
+TEST(Plan, GivesLikeWeightsOneUniform) {
+  const Planned many(
+      "fields: {u: {channels: 9}}\nkernels: {lap: {type: laplacian}}\nstep: {u: u + 0.1 * lap(u)}");
+  EXPECT_EQ(many.first_pass().uniforms, 2);
+}
+
 TEST(Plan, UsesAsFewBuffersAsTheReadsAllow) {
   const auto buffers = [](const std::string& step) {
     return Planned(kLaplacian + "step: " + step).plan.slots.size();
