@@ -51,7 +51,7 @@ requirements:
 
 tests:
   - script:
-      - export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 FP64SIM_CACHE_DIR=$PWD/cache
+      - export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 FP64SIM_CACHE_DIR=$PWD/cache FP64SIM_KERNELS=compiled
       - fp64sim doctor
       - fp64sim init heat
       - mpirun -n 2 fp64sim run heat.yaml --backend cpu

@@ -2,9 +2,10 @@
 add_library(fp64sim_built_in INTERFACE)
 function(fp64sim_built_in name)
   string(TOLOWER fp64sim_built_in_${name} target)
-  fp64sim_static_library(${target} kernels.cpp)
+  fp64sim_static_library(${target} kernels.cpp interpreter.cpp)
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
-  target_compile_definitions(${target} PRIVATE FP64SIM_KERNELS=k${name}Kernels)
+  target_compile_definitions(${target} PRIVATE FP64SIM_KERNELS=k${name}Kernels
+                                               FP64SIM_INTERPRETER=k${name}Interpreter)
   target_compile_options(${target} PRIVATE -O2 -fno-math-errno -fno-sanitize=all ${ARGN})
   target_link_libraries(fp64sim_built_in INTERFACE ${target})
 endfunction()

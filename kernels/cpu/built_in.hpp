@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/built_in/interpreter.hpp"
 #include "kernels/built_in/kernels.hpp"
 #include "kernels/jit/host_compiler.hpp"
 
@@ -12,6 +13,14 @@ inline const BuiltInKernels& built_in_kernels() {
   return target.is_avx512() ? kAvx512Kernels : kAvx2Kernels;
 #else
   return kNeonKernels;
+#endif
+}
+
+inline const Interpreter& built_in_interpreter() {
+#if defined(__x86_64__)
+  return cpu_target().is_avx512() ? kAvx512Interpreter : kAvx2Interpreter;
+#else
+  return kNeonInterpreter;
 #endif
 }
 

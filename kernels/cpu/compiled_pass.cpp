@@ -1,10 +1,8 @@
 #include "kernels/cpu/compiled_pass.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <map>
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "engine/plan/layer.hpp"
 #include "kernels/codegen/print_pass.hpp"
@@ -17,12 +15,30 @@ void add_to_total(Total* const* totals, int number, int column, int reduce, doub
   (totals[number][column].*kAdders[reduce])(term);
 }
 
-std::string symbol_name(std::size_t number) { return fmt::format("piece{}", number); }
+// Of what the interpreter loses against a general kernel, that kernel loses about so much against a tuned
+// one.
+constexpr double kLossOfGeneralKernel = 0.1;
+
+std::function<std::string(std::string_view)> prelude_for(const Layout* layout) {
+  return [prelude = cpu_prelude(layout)](std::string_view code) { return prelude + functions_for(code); };
+}
+
+void* address_of(const jit::FunctionSet::Function* function) {
+  return function == nullptr ? nullptr : function->address();
+}
 
 }  // namespace
 
-CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
-    : Kernel(source), uses(footprints(source)) {
+PlanFunctions::PlanFunctions(const Layout* layout)
+    : general(prelude_for(nullptr)), tuned(prelude_for(layout)) {}
+
+CpuKernel CompiledPass::CompiledPiece::best_code() const {
+  return reinterpret_cast<CpuKernel>(address_of(tuned) != nullptr ? tuned->address() : address_of(general));
+}
+
+CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order, bool wraps_rows,
+                           std::shared_ptr<PlanFunctions> functions)
+    : Kernel(source), uses(footprints(source)), wraps_rows_(wraps_rows), functions_(std::move(functions)) {
   if (pass.runs_in_parts) return;
   if (is_layer(pass)) {
     layer = std::make_unique<CpuLayer>(pass);
@@ -38,38 +54,69 @@ CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order)
     CompiledPiece& added = pieces_.emplace_back(CompiledPiece{std::move(piece)});
     for (const Convolution& each : added.pass.convolutions)
       added.tables.push_back(each.table->weights.data());
+    added.interpreted = std::make_unique<InterpretedPiece>(added, wraps_rows_of(added));
   }
 }
 
-void CompiledPass::compile(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout,
-                           const std::function<std::optional<KernelChoice>(const Piece&)>& choose) {
-  std::map<std::string, std::size_t> numbers;  // by text
-  std::vector<std::string> units;
-  std::vector<std::pair<CompiledPiece*, std::size_t>> chosen;
-  for (const auto& kernel : kernels) {
-    auto& compiled = static_cast<CompiledPass&>(*kernel);
-    compiled.block_rows = compiled.block_planes = 1;
-    for (CompiledPiece& piece : compiled.pieces_) {
-      const std::optional<KernelChoice> choice = choose(piece);
-      if (!choice) continue;
-      compiled.block_rows = std::lcm(compiled.block_rows, choice->block.rows);
-      compiled.block_planes = std::lcm(compiled.block_planes, choice->block.planes);
-      const auto [entry, is_new] = numbers.try_emplace(print_kernel(piece, *choice), units.size());
-      chosen.emplace_back(&piece, entry->second);
-      if (!is_new) continue;
-      units.push_back(
-          fmt::format("namespace of_{0} {{\n{1}}}\n"
-                      "extern \"C\" void {0}(const Arguments& arguments, const fp64sim::CpuBox& box) {{ "
-                      "of_{0}::run(arguments, box); }}\n",
-                      symbol_name(entry->second), entry->first));
-    }
+void CompiledPass::fit_block(const RegisterBlock& block) {
+  block_rows = std::lcm(block_rows, block.rows);
+  block_planes = std::lcm(block_planes, block.planes);
+}
+
+void CompiledPass::add_general(const std::function<RegisterBlock(const Piece&)>& choose) {
+  for (CompiledPiece& piece : pieces_) {
+    const KernelChoice choice{.block = choose(piece), .wraps_rows = wraps_rows_of(piece)};
+    fit_block(choice.block);
+    piece.general = &functions_->general.add(print_kernel(piece, choice));
   }
-  if (units.empty() && (layout != nullptr || !kernels.empty())) return;
-  const HostLibrary library(cpu_prelude(layout) + functions_for(fmt::to_string(fmt::join(units, ""))), units);
-  for (const auto& [piece, number] : chosen) {
-    piece->function = reinterpret_cast<CpuKernel>(library.symbol(symbol_name(number)));
-    piece->library = library;
+}
+
+void CompiledPass::add_tuned(const std::function<std::optional<KernelChoice>(const Piece&)>& choose) {
+  bool is_first = true;
+  for (CompiledPiece& piece : pieces_) {
+    const std::optional<KernelChoice> choice = choose(piece);
+    if (!choice) continue;
+    if (std::exchange(is_first, false)) block_rows = block_planes = 1;
+    fit_block(choice->block);
+    piece.tuned = &functions_->tuned.add(print_kernel(piece, *choice));
   }
+}
+
+bool CompiledPass::is_interpreted() const {
+  return std::ranges::any_of(pieces_,
+                             [](const CompiledPiece& piece) { return piece.best_code() == nullptr; });
+}
+
+// True if any piece could have better code.
+bool CompiledPass::count_losses(const Index3& extent) const {
+  const bool is_first_run = !std::exchange(has_run_, true);
+  bool is_lacking = false;
+  for (const CompiledPiece& piece : pieces_) {
+    const bool has_general = address_of(piece.general) != nullptr;
+    const bool wants_tuned = piece.tuned != nullptr && (has_general || functions_->skips_general);
+    jit::FunctionSet::Function* wanted = wants_tuned ? piece.tuned : piece.general;
+    if (wanted == nullptr || wanted->address() != nullptr || address_of(piece.tuned) != nullptr) continue;
+    double seconds = piece.interpreted->seconds_lost(extent) * (has_general ? kLossOfGeneralKernel : 1);
+    // Starting values, and much else, run only once. A compiler can help those only if they take longer than
+    // it.
+    if (is_first_run && seconds < jit::FunctionSet::cost_of_batch_with(*wanted)) seconds = 0;
+    (wants_tuned ? functions_->tuned : functions_->general).lose(*wanted, seconds);
+    is_lacking = true;
+  }
+  return is_lacking;
+}
+
+void CompiledPass::prepare(std::span<const Task> tasks, const Layout& layout, int threads) {
+  PlanFunctions* lacking = nullptr;
+  for (const Task& task : tasks) {
+    const auto* launch = std::get_if<Launch>(&task);
+    if (launch == nullptr) continue;
+    const auto& pass = static_cast<const CompiledPass&>(*launch->kernel);
+    if (pass.count_losses(permuted(launch->box.extent(), layout.order))) lacking = pass.functions_.get();
+  }
+  if (lacking == nullptr) return;
+  lacking->tuned.catch_up(threads);
+  lacking->general.catch_up(threads);
 }
 
 void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& part, Total* totals) const {
@@ -107,7 +154,9 @@ void CompiledPass::run(const Launch& launch, const Layout& stored, const Part& p
                                  part.is_alone,
                                  ahead.data(),
                                  share};
-    piece.function(arguments, {{lo[0], lo[1], lo[2]}, {hi[0], hi[1], hi[2]}});
+    const CpuBox box{{lo[0], lo[1], lo[2]}, {hi[0], hi[1], hi[2]}};
+    const CpuKernel code = piece.best_code();
+    code != nullptr ? code(arguments, box) : piece.interpreted->run(arguments, box);
     ahead = ahead.subspan(share);
   }
   for (std::size_t i = 0; i < pass.accumulations.size(); ++i) {

@@ -1,4 +1,4 @@
-// A pass as the cpu backend runs it: its pieces, each with its compiled function.
+// A pass as the cpu backend runs it: its pieces, each with the best code that there is for it so far.
 #pragma once
 
 #include <functional>
@@ -8,19 +8,34 @@
 #include "engine/backend/backend.hpp"
 #include "kernels/cpu/cpu_layer.hpp"
 #include "kernels/cpu/cpu_source.hpp"
-#include "kernels/jit/host_compiler.hpp"
+#include "kernels/cpu/interpreted_piece.hpp"
+#include "kernels/jit/function_set.hpp"
 #include "kernels/templates/cpu/cpu_arguments.hpp"
 
 namespace fp64sim {
 
+// The functions that the passes of one plan share.
+struct PlanFunctions {
+  explicit PlanFunctions(const Layout* layout);
+
+  jit::FunctionSet general;
+  jit::FunctionSet tuned;      // for that layout alone
+  bool skips_general = false;  // where there is a tuned function to compile
+};
+
 class CompiledPass : public Kernel {
  public:
-  CompiledPass(const Pass& source, const StorageOrder& order);
+  CompiledPass(const Pass& source, const StorageOrder& order, bool wraps_rows,
+               std::shared_ptr<PlanFunctions> functions);
 
-  // Gives a function to each piece that there is a choice for. Equal pieces share one. With a layout, the
-  // functions serve no other.
-  static void compile(std::span<const std::unique_ptr<Kernel>> kernels, const Layout* layout,
-                      const std::function<std::optional<KernelChoice>(const Piece&)>& choose);
+  // Each piece gets a function, unless there is no choice for it. Equal pieces share one.
+  void add_general(const std::function<RegisterBlock(const Piece&)>& choose);
+  void add_tuned(const std::function<std::optional<KernelChoice>(const Piece&)>& choose);
+
+  // Before the tasks run, and on the thread that they are given to. Counts what they will lose for want of
+  // compiled code, and takes in what has been compiled since.
+  static void prepare(std::span<const Task> tasks, const Layout& layout, int threads);
+  bool is_interpreted() const;  // in part, at least
 
   // What one call works on, in storage order.
   struct Part {
@@ -45,10 +60,21 @@ class CompiledPass : public Kernel {
  private:
   struct CompiledPiece : Piece {
     std::vector<const double*> tables{};
-    std::optional<HostLibrary> library{};
-    CpuKernel function = nullptr;
+    std::unique_ptr<InterpretedPiece> interpreted{};
+    jit::FunctionSet::Function* general = nullptr;
+    jit::FunctionSet::Function* tuned = nullptr;
+
+    CpuKernel best_code() const;  // or null
   };
+
+  bool wraps_rows_of(const Piece& piece) const { return wraps_rows_ && !piece.pass.has_own_layout; }
+  void fit_block(const RegisterBlock& block);
+  bool count_losses(const Index3& extent) const;
+
+  bool wraps_rows_;
+  std::shared_ptr<PlanFunctions> functions_;
   std::vector<CompiledPiece> pieces_;
+  mutable bool has_run_ = false;
 };
 
 }  // namespace fp64sim

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
+#include <string_view>
 #include <utility>
 
 #include "engine/backend/task_timer.hpp"
@@ -23,7 +25,8 @@
 namespace fp64sim {
 namespace {
 
-constexpr Index kCellsWorthTuning = 1 << 20;
+// A smaller block begins with general kernels, which serve other grids too.
+constexpr Index kCellsToTuneAtOnce = 1 << 20, kShortestTunedRow = 16;
 // In instructions for single cells: what a thread must have to do to be worth waking, and worth waiting for.
 constexpr Index kWorkInASweep = 400'000, kWorkInAPass = 60'000;
 constexpr double kWorkOfATransfer = 4;
@@ -147,7 +150,7 @@ TiledTask describe(const Task& task, const Frame& frame) {
 
 class CpuBackend : public HostBackend {
  public:
-  explicit CpuBackend(int threads) : HostBackend(threads) {
+  CpuBackend(int threads, Compiling compiling) : HostBackend(threads), compiling_(compiling) {
     if (const auto tile = numbers_from_environment("FP64SIM_CPU_TILE", 4, 1)) {
       forced_tiling_ = {{tile->at(kZ), tile->at(kY), tile->at(kX)}, tile->back()};
     }
@@ -160,6 +163,7 @@ class CpuBackend : public HostBackend {
       };
       forced_block_ = {size(kZ), size(kY), std::min(size(kX), sum_registers(cpu_target()) / size(kY))};
     }
+    read_forced_kernels();
   }
 
   std::string name() const override { return "cpu"; }
@@ -168,22 +172,11 @@ class CpuBackend : public HostBackend {
   }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
-    return compile_general(passes, kArrayOrder, false);
+    return make_kernels(passes, nullptr);
   }
-
-  // The general kernels come first, since they serve other splits from the cache where there is no compiler.
   std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes,
                                                    const Layout& layout) override {
-    std::vector<std::unique_ptr<Kernel>> kernels = compile_general(passes, layout.order, layout.wraps_rows);
-    const bool is_forced = forced_block_ || forced_streaming_;
-    if (layout.channel < kCellsWorthTuning && !is_forced) return kernels;
-    try {
-      CompiledPass::compile(kernels, &layout, [&](const Piece& piece) { return tuned(piece, layout); });
-    } catch (const MachineError&) {
-      if (is_forced) throw;
-      log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
-    }
-    return kernels;
+    return make_kernels(passes, &layout);
   }
 
   StorageOrder storage_order(const Index3& shape) const override { return order_with_long_rows(shape); }
@@ -201,6 +194,10 @@ class CpuBackend : public HostBackend {
   int sweep_depth(const StepProfile& step) const override { return choose_depth(step, caches_); }
 
   void run(const Layout& layout, std::span<const Task> tasks) override {
+    CompiledPass::prepare(tasks, layout, threads());
+    const InterpreterTimer interpreting(tasks, [](const Launch& launch) {
+      return !launch.kernel->pass.wall && compiled(launch).is_interpreted();
+    });
     const auto runs_apart = [](const Task& task) {
       const auto* launch = std::get_if<Launch>(&task);
       return launch != nullptr && (compiled(*launch).layer || compiled(*launch).kept_axis);
@@ -279,16 +276,72 @@ class CpuBackend : public HostBackend {
     return choose_strip(piece.pass, piece.table_axes == kArrayOrder, is_tuned, cpu_target());
   }
 
-  static std::vector<std::unique_ptr<Kernel>> compile_general(std::span<const Pass> passes,
-                                                              const StorageOrder& order, bool wraps_rows) {
+  bool is_schedule_forced() const { return forced_block_ || forced_streaming_; }
+
+  void read_forced_kernels() {
+    const char* variable = std::getenv("FP64SIM_KERNELS");
+    const std::string_view asked = variable == nullptr ? "" : variable;
+    if (asked == "interpreted") {
+      only_interprets_ = true;
+    } else if (asked == "tuned" || is_schedule_forced()) {
+      compiling_ = Compiling::tuned_first;
+    } else if (asked == "compiled") {
+      compiling_ = std::max(compiling_, Compiling::first);
+    } else if (!asked.empty()) {
+      throw ConfigError(fmt::format("FP64SIM_KERNELS is '{}'", asked),
+                        "set it to interpreted, compiled or tuned, or leave it unset");
+    }
+  }
+
+  // On a small block, only a register block repays a second kernel.
+  std::optional<KernelChoice> tuned_if_worthwhile(const Piece& piece, const Layout& layout) const {
+    if (layout.channel >= kCellsToTuneAtOnce || is_schedule_forced()) return tuned(piece, layout);
+    if (compiling_ == Compiling::first || layout.block.extent()[layout.order[kX]] < kShortestTunedRow)
+      return std::nullopt;
+    const std::optional<KernelChoice> choice = tuned(piece, layout);
+    return choice && (choice->block.cells() > 1 || compiling_ == Compiling::tuned_first) ? choice
+                                                                                         : std::nullopt;
+  }
+
+  std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const Pass> passes,
+                                                    const Layout* layout) const {
+    const auto functions = std::make_shared<PlanFunctions>(layout);
+    functions->skips_general = layout != nullptr && layout->channel >= kCellsToTuneAtOnce;
     std::vector<std::unique_ptr<Kernel>> kernels;
-    for (const Pass& pass : passes) kernels.push_back(std::make_unique<CompiledPass>(pass, order));
-    CompiledPass::compile(kernels, nullptr, [&](const Piece& piece) {
-      return KernelChoice{
-          .block = piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false),
-          .wraps_rows = wraps_rows && !piece.pass.has_own_layout};
-    });
+    for (const Pass& pass : passes) {
+      auto kernel = std::make_unique<CompiledPass>(pass, layout != nullptr ? layout->order : kArrayOrder,
+                                                   layout != nullptr && layout->wraps_rows, functions);
+      if (!only_interprets_) {
+        kernel->add_general([](const Piece& piece) {
+          return piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false);
+        });
+        if (layout != nullptr)
+          kernel->add_tuned([&](const Piece& piece) { return tuned_if_worthwhile(piece, *layout); });
+      }
+      kernels.push_back(std::move(kernel));
+    }
+    if (only_interprets_) return kernels;
+    functions->general.load_from_cache();
+    functions->tuned.load_from_cache();
+    if (compiling_ >= Compiling::first) compile_all(*functions);
+    if (compiling_ != Compiling::when_it_pays) return kernels;
+    if (std::ranges::any_of(
+            kernels, [](const auto& each) { return static_cast<CompiledPass&>(*each).is_interpreted(); }))
+      functions->general.require_compiler();
+    functions->general.compile_when_it_pays();
+    functions->tuned.compile_when_it_pays();
     return kernels;
+  }
+
+  // The general kernels too, since they serve other splits from the cache where there is no compiler.
+  void compile_all(PlanFunctions& functions) const {
+    functions.general.compile_all();
+    try {
+      functions.tuned.compile_all();
+    } catch (const MachineError&) {
+      if (compiling_ == Compiling::tuned_first) throw;
+      log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
+    }
   }
 
   // None where the general kernel is as good: for a wall, or a piece that reads nothing.
@@ -306,6 +359,8 @@ class CpuBackend : public HostBackend {
                         is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
   }
 
+  Compiling compiling_;
+  bool only_interprets_ = false;
   std::optional<Tiling> forced_tiling_;
   std::optional<RegisterBlock> forced_block_;
   std::optional<bool> forced_streaming_;
@@ -314,6 +369,8 @@ class CpuBackend : public HostBackend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+std::unique_ptr<Backend> make_cpu_backend(int threads, Compiling compiling) {
+  return std::make_unique<CpuBackend>(threads, compiling);
+}
 
 }  // namespace fp64sim

@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 
 #include "engine/core/heartbeat.hpp"
@@ -24,11 +25,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t digest_length = 32;
 constexpr double kSecondsUntilSuspended = 10;
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 // Covers the folder's name too, so that an entry in the wrong place does not pass.
 std::string checksum(const fs::path& entry, std::string_view bytes) {
@@ -91,32 +87,59 @@ fs::path from_environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::optional<std::string> find_or_build(const CacheKey& key, const std::function<std::string()>& build,
-                                         bool waits) {
-  const fs::path root = cache_folder();
-  if (root.empty()) return build();
-  const fs::path folder = root / digest(digest(key.source) + key.target);
-  const fs::path entry = folder / (digest(key.compiler) + ".bin");
-  const auto look = [&] { return key.compiler.empty() ? read_any_entry(folder) : read_entry(entry); };
-  if (auto bytes = look()) return bytes;
+fs::path folder_of(const CacheKey& key) { return key.cache / digest(digest(key.source) + key.target); }
+fs::path entry_of(const CacheKey& key) { return folder_of(key) / (digest(key.compiler) + ".bin"); }
 
-  // The lock only saves work: where it cannot be had, each process builds for itself.
+// The lock only saves work: where it cannot be had, each process works for itself.
+void work_under_lock(const CacheKey& key, const std::function<void()>& work, bool waits) {
+  if (key.cache.empty()) return work();
+  const fs::path folder = folder_of(key);
   make_private_folders(folder);
   const jit::Descriptor lock(
       open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (waits) {
     wait_for_builder(lock, folder / "lock");
   } else if (!try_to_lock(lock)) {
-    return std::nullopt;
+    return;
   }
-  if (auto bytes = look()) return bytes;
-  const Heartbeat building(lock.number());
-  std::string bytes = build();
-  publish(entry, bytes);
+  // Closing would not release it, if a child that was forked meanwhile has the descriptor too.
+  const std::shared_ptr<void> release(nullptr, [&](void*) { flock(lock.number(), LOCK_UN); });
+  const Heartbeat working(lock.number());
+  work();
+}
+
+std::optional<std::string> find_or_build(const CacheKey& key, const std::function<std::string()>& build,
+                                         bool waits) {
+  std::optional<std::string> bytes = find_in_cache(key);
+  const auto build_if_missing = [&] {
+    bytes = find_in_cache(key);
+    if (!bytes) put_in_cache(key, bytes.emplace(build()));
+  };
+  if (!bytes) work_under_lock(key, build_if_missing, waits);
   return bytes;
 }
 
 }  // namespace
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::optional<std::string> find_in_cache(const CacheKey& key) {
+  if (key.cache.empty()) return std::nullopt;
+  return key.compiler.empty() ? read_any_entry(folder_of(key)) : read_entry(entry_of(key));
+}
+
+void put_in_cache(const CacheKey& key, const std::string& bytes) {
+  if (key.cache.empty()) return;
+  make_private_folders(folder_of(key));
+  publish(entry_of(key), bytes);
+}
+
+void with_cache_lock(const CacheKey& key, const std::function<void()>& work) {
+  work_under_lock(key, work, true);
+}
 
 fs::path cache_folder() {
   if (fs::path chosen = from_environment("FP64SIM_CACHE_DIR"); !chosen.empty()) return chosen;

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "engine/core/error.hpp"
@@ -82,13 +82,14 @@ std::string identity(const fs::path& compiler) {
 
 // Deals the units out to as many files as there are cores, if they are long enough to pay for reading
 // `source` again and for a run of the linker.
-std::vector<std::string> deal_out(const std::string& source, std::span<const std::string> units) {
+std::vector<std::string> deal_out(const std::string& source, std::span<const std::string> units,
+                                  std::size_t cores) {
   constexpr std::size_t kBytesWorthACompiler = 4000;
   std::vector<std::string_view> by_length(units.begin(), units.end());
   std::ranges::stable_sort(by_length, std::greater<>(), &std::string_view::size);
   std::size_t bytes = 0;
   for (const std::string& unit : units) bytes += unit.size();
-  const std::size_t count = std::min({jit::most_compilers(), units.size(), bytes / kBytesWorthACompiler});
+  const std::size_t count = std::min({cores, units.size(), bytes / kBytesWorthACompiler});
   std::vector<std::string> files(std::max<std::size_t>(count, 1), source);
   for (const std::string_view unit : by_length)
     *std::ranges::min_element(files, {}, &std::string::size) += unit;
@@ -98,19 +99,19 @@ std::vector<std::string> deal_out(const std::string& source, std::span<const std
 // Zig is one file that holds clang and lld. Its own `zig c++` would first build a C++ library, for a minute.
 bool is_zig(const fs::path& compiler) { return compiler.filename() == "zig"; }
 
-jit::Workspace::Command driver_command(const std::string& compiler) {
-  jit::Workspace::Command words = compiler_flags();
+jit::Workspace::Command driver_command(const std::string& compiler, jit::Workspace::Command words) {
   if (is_zig(compiler)) words.insert(words.begin(), {"clang", "-nostdinc", "-Qunused-arguments"});
   words.insert(words.begin(), compiler);
   return words;
 }
 
-std::string compile(const std::string& compiler, const std::vector<std::string>& files) {
-  jit::Workspace scratch;
+std::string compile_files(const std::string& compiler, const std::vector<std::string>& flags,
+                          const std::vector<std::string>& files, const jit::Surroundings& surroundings) {
+  jit::Workspace scratch(surroundings);
   const fs::path output = scratch / "kernels.so";
   const bool links_apart = is_zig(compiler) || files.size() > 1;
   std::vector<jit::Workspace::Command> to_objects;
-  jit::Workspace::Command to_library = driver_command(compiler);
+  jit::Workspace::Command to_library = driver_command(compiler, flags);
   if (is_zig(compiler)) to_library = {compiler, "ld.lld", "-shared", "--eh-frame-hdr"};
   to_library.insert(to_library.end(), {"-o", output});
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -121,7 +122,7 @@ std::string compile(const std::string& compiler, const std::vector<std::string>&
     }
     to_library.push_back(links_apart ? input + ".o" : input);
     if (!links_apart) continue;
-    jit::Workspace::Command& command = to_objects.emplace_back(driver_command(compiler));
+    jit::Workspace::Command& command = to_objects.emplace_back(driver_command(compiler, flags));
     command.insert(command.end(), {"-c", input, "-o", input + ".o"});
   }
   const std::string what = "the compiler " + compiler;
@@ -136,23 +137,19 @@ std::string compile(const std::string& compiler, const std::vector<std::string>&
   return library;
 }
 
-std::string library_bytes(const std::string& source, std::span<const std::string> units) {
-  const std::string whole = std::accumulate(units.begin(), units.end(), source);
-  std::string target;
-  for (const std::string& flag : compiler_flags()) target += flag + ' ';
-  const MachineError missing = no_compiler();
-  MachineError failure(missing.cause() + ", and the kernel cache lacks these kernels",
-                       missing.hint() + "; or run `fp64sim check` on a node that has one");
-  for (const std::string& compiler : host_compilers()) {
+std::string library_bytes(const std::string& source) {
+  const Toolchain tools;
+  MachineError failure = tools.lack_of_compiler();
+  for (const Toolchain::Compiler& compiler : tools.compilers()) {
     try {
-      return cached({whole, target, identity(compiler)},
-                    [&] { return compile(compiler, deal_out(source, units)); });
+      return cached(tools.key_for(source, compiler.identity),
+                    [&] { return tools.compile(compiler, source, {}); });
     } catch (const MachineError& error) {
       failure = error;
     }
   }
   // Compute nodes often have no compiler, or half of one. What another node compiled will do.
-  return cached({whole, target, ""}, [&]() -> std::string { throw MachineError(failure); });
+  return cached(tools.key_for(source, ""), [&]() -> std::string { throw MachineError(failure); });
 }
 
 // Loads from memory, so that the cache may be absent, read-only or mounted noexec. The loader knows a library
@@ -195,11 +192,44 @@ MachineError no_compiler() {
                                   has_pip ? "install fp64sim again so that pip brings ziglang, " : ""));
 }
 
-HostLibrary::HostLibrary(const std::string& source, std::span<const std::string> units)
-    : handle_(load(library_bytes(source, units))) {}
+Toolchain::Toolchain()
+    : flags_(compiler_flags()),
+      missing_(no_compiler()),
+      cache_(cache_folder()),
+      most_processes_(jit::most_compilers()) {
+  for (const std::string& path : host_compilers()) compilers_.push_back({path, identity(path)});
+}
+
+MachineError Toolchain::lack_of_compiler() const {
+  return MachineError(missing_.cause() + ", and the kernel cache lacks these kernels",
+                      missing_.hint() + "; or run `fp64sim check` on a node that has one");
+}
+
+CacheKey Toolchain::key_for(std::string source, std::string compiler) const {
+  std::string target;
+  for (const std::string& flag : flags_) target += flag + ' ';
+  return {std::move(source), std::move(target), std::move(compiler), cache_};
+}
+
+std::string Toolchain::compile(const Compiler& compiler, const std::string& source,
+                               std::span<const std::string> units) const {
+  return compile_files(compiler.path, flags_, deal_out(source, units, most_processes_), surroundings_);
+}
+
+void Toolchain::leave_cores_to_run() { most_processes_ = (most_processes_ + 1) / 2; }
+
+HostLibrary::HostLibrary(const std::string& source) : handle_(load(library_bytes(source))) {}
+
+HostLibrary HostLibrary::from_bytes(const std::string& bytes) {
+  HostLibrary library;
+  library.handle_ = load(bytes);
+  return library;
+}
+
+void* HostLibrary::find(const std::string& name) const { return dlsym(handle_.get(), name.c_str()); }
 
 void* HostLibrary::symbol(const std::string& name) const {
-  void* address = dlsym(handle_.get(), name.c_str());
+  void* address = find(name);
   if (address == nullptr) throw InternalError(fmt::format("the compiled kernels lack '{}'", name));
   return address;
 }

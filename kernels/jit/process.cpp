@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -34,24 +35,27 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
   return pointers;
 }
 
-// A compiler that is killed cannot remove its own temporary files.
-std::vector<std::string> environment_with(const fs::path& temporary_folder) {
-  std::vector<std::string> variables{"TMPDIR=" + temporary_folder.string()};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
-  }
-  return variables;
+// A program would keep the run's files open, and so their locks. Another thread may be opening more just now.
+void close_other_descriptors(posix_spawn_file_actions_t& files) {
+  constexpr int kMoreToCome = 16;
+  int highest = STDERR_FILENO;
+  std::error_code unreadable;
+  for (const auto& file : fs::directory_iterator("/proc/self/fd", unreadable))
+    highest = std::max(highest, std::stoi(file.path().filename()));
+  for (int number = STDERR_FILENO + 1; number <= highest + kMoreToCome; ++number)
+    posix_spawn_file_actions_addclose(&files, number);
 }
 
 // Into the process group `group`, or as the leader of a new one if that is 0.
 pid_t spawn(std::vector<std::string> arguments, int input, const fs::path& log,
-            const fs::path& temporary_folder, pid_t group) {
+            std::vector<std::string> environment, pid_t group) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND,
                                    S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  close_other_descriptors(files);
 
   // Slurm signals every process of a job, and a compiler that died of that would look broken. A blocked
   // signal stays blocked in the program's own children.
@@ -65,7 +69,6 @@ pid_t spawn(std::vector<std::string> arguments, int input, const fs::path& log,
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
 
   // Unlike fork, this copies no page tables, so it is safe with gigabytes pinned by a network card.
-  std::vector<std::string> environment = environment_with(temporary_folder);
   pid_t child = 0;
   const int error = posix_spawn(&child, arguments[0].c_str(), &files, &attributes,
                                 null_terminated(arguments).data(), null_terminated(environment).data());
@@ -89,15 +92,24 @@ fs::path find_program(const std::string& name) {
   return {};
 }
 
-Workspace::Workspace() {
-  std::error_code missing;
-  std::string name = fs::absolute(fs::temp_directory_path(missing) / "fp64sim-XXXXXX");
+Surroundings::Surroundings() {
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
+  }
+  temporary_folder = fs::temp_directory_path(lack_of_folder);
+  if (!lack_of_folder) temporary_folder = fs::absolute(temporary_folder, lack_of_folder);
+}
+
+Workspace::Workspace(const Surroundings& surroundings) : variables_(surroundings.variables) {
+  const std::error_code& missing = surroundings.lack_of_folder;
+  std::string name = surroundings.temporary_folder / "fp64sim-XXXXXX";
   if (missing || mkdtemp(name.data()) == nullptr) {
     throw MachineError(fmt::format("no temporary folder to compile in: {}",
                                    std::strerror(missing ? missing.value() : errno)),
                        "set TMPDIR to a folder that you can write to");
   }
   folder_ = name;
+  variables_.push_back("TMPDIR=" + name);  // a compiler that is killed cannot remove its own temporary files
   try {
     start_guardian();
   } catch (...) {
@@ -115,7 +127,7 @@ void Workspace::start_guardian() {
   const Descriptor input(ends[0]);
   lifeline_ = ends[1];
   guardian_ = spawn({"/bin/sh", "-c", kGuardianScript, "fp64sim-guardian", folder_}, input.number(),
-                    "/dev/null", folder_, 0);
+                    "/dev/null", variables_, 0);
 }
 
 void Workspace::clean_up() {
@@ -133,7 +145,7 @@ bool Workspace::run(const std::vector<Command>& commands, const fs::path& log, s
   std::vector<pid_t> children;
   children.reserve(commands.size());
   for (const Command& command : commands)
-    children.push_back(spawn(command, nothing.number(), log, folder_, guardian_));
+    children.push_back(spawn(command, nothing.number(), log, variables_, guardian_));
   bool succeeded = true;
   wait_for(what, [&] {
     std::erase_if(children, [&](pid_t child) {

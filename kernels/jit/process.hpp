@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace fp64sim::jit {
@@ -13,11 +14,21 @@ namespace fp64sim::jit {
 // As the shell would find it; empty if it would not.
 std::filesystem::path find_program(const std::string& name);
 
+// What programs are started with. It is a copy, since one thread may not read the environment while another
+// changes it.
+struct Surroundings {
+  Surroundings();
+
+  std::vector<std::string> variables;  // all but TMPDIR
+  std::filesystem::path temporary_folder;
+  std::error_code lack_of_folder;
+};
+
 // A temporary folder, and the programs that work in it. Neither outlives this object, nor this process,
 // however that ends. Failures to make the folder or to start a program are MachineErrors.
 class Workspace {
  public:
-  Workspace();
+  explicit Workspace(const Surroundings& surroundings = {});
   ~Workspace();
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
@@ -35,6 +46,7 @@ class Workspace {
   void clean_up();
 
   std::filesystem::path folder_;
+  std::vector<std::string> variables_;
   int lifeline_ = -1;   // a pipe to the guardian, which cleans up if this process's death closes it
   pid_t guardian_ = 0;  // leads the programs' process group
 };

@@ -15,9 +15,10 @@ namespace fp64sim {
 
 std::span<const BackendKind> backend_kinds() {
   static constexpr auto kKinds = std::to_array<BackendKind>({
-      {"cuda", true, [](int, int gpu_ordinal) { return make_cuda_backend(gpu_ordinal); }},
-      {"cpu", false, [](int threads, int) { return make_cpu_backend(threads); }},
-      {"reference", false, [](int threads, int) { return make_reference_backend(threads); }},
+      {"cuda", true, false, [](int, int gpu_ordinal, Compiling) { return make_cuda_backend(gpu_ordinal); }},
+      {"cpu", false, true, [](int threads, int, Compiling when) { return make_cpu_backend(threads, when); }},
+      {"reference", false, false,
+       [](int threads, int, Compiling) { return make_reference_backend(threads); }},
   });
   return kKinds;
 }

@@ -10,14 +10,16 @@
 namespace fp64sim {
 
 class Backend;
+enum class Compiling;
 
 inline constexpr std::string_view kAutoBackend = "auto";
 
 struct BackendKind {
-  std::string_view name;  // as --backend takes it
-  bool on_device;         // and so needs a GPU for each rank
+  std::string_view name;    // as --backend takes it
+  bool on_device;           // and so needs a GPU for each rank
+  bool compiles_if_it_can;  // and otherwise interprets
   // Throws MachineError if it cannot run here. Only a backend on a device reads `gpu_ordinal`.
-  std::unique_ptr<Backend> (*make)(int threads, int gpu_ordinal);
+  std::unique_ptr<Backend> (*make)(int threads, int gpu_ordinal, Compiling compiling);
 };
 
 // The fastest first. The last one works anywhere.

@@ -44,7 +44,7 @@ int cards_that_pay(const Problem& problem, const Recording& recording, const Run
       cuda::survey_gpus().gpus.front().free_bytes.value_or(kRoomForAnySmallPlan) >= kRoomForAnySmallPlan;
   if (has_room && !could_gain_from_devices(plan)) return 1;
   const WaitStopper stopper(settings.walltime_seconds);
-  const std::optional<int> count = ranks_that_pay(plan, *fastest_device_backend().make(1, 0), visible);
+  const std::optional<int> count = ranks_that_pay(plan, *fastest_device_backend().make(1, 0, {}), visible);
   if (!count) return settings.backend == kAutoBackend ? 1 : visible;  // to go on to the CPU, or to be refused
   log::info(
       fmt::format("taking {} of the {} GPUs that are visible, by the cost model; --devices chooses others",

@@ -122,7 +122,7 @@ BenchReport bench_on_rank(const BenchRequest& request, const std::vector<Config>
       settings.devices = configs[0].run.devices;
       settings.threads = report.threads;
     }
-    Instance instance(configs[i].problem, configs[i].recording, settings);
+    Instance instance(configs[i].problem, configs[i].recording, settings, Purpose::bench);
     Backend& backend = instance.backend();
     report.backend = backend.name();
     report.device = backend.description();

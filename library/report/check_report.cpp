@@ -128,7 +128,7 @@ CheckReport check_run(const RunRequest& request) {
   CheckReport report;
   Team(team_size).run([&](int) {
     const Config own = config_for_each_rank(config);
-    const Instance instance(own, planned_ranks);
+    const Instance instance(own, Purpose::check, planned_ranks);
     if (team_size > 1) log_gpus_of_ranks(instance.gpu());
     world::on_root([&] {
       report_problem(instance.plan(), clock_from(origin, own.problem), report);

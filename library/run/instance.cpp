@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 #include <omp.h>
 
+#include <array>
 #include <span>
 #include <string>
 #include <utility>
 
 #include "engine/backend/accelerator.hpp"
+#include "engine/backend/compiling.hpp"
 #include "engine/core/log.hpp"
 #include "engine/core/timings.hpp"
 #include "engine/core/units.hpp"
@@ -95,8 +97,8 @@ void report_fallback(const BackendKind& failed, const BackendKind& next, const E
 }  // namespace
 
 Instance::Instance(const Problem& problem, const Recording& recording, const RunSettings& settings,
-                   std::optional<int> planned_ranks)
-    : settings_(settings), planned_ranks_(planned_ranks) {
+                   Purpose purpose, std::optional<int> planned_ranks)
+    : settings_(settings), purpose_(purpose), planned_ranks_(planned_ranks) {
   plan_.emplace(plan_for(problem, recording));
   choose_backend();
 }
@@ -144,7 +146,8 @@ void Instance::bind(Plan plan, const RunSettings& settings) {
     place_on_ranks();
     compile();
   } catch (const AgreedError& error) {
-    if (error.kind() != ErrorKind::machine || settings_.backend != kAutoBackend) throw;
+    if (error.kind() != ErrorKind::machine || (settings_.backend != kAutoBackend && !backend_->on_host()))
+      throw;
     end_backend();
     choose_backend();
   }
@@ -184,12 +187,27 @@ void Instance::choose_backend() {
   }
 }
 
-// A backend that fails on one rank is kept by none.
+// A run needs no compiler. `check` says what a run would do, unless it is told to compile for one backend.
 void Instance::start_backend(const BackendKind& kind) {
+  constexpr std::array kByPurpose{Compiling::when_it_pays, Compiling::first, Compiling::tuned_first};
+  try {
+    start_backend(kind, kByPurpose[static_cast<int>(purpose_)]);
+  } catch (const AgreedError& error) {
+    const bool may_interpret =
+        purpose_ == Purpose::run || (purpose_ == Purpose::check && settings_.backend == kAutoBackend);
+    if (error.kind() != ErrorKind::machine || !kind.compiles_if_it_can || !may_interpret) throw;
+    start_backend(kind, Compiling::never);
+    log::warning(fmt::format("falling back from compiled kernels to the slower interpreter: {}{}{}",
+                             error.cause(), error.hint().empty() ? "" : "\n  ", error.hint()));
+  }
+}
+
+// A backend that fails on one rank is kept by none.
+void Instance::start_backend(const BackendKind& kind, Compiling compiling) {
   try {
     agree_sharing_signals([&] {
       if (kind.on_device) gpu_ = choose_gpu(settings_.devices, settings_.devices_where);
-      backend_ = kind.make(threads_, gpu_ ? gpu_->ordinal.value() : 0);
+      backend_ = kind.make(threads_, gpu_ ? gpu_->ordinal.value() : 0, compiling);
     });
     place_on_ranks();
     compile();

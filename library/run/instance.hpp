@@ -16,6 +16,9 @@
 
 namespace fp64sim {
 
+// A run may begin before its kernels are compiled. `check` and `bench` wait for them all.
+enum class Purpose { run, check, bench };
+
 // The constructors, `allocate`, `plan_for` and `bind` are collective: all ranks get the same backend and
 // depth, or all throw. The problem and the recording must live until the instance ends or is bound to others.
 class Instance {
@@ -23,9 +26,10 @@ class Instance {
   // Plans, places and compiles, but allocates no field. Refuses a grid that cannot fit in memory, unless
   // `planned_ranks` says that it is meant for other ranks than these.
   Instance(const Problem& problem, const Recording& recording, const RunSettings& settings,
-           std::optional<int> planned_ranks = {});
-  explicit Instance(const Config& config, std::optional<int> planned_ranks = {})
-      : Instance(config.problem, config.recording, config.run, planned_ranks) {}
+           Purpose purpose = Purpose::run, std::optional<int> planned_ranks = {});
+  explicit Instance(const Config& config, Purpose purpose = Purpose::run,
+                    std::optional<int> planned_ranks = {})
+      : Instance(config.problem, config.recording, config.run, purpose, planned_ranks) {}
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
 
@@ -55,11 +59,13 @@ class Instance {
  private:
   void choose_backend();
   void start_backend(const BackendKind& kind);
+  void start_backend(const BackendKind& kind, Compiling compiling);
   void end_backend();
   void place_on_ranks();
   void compile();
 
   RunSettings settings_;
+  Purpose purpose_;
   std::optional<int> planned_ranks_;
   int threads_ = 1;
   bool has_left_gpu_ = false;  // untried, since the plan was small

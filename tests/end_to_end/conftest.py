@@ -3,6 +3,8 @@
 product       runs configs in the test's own temporary folder (see support/product.py)
 gpu           skips the test if the cuda backend cannot be tested
 stand_in      the same, and skips it on a real GPU too
+compiled      the cpu backend compiles every kernel first; otherwise it interprets those of a small run
+either_way    runs the test twice: with the cpu backend's kernels compiled, and interpreted
 small_disk    a file system of 32 MiB, for root alone
 fp64sim       the Python package of the build, which child processes find too
 cases         the configs of cases/ by name, beside their input files
@@ -74,6 +76,16 @@ def gpu():
 @pytest.fixture
 def stand_in(gpu):
     needs_stand_in()
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    monkeypatch.setenv("FP64SIM_KERNELS", "compiled")
+
+
+@pytest.fixture(params=["compiled", "interpreted"])
+def either_way(request, monkeypatch):
+    monkeypatch.setenv("FP64SIM_KERNELS", request.param)
 
 
 @pytest.fixture

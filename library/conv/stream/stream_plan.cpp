@@ -282,7 +282,7 @@ std::optional<double> room_on_gpu(const ConvJob& job, bool starts_driver) try {
   if (settings.leaves_gpu_if_small || !would_use_device(settings.backend)) return std::nullopt;
   const cuda::Gpu gpu = choose_gpu(settings.devices, settings.devices_where);
   constexpr Index kBytesOfAnyGpu = Index{1} << 31;
-  const Index free = starts_driver ? fastest_device_backend().make(1, gpu.ordinal.value())->free_bytes()
+  const Index free = starts_driver ? fastest_device_backend().make(1, gpu.ordinal.value(), {})->free_bytes()
                                    : gpu.free_bytes.value_or(kBytesOfAnyGpu);
   return real(free) / 2 / world::node_size();
 } catch (const MachineError&) {

@@ -80,7 +80,7 @@ def call_on(stack, product, *arguments, ranks=1):
     program, *words = [stack / "mpirun", "-n", ranks] if ranks > 1 else [stack / "fp64sim"]
     words += [stack / "fp64sim"] if ranks > 1 else []
     # With a cache of its own, a compiler that fails cannot borrow the kernels of another.
-    env = {"FP64SIM_CACHE_DIR": stack / "kernel-cache"}
+    env = {"FP64SIM_CACHE_DIR": stack / "kernel-cache", "FP64SIM_KERNELS": "compiled"}
     done = product.call(*words, *arguments, program=program, env=env)
     return done.stdout + done.stderr
 

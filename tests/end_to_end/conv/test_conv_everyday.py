@@ -171,7 +171,12 @@ def test_no_call_needs_a_compiler(product, fp64sim):
                 y = fp64sim.conv3d(x, np.ones(size), method=method, backend="cpu")
                 assert np.isclose(y[6, 6, 6, 0], np.prod(size[:4]))
         """
-    product.python(code, env={"FP64SIM_CXX": "no-such-compiler", "FP64SIM_CACHE_DIR": product.folder()})
+    env = {
+        "FP64SIM_CXX": "no-such-compiler",
+        "FP64SIM_CACHE_DIR": product.folder(),
+        "FP64SIM_KERNELS": "compiled",
+    }
+    product.python(code, env=env)
 
 
 @pytest.mark.full

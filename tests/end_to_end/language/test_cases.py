@@ -21,7 +21,7 @@ def test_values(product, cases, name, backend):
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", CASES)
-def test_same_bits_on_every_backend(product, cases, name, backend):
+def test_same_bits_on_every_backend(product, compiled, cases, name, backend):
     assert_same_bits(*(product.run(cases[name], "--backend", each) for each in ("reference", backend)))
 
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pytest
 
-from product import final, records, same_bits
+from product import CODES, final, records, same_bits
 
 VALUES = [-np.inf, -1.5, -5e-324, -0.0, 0.0, 5e-324, 2.0, np.inf, np.nan]
 
@@ -32,9 +32,7 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize(
-    ("backend", "env"), [("cpu", {}), ("cpu", {"FP64SIM_CPU": "avx2"}), ("cuda", {})], ids=str
-)
+@pytest.mark.parametrize(("backend", "env"), CODES, ids=str)
 def test_every_pair_of_special_values(product, tmp_path, backend, env):
     pairs = list(itertools.product(VALUES, repeat=2))
     for name, values in zip("ab", np.transpose(pairs)):

@@ -74,7 +74,7 @@ def test_same_bits_on_any_split(product, noise):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
-def test_backends_draw_the_same_numbers(product, noise, draw, backend):
+def test_backends_draw_the_same_numbers(product, compiled, noise, draw, backend):
     want, got = (records(product.run(noise, "--backend", each)) for each in ("reference", backend))
     for name in (name for name in want if name.startswith("final")):
         assert_close(name, got[name], want[name], tolerance=0 if draw == "uniform" else 1e-14)

@@ -39,7 +39,7 @@ def run(product, *options, **sections):
 
 
 @pytest.mark.parametrize("spacing", ["few", "even", "logarithmic"])
-def test_values_are_those_of_numpy(product, spacing):
+def test_values_are_those_of_numpy(product, either_way, spacing):
     x = {"few": np.array([-1, 0.1, 0.2, 3]), "even": np.linspace(-1, 3, 1001)}.get(spacing)
     x = np.geomspace(1e-9, 3, 5000) if x is None else x
     y = np.random.default_rng(1).normal(size=len(x))
@@ -303,7 +303,7 @@ def test_the_dump_names_tables(product):
 @pytest.mark.parametrize(
     "how", [["cpu", "--ranks=2"], full(["cuda", "--ranks=1"]), full(["cuda", "--ranks=2"])]
 )
-def test_backends_and_ranks_give_the_same_bits(product, how):
+def test_backends_and_ranks_give_the_same_bits(product, compiled, how):
     """A short and a long table, in fused stages, on a wall and after a reduction."""
     x = np.sort(np.random.default_rng(2).uniform(0, 2000, 3000))
     np.save(product.work / "long", np.column_stack([x, 2 + np.sin(x / 90)]))

@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 
 import model
-from product import assert_close, assert_same_bits, final, full
+from product import INTERPRETED, assert_close, assert_same_bits, final, full
 from random_config import RandomConfig
+
+pytestmark = pytest.mark.usefixtures("compiled")
 
 
 def assert_like_reference(product, config, *ways):
     base = product.run(config, "--backend", "reference", "--threads", 1)
     for name, expected in model.run(config).result().items():
         assert_close(name, final(base, name), expected)
-    for how in ways:
+    for how in [*ways, {"env": INTERPRETED}]:
         assert_same_bits(base, product.run(config, "--backend", "cpu", **how))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from mpmath import mp
 
-from product import ROOT, final, full, same_bits
+from product import CODES, ROOT, final, full, same_bits
 
 UNARY = ["exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "erf"]
 UNARY += ["asin", "acos", "asinh", "acosh", "atanh", "expm1", "log1p", "log2", "log10", "erfc", "cbrt"]
@@ -124,9 +124,7 @@ def test_within_2_ulp_and_with_the_special_cases_of_c(product, draws):
     assert not {name: error for name, error in worst.items() if not error[0] < 2}
 
 
-@pytest.mark.parametrize(
-    ("backend", "env"), [("cpu", {}), ("cpu", {"FP64SIM_CPU": "avx2"}), ("cuda", {})], ids=str
-)
+@pytest.mark.parametrize(("backend", "env"), CODES, ids=str)
 def test_the_same_bits_on_every_backend(product, backend, env):
     got, want = results(product, 5000, backend, env), results(product, 5000, "reference")
     assert not [name for name, a, b in zip(NAMES, got, want) if not same_bits(a, b)]

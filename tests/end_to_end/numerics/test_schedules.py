@@ -7,7 +7,7 @@ import random
 import pytest
 
 import model
-from product import assert_close, assert_same_bits, final, full
+from product import CODES, COMPILED, INTERPRETED, assert_close, assert_same_bits, final, full
 from random_config import RandomConfig, random_schedule
 
 
@@ -19,7 +19,7 @@ def test_any_schedule_gives_the_bits_of_reference(product, seed):
     for name, expected in model.run(config).result().items():
         assert_close(name, final(base, name), expected)
 
-    code = {
+    code = COMPILED | {
         "FP64SIM_CPU": rng.choice(["", "avx2"]),
         "FP64SIM_CPU_BLOCK": rng.choice(["", f"{rng.randint(1, 2)},{rng.randint(1, 3)},{rng.randint(1, 4)}"]),
         "FP64SIM_CPU_STREAM": seed % 2 or "",
@@ -29,6 +29,8 @@ def test_any_schedule_gives_the_bits_of_reference(product, seed):
         options, how = random_schedule(rng, drawn.shape)
         how["env"].update(code)
         assert_same_bits(base, product.run(config, "--backend", "cpu", *options, **how))
+    how["env"].update(INTERPRETED)
+    assert_same_bits(base, product.run(config, "--backend", "cpu", *options, **how))
 
 
 @pytest.mark.parametrize("boundary", ["periodic", full("zero"), "reflect"])
@@ -45,16 +47,14 @@ kernels: {{lap: {{type: laplacian}}}}
 step: {{u: u + 0.1 * lap(u)}}
 """)
     base = product.run(config, "--backend", "reference")
-    assert_same_bits(base, product.run(config, "--backend", "cpu", "--threads", 3))
+    assert_same_bits(base, product.run(config, "--backend", "cpu", "--threads", 3, env=COMPILED))
     assert_same_bits(base, product.run(config, "--backend", "cpu", "--threads", 1, ranks=2))
 
 
 OPERANDS = "[0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-310, -1e-310, 7e15, -1e22, 1e300, 0.1, 0.3, 12345.678, -7]"
 
 
-@pytest.mark.parametrize(
-    ("backend", "env"), [("cpu", {}), ("cpu", {"FP64SIM_CPU": "avx2"}), ("cuda", {})], ids=str
-)
+@pytest.mark.parametrize(("backend", "env"), CODES, ids=str)
 def test_every_operation_has_the_same_bits_on_every_backend(product, backend, env):
     """Results that are not finite become marks."""
     unary = "abs sqrt exp log sin cos tan sinh cosh tanh atan erf floor ceil round sign asin acos".split()
@@ -78,8 +78,8 @@ step: {{u: {json.dumps(marked)}}}
     assert_same_bits(base, product.run(config, "--backend", backend, env=env))
 
 
-@pytest.mark.parametrize("backend", ["reference", "cpu", "cuda"])
-def test_sums_are_exact_over_the_whole_range_of_doubles(product, backend):
+@pytest.mark.parametrize(("backend", "env"), [("reference", {}), *CODES], ids=str)
+def test_sums_are_exact_over_the_whole_range_of_doubles(product, backend, env):
     config = product.config("""
 grid: {shape: [5, 9, 37]}
 time: {steps: 0}
@@ -89,7 +89,7 @@ fields:
 step: {u: u}
 monitors: {values: {total: sum(u), cancelled: sum(big), low: min(u), high: max(u)}}
 """)
-    out = product.run(config, "--backend", backend, ranks=2)
+    out = product.run(config, "--backend", backend, ranks=2, env=env)
     u, big = final(out, "u"), final(out, "big")
     row = [float(text) for text in (out / "monitors.csv").read_text().splitlines()[1].split(",")]
     assert row[2:] == [math.fsum(u.flat), math.fsum(big[:, :, 36].flat), u.min(), u.max()]

@@ -87,7 +87,7 @@ EVERY = [(name, backend, ranks) for name in TABLES for backend in ("cpu", "cuda"
 @pytest.mark.parametrize(
     ("name", "backend", "ranks"), [case if case in QUICK else full(*case) for case in EVERY]
 )
-def test_same_bits_on_any_backend_and_ranks(product, name, backend, ranks):
+def test_same_bits_on_any_backend_and_ranks(product, compiled, name, backend, ranks):
     config, _ = layer(product, TABLES[name](np.random.default_rng(1)), (14, 6, 13 if ranks == 1 else 3))
     got, want = (
         product.run(config, "--backend", backend, ranks=ranks),
@@ -119,7 +119,7 @@ def test_the_code_does_not_grow_with_the_channels(product, backend):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
-def test_a_pass_of_many_channels_in_pieces(product, backend):
+def test_a_pass_of_many_channels_in_pieces(product, compiled, backend):
     volume = np.random.default_rng(3).integers(-9, 9, (2, 3, 5, 70)).astype(float)
     np.save(product.work / "u.npy", volume)
     config = {

@@ -43,7 +43,7 @@ def exact_sums(values, axis):
         full((40, 70, 130), ["--backend", "cuda", "--ranks=1"], 1),
     ],
 )
-def test_each_layer_is_reduced_exactly(product, tmp_path, shape, options, ranks):
+def test_each_layer_is_reduced_exactly(product, either_way, tmp_path, shape, options, ranks):
     """`wild` has terms that cancel, and that no two doubles can add up."""
     wild = RNG.normal(size=shape) * 10.0 ** RNG.integers(-300, 300, shape)
     v = 300 + RNG.normal(size=(*shape, 2))
@@ -88,7 +88,7 @@ def test_each_layer_is_reduced_exactly(product, tmp_path, shape, options, ranks)
 
 
 @pytest.mark.parametrize("backend", ["reference", full("cpu"), full("cuda")])
-def test_wide_passes_and_values_that_are_not_finite(product, tmp_path, backend):
+def test_wide_passes_and_values_that_are_not_finite(product, compiled, tmp_path, backend):
     """Many channels make a pass of pieces, and a kernel of many taps stays a loop."""
     u = RNG.integers(-9, 9, (6, 7, 21, 70)).astype(float)
     mask = RNG.normal(size=u.shape[:3])

@@ -144,5 +144,5 @@ def test_memory_is_flat_and_new_values_compile_nothing(product):
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < peak + 2000
         assert set(cache.rglob("*")) == files
         """,
-        env={"FP64SIM_CACHE_DIR": product.folder()},
+        env={"FP64SIM_CACHE_DIR": product.folder(), "FP64SIM_KERNELS": "compiled"},
     )

@@ -73,20 +73,20 @@ def test_a_new_step_keeps_the_backend(product, fp64sim, stand_in):
     assert counters["contexts"] == 1
 
 
-def test_auto_leaves_a_backend_that_cannot_compile_the_new_step(product, fp64sim):
+def test_a_new_step_that_cannot_be_compiled_is_interpreted(product, fp64sim):
     code = """
         import logging, os, sys, fp64sim
         logging.basicConfig(stream=sys.stdout)
         config = {"grid": {"shape": 4}, "time": {"steps": 3}, "fields": {"u": 2}, "step": {"u": "u + 1"}}
         sim = fp64sim.Simulation(config)
-        os.environ.update(FP64SIM_CXX="/bin/false", FP64SIM_CACHE_DIR="empty")
+        os.environ.update(FP64SIM_CXX="no-such-compiler", FP64SIM_CACHE_DIR="empty")
         print("resetting")
         sim.reset(set={"step.u": "u * u"})
         sim.run()
         assert (sim.fields["u"] == 256).all()
     """
     before, after = product.python(code, env={"CUDA_VISIBLE_DEVICES": ""}).split("resetting")
-    assert "falling back" not in before and "falling back from cpu" in after
+    assert "falling back" not in before and "falling back from compiled kernels" in after
 
 
 DECAY = {"grid": {"shape": 6}, "time": {"steps": 9}, "fields": {"u": 1}, "step": {"u": "u / 2"}}

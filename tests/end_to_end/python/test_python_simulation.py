@@ -94,7 +94,7 @@ def test_changing_fields_and_past_levels(fp64sim):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
-def test_resets_accumulate_and_compile_nothing(fp64sim, backend, monkeypatch, tmp_path):
+def test_resets_accumulate_and_compile_nothing(fp64sim, compiled, backend, monkeypatch, tmp_path):
     sim = fp64sim.Simulation(ring(), backend=backend)
     monkeypatch.setenv("FP64SIM_CXX", "/bin/false")
     monkeypatch.setenv("FP64SIM_CACHE_DIR", str(tmp_path))

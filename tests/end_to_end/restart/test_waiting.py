@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from product import PATIENCE, contents, end, final, wait_until
+from product import PATIENCE, assert_same_bits, contents, end, final, summary, wait_until
 
 COUNT = """
 grid: {shape: [8, 8, 32]}
@@ -41,7 +41,7 @@ class Site:
         self.tools.mkdir()
         self.temporary.mkdir()
         self.env = {"FP64SIM_CACHE_DIR": self.cache, "TMPDIR": self.temporary, "CUDA_VISIBLE_DEVICES": ""}
-        self.env["FP64SIM_CXX"] = self.slow("c++")
+        self.env |= {"FP64SIM_CXX": self.slow("c++"), "FP64SIM_KERNELS": "compiled"}
 
     def slow(self, tool):
         path = self.tools / tool
@@ -167,6 +167,85 @@ def test_a_slow_holder_of_the_cache_is_waited_for_and_a_suspended_one_is_not(sit
             site.hold.unlink()
             assert run.wait(PATIENCE) == 0
     assert "seems suspended" in run.messages() and (final(site.out) == 3).all()
+
+
+HEAT = """
+grid: {shape: 48}
+time: {steps: 100000000}
+boundary: reflect
+fields: {u: uniform(1)}
+kernels: {lap: {type: laplacian}}
+step: {u: u + 0.1 * lap(u)}
+run: {backend: cpu, threads: 1}
+"""
+
+
+@pytest.fixture
+def endless(site):
+    """A run that begins on the interpreter."""
+    site.config.write_text(HEAT)
+    site.env["FP64SIM_KERNELS"] = ""
+    return site
+
+
+def has_compiled_code(pid):
+    return "fp64sim-kernels" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def test_a_run_ends_before_its_compiler_and_the_next_one_waits_for_it(product, endless):
+    with endless.running() as run:
+        wait_until(endless.compilers)
+        run.terminate()
+        assert run.wait(PATIENCE) == 75
+    assert summary(endless.out)["steps_taken"] > 0
+    endless.assert_nothing_is_left()
+    endless.hold.unlink()
+    for compiles in (True, False):
+        endless.pids.write_text("")
+        product.run(endless.config, "--set", "time.steps=1", env=endless.env)
+        assert bool(endless.compilers()) == compiles
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_run_changes_to_compiled_kernels_and_keeps_its_bits(product, endless, ranks):
+    with endless.running(ranks=ranks) as run:
+        wait_until(endless.compilers)
+        endless.hold.unlink()
+        workers = children(run.pid) if ranks > 1 else [run.pid]
+        wait_until(lambda: all(map(has_compiled_code, workers)))
+        os.kill(workers[0], signal.SIGUSR1)
+        assert run.wait(PATIENCE) == 75
+    steps = ("--set", f"time.steps={summary(endless.out)['steps_taken'] + 1}")
+    product.attempt(endless.config, endless.out, *steps)
+    assert_same_bits(endless.out, product.run(endless.config, *steps, env={"FP64SIM_KERNELS": "interpreted"}))
+    endless.assert_nothing_is_left()
+
+
+def test_a_run_goes_on_when_its_compiler_fails(endless):
+    endless.env["FP64SIM_CXX"] = "false"
+    with endless.running() as run:
+        wait_until(lambda: "warning" in run.messages() or run.poll() is not None)
+        run.terminate()
+        assert run.wait(PATIENCE) == 75
+    assert run.messages().count("without compiling: the compiler") == 1
+
+
+def test_python_forks_and_exits_while_the_compiler_works(product, fp64sim, endless):
+    code = """
+        import ctypes, os, pathlib, sys, fp64sim
+        sim = fp64sim.Simulation(sys.argv[1], quiet=True)
+        while not pathlib.Path(sys.argv[2]).read_text():
+            sim.advance(20)
+        if os.fork() == 0:
+            sim.advance(20)
+            del sim
+            os._exit(0)
+        assert os.wait()[1] == 0
+        os.kill(int(pathlib.Path(sys.argv[2]).read_text().split()[0]), 0)  # the child left it alone
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(sim))  # so that it is never destroyed
+    """
+    product.python(code, endless.config, endless.pids, env=endless.env)
+    endless.assert_nothing_is_left()
 
 
 def test_a_signal_ends_a_run_inside_nvrtc(site, stand_in):

@@ -20,6 +20,12 @@ BINARY = BUILD / "fp64sim"
 CASES = {path.stem: path for path in sorted(ROOT.glob("tests/end_to_end/cases/*/*.yaml"))}
 STORED_RUNS = ROOT / "tests/end_to_end/restart/stored"  # run folders that earlier releases wrote
 BACKENDS = ["reference", "cpu", "cuda"]
+COMPILED, INTERPRETED = ({"FP64SIM_KERNELS": how} for how in ("compiled", "interpreted"))
+# Each text of the arithmetic but that of `reference`, as a backend and its environment.
+CODES = [
+    *(("cpu", how | width) for how in (COMPILED, INTERPRETED) for width in ({}, {"FP64SIM_CPU": "avx2"})),
+    ("cuda", {}),
+]
 TOLERANCE = 1e-12  # of the array's largest magnitude
 PATIENCE = 600  # seconds after which a wait is taken for a hang. No test expects anything sooner
 
