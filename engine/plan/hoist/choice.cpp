@@ -186,12 +186,14 @@ void HoistingChoice::choose_fields() {
   const double doubling = std::max(kFieldsThatDoubleThePrice, 2 * static_cast<double>(survey_.roots.size()));
   // Each field costs more than the last, since together they drive the others out of the caches.
   for (auto taken = static_cast<double>(rules_.fields.size()); !candidates.empty();) {
-    const double before = cost().total();
+    const Cost before = cost();
+    if (2 * before.arithmetic < kCostOfAnArray * before.arrays)
+      return;  // it is done while the memory is awaited
     auto best = candidates.end();
     double most = 0;
     for (auto each = candidates.begin(); each != candidates.end(); ++each) {
       put(each->second, Place::field);
-      double gain = before - cost().total();
+      double gain = before.total() - cost().total();
       put(each->second, Place::pass);
       if (!rules_.fields.contains(each->first)) {
         const double uses = rules_.nest.uses(survey_.of[each->second.front()].level) * rules_.share_of_grid;

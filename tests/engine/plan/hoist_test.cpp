@@ -76,6 +76,14 @@ TEST(Hoist, SpendsNoMemoryOnASmallGain) {
   EXPECT_EQ(HoistedPlan("step: {u: u * (1 / (1 + k))}").fields(), 1);
 }
 
+TEST(Hoist, LeavesADivisionInAPassThatWaitsForMemory) {
+  const Config config = parse_config({"test.yaml", R"(grid: {shape: 16}
+time: {steps: 100}
+fields: {e: {channels: 3}, h: {channels: 3}, eps: 2}
+step: {e: e + 0.1 / eps * h})"});
+  EXPECT_EQ(make_plan(config.problem, config.recording).hoisted, nullptr);
+}
+
 TEST(Hoist, StoresASharedPartOnceRatherThanEachOfItsUses) {
   const HoistedPlan made("define: {e: exp(k)}\nstep: {u: 'max(u, e + 1) + min(u, e + 2) + max(u, e + 3)'}");
   EXPECT_EQ(made.fields(), 1);
