@@ -133,6 +133,11 @@ Tiling choose_tiling(const Index3& block, const SweepProfile& sweep, int threads
   // Tiles would save no load, and only break up the long runs that memory is quickest at.
   if (sweep.passes == 1 && sweep.reads_cells_once && across == kY)
     return {{1, ceil_div(block[kY], ceil_div(4 * threads, block[kZ])), block[kX]}, 1};
+  // Where even the smallest tile crowds the near cache, it only multiplies the calls for walls.
+  const bool is_crowded = 8 * channels * product(tile) > caches.near / 2;
+  if (is_crowded && sweep.walls > 2 * sweep.passes && sweep.passes > 1 && across == kY &&
+      tile[kX] == block[kX])
+    return thin_tiling(block, sweep, threads, caches);
   // A thin tile of a wide stencil reads more planes of its neighbours than of its own. That costs nothing
   // more where a thick one would not fit either.
   if (reach[kZ] > 2 * sweep.passes) {

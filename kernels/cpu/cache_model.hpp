@@ -16,9 +16,10 @@ CacheSizes cache_sizes(int threads);
 
 int choose_depth(const StepProfile& step, const CacheSizes& caches);
 
-// What tiles are chosen from. Walls and points do not count.
+// What tiles are chosen from. Points do not count, and walls only as `walls`.
 struct SweepProfile {
   Index passes = 0;
+  Index walls = 0;
   Index channels = 0;  // that must be in the cache together
   Index all_channels = 0;
   Index3 reach{};          // of one pass after another

@@ -92,6 +92,7 @@ struct SweepSize : SweepProfile {
     Index rounds = 0;  // of the first kernel
     for (const Task& task : tasks) {
       const auto* launch = std::get_if<Launch>(&task);
+      if (launch != nullptr && launch->kernel->pass.wall) ++walls;
       if (launch == nullptr || launch->kernel->pass.wall) continue;
       const CompiledPass& pass = compiled(*launch);
       work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
