@@ -40,6 +40,7 @@ class CudaBackend : public Backend, public Accelerator {
   std::string name() const override { return "cuda"; }
   std::string description() const override { return device_.description(); }
   bool on_host() const override { return false; }
+  bool takes_transfers() const override { return true; }
   std::optional<int> gpu_ordinal() const override { return ordinal_; }
   Index free_bytes() const override { return device_.free_bytes(); }
   Buffer allocate(Index doubles, Memory memory) override { return device_.allocate(doubles, memory); }
