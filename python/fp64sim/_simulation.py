@@ -37,7 +37,7 @@ from fp64sim._views import (
 class Simulation:
     """A config that is stepped in memory.
 
-    Making one compiles its kernels, gives the fields their starting values and runs `setup`. It ignores the
+    Making one plans the step, gives the fields their starting values and runs `setup`. It ignores the
     config's checkpoints, snapshots, images and walltime, and writes nothing but the kernel cache unless you
     call `save`.
 

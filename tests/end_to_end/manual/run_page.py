@@ -67,7 +67,7 @@ class Companion:
     CONFIGS: list = dataclasses.field(default_factory=list)  # shipped configs that are in the folder
     CONTEXT: dict = dataclasses.field(default_factory=dict)  # what else a fragment needs, as YAML
     SMALLER: dict = dataclasses.field(default_factory=dict)  # replacements that make a job small
-    COMPILES: bool = False  # otherwise the quick run has no compiler, and so takes the interpreter
+    COMPILES: bool = False  # otherwise the quick run only interprets
     FULL: list = dataclasses.field(default_factory=list)  # commands and blocks that the quick run leaves out
     PEERS: dict = dataclasses.field(default_factory=dict)  # likewise, with the module that each block needs
     VARIES: list = dataclasses.field(default_factory=list)  # how the lines start that depend on the machine
@@ -231,7 +231,7 @@ def set_environment(tools, compiles):
         OMPI_MCA_rmaps_base_oversubscribe="1",
     )
     if not compiles:
-        os.environ.update(FP64SIM_CXX="false", FP64SIM_CACHE_DIR=str(tools / "empty-cache"))
+        os.environ["FP64SIM_KERNELS"] = "interpreted"
 
 
 def main():

@@ -13,7 +13,7 @@ CAUSES = {
     "has no solution that": f"{RUN} {HELD} --set 'step={{solve: lap(u) + 5 * exp(u) == 0, for: u}}'",
     "has not converged": f"{RUN} {HELD} --set 'step={{solve: div(x * grad(u)) == 1, for: u, limit: 1}}'",
     "stop_when never": f"{RUN} --set 'monitors={{values: {{top: max(u)}}, stop_when: top < 0}}'",
-    "falling back": f"FP64SIM_CXX=false FP64SIM_CACHE_DIR=empty {RUN}",
+    "falling back": f"FP64SIM_KERNELS= FP64SIM_CXX=none FP64SIM_CACHE_DIR=empty {RUN}",
 }
 
 
