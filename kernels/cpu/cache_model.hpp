@@ -19,13 +19,13 @@ int choose_depth(const StepProfile& step, const CacheSizes& caches);
 // What tiles are chosen from. Points do not count, and walls only as `walls`.
 struct SweepProfile {
   Index passes = 0;
-  Index walls = 0;
   Index channels = 0;  // that must be in the cache together
   Index all_channels = 0;
   Index3 reach{};          // of one pass after another
   Index block_planes = 1;  // multiples of the planes and of the rows of every register block
   Index block_rows = 1;
   bool reads_cells_once = true;  // no pass reads a channel at two offsets
+  Index walls = 0;
 };
 
 bool is_best_in_slabs(const Index3& block, const SweepProfile& sweep, int threads, const CacheSizes& caches);
