@@ -81,13 +81,14 @@ def test_an_iteration_at_full_size(product, walls, how, env, most_launches, most
         ([35, 33, 37], PERIODIC, "2,2,1"),
         ([34, 36, 33], (*MIXED, *JUMP), "1,1,1"),
         ([1, 131, 150], FLOW, "1,1,2"),
+        ([1, 728, 727], MIXED, "1,2,1"),  # each card has all the fine cells of its coarse ones
         ([1, 731, 726], MIXED, "1,2,2"),
         ([101, 102, 105], MIXED, "2,2,1"),
     ],
     ids=str,
 )
 def test_fused_and_split_coarse_grids_keep_the_bits(product, shape, equation, split):
-    """Each has a coarse grid too large for the sequence. In the last two it is split, with a deep halo."""
+    """Each has a coarse grid too large for the sequence. In the last three it is split, with a deep halo."""
     config = product.config(POISSON)
     options = (f"--set=grid.shape={shape}", "--set=step.tolerance=0.1", *equation)
     run = observe(
