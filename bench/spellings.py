@@ -79,6 +79,45 @@ step:
     + kz * (u[z+1] - u) - kz[z-1] * (u - u[z-1]))
 """
 
+WAVE = """
+grid: {shape: 192}
+time: {steps: 24}
+boundary: zero
+kernels:
+  lap: {type: laplacian, order: 8}
+  ddx: {type: derivative, axis: x, order: 8}
+  ddy: {type: derivative, axis: y, order: 8}
+  ddz: {type: derivative, axis: z, order: 8}
+  dxx: {type: derivative, axis: x, order: 8, degree: 2}
+  dyy: {type: derivative, axis: y, order: 8, degree: 2}
+  dzz: {type: derivative, axis: z, order: 8, degree: 2}
+"""
+
+BARE_WALLS = """
+fields: {p: uniform(1), c: 0.05 + 0.01*uniform(2)}
+step:
+  p: 2*p - p[t-1] + c * lap(p)
+"""
+
+# A convolutional PML of 16 cells. Each memory field matters only near two faces.
+ABSORBING_LAYER = """
+define:
+  near(a, cells): a < cells or a > 192 - cells
+  b(a): 1 - 0.1 * (max(16 - a, a - 176, 0) / 16)^2
+  psi(a, old, d1): where(near(a, 16), b(a)*old + (b(a) - 1)*d1(p), old)
+  zeta(a, old, memory, d1, d2): where(near(a, 16), b(a)*old + (b(a) - 1)*(d2(p) + d1(memory)), old)
+  extra(a, first, second, d1): where(near(a, 20), d1(first) + second, 0)
+fields: {p: uniform(1), c: 0.05 + 0.01*uniform(2), px: 0, py: 0, pz: 0, qx: 0, qy: 0, qz: 0}
+step:
+  - px: psi(x, px, ddx)
+    py: psi(y, py, ddy)
+    pz: psi(z, pz, ddz)
+  - qx: zeta(x, qx, px, ddx, dxx)
+    qy: zeta(y, qy, py, ddy, dyy)
+    qz: zeta(z, qz, pz, ddz, dzz)
+  - p: 2*p - p[t-1] + c * (lap(p) + extra(x, px, qx, ddx) + extra(y, py, qy, ddy) + extra(z, pz, qz, ddz))
+"""
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -102,6 +141,7 @@ PAIRS = {
         BOX + "  rate: exp(-k / 0.3)\nstep: {u: u + 0.1 * lap(u) - u * rate}",
     ),
     "conductivity": Pair(BOX + "step: {u: u + 0.05 * div(k * grad(u))}", BOX + FACES_BY_FIELDS),
+    "absorbing_layer": Pair(WAVE + ABSORBING_LAYER, WAVE + BARE_WALLS, "without the layer"),
 }
 
 

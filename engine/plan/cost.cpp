@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "engine/analysis/waves.hpp"
@@ -26,7 +26,9 @@ class CostCounter {
     add(actions);
     end_sweep();
     if (plan_.coarse.empty()) cost_.sweep_flops = cost_.flops;
-    for (const int slot : slots_) cost_.channels += plan_.slots[slot].channels;
+    double channels = 0;
+    for (const auto& entry : channels_) channels += entry.second;
+    cost_.channels = std::llround(std::ceil(channels));
     return cost_;
   }
 
@@ -34,7 +36,7 @@ class CostCounter {
   bool has_solves() const { return !plan_.coarse.empty() || !plan_.transform_solves.empty(); }
 
   void end_sweep() {
-    reach_ = {};
+    reach_ = bulk_reach_ = {};
     cost_.sweep_flops = std::max(cost_.sweep_flops, cost_.flops - std::exchange(flops_before_, cost_.flops));
   }
 
@@ -62,14 +64,44 @@ class CostCounter {
     ++cost_.stages;
     reach_ = reach_ + compute.reach;
     cost_.reach = max_each(cost_.reach, reach_);
+    if (compute.calls.empty() || !writes_few_cells(compute.calls.back()))
+      bulk_reach_ = bulk_reach_ + compute.reach;
+    cost_.bulk_reach = max_each(cost_.bulk_reach, bulk_reach_);
     cost_.has_reductions |= !compute.results.empty();
     for (const int fft : compute.ffts) add(plan_.ffts[fft]);
     for (const Call& call : compute.calls) {
-      slots_.insert(call.slots.begin(), call.slots.end());
-      if (!call.box) cost_.only_pass = ++whole_passes_ == 1 ? &plan_.passes[call.pass] : nullptr;
-      add(plan_.passes[call.pass], share_of_grid(plan_, call));
+      if (!call.box)
+        cost_.only_pass = ++whole_passes_ == 1 && call.parts.empty() ? &plan_.passes[call.pass] : nullptr;
+      call.parts.empty() ? add(call) : add_parts(call);
     }
     if (!compute.results.empty() && has_solves()) end_sweep();
+  }
+
+  bool writes_few_cells(const Call& call) const {
+    double written = 0;
+    for (const auto& [pass, box] : call.parts)
+      written +=
+          share_of(box, plan_.problem.grid.shape) * static_cast<double>(plan_.passes[pass].stores.size());
+    return !call.parts.empty() && 2 * written < static_cast<double>(plan_.passes[call.pass].stores.size());
+  }
+
+  void add(const Call& call) {
+    for (const int slot : call.slots) channels_[slot] = plan_.slots[slot].channels;
+    add(plan_.passes[call.pass], share_of_grid(plan_, call));
+  }
+
+  void add_parts(const Call& call) {
+    std::vector<double> channels(call.slots.size());
+    for (const auto& [pass, box] : call.parts) {
+      const double share = share_of(box, plan_.problem.grid.shape);
+      add(plan_.passes[pass], share);
+      for (std::size_t i = 0; i < channels.size(); ++i)
+        channels[i] += share * plan_.footprints[pass][i].channels;
+    }
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+      double& known = channels_[call.slots[i]];
+      known = std::clamp<double>(channels[i], known, plan_.slots[call.slots[i]].channels);
+    }
   }
 
   // A complex transform of n points takes about 5 n log2 n operations. Each axis reads and writes the padded
@@ -123,10 +155,11 @@ class CostCounter {
 
   const Plan& plan_;
   StepCost cost_;
-  Index3 reach_{};          // in the sweep so far
+  Index3 reach_{};  // these two in the sweep so far
+  Index3 bulk_reach_{};
   Index flops_before_ = 0;  // that sweep
   Index whole_passes_ = 0;
-  std::set<int> slots_;
+  std::map<int, double> channels_;  // by slot
 };
 
 }  // namespace
@@ -147,12 +180,15 @@ Index bytes_per_cell(const Pass& pass) {
   return 8 * channels;
 }
 
-double share_of_grid(const Plan& plan, const Call& call) {
-  const Index3& shape = plan.problem.grid.shape;
+double share_of(const Box& box, const Index3& shape) {
   double share = 1;
-  for (int axis = 0; axis < 3 && call.box; ++axis)
-    share *= static_cast<double>(call.box->extent()[axis]) / static_cast<double>(shape[axis]);
+  for (int axis = 0; axis < 3; ++axis)
+    share *= static_cast<double>(box.extent()[axis]) / static_cast<double>(shape[axis]);
   return share;
+}
+
+double share_of_grid(const Plan& plan, const Call& call) {
+  return call.box ? share_of(*call.box, plan.problem.grid.shape) : 1;
 }
 
 const Actions& cycle_of(const Plan& coarse) { return coarse.routines.back(); }

@@ -102,7 +102,9 @@ class Planner {
         plan_.step.emplace_back().node = copy(plan_.fields[field].levels.front(), kept_[field]);
       }
     }
+    is_repeated_ = true;
     for (Action& action : lower(problem_.step)) plan_.step.push_back(std::move(action));
+    is_repeated_ = false;
     for (const auto& [field, kept] : kept_) {
       std::vector<int> ring = plan_.fields[field].levels;
       if (kept != ring.back()) {
@@ -134,9 +136,10 @@ class Planner {
       starting_ = !problem_.is_coarse() && plan_.routines.size() == Gradient::setup_back;
       plan_.routines.size() == Gradient::step_back ? hoister_.nest().begin_steps()
                                                    : hoister_.nest().begin_setup();
+      is_repeated_ = !problem_.is_coarse() && plan_.routines.size() == Gradient::step_back;
       plan_.routines.push_back(lower(routine.stages));
     }
-    starting_ = false;
+    starting_ = is_repeated_ = false;
   }
 
   // One at a time, so that a single kernel serves them all.
@@ -503,6 +506,7 @@ class Planner {
     if (box && box->empty()) return;
     StageBuilder builder(plan_, sums_, starting_, hoister());
     hoister_.cover(box);
+    if (is_repeated_) builder.allow_parts();
     if (stage.assignments.size() == 1) builder.store_only(*stage.assignments.front().value);
     std::vector<TermPtr> terms;
     terms.reserve(stage.assignments.size());
@@ -560,6 +564,7 @@ class Planner {
   Hoister hoister_;
   std::vector<std::vector<TapSum>> sums_;
   bool starting_ = false;
+  bool is_repeated_ = false;                    // in each step, or each step back
   std::map<int, const Update*> first_writers_;  // these three by field
   std::map<int, int> kept_;                     // the slot with the value from the step's start
   std::map<int, int> spares_;

@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <variant>
@@ -347,6 +348,22 @@ class PlanPrinter {
                          buffers[inputs.front().buffer].at(), table_summary(*table)));
       }
     });
+    if (!call.parts.empty()) section("or in parts", [&] { print_parts(call, buffers); });
+  }
+
+  // Each pass is written out once.
+  void print_parts(const Call& call, const std::vector<SlotName>& buffers) {
+    std::set<int> printed;
+    for (const BoxPart& part : call.parts) {
+      const std::string title = fmt::format("pass {} on {}", part.pass, box_ranges(part.box));
+      if (part.pass == call.pass || !printed.insert(part.pass).second) {
+        line(title);
+      } else {
+        section(title, [&] { print_code(plan_.passes[part.pass], call.uniforms, buffers, {}); });
+      }
+    }
+    for (const auto& [kept, spare] : call.traded_by_parts)
+      line(fmt::format("swap {}, {}", buffers[kept].at(), buffers[spare].at()));
   }
 
   // What the host works out from the clock and the scalars gets a name, and a number stands where it is used.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/plan/boxes/parts.hpp"
 #include "engine/plan/cost.hpp"
 
 namespace fp64sim {
@@ -27,6 +28,23 @@ double ghost_launches(const Partitioner& sweep, const SweepGraph& graph, const N
   return walls + (wraps ? 1 : 0);
 }
 
+// Each of them is a launch, and memory comes in lines however short a row is.
+void take_parts_if_quicker(const Partitioner& sweep, const Call& call, Group& group) {
+  double clocks = 0, launches = 0;
+  for (const auto& [pass, box] : call.parts) {
+    Layout part = sweep.layout;
+    part.block = intersect(box, sweep.layout.block);
+    if (part.block.empty()) continue;
+    part.block.hi[kX] = part.block.lo[kX] + round_up(part.block.extent()[kX], Layout::kAlignment);
+    clocks += sweep.costs.plain_clocks(sweep.plan.passes[pass], part);
+    ++launches;
+  }
+  if (clocks + (launches - 1) * sweep.costs.launch_clocks() >= group.clocks && !forced_boxes()) return;
+  group.in_parts = true;
+  group.clocks = clocks;
+  group.launches += launches - 1;
+}
+
 Group unfused(const Partitioner& sweep, const SweepGraph& graph, int number) {
   const Node& node = graph.nodes[number];
   Group group{number, number + 1, std::nullopt};
@@ -34,6 +52,7 @@ Group unfused(const Partitioner& sweep, const SweepGraph& graph, int number) {
     group.launches = 1 + ghost_launches(sweep, graph, node);
     group.clocks = share_of_grid(sweep.plan, *node.call) *
                    sweep.costs.plain_clocks(sweep.plan.passes[node.call->pass], sweep.layout);
+    if (!node.call->parts.empty()) take_parts_if_quicker(sweep, *node.call, group);
   } else if (node.kind == Node::Kind::sources) {
     group.launches = static_cast<double>(sweep.plan.fields[node.field].injections.size());
   } else if (sweep.plan.fields[node.field].is_cotangent) {

@@ -1,6 +1,7 @@
 #include "kernels/cpu/compiled_pass.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -13,6 +14,17 @@ namespace {
 void add_to_total(Total* const* totals, int number, int column, int reduce, double term) {
   constexpr std::array kAdders{&Total::add_to_sum, &Total::add_to_min, &Total::add_to_max};
   (totals[number][column].*kAdders[reduce])(term);
+}
+
+std::vector<int> first_channels_of(const Pass& pass) {
+  std::vector<int> firsts(pass.buffers, std::numeric_limits<int>::max());
+  const auto note = [&](const auto& use) { firsts[use.buffer] = std::min(firsts[use.buffer], use.channel); };
+  for (const Instruction& each : pass.code) {
+    if (each.kind == Instruction::Kind::load) note(each.access);
+  }
+  for (const Convolution& each : pass.convolutions) std::ranges::for_each(each.inputs, note);
+  std::ranges::for_each(pass.stores, note);
+  return firsts;
 }
 
 // Of what the interpreter loses against a general kernel, that kernel loses about so much against a tuned
@@ -38,7 +50,11 @@ CpuKernel CompiledPass::CompiledPiece::best_code() const {
 
 CompiledPass::CompiledPass(const Pass& source, const StorageOrder& order, bool wraps_rows,
                            std::shared_ptr<PlanFunctions> functions)
-    : Kernel(source), uses(footprints(source)), wraps_rows_(wraps_rows), functions_(std::move(functions)) {
+    : Kernel(source),
+      first_channels(first_channels_of(source)),
+      uses(footprints(source)),
+      wraps_rows_(wraps_rows),
+      functions_(std::move(functions)) {
   if (pass.runs_in_parts) return;
   if (is_layer(pass)) {
     layer = std::make_unique<CpuLayer>(pass);

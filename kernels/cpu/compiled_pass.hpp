@@ -46,6 +46,7 @@ class CompiledPass : public Kernel {
   // `stored` is the layout as stored. `totals` are this thread's own.
   void run(const Launch& launch, const Layout& stored, const Part& part, Total* totals) const;
 
+  std::vector<int> first_channels;  // that it uses, by buffer
   std::vector<Footprint> uses;      // in storage order
   std::unique_ptr<CpuLayer> layer;  // in place of pieces
   std::optional<int> wall_axis;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <numeric>
 #include <string_view>
@@ -79,46 +80,58 @@ constexpr Index kRoundsOfADeepSweep = 4;
 
 struct BufferUse {
   const double* cells;
-  Index channels;
+  double channels;
   Index first_pass;
   Index last_pass;
+  double in_parts = 0;  // the channels that the parts of the last pass use, by their share of the block
 };
 
 struct SweepSize : SweepProfile {
-  explicit SweepSize(std::span<const Task> tasks) {
+  SweepSize(std::span<const Task> tasks, const Layout& layout) {
     thread_local std::vector<BufferUse> buffers;
     buffers.clear();
     const Kernel* first = nullptr;
-    Index rounds = 0;  // of the first kernel
+    Index rounds = 0;       // of the first kernel
+    Index3 reach_before{};  // the present pass, all of whose parts count as one
     for (const Task& task : tasks) {
       const auto* launch = std::get_if<Launch>(&task);
       if (launch != nullptr && launch->kernel->pass.wall) ++walls;
       if (launch == nullptr || launch->kernel->pass.wall) continue;
       const CompiledPass& pass = compiled(*launch);
       work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
-      if (passes++ == 0) first = launch->kernel;
-      if (launch->kernel == first) ++rounds;
+      if (launch->part.value_or(0) == 0) {
+        if (passes++ == 0) first = launch->kernel;
+        if (launch->kernel == first) ++rounds;
+        reach_before = reach;
+      }
+      const double share =
+          static_cast<double>(launch->box.cells()) / static_cast<double>(layout.block.cells());
       block_planes = std::lcm(block_planes, pass.block_planes);
       block_rows = std::lcm(block_rows, pass.block_rows);
       reads_cells_once &= pass.reads_cells_once;
-      Index3 furthest{};
       for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
-        furthest = max_each(furthest, pass.uses[i].reach);
+        const Footprint& use = pass.uses[i];
+        if (use.channels == 0) continue;
+        reach = max_each(reach, reach_before + use.reach);
         auto known = std::ranges::find(buffers, launch->buffers[i], &BufferUse::cells);
         if (known == buffers.end()) known = buffers.insert(known, {launch->buffers[i], 0, passes, passes});
-        known->channels = std::max<Index>(known->channels, pass.uses[i].channels);
+        known->in_parts = (known->last_pass == passes ? known->in_parts : 0) +
+                          share * (use.channels - pass.first_channels[i]);
+        known->channels = std::max<double>(
+            known->channels, launch->part ? std::min<double>(known->in_parts, use.channels) : use.channels);
         known->last_pass = passes;
       }
-      reach = reach + furthest;
     }
     // The buffers of a gradient's tape each serve one step of many, and so can share a place in the cache.
-    Index passing = 0;
+    double all = 0, passing = 0;
     for (const BufferUse& buffer : buffers) {
-      all_channels += buffer.channels;
+      all += buffer.channels;
       if (rounds >= kRoundsOfADeepSweep && rounds * (buffer.last_pass - buffer.first_pass) < passes)
         passing += buffer.channels;
     }
-    channels = all_channels - passing + (passing > 0 ? ceil_div(passing, rounds) : 0);
+    all_channels = std::llround(std::ceil(all));
+    channels =
+        std::llround(std::ceil(all - passing + (passing > 0 ? passing / static_cast<double>(rounds) : 0)));
   }
 
   int threads_worth_using(int most) const {
@@ -130,22 +143,27 @@ struct SweepSize : SweepProfile {
 };
 
 TiledTask describe(const Task& task, const Frame& frame) {
-  const Overloaded describe_kind{[&](const Launch& launch) {
-                                   TiledTask tiled{frame.box_of(launch), {}, compiled(launch).wall_axis};
-                                   tiled.uses.reserve(launch.buffers.size());
-                                   for (std::size_t i = 0; i < launch.buffers.size(); ++i)
-                                     tiled.uses.push_back({launch.buffers[i], compiled(launch).uses[i]});
-                                   return tiled;
-                                 },
-                                 [&](const GridTransfer& transfer) {
-                                   const Footprint use = footprint_of(transfer, frame.layout.order);
-                                   return TiledTask{frame.box_of(transfer), {{transfer.buffer, use}}, {}};
-                                 },
-                                 [&](const auto& points) {
-                                   const Footprint use{.read = true,
-                                                       .written = std::holds_alternative<Inject>(task)};
-                                   return TiledTask{frame.box_of(points), {{points.buffer, use}}, {}};
-                                 }};
+  const Overloaded describe_kind{
+      [&](const Launch& launch) {
+        TiledTask tiled{frame.box_of(launch), {}, compiled(launch).wall_axis};
+        tiled.uses.reserve(launch.buffers.size());
+        tiled.is_part = launch.part.has_value();
+        for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
+          const Footprint& use = compiled(launch).uses[i];
+          if (use.channels > 0)
+            tiled.uses.push_back(
+                {launch.buffers[i], use, launch.part ? compiled(launch).first_channels[i] : 0});
+        }
+        return tiled;
+      },
+      [&](const GridTransfer& transfer) {
+        const Footprint use = footprint_of(transfer, frame.layout.order);
+        return TiledTask{frame.box_of(transfer), {{transfer.buffer, use}}, {}};
+      },
+      [&](const auto& points) {
+        const Footprint use{.read = true, .written = std::holds_alternative<Inject>(task)};
+        return TiledTask{frame.box_of(points), {{points.buffer, use}}, {}};
+      }};
   return std::visit(describe_kind, task);
 }
 
@@ -213,7 +231,7 @@ class CpuBackend : public HostBackend {
         layer->run(layout, launch, threads());
       } else {
         run_keeping_axis(launch, layout.as_stored(), permuted(launch.box, layout.order),
-                         SweepSize({next, 1}).threads_worth_using(threads()));
+                         SweepSize({next, 1}, layout).threads_worth_using(threads()));
       }
     }
   }
@@ -229,7 +247,7 @@ class CpuBackend : public HostBackend {
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {
     const Frame frame{layout};
-    SweepSize size(tasks);
+    SweepSize size(tasks, layout);
     for (const Task& task : tasks) {
       if (std::holds_alternative<GridTransfer>(task))
         size.work += kWorkOfATransfer * static_cast<double>(layout.block.cells());

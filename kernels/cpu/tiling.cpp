@@ -6,7 +6,6 @@
 #include <atomic>
 #include <limits>
 #include <map>
-#include <set>
 #include <thread>
 
 #include "engine/core/float_mode.hpp"
@@ -17,6 +16,7 @@ namespace {
 constexpr Index kFar = std::numeric_limits<Index>::max() / 4;
 constexpr Index kCellsWorthThreads = 2048;
 constexpr Index kThin = 12;  // an axis shorter than this is not cut into tiles or bands
+constexpr Index kShortRow = 64;
 constexpr int kSpinsBeforeYielding = 2000;
 
 // A task lags a buffer's last writer by what it reads, and the buffer's readers by what they read.
@@ -29,12 +29,12 @@ std::vector<Index3> find_lags(std::span<const TiledTask> tasks) {
   std::vector<Index3> lags;
   for (const TiledTask& task : tasks) {
     Index3 lag{};
-    for (const auto& [buffer, use] : task.uses) {
+    for (const auto& [buffer, use, first_channel] : task.uses) {
       const Frontier& frontier = frontiers[buffer];
       if (frontier.written) lag = max_each(lag, *frontier.written + use.reach);
       if (use.written) lag = max_each(lag, frontier.read);
     }
-    for (const auto& [buffer, use] : task.uses) {
+    for (const auto& [buffer, use, first_channel] : task.uses) {
       Frontier& frontier = frontiers[buffer];
       if (use.written) frontier.written = lag;
       if (use.read) frontier.read = max_each(frontier.read, lag + use.reach);
@@ -139,7 +139,26 @@ void run_in_turn(std::span<const TiledTask> tasks, const Layout& layout, const I
 }
 
 bool is_pass(const TiledTask& task, const Layout& layout) {
+  if (task.is_part) return 2 * task.box.extent()[kX] > layout.block.extent()[kX];
   return !task.wall_axis && 2 * task.box.cells() > layout.block.cells();
+}
+
+// No hardware prefetcher follows short rows, and a kernel would wait for their lines one after another.
+void fetch_short_rows(const TiledTask& task, const Box& cells, const Layout& layout) {
+  for (const auto& [buffer, use, first_channel] : task.uses) {
+    const Box rows = cells.shifted({use.reach[kZ], use.reach[kY], 0});
+    const Index first = (rows.lo[kX] - layout.block.lo[kX] - use.reach[kX]) & -Layout::kAlignment;
+    const Index end = rows.hi[kX] - layout.block.lo[kX] + use.reach[kX];
+    for (int channel = first_channel; channel < use.channels; ++channel) {
+      for (Index z = rows.lo[kZ]; z < rows.hi[kZ]; ++z) {
+        const double* row =
+            buffer + channel * layout.channel + layout.offset({z, rows.lo[kY], layout.block.lo[kX]});
+        for (Index y = rows.lo[kY]; y < rows.hi[kY]; ++y, row += layout.row) {
+          for (Index x = first; x < end; x += Layout::kAlignment) __builtin_prefetch(row + x, 0, 2);
+        }
+      }
+    }
+  }
 }
 
 // A tile's first use of each buffer waits for memory, and its other tasks find it in the cache. So those rows
@@ -148,10 +167,14 @@ class Prefetcher {
  public:
   Prefetcher(std::span<const TiledTask> tasks, const Layout& layout, const TileGrid& grid)
       : layout_(layout), grid_(grid) {
-    std::set<const double*> seen;
     for (std::size_t task = 0; task < tasks.size(); ++task) {
+      const Box& box = tasks[task].box;
       for (const TiledTask::Use& use : tasks[task].uses) {
-        if (is_pass(tasks[task], layout) && seen.insert(use.buffer).second)
+        const auto has_fetched = [&](const auto& earlier) {
+          return earlier.second.buffer == use.buffer &&
+                 (!tasks[task].is_part || 2 * intersect(tasks[earlier.first].box, box).cells() > box.cells());
+        };
+        if (is_pass(tasks[task], layout) && std::ranges::none_of(first_uses_, has_fetched))
           first_uses_.emplace_back(task, use);
       }
     }
@@ -167,7 +190,7 @@ class Prefetcher {
                       grid_.part(task, next.with_range(kX, tile.lo[kX], tile.hi[kX])).lo[kX];
       for (Index z = cells.lo[kZ]; z < cells.hi[kZ]; ++z) {
         for (Index y = cells.lo[kY]; y < cells.hi[kY]; ++y) {
-          for (int channel = 0; channel < use.footprint.channels; ++channel)
+          for (int channel = use.first_channel; channel < use.footprint.channels; ++channel)
             rows.push_back(use.buffer + channel * layout_.channel + layout_.offset({z, y, x}));
         }
       }
@@ -190,7 +213,7 @@ std::vector<Index> find_waits(std::span<const TiledTask> tasks, int axis) {
   std::map<const double*, Last> last_uses;
   std::vector<Index> waits(tasks.size());
   for (Index task = 0; task < std::ssize(tasks); ++task) {
-    for (const auto& [buffer, use] : tasks[task].uses) {
+    for (const auto& [buffer, use, first_channel] : tasks[task].uses) {
       Last& last = last_uses[buffer];
       if (use.written) waits[task] = std::max(waits[task], last.read_across);
       if (use.reach[axis] > 0) waits[task] = std::max(waits[task], last.written);
@@ -279,17 +302,25 @@ void run_tiled(std::span<const TiledTask> tasks, const Layout& layout, const Til
       return first_front[number % first_front.size()].with_range(axes.march, front, front + 1);
     };
     std::vector<const double*> rows;
+    std::vector<std::pair<std::size_t, Box>> in_tile;
     for (Index front = 0, number = 0; front < fronts; ++front) {
       if (band > 0) progress[band - 1].wait_past(front);
       for (; number < (front + 1) * std::ssize(first_front); ++number) {
         const Box tile = tile_at(number);
         prefetcher.list_rows(tile, tile_at(number + 1), rows);
         std::span<const double* const> ahead = rows;
-        Index passes_left = passes;
+        Index passes_left = 0;
+        in_tile.clear();
         for (const std::size_t task : present) {
-          const Index share = is_pass(tasks[task], layout) ? ceil_div(std::ssize(ahead), passes_left--) : 0;
           const Box cells = grid.part(task, tile);
           if (cells.empty()) continue;
+          in_tile.emplace_back(task, cells);
+          if (is_pass(tasks[task], layout)) ++passes_left;
+        }
+        for (const auto& [task, cells] : in_tile) {
+          const Index share = is_pass(tasks[task], layout) ? ceil_div(std::ssize(ahead), passes_left--) : 0;
+          if (tasks[task].is_part && cells.extent()[kX] <= kShortRow)
+            fetch_short_rows(tasks[task], cells, layout);
           run({omp_get_thread_num(), task, cells, false, ahead.first(share)});
           ahead = ahead.subspan(share);
         }

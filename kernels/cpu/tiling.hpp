@@ -32,9 +32,11 @@ struct TiledTask {
   struct Use {
     const double* buffer;
     Footprint footprint;
+    int first_channel = 0;  // a part may leave out those before
   };
   std::vector<Use> uses;
   std::optional<int> wall_axis;
+  bool is_part = false;  // of a pass over the block
 };
 
 struct TaskPart {

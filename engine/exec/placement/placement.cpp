@@ -106,7 +106,7 @@ class Placer {
 
  private:
   StepProfile profile() const {
-    return {permuted(block_, base_.order), permuted(cost_.reach, base_.order), cost_.channels,
+    return {permuted(block_, base_.order), permuted(cost_.bulk_reach, base_.order), cost_.channels,
             cost_.sweep_flops, cost_.only_pass};
   }
 

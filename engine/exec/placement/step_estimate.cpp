@@ -13,6 +13,10 @@ double bytes_per_cell(const Plan& plan, const SweepGraph& graph, const Group& gr
   if (group.fused) return static_cast<double>(group.fused->fusion.bytes_per_cell());
   const Node& node = graph.nodes[group.begin];
   if (node.kind != Node::Kind::pass) return 0;
+  double bytes = 0;
+  for (const auto& [pass, box] : node.call->parts)
+    bytes += share_of(box, plan.problem.grid.shape) * static_cast<double>(bytes_per_cell(plan.passes[pass]));
+  if (group.in_parts) return bytes;
   return share_of_grid(plan, *node.call) * static_cast<double>(bytes_per_cell(plan.passes[node.call->pass]));
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/ir/weights.hpp"
+#include "engine/plan/boxes/parts.hpp"
 #include "engine/plan/hoist/hoister.hpp"
 #include "engine/plan/lower/walls.hpp"
 
@@ -312,7 +313,7 @@ Compute StageBuilder::finish(std::vector<Store> stores, const std::optional<Box>
                              std::optional<int> kept_axis) {
   Graph::Extract last = graph_.extract(std::move(stores), accumulations_);
   last.pass.kept_axis = kept_axis;
-  compute_.calls.push_back(add_call(plan_, std::move(last)));
+  compute_.calls.push_back((allows_parts_ && !box ? add_call_with_parts : add_call)(plan_, std::move(last)));
 
   // Backwards: an intermediate is computed as far beyond the block, or the box, as it is read.
   std::map<int, Index3> needed;

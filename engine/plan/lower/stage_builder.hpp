@@ -37,6 +37,9 @@ class StageBuilder {
   // Says that the stage stores this term and nothing else, so a wide table in it needs no intermediate.
   void store_only(const Term& term) { only_read_ = std::get_if<term::FieldRead>(&term.node); }
 
+  // Says that the stage stores to fields again and again, so its pass may be worth splitting into boxes.
+  void allow_parts() { allows_parts_ = true; }
+
   // Comes once the terms are lowered, and before anything looks at what these stores read.
   void hoist_from(std::vector<Store>& stores);
 
@@ -96,6 +99,7 @@ class StageBuilder {
   std::unique_ptr<StageBuilder> reductions_;
   std::optional<KeptAxis> kept_;
   const term::FieldRead* only_read_ = nullptr;
+  bool allows_parts_ = false;
   std::vector<int> busy_intermediates_;
   std::map<std::pair<int, std::vector<Access>>, Values> applied_stencils_;
 };
