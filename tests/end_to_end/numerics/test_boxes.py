@@ -117,11 +117,12 @@ def test_boxes_change_no_bit_on_a_gpu(product, gpu, seed, cards, schedule):
 
 
 def test_boxes_give_what_numpy_does(product):
-    config = write(product, random_problem(4))
+    problem = random_problem(4)
+    problem["fields"] = {"u": "sin(x * y + z)", "v": "cos(x + y * z)", "m": ["x / 9", "y / 9"], "gap": 1}
+    config = write(product, problem)
     out = product.run(config, *REFERENCE, env=SPLIT)
     for name, wanted in model.run(config).result().items():
-        if name != "gap":
-            assert_close(name, final(out, name), wanted)
+        assert_close(name, final(out, name), wanted)
 
 
 @pytest.mark.parametrize(
