@@ -155,6 +155,7 @@ void fetch_short_rows(const TiledTask& task, const Box& cells, const Layout& lay
             buffer + channel * layout.channel + layout.offset({z, rows.lo[kY], layout.block.lo[kX]});
         for (Index y = rows.lo[kY]; y < rows.hi[kY]; ++y, row += layout.row) {
           for (Index x = first; x < end; x += Layout::kAlignment) __builtin_prefetch(row + x, 0, 2);
+          asm volatile("");  // or GCC drops a loop that only prefetches
         }
       }
     }

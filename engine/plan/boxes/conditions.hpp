@@ -1,5 +1,6 @@
 // Where a pass's conditions on the position hold. A box is halved until each condition is known in it, or it
 // is one cell thick. That takes the pass's own arithmetic, so the spelling of a condition does not matter.
+// But one that calls a costly function has been hoisted by now, and is as unknown as a field.
 #pragma once
 
 #include <optional>

@@ -84,7 +84,9 @@ class PassSplitter {
       if (other.cost + price_ * kernels_in(other) < best.cost + price_ * kernels_in(best))
         best = std::move(other);
     }
-    const auto is_whole = [&](const PassOnBox& part) { return part.pass == whole_.pass; };
+    const auto is_whole = [&](const PassOnBox& part) {
+      return part.pass == whole_.pass && part.box == costs_.grid;
+    };
     const auto is_a_layer = [](const PassOnBox& part) { return is_layer(part.pass); };
     if (best.cost > most_cost_ || std::ranges::all_of(best.parts, is_whole) ||
         std::ranges::any_of(best.parts, is_a_layer))

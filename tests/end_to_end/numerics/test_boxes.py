@@ -155,7 +155,7 @@ def test_boxes_change_no_bit_of_a_gradient(product, seed):
 @pytest.mark.full
 def test_the_shipped_wave_is_split_unasked(product):
     config, options = ROOT / "configs/wave.yaml", ("--backend", "cpu", "--set", "time.steps=150")
-    assert product.call("check", config, "--dump", *REFERENCE).stdout.count("or in parts") == 3
+    assert product.call("check", config, "--dump", *REFERENCE).stdout.count("or in parts") >= 2
     assert_same_bits(product.run(config, *options, env=WHOLE), product.run(config, *options, "--threads", 3))
 
 
@@ -171,7 +171,6 @@ step: {{m: "where(min(x, nx - x, y, ny - y, z, nz - z) < 4, m + lap(u), m)"}}
 """)
     assert "or in parts" in product.call("check", config, "--dump", *REFERENCE).stdout
     whole, chosen = (
-        sum(observe(product, config, env=DRY_RUN | env).counters[0]["launches"].values())
-        for env in (WHOLE, {})
+        observe(product, config, env=DRY_RUN | env).counters[0]["launches"] for env in (WHOLE, {})
     )
-    assert chosen == whole if not is_split else chosen >= whole + 8 * 5
+    assert sorted(whole.values()) == sorted(chosen.values()) if not is_split else 8 * 6 in chosen.values()

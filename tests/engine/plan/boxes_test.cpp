@@ -67,12 +67,11 @@ long count_of(const Pass& pass, Op op) {
 }
 
 TEST(Boxes, FindTheSameSlabsInAnySpelling) {
-  for (const char* near :
-       {"x < 0.2 or x > 1.8", "abs(x - 1) > 0.8", "min(x, 2 - x) < 0.2", "(x - 1)^2 > 0.64",
-        "not (ix >= 20 and ix < 180)", "(x < 0.2) + (x > 1.8)", "sin(pi * x / 2) < sin(pi / 10)",
-        "max(0, 20 - ix, ix - 179)", "mod(ix + 20, 200) < 40"}) {
+  for (const char* near : {"x < 0.2 or x > 1.8", "abs(x - 1) > 0.8", "min(x, 2 - x) < 0.2",
+                           "(x - 1)^2 > 0.64", "not (ix >= 20 and ix < 180)", "(x < 0.2) + (x > 1.8)",
+                           "max(0, 20 - ix, ix - 179)", "floor((ix - 20) / 160) != 0"}) {
     const SplitStage split(only_where(near));
-    EXPECT_THAT(split.boxes(), ElementsAre(slab(kX, 0, 20), slab(kX, 180, 200))) << near;
+    ASSERT_THAT(split.boxes(), ElementsAre(slab(kX, 0, 20), slab(kX, 180, 200))) << near;
     EXPECT_EQ(split.kernels(), 1U) << near;
     EXPECT_EQ(count_of(split.pass_at({}), Op::where), 0) << near;
   }
@@ -96,7 +95,7 @@ TEST(Boxes, FollowConditionsAcrossAxes) {
 TEST(Boxes, LeaveOpenWhatTheClockOrAFieldDecides) {
   for (const char* other : {"t < 1", "v > 0", "mod(iy, 2) == 0"}) {
     const SplitStage split(only_where(std::string("z < 0.3 and ") + other));
-    EXPECT_THAT(split.boxes(), ElementsAre(slab(kZ, 0, 30))) << other;
+    ASSERT_THAT(split.boxes(), ElementsAre(slab(kZ, 0, 30))) << other;
     EXPECT_EQ(count_of(split.pass_at({}), Op::where), 1) << other;
   }
 }
@@ -135,7 +134,7 @@ TEST(Boxes, KeepWhatSignedZerosAndNaNsNeed) {
   EXPECT_THAT(SplitStage("u: u + (z < 0.2) * lap(p)").boxes(), IsEmpty());
   const SplitStage masked("u: (z > 0.2) * u");
   EXPECT_THAT(masked.boxes(), ElementsAre(slab(kZ, 0, 20)));
-  EXPECT_EQ(count_of(masked.pass_at({}), Op::multiply), 1);
+  EXPECT_EQ(bytes_per_cell(masked.pass_at({})), 16);
 }
 
 TEST(Boxes, KeepAProductUnfusedThatTheWhereHeldApart) {
