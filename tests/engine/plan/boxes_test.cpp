@@ -44,7 +44,8 @@ step: {)" + stage + "}"})),
 
   const Pass& pass_at(const Index3& cell) const {
     const auto has_cell = [&](const BoxPart& part) { return part.box.contains(cell); };
-    return plan.passes[std::ranges::find_if(call().parts, has_cell)->pass];
+    const std::vector<BoxPart>& parts = call().parts;
+    return plan.passes[parts.at(std::ranges::find_if(parts, has_cell) - parts.begin()).pass];
   }
 
  private:
@@ -138,7 +139,7 @@ TEST(Boxes, KeepWhatSignedZerosAndNaNsNeed) {
 }
 
 TEST(Boxes, KeepAProductUnfusedThatTheWhereHeldApart) {
-  const SplitStage split("u: 'where(z < 0.2, v * w, lap(p)) + u'");
+  const SplitStage split("u: 'where(z < 1.8, v * w, lap(p)) + u'");
   EXPECT_EQ(count_of(split.pass_at({}), Op::multiply), 1);
   EXPECT_EQ(count_of(split.pass_at({}), Op::fma), 0);
 }
