@@ -260,6 +260,7 @@ def main() -> None:
     options = parse_options()
     options.out.mkdir(parents=True, exist_ok=True)
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    os.environ.setdefault("FP64SIM_KERNELS", "tuned")  # as a long run has them; compiling is never timed
     report = (
         compare_workloads(options)
         if options.workloads

@@ -153,6 +153,7 @@ def time_layers(build: Path, runs: int, threads: int) -> Report:
 
 def time_first_call(build: Path, name: str, threads: int) -> float:
     """With an empty kernel cache. The process must be new, too."""
+    os.environ.pop("FP64SIM_KERNELS", None)
     with tempfile.TemporaryDirectory() as os.environ["FP64SIM_CACHE_DIR"]:
         return median_seconds({name: our_layer(build, name, threads)}, 1)[name]
 

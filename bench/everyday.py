@@ -244,6 +244,7 @@ def time_first_calls(build: Path, cases: list[int], threads: int, clock: Clock) 
     seconds = {}
     for case in (CASES[i] for i in cases):
         reader, writer = os.pipe()
+        os.environ.pop("FP64SIM_KERNELS", None)
         with tempfile.TemporaryDirectory() as os.environ["FP64SIM_CACHE_DIR"]:
             if (child := os.fork()) == 0:
                 try:
