@@ -8,7 +8,7 @@
 
 #include "engine/plan/cost.hpp"
 #include "kernels/codegen/pieces.hpp"
-#include "kernels/cpu/register_block.hpp"
+#include "kernels/cpu/source/register_block.hpp"
 
 namespace fp64sim {
 namespace {

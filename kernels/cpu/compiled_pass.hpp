@@ -7,8 +7,8 @@
 
 #include "engine/backend/backend.hpp"
 #include "kernels/cpu/cpu_layer.hpp"
-#include "kernels/cpu/cpu_source.hpp"
 #include "kernels/cpu/interpreted_piece.hpp"
+#include "kernels/cpu/source/cpu_source.hpp"
 #include "kernels/jit/function_set.hpp"
 #include "kernels/templates/cpu/cpu_arguments.hpp"
 
@@ -77,5 +77,9 @@ class CompiledPass : public Kernel {
   std::vector<CompiledPiece> pieces_;
   mutable bool has_run_ = false;
 };
+
+inline const CompiledPass& compiled(const Launch& launch) {
+  return static_cast<const CompiledPass&>(*launch.kernel);
+}
 
 }  // namespace fp64sim

@@ -3,16 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
-#include <numeric>
-#include <string_view>
 #include <utility>
 
 #include "engine/backend/task_timer.hpp"
 #include "engine/core/environment.hpp"
-#include "engine/core/error.hpp"
-#include "engine/core/log.hpp"
 #include "engine/core/overloaded.hpp"
 #include "engine/plan/storage_order.hpp"
 #include "kernels/cpu/cache_model.hpp"
@@ -21,22 +15,15 @@
 #include "kernels/cpu/cpu_fourier.hpp"
 #include "kernels/cpu/cpu_profile.hpp"
 #include "kernels/cpu/cpu_transfer.hpp"
+#include "kernels/cpu/kernel_maker.hpp"
+#include "kernels/cpu/sweep_size.hpp"
 #include "kernels/reference/host_backend.hpp"
 
 namespace fp64sim {
 namespace {
 
-// A smaller block begins with general kernels, which serve other grids too.
-constexpr Index kCellsToTuneAtOnce = 1 << 20, kShortestTunedRow = 16;
-// In instructions for single cells: what a thread must have to do to be worth waking, and worth waiting for.
-constexpr Index kWorkInASweep = 400'000, kWorkInAPass = 60'000;
-constexpr double kWorkOfATransfer = 4;
 // Rows that kernels wrap: a lane goes round at most once, and a tile takes a whole row.
 constexpr Index kShortestWrapped = 32, kLongestWrapped = 2048, kFurthestWrapped = 8;
-
-const CompiledPass& compiled(const Launch& launch) {
-  return static_cast<const CompiledPass&>(*launch.kernel);
-}
 
 // Extends a box that ends in the halo to whole vectors, which are quicker than parts. Nothing needs what the
 // further cells held.
@@ -76,72 +63,6 @@ struct Frame {
   }
 };
 
-constexpr Index kRoundsOfADeepSweep = 4;
-
-struct BufferUse {
-  const double* cells;
-  double channels;
-  Index first_pass;
-  Index last_pass;
-  double in_parts = 0;  // the channels that the parts of the last pass use, by their share of the block
-};
-
-struct SweepSize : SweepProfile {
-  SweepSize(std::span<const Task> tasks, const Layout& layout) {
-    thread_local std::vector<BufferUse> buffers;
-    buffers.clear();
-    const Kernel* first = nullptr;
-    Index rounds = 0;       // of the first kernel
-    Index3 reach_before{};  // the present pass, all of whose parts count as one
-    for (const Task& task : tasks) {
-      const auto* launch = std::get_if<Launch>(&task);
-      if (launch != nullptr && launch->kernel->pass.wall) ++walls;
-      if (launch == nullptr || launch->kernel->pass.wall) continue;
-      const CompiledPass& pass = compiled(*launch);
-      work += static_cast<double>(launch->box.cells()) * static_cast<double>(pass.work);
-      if (launch->part.value_or(0) == 0) {
-        if (passes++ == 0) first = launch->kernel;
-        if (launch->kernel == first) ++rounds;
-        reach_before = reach;
-      }
-      const double share =
-          static_cast<double>(launch->box.cells()) / static_cast<double>(layout.block.cells());
-      block_planes = std::lcm(block_planes, pass.block_planes);
-      block_rows = std::lcm(block_rows, pass.block_rows);
-      reads_cells_once &= pass.reads_cells_once;
-      for (std::size_t i = 0; i < launch->buffers.size(); ++i) {
-        const Footprint& use = pass.uses[i];
-        if (use.channels == 0) continue;
-        reach = max_each(reach, reach_before + use.reach);
-        auto known = std::ranges::find(buffers, launch->buffers[i], &BufferUse::cells);
-        if (known == buffers.end()) known = buffers.insert(known, {launch->buffers[i], 0, passes, passes});
-        known->in_parts = (known->last_pass == passes ? known->in_parts : 0) +
-                          share * (use.channels - pass.first_channels[i]);
-        known->channels = std::max<double>(
-            known->channels, launch->part ? std::min<double>(known->in_parts, use.channels) : use.channels);
-        known->last_pass = passes;
-      }
-    }
-    // The buffers of a gradient's tape each serve one step of many, and so can share a place in the cache.
-    double all = 0, passing = 0;
-    for (const BufferUse& buffer : buffers) {
-      all += buffer.channels;
-      if (rounds >= kRoundsOfADeepSweep && rounds * (buffer.last_pass - buffer.first_pass) < passes)
-        passing += buffer.channels;
-    }
-    all_channels = std::llround(std::ceil(all));
-    channels =
-        std::llround(std::ceil(all - passing + (passing > 0 ? passing / static_cast<double>(rounds) : 0)));
-  }
-
-  int threads_worth_using(int most) const {
-    const double threads = work / static_cast<double>(std::max(kWorkInASweep, passes * kWorkInAPass));
-    return static_cast<int>(std::clamp<double>(threads, 1, most));
-  }
-
-  double work = 0;
-};
-
 TiledTask describe(const Task& task, const Frame& frame) {
   const Overloaded describe_kind{
       [&](const Launch& launch) {
@@ -169,20 +90,10 @@ TiledTask describe(const Task& task, const Frame& frame) {
 
 class CpuBackend : public HostBackend {
  public:
-  CpuBackend(int threads, Compiling compiling) : HostBackend(threads), compiling_(compiling) {
+  CpuBackend(int threads, Compiling compiling) : HostBackend(threads), maker_(compiling, caches_.beyond_all) {
     if (const auto tile = numbers_from_environment("FP64SIM_CPU_TILE", 4, 1)) {
       forced_tiling_ = {{tile->at(kZ), tile->at(kY), tile->at(kX)}, tile->back()};
     }
-    if (const auto stream = numbers_from_environment("FP64SIM_CPU_STREAM", 1, 0)) {
-      forced_streaming_ = stream->front() != 0;
-    }
-    if (const auto block = numbers_from_environment("FP64SIM_CPU_BLOCK", 3, 1)) {
-      const auto size = [&](int axis) {
-        return static_cast<int>(std::min<Index>(block->at(axis), sum_registers(cpu_target())));
-      };
-      forced_block_ = {size(kZ), size(kY), std::min(size(kX), sum_registers(cpu_target()) / size(kY))};
-    }
-    read_forced_kernels();
   }
 
   std::string name() const override { return "cpu"; }
@@ -191,11 +102,11 @@ class CpuBackend : public HostBackend {
   }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const Pass> passes) override {
-    return make_kernels(passes, nullptr);
+    return maker_.make(passes, nullptr);
   }
   std::vector<std::unique_ptr<Kernel>> compile_for(std::span<const Pass> passes,
                                                    const Layout& layout) override {
-    return make_kernels(passes, &layout);
+    return maker_.make(passes, &layout);
   }
 
   StorageOrder storage_order(const Index3& shape) const override { return order_with_long_rows(shape); }
@@ -247,11 +158,7 @@ class CpuBackend : public HostBackend {
  private:
   void run_together(const Layout& layout, std::span<const Task> tasks) {
     const Frame frame{layout};
-    SweepSize size(tasks, layout);
-    for (const Task& task : tasks) {
-      if (std::holds_alternative<GridTransfer>(task))
-        size.work += kWorkOfATransfer * static_cast<double>(layout.block.cells());
-    }
+    const SweepSize size(tasks, layout);
     const int team = forced_tiling_ ? threads() : size.threads_worth_using(threads());
     const bool fits_caches =
         !forced_tiling_ && is_best_in_slabs(frame.stored.block.extent(), size, team, caches_);
@@ -291,99 +198,9 @@ class CpuBackend : public HostBackend {
     }
   }
 
-  static RegisterBlock strip_for(const Piece& piece, bool is_tuned) {
-    return choose_strip(piece.pass, piece.table_axes == kArrayOrder, is_tuned, cpu_target());
-  }
-
-  bool is_schedule_forced() const { return forced_block_ || forced_streaming_; }
-
-  void read_forced_kernels() {
-    const char* variable = std::getenv("FP64SIM_KERNELS");
-    const std::string_view asked = variable == nullptr ? "" : variable;
-    if (asked == "interpreted") {
-      only_interprets_ = true;
-    } else if (asked == "tuned" || is_schedule_forced()) {
-      compiling_ = Compiling::tuned_first;
-    } else if (asked == "compiled") {
-      compiling_ = std::max(compiling_, Compiling::first);
-    } else if (!asked.empty()) {
-      throw ConfigError(fmt::format("FP64SIM_KERNELS is '{}'", asked),
-                        "set it to interpreted, compiled or tuned, or leave it unset");
-    }
-  }
-
-  // On a small block, only a register block repays a second kernel.
-  std::optional<KernelChoice> tuned_if_worthwhile(const Piece& piece, const Layout& layout) const {
-    if (layout.channel >= kCellsToTuneAtOnce || is_schedule_forced()) return tuned(piece, layout);
-    if (compiling_ == Compiling::first || layout.block.extent()[layout.order[kX]] < kShortestTunedRow)
-      return std::nullopt;
-    const std::optional<KernelChoice> choice = tuned(piece, layout);
-    return choice && (choice->block.cells() > 1 || compiling_ == Compiling::tuned_first) ? choice
-                                                                                         : std::nullopt;
-  }
-
-  std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const Pass> passes,
-                                                    const Layout* layout) const {
-    const auto functions = std::make_shared<PlanFunctions>(layout);
-    functions->skips_general = layout != nullptr && layout->channel >= kCellsToTuneAtOnce;
-    std::vector<std::unique_ptr<Kernel>> kernels;
-    for (const Pass& pass : passes) {
-      auto kernel = std::make_unique<CompiledPass>(pass, layout != nullptr ? layout->order : kArrayOrder,
-                                                   layout != nullptr && layout->wraps_rows, functions);
-      if (!only_interprets_) {
-        kernel->add_general([](const Piece& piece) {
-          return piece.pass.convolutions.empty() ? RegisterBlock{} : strip_for(piece, false);
-        });
-        if (layout != nullptr)
-          kernel->add_tuned([&](const Piece& piece) { return tuned_if_worthwhile(piece, *layout); });
-      }
-      kernels.push_back(std::move(kernel));
-    }
-    if (only_interprets_) return kernels;
-    functions->general.load_from_cache();
-    functions->tuned.load_from_cache();
-    if (compiling_ >= Compiling::first) compile_all(*functions);
-    if (compiling_ != Compiling::when_it_pays) return kernels;
-    if (std::ranges::any_of(
-            kernels, [](const auto& each) { return static_cast<CompiledPass&>(*each).is_interpreted(); }))
-      functions->general.require_compiler();
-    functions->general.compile_when_it_pays();
-    functions->tuned.compile_when_it_pays();
-    return kernels;
-  }
-
-  // The general kernels too, since they serve other splits from the cache where there is no compiler.
-  void compile_all(PlanFunctions& functions) const {
-    functions.general.compile_all();
-    try {
-      functions.tuned.compile_all();
-    } catch (const MachineError&) {
-      if (compiling_ == Compiling::tuned_first) throw;
-      log::notice("using the general kernels, which are slower: those for this grid could not be compiled");
-    }
-  }
-
-  // None where the general kernel is as good: for a wall, or a piece that reads nothing.
-  std::optional<KernelChoice> tuned(const Piece& piece, const Layout& layout) const {
-    const Pass& pass = piece.pass;
-    const std::vector<Footprint> uses = footprints(pass);
-    if (pass.wall || pass.has_own_layout || std::ranges::none_of(uses, &Footprint::read)) return std::nullopt;
-    if (!pass.convolutions.empty())
-      return KernelChoice{.block = forced_block_.value_or(strip_for(piece, true)), .is_tuned = true};
-    Index bytes = 0;
-    for (const Footprint& use : uses) bytes += 8 * use.channels * layout.channel;
-    const bool is_large = forced_streaming_.value_or(bytes > caches_.beyond_all);
-    return KernelChoice{forced_block_.value_or(choose_register_block(
-                            pass, permuted(layout.block.extent(), layout.order), cpu_target())),
-                        is_large && layout.row % Layout::kAlignment == 0, layout.wraps_rows, true};
-  }
-
-  Compiling compiling_;
-  bool only_interprets_ = false;
   std::optional<Tiling> forced_tiling_;
-  std::optional<RegisterBlock> forced_block_;
-  std::optional<bool> forced_streaming_;
   CacheSizes caches_ = cache_sizes(threads());
+  KernelMaker maker_;
 };
 
 }  // namespace

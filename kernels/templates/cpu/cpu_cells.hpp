@@ -24,7 +24,7 @@ struct Sums {
   Accumulator by_vector[Loop::kept_axis == 2 ? Loop::accumulations * kVectors : 1];
 };
 
-// `Loop` is a pass with the choices of kernels/cpu/cpu_source.cpp:
+// `Loop` is a pass with the choices of kernels/cpu/source/cpu_source.cpp:
 //   planes, rows, vectors  its block. The stores of one vector come after those of the one before
 //   takes_ends             whether it can do the ends of a row, where the block may stick out
 //   wrapped_reach          how far it reads round the ends of a row, or 0 if there are ghosts

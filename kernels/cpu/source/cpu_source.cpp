@@ -1,4 +1,4 @@
-#include "kernels/cpu/cpu_source.hpp"
+#include "kernels/cpu/source/cpu_source.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include "kernels/codegen/print_pass.hpp"
-#include "kernels/cpu/print_block.hpp"
+#include "kernels/cpu/source/print_block.hpp"
 
 namespace fp64sim {
 namespace {

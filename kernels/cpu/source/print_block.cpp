@@ -1,4 +1,4 @@
-#include "kernels/cpu/print_block.hpp"
+#include "kernels/cpu/source/print_block.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/register_block.hpp"
+#include "kernels/cpu/source/register_block.hpp"
 
 #include <algorithm>
 #include <map>

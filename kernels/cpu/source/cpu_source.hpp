@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/codegen/pieces.hpp"
-#include "kernels/cpu/register_block.hpp"
+#include "kernels/cpu/source/register_block.hpp"
 
 namespace fp64sim {
 

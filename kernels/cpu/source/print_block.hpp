@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "kernels/cpu/register_block.hpp"
+#include "kernels/cpu/source/register_block.hpp"
 
 namespace fp64sim {
 
