@@ -115,7 +115,8 @@ def test_the_code_does_not_grow_with_the_channels(product, backend):
         product.call("check", config, "--backend", backend, env={"FP64SIM_CACHE_DIR": cache})
         return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
 
-    assert bytes_compiled(1024) < 1.2 * bytes_compiled(128)
+    # Both have so many numbers that equal ones are merged, which gives a few pieces more.
+    assert bytes_compiled(1536) < 1.2 * bytes_compiled(512)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda"])
