@@ -153,7 +153,10 @@ RegisterBlock choose_register_block(const Pass& pass, const Index3& extent, cons
 
   // Rows along z save loads from the second-level cache, and those along y only from the first.
   const Index loads = count(pass, Kind::load);
-  const int without_room = loads <= (has_room ? 8 : 14) ? 4 : (loads <= (has_room ? 32 : 48) ? 2 : 1);
+  // With only 16 registers a block pays for more loads, unless it has many results to hold.
+  const Index most_for_four = !has_room && pass.stores.size() <= 2 ? 14 : 8;
+  const Index most_for_two = !has_room && pass.stores.size() == 1 ? 48 : 32;
+  const int without_room = loads <= most_for_four ? 4 : (loads <= most_for_two ? 2 : 1);
   const int cells = without_room * (has_room && loads <= 64 ? 2 : 1);
   const int planes = reach[kZ] == 0 ? 1 : (reach[kY] == 0 || cells <= 2 ? std::min(cells, 4) : cells / 2);
   const RegisterBlock block{planes, reach[kY] == 0 ? 1 : std::min(cells / planes, 4), 1};
