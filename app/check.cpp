@@ -68,6 +68,7 @@ void print_check_json(const CheckReport& report) {
                {"memory_bytes_per_rank", report.memory_bytes_per_rank},
                {"probe_bytes", report.probe_bytes},
                {"frame_bytes", report.frame_bytes},
+               {"hoisted_bytes", report.hoisted_bytes},
                {"input_bytes", report.input_bytes},
                {"background_bytes_per_rank", report.background_bytes_per_rank},
                {"free_bytes", report.free_bytes},
@@ -155,6 +156,10 @@ void print_cost_rows(const CheckReport& report) {
           "{} per rank{}; {} is free here", bytes(report.memory_bytes_per_rank),
           report.probe_bytes == 0 ? "" : fmt::format(", with about {} for probes", bytes(report.probe_bytes)),
           bytes(static_cast<double>(report.free_bytes))));
+  if (report.hoisted_bytes > 0) {
+    row("", fmt::format("of which {}, if that fits, for values that are computed only once",
+                        bytes(report.hoisted_bytes)));
+  }
   if (report.input_bytes > 0)
     row("", fmt::format("of which {} for the arrays of compressed .npz files", bytes(report.input_bytes)));
   if (report.frame_bytes > 0) {

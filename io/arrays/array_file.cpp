@@ -137,8 +137,10 @@ Array open_by_content(const ArrayFile& file) {
   refuse_if_foreign(file, contents.head, kExpected);
   const auto is_binary = [](char c) { return is_control(c) && c != '\n' && c != '\r' && c != '\t'; };
   if (std::none_of(contents.head.begin(), contents.head.end(), is_binary)) {
-    file.refuse(fmt::format("is text, not {}", kExpected),
-                python_that_converts("", "numpy.loadtxt(FILE).reshape(SHAPE)"));
+    file.refuse(
+        fmt::format("is text, not {}", kExpected),
+        python_that_converts("", "numpy.loadtxt(FILE).reshape(SHAPE)") +
+            "\n  for a CSV file with a header, give loadtxt delimiter=',', skiprows=1 and usecols=[COLUMNS]");
   }
   file.refuse(fmt::format("is not {}", kExpected),
               "a field can be read from raw bytes if you give their type, as in dtype: float32; for anything "

@@ -87,6 +87,13 @@ void report_costs(const Instance& instance, CheckReport& report) {
   report.flops_per_step = static_cast<double>(cost.flops) * cells;
   report.bytes_per_step = static_cast<double>(cost.bytes) * cells;
   report.probe_bytes = probe_bytes(plan.problem, plan.recording);
+  const auto padded_cells = placement.decomposition.block(0).grown(placement.halo).extent();
+  for (const Slot& slot : placement.slots) {
+    if (!slot.hoisted) continue;
+    double bytes = 8.0 * slot.channels;
+    for (const Index length : padded_cells) bytes *= static_cast<double>(length);
+    report.hoisted_bytes += bytes;
+  }
   report.frame_bytes = bytes_to_read_frames(plan.problem, placement);
   report.are_frames_apart = !instance.backend().on_host();
   report.memory_bytes_per_rank = placement.bytes + report.probe_bytes + report.input_bytes;

@@ -95,7 +95,8 @@ struct CheckReport {
   bool has_loops = false;  // then the next two count one pass of each
   double flops_per_step = 0;
   double bytes_per_step = 0;
-  double memory_bytes_per_rank = 0;  // the next two included
+  double memory_bytes_per_rank = 0;  // the next three included
+  double hoisted_bytes = 0;
   double probe_bytes = 0;
   double frame_bytes = 0;         // to read frames ahead
   bool are_frames_apart = false;  // on the host, while the rank's memory is a device's

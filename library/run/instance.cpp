@@ -11,6 +11,7 @@
 #include "engine/backend/accelerator.hpp"
 #include "engine/backend/compiling.hpp"
 #include "engine/core/log.hpp"
+#include "engine/core/memory.hpp"
 #include "engine/core/timings.hpp"
 #include "engine/core/units.hpp"
 #include "engine/core/wording.hpp"
@@ -56,7 +57,10 @@ Placement agreed_placement(const Plan& plan, Backend& backend, int ranks,
 bool has_room_to_hoist(const Plan& plan, const Backend& backend, const Placement& placement) {
   const double share = plan.has_way_back() ? 0.5 : 0.8;
   const int sharers = backend.on_host() ? world::node_size() : 1;
-  return holds_on_all_ranks(placement.bytes * sharers <= share * static_cast<double>(backend.free_bytes()));
+  auto room = static_cast<double>(backend.free_bytes());
+  // Threads' stacks and heaps take much address space, but little memory.
+  if (backend.on_host()) room = std::min(room, static_cast<double>(unused_address_space()) / 2);
+  return holds_on_all_ranks(placement.bytes * sharers <= share * room);
 }
 
 // With `has_fallback` it is the machine that fails, so that the next backend is tried.

@@ -17,6 +17,7 @@ TimedRun::TimedRun(ShowTimings show, double cells) : show_(std::move(show)), cel
 }
 
 void TimedRun::report(bool has_log) {
+  constexpr double kShortestMentioned = 0.01;  // in seconds
   if (!show_) return;
   const ShowTimings show = std::exchange(show_, nullptr);
   const std::vector<TimingRow> rows = gather_timings(ledger_.value().settled());
@@ -25,9 +26,10 @@ void TimedRun::report(bool has_log) {
       static_cast<double>(world::all_reduce(own_nanoseconds, world::Combine::sum)) * 1e-9;
   if (!world::is_root()) return;
   TimingTable table = timing_table(rows, world::size(), cells_, has_log);
-  if (interpreted > 0) {
+  if (interpreted >= kShortestMentioned * world::size()) {
     table.shown += fmt::format(
-        "\nfor {:.3f} s of this, some passes were interpreted; `fp64sim check` compiles them beforehand",
+        "\nfor {:.3f} s of this, some passes were interpreted; given a C++ compiler, `fp64sim check` "
+        "compiles them beforehand",
         interpreted / world::size());
   }
   show(table.shown);

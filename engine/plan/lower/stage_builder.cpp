@@ -183,13 +183,13 @@ void StageBuilder::hoist_from(std::vector<Store>& stores) {
 }
 
 // In a pass of their own, to an intermediate.
-std::vector<Access> StageBuilder::set_aside(const Values& given) {
-  const Values values = hoisted(given, true);
-  const int slot = take_intermediate(static_cast<int>(values.size()));
+std::vector<Access> StageBuilder::set_aside(const Values& values) {
+  const Values kept = hoisted(values, true);
+  const int slot = take_intermediate(static_cast<int>(kept.size()));
   std::vector<Store> stores;
   std::vector<Access> places;
-  for (int channel = 0; channel < std::ssize(values); ++channel) {
-    stores.push_back({slot, channel, values[channel]});
+  for (int channel = 0; channel < std::ssize(kept); ++channel) {
+    stores.push_back({slot, channel, kept[channel]});
     places.push_back({slot, channel, {}});
   }
   compute_.calls.push_back(add_call(plan_, graph_.extract(stores)));

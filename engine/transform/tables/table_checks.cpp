@@ -113,7 +113,9 @@ class CheckWriter {
         if (holds.number() == 1.0) return;
         stages.emplace_back(Requirement{holds.term, shown.term,
                                         table.range_text() + ", but is read at {:.12g}",
-                                        std::string(LookupTable::kHintIfOutside), each.where});
+                                        std::string(LookupTable::kHintIfOutside) +
+                                            ". If the values should never get there, dt may be too large",
+                                        each.where});
       };
       const double error = 4 * tolerance_ * (table.last() - table.first());
       const double below = std::min(error, 0.1 * (table.argument(1) - table.first()));

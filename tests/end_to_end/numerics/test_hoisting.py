@@ -6,6 +6,8 @@ such a field, `nought`, to each position.
 
 import json
 import re
+import shlex
+import subprocess
 
 import numpy as np
 import pytest
@@ -191,3 +193,20 @@ step: {u: u + exp(k)}
 
     assert fields(1000) == pytest.approx(3, abs=0.1)
     assert fields(44) == pytest.approx(2, abs=0.1)
+
+
+def test_a_run_under_a_limit_on_its_address_space_does_without_them(product):
+    path = product.config("""
+grid: {shape: 400}
+time: {steps: 100}
+fields: {u: 0, k: 1}
+step: {u: u + exp(k)}
+""")
+
+    def hoisted_fields(kilobytes):
+        command = shlex.join(map(str, product.argv("check", path, "--json", *REFERENCE)))
+        report = subprocess.check_output(["sh", "-c", f"ulimit -v {kilobytes} && exec {command}"], text=True)
+        return json.loads(report)["hoisted_bytes"] / (8 * 400**3)
+
+    assert hoisted_fields("unlimited") == 1
+    assert hoisted_fields(1_500_000) == 0  # room for two fields, but not for three
