@@ -170,7 +170,11 @@ kernels: {{lap: {{type: laplacian}}}}
 step: {{m: "where(min(x, nx - x, y, ny - y, z, nz - z) < 4, m + lap(u), m)"}}
 """)
     assert "or in parts" in product.call("check", config, "--dump", *REFERENCE).stdout
-    whole, chosen = (
-        observe(product, config, env=DRY_RUN | env).counters[0]["launches"] for env in (WHOLE, {})
-    )
+
+    def launches(env):
+        # A cache of its own, since the trials of new kernels are launches too.
+        cache = {"FP64SIM_CACHE_DIR": product.folder()}
+        return observe(product, config, env=DRY_RUN | cache | env).counters[0]["launches"]
+
+    whole, chosen = launches(WHOLE), launches({})
     assert sorted(whole.values()) == sorted(chosen.values()) if not is_split else 8 * 6 in chosen.values()
